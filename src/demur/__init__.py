@@ -1,0 +1,27 @@
+"""Classify a stream that cannot be trusted, and abstain to hold an error target."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from demur.errors import InputError as InputError
+    from demur.learners.classifier import Classifier as Classifier
+    from demur.shell.decisions import Decision as Decision
+    from demur.shell.decisions import Decisions as Decisions
+    from demur.shell.model import Model as Model
+
+# Imported on first use, so that `demur --help` does not wait for Numba.
+_HOMES = {
+    "Classifier": "demur.learners.classifier",
+    "Decision": "demur.shell.decisions",
+    "Decisions": "demur.shell.decisions",
+    "InputError": "demur.errors",
+    "Model": "demur.shell.model",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'demur' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""The learner contract, the driver that every learner shares, and their compiled plumbing."""

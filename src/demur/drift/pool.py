@@ -1,0 +1,125 @@
+"""The parameter-free pool: sixteen Massart learners and their averages, of which one leads.
+
+Our own heuristic around the paper's step, with no theorem. Rows have norm 1 (or 0), labels are ±1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.contract import Records, Singles, scalars
+from demur.core.jit import step
+from demur.core.lanes import Lanes, aligned, load, maximum, sqrt, store, total, where
+from demur.drift.massart import slope
+
+LEARNERS = 16
+_SIGNALS = np.repeat(np.float32([0.8, 0.4, 0.1, 0.1]), 4)
+_MARGINS = np.repeat(np.float32([0.1, 0.03, 0.012, 0.05]), 4)
+_SPEEDS = np.tile(np.float32([0.15, 0.04, 0.01, 0.0025]), 4)
+_PENALTY = float(np.exp(-0.5))
+_SHARE = 1e-4  # Of the trust, spread evenly after each row, so that a former loser can return.
+_RESEED_EVERY = 1024
+
+
+class Pool(NamedTuple):
+    counts: Records
+    vectors: Singles  # [iterates, averages] × coordinate × learner.
+    trust: Singles  # [iterates, averages] × learner.
+
+
+def init(dimension: int) -> Pool:
+    return Pool(
+        scalars(rows=0, leading_kind=0, leader=0),
+        aligned((2, dimension, LEARNERS), np.float32),
+        aligned((2, LEARNERS), np.float32, 1 / (2 * LEARNERS)),
+    )
+
+
+@step
+def leader(pool: Pool) -> tuple[int, int]:
+    """Where the normal of the halfspace that predicts lies, along the outer axes of `vectors`."""
+    return pool.counts[0]["leading_kind"], pool.counts[0]["leader"]
+
+
+@step
+def score(pool: Pool, x: Singles) -> float:
+    """The leader's w·x. Zero counts as positive."""
+    kind, leading = leader(pool)
+    normal = pool.vectors[kind, :, leading]
+    product = np.float32(0)
+    for index in range(len(x)):
+        product += normal[index] * x[index]
+    return float(product)
+
+
+@step
+def update(pool: Pool, x: Singles, label: float) -> None:
+    iterates, averages = pool.vectors[0], pool.vectors[1]
+    iterate_scores, average_scores = load(iterates[0]) * x[0], load(averages[0]) * x[0]
+    for index in range(1, len(x)):
+        iterate_scores += load(iterates[index]) * x[index]
+        average_scores += load(averages[index]) * x[index]
+    _reweigh(pool, iterate_scores, average_scores, label)
+
+    speeds, margins = load(_SPEEDS), load(_MARGINS)
+    stride = speeds * margins * slope(iterate_scores, label, load(_SIGNALS), margins)
+    squared_norm = stride * 0.0
+    for index in range(len(x)):
+        moved = load(iterates[index]) - stride * x[index]
+        squared_norm += moved * moved
+    shrink = 1.0 / maximum(sqrt(squared_norm), 1.0)
+    for index in range(len(x)):
+        moved = _flush((load(iterates[index]) - stride * x[index]) * shrink)
+        average = load(averages[index])
+        store(iterates[index], moved)
+        store(averages[index], _flush(average + 0.2 * speeds * (moved - average)))
+
+    pool.counts[0]["rows"] += 1
+    if pool.counts[0]["rows"] % _RESEED_EVERY == 0:
+        _reseed(pool)
+
+
+@step
+def _flush(weights: Lanes) -> Lanes:
+    """A coordinate that is always 0 decays into subnormal floats, which are very slow."""
+    return where(abs(weights) > 1e-15, weights, 0.0)
+
+
+@step
+def _reweigh(pool: Pool, iterate_scores: Lanes, average_scores: Lanes, label: float) -> None:
+    if_positive, if_negative = (1.0, _PENALTY) if label > 0 else (_PENALTY, 1.0)
+    iterates = load(pool.trust[0]) * where(iterate_scores >= 0.0, if_positive, if_negative)
+    averages = load(pool.trust[1]) * where(average_scores >= 0.0, if_positive, if_negative)
+    scale = (1 - _SHARE) / total(iterates + averages)
+    iterates = iterates * scale + _SHARE / (2 * LEARNERS)
+    averages = averages * scale + _SHARE / (2 * LEARNERS)
+    store(pool.trust[0], iterates)
+    store(pool.trust[1], averages)
+
+    counts = pool.counts[0]
+    most = pool.trust[counts["leading_kind"], counts["leader"]]
+    if total(where(maximum(iterates, averages) > most, 1.0, 0.0)) == 0:
+        return
+    for kind in range(2):
+        for learner in range(LEARNERS):
+            if pool.trust[kind, learner] > most:
+                most = pool.trust[kind, learner]
+                counts["leading_kind"], counts["leader"] = kind, learner
+
+
+@step
+def _reseed(pool: Pool) -> None:
+    """Restart the hopeless learners from the leader."""
+    kind, leading = leader(pool)
+    normal = pool.vectors[kind, :, leading]
+    squared_norm = 0.0
+    for weight in normal:
+        squared_norm += weight * weight
+    if squared_norm == 0:
+        return
+    for learner in range(LEARNERS):
+        hopeless = pool.trust[0, learner] + pool.trust[1, learner] < 0.01 / LEARNERS
+        if hopeless and learner != leading:
+            for index in range(len(normal)):
+                weight = normal[index] / np.sqrt(squared_norm)
+                pool.vectors[0, index, learner] = pool.vectors[1, index, learner] = weight

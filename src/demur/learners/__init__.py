@@ -1,0 +1,1 @@
+"""The public learners: short recipes over the algorithms, each a `Model`."""

@@ -1,0 +1,1 @@
+"""The default classifier: experts, their stacker, the guard and the ledger."""

@@ -1,0 +1,1 @@
+"""The Python object that users hold: names, ids and validation around a learner."""

@@ -1,0 +1,87 @@
+"""What a model says about rows."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.core.contract import Reason, Records
+
+REASONS = (None, *(reason.name.lower().replace("_", "-") for reason in Reason if reason))
+
+
+class Decision(NamedTuple):
+    """One row's decision."""
+
+    id: Any
+    """The id given, or else the row's number in the model's whole life, counted from 1."""
+    answer: Any
+    """A label, or None: send this row to review."""
+    guess: Any
+    """The best guess, given even when abstaining. None while no label is known."""
+    risk: float | None
+    """The estimated probability that the guess is wrong."""
+    reason: str | None
+    """Why it abstained: warming-up, uncertain, suspect, over-budget or awaiting-labels."""
+    audit: bool
+    """Answered, and also picked for a person to check."""
+
+
+def decision(
+    id: Any, names: Sequence[Any], guess: int, risk: float, reason: int, audit: bool
+) -> Decision:
+    name = names[guess] if guess >= 0 else None
+    known_risk = None if math.isnan(risk) else risk
+    return Decision(id, None if reason else name, name, known_risk, REASONS[reason], audit)
+
+
+@dataclass(frozen=True, eq=False)
+class Decisions:
+    """Many rows' decisions: a sequence of `Decision`, with each field also as an array."""
+
+    ids: Sequence[Any]
+    labels: tuple[Any, ...]
+    """The label that each code stands for."""
+    verdicts: Records
+    """For each row: `guess` as a code (-1 for none), `risk`, `reason` as a code, and `audit`."""
+    truth: NDArray[np.int16]
+    """The code of the label given with each row, negative where there was none."""
+
+    @property
+    def answered(self) -> NDArray[np.bool_]:
+        return self.verdicts["reason"] == Reason.ANSWERED
+
+    @property
+    def answer(self) -> NDArray[np.object_]:
+        answers = self.guess
+        answers[~self.answered] = None
+        return answers
+
+    @property
+    def guess(self) -> NDArray[np.object_]:
+        return np.array([*self.labels, None], object)[self.verdicts["guess"]]
+
+    @property
+    def risk(self) -> NDArray[np.float64]:
+        return self.verdicts["risk"]
+
+    @property
+    def reason(self) -> NDArray[np.object_]:
+        return np.array(REASONS, object)[self.verdicts["reason"]]
+
+    @property
+    def audit(self) -> NDArray[np.bool_]:
+        return self.verdicts["audit"]
+
+    def __len__(self) -> int:
+        return len(self.verdicts)
+
+    def __getitem__(self, index: int) -> Decision:
+        risk, guess, reason, audit = self.verdicts[index].item()
+        return decision(self.ids[index], self.labels, guess, risk, reason, audit)
+
+    def __iter__(self) -> Iterator[Decision]:
+        return (self[index] for index in range(len(self)))

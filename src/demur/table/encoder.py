@@ -1,0 +1,33 @@
+"""What a model needs from whatever turns its input into rows."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from demur.core.contract import Rows
+
+
+class Column(NamedTuple):
+    name: str
+    role: str  # number, category, text, time, id, ignored or empty.
+    missing: int  # Cells that were empty or unusable.
+
+
+class Encoder(Protocol):
+    """A row's encoding depends only on that row and the rows before it, however they were cut."""
+
+    names: list[str]  # The column behind each of a row's numbers. It only ever grows.
+
+    def encode_row(self, row: Mapping[Any, Any]) -> tuple[list[float], list[int], list[float]]:
+        """The numbers, tokens and token weights of one row."""
+
+    def encode(self, table: pa.Table) -> Iterator[Rows]:
+        """The same for many rows, in pieces cut wherever `names` grows."""
+
+    def columns(self) -> list[Column]: ...
+
+    def snapshot(self) -> dict[str, Any]:
+        """Everything that `restore` needs, as plain JSON values."""
+
+    def restore(self, snapshot: dict[str, Any]) -> None: ...
