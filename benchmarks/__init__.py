@@ -1,0 +1,1 @@
+"""Quality, speed and memory, beside the peers. Run each module with `python -m`."""

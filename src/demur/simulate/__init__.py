@@ -1,0 +1,1 @@
+"""Generated streams, adversaries and attacks."""
