@@ -1,0 +1,1 @@
+"""Drifting streams with known clean labels, and the experiments run on them."""
