@@ -1,0 +1,117 @@
+"""Mixes an attack's rows into a stream, batch after batch."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from demur.core.contract import NO_LABEL, Records
+from demur.core.driver import VERDICT
+from demur.errors import InputError
+from demur.shell.decisions import Decisions
+from demur.shell.model import Model
+from demur.simulate.attacks import forgers
+from demur.simulate.attacks.forgers import Clean, Forger, play, stack
+from demur.table.frames import as_column, as_table
+
+_FORGERS: dict[str, type[Forger]] = {
+    "junk": forgers.Junk,
+    "replay": forgers.Replay,
+    "copies": forgers.Copies,
+    "flood": forgers.Flood,
+    "adaptive": forgers.Adaptive,
+}
+ATTACKS = tuple(_FORGERS)
+OPENING = 500  # Clean rows that pass untouched while the attacker studies them.
+MAX_RATE = 0.95
+_BATCH = 10_000  # Clean rows mixed at a time, which bounds memory at high rates.
+
+
+class Attack:
+    """Injects rows into one model's stream. How the stream is cut into batches changes nothing.
+
+    Parameters
+    ----------
+    name
+        One of `ATTACKS`.
+    rate
+        The share of rows that are injected, once the first 500 have passed. At 0.5, one follows
+        every clean row.
+    seed
+        Fixes the attack's random choices.
+    """
+
+    def __init__(self, name: str, rate: float = 0.5, seed: int = 0) -> None:
+        if name not in ATTACKS:
+            raise InputError(f"there is no attack {name!r}: choose from {', '.join(ATTACKS)}")
+        if not 0 < rate <= MAX_RATE:
+            raise InputError(f"the injection rate must be in (0, {MAX_RATE}], not {rate}")
+        if seed < 0:
+            raise InputError(f"the seed must not be negative, and is {seed}")
+        self.name, self.rate, self.seed = name, rate, seed
+        self._rows = self._known = 0
+        self._opening: list[tuple[Clean, Records]] = []
+        self._forger: Forger | None = None
+
+    def replay(
+        self, model: Model, X: Any, y: Any = None, delay: int = 0
+    ) -> tuple[Decisions, NDArray[np.bool_]]:
+        """Like `model.replay`, with rows injected. Also gives which decisions are about those.
+
+        Injected rows count towards `delay` and take row numbers like any other.
+        """
+        first = model.engine.rows + 1
+        parts = [(np.empty(0, VERDICT), np.empty(0, np.int16), np.empty(0, bool))]
+        for clean in self._batches(model, as_table(X), y):
+            run = self._study if clean.first < OPENING else self._inject
+            decisions, injected = run(model, clean, delay)
+            parts.append((decisions.verdicts, decisions.truth, injected))
+        verdicts, truth, injected = map(np.concatenate, zip(*parts, strict=True))
+        ids = range(first, first + len(truth))
+        return Decisions(ids, tuple(model.labels.names), verdicts, truth), injected
+
+    def _batches(self, model: Model, table: pa.Table, y: Any) -> Iterator[Clean]:
+        labels = np.full(len(table), NO_LABEL)
+        if y is not None:
+            labels = model.labels.codes(as_column(y)).astype(np.int64)
+        if len(labels) != len(table):
+            raise InputError(f"there are {len(table):,} rows but {len(labels):,} labels")
+        known = np.maximum.accumulate(np.append(self._known, labels + 1))
+        self._known, known = known[-1], known[1:]
+        as_text = pa.schema((name, pa.string()) for name in table.column_names)
+        start = 0
+        while start < len(table):
+            period = OPENING if self._rows < OPENING else _FORGERS[self.name].period or _BATCH
+            part = slice(start, start + period - self._rows % period)
+            clean = Clean(self._rows, table[part].cast(as_text), labels[part], known[part])
+            start, self._rows = part.stop, self._rows + len(clean.rows)
+            yield clean
+
+    def _study(self, model: Model, clean: Clean, delay: int) -> tuple[Decisions, NDArray[np.bool_]]:
+        decisions = play(model, clean.rows, clean.labels, model.labels.names, delay)
+        self._opening.append((clean, decisions.verdicts))
+        if self._rows == OPENING:
+            batches, verdicts = zip(*self._opening, strict=True)
+            _, rows, labels, known = zip(*batches, strict=True)
+            opening = Clean(0, stack(list(rows)), np.concatenate(labels), np.concatenate(known))
+            forger = _FORGERS[self.name]
+            self._forger = forger(model, opening, np.concatenate(verdicts), delay, self.seed)
+        return decisions, np.zeros(len(decisions), bool)
+
+    def _inject(
+        self, model: Model, clean: Clean, delay: int
+    ) -> tuple[Decisions, NDArray[np.bool_]]:
+        assert self._forger is not None
+        count = len(clean.rows)
+        passed = clean.first - OPENING + np.arange(count + 1)
+        owed = np.floor(passed * self.rate / (1 - self.rate) + 1e-6).astype(np.int64)
+        forged = self._forger.forge(clean, np.repeat(np.arange(count), np.diff(owed)))
+        order = np.argsort(np.append(np.arange(count), forged.after), kind="stable")
+        rows = stack([clean.rows, forged.rows]).take(order)
+        labels = np.append(clean.labels, forged.labels)[order]
+        decisions = play(model, rows, labels, model.labels.names, delay)
+        injected = order >= count
+        self._forger.watch(clean, decisions.verdicts[~injected])
+        return decisions, injected
