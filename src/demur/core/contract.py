@@ -85,6 +85,16 @@ def scalars(**fields: float) -> Records:
     return np.array([tuple(fields.values())], np.dtype(kinds, align=True))
 
 
+def carry_over(old: Any, new: Any) -> Any:
+    """Copy each array of a compiled state into the leading corner of its twin in a larger one."""
+    if isinstance(old, np.ndarray):
+        new[tuple(slice(size) for size in old.shape)] = old
+    elif old is not None:
+        for old_part, new_part in zip(old, new, strict=True):
+            carry_over(old_part, new_part)
+    return new
+
+
 def numeric_rows(numbers: Floats) -> Rows:
     """Rows that hold numbers only."""
     starts = np.zeros(len(numbers) + 1, np.int64)

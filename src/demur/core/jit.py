@@ -83,7 +83,7 @@ structref.define_proxy(Box, _BoxType, ["contents"])
 
 
 def box(contents: Any) -> Any:
-    """As a kernel, wrap nested tuples of arrays. The arrays are shared with the caller, not copied."""
+    """As a kernel, wrap nested tuples of arrays, which stay shared with the caller."""
     return Box(contents)
 
 

@@ -8,6 +8,7 @@ body of each function is its definition in NumPy, and what runs outside compiled
 import math
 import operator
 from collections.abc import Callable
+from types import BuiltinFunctionType
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,10 @@ def floor(lanes: Lanes) -> Lanes:
 def power_of_two(whole: Lanes) -> Lanes:
     """2 to the power of whole numbers within the float's range of exponents."""
     return np.exp2(whole)
+
+
+def least(lanes: Lanes) -> Any:
+    return np.min(lanes)
 
 
 def total(lanes: Lanes) -> Any:
@@ -213,8 +218,9 @@ def _define_unary(function: Any, build: Callable[..., Any], reduces: bool = Fals
 
         return (lanes.element if reduces else lanes)(lanes), emit
 
+    on_scalars = None if isinstance(function, BuiltinFunctionType) else function
     overload(function, **_INLINE)(
-        lambda lanes: (lambda lanes: apply(lanes)) if _vector_among(lanes) else None
+        lambda lanes: (lambda lanes: apply(lanes)) if _vector_among(lanes) else on_scalars
     )
 
 
@@ -241,11 +247,18 @@ def _build_power_of_two(builder: Any, value: Any, vector: _Vector) -> Any:
     return builder.bitcast(builder.shl(exponent, shift), value.type)
 
 
-def _build_total(builder: Any, value: Any, vector: _Vector) -> Any:
-    while (half := value.type.count // 2) > 0:
-        low = _shuffle(builder, value, list(range(half)))
-        value = builder.fadd(low, _shuffle(builder, value, list(range(half, 2 * half))))
-    return builder.extract_element(value, ir.IntType(32)(0))
+def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def build(builder: Any, value: Any, vector: _Vector) -> Any:
+        while (half := value.type.count // 2) > 0:
+            low = _shuffle(builder, value, list(range(half)))
+            value = combine(builder, low, _shuffle(builder, value, list(range(half, 2 * half))))
+        return builder.extract_element(value, ir.IntType(32)(0))
+
+    return build
+
+
+def _build_smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
 _define_binary([operator.add, operator.iadd], ir.IRBuilder.fadd)
@@ -260,4 +273,5 @@ _define_unary(abs, _llvm_function("fabs"))
 _define_unary(sqrt, _llvm_function("sqrt"))
 _define_unary(floor, _llvm_function("floor"))
 _define_unary(power_of_two, _build_power_of_two)
-_define_unary(total, _build_total, reduces=True)
+_define_unary(least, _reduction(_build_smaller), reduces=True)
+_define_unary(total, _reduction(ir.IRBuilder.fadd), reduces=True)

@@ -1,0 +1,5 @@
+"""`demur simulate`: one subcommand for each generated scenario or stream."""
+
+from cyclopts import App
+
+app = App(name="simulate", help="Run the papers' learners on generated streams.")

@@ -1,0 +1,64 @@
+"""Online standardisation that one wild cell cannot spoil."""
+
+import math
+
+import numpy as np
+
+from demur.core.contract import Floats, Records, Singles
+from demur.core.jit import step
+
+LIMIT = 6.0  # Standard deviations, both of a standardised value and of one that is learned from.
+_HUGE = 1e100  # Beyond this a cell counts as missing, so that no square overflows.
+
+_COLUMN = np.dtype(
+    [
+        (name, "f8")
+        for name in ("seen", "mean", "variance", "scale", "lowest", "highest", "not_binary")
+    ]
+)
+
+
+def init(width: int) -> Records:
+    return np.zeros(width, _COLUMN)
+
+
+@step
+def standardise(scaler: Records, numbers: Floats, out: Floats | Singles) -> None:
+    """Write each number's distance from its column's mean. Missing is 0; 0/1 columns stay so."""
+    for index in range(len(numbers)):
+        column, number = scaler[index], numbers[index]
+        if not abs(number) < _HUGE:
+            out[index] = 0.0
+        elif not column["not_binary"] and (number == 0 or number == 1):
+            out[index] = number
+        else:
+            out[index] = min(max((number - column["mean"]) * column["scale"], -LIMIT), LIMIT)
+
+
+@step
+def update(scaler: Records, numbers: Floats) -> None:
+    """Learn a row. Each column's two extremes are held back until a later value outdoes them."""
+    for index in range(len(numbers)):
+        column, number = scaler[index], numbers[index]
+        if not abs(number) < _HUGE:
+            continue
+        column["seen"] += 1
+        if number != 0 and number != 1:
+            column["not_binary"] = 1
+        if column["seen"] == 1:
+            column["lowest"] = column["highest"] = number
+        if number < column["lowest"]:
+            number, column["lowest"] = column["lowest"], number
+        elif number > column["highest"]:
+            number, column["highest"] = column["highest"], number
+        count = column["seen"] - 2
+        if count < 1:
+            continue
+        deviation = number - column["mean"]
+        if count > 10 and abs(deviation) * column["scale"] > LIMIT:
+            deviation = math.copysign(LIMIT / column["scale"], deviation)
+        share = 1 / count
+        column["mean"] += share * deviation
+        column["variance"] = (1 - share) * (column["variance"] + share * deviation * deviation)
+        if column["variance"] > 0:
+            column["scale"] = 1 / math.sqrt(column["variance"])
