@@ -1,0 +1,190 @@
+"""The driver and the pending log, against a dictionary that does the same job literally."""
+
+import pickle
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from demur.core import engine, pending
+from demur.core.contract import NO_LABEL, Feedback, Reason, Rows, Verdict, numeric_rows
+from demur.core.engine import Engine
+
+WIDTH = 2
+
+
+def verdict_for(number):
+    """A row's first number encodes its verdict, so that the test chooses what is answered."""
+    reason = Reason.UNCERTAIN if number % 3 == 0 else Reason.ANSWERED
+    return Verdict(int(number % 2), number / 1024, reason.value, number % 3 == 1)
+
+
+def row_for(number):
+    tokens = [1000 * number + index for index in range(number % 5)]
+    return [float(number), -float(number)], tokens, [token / 4 for token in tokens]
+
+
+class Diary:
+    """A learner that writes down everything it is told."""
+
+    def __init__(self):
+        self.events = []
+
+    def predict(self, row, memo):
+        memo[0] = row.numbers[0]
+        return verdict_for(int(row.numbers[0]))
+
+    def record(self, ticket):
+        self._note("record", ticket)
+
+    def update(self, row, ticket, label):
+        self._note("update", ticket, tuple(part.tolist() for part in row), label)
+
+    def forget(self, ticket):
+        self._note("forget", ticket)
+
+    def _note(self, verb, ticket, *more):
+        self.events.append((verb, ticket.verdict, ticket.memo[0], ticket.age, *more))
+
+
+class Literal:
+    def __init__(self, limit, feedback):
+        self.limit, self.feedback = limit, feedback
+        self.rows, self.expired, self.waiting, self.events = 0, 0, {}, []
+
+    def decide(self, number, label=None, delay=0):
+        self.rows += 1
+        verdict = verdict_for(number)
+        self.waiting[self.rows] = number, label, self.rows + delay
+        self.events.append(("record", verdict, number, 0))
+        answered = verdict.reason == Reason.ANSWERED
+        reaches_model = {
+            Feedback.ALL: True,
+            Feedback.REVIEWED: not answered or verdict.audit,
+            Feedback.ANSWERED: answered,
+        }
+        if not reaches_model[self.feedback]:
+            self.deliver(self.rows, NO_LABEL)
+        # Scheduled labels keep their order, even when a later one has the shorter delay.
+        while True:
+            scheduled = [row for row, entry in self.waiting.items() if entry[1] is not None]
+            if scheduled and self.waiting[scheduled[0]][2] <= self.rows:
+                self.deliver(scheduled[0], self.waiting[scheduled[0]][1])
+            elif len(self.waiting) > self.limit:
+                self.expired += self.deliver(min(self.waiting), NO_LABEL)
+            else:
+                return verdict
+
+    def deliver(self, row, label):
+        if row not in self.waiting:
+            return False
+        number, _, _ = self.waiting.pop(row)
+        ticket = verdict_for(number), number, self.rows - row
+        if label == NO_LABEL:
+            self.events.append(("forget", *ticket))
+        else:
+            self.events.append(("update", *ticket, row_for(number), label))
+        return True
+
+
+def rows_for(numbers):
+    rows = [row_for(number) for number in numbers]
+    return Rows(
+        np.array([row[0] for row in rows]).reshape(-1, WIDTH),
+        np.cumsum([0, *(len(row[1]) for row in rows)]),
+        np.array([token for row in rows for token in row[1]], np.uint32),
+        np.array([weight for row in rows for weight in row[2]], np.float32),
+    )
+
+
+def verdicts_in(records):
+    return [Verdict(*fields) for fields in records[list(Verdict._fields)].tolist()]
+
+
+def blank_engine(limit=100, feedback=Feedback.ALL):
+    return Engine(Diary(), pending.init(limit, feedback.value), WIDTH, 1)
+
+
+def batches(rows):
+    """Short lists, and ones long enough to fill the log."""
+    return st.builds(list.__mul__, st.lists(rows, max_size=8), st.sampled_from([1, 15]))
+
+
+numbers = st.integers(0, 999)
+labels = st.sampled_from([0, 1, 2, NO_LABEL])
+actions = st.one_of(
+    st.tuples(st.just("decide"), batches(numbers)),
+    st.tuples(st.just("preview"), st.lists(numbers, max_size=5)),
+    st.tuples(st.just("deliver"), st.lists(st.tuples(st.integers(-2, 40), labels), max_size=30)),
+    st.tuples(
+        st.just("replay"),
+        batches(st.tuples(numbers, labels | st.none())),
+        st.sampled_from([0, 1, 5, 70]),
+    ),
+    st.tuples(st.just("pickle")),
+)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.lists(actions, max_size=12), st.sampled_from([1, 4, 30, 1000]), st.sampled_from(Feedback))
+def test_the_learner_hears_exactly_what_the_literal_driver_would_tell_it(script, limit, feedback):
+    real, literal = blank_engine(limit, feedback), Literal(limit, feedback)
+    for action in script:
+        match action:
+            case "decide", some:
+                for number in some:
+                    verdict = literal.decide(number)
+                    assert real.decide(*row_for(number)) == (literal.rows, *verdict)
+            case "preview", some:
+                assert verdicts_in(real.preview(rows_for(some))) == list(map(verdict_for, some))
+            case "deliver", some:
+                for age, label in some:
+                    row = literal.rows - age
+                    assert real.deliver(row, label) == literal.deliver(row, label)
+            case "replay", some, delay:
+                codes = [pending.UNSCHEDULED if label is None else label for _, label in some]
+                rows = rows_for([number for number, _ in some])
+                with mock.patch.object(engine, "_SLICE_CELLS", 200):
+                    verdicts = verdicts_in(real.replay(rows, np.array(codes, np.int16), delay))
+                assert verdicts == [literal.decide(*row, delay) for row in some]
+            case ("pickle",):
+                real = pickle.loads(pickle.dumps(real))
+        assert real.state.events == literal.events
+        cursor = real.pending.cursor[0]
+        assert (cursor["open"], cursor["expired"]) == (len(literal.waiting), literal.expired)
+
+
+def test_one_label_that_never_comes_does_not_make_the_log_grow():
+    real = blank_engine()
+    real.decide(*row_for(4))
+    for number in range(3000):
+        row, *_ = real.decide(*row_for(number))
+        real.deliver(row, 0)
+    assert len(real.pending.entries) < 100
+    assert real.deliver(1, 1)
+    assert real.state.events[-1] == ("update", verdict_for(4), 4, 3000, row_for(4), 1)
+
+
+def test_a_pending_row_gains_missing_values_when_rows_grow_wider():
+    narrow = blank_engine()
+    narrow.decide(*row_for(7))
+    wide = Engine(narrow.state, narrow.pending, WIDTH + 1, 2)
+    wide.deliver(1, 0)
+    _, _, memo, _, (row, tokens, _), _ = wide.state.events[-1]
+    np.testing.assert_equal((memo, row, tokens), (7, [7, -7, np.nan], [7000, 7001]))
+
+
+def test_rows_of_the_wrong_shape_never_reach_the_learner():
+    real, wide = blank_engine(), numeric_rows(np.zeros((3, WIDTH + 1)))
+    for misuse in (
+        lambda: real.decide([1.0], [], []),
+        lambda: real.decide([1.0, 2.0], [5], []),
+        lambda: real.preview(wide),
+        lambda: real.replay(wide, np.zeros(3, np.int16), 0),
+        lambda: real.replay(rows_for([1, 2]), np.zeros(3, np.int16), 0),
+    ):
+        with pytest.raises(ValueError, match="fit"):
+            misuse()
+    assert real.state.events == []

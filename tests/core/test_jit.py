@@ -1,0 +1,74 @@
+"""The kernel cache, on a copy of the package whose only kernel is tiny."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import demur
+
+CALLEE = """
+from demur.core.jit import step
+
+@step
+def constant():
+    return {}
+"""
+CALLER = """
+from demur.core.jit import kernel
+from demur.tiny.callee import constant
+
+@kernel
+def call():
+    return constant()
+"""
+MAIN = """
+from demur.core.jit import on_first_compile
+from demur.tiny.caller import call
+
+with on_first_compile(lambda: print("compiling", end=" ")):
+    print(call())
+"""
+
+
+@pytest.fixture
+def package(tmp_path):
+    package = tmp_path / "demur"
+    source = Path(demur.__file__).parent / "core"
+    shutil.copytree(source, package / "core", ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "tiny").mkdir()
+    (package / "__init__.py").touch()
+    (package / "tiny" / "callee.py").write_text(CALLEE.format(1))
+    (package / "tiny" / "caller.py").write_text(CALLER)
+    return package
+
+
+def run(package, **variables):
+    environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    result = subprocess.run(
+        [sys.executable, "-B", "-c", MAIN],
+        cwd=package.parent,
+        env=environment | variables,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def test_the_cache_serves_a_second_run_until_a_callee_in_another_file_changes(package):
+    assert run(package) == "compiling 1"
+    assert run(package) == "1"
+    (package / "tiny" / "callee.py").write_text(CALLEE.format(2))
+    assert run(package) == "compiling 2"
+
+
+def test_kernels_run_where_no_cache_folder_can_be_made(package):
+    # A file in the folder's place stops root too, which permissions would not.
+    blocker = package / "tiny" / "__pycache__"
+    blocker.touch()
+    assert run(package, HOME=str(blocker), XDG_CACHE_HOME=str(blocker)) == "compiling 1"
+    assert not list(package.parent.rglob("*.nbi"))
