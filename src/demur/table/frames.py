@@ -1,17 +1,131 @@
-"""Arrays and data frames as Arrow tables."""
+"""Arrays, lists and data frames as Arrow tables, without importing pandas or Polars."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from demur.errors import InputError
+from demur.table.cells import as_text, flattened
+
+SPARSE = "(other columns)"
+"""A column of maps from name to cell. It holds the columns that too few rows have."""
+MAX_DENSE = 256  # Keys of dicts that get a column of their own.
+
+_SAME_IN_ARROW = ({float}, {int}, {bool}, {str}, {np.float64}, {np.int64})
+
 
 def as_table(rows: Any) -> pa.Table:
-    """The columns of an array are named x0, x1 and so on."""
-    if isinstance(rows, np.ndarray):
-        return pa.table({f"x{index}": column for index, column in enumerate(rows.T)})
-    return pa.Table.from_pylist(rows) if isinstance(rows, list) else pa.table(rows)
+    """The columns of an array or a list of lists are named x0, x1 and so on."""
+    if isinstance(rows, pa.Table):
+        return rows
+    if hasattr(rows, "iloc") and rows.ndim == 2:  # pandas: Arrow's own import fails on mixed cells.
+        return _table([(str(name), _cells(column)) for name, column in rows.items()])
+    if isinstance(rows, Mapping):
+        return _table([(str(name), _cells(column)) for name, column in rows.items()])
+    if hasattr(rows, "tocsr"):
+        raise InputError("give a sparse matrix as one dict a row, or as a dense array")
+    if hasattr(rows, "__arrow_c_stream__") and len(getattr(rows, "shape", (0, 0))) == 2:
+        return pa.table(rows)
+    if not hasattr(rows, "__array__"):
+        rows = _listed(rows, "rows must be an array, a data frame, or a list of dicts or lists")
+        if all(isinstance(row, Mapping) for row in rows):
+            return table_of_dicts(rows)
+        for index, row in enumerate(rows):
+            if not isinstance(row, list | tuple | np.ndarray):
+                raise InputError(f"row {index + 1} is {row!r}: rows must be all lists or all dicts")
+            if len(row) != len(rows[0]):
+                raise InputError(f"row {index + 1} has {len(row)} cells, row 1 has {len(rows[0])}")
+        return as_table({f"x{index}": cells for index, cells in enumerate(zip(*rows, strict=True))})
+    array = np.asanyarray(rows)
+    if array.dtype.names:
+        return as_table({name: array[name] for name in array.dtype.names})
+    if array.ndim == 1 and array.dtype == object:
+        return as_table(array.tolist())
+    if array.ndim != 2:
+        raise InputError(f"rows must have two dimensions, rows by columns, not shape {array.shape}")
+    columns = np.asarray(array).T if isinstance(array, np.matrix) else array.T
+    return as_table({f"x{index}": cells for index, cells in enumerate(columns)})
 
 
 def as_column(values: Any) -> pa.Array:
-    return values if isinstance(values, pa.Array) else pa.chunked_array([values]).combine_chunks()
+    """One value a row, such as labels or ids. Values of mixed types all become text."""
+    shape = getattr(values, "shape", ())
+    if len(shape) > 1:
+        if shape[1:] != (1,):
+            raise InputError(f"expected one value a row, not shape {shape}")
+        values = as_table(values).column(0)
+    column = _cells(values)
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if pa.types.is_nested(column.type):
+        raise InputError(f"expected one value a row, not {column.type}")
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    return column.cast(pa.string()) if is_text(column.type) else column
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def table_of_dicts(rows: Sequence[Mapping[Any, Any]], dense: Sequence[Any] = ()) -> pa.Table:
+    """The `dense` and the commonest keys become columns. The rest go in the SPARSE column."""
+    rows = [flattened(row) for row in rows]
+    names = dict.fromkeys([*dense, *common_keys(rows)])
+    columns = [(str(name), _cells([row.get(name) for row in rows])) for name in names]
+    if not names or not all(row.keys() <= names.keys() for row in rows):
+        rest = [[(str(k), as_text(v)) for k, v in row.items() if k not in names] for row in rows]
+        columns.append((SPARSE, pa.array(rest, pa.map_(pa.string(), pa.string()))))
+    return _table(columns)
+
+
+def common_keys(rows: Sequence[Mapping[Any, Any]]) -> list[Any]:
+    """In order of first mention: every key, or if there are many, those that most rows have."""
+    counts = Counter(chain.from_iterable(rows))
+    return [key for key in counts if len(counts) <= MAX_DENSE or 2 * counts[key] > len(rows)]
+
+
+def dicts_of(table: pa.Table) -> Iterator[dict[str, Any]]:
+    """The rows of a table, with the cells of its SPARSE column among the others."""
+    for batch in table.to_batches(max_chunksize=256):
+        for row in batch.to_pylist():
+            row.update(row.pop(SPARSE, None) or ())
+            yield row
+
+
+def _table(columns: list[tuple[str, pa.Array]]) -> pa.Table:
+    for name, cells in columns:
+        if len(cells) != len(columns[0][1]):
+            first, length = columns[0][0], len(columns[0][1])
+            raise InputError(f"column {name!r} has {len(cells)} rows, {first!r} has {length}")
+    return pa.table([cells for _, cells in columns], names=[name for name, _ in columns])
+
+
+def _cells(values: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    kind = getattr(getattr(values, "dtype", None), "kind", None)
+    if kind is None and hasattr(values, "__arrow_c_stream__"):
+        return pa.chunked_array(values)
+    try:
+        if kind in ("b", "i", "u", "f"):
+            return pa.array(values)
+        if kind is not None and values.dtype != object and hasattr(values, "iloc"):
+            return pa.array(values)  # The text, categories and times of pandas.
+        values = _listed(values, "a column must be a sequence with one value a row")
+        if set(map(type, values)) - {type(None)} in _SAME_IN_ARROW:
+            return pa.array(values)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        pass  # Such as integers past 64 bits: text holds anything.
+    if all(isinstance(value, np.generic) and value.dtype.kind in "bif" for value in values):
+        return pa.array(np.array(values))
+    texts = (as_text(value) for value in values)
+    return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+
+
+def _listed(values: Any, expectation: str) -> list[Any]:
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"{expectation}, not {type(values).__name__}")
+    return list(values)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL
 from demur.errors import InputError
+from demur.table.cells import as_text
 
 _EMPTY = {"", "?", "na", "n/a", "<na>", "nan", "null"}
 
@@ -66,3 +67,12 @@ class Labels:
         encoded = labels.dictionary_encode(null_encoding="encode")
         codes = np.array([self.code(label) for label in encoded.dictionary.to_pylist()], np.int16)
         return codes[encoded.indices.to_numpy()]
+
+    def snapshot(self) -> dict[str, Any]:
+        """Everything that `restore` needs, as plain JSON values."""
+        names = [n if isinstance(n, str | int | float) else as_text(n) for n in self.names]
+        return {"names": names, "unseen": sorted(self.unseen)}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.names, self.unseen = list(snapshot["names"]), set(snapshot["unseen"])
+        self._codes = {str(label_key(name)): code for code, name in enumerate(self.names)}

@@ -1,0 +1,36 @@
+"""Files that are written whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from demur.errors import InputError
+
+
+@contextmanager
+def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which replaces `path` on a clean exit."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"cannot write {path}: it is a folder")
+    if target.exists() and not target.is_file():
+        yield target  # A device or a pipe must not be replaced.
+        return
+    target = target.resolve()
+    temporary = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(4)}.tmp{target.suffix}")
+    try:
+        temporary.touch(exist_ok=False)
+    except OSError as error:
+        cause = error.strerror if target.parent.is_dir() else "its folder does not exist"
+        raise InputError(f"cannot write {path}: {cause}") from None
+    try:
+        if target.exists():
+            temporary.chmod(target.stat().st_mode | 0o200)  # A private file stays private.
+        yield temporary
+        with temporary.open("rb+") as file:
+            os.fsync(file.fileno())
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
