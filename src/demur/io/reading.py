@@ -22,7 +22,7 @@ from demur.errors import InputError
 from demur.io.binary import read_parquet, read_workbook
 from demur.io.delimited import read_delimited
 from demur.io.layout import Opened, Options
-from demur.io.lines import Lines, Pipe, Stopped
+from demur.io.lines import BLOCK, Lines, Pipe, Stopped
 from demur.io.records import LIBSVM_LINE, read_arff, read_json_lines, read_libsvm
 from demur.table.cells import MAX_CELL, name_key
 
@@ -106,16 +106,16 @@ class Source:
         self, path: str | os.PathLike[str], format: str | None, options: Options, cleanup: ExitStack
     ) -> Opened:
         piped = str(path) == "-"
-        file: Any = open(sys.stdin.fileno() if piped else path, "rb", closefd=not piped)  # noqa: SIM115
+        file: Any = open(sys.stdin.fileno() if piped else path, "rb", BLOCK, closefd=not piped)  # noqa: SIM115
         self._file = cleanup.enter_context(file)
         status = os.fstat(file.fileno())
         self._size = status.st_size if stat.S_ISREG(status.st_mode) else None
         live = self._size is None
         if live:
-            file = io.BufferedReader(Pipe(file.fileno(), self._stop), 1 << 20)
+            file = io.BufferedReader(Pipe(file.fileno(), self._stop), BLOCK)
         if file.peek(2).startswith(b"\x1f\x8b"):
             file = gzip.GzipFile(fileobj=file)
-            file = file if live else io.BufferedReader(file)
+            file = file if live else io.BufferedReader(file, BLOCK)
         start = file.peek(4)[:4]
         format = format or _SIGNATURES.get(start)
         if format in _BINARY_READERS:

@@ -2,56 +2,53 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
-
-import pyarrow as pa
 
 from demur.errors import InputError
 from demur.io.extras import require_extra
 from demur.io.layout import BATCH_CELLS, Opened, Options, table_of_rows
 from demur.io.lines import Lines
 from demur.table.cells import as_text, flattened, name_key
-from demur.table.frames import common_keys, table_of_dicts
+from demur.table.frames import table_of_dicts
 
-LIBSVM_LINE = re.compile(r"[^\s:,;]+((?:[ \t]+(?:\d+|qid):[-+.\w]+)*)\s*")
-_DENSE_INDICES = 1024
+LIBSVM_LINE = re.compile(r"[^\s:,;]+((?:[ \t]+(?:\d{1,12}|qid):[-+.\w]+)*)\s*")
+_MAX_DENSE = 1024  # With more columns than this, the rare ones are kept sparse.
+_BATCH_ROWS = 4096
+
+Row = dict[str, str | None]
 
 # Numbers stay as typed, which long ids need.
 _decode_json = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
 
 
 def read_json_lines(lines: Lines, options: Options) -> Opened:
-    """The columns are the keys of the first block. Later tables may have more."""
-    batches = _batches(lines, _json_row)
-    first = next(batches, None)
-    if first is None:
-        raise InputError("it is empty")
+    """The columns are the keys of the first lines. Later tables may have more."""
+    first, batches = _first_and_all(_batches(lines, _json_row))
+    counts = Counter(chain.from_iterable(first))
+    label = name_key(options.label)
+    names = [
+        name
+        for name, count in counts.items()
+        if len(counts) <= _MAX_DENSE or 2 * count > len(first) or name_key(name) == label
+    ]
     spellings: dict[str, str] = {}
-    for name in common_keys(first):
+    for name in [*names, *(options.expected_columns or ())]:  # An absent key is an empty cell.
         spellings.setdefault(name_key(name), name)
-    present = {name_key(name): name for row in first for name in row}
-    for name in options.expected_columns or ():
-        spellings.setdefault(name_key(name), name)  # An absent key is only an empty cell.
-    if options.label and name_key(options.label) in present:
-        spellings.setdefault(name_key(options.label), present[name_key(options.label)])
     columns = list(spellings.values())
+    known = set(columns)
 
-    def tables() -> Iterator[pa.Table]:
-        known = set(columns)
-        for rows in chain([first], batches):
-            yield table_of_dicts(
-                [row if row.keys() <= known else respelled(row) for row in rows], columns
-            )
-
-    def respelled(row: Mapping[str, Any]) -> dict[str, Any]:
+    def respelled(row: Row) -> Row:
+        if row.keys() <= known:
+            return row
         return {spellings.get(name_key(name), name): cell for name, cell in row.items()}
 
-    return Opened(columns, tables())
+    return Opened(columns, (table_of_dicts([*map(respelled, rows)], columns) for rows in batches))
 
 
-def _json_row(line: str) -> Mapping[str, Any]:
+def _json_row(line: str) -> Row:
     try:
         row = _decode_json(line)
     except (json.JSONDecodeError, RecursionError) as error:
@@ -63,20 +60,17 @@ def _json_row(line: str) -> Mapping[str, Any]:
 
 
 def read_libsvm(lines: Lines, options: Options) -> Opened:
-    """The columns are `label`, and x1, x2 and so on by index. An absent index is 0."""
-    batches = _batches(lines, _libsvm_row)
-    first = next(batches, None)
-    if first is None:
-        raise InputError("it is empty")
-
-    def tables() -> Iterator[pa.Table]:
-        for rows in chain([first], batches):
-            yield table_of_dicts(rows, ["label"])
-
-    return Opened(["label", *(k for k in common_keys(first) if k != "label")], tables())
+    """The columns are `label`, and x1, x2 and so on by index. Those of a wide file stay sparse."""
+    first, batches = _first_and_all(_batches(lines, _libsvm_row))
+    names = {*chain.from_iterable(first), *(options.expected_columns or ())}
+    indices = [int(name[1:]) for name in names if re.fullmatch(r"x\d+", name)]
+    dense = range(min([1, *indices]), max(indices, default=0) + 1)
+    zeros = {f"x{index}": "0" for index in dense} if len(dense) <= _MAX_DENSE else {}
+    columns = ["label", *zeros]
+    return Opened(columns, (table_of_dicts([zeros | r for r in rows], columns) for rows in batches))
 
 
-def _libsvm_row(line: str) -> Mapping[str, str] | None:
+def _libsvm_row(line: str) -> Row | None:
     line = line.partition("#")[0].strip()
     if not line:
         return None
@@ -87,8 +81,8 @@ def _libsvm_row(line: str) -> Mapping[str, str] | None:
     return {"label": label} | {f"x{index}": value for index, value in cells if index != "qid"}
 
 
-def _batches(lines: Lines, row_of: Callable[[str], Any]) -> Iterator[list[Mapping[str, Any]]]:
-    """The rows of each block of lines."""
+def _batches(lines: Lines, row_of: Callable[[str], Row | None]) -> Iterator[list[Row]]:
+    """Rows, without waiting for more lines than have arrived."""
     rows = []
     for line in lines:
         try:
@@ -96,9 +90,18 @@ def _batches(lines: Lines, row_of: Callable[[str], Any]) -> Iterator[list[Mappin
                 rows.append(row)
         except InputError as error:
             raise InputError(f"line {lines.number} {error}") from None
-        if rows and not lines.waiting:
+        if len(rows) == _BATCH_ROWS or (rows and lines.live and not lines.waiting):
             yield rows
             rows = []
+    if rows:
+        yield rows
+
+
+def _first_and_all(batches: Iterator[list[Row]]) -> tuple[list[Row], Iterator[list[Row]]]:
+    first = next(batches, None)
+    if first is None:
+        raise InputError("it is empty")
+    return first, chain([first], batches)
 
 
 def read_arff(lines: Lines, options: Options) -> Opened:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
+from math import hypot
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -111,8 +112,27 @@ def as_text(value: Any) -> str | None:
     return str(value)
 
 
+def plain_numbers(row: Mapping[Any, Any], keys: list[Any]) -> list[float] | None:
+    """The quick way through the usual row: a dict with just these keys, and a number for each."""
+    if type(row) is not dict or len(row) != len(keys):
+        return None
+    try:
+        numbers = [*map(row.__getitem__, keys)]
+        return numbers if hypot(*numbers) < HUGE else None  # One call checks types and sizes.
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def twice(name: Any, other: Any) -> InputError:
+    return InputError(f"{name!r} and {other!r} name the same column: case and spaces do not count")
+
+
 def flattened(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
     """The row with {"a": {"b": 1}} as {"a.b": 1}."""
+    if not isinstance(row, dict | Mapping):
+        if not hasattr(row, "to_dict"):  # A pandas Series has it.
+            raise InputError(f"a row must be a dict of its cells, not {type(row).__name__}")
+        row = row.to_dict()
     if dict not in map(type, row.values()):
         return row
     flat = {}

@@ -7,6 +7,8 @@ import pyarrow as pa
 
 from demur.core.contract import Rows
 
+Encoded = tuple[list[float], list[int], list[float]]
+
 
 class Column(NamedTuple):
     name: str
@@ -19,7 +21,7 @@ class Encoder(Protocol):
 
     names: list[str]  # The column behind each of a row's numbers. It only ever grows.
 
-    def encode_row(self, row: Mapping[Any, Any]) -> tuple[list[float], list[int], list[float]]:
+    def encode_row(self, row: Mapping[Any, Any]) -> Encoded:
         """The numbers, tokens and token weights of one row."""
 
     def encode(self, table: pa.Table) -> Iterator[Rows]:

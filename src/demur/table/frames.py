@@ -9,11 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from demur.errors import InputError
-from demur.table.cells import as_text, flattened
+from demur.table.cells import as_text, flattened, twice
 
 SPARSE = "(other columns)"
 """A column of maps from name to cell. It holds the columns that too few rows have."""
-MAX_DENSE = 256  # Keys of dicts that get a column of their own.
 
 _SAME_IN_ARROW = ({float}, {int}, {bool}, {str}, {np.float64}, {np.int64})
 
@@ -71,9 +70,11 @@ def is_text(kind: pa.DataType) -> bool:
 
 
 def table_of_dicts(rows: Sequence[Mapping[Any, Any]], dense: Sequence[Any] = ()) -> pa.Table:
-    """The `dense` and the commonest keys become columns. The rest go in the SPARSE column."""
+    """Keys become columns, but if they are many, rare ones not named `dense` go in SPARSE."""
     rows = [flattened(row) for row in rows]
-    names = dict.fromkeys([*dense, *common_keys(rows)])
+    counts = Counter(chain.from_iterable(rows))
+    common = (key for key in counts if len(counts) <= 32 or 4 * counts[key] >= len(rows))
+    names = dict.fromkeys([*dense, *common])
     columns = [(str(name), _cells([row.get(name) for row in rows])) for name in names]
     if not names or not all(row.keys() <= names.keys() for row in rows):
         rest = [[(str(k), as_text(v)) for k, v in row.items() if k not in names] for row in rows]
@@ -81,14 +82,12 @@ def table_of_dicts(rows: Sequence[Mapping[Any, Any]], dense: Sequence[Any] = ())
     return _table(columns)
 
 
-def common_keys(rows: Sequence[Mapping[Any, Any]]) -> list[Any]:
-    """In order of first mention: every key, or if there are many, those that most rows have."""
-    counts = Counter(chain.from_iterable(rows))
-    return [key for key in counts if len(counts) <= MAX_DENSE or 2 * counts[key] > len(rows)]
-
-
 def dicts_of(table: pa.Table) -> Iterator[dict[str, Any]]:
     """The rows of a table, with the cells of its SPARSE column among the others."""
+    names = table.column_names
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise twice(name, name)
     for batch in table.to_batches(max_chunksize=256):
         for row in batch.to_pylist():
             row.update(row.pop(SPARSE, None) or ())

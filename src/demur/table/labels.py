@@ -1,6 +1,7 @@
 """Label names, and the codes that learners know them by."""
 
-from decimal import Decimal, InvalidOperation
+import re
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,22 @@ from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL
 from demur.errors import InputError
-from demur.table.cells import as_text
+from demur.table.cells import BOOLEANS, MISSING, as_text, fold
+from demur.table.frames import as_column
 
-_EMPTY = {"", "?", "na", "n/a", "<na>", "nan", "null"}
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?")
+_MAX_REMEMBERED = 1000
 
 
 def label_key(label: Any) -> str | None:
     """What all spellings of a label share: "Spam " and "spam", or 1 and "1.0". None if empty."""
-    text = "" if label is None else str(label).strip().casefold()
-    if text in _EMPTY:
+    text = fold(as_text(label) or "")
+    if text in MISSING:
         return None
-    try:
-        return str(Decimal({"true": "1", "false": "0"}.get(text, text)).normalize())
-    except (InvalidOperation, ArithmeticError):
-        return text
+    number = text.replace("−", "-").replace(",", ".")
+    if text in BOOLEANS or _NUMBER.fullmatch(number):
+        return str(Decimal(BOOLEANS.get(text, number)).normalize() + 0)
+    return text.removesuffix(".") or text
 
 
 class Labels:
@@ -32,7 +35,8 @@ class Labels:
         self.limit = limit
         self.names: list[Any] = []
         self.unseen: set[int] = set()  # Named by an option, and by no row so far.
-        self._codes: dict[str, int] = {}
+        self._codes: dict[str | None, int] = {}  # By `label_key`.
+        self._remembered: dict[Any, int] = {}  # By the label as a row gave it.
 
     def reserve(self, label: Any) -> int:
         """The code of a label that an option names. The rows' own spelling will replace it."""
@@ -40,33 +44,38 @@ class Labels:
         if key is None:
             raise InputError(f"{label!r} cannot name a label: it stands for an empty one")
         if key not in self._codes:
-            if len(self.names) == self.limit:
-                known = ", ".join(repr(name) for name in self.names[:5])
-                raise InputError(
-                    f"{label!r} is one label too many: this learner takes {self.limit} "
-                    f"and already has {known}{', ...' if self.limit > 5 else ''}. "
-                    "Is this the right label column?"
-                )
+            self._check_room([label])
             self._codes[key] = len(self.names)
             self.unseen.add(len(self.names))
-            self.names.append(label)
+            self.names.append(_tidy(label))
         return self._codes[key]
 
     def code(self, label: Any) -> int:
         """The code of a row's label, or NO_LABEL if it is empty."""
-        if label_key(label) is None:
-            return NO_LABEL
-        code = self.reserve(label)
+        try:
+            return self._remembered[label]
+        except KeyError:
+            code = NO_LABEL if label_key(label) is None else self.reserve(label)
+        except TypeError:
+            raise InputError(f"a label must be a single value, not {label!r}") from None
         if code in self.unseen:
             self.unseen.remove(code)
-            label = label.item() if isinstance(label, np.generic) else label
-            self.names[code] = label.strip() if isinstance(label, str) else label
+            self.names[code] = _tidy(label)
+        if len(self._remembered) < _MAX_REMEMBERED:
+            self._remembered[label] = code
         return code
 
     def codes(self, labels: pa.Array) -> NDArray[np.int16]:
-        encoded = labels.dictionary_encode(null_encoding="encode")
-        codes = np.array([self.code(label) for label in encoded.dictionary.to_pylist()], np.int16)
-        return codes[encoded.indices.to_numpy()]
+        """The same for a column. If it has too many labels, none of them is kept."""
+        encoded = as_column(labels).dictionary_encode(null_encoding="encode")
+        distinct = encoded.dictionary.to_pylist()
+        new: dict[str, Any] = {}
+        for label in distinct:
+            if (key := label_key(label)) is not None and key not in self._codes:
+                new.setdefault(key, label)
+                self._check_room(list(new.values()))
+        codes = np.array([self.code(label) for label in distinct], np.int16)
+        return codes.take(encoded.indices.to_numpy())
 
     def snapshot(self) -> dict[str, Any]:
         """Everything that `restore` needs, as plain JSON values."""
@@ -75,4 +84,23 @@ class Labels:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.names, self.unseen = list(snapshot["names"]), set(snapshot["unseen"])
-        self._codes = {str(label_key(name)): code for code, name in enumerate(self.names)}
+        self._codes = {label_key(name): code for code, name in enumerate(self.names)}
+        self._remembered = {}
+
+    def _check_room(self, new: list[Any]) -> None:
+        *known, last = self.names + new
+        if len(known) >= self.limit:
+            listed = ", ".join(_shown(name) for name in known[:5]) + ", ..." * (len(known) > 5)
+            raise InputError(
+                f"{_shown(last)} is one label too many: this learner takes {self.limit} "
+                f"and already has {listed}. Is this the right label column?"
+            )
+
+
+def _tidy(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    return label.strip() if isinstance(label, str) else label
+
+
+def _shown(label: Any) -> str:
+    return repr(label[:40] if isinstance(label, str) else label)

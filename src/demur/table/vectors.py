@@ -1,0 +1,105 @@
+"""`cells.parse` for a whole column: Arrow does the plain cases, Python each other value once."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from demur.core.contract import Floats, Integers
+from demur.table.cells import HUGE, Cell, as_text, parse
+from demur.table.decimals import with_decimal_points
+from demur.table.frames import SPARSE, is_text
+
+_PLAIN_NUMBER = r"^-?\d{1,30}(\.\d{1,30})?([eE][-+]?\d{1,3})?$"
+_ISO_TIMESTAMP = (
+    r"^\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?$"
+)
+_NONE = np.empty(0, np.int64)
+
+
+class Parsed(NamedTuple):
+    numbers: Floats  # NaN where the cell is not a number.
+    rows: Integers  # Where that is.
+    codes: Integers  # For each of those rows, the index of its cell in `others`.
+    others: list[Cell]
+
+
+def simplified(table: pa.Table) -> pa.Table:
+    """The same cells in columns of numbers, timestamps and text, besides the SPARSE one."""
+    while any(pa.types.is_struct(kind) for kind in table.schema.types):
+        table = table.flatten()
+    table = with_decimal_points(table)
+    for index, field in enumerate(table.schema):
+        if not (_is_number(field.type) or field.type == pa.string() or field.name == SPARSE):
+            table = table.set_column(index, field.name, _simplified(table.column(index)))
+    return table
+
+
+def parse_column(column: pa.ChunkedArray) -> Parsed:
+    """Takes a column of a simplified table."""
+    if pa.types.is_timestamp(column.type):
+        return parse_distinct(_on_the_hour(pc.hour(column).cast(pa.string())), parse)
+    numbers = _plain_numbers(column)
+    if numbers.min(initial=0) > -HUGE and numbers.max(initial=0) < HUGE:
+        return Parsed(numbers, _NONE, _NONE, [])
+    odd = np.flatnonzero(~(np.abs(numbers) < HUGE))
+    cells = column.take(odd) if len(odd) < len(column) else column
+    if cells.type == pa.string() and _matches(cells[:16], _ISO_TIMESTAMP):
+        hours = _on_the_hour(pc.utf8_slice_codeunits(cells, 11, 13))
+        cells = pc.if_else(pc.match_substring_regex(cells, _ISO_TIMESTAMP), hours, cells)
+    rest = parse_distinct(cells, parse)
+    numbers = numbers.copy()
+    numbers[odd] = rest.numbers
+    return Parsed(numbers, odd[rest.rows], rest.codes, rest.others)
+
+
+def parse_distinct(column: pa.ChunkedArray, rule: Callable[[Any], Cell]) -> Parsed:
+    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    cells = [rule(value) for value in encoded.dictionary.to_pylist()]
+    codes = encoded.indices.to_numpy().astype(np.int64)
+    numbers = np.array([cell if isinstance(cell, float) else np.nan for cell in cells])[codes]
+    rows = np.flatnonzero(np.isnan(numbers))
+    return Parsed(numbers, rows, codes[rows], [None if isinstance(c, float) else c for c in cells])
+
+
+def _plain_numbers(column: pa.ChunkedArray) -> Floats:
+    """NaN where the cell needs a closer look."""
+    if column.type != pa.string():
+        return column.cast(pa.float64(), safe=False).to_numpy()
+    if not _matches(column[:16], _PLAIN_NUMBER) and not _matches(column[-16:], _PLAIN_NUMBER):
+        return np.full(len(column), np.nan)
+    try:
+        return column.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        plain = pc.if_else(pc.match_substring_regex(column, _PLAIN_NUMBER), column, None)
+        return plain.cast(pa.float64()).to_numpy()
+
+
+def _simplified(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    kind = column.type
+    if _is_number(kind):
+        return column
+    if pa.types.is_dictionary(kind):
+        parts = [_simplified(c.dictionary).take(c.indices) for c in column.chunks]
+        return pa.chunked_array(parts) if parts else pa.array([], pa.string())
+    if is_text(kind) or pa.types.is_null(kind) or pa.types.is_date(kind):
+        return column.cast(pa.string())
+    if pa.types.is_float16(kind):
+        return column.cast(pa.float64())
+    if pa.types.is_timestamp(kind):  # Python's own times stop at microseconds.
+        return column.cast(pa.timestamp("us", kind.tz), safe=False)
+    return pa.chunked_array([[as_text(value) for value in column.to_pylist()]], pa.string())
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return kind in (pa.float64(), pa.float32(), pa.bool_()) or pa.types.is_integer(kind)
+
+
+def _matches(cells: pa.ChunkedArray, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _on_the_hour(hours: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(hours, "00", ":")
