@@ -1,0 +1,72 @@
+"""Eight Kalman halfspaces with full covariance, from one that never forgets to one that darts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.contract import Floats
+from demur.core.jit import step
+from demur.core.lanes import aligned, load, maximum, minimum, store
+from demur.online import probit
+
+EXPERTS = 8
+_MAX_DIMENSION = 64  # The cost is quadratic. Later columns are left to the other experts.
+_PRIOR = np.array([10.0, 10.0, 10.0, 10.0, 10.0, 10.0, 1.0, 1.0])
+_DRIFT = np.array([0.0, 1e-4, 1e-2, 1.0, 1e-5, 0.1, 1e-5, 1e-3])
+_INTERCEPT_DRIFT = np.array([0.0, 1e-4, 1e-2, 1.0, 1e-5, 3.0, 1e-1, 1e-3])
+_FLIP = np.array([0.005, 0.005, 0.005, 0.005, 0.1, 0.001, 0.005, 0.1])
+_MAX_VARIANCE = 1e3
+
+
+class Trackers(NamedTuple):
+    """Axes: head, then coordinates, then expert."""
+
+    weights: Floats
+    covariance: Floats
+    spread: Floats  # Px for the row last scored.
+    moments: Floats  # Its w·x and x·Px.
+    tune: Floats
+
+
+def init(heads: int, dimension: int) -> Trackers:
+    size = min(dimension, _MAX_DIMENSION)
+    return Trackers(
+        aligned((heads, size, EXPERTS), np.float64),
+        aligned((heads, size, size, EXPERTS), np.float64, np.eye(size)[..., None] * _PRIOR),
+        aligned((heads, size, EXPERTS), np.float64),
+        aligned((heads, 2, EXPERTS), np.float64),
+        np.array([_DRIFT, _INTERCEPT_DRIFT, _FLIP]),
+    )
+
+
+@step
+def score(trackers: Trackers, head: int, x: Floats, out: Floats) -> None:
+    """Write each expert's score for x, whose first coordinate is the constant 1."""
+    weights, covariance = trackers.weights[head], trackers.covariance[head]
+    mean = variance = load(_FLIP) * 0.0
+    for i in range(len(weights)):
+        spread = load(covariance[i, 0])
+        for j in range(1, len(weights)):
+            spread += load(covariance[i, j]) * x[j]
+        store(trackers.spread[head, i], spread)
+        mean += load(weights[i]) * x[i]
+        variance += spread * x[i]
+    variance = maximum(variance, 0.0)
+    store(trackers.moments[head, 0], mean)
+    store(trackers.moments[head, 1], variance)
+    store(out, probit.score(mean, variance))
+
+
+@step
+def update(trackers: Trackers, head: int, label: float) -> None:
+    """Learn the label of the row last scored."""
+    weights, covariance = trackers.weights[head], trackers.covariance[head]
+    spread, moments = trackers.spread[head], trackers.moments[head]
+    pull, shrink = probit.gains(load(moments[0]), load(moments[1]), label, load(trackers.tune[2]))
+    for i in range(len(weights)):
+        along = load(spread[i])
+        store(weights[i], load(weights[i]) + pull * along)
+        for j in range(len(weights)):
+            store(covariance[i, j], load(covariance[i, j]) - shrink * (along * load(spread[j])))
+        drift = load(trackers.tune[0]) if i else load(trackers.tune[1])
+        store(covariance[i, i], minimum(load(covariance[i, i]) + drift, _MAX_VARIANCE))
