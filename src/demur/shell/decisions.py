@@ -1,8 +1,8 @@
 """What a model says about rows."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,8 +34,27 @@ def decision(
     id: Any, names: Sequence[Any], guess: int, risk: float, reason: int, audit: bool
 ) -> Decision:
     name = names[guess] if guess >= 0 else None
-    known_risk = None if math.isnan(risk) else risk
-    return Decision(id, None if reason else name, name, known_risk, REASONS[reason], audit)
+    known_risk = risk if risk == risk else None
+    fields = (id, None if reason else name, name, known_risk, REASONS[reason], audit)
+    return tuple.__new__(Decision, fields)  # Half the cost of Decision(*fields).
+
+
+class Outcome(StrEnum):
+    """What became of a label given for a row decided earlier."""
+
+    LEARNED = "learned"
+    REPEATED = "repeated"
+    """The row already has this label."""
+    CONFLICTING = "conflicting"
+    """The row already has another label, which stands."""
+    UNKNOWN = "unknown"
+    """No remembered row has this id."""
+    EXPIRED = "expired"
+    """The row had stopped waiting."""
+    NOT_ASKED = "not-asked"
+    """The feedback mode takes no label for a row decided that way."""
+    EMPTY = "empty"
+    """The label is blank, so the row goes on waiting."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,21 +1,31 @@
 """The base of every public learner."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
+from itertools import compress
+from numbers import Integral
+from os import PathLike
 from typing import Any, ClassVar
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from demur.core import pending
-from demur.core.contract import NO_LABEL, Feedback
-from demur.core.driver import VERDICT
+from demur.core.contract import NO_LABEL, Feedback, Reason, Records
+from demur.core.driver import VERDICT, is_labelled
 from demur.core.engine import Engine
 from demur.errors import InputError
-from demur.shell.decisions import Decision, Decisions, decision
+from demur.shell import archive, fingerprints, snapshot
+from demur.shell.decisions import Decision, Decisions, Outcome, decision
+from demur.shell.history import History, id_text, reused, verdicts_of
 from demur.table.encoder import Encoder
 from demur.table.frames import as_column, as_table
-from demur.table.labels import Labels
+from demur.table.labels import Labels, label_key
+
+Codes = NDArray[np.int16]
 
 MAX_PENDING = 1_000_000
 
@@ -41,12 +51,19 @@ class Model(ABC):
             raise InputError(f"feedback must be one of {', '.join(choices)}, not {feedback!r}")
         self.feedback = Feedback[feedback.upper()]
         self.labels = Labels(self.max_labels)
+        if isinstance(options.get("labels"), str):
+            raise InputError(f"labels must be a list of names, not the text {options['labels']!r}")
         for label in options.get("labels") or ():
             self.labels.reserve(label)
-        waiting = pending.init(options.get("max_pending", MAX_PENDING), self.feedback.value)
-        self.engine = Engine(None, waiting, 0, 0)
-        self._label_count = 0
-        self._rows_by_id: dict[Any, int] = {}
+        self.max_pending = options.get("max_pending", MAX_PENDING)
+        _check_count("max_pending", self.max_pending, least=1)
+        self.engine = Engine(None, pending.init(self.max_pending, self.feedback.value), 0, 0)
+        self.history = History()
+        self.outcomes = Counter[str]()
+        """How many labels, given for rows decided earlier, had each `Outcome`."""
+        self.metadata: dict[str, Any] = {}
+        """JSON values to save with the model. The command line keeps its settings here."""
+        self.label_room = 0  # The label codes that the state has room for.
 
     @abstractmethod
     def _grown(self, state: Any, width: int, labels: int) -> Any:
@@ -73,39 +90,98 @@ class Model(ABC):
         """What this learner can tell about its state, as JSON values."""
         return {}
 
+    @property
+    def rows(self) -> int:
+        """Rows decided in the model's whole life."""
+        return self.engine.rows
+
+    @property
+    def pending(self) -> int:
+        """Rows that await a label. Beyond `max_pending`, the oldest expire."""
+        return int(self.engine.pending.cursor[0]["open"])
+
+    @property
+    def expired(self) -> int:
+        """Rows that stopped waiting for a label because too many were."""
+        return int(self.engine.pending.cursor[0]["expired"])
+
     def decide(self, row: Mapping[Any, Any], id: Any = None) -> Decision:
-        """Answer a row or abstain, and keep it until `label` is called with the decision's id."""
+        """Answer a row or abstain, and keep it until `label` is called with the decision's id.
+
+        The same id and row again get the same decision, and change nothing.
+        """
+        if type(row) is not dict:
+            row = _as_dict(row)
+        history, numbered = self.history, id is None
+        if numbered:
+            id = self.engine.rows + 1
+        key = id_text(id)
+        if key in history.slots:
+            if numbered or not history.holds(history.slots[key], row):
+                raise reused(key)
+            return decision(id, self.labels.names, *history.get(history.slots[key])[2:])
+        if not key:
+            raise InputError(f"{id!r} cannot be an id: it is empty")
+
         numbers, tokens, weights = self.encoder.encode_row(row)
-        self._fit(len(numbers))
-        number, guess, risk, reason, audit = self.engine.decide(numbers, tokens, weights)
-        id = number if id is None else id
-        self._rows_by_id[id] = number
-        return decision(id, self.labels.names, guess, risk, reason, audit)
+        self.make_room(len(numbers))
+        if not self.takes_delay:
+            self._forget_last()
+        decided = self.engine.decide(numbers, tokens, weights)
+        history.add(key, row, decided)
+        if len(history.slots) > history.trim_at:
+            self._trim_history()
+        return decision(id, self.labels.names, *decided[1:])
 
-    def label(self, id: Any, label: Any) -> bool:
-        """Learn the true label of a row that was decided."""
-        code = self.labels.code(label)
-        self._fit(self.engine.width)
-        return self.engine.deliver(self._rows_by_id.pop(id), code)
+    def label(self, id: Any, label: Any) -> Outcome:
+        """Learn the true label of a row that was decided, scored against that decision."""
+        outcome = self._teach(self.history.slots.get(id_text(id)), label)
+        if not self.takes_delay and outcome is Outcome.EXPIRED:
+            raise InputError(
+                f"the label of id {id!r} is late: {self.name} needs each before the next row"
+            )
+        self.outcomes[outcome] += 1
+        return outcome
 
-    def replay(self, X: Any, y: Iterable[Any] | None = None, delay: int = 0) -> Decisions:
-        """Decide rows in order, learning row t's label just after row t + `delay` is decided."""
-        table = as_table(X)
-        first = self.engine.rows + 1
-        truth = np.full(len(table), NO_LABEL, np.int16)
-        if y is not None:
-            truth = self.labels.codes(as_column(y))
-        verdicts, done = np.empty(len(table), VERDICT), 0
-        for rows in self.encoder.encode(table):
-            self._fit(rows.numbers.shape[1])
-            part = slice(done, done + len(rows.numbers))
-            verdicts[part], done = self.engine.replay(rows, truth[part], delay), part.stop
-        return Decisions(range(first, first + done), tuple(self.labels.names), verdicts, truth)
+    def replay(
+        self, X: Any, y: Iterable[Any] | None = None, delay: int = 0, ids: Any = None
+    ) -> Decisions:
+        """Decide rows in order, learning row t's label just after row t + `delay` is decided.
+
+        With `ids`, rows are remembered as by `decide`: one without a label waits for it, and one
+        seen before keeps its decision. Without, nothing is remembered and no label can follow.
+        """
+        self.check_delay(delay)
+        table, first = as_table(X), self.rows + 1
+        given = None if y is None else as_column(y)
+        if ids is not None:
+            ids = ids.to_pylist() if hasattr(ids, "to_pylist") else list(ids)
+        for what, column in (("labels", given), ("ids", ids)):
+            if column is not None and len(column) != len(table):
+                raise InputError(f"there are {len(table):,} rows but {len(column):,} {what}")
+
+        labels_before, outcomes_before = deepcopy(self.labels), self.outcomes.total()
+        room_before = self.label_room
+        try:
+            truth = np.full(len(table), NO_LABEL, np.int16)
+            if given is not None:
+                truth = self.labels.codes(given)
+            if ids is None:
+                ids, verdicts = range(first, first + len(table)), self._run(table, truth, delay)
+            else:
+                verdicts = self._run_remembering(table, truth, delay, ids)
+        except InputError:
+            # Otherwise a wrong label column would use up the model's label codes for good.
+            untouched = self.rows < first and self.outcomes.total() == outcomes_before
+            if untouched and max(2, room_before) >= self.label_room:
+                self.labels = labels_before
+            raise
+        return Decisions(ids, tuple(self.labels.names), verdicts, truth)
 
     def preview(self, X: Any) -> Decisions:
         """What each row would get if it came next. The model is left exactly as it was."""
         parts = [np.empty(0, VERDICT)]
-        self._fit(self.engine.width)
+        self.make_room(self.engine.width)
         for rows in deepcopy(self.encoder).encode(as_table(X)):
             known = np.ascontiguousarray(rows.numbers[:, : self.engine.width])
             parts.append(self.engine.preview(rows._replace(numbers=known)))
@@ -113,10 +189,120 @@ class Model(ABC):
         truth = np.full(len(verdicts), NO_LABEL, np.int16)
         return Decisions([None] * len(verdicts), tuple(self.labels.names), verdicts, truth)
 
-    def _fit(self, width: int) -> None:
+    def recall(self, ids: Iterable[Any]) -> Decisions:
+        """The decisions that remembered rows were given, with the labels they have had since."""
+        ids = list(ids)
+        try:
+            records = self.history.read([self.history.slots[id_text(id)] for id in ids])
+        except KeyError as error:
+            raise InputError(f"no remembered row has the id {error}") from None
+        return Decisions(ids, tuple(self.labels.names), verdicts_of(records), records["label"])
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write all that the model knows to one file, atomically. `demur.load` reads it."""
+        archive.write(path, *snapshot.take(self))
+
+    def check_delay(self, delay: int) -> None:
+        _check_count("delay", delay, least=0)
+        if delay and not self.takes_delay:
+            raise InputError(f"{self.name} takes no delay: it needs each label before the next row")
+        if delay > self.max_pending:
+            raise InputError(
+                f"with a delay of {delay:,} every label would expire: "
+                f"at most {self.max_pending:,} rows can wait"
+            )
+
+    def make_room(self, width: int) -> None:
         """Grow the state to take rows of this width and every label named so far."""
-        labels = max(2, len(self.labels.names))
-        if width != self.engine.width or labels != self._label_count:
+        if width != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
+            labels = max(2, len(self.labels.names))
             state = self._grown(self.engine.state, width, labels)
             self.engine = Engine(state, self.engine.pending, width, self._memo_size(labels))
-            self._label_count = labels
+            self.label_room = labels
+
+    def _run(self, table: pa.Table, labels: Codes, delay: int) -> Records:
+        verdicts, done = np.empty(len(table), VERDICT), 0
+        for rows in self.encoder.encode(table) if len(table) else ():
+            self.make_room(rows.numbers.shape[1])
+            part = slice(done, done + len(rows.numbers))
+            if not self.takes_delay:
+                self._forget_last()
+            verdicts[part], done = self.engine.replay(rows, labels[part], int(delay)), part.stop
+        return verdicts
+
+    def _run_remembering(
+        self, table: pa.Table, truth: Codes, delay: int, ids: Sequence[Any]
+    ) -> Records:
+        keys, digests = list(map(id_text, ids)), fingerprints.of_table(table)
+        if "" in keys:
+            raise InputError(f"row {keys.index('') + 1:,} of these has an empty id")
+        slots, is_new = self.history.place(keys, digests)
+        had_label = self.history.first_values("label", truth, slots, is_new) != NO_LABEL
+        relabelled = ~is_new & (truth != NO_LABEL)
+        waiting = pending.UNSCHEDULED if self.takes_delay else NO_LABEL
+        scheduled = np.where(truth == NO_LABEL, np.int16(waiting), truth)
+
+        def teach(index: int) -> None:
+            self.outcomes[self._teach(int(slots[index]), self.labels.names[truth[index]])] += 1
+
+        # A label for a row that still waits is learned in its turn, between the new rows.
+        start = 0
+        for stop in [*np.flatnonzero(relabelled & ~had_label).tolist(), len(table)]:
+            if start < stop and (new := is_new[start:stop]).any():
+                at, first = start + np.flatnonzero(new), self.rows + 1
+                verdicts = self._run(table[start:stop].filter(new), scheduled[at], delay)
+                new_keys = list(compress(keys[start:stop], new.tolist()))
+                self.history.extend(new_keys, digests[at], first, verdicts, truth[at])
+            if stop < len(table):
+                teach(stop)
+            start = stop + 1
+        for index in np.flatnonzero(relabelled & had_label).tolist():
+            teach(index)
+
+        verdicts = verdicts_of(self.history.read(slots))
+        if len(self.history.slots) > self.history.trim_at:
+            self._trim_history()
+        return verdicts
+
+    def _teach(self, slot: int | None, label: Any) -> Outcome:
+        if slot is None:
+            return Outcome.EMPTY if label_key(label) is None else Outcome.UNKNOWN
+        earlier, row, _, _, reason, audit = self.history.get(slot)
+        if earlier != NO_LABEL and (key := label_key(label)) is not None:
+            same = key == label_key(self.labels.names[earlier])
+            return Outcome.REPEATED if same else Outcome.CONFLICTING
+        code = self.labels.code(label)
+        if code == NO_LABEL:
+            return Outcome.EMPTY
+        if code >= self.label_room:
+            self.make_room(self.engine.width)
+        if self.engine.deliver(row, code):
+            self.history.set_label(slot, code)
+            return Outcome.LEARNED
+        asked = is_labelled(self.feedback.value, reason == Reason.ANSWERED, audit)
+        return Outcome.EXPIRED if asked else Outcome.NOT_ASKED
+
+    def _forget_last(self) -> None:
+        """For a learner that takes no delay, the last row's label can no longer come."""
+        if self.pending:
+            self.engine.deliver(self.rows, NO_LABEL)
+
+    def _trim_history(self) -> None:
+        log = self.engine.pending
+        entries = log.entries[: log.cursor[0]["used"]]
+        self.history = self.history.trimmed(entries["row"][entries["open"]])
+
+
+def _check_count(name: str, value: Any, least: int) -> None:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) < 2**62
+    ):
+        raise InputError(f"{name} must be a whole number of rows, {least} or more, not {value!r}")
+
+
+def _as_dict(row: Any) -> dict[Any, Any]:
+    if not hasattr(row, "keys"):
+        raise InputError(f"a row must map column names to values; this is a {type(row).__name__}")
+    return dict(row)

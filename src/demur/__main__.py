@@ -1,0 +1,4 @@
+from demur.cli import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,25 @@
+"""The command line: it parses arguments and prints. Heavy imports wait until a command runs."""
+
+import os
+import sys
+
+from demur.errors import InputError
+
+
+def main() -> None:
+    from demur.cli.app import app
+
+    try:
+        try:
+            app()
+        finally:
+            sys.stdout.flush()
+    except InputError as error:
+        sys.exit(f"demur: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Otherwise Python complains when it flushes again on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        sys.exit(f"demur: {error}")

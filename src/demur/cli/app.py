@@ -1,0 +1,166 @@
+"""The commands."""
+
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from demur.cli import simulate
+from demur.cli.options import Learning, Reading, given
+from demur.runs.settings import STANDARD_STREAM, Settings
+
+app = App(
+    name="demur",
+    help="Classify a stream that cannot be trusted, and abstain to hold an error target.",
+    default_parameter=Parameter(negative=(), show_default=False),
+)
+
+File = Annotated[str, Parameter(allow_leading_hyphen=True)]
+Output = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+
+
+@app.command(sort_key=1)
+def demo(*, save: str | None = None, out: Output = None, json: bool = False) -> None:
+    """See demur triage generated payments that drift, have noisy labels and come under attack.
+
+    Parameters
+    ----------
+    save
+        Only write the payments to this file, to try other commands on.
+    out
+        Write the decisions to this file.
+    json
+        Print the summary as JSON.
+    """
+    from demur.cli import terminal
+    from demur.runs import demo as payments
+
+    if save:
+        payments.save(save)
+        terminal.say(f"Wrote {save}. Try: demur run {save} --label label --id id")
+        return
+    terminal.say(payments.STORY + "\n")
+    with payments.settings(out) as settings:
+        terminal.run(settings, json)
+    terminal.say("\nNext: demur run YOUR_FILE --label COLUMN --out decisions.csv")
+
+
+@app.command(sort_key=2)
+def run(
+    file: File,
+    /,
+    *,
+    label: str | None = None,
+    id: str | None = None,
+    ignore: list[str] | None = None,
+    delay: int | None = None,
+    out: Output = None,
+    state: str | None = None,
+    json: bool = False,
+    seed: int | None = None,
+    inject: Annotated[str | None, Parameter(group="Attacks")] = None,
+    inject_rate: Annotated[float | None, Parameter(group="Attacks")] = None,
+    learning: Learning | None = None,
+    reading: Reading | None = None,
+) -> None:
+    """Decide each row of a table in order, before seeing its label, and say how it went.
+
+    Parameters
+    ----------
+    file
+        CSV, TSV, JSON Lines, Parquet, xlsx, ARFF or libsvm. Give - for standard input.
+    label
+        The column of true labels. A row whose label is empty is decided but not learned from.
+    id
+        The column that names each row. It is copied to the output and never learned from.
+    ignore
+        A column to leave out. Repeatable.
+    delay
+        Learn each label only after this many more rows. Default: 0.
+    out
+        Write one decision for each row: .csv, .tsv, .jsonl, .parquet, or - for standard output.
+    state
+        Resume the model saved in this file, or start one, and save it at the end.
+    json
+        Print the summary as JSON.
+    seed
+        Fixes every random choice. Default: 0.
+    inject
+        Mix an attack into the stream: junk, replay, copies, flood or adaptive.
+    inject_rate
+        The share of rows that are injected. Default: 0.5.
+    """
+    from demur.cli import terminal
+
+    learning = learning or Learning()
+    settings = Settings(
+        file,
+        label=label,
+        id=id,
+        ignore=tuple(ignore or ()),
+        delay=delay,
+        reading=given(reading),
+        learner=learning.learner,
+        options=learning.options(),
+        seed=seed,
+        inject=inject,
+        inject_rate=inject_rate,
+        out=out or (STANDARD_STREAM if file == STANDARD_STREAM else None),
+        state=state,
+    )
+    terminal.run(settings, json)
+
+
+@app.command(sort_key=3)
+def label(
+    file: File,
+    /,
+    *,
+    state: str,
+    id: str | None = None,
+    label: str | None = None,
+    json: bool = False,
+    reading: Reading | None = None,
+) -> None:
+    """Teach a saved model the true labels of rows that it has decided, in any order.
+
+    Parameters
+    ----------
+    file
+        A table of ids and labels. Give - for standard input.
+    state
+        The saved model.
+    id
+        The column of ids. Default: the one that `run` used.
+    label
+        The column of labels. Default: the one that `run` used.
+    json
+        Print the summary as JSON.
+    """
+    from demur.cli import render, terminal
+    from demur.runs.saved import teach
+
+    with terminal.working():
+        summary = teach(file, state, id, label, given(reading))
+    terminal.show(summary, render.labelling, json)
+
+
+@app.command(sort_key=4)
+def inspect(state: str, /, *, json: bool = False) -> None:
+    """Show a saved model's options, ledger, pending rows and most influential features.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    json
+        Print as JSON.
+    """
+    from demur.cli import render, terminal
+    from demur.runs.saved import describe
+
+    with terminal.working():
+        description = describe(state)
+    terminal.show(description, render.inspection, json)
+
+
+app.command(simulate.app)

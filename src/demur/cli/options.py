@@ -1,0 +1,126 @@
+"""Groups of flags, and the keywords that they stand for. A flag left out is None."""
+
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from demur.errors import InputError
+
+_TARGETS = Parameter(group=Group("Targets and feedback", sort_key=1))
+_LEARNER = Parameter(group=Group("Learner", sort_key=2))
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Learning:
+    max_error: Annotated[list[str] | None, _TARGETS] = None
+    """RATE limits the error among answers (default: 0.05), and LABEL=RATE among answers of that
+    label. Repeatable."""
+    max_miss: Annotated[list[str] | None, _TARGETS] = None
+    """LABEL=RATE limits the share of that class answered as something else. Repeatable."""
+    label_noise: Annotated[float | None, _TARGETS] = None
+    """The share of labels that are wrong, to aim the target at the true ones."""
+    feedback: Annotated[Literal["all", "reviewed", "answered"] | None, _TARGETS] = None
+    """Which rows' labels the model gets: all (default), abstentions and audits, or answers."""
+    audit: Annotated[float | None, _TARGETS] = None
+    """The share of answers that are checked under `reviewed`. Default: 0.05."""
+    labels: Annotated[list[str] | None, _TARGETS] = None
+    """The labels' names, as in ham,spam, for a model that must answer before it sees them."""
+
+    learner: Annotated[str | None, _LEARNER] = None
+    """default, abstain-boost, drift or drift-epochs."""
+    score: Annotated[str | None, _LEARNER] = None
+    """Abstain around your own model: the column of its probability for the positive label."""
+    positive: Annotated[str | None, _LEARNER, Parameter(allow_leading_hyphen=True)] = None
+    """The positive label, for --score and abstain-boost. Default: 1."""
+    role: Annotated[list[str] | None, _LEARNER] = None
+    """COLUMN=ROLE overrides how a column is read: number, category, text, time, id or ignore."""
+    no_guard: Annotated[bool, _LEARNER] = False
+    """Turn off the guard against injected rows."""
+    max_pending: Annotated[int | None, _LEARNER] = None
+    """The most rows that may await a label. Default: 1,000,000."""
+    hypotheses: Annotated[str | None, _LEARNER, Parameter(name="--class")] = None
+    """abstain-boost: thresholds (default), intervals, boxes or halfspaces."""
+    window: Annotated[int | None, _LEARNER] = None
+    """abstain-boost: the window that trades mistakes against abstentions."""
+    horizon: Annotated[int | None, _LEARNER] = None
+    """abstain-boost: the number of rows to come, if known."""
+    drift_rate: Annotated[float | None, _LEARNER] = None
+    """drift-epochs: how far the stream's law moves from row to row."""
+    margin: Annotated[float | None, _LEARNER] = None
+    """drift-epochs: the least distance from a scaled row to the boundary."""
+    noise: Annotated[float | None, _LEARNER] = None
+    """drift-epochs: the highest probability that a label is wrong."""
+    preset: Annotated[str | None, _LEARNER] = None
+    """drift-epochs: practical (default), theorem or realizable."""
+    iterates: Annotated[int | None, _LEARNER] = None
+    """drift-epochs: how many iterates an epoch chooses among."""
+
+    def options(self) -> dict[str, Any]:
+        """Keywords for the learner's constructor."""
+        options = given(self)
+        options.pop("learner", None)
+        if options.pop("no_guard"):
+            options["guard"] = False
+        if self.max_error:
+            rates = _rates("--max-error", self.max_error)
+            options["max_error"] = rates[None] if rates.keys() == {None} else rates
+        if self.max_miss:
+            options["max_miss"] = _rates("--max-miss", self.max_miss)
+            if None in options["max_miss"]:
+                raise InputError("--max-miss takes LABEL=RATE, as in spam=0.05")
+        if roles := options.pop("role", None):
+            options["roles"] = _pairs("--role", roles)
+            if None in options["roles"]:
+                raise InputError("--role takes COLUMN=ROLE, as in zip=category")
+        return options
+
+
+@Parameter(name="*", group=Group("Reading the file", sort_key=3))
+@dataclass(kw_only=True)
+class Reading:
+    header: Annotated[bool | None, Parameter(negative="--no-header")] = None
+    """Whether the first row names the columns. Without, they are column1, column2 and so on."""
+    names: list[str] | None = None
+    """Names for the columns, as in label,text."""
+    format: str | None = None
+    """csv, tsv, jsonl, parquet, xlsx, arff or libsvm, if the name and content do not tell."""
+    encoding: str | None = None
+    """Needed for any but UTF-8, UTF-16 and Windows-1252."""
+    delimiter: str | None = None
+    """Needed for any but a comma, semicolon, tab or bar."""
+    decimal: str | None = None
+    """The decimal mark, . or , where the numbers leave it in doubt."""
+    sheet: str | None = None
+    """A spreadsheet's sheet, by name or number."""
+
+
+def given(flags: Learning | Reading | None) -> dict[str, Any]:
+    values = {} if flags is None else asdict(flags)
+    for listed in ("labels", "names"):
+        if values.get(listed):
+            values[listed] = [name.strip() for name in ",".join(values[listed]).split(",")]
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _pairs(flag: str, items: list[str]) -> dict[str | None, str]:
+    """From NAME=VALUE, or from a bare VALUE, whose name is None."""
+    pairs: dict[str | None, str] = {}
+    for item in items:
+        name, equals, value = item.rpartition("=")
+        if pairs.setdefault(name if equals else None, value) != value:
+            raise InputError(f"{flag} is given twice{f' for {name!r}' if equals else ''}")
+    return pairs
+
+
+def _rates(flag: str, items: list[str]) -> dict[str | None, float]:
+    try:
+        pairs = _pairs(flag, items).items()
+        return {name: float(t[:-1]) / 100 if t.endswith("%") else float(t) for name, t in pairs}
+    except InputError:
+        raise
+    except ValueError:
+        raise InputError(
+            f"{flag} takes a rate such as 0.05 or 5%, not {' '.join(items)!r}"
+        ) from None

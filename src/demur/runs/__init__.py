@@ -1,0 +1,1 @@
+"""What the commands do: source -> decider -> sinks, and a summary as plain data."""

@@ -1,0 +1,162 @@
+"""`demur run`: decide a file's rows in order, write the decisions, then save the model."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, nullcontext
+from copy import copy
+from itertools import takewhile, tee
+from pathlib import Path
+from typing import Any
+
+from demur import checkpoint, io
+from demur.errors import InputError
+from demur.runs import deciders, flow, models, summary
+from demur.runs.deciders import Decided, Decider
+from demur.runs.layout import Batch, Layout
+from demur.runs.settings import STANDARD_STREAM, Settings, contradiction
+from demur.runs.sinks import Tally, output_table
+from demur.shell.model import Model
+
+INJECT_RATE = 0.5
+
+Progress = Callable[[int, float | None], None]
+"""Hears the rows done so far, and their share of the input if that is known."""
+
+
+def run(settings: Settings, progress: Progress = lambda rows, share: None) -> dict[str, Any]:
+    """Do the run, and give its summary as JSON values."""
+    if settings.label is None and settings.state is None:
+        raise InputError("name the label column with --label, or a saved model with --state")
+    with checkpoint.locked(settings.state) if settings.state else nullcontext():
+        return _Run(settings).finish(progress)
+
+
+class _Run:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.started = settings, time.perf_counter()
+        resumed = settings.state is not None and os.path.lexists(settings.state)
+        self.resumed = checkpoint.load(str(settings.state)) if resumed else None
+        self.saved = _saved_settings(self.resumed) if self.resumed else {}
+        self.delay = self.saved.setdefault("delay", settings.delay or 0)
+        if settings.delay not in (None, self.delay):
+            raise contradiction("delay", settings.delay, self.delay)
+        # How to read a file is remembered for its kind, and may always be said again.
+        kind = "".join(Path(settings.source).suffixes[-1:]).lower()
+        self.reading = self.saved.setdefault("reading", {}).setdefault(kind, {})
+        self.reading.update(settings.reading)
+        self.tally = Tally()
+
+    def finish(self, progress: Progress) -> dict[str, Any]:
+        settings = self.settings
+        with self._open() as source:
+            layout = self.layout = Layout.of(source, settings, self.saved, _met(self.resumed))
+            if self.resumed:
+                models.check_agrees(self.resumed, settings, source)
+            model = self.model = self.resumed or models.new_model(settings, source)
+            model.check_delay(self.delay)
+            rows_before, outcomes_before = model.rows, model.outcomes.copy()
+            decide, batches = self._decider(self._batches(source))
+
+            with flow.deferred_signals(source.stop) as signals:
+                try:
+                    until_signal = takewhile(lambda _: not signals, batches)
+                    self._pump(until_signal, decide, lambda rows: progress(rows, source.progress()))
+                    stopped = next(iter(signals), None)
+                except BrokenPipeError:
+                    stopped = "closed-pipe"
+                except InputError:
+                    # Rows that came through a pipe and were answered will not come again.
+                    if settings.piped and settings.out == STANDARD_STREAM and decide.rows:
+                        self._save()
+                    raise
+                self._save()
+
+        figures = self.tally.figures(model)
+        found = {
+            "source": settings.source,
+            "learner": model.name,
+            "options": model.options,
+            "delay": self.delay,
+            "attack": settings.inject,
+            **figures,
+            "targets": summary.targets(model, figures),
+            "columns": summary.columns(model, layout),
+            "notes": summary.notes(model, layout),
+            "stopped": stopped,
+            "out": settings.out,
+            "seconds": time.perf_counter() - self.started,
+        }
+        if settings.state:
+            found["state"] = {
+                "path": settings.state,
+                **summary.state(model),
+                "decided_before": decide.rows - (model.rows - rows_before),
+                "outcomes": dict(model.outcomes - outcomes_before),
+            }
+        return found
+
+    def _open(self) -> io.Source:
+        return io.read(
+            self.settings.source,
+            label=self.settings.label,
+            expected_columns=self.saved.get("columns"),
+            **self.reading,
+        )
+
+    def _batches(self, source: io.Source) -> Iterator[Batch]:
+        return (self.layout.split(table) for table in source)
+
+    def _decider(self, batches: Iterator[Batch]) -> tuple[Decider, Iterator[Batch]]:
+        settings, model = self.settings, self.model
+        if settings.inject:
+            from demur.simulate.attacks import Attack
+
+            rate = INJECT_RATE if settings.inject_rate is None else settings.inject_rate
+            attack = Attack(settings.inject, rate, settings.seed or 0)
+            return deciders.Attacked(model, self.delay, attack), batches
+        if not settings.state:
+            return Decider(model, self.delay), batches
+        if self.layout.id:
+            return deciders.ById(model, self.delay), batches
+        if settings.piped:
+            (batches,) = tee(batches, 1)
+            return deciders.ByContent(model, self.delay, copy(batches)), batches
+        with self._open() as again:
+            return deciders.ByContent(model, self.delay, self._batches(again)), batches
+
+    def _pump(self, batches: Iterator[Batch], decide: Decider, tick: Callable[[int], None]) -> None:
+        """Send each batch through the decider to the sinks, and commit the output."""
+        with ExitStack() as stack:
+            out = self.settings.out
+            writer = stack.enter_context(io.write_decisions(out)) if out else None
+
+            def sink(decided: Decided) -> None:
+                self.tally.add(decided)
+                if writer:
+                    writer.write(output_table(decided))
+
+            send: Callable[[Decided], None] = sink
+            if not self.settings.piped:  # A closed pipe must be noticed at once.
+                batches = stack.enter_context(flow.read_ahead(batches))
+                send = stack.enter_context(flow.write_behind(sink))
+            for batch in batches:
+                send(decide(batch))
+                tick(decide.rows)
+            if not decide.rows:
+                raise InputError("there were no rows to decide")
+
+    def _save(self) -> None:
+        if self.settings.state:
+            self.layout.remember(self.saved)
+            self.model.metadata["run"] = self.saved
+            self.model.save(self.settings.state)
+
+
+def _saved_settings(model: Model) -> dict[str, Any]:
+    """What earlier runs were told. A model saved from Python knows only its columns."""
+    return model.metadata.get("run") or ({"columns": _met(model)} if _met(model) else {})
+
+
+def _met(model: Model | None) -> list[str]:
+    return [column.name for column in model.encoder.columns()] if model else []

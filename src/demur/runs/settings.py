@@ -1,0 +1,68 @@
+"""What a run is asked to do."""
+
+import os
+from dataclasses import dataclass, field
+from typing import Any
+
+from demur.errors import InputError
+
+STANDARD_STREAM = "-"
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None and empty values mean "not given": a saved state or a default then decides."""
+
+    source: str
+    label: str | None = None
+    id: str | None = None
+    ignore: tuple[str, ...] = ()
+    delay: int | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
+    """Keywords for `demur.io.read`."""
+    learner: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    """Keywords for the learner's constructor."""
+    seed: int | None = None
+    inject: str | None = None
+    inject_rate: float | None = None
+    out: str | None = None
+    state: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.inject and self.state:
+            raise InputError("--inject cannot go with --state: the attack would poison the model")
+        if self.inject_rate is not None and not self.inject:
+            raise InputError("--inject-rate needs --inject")
+        if _same_file(self.out, self.source):
+            raise InputError(f"--out would overwrite the input, {self.source}")
+        if _same_file(self.out, self.state):
+            raise InputError(f"--out would overwrite the state, {self.state}")
+        if self.state == STANDARD_STREAM:
+            raise InputError("--state must be a file")
+
+    @property
+    def piped(self) -> bool:
+        """Whether the rows come only once, and maybe slowly."""
+        return self.source == STANDARD_STREAM or not os.path.isfile(self.source)
+
+
+def flag(option: str) -> str:
+    """The command line's name for a constructor keyword."""
+    renamed = {"hypotheses": "class", "roles": "role", "guard": "no-guard"}
+    return "--" + renamed.get(option, option).replace("_", "-")
+
+
+def contradiction(option: str, given: Any, saved: Any) -> InputError:
+    return InputError(
+        f"{flag(option)} contradicts the saved state: it has {option} = {saved!r}, not {given!r}. "
+        "Leave the option out, or start a new state"
+    )
+
+
+def _same_file(one: str | None, other: str | None) -> bool:
+    if one is None or other is None or STANDARD_STREAM in (one, other):
+        return False
+    if os.path.exists(one) and os.path.exists(other):
+        return os.path.samefile(one, other)
+    return os.path.realpath(one) == os.path.realpath(other)

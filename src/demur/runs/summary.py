@@ -1,0 +1,65 @@
+"""What a run has to say, as JSON values."""
+
+from typing import Any
+
+from demur.runs.layout import Layout
+from demur.shell.model import Model
+
+
+def columns(model: Model, layout: Layout) -> list[dict[str, Any]]:
+    set_aside = [(layout.label, "label"), (layout.id, "id")]
+    set_aside += [(name, "ignored") for name in (*layout.ignored, *layout.unknown)]
+    return [column._asdict() for column in model.encoder.columns()] + [
+        {"name": name, "role": role, "missing": 0} for name, role in set_aside if name
+    ]
+
+
+def targets(model: Model, figures: dict[str, Any]) -> list[dict[str, Any]]:
+    """Each target with what was measured, and a verdict: met, missed, unknown or never-appeared."""
+    held = getattr(model, "targets", None)
+    if held is None:
+        return []
+    overall = figures["error"] or figures["audited_error"]
+    judged = [_judged("error", None, held.error, overall, held.label_noise)]
+    kinds = [("error", held.error_by_label, held.label_noise), ("miss", held.miss, 0.0)]
+    for kind, rates, noise in kinds:
+        for code, rate in rates.items():
+            row = figures["labels"][code]
+            measured = row["missed" if kind == "miss" else "error"]
+            judged.append(_judged(kind, row["label"], rate, measured, noise))
+            if code in model.labels.unseen:
+                judged[-1]["verdict"] = "never-appeared"
+    return judged
+
+
+def state(model: Model) -> dict[str, int]:
+    return {"rows": model.rows, "pending": model.pending, "expired": model.expired}
+
+
+def notes(model: Model, layout: Layout) -> list[str]:
+    found = model.notes()
+    if layout.unknown:
+        names = ", ".join(map(repr, layout.unknown))
+        found = [*found, f"Ignored, because the saved model never had them: {names}."]
+    return found
+
+
+def _judged(
+    kind: str, label: Any, target: float, measured: dict[str, Any] | None, noise: float
+) -> dict[str, Any]:
+    verdict = "unknown"
+    if measured:
+        # The rate against true labels, if each given label was flipped with probability `noise`.
+        measured = measured | {
+            key: min(1.0, max(0.0, (measured[key] - noise) / (1 - 2 * noise)))
+            for key in ("rate", "low", "high")
+        }
+        verdict = "met" if measured["rate"] <= target else "missed"
+    return {
+        "kind": kind,
+        "label": label,
+        "target": target,
+        "measured": measured,
+        "denoised": noise > 0,
+        "verdict": verdict,
+    }

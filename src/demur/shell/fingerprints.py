@@ -1,0 +1,85 @@
+"""A 64-bit digest of each row's content, to tell a row seen before from another with its id.
+
+It ignores what saving a file again may change: column order, letter case, outer spaces, and the
+spelling of numbers and of missing cells.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from demur.core.contract import Floats
+from demur.table.cells import HUGE, Time, as_text, flattened, name_key, parse
+from demur.table.frames import SPARSE
+
+Digests = NDArray[np.uint64]
+
+
+def of_table(table: pa.Table) -> Digests:
+    digests = np.zeros(len(table), np.uint64)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if name == SPARSE:
+            digests += of_rows([dict(pairs or ()) for pairs in column.to_pylist()])
+        else:
+            digests += _of_cells(np.uint64(_hash(name_key(name))), _column_values(column))
+    return digests
+
+
+def of_rows(rows: Sequence[Mapping[Any, Any]]) -> Digests:
+    cells = list(chain.from_iterable([row.values() for row in rows]))
+    kinds = set(map(type, cells))
+    if dict in kinds:
+        return of_rows([flattened(row) for row in rows])
+    names = list(chain.from_iterable(rows))
+    hashes = {name: _hash(name_key(name)) for name in set(names)}
+    columns = np.fromiter(map(hashes.__getitem__, names), np.uint64, len(names))
+    if not kinds <= {float, np.float64}:
+        cells = [cell if type(cell) is float else _value(cell) for cell in cells]
+    values = np.fromiter(cells, np.float64, len(cells))
+    totals = np.cumsum(np.append(np.uint64(0), _of_cells(columns, values)))
+    return np.diff(totals[np.cumsum([0, *map(len, rows)])])
+
+
+def mix(bits: Digests) -> Digests:
+    """SplitMix64's finaliser, which makes sums of related inputs unrelated."""
+    bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
+    bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
+    return bits ^ (bits >> 31)
+
+
+def _of_cells(columns: Any, values: Floats) -> Digests:
+    values = np.where(values == 0, 0.0, values)  # -0.0 has other bits.
+    return np.where(np.abs(values) < HUGE, mix(values.view(np.uint64) ^ columns), np.uint64(0))
+
+
+def _column_values(column: pa.ChunkedArray) -> Floats:
+    with suppress(pa.ArrowException):
+        return column.cast(pa.float64()).to_numpy()
+    with suppress(pa.ArrowException):
+        distinct = column.combine_chunks().dictionary_encode(null_encoding="encode")
+        values = np.array([_value(cell) for cell in distinct.dictionary.to_pylist()])
+        return values[distinct.indices.to_numpy()]
+    return np.array([_value(cell) for cell in column.to_pylist()], np.float64)
+
+
+def _value(cell: Any) -> float:
+    """A cell's number, NaN if it is missing, or else a number that stands for its text."""
+    if type(cell) is int and -HUGE < cell < HUGE:
+        return cell
+    parsed = parse(cell)
+    if isinstance(parsed, Time):  # Which keeps only the hour.
+        parsed = "".join(filter(str.isdigit, as_text(cell) or ""))
+    if isinstance(parsed, str):
+        return float(_hash(parsed))
+    return math.nan if parsed is None else parsed
+
+
+def _hash(text: str) -> int:
+    return xxh3_64_intdigest(text.encode(errors="replace"))
