@@ -1,7 +1,10 @@
 """The formats that are not text: Parquet and spreadsheets."""
 
+import fnmatch
+import re
+import zipfile
 from collections.abc import Iterator
-from datetime import date, datetime, time
+from functools import reduce
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
@@ -16,9 +19,15 @@ from demur.io.layout import (
     Options,
     find_header,
     is_blank,
-    table_of_rows,
+    tables_of_rows,
 )
+from demur.io.margins import without_margins
+from demur.io.notation import marked
 from demur.table.cells import as_text, name_key
+
+MAX_WORKBOOK_BYTES = 2_000_000_000
+MAX_SHEET_CELLS = 50_000_000
+_LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"')
 
 
 def read_parquet(file: BinaryIO, options: Options) -> Opened:
@@ -35,8 +44,9 @@ def read_parquet(file: BinaryIO, options: Options) -> Opened:
 def read_workbook(file: BinaryIO, options: Options) -> Opened:
     calamine = require_extra("python_calamine", "xlsx")
     try:
+        _check_size(file)
         sheet = _choose_sheet(calamine.CalamineWorkbook.from_filelike(file), options)
-    except calamine.CalamineError as error:
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
         raise InputError(f"it is not a spreadsheet that can be read: {error}") from None
     rows = _text_rows(sheet)
     head = list(islice(rows, HEAD))
@@ -49,10 +59,8 @@ def read_workbook(file: BinaryIO, options: Options) -> Opened:
             if not is_blank(row):
                 yield row[: len(names)]
 
-    kept = data()
-    batches = iter(lambda: list(islice(kept, 1 + BATCH_CELLS // len(names))), [])
-    tables = (table_of_rows(batch, names) for batch in batches)
-    return Opened(names, tables, sheet.height - first)
+    tables = without_margins(tables_of_rows(data(), names))
+    return Opened(names, marked(tables, None, options), sheet.height - first)
 
 
 def _choose_sheet(workbook: Any, options: Options) -> Any:
@@ -77,13 +85,26 @@ def _choose_sheet(workbook: Any, options: Options) -> Any:
 
 
 def _text_rows(sheet: Any) -> Iterator[list[str]]:
-    if not sheet.height:
-        return
-    # A timestamp that falls on midnight comes as a date.
-    head = islice(sheet.iter_rows(), HEAD)
-    timed = {index for row in head for index, cell in enumerate(row) if type(cell) is datetime}
-    for row in sheet.iter_rows():
-        for index in timed:
-            if type(row[index]) is date:
-                row[index] = datetime.combine(row[index], time())
-        yield [as_text(cell) or "" for cell in row]
+    return ([_text(cell) for cell in row] for row in (sheet.iter_rows() if sheet.height else ()))
+
+
+def _text(cell: Any) -> str:
+    text = as_text(cell) or ""
+    # A true number must not look like a thousand beside text cells with decimal commas.
+    return text + "0" if isinstance(cell, float) and text[-4:-3] == "." else text
+
+
+def _check_size(file: BinaryIO) -> None:
+    """A sheet is held in memory, as the rectangle around its cells."""
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
+                raise InputError(f"it unpacks to over {MAX_WORKBOOK_BYTES:,} bytes: save it as CSV")
+            for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+                if corner := _LAST_CELL.search(archive.open(name).read(4096)):
+                    width = reduce(lambda n, letter: 26 * n + letter - ord("@"), corner[1], 0)
+                    if width * int(corner[2]) > MAX_SHEET_CELLS:
+                        raise InputError(
+                            f"a sheet spans over {MAX_SHEET_CELLS:,} cells: save it as CSV"
+                        )
+    file.seek(0)

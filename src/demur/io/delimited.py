@@ -21,6 +21,7 @@ from demur.io.layout import (
     table_of_rows,
 )
 from demur.io.lines import Lines, split
+from demur.io.margins import without_margins
 from demur.io.notation import marked
 from demur.table.cells import MAX_CELL
 
@@ -48,7 +49,10 @@ def read_delimited(lines: Lines, options: Options) -> Opened:
         names.insert(0, "row.names")
     for _ in range(ends[first]):
         next(lines)
-    return Opened(names, marked(_tables(lines, names, delimiter), delimiter, options))
+    tables = _tables(lines, names, delimiter)
+    return Opened(
+        names, marked(tables if lines.live else without_margins(tables), delimiter, options)
+    )
 
 
 def _likeliest_delimiter(head: list[str], options: Options) -> str:
@@ -96,12 +100,6 @@ def _tables(lines: Lines, names: list[str], delimiter: str) -> Iterator[pa.Table
 
 def _regular(text: str, count: int, names: list[str], delimiter: str) -> pa.Table | None:
     """The block's table, if each of its lines is plainly one row of data."""
-    if " " in text and (f"{delimiter} " in text or "\n " in text or text[0] == " "):
-        if '"' in text and ' "' in text:
-            return None
-        spaced = True
-    else:
-        spaced = False
     data = text.encode()
     try:
         table = pyarrow.csv.read_csv(
@@ -116,7 +114,9 @@ def _regular(text: str, count: int, names: list[str], delimiter: str) -> pa.Tabl
         )
     except pa.ArrowInvalid:
         return None
-    if len(table) != count or "\n" in table.column(-1)[-1].as_py() or spaced:
+    if len(table) != count or "\n" in table.column(-1)[-1].as_py():
+        return None
+    if " " in text and any(pc.any(pc.starts_with(cells, " ")).as_py() for cells in table.columns):
         return None
     # Rows that are blank or repeat the header, as where files were joined.
     suspects = pc.is_in(table.column(0), pa.array(["", names[0]]))
@@ -158,7 +158,7 @@ def _next_row(lines: Lines, delimiter: str) -> list[str]:
     def cells(source: Iterator[str], strict: bool) -> list[str]:
         return next(csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=strict))
 
-    row = cells(iter([line.rstrip(" \n") + "\n"]), strict=False)
+    row = cells(iter([line]), strict=False)
     if not row or not row[-1].endswith("\n"):
         return row
     try:  # A quote is open at the end of the line. Being strict keeps it from swallowing rows.

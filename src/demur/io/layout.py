@@ -1,9 +1,11 @@
 """Finding the header among a table's first rows, and what the user said about it."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -29,22 +31,19 @@ class Options:
 
     def recognises(self, row: Sequence[str]) -> bool:
         """Whether a row holds the label column's name, or most of the expected names."""
-        keys = {name_key(cell) for cell in row}
-        # A number would also be found among the data.
-        if self.label and name_key(self.label) in keys and isinstance(parse(self.label), str):
-            return True
         expected = self.names or self.expected_columns or ()
-        return 2 * sum(name_key(name) in keys for name in expected) > len(expected)
+        # A label column named by a number would also be found among the data.
+        label = name_key(self.label) if isinstance(parse(self.label), str) else None
+        keys = {name_key(cell) for cell in row} if label or expected else set()
+        return label in keys or 2 * sum(name_key(name) in keys for name in expected) > len(expected)
 
     @property
     def headerless(self) -> bool:
         """Whether the file is known to start with data."""
         if self.header is not None:
             return not self.header
-        expected = self.expected_columns
-        return bool(expected) and set(expected or ()) <= set(
-            positional_names(len(expected or ()) + 9)
-        )
+        expected = self.expected_columns or [""]
+        return all(re.fullmatch(r"column\d+", name) for name in expected)
 
 
 class Opened(NamedTuple):
@@ -53,10 +52,6 @@ class Opened(NamedTuple):
     columns: list[str]
     tables: Iterator[pa.Table]
     rows: int | None = None  # In all, where the format says.
-
-
-def positional_names(width: int) -> list[str]:
-    return [f"column{index + 1}" for index in range(width)]
 
 
 def is_blank(row: Sequence[str]) -> bool:
@@ -70,24 +65,40 @@ def filled_width(row: Sequence[str]) -> int:
 
 def find_header(rows: list[list[str]], options: Options) -> tuple[list[str], int]:
     """The columns' names, and the index of the first row of data."""
-    filled = [index for index, row in enumerate(rows) if not is_blank(row)]
-    if not filled:
+    widths = {index: filled_width(row) for index, row in enumerate(rows) if not is_blank(row)}
+    if not widths:
         raise InputError("it is empty")
-    known = next((index for index in filled if options.recognises(rows[index])), None)
-    if options.headerless or (options.names and not options.header and known != filled[0]):
-        return list(options.names or positional_names(len(rows[filled[0]]))), filled[0]
-    if known is None:  # Titles and notes fill fewer cells than a header does.
-        counts = [sum(bool(cell.strip()) for cell in rows[index]) for index in filled]
-        usual = Counter(reversed(counts)).most_common(1)[0][0]
-        known = next(
-            i for i, n in zip(filled, counts, strict=True) if n >= usual or n > max(2, usual / 2)
-        )
-    header = rows[known]
-    width = max(filled_width(row[: len(header)]) for row in rows[known:])
-    names = [
-        cell.strip() or name for cell, name in zip(header, positional_names(width), strict=False)
-    ]
-    return list(options.names or names), known + 1
+    top = min(widths)
+    if options.names and options.header is None:
+        return list(options.names), top + options.recognises(rows[top])
+    if options.headerless:
+        return list(options.names or _positional_names(len(rows[top]))), top
+    index = _header_index(rows, widths, options)
+    header = rows[index]
+    defaults = _positional_names(max(filled_width(row[: len(header)]) for row in rows[index:]))
+    names = [cell.strip() or name for cell, name in zip(header, defaults, strict=False)]
+    return list(options.names or names), index + 1
+
+
+def _header_index(rows: list[list[str]], widths: dict[int, int], options: Options) -> int:
+    """Titles and notes above the header are narrower than it, but for one row of group names."""
+    if known := [index for index in widths if options.recognises(rows[index])]:
+        index = max(known, key=widths.__getitem__)
+        as_wide = [other for other in widths if widths[other] >= widths[index]]
+        # Otherwise the name given is that of a class, and this row is data.
+        if as_wide.index(index) <= 1 and all(rows[i] == rows[index] for i in as_wide if i in known):
+            return index
+    usual = Counter(reversed(widths.values())).most_common(1)[0][0]
+    return next(i for i, width in widths.items() if width >= usual or width > max(1, usual / 2))
+
+
+def _positional_names(width: int) -> list[str]:
+    return [f"column{index + 1}" for index in range(width)]
+
+
+def tables_of_rows(rows: Iterator[Sequence[Any]], names: Sequence[str]) -> Iterator[pa.Table]:
+    while batch := list(islice(rows, 1 + BATCH_CELLS // len(names))):
+        yield table_of_rows(batch, names)
 
 
 def table_of_rows(rows: Sequence[Sequence[str | None]], names: Sequence[str]) -> pa.Table:

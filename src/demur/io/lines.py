@@ -51,7 +51,7 @@ class Lines:
     def __init__(self, file: io.BufferedIOBase, encoding: str | None, live: bool) -> None:
         self.number = 0
         self.live = live  # Whether reading ahead could mean waiting.
-        self._blocks = self._whole_lines(_decoded(file, encoding))
+        self._blocks = self._whole_lines(self._decoded(file, encoding))
         self._split: deque[str] = deque()
 
     def __iter__(self) -> "Lines":
@@ -81,12 +81,14 @@ class Lines:
         self.number -= len(lines)
 
     def peek(self, count: int, at_least: int = 1) -> list[str]:
-        """The next lines. From a live pipe, only `at_least` that are not blank are waited for."""
-        lines = []
+        """The next lines. Past `at_least` that are not blank, it neither waits nor reads far."""
+        lines, size = [], 0
         for line in self:
             lines.append(line)
+            size += len(line)
             at_least -= not line.isspace()
-            if at_least <= 0 and (len(lines) >= count or (self.live and not self.waiting)):
+            enough = len(lines) >= count or size > BLOCK or (self.live and not self.waiting)
+            if enough and at_least <= 0:
                 break
         self.give_back(lines)
         return lines
@@ -104,47 +106,40 @@ class Lines:
         if rest := rest.removesuffix("\x1a"):  # The end-of-file mark of old Windows programs.
             yield rest + "\n"
 
+    def _decoded(self, file: io.BufferedIOBase, encoding: str | None) -> Iterator[str]:
+        decoder = _decoder(encoding or "utf-8")
+        settled = encoding is not None
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
+        while True:
+            data = file.read1(BLOCK)
+            try:
+                text = decoder.decode(data, final=not data)
+            except UnicodeDecodeError as error:
+                guess = None if settled else _guess_encoding(error.object)
+                if guess is None:
+                    line = self.number + 1 + error.object.count(b"\n", 0, error.start)
+                    raise InputError(
+                        f"line {line} is not {encoding or 'UTF-8'} text. "
+                        "Name the file's encoding with --encoding, or save it as UTF-8"
+                    ) from None
+                encoding, decoder, settled = guess, _decoder(guess), True
+                text = decoder.decode(error.object, final=not data)
+            settled = settled or not text.isascii()
+            yield newlines.decode(text, final=not data).removeprefix("\ufeff")
+            if not data:
+                return
+
 
 def split(text: str) -> list[str]:
     """Unlike `str.splitlines`, leaves form feeds and Unicode's separators inside their cells."""
     return io.StringIO(text).readlines()
 
 
-def _decoded(file: io.BufferedIOBase, encoding: str | None) -> Iterator[str]:
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
     try:
-        "".encode(encoding or "utf-8")
+        "".encode(encoding)
     except LookupError:
         raise InputError(f"{encoding!r} is not the name of an encoding") from None
-    decoder = _decoder(encoding or "utf-8")
-    settled, line = encoding is not None, 1
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    while True:
-        data = file.read1(BLOCK)
-        try:
-            text = decoder.decode(data, final=not data)
-        except UnicodeError as error:
-            sample = getattr(error, "object", data)
-            guess = None if settled else _guess_encoding(sample)
-            if guess is None:
-                line += sample.count(b"\n", 0, getattr(error, "start", 0))
-                raise InputError(
-                    f"line {line} is not {encoding or 'UTF-8'} text. "
-                    "Name the file's encoding with --encoding, or save it as UTF-8"
-                ) from None
-            encoding, decoder = guess, _decoder(guess)
-            text, settled = decoder.decode(sample, final=not data), True
-        settled = settled or not text.isascii()
-        line += _count_lines(data)
-        yield newlines.decode(text, final=not data).removeprefix("\ufeff")
-        if not data:
-            return
-
-
-def _count_lines(data: bytes) -> int:
-    return data.count(b"\n")
-
-
-def _decoder(encoding: str) -> codecs.IncrementalDecoder:
     return codecs.getincrementaldecoder(encoding)()
 
 

@@ -10,10 +10,12 @@ from demur.io.layout import Options
 from demur.table.decimals import evidence, in_doubt, with_decimal_commas
 
 # The marks that need evidence. Semicolons are what spreadsheets use where the comma is decimal.
-_DOUBTFUL = {",": "", ";": ",."}
+_DOUBTFUL: dict[str | None, str] = {",": "", ";": ",."}
 
 
-def marked(tables: Iterator[pa.Table], delimiter: str, options: Options) -> Iterator[pa.Table]:
+def marked(
+    tables: Iterator[pa.Table], delimiter: str | None, options: Options
+) -> Iterator[pa.Table]:
     """The tables, with the columns that have decimal commas marked as such."""
     commas: set[str] | None = None
     doubtful = _DOUBTFUL.get(delimiter, ",")

@@ -4,14 +4,15 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from demur.errors import InputError
 from demur.io.extras import require_extra
-from demur.io.layout import BATCH_CELLS, Opened, Options, table_of_rows
+from demur.io.layout import Opened, Options, tables_of_rows
 from demur.io.lines import Lines
-from demur.table.cells import as_text, flattened, name_key
+from demur.table.cells import as_text, name_key
+from demur.table.dicts import flattened
 from demur.table.frames import table_of_dicts
 
 LIBSVM_LINE = re.compile(r"[^\s:,;]+((?:[ \t]+(?:\d{1,12}|qid):[-+.\w]+)*)\s*")
@@ -35,7 +36,9 @@ def read_json_lines(lines: Lines, options: Options) -> Opened:
         if len(counts) <= _MAX_DENSE or 2 * count > len(first) or name_key(name) == label
     ]
     spellings: dict[str, str] = {}
-    for name in [*names, *(options.expected_columns or ())]:  # An absent key is an empty cell.
+    if lines.live:  # A pipe's first rows may be too few to show every key.
+        names += options.expected_columns or ()
+    for name in names:
         spellings.setdefault(name_key(name), name)
     columns = list(spellings.values())
     known = set(columns)
@@ -49,6 +52,10 @@ def read_json_lines(lines: Lines, options: Options) -> Opened:
 
 
 def _json_row(line: str) -> Row:
+    if line.lstrip().startswith("["):
+        raise InputError(
+            "starts an array, but each line must hold one object, as jq -c '.[]' writes"
+        )
     try:
         row = _decode_json(line)
     except (json.JSONDecodeError, RecursionError) as error:
@@ -78,7 +85,7 @@ def _libsvm_row(line: str) -> Row | None:
         raise InputError(f"is not a label followed by index:value pairs: {line[:60]!r}")
     label, *pairs = line.split()
     cells = (pair.split(":") for pair in pairs)
-    return {"label": label} | {f"x{index}": value for index, value in cells if index != "qid"}
+    return {"label": label, **{f"x{index}": value for index, value in cells if index != "qid"}}
 
 
 def _batches(lines: Lines, row_of: Callable[[str], Row | None]) -> Iterator[list[Row]]:
@@ -119,5 +126,4 @@ def read_arff(lines: Lines, options: Options) -> Opened:
 
     rows = contents()
     names = next(rows)
-    batches = iter(lambda: list(islice(rows, 1 + BATCH_CELLS // len(names))), [])
-    return Opened(names, (table_of_rows(batch, names) for batch in batches))
+    return Opened(names, tables_of_rows(rows, names))

@@ -2,11 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
-from math import hypot
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -53,6 +51,8 @@ _CLOCK = (
     r" ?(?:z|utc|gmt|[a-z]{1,2}[sde]t)? ?(?:[-+]\d\d(?::?\d\d)?)?(?: \d{4})?"
 )
 _TIMESTAMP = re.compile(rf"(?:{_DATE}(?:$|[t_:]|,? +(?:at )?))?(?:{_CLOCK})?")
+# Spreadsheets save a midnight as a date alone, and data frames hold a date as its midnight.
+_MIDNIGHT = re.compile(r"00?:00(?![:.,0]*[1-9])|12:00(?::00)? ?a|000000")
 _COMPACT_TIMESTAMP = re.compile(r"\d{8}t(?P<hour>[01]\d|2[0-3])(?P<half>)\d{4}z?")
 
 
@@ -78,7 +78,7 @@ def name_key(name: Any) -> str:
 
 def parse(value: Any) -> Cell:
     """A number, a time, folded text, or None if the cell is missing."""
-    if isinstance(value, float):
+    if isinstance(value, (float, int)):
         return float(value) if -HUGE < value < HUGE else None
     text = value if isinstance(value, str) else as_text(value)
     if text is None:
@@ -96,7 +96,7 @@ def as_text(value: Any) -> str | None:
         return repr(float(value)).removesuffix(".0")
     if isinstance(value, timedelta | np.timedelta64):
         second = timedelta(seconds=1) if isinstance(value, timedelta) else np.timedelta64(1, "s")
-        return as_text(value / second)  # type: ignore[operator]
+        return as_text(value / second)
     if isinstance(value, int | np.integer | Decimal):
         return str(value)
     if isinstance(value, Real):
@@ -107,41 +107,9 @@ def as_text(value: Any) -> str | None:
         return value.decode(errors="replace")
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
-    if isinstance(value, list | tuple | np.ndarray) and getattr(value, "ndim", 1):
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         return " ".join(as_text(item) or "" for item in value)
     return str(value)
-
-
-def plain_numbers(row: Mapping[Any, Any], keys: list[Any]) -> list[float] | None:
-    """The quick way through the usual row: a dict with just these keys, and a number for each."""
-    if type(row) is not dict or len(row) != len(keys):
-        return None
-    try:
-        numbers = [*map(row.__getitem__, keys)]
-        return numbers if hypot(*numbers) < HUGE else None  # One call checks types and sizes.
-    except (LookupError, TypeError, ValueError, OverflowError):
-        return None
-
-
-def twice(name: Any, other: Any) -> InputError:
-    return InputError(f"{name!r} and {other!r} name the same column: case and spaces do not count")
-
-
-def flattened(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
-    """The row with {"a": {"b": 1}} as {"a.b": 1}."""
-    if not isinstance(row, dict | Mapping):
-        if not hasattr(row, "to_dict"):  # A pandas Series has it.
-            raise InputError(f"a row must be a dict of its cells, not {type(row).__name__}")
-        row = row.to_dict()
-    if dict not in map(type, row.values()):
-        return row
-    flat = {}
-    for name, value in row.items():
-        if type(value) is dict:
-            flat.update({f"{name}.{key}": cell for key, cell in flattened(value).items()})
-        else:
-            flat[name] = value
-    return flat
 
 
 def _parse_text(text: str) -> Cell:
@@ -154,7 +122,9 @@ def _parse_text(text: str) -> Cell:
     if number is not None:
         return parse(number)
     if stamp := _TIMESTAMP.fullmatch(text) or _COMPACT_TIMESTAMP.fullmatch(text):
-        if stamp["hour"] is None:
+        if stamp["hour"] is None or (
+            stamp.start("hour") and _MIDNIGHT.match(text, stamp.start("hour"))
+        ):
             return Time(None)
         hour, half = int(stamp["hour"]), stamp["half"]
         return Time(hour % 12 + 12 * (half == "p") if half else hour)

@@ -4,7 +4,7 @@ A row at a time and a column at a time are separate paths, which give the same b
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from functools import lru_cache, partial
 from itertools import pairwise
@@ -14,8 +14,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demur.core.contract import Floats, Rows
-from demur.table.cells import Cell, Time, flattened, name_key, parse, plain_numbers, twice
+from demur.core.contract import Rows
+from demur.table.cells import Cell, Time, name_key, parse
+from demur.table.dicts import flattened, plain_numbers, spelled_once
 from demur.table.encoder import Column, Encoded
 from demur.table.frames import SPARSE, dicts_of
 from demur.table.packing import Tokens, merged, packed, spread
@@ -44,6 +45,8 @@ class Features:
         self._slots: dict[str, int] = {}
         self._probation = Probation()
         self._tallies: dict[str, tuple[str, Counter[str]]] = {}
+        # For each name in the latest row, in order of key: its key, role and tally.
+        self._plan: dict[Any, tuple[str, str | None, Counter[str]]] = {}
         self._plain_keys: list[Any] | None = None  # Of rows that only fill every slot.
         self._plain_rows = 0  # How many such rows the tallies leave out.
 
@@ -84,63 +87,59 @@ class Features:
         self._slots = {name_key(name): slot for slot, name in enumerate(self.names)}
         vars(self._probation).update(deepcopy(snapshot["probation"]))
         self._tallies = {name_key(n): (n, Counter(kinds)) for n, kinds in snapshot["tallies"]}
-        self._plain_keys, self._plain_rows = None, snapshot["plain_rows"]
+        self._plan, self._plain_keys, self._plain_rows = {}, None, snapshot["plain_rows"]
 
     def _encode_cells(self, row: Mapping[Any, Any]) -> Encoded:
-        roles, slots, probation = self._roles, self._slots, self._probation
-        cells = self._parsed(row)
+        slots, probation = self._slots, self._probation
+        if row.keys() != self._plan.keys():
+            row = spelled_once(row)
+            self._make_plan(row)
         numbers = [nan] * len(slots)
         tokens: list[int] = []
         weights: list[float] = []
-        filled = []
-        for key, name, cell in cells:
+        placed = 0
+        for name, (key, role, kinds) in self._plan.items():
             if key in probation.ids:
                 probation.check_id(key, row[name])
-            elif isinstance(cell, float):
+                continue
+            if role in UNUSED:
+                continue
+            cell = parse_as(role, row[name]) if role else parse(row[name])
+            if probation.rows_left:
+                probation.observe(key, row[name], cell)
+            if type(cell) is float:
+                kinds["number"] += 1
                 if key not in slots and self._add_slot(key, name):
                     numbers.append(nan)
-                self._tally(key, name)["number"] += 1
                 if key in slots:
                     numbers[slots[key]] = cell
-                    filled.append(name)
-                if cell and self._is_sparse(key):
+                    placed += 1
+                if self._is_sparse(key) and cell:
                     tokens.append(token(key, ""))
                     weights.append(_squashed(cell))
             else:
-                found, weight, kind = _meaning(key, roles.get(key), cell)
-                self._tally(key, name)[kind] += 1
+                short = type(cell) is not str or len(cell) <= 64
+                found, weight, kind = (_cached_meaning if short else _meaning)(key, role, cell)
+                kinds[kind] += 1
                 tokens += found
                 weights += [weight] * len(found)
         if probation.rows_left:
-            probation.observe([(k, row[n], cell) for k, n, cell in cells], roles)
-        elif len(filled) == len(row) == len(slots) and slots.keys() <= probation.dense.keys():
-            self._plain_keys = sorted(filled, key=lambda name: slots[name_key(name)])
+            probation.end_row(self._roles)
+        elif placed == len(row) == len(slots) and not self._plain_keys:
+            dense = not any(map(self._is_sparse, slots))
+            self._plain_keys = sorted(row, key=lambda n: slots[name_key(n)]) if dense else None
         return numbers, tokens, weights
 
-    def _parsed(self, row: Mapping[Any, Any]) -> list[tuple[str, Any, Cell]]:
-        """The key, name and cell of each column in use, sorted by key."""
-        cells = []
-        for name, value in row.items():
-            key = name_key(name)
-            if key not in self._tallies:
-                self._tally(key, name)
-            if (role := self._roles.get(key)) not in UNUSED:
-                cells.append((key, name, parse_as(role, value) if role else parse(value)))
-        cells.sort(key=lambda entry: entry[0])
-        for one, other in pairwise(entry for entry in cells if entry[2] is not None):
-            if one[0] == other[0]:
-                raise twice(one[1], other[1])
-        return cells
+    def _make_plan(self, names: Iterable[Any]) -> None:
+        entries = {name: (name_key(name), self._tally(name)) for name in names}
+        ordered = sorted(entries.items(), key=lambda entry: entry[1][0])
+        self._plan = {name: (key, self._roles.get(key), kinds) for name, (key, kinds) in ordered}
+        self._plain_keys = None
 
     def _encode_columns(self, table: pa.Table) -> Iterator[Rows]:
-        names = {name_key(name): name for name in table.column_names}
-        for key, name in names.items():
-            self._tally(key, name)
-        columns = {
-            key: self._parsed_column(key, table[names[key]])
-            for key in sorted(names)
-            if self._roles.get(key) not in UNUSED
-        }
+        self._make_plan(table.column_names)
+        names = {key: name for name, (key, role, _) in self._plan.items() if role not in UNUSED}
+        columns = {key: self._parsed_column(key, table[name]) for key, name in names.items()}
         # The width of the rows from each row on.
         widths = {0: len(self.names)}
         arrivals = [
@@ -178,7 +177,7 @@ class Features:
 
     def _column_tokens(self, key: str, name: str, column: Parsed) -> Iterator[Tokens]:
         """Also tallies the column's cells."""
-        kinds = self._tally(key, name)
+        kinds = self._tally(name)
         present = ~np.isnan(column.numbers)
         kinds["number"] += int(np.count_nonzero(present))
         if self._is_sparse(key) and len(rows := np.flatnonzero(present & (column.numbers != 0))):
@@ -197,7 +196,7 @@ class Features:
             return False
         self._slots[key] = len(self.names)
         self.names.append(str(name).strip())
-        self._tally(key, name)["number"] -= self._plain_rows
+        self._tally(name)["number"] -= self._plain_rows
         self._plain_keys = None
         return True
 
@@ -205,8 +204,9 @@ class Features:
         probation = self._probation
         return key not in self._slots or not (probation.rows_left or key in probation.dense)
 
-    def _tally(self, key: str, name: Any) -> Counter[str]:
+    def _tally(self, name: Any) -> Counter[str]:
         """How many cells of each kind the column has had."""
+        key = name_key(name)
         if key not in self._tallies:
             if len(self._tallies) >= _MAX_DESCRIBED and key not in self._slots:
                 return Counter()
@@ -214,12 +214,11 @@ class Features:
         return self._tallies[key][1]
 
 
-def _squashed(number: Any) -> float | Floats:
+def _squashed(number: Any) -> Any:
     """Between -2 and 2, with 1 left as it is. Arithmetic only, so arrays round as floats do."""
     return 2 * number / (1 + abs(number))
 
 
-@lru_cache(maxsize=1024)
 def _meaning(key: str, role: str | None, cell: Cell) -> tuple[list[int], float, str]:
     """The tokens of a cell that is not a number, the weight of each, and the cell's kind."""
     if isinstance(cell, str):
@@ -227,3 +226,6 @@ def _meaning(key: str, role: str | None, cell: Cell) -> tuple[list[int], float, 
         return tokens, weight, kind_of(cell)
     hour = cell.hour if isinstance(cell, Time) else None
     return [] if hour is None else [token(key, f"{hour}:00")], 1.0, kind_of(cell)
+
+
+_cached_meaning = lru_cache(maxsize=1 << 12)(_meaning)

@@ -2,19 +2,24 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain
+from math import isnan
+from types import NoneType
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from demur.errors import InputError
-from demur.table.cells import as_text, flattened, twice
+from demur.table.cells import as_text
+from demur.table.dicts import flattened, twice
 
 SPARSE = "(other columns)"
 """A column of maps from name to cell. It holds the columns that too few rows have."""
 
-_SAME_IN_ARROW = ({float}, {int}, {bool}, {str}, {np.float64}, {np.int64})
+_SAME_IN_ARROW = ({float}, {int}, {bool}, {str})
+_UNFIT = (pa.ArrowException, OverflowError, UnicodeError)  # Such as integers past 64 bits.
 
 
 def as_table(rows: Any) -> pa.Table:
@@ -46,6 +51,8 @@ def as_table(rows: Any) -> pa.Table:
         return as_table(array.tolist())
     if array.ndim != 2:
         raise InputError(f"rows must have two dimensions, rows by columns, not shape {array.shape}")
+    if not array.shape[1]:
+        return table_of_dicts([{}] * len(array))
     columns = np.asarray(array).T if isinstance(array, np.matrix) else array.T
     return as_table({f"x{index}": cells for index, cells in enumerate(columns)})
 
@@ -61,7 +68,8 @@ def as_column(values: Any) -> pa.Array:
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     if pa.types.is_nested(column.type):
         raise InputError(f"expected one value a row, not {column.type}")
-    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    if pa.types.is_dictionary(column.type):
+        return as_column(column.dictionary).take(column.indices)
     return column.cast(pa.string()) if is_text(column.type) else column
 
 
@@ -108,20 +116,27 @@ def _cells(values: Any) -> pa.Array | pa.ChunkedArray:
     kind = getattr(getattr(values, "dtype", None), "kind", None)
     if kind is None and hasattr(values, "__arrow_c_stream__"):
         return pa.chunked_array(values)
-    try:
-        if kind in ("b", "i", "u", "f"):
+    if kind in ("b", "i", "u", "f") or (hasattr(values, "iloc") and values.dtype != object):
+        with suppress(*_UNFIT):
             return pa.array(values)
-        if kind is not None and values.dtype != object and hasattr(values, "iloc"):
-            return pa.array(values)  # The text, categories and times of pandas.
-        values = _listed(values, "a column must be a sequence with one value a row")
-        if set(map(type, values)) - {type(None)} in _SAME_IN_ARROW:
+    values = _listed(values, "a column must be a sequence with one value a row")
+    if set(map(type, values)) - {NoneType} not in _SAME_IN_ARROW:
+        values = [_native(value) for value in values]
+    if set(map(type, values)) - {NoneType} in (*_SAME_IN_ARROW, {int, float}):
+        with suppress(*_UNFIT):
             return pa.array(values)
-    except (pa.ArrowException, OverflowError, UnicodeError):
-        pass  # Such as integers past 64 bits: text holds anything.
-    if all(isinstance(value, np.generic) and value.dtype.kind in "bif" for value in values):
-        return pa.array(np.array(values))
-    texts = (as_text(value) for value in values)
+    texts = map(as_text, values)
     return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
+
+
+def _native(value: Any) -> Any:
+    """NumPy's scalars as Python's, and the gaps of pandas as None."""
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        value = value.item()
+    gap = (
+        isnan(value) if isinstance(value, float) else type(value).__name__ in ("NAType", "NaTType")
+    )
+    return None if gap else value
 
 
 def _listed(values: Any, expectation: str) -> list[Any]:

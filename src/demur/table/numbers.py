@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from demur.core.contract import Rows, numeric_rows
 from demur.errors import InputError
-from demur.table.cells import flattened, name_key, parse, plain_numbers, twice
+from demur.table.cells import name_key, parse
+from demur.table.dicts import flattened, plain_numbers, twice
 from demur.table.encoder import Column, Encoded
 from demur.table.frames import SPARSE, dicts_of
 from demur.table.packing import packed

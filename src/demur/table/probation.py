@@ -33,14 +33,16 @@ class Probation:
         self.ids: dict[str, list[Any]] = {}  # Their first values: all numbers, or all as typed.
         self.repeats: dict[str, int] = {}
 
-    def observe(self, cells: list[tuple[str, Any, Cell]], roles: Container[str]) -> None:
-        """Note one of the first rows, as (column, value, parsed cell). `roles` hold no ids."""
-        for key, value, cell in cells:
-            if isinstance(cell, float):
-                self.sample.setdefault(key, []).append(cell)
-            elif isinstance(cell, str):
-                code = as_text(value) if _CODE.fullmatch(cell) else None
-                self.sample.setdefault(key, []).append(code or "")
+    def observe(self, key: str, value: Any, cell: Cell) -> None:
+        """Note a value in one of the first rows, and what it was parsed as."""
+        if isinstance(cell, float):
+            self.sample.setdefault(key, []).append(cell)
+        elif isinstance(cell, str):
+            code = as_text(value) if _CODE.fullmatch(cell) else None
+            self.sample.setdefault(key, []).append(code or "")
+
+    def end_row(self, roles: Container[str]) -> None:
+        """The columns with given `roles` are never taken for ids."""
         self.rows_left -= 1
         if not self.rows_left:
             self._judge(roles)

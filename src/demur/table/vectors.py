@@ -14,7 +14,8 @@ from demur.table.frames import SPARSE, is_text
 
 _PLAIN_NUMBER = r"^-?\d{1,30}(\.\d{1,30})?([eE][-+]?\d{1,3})?$"
 _ISO_TIMESTAMP = (
-    r"^\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?$"
+    r"^\d{4}-\d\d-\d\d[T ]((0[1-9]|1\d|2[0-3]):[0-5]\d|00:(0[1-9]|[1-5]\d))"  # Not midnight.
+    r"(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?$"
 )
 _NONE = np.empty(0, np.int64)
 
@@ -27,7 +28,7 @@ class Parsed(NamedTuple):
 
 
 def simplified(table: pa.Table) -> pa.Table:
-    """The same cells in columns of numbers, timestamps and text, besides the SPARSE one."""
+    """The same cells in columns of numbers and of text, besides the SPARSE one."""
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     table = with_decimal_points(table)
@@ -39,15 +40,14 @@ def simplified(table: pa.Table) -> pa.Table:
 
 def parse_column(column: pa.ChunkedArray) -> Parsed:
     """Takes a column of a simplified table."""
-    if pa.types.is_timestamp(column.type):
-        return parse_distinct(_on_the_hour(pc.hour(column).cast(pa.string())), parse)
     numbers = _plain_numbers(column)
     if numbers.min(initial=0) > -HUGE and numbers.max(initial=0) < HUGE:
         return Parsed(numbers, _NONE, _NONE, [])
     odd = np.flatnonzero(~(np.abs(numbers) < HUGE))
     cells = column.take(odd) if len(odd) < len(column) else column
-    if cells.type == pa.string() and _matches(cells[:16], _ISO_TIMESTAMP):
-        hours = _on_the_hour(pc.utf8_slice_codeunits(cells, 11, 13))
+    if cells.type == pa.string() and _matches(cells[:100], _ISO_TIMESTAMP):
+        # Their hours alone are few.
+        hours = pc.binary_join_element_wise(pc.utf8_slice_codeunits(cells, 11, 13), "00", ":")
         cells = pc.if_else(pc.match_substring_regex(cells, _ISO_TIMESTAMP), hours, cells)
     rest = parse_distinct(cells, parse)
     numbers = numbers.copy()
@@ -88,8 +88,8 @@ def _simplified(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column.cast(pa.string())
     if pa.types.is_float16(kind):
         return column.cast(pa.float64())
-    if pa.types.is_timestamp(kind):  # Python's own times stop at microseconds.
-        return column.cast(pa.timestamp("us", kind.tz), safe=False)
+    if pa.types.is_timestamp(kind):
+        return pc.local_timestamp(column).cast(pa.string())
     return pa.chunked_array([[as_text(value) for value in column.to_pylist()]], pa.string())
 
 
@@ -99,7 +99,3 @@ def _is_number(kind: pa.DataType) -> bool:
 
 def _matches(cells: pa.ChunkedArray, pattern: str) -> bool:
     return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
-
-
-def _on_the_hour(hours: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(hours, "00", ":")

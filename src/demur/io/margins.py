@@ -1,0 +1,49 @@
+"""Rows that people add to a table and that are not data: units above it, totals below."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from demur.errors import InputError
+from demur.table.cells import fold, parse
+
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale", "合计"}
+_COMPARED = 5  # Rows below the first.
+
+
+def without_margins(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """Refuses them rather than skipping them, so that no row of data is ever dropped unseen."""
+    latest = None
+    for table in filter(len, tables):
+        if latest is None and _starts_with_units(table):
+            raise InputError(f"the row below the header holds units: {_shown(table, 0)}. Remove it")
+        latest = table
+        yield table
+    if latest is not None and _ends_with_totals(latest):
+        raise InputError(f"the last row holds totals: {_shown(latest, -1)}. Remove it")
+
+
+def _starts_with_units(table: pa.Table) -> bool:
+    """Such a row has no number, words above numbers, and gaps where other rows have none."""
+    words = gaps = False
+    for cells in table[: 1 + _COMPARED].columns:
+        top, *below = cells.to_pylist()
+        if len(below) < _COMPARED or isinstance(parse(top), float):
+            return False
+        words |= isinstance(parse(top), str) and all(isinstance(parse(c), float) for c in below)
+        gaps |= not top and all(below)
+    return words and gaps
+
+
+def _ends_with_totals(table: pa.Table) -> bool:
+    column, *others = [cells for cells in table.columns if cells[-1].as_py()] or table.columns
+    return (
+        fold(column[-1].as_py()).rstrip(":") in _TOTALS
+        and pc.index(column, column[-1]).as_py() == len(table) - 1 > 0
+        and {type(parse(cells[-1].as_py())) for cells in others} == {float}
+    )
+
+
+def _shown(table: pa.Table, row: int) -> str:
+    return repr(",".join(cells[row].as_py() for cells in table.columns)[:60])

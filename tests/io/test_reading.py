@@ -1,0 +1,225 @@
+import csv
+import gzip
+import os
+import sys
+import threading
+from datetime import datetime
+from io import StringIO
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from demur import io
+from demur.errors import InputError
+from demur.io import lines
+from demur.table.features import Features
+from demur.table.frames import dicts_of
+
+CLEAN = "id,amount,place,label\n007,1.5,Orléans,ham\n7,2.25,Besançon,spam\n"
+ROWS = [["007", "1.5", "Orléans", "ham"], ["7", "2.25", "Besançon", "spam"]]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tmp_path / name
+
+    return save
+
+
+def contents(path, **options):
+    with io.read(path, **options) as source:
+        return source.columns, [list(row.values()) for table in source for row in dicts_of(table)]
+
+
+def numbers(path, **options):
+    encoder = Features()
+    with io.read(path, **options) as source:
+        return [row for t in source for rows in encoder.encode(t) for row in rows.numbers.tolist()]
+
+
+@pytest.mark.parametrize("label", [None, " LABEL"])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        *(CLEAN.replace(",", delimiter) for delimiter in (",", ";", "\t", "|", ", ")),
+        *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", "\n  \n", ",\n", "\n,,,\n")),
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
+        gzip.compress(CLEAN.encode()),
+        CLEAN.rstrip(),
+        CLEAN.replace("Orléans", ' "Orléans"'),
+        CLEAN.replace("\n7", "\nid,amount,place,label\n7"),
+        "Report, March\n\n" + CLEAN,
+        "Report,,,\n,,,\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+    ],
+)
+def test_ways_of_saving_a_csv(save, saved, label):
+    assert contents(save(saved), label=label) == (["id", "amount", "place", "label"], ROWS)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    rows=st.lists(st.lists(st.text('ab"\n,|: é', max_size=5), min_size=2, max_size=2), max_size=8),
+    block=st.sampled_from([1, 7, 4096]),
+)
+def test_any_text_survives_any_cut_into_blocks(tmp_path_factory, rows, block):
+    rows = [[str(index), *row] for index, row in enumerate(rows)]
+    text = StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL).writerows([["id", "text", "label"], *rows])
+    path = tmp_path_factory.getbasetemp() / "blocks.csv"
+    path.write_bytes(text.getvalue().encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lines, "BLOCK", block)
+        assert contents(path, label="label")[1] == rows
+
+
+def test_text_with_markup_quotes_and_a_line_break_is_one_row(save):
+    path = save('text,label\n"win:9999 a|b ""now""\nreally",spam\n')
+    assert contents(path)[1] == [['win:9999 a|b "now"\nreally', "spam"]]
+
+
+def test_stray_quotes_in_a_tab_separated_file_swallow_no_row(save):
+    path = save('ham\t"never closed\nspam\tplain\nham\tsix feet 2"\nham\t"Hi" he said\n', "sms")
+    columns, rows = contents(path, header=False)
+    assert columns == ["column1", "column2"]
+    assert [row[0] for row in rows] == ["ham", "spam", "ham", "ham"]
+    assert io.read(path, header=False).resolve("1") == "column1"
+
+
+def test_names_stand_in_for_a_header(save):
+    assert contents(save("1,2\n"), names=["a", "b"]) == (["a", "b"], [["1", "2"]])
+    assert contents(save("x,y\n1,2\n"), names=["a", "b"], header=True)[1] == [["1", "2"]]
+
+
+def test_columns_without_a_heading(save):
+    assert contents(save('"a","y"\n"1",5,0\n"2",6,1\n'))[0] == ["row.names", "a", "y"]
+    assert contents(save(",y\n0,1\n1,1\n"))[0] == ["column1", "y"]
+
+
+def test_a_class_given_as_the_label_column_is_not_taken_for_the_header(save):
+    source = io.read(save("text,label\na,spam\nb,ham\nc,spam\n"), label="spam")
+    with pytest.raises(InputError, match=r"no column 'spam'\. Its columns are 'text', 'label'"):
+        source.resolve("spam")
+
+
+def test_decimal_commas_are_read_as_numbers_and_left_as_typed(save):
+    path = save("a;b;c\n1,234;1.000;1.250\n0,5;2.000,5;0.25\n")
+    assert numbers(path) == [[1.234, 1000, 1.25], [0.5, 2000.5, 0.25]]
+    assert contents(path)[1][0] == ["1,234", "1.000", "1.250"]
+
+
+def test_numbers_in_doubt_need_the_decimal_mark(save):
+    path = save("a;b\n1,234;7\n")
+    with pytest.raises(InputError, match=r"column 'a' holds '1,234'.*--decimal"):
+        numbers(path)
+    assert numbers(path, decimal=",") == [[1.234, 7]]
+    assert numbers(path, decimal=".") == [[1234, 7]]
+
+
+def test_json_lines_keep_numbers_as_typed_and_take_new_keys(save):
+    text = '{"id": 12345678901234567890, "u": {"age": 1.50}}\n\n{"ID": "007", "tags": ["a", true]}'
+    rows = [["12345678901234567890", "1.50", None], ["007", None, "a true"]]
+    assert contents(save(text, "data")) == (["id", "u.age", "tags"], rows)
+
+
+def test_libsvm_has_zeros_and_stays_sparse_when_wide(save):
+    narrow = save("+1 1:0.5 3:2 # note\n-1 2:1\n", "data.txt")
+    assert contents(narrow)[1] == [["+1", "0.5", "0", "2"], ["-1", "0", "1", "0"]]
+    wide = save("".join(f"1 {row}:1 {10**6 + row}:2\n" for row in range(2000)), "wide.txt")
+    (table,) = io.read(wide)
+    assert table.nbytes < 200_000
+    assert next(dicts_of(table)) == {"label": "1", "x0": "1", "x1000000": "2"}
+
+
+def test_arff(save):
+    head = "% note\n@relation r\n@attribute 'a b' numeric\n@attribute y {no,yes}\n@data\n"
+    path = save(head + "1.5,yes\n?,no\n{0 2}\n", "data")
+    assert contents(path) == (["a b", "y"], [["1.5", "yes"], [None, "no"], ["2", "no"]])
+    with pytest.raises(InputError, match="line 6"):
+        contents(save(head + "1,maybe\n"))
+
+
+def test_parquet_keeps_its_types(tmp_path):
+    pq.write_table(pa.table({"a": [1.5, None], "y": [1, 0]}), tmp_path / "data")
+    assert contents(tmp_path / "data") == (["a", "y"], [[1.5, 1], [None, 0]])
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_label(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Data")
+    for row in [["Title"], [], ["a", "at", "label"], [1.125, datetime(2024, 1, 1, 9), 1], []]:
+        sheet.append(row)
+    for text in ["0,5", "1.000,5", "2.000"]:
+        sheet.append([text, None, 0])
+    book.save(path := tmp_path / "data.xlsx")
+    assert numbers(path, label="label") == [[1.125, 1], [0.5, 0], [1000.5, 0], [2000, 0]]
+    assert contents(path, sheet="data") == contents(path, sheet=2) == contents(path, label="label")
+    sheet["XFD1000000"] = "far away"
+    book.save(path)
+    with pytest.raises(InputError, match="spans over 50,000,000 cells"):
+        io.read(path)
+
+
+def test_a_missing_extra_is_named(save, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(InputError, match=r'pip install "\.\[xlsx\]"'):
+        io.read(save(b"PK\3\4"))
+
+
+REFUSALS = {
+    "it is empty": " \n",
+    "line 5 has 3 cells where 2": 'a,b\n"1\n1",2\n\n1,2,3\n',
+    "line 600002 has 1 cell": "a,b\n" + "1,2\n" * 600_000 + "1\n",
+    "line 2 has 3 cells": "a,b\n1,2,3\n",
+    "line 2 opens a quote": 'a,b\n"x,1\n"y",0\n',
+    "more than one column is named 'a'": "a,A \n1,2\n",
+    "line 3 is not UTF-8": "a,b\né,1\n".encode() + b"\x81\xff\x8d,2\n",
+    "line 2 is not valid JSON": '{"a": 1}\n{"a": \n',
+    "starts an array": '[{"a": 1}]',
+    "line 2 is not a label followed by": "1 1:2\n1 2\n",
+    "cannot read .*ended before": gzip.compress(CLEAN.encode())[:-12],
+    "cannot read .*Parquet": b"PAR1 and no more",
+    "not a spreadsheet": b"PK\3\4 and no more",
+    "holds units": "a,y\nkg,\n" + "1,2\n" * 9,
+    "holds totals": "id,a\nx,1\ny,2\nTotal,3\n",
+    "50,001 columns": ",".join(map(str, range(50_001))),
+    "row 201, column 'b': the cell is longer": "a,b\n" + "1,2\n" * 200 + "1," + "x" * 1_000_001,
+    "line 2 is longer": "a,b\n" + "x" * 17_000_000,
+}
+
+
+@pytest.mark.parametrize("message", REFUSALS)
+def test_refusals(save, message):
+    with pytest.raises(InputError, match=message) as error:
+        list(io.read(save(REFUSALS[message])))
+    assert "data.csv" in str(error.value)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(InputError, match=r"cannot read .*nowhere.csv: No such file"):
+        io.read(tmp_path / "nowhere.csv")
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [('a,b\n1,"x"\n', '2,"y\nz"\n'), ('{"a": 1}\n', '{"a": 2}\n')]
+)
+def test_a_pipe_gives_rows_as_they_arrive_and_can_be_stopped(monkeypatch, first, second):
+    reading, writing = os.pipe()
+    with open(reading) as stdin, open(writing, "wb", buffering=0) as pipe:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        pipe.write(first.encode())
+        with io.read("-") as source:
+            tables = iter(source)
+            assert next(tables)["a"].to_pylist() == ["1"]
+            pipe.write(second.encode() + b"half a row")
+            assert next(tables)["a"].to_pylist() == ["2"]
+            assert source.progress() is None
+            threading.Timer(0.05, source.stop).start()
+            assert list(tables) == []
