@@ -4,7 +4,7 @@ import fnmatch
 import re
 import zipfile
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain, islice
 from typing import Any, BinaryIO
 
@@ -65,16 +65,17 @@ def read_workbook(file: BinaryIO, options: Options) -> Opened:
 
 def _choose_sheet(workbook: Any, options: Options) -> Any:
     """The one asked for, or the first with the expected header, or the first that is not empty."""
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
     titles = workbook.sheet_names
     if options.sheet is not None:
         choices = {str(index + 1): title for index, title in enumerate(titles)}
         choices |= {name_key(title): title for title in titles}
         if name_key(options.sheet) not in choices:
             raise InputError(f"it has no sheet {options.sheet!r}, only {', '.join(titles)}")
-        return workbook.get_sheet_by_name(choices[name_key(options.sheet)])
+        return load(choices[name_key(options.sheet)])
     fallback = None
     shown_first = sorted(workbook.sheets_metadata, key=lambda s: "Hidden" in str(s.visible))
-    for sheet in (workbook.get_sheet_by_name(entry.name) for entry in shown_first):
+    for sheet in (load(entry.name) for entry in shown_first):
         if any(options.recognises(row) for row in islice(_text_rows(sheet), HEAD)):
             return sheet
         if fallback is None and sheet.height:

@@ -8,6 +8,8 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 
+import numpy as np
+
 from demur.errors import InputError
 
 BLOCK = 1 << 21  # Bytes read at a time.
@@ -72,7 +74,8 @@ class Lines:
         """The waiting lines or else the next block, and how many lines that is: 0 at the end."""
         text = "".join(self._split) or next(self._blocks, "")
         self._split.clear()
-        count = text.count("\n")
+        # Several times faster than str.count.
+        count = int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
         self.number += count
         return text, count
 

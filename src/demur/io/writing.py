@@ -9,9 +9,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from demur.errors import InputError
 from demur.io.atomic import atomic
@@ -90,13 +90,18 @@ def _json_lines(table: pa.Table) -> bytes:
     return "".join(encode(row) + "\n" for row in table.to_pylist()).encode()
 
 
-def _delimited(batch: pa.RecordBatch, delimiter: str) -> pa.Buffer:
-    """Arrow's own writer would quote every text cell."""
-    *fields, last = (_fields(column, delimiter) for column in batch.columns)
-    last = pc.binary_join_element_wise(last, "\n", "", null_handling="replace")
-    lines = pc.binary_join_element_wise(*fields, last, delimiter, null_handling="replace")
-    _, offsets, characters = lines.buffers()
-    return characters[: np.frombuffer(offsets, np.int32)[len(lines)]]
+def _delimited(batch: pa.RecordBatch, delimiter: str) -> pa.Buffer | bytes:
+    fields = [_fields(column, delimiter) for column in batch.columns]
+    lines = pa.BufferOutputStream()
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, batch_size=8192, delimiter=delimiter, quoting_style="none"
+    )
+    try:
+        pyarrow.csv.write_csv(pa.table(fields, batch.column_names), lines, options)
+        return lines.getvalue()
+    except pa.ArrowInvalid:  # Arrow's writer quotes every text cell, or else takes no quotes.
+        joined = pc.binary_join_element_wise(*fields, delimiter, null_handling="replace")
+        return "\n".join([*joined.to_pylist(), ""]).encode()
 
 
 def _fields(column: pa.Array, delimiter: str) -> pa.Array:

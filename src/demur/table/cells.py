@@ -14,6 +14,7 @@ from demur.errors import InputError
 
 HUGE = 1e30  # No measurement is this large, and stand-ins for "no value" such as 3.4e38 are.
 MAX_CELL = 1_000_000  # Characters.
+SHORT = 64  # Longer cells are seldom numbers and seldom repeat.
 
 MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "(null)", "\\n"}
@@ -78,12 +79,11 @@ def name_key(name: Any) -> str:
 
 def parse(value: Any) -> Cell:
     """A number, a time, folded text, or None if the cell is missing."""
+    if type(value) is str:
+        return _parse_short(value) if len(value) <= SHORT else _parse_text(value)
     if isinstance(value, (float, int)):
         return float(value) if -HUGE < value < HUGE else None
-    text = value if isinstance(value, str) else as_text(value)
-    if text is None:
-        return None
-    return _parse_short(text) if len(text) <= 64 else _parse_text(text)
+    return None if value is None else _parse_text(as_text(value) or "")
 
 
 def as_text(value: Any) -> str | None:
@@ -139,7 +139,7 @@ def _number(text: str) -> float | None:
     try:
         return None if "_" in text else float(text)
     except ValueError:
-        amount = _AMOUNT.fullmatch(text) if len(text) <= 64 else None
+        amount = _AMOUNT.fullmatch(text) if len(text) <= SHORT else None
     if amount is None or ("(" in amount["before"]) != (amount["after"] == ")"):
         return BOOLEANS.get(text)
     for notation, to_plain in _NOTATIONS:

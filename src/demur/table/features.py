@@ -3,7 +3,6 @@
 A row at a time and a column at a time are separate paths, which give the same bits.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from functools import lru_cache, partial
@@ -15,19 +14,19 @@ import numpy as np
 import pyarrow as pa
 
 from demur.core.contract import Rows
-from demur.table.cells import Cell, Time, name_key, parse
+from demur.table.cells import SHORT, Cell, Time, name_key, parse
 from demur.table.dicts import flattened, plain_numbers, spelled_once
 from demur.table.encoder import Column, Encoded
 from demur.table.frames import SPARSE, dicts_of
 from demur.table.packing import Tokens, merged, packed, spread
 from demur.table.probation import Probation
-from demur.table.roles import UNUSED, checked_roles, kind_of, parse_as, usual_role
+from demur.table.roles import KINDS, UNUSED, checked_roles, kind_of, parse_as, usual_role
 from demur.table.tokens import token, tokenize
 from demur.table.vectors import Parsed, parse_column, parse_distinct, simplified
 
 MAX_SLOTS = 1024
 _MAX_DESCRIBED = 4096  # An open vocabulary of keys must not grow the state without end.
-_PIECE_CELLS = 1 << 19
+_PIECE_CELLS = 1 << 17  # Few enough to stay in the processor's cache.
 _FEW_ROWS = 16  # Up to here, a row at a time is quicker.
 
 
@@ -44,9 +43,9 @@ class Features:
         self._roles = checked_roles(roles)
         self._slots: dict[str, int] = {}
         self._probation = Probation()
-        self._tallies: dict[str, tuple[str, Counter[str]]] = {}
+        self._tallies: dict[str, tuple[str, dict[str, int]]] = {}
         # For each name in the latest row, in order of key: its key, role and tally.
-        self._plan: dict[Any, tuple[str, str | None, Counter[str]]] = {}
+        self._plan: dict[Any, tuple[str, str | None, dict[str, int]]] = {}
         self._plain_keys: list[Any] | None = None  # Of rows that only fill every slot.
         self._plain_rows = 0  # How many such rows the tallies leave out.
 
@@ -62,14 +61,14 @@ class Features:
         ragged = SPARSE in table.column_names or len(set(keys)) < len(keys)
         start = len(table) if ragged or len(table) <= _FEW_ROWS else self._probation.rows_left
         yield from packed(map(self.encode_row, dicts_of(table[:start])))
-        length = max(1024, _PIECE_CELLS // (1 + max(len(keys), len(self.names))))
+        length = max(2048, _PIECE_CELLS // (1 + max(len(keys), len(self.names))))
         for offset in range(start, len(table), length):
             yield from self._encode_columns(table[offset : offset + length])
 
     def columns(self) -> list[Column]:
         columns = []
         for key, (name, kinds) in self._tallies.items():
-            kinds = kinds + Counter(number=self._plain_rows * (key in self._slots))
+            kinds = kinds | {"number": kinds["number"] + self._plain_rows * (key in self._slots)}
             role = "id" if key in self._probation.ids else self._roles.get(key, usual_role(kinds))
             columns.append(Column(name, "ignored" if role == "ignore" else role, kinds["missing"]))
         return columns
@@ -86,7 +85,7 @@ class Features:
         self.names = list(snapshot["names"])
         self._slots = {name_key(name): slot for slot, name in enumerate(self.names)}
         vars(self._probation).update(deepcopy(snapshot["probation"]))
-        self._tallies = {name_key(n): (n, Counter(kinds)) for n, kinds in snapshot["tallies"]}
+        self._tallies = {name_key(n): (n, dict(kinds)) for n, kinds in snapshot["tallies"]}
         self._plan, self._plain_keys, self._plain_rows = {}, None, snapshot["plain_rows"]
 
     def _encode_cells(self, row: Mapping[Any, Any]) -> Encoded:
@@ -118,7 +117,7 @@ class Features:
                     tokens.append(token(key, ""))
                     weights.append(_squashed(cell))
             else:
-                short = type(cell) is not str or len(cell) <= 64
+                short = type(cell) is not str or len(cell) <= SHORT
                 found, weight, kind = (_cached_meaning if short else _meaning)(key, role, cell)
                 kinds[kind] += 1
                 tokens += found
@@ -151,9 +150,9 @@ class Features:
             if self._add_slot(key, names[key]):
                 widths[row] = len(self.names)
 
-        absent = np.full(len(table), nan)
-        slotted = [columns[key].numbers if key in columns else absent for key in self._slots]
-        numbers = np.array(slotted).reshape(len(slotted), len(table)).T
+        numbers = np.empty((len(table), len(self.names)))
+        for key, slot in self._slots.items():
+            numbers[:, slot] = columns[key].numbers if key in columns else nan
         parts = [self._column_tokens(key, names[key], column) for key, column in columns.items()]
         starts, tokens, weights = merged(len(table), [part for some in parts for part in some])
         for start, stop in pairwise([*widths, len(table)]):
@@ -204,13 +203,13 @@ class Features:
         probation = self._probation
         return key not in self._slots or not (probation.rows_left or key in probation.dense)
 
-    def _tally(self, name: Any) -> Counter[str]:
+    def _tally(self, name: Any) -> dict[str, int]:
         """How many cells of each kind the column has had."""
         key = name_key(name)
         if key not in self._tallies:
             if len(self._tallies) >= _MAX_DESCRIBED and key not in self._slots:
-                return Counter()
-            self._tallies[key] = str(name).strip(), Counter()
+                return dict.fromkeys(KINDS, 0)
+            self._tallies[key] = str(name).strip(), dict.fromkeys(KINDS, 0)
         return self._tallies[key][1]
 
 

@@ -55,7 +55,7 @@ class Numbers:
             self._number(table[name][row].as_py(), name, row)
         self._accept(names, [len(column.rows) for column in columns])
         self._rows += len(table)
-        yield numeric_rows(np.array([column.numbers for column in columns]).T)
+        yield numeric_rows(np.column_stack([column.numbers for column in columns]))
 
     def columns(self) -> list[Column]:
         counts = zip(self.names, self._missing, strict=True)

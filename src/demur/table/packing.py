@@ -48,7 +48,7 @@ def merged(length: int, parts: Sequence[Tokens]) -> tuple[Integers, NDArray[np.u
     counts = np.zeros(length, np.int64)
     for part in parts:
         counts[part.rows] += part.counts
-    starts = _starts(counts)
+    starts = _starts(counts) if parts else np.zeros(length + 1, np.int64)
     tokens, weights = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
     cursors = starts.copy()
     for part in parts:

@@ -1,6 +1,5 @@
 """The roles that users can give columns, and the tally that describes the others."""
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ from demur.table.cells import Cell, Time, as_text, fold, name_key, parse
 
 ROLES = ("number", "category", "text", "time", "id", "ignore")
 UNUSED = ("id", "ignore")
+KINDS = ("number", "category", "text", "time", "missing")  # Of single cells.
 
 
 def checked_roles(roles: Mapping[str, str] | None) -> dict[str, str]:
@@ -43,7 +43,7 @@ def kind_of(cell: Cell) -> str:
     return "missing" if cell is None else "time" if isinstance(cell, Time) else "number"
 
 
-def usual_role(kinds: Counter[str]) -> str:
+def usual_role(kinds: Mapping[str, int]) -> str:
     """The role that describes a column with so many cells of each kind."""
     words = kinds["text"] + kinds["category"]
     counts = {

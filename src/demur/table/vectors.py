@@ -1,6 +1,8 @@
 """`cells.parse` for a whole column: Arrow does the plain cases, Python each other value once."""
 
+import re
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from demur.table.cells import HUGE, Cell, as_text, parse
 from demur.table.decimals import with_decimal_points
 from demur.table.frames import SPARSE, is_text
 
-_PLAIN_NUMBER = r"^-?\d{1,30}(\.\d{1,30})?([eE][-+]?\d{1,3})?$"
+_PLAIN_NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
 _ISO_TIMESTAMP = (
     r"^\d{4}-\d\d-\d\d[T ]((0[1-9]|1\d|2[0-3]):[0-5]\d|00:(0[1-9]|[1-5]\d))"  # Not midnight.
     r"(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?$"
@@ -45,7 +47,7 @@ def parse_column(column: pa.ChunkedArray) -> Parsed:
         return Parsed(numbers, _NONE, _NONE, [])
     odd = np.flatnonzero(~(np.abs(numbers) < HUGE))
     cells = column.take(odd) if len(odd) < len(column) else column
-    if cells.type == pa.string() and _matches(cells[:100], _ISO_TIMESTAMP):
+    if cells.type == pa.string() and _seen(cells, _ISO_TIMESTAMP):
         # Their hours alone are few.
         hours = pc.binary_join_element_wise(pc.utf8_slice_codeunits(cells, 11, 13), "00", ":")
         cells = pc.if_else(pc.match_substring_regex(cells, _ISO_TIMESTAMP), hours, cells)
@@ -68,7 +70,7 @@ def _plain_numbers(column: pa.ChunkedArray) -> Floats:
     """NaN where the cell needs a closer look."""
     if column.type != pa.string():
         return column.cast(pa.float64(), safe=False).to_numpy()
-    if not _matches(column[:16], _PLAIN_NUMBER) and not _matches(column[-16:], _PLAIN_NUMBER):
+    if not _seen(column, _PLAIN_NUMBER):
         return np.full(len(column), np.nan)
     try:
         return column.cast(pa.float64()).to_numpy()
@@ -97,5 +99,7 @@ def _is_number(kind: pa.DataType) -> bool:
     return kind in (pa.float64(), pa.float32(), pa.bool_()) or pa.types.is_integer(kind)
 
 
-def _matches(cells: pa.ChunkedArray, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+def _seen(cells: pa.ChunkedArray, pattern: str) -> bool:
+    """Whether a cell near either end matches. This chooses a shortcut, and changes no result."""
+    ends = chain(cells[:8].to_pylist(), cells[-8:].to_pylist())
+    return any(re.match(pattern, cell or "") for cell in ends)
