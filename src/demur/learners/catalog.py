@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Iterator
 from importlib import import_module
+from typing import Any
 
 from demur import learners
 from demur.errors import InputError
@@ -24,7 +25,7 @@ def _defined() -> dict[str, type[Model]]:
     return {learner.name: learner for learner in _subclasses(Model) if "name" in vars(learner)}
 
 
-def _subclasses(base: type[Model]) -> Iterator[type[Model]]:
+def _subclasses(base: Any) -> Iterator[type[Model]]:
     for subclass in base.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

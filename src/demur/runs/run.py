@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, nullcontext
 from copy import copy
@@ -55,7 +56,7 @@ class _Run:
                 models.check_agrees(self.resumed, settings, source)
             model = self.model = self.resumed or models.new_model(settings, source)
             model.check_delay(self.delay)
-            rows_before, outcomes_before = model.rows, model.outcomes.copy()
+            rows_before, outcomes_before = model.rows, Counter(model.outcomes)
             decide, batches = self._decider(self._batches(source))
 
             with flow.deferred_signals(source.stop) as signals:
@@ -92,7 +93,7 @@ class _Run:
                 "path": settings.state,
                 **summary.state(model),
                 "decided_before": decide.rows - (model.rows - rows_before),
-                "outcomes": dict(model.outcomes - outcomes_before),
+                "outcomes": dict(Counter(model.outcomes) - outcomes_before),
             }
         return found
 

@@ -65,7 +65,7 @@ def describe(state: str) -> dict[str, Any]:
         "labels": model.labels.names,
         "max_pending": model.max_pending,
         "remembered": len(model.history.slots),
-        "outcomes": dict(model.outcomes),
+        "outcomes": {outcome: count for outcome, count in model.outcomes.items() if count},
         "columns": [column._asdict() for column in model.encoder.columns()],
         "facts": model.facts(),
     }

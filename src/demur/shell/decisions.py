@@ -30,9 +30,9 @@ class Decision(NamedTuple):
     """Answered, and also picked for a person to check."""
 
 
-def decision(
-    id: Any, names: Sequence[Any], guess: int, risk: float, reason: int, audit: bool
-) -> Decision:
+def decision(id: Any, names: Sequence[Any], decided: tuple[Any, ...]) -> Decision:
+    """From what `Engine.decide` returns."""
+    _, guess, risk, reason, audit = decided
     name = names[guess] if guess >= 0 else None
     known_risk = risk if risk == risk else None
     fields = (id, None if reason else name, name, known_risk, REASONS[reason], audit)
@@ -100,7 +100,7 @@ class Decisions:
 
     def __getitem__(self, index: int) -> Decision:
         risk, guess, reason, audit = self.verdicts[index].item()
-        return decision(self.ids[index], self.labels, guess, risk, reason, audit)
+        return decision(self.ids[index], self.labels, (index, guess, risk, reason, audit))
 
     def __iter__(self) -> Iterator[Decision]:
         return (self[index] for index in range(len(self)))

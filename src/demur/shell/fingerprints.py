@@ -5,9 +5,10 @@ spelling of numbers and of missing cells.
 """
 
 import math
+import struct
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import chain
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -28,26 +29,30 @@ def of_table(table: pa.Table) -> Digests:
         if name == SPARSE:
             digests += of_rows([dict(pairs or ()) for pairs in column.to_pylist()])
         else:
-            digests += _of_cells(np.uint64(_hash(name_key(name))), _column_values(column))
+            digests += _of_cells(np.uint64(_name_hash(name)), _column_values(column))
     return digests
 
 
 def of_rows(rows: Sequence[Mapping[Any, Any]]) -> Digests:
-    cells = list(chain.from_iterable([row.values() for row in rows]))
-    kinds = set(map(type, cells))
-    if dict in kinds:
-        return of_rows([flattened(row) for row in rows])
-    names = list(chain.from_iterable(rows))
-    hashes = {name: _hash(name_key(name)) for name in set(names)}
-    columns = np.fromiter(map(hashes.__getitem__, names), np.uint64, len(names))
-    if not kinds <= {float, np.float64}:
-        cells = [cell if type(cell) is float else _value(cell) for cell in cells]
-    values = np.fromiter(cells, np.float64, len(cells))
+    names: list[Any] = []
+    cells: list[Any] = []
+    for row in rows:
+        names += row
+        cells += row.values()
+    try:
+        values = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+    except (struct.error, TypeError, ValueError):
+        if dict in map(type, cells):
+            return of_rows([flattened(row) for row in rows])
+        values = np.array([cell if type(cell) is float else _value(cell) for cell in cells], float)
+    alike = bool(rows) and names == list(rows[0]) * len(rows)
+    hashes = [_name_hash(name) for name in (rows[0] if alike else names)]
+    columns = np.tile(np.array(hashes, np.uint64), len(rows) if alike else 1)
     totals = np.cumsum(np.append(np.uint64(0), _of_cells(columns, values)))
     return np.diff(totals[np.cumsum([0, *map(len, rows)])])
 
 
-def mix(bits: Digests) -> Digests:
+def mix(bits: Any) -> Digests:
     """SplitMix64's finaliser, which makes sums of related inputs unrelated."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
@@ -79,6 +84,11 @@ def _value(cell: Any) -> float:
     if isinstance(parsed, str):
         return float(_hash(parsed))
     return math.nan if parsed is None else parsed
+
+
+@lru_cache(maxsize=1 << 16, typed=True)
+def _name_hash(name: Any) -> int:
+    return _hash(name_key(name))
 
 
 def _hash(text: str) -> int:

@@ -42,7 +42,7 @@ def id_text(id: Any) -> str:
     return id.strip()
 
 
-def reused(id: str) -> InputError:
+def _reused(id: str) -> InputError:
     return InputError(
         f"id {id!r} already belongs to a row with different content. Each row needs its own id"
     )
@@ -55,20 +55,20 @@ class History:
         self.slots = dict(zip(ids, range(len(ids)), strict=True))
         self.trim_at = max(len(ids), REMEMBERED) + REMEMBERED // 4
         self._records = bytearray(records)
-        self._unhashed: list[dict[Any, Any]] = []
+        self._unhashed: dict[int, dict[Any, Any]] = {}  # By slot.
 
-    def add(self, id: str, row: dict[Any, Any], decided: tuple[Any, ...]) -> None:
-        """Remember what `Engine.decide` returned for a row."""
-        self.slots[id] = len(self.slots)
+    def add(self, id: str, decided: tuple[Any, ...], row: dict[Any, Any] | None = None) -> None:
+        """Remember what `Engine.decide` returned. Without the row, nothing counts as its repeat."""
+        slot = self.slots[id] = len(self.slots)
         self._records += _RECORD.pack(NO_LABEL, *decided)
-        self._unhashed.append(row.copy())
-        if len(self._unhashed) >= _UNHASHED_ROWS:
-            self._hash_recent()
+        if row is not None:
+            self._unhashed[slot] = row.copy()
+            if len(self._unhashed) >= _UNHASHED_ROWS:
+                self._hash_recent()
 
     def extend(
         self, ids: Sequence[str], digests: Digests, first_row: int, verdicts: Records, labels: Any
     ) -> None:
-        self._hash_recent()
         records = np.empty(len(ids), RECORD)
         records[list(VERDICT.names or ())] = verdicts
         records["label"], records["fingerprint"] = labels, digests
@@ -87,8 +87,11 @@ class History:
         self._hash_recent()
         return np.frombuffer(self._records, RECORD)[slots].copy()
 
-    def holds(self, slot: int, row: Mapping[Any, Any]) -> bool:
-        return bool(self.read([slot])["fingerprint"] == fingerprints.of_rows([row]))
+    def repeat(self, id: str, row: Mapping[Any, Any]) -> tuple[Any, ...]:
+        """What was added under this id, provided that the row is the same."""
+        if self.read([self.slots[id]])["fingerprint"] != fingerprints.of_rows([row]):
+            raise _reused(id)
+        return self.get(self.slots[id])[1:]
 
     def place(self, ids: Sequence[str], digests: Digests) -> tuple[Integers, NDArray[np.bool_]]:
         """The slot that each row has or will have, and which rows are new. Changes nothing."""
@@ -103,7 +106,7 @@ class History:
             self.first_values("fingerprint", digests, slots, is_new) != digests
         )
         if len(clashes):
-            raise reused(ids[clashes[0]])
+            raise _reused(ids[clashes[0]])
         return slots, is_new
 
     def first_values(self, field: str, values: Any, slots: Integers, is_new: Any) -> NDArray[Any]:
@@ -122,8 +125,8 @@ class History:
 
     def _hash_recent(self) -> None:
         if self._unhashed:
-            digests = fingerprints.of_rows(self._unhashed)
-            np.frombuffer(self._records, RECORD)["fingerprint"][-len(digests) :] = digests
+            digests = fingerprints.of_rows(list(self._unhashed.values()))
+            np.frombuffer(self._records, RECORD)["fingerprint"][list(self._unhashed)] = digests
             self._unhashed.clear()
 
 

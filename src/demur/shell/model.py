@@ -1,7 +1,6 @@
 """The base of every public learner."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from itertools import compress
@@ -20,7 +19,7 @@ from demur.core.engine import Engine
 from demur.errors import InputError
 from demur.shell import archive, fingerprints, snapshot
 from demur.shell.decisions import Decision, Decisions, Outcome, decision
-from demur.shell.history import History, id_text, reused, verdicts_of
+from demur.shell.history import History, id_text, verdicts_of
 from demur.table.encoder import Encoder
 from demur.table.frames import as_column, as_table
 from demur.table.labels import Labels, label_key
@@ -28,6 +27,7 @@ from demur.table.labels import Labels, label_key
 Codes = NDArray[np.int16]
 
 MAX_PENDING = 1_000_000
+_LEARNED = Outcome.LEARNED  # Looking up a member of an enum is slow.
 
 
 class Model(ABC):
@@ -59,7 +59,7 @@ class Model(ABC):
         _check_count("max_pending", self.max_pending, least=1)
         self.engine = Engine(None, pending.init(self.max_pending, self.feedback.value), 0, 0)
         self.history = History()
-        self.outcomes = Counter[str]()
+        self.outcomes = {outcome.value: 0 for outcome in Outcome}
         """How many labels, given for rows decided earlier, had each `Outcome`."""
         self.metadata: dict[str, Any] = {}
         """JSON values to save with the model. The command line keeps its settings here."""
@@ -108,30 +108,32 @@ class Model(ABC):
     def decide(self, row: Mapping[Any, Any], id: Any = None) -> Decision:
         """Answer a row or abstain, and keep it until `label` is called with the decision's id.
 
-        The same id and row again get the same decision, and change nothing.
+        The same `id` and row again get the same decision, and change nothing.
         """
         if type(row) is not dict:
             row = _as_dict(row)
-        history, numbered = self.history, id is None
-        if numbered:
-            id = self.engine.rows + 1
-        key = id_text(id)
-        if key in history.slots:
-            if numbered or not history.holds(history.slots[key], row):
-                raise reused(key)
-            return decision(id, self.labels.names, *history.get(history.slots[key])[2:])
-        if not key:
-            raise InputError(f"{id!r} cannot be an id: it is empty")
+        history, key = self.history, None
+        if id is not None:
+            if not (key := id_text(id)):
+                raise InputError(f"{id!r} cannot be an id: it is empty")
+            if key in history.slots:
+                return decision(id, self.labels.names, history.repeat(key, row))
 
         numbers, tokens, weights = self.encoder.encode_row(row)
         self.make_room(len(numbers))
         if not self.takes_delay:
             self._forget_last()
         decided = self.engine.decide(numbers, tokens, weights)
-        history.add(key, row, decided)
+        if key:
+            history.add(key, decided, row)
+        elif (key := str(id := decided[0])) not in history.slots:
+            history.add(key, decided)
+        else:
+            self.engine.deliver(id, NO_LABEL)
+            raise InputError(f"this row's number, {id}, is another row's id. Give every row an id")
         if len(history.slots) > history.trim_at:
             self._trim_history()
-        return decision(id, self.labels.names, *decided[1:])
+        return decision(id, self.labels.names, decided)
 
     def label(self, id: Any, label: Any) -> Outcome:
         """Learn the true label of a row that was decided, scored against that decision."""
@@ -160,23 +162,11 @@ class Model(ABC):
             if column is not None and len(column) != len(table):
                 raise InputError(f"there are {len(table):,} rows but {len(column):,} {what}")
 
-        labels_before, outcomes_before = deepcopy(self.labels), self.outcomes.total()
-        room_before = self.label_room
-        try:
-            truth = np.full(len(table), NO_LABEL, np.int16)
-            if given is not None:
-                truth = self.labels.codes(given)
-            if ids is None:
-                ids, verdicts = range(first, first + len(table)), self._run(table, truth, delay)
-            else:
-                verdicts = self._run_remembering(table, truth, delay, ids)
-        except InputError:
-            # Otherwise a wrong label column would use up the model's label codes for good.
-            untouched = self.rows < first and self.outcomes.total() == outcomes_before
-            if untouched and max(2, room_before) >= self.label_room:
-                self.labels = labels_before
-            raise
-        return Decisions(ids, tuple(self.labels.names), verdicts, truth)
+        if ids is not None:
+            return self._replay_remembering(table, given, delay, ids)
+        truth = self._codes(given, len(table))
+        verdicts = self._run(table, truth, delay)
+        return Decisions(range(first, self.rows + 1), tuple(self.labels.names), verdicts, truth)
 
     def preview(self, X: Any) -> Decisions:
         """What each row would get if it came next. The model is left exactly as it was."""
@@ -230,13 +220,17 @@ class Model(ABC):
             verdicts[part], done = self.engine.replay(rows, labels[part], int(delay)), part.stop
         return verdicts
 
-    def _run_remembering(
-        self, table: pa.Table, truth: Codes, delay: int, ids: Sequence[Any]
-    ) -> Records:
+    def _codes(self, labels: pa.Array | None, rows: int) -> Codes:
+        return np.full(rows, NO_LABEL, np.int16) if labels is None else self.labels.codes(labels)
+
+    def _replay_remembering(
+        self, table: pa.Table, labels: pa.Array | None, delay: int, ids: Sequence[Any]
+    ) -> Decisions:
         keys, digests = list(map(id_text, ids)), fingerprints.of_table(table)
         if "" in keys:
             raise InputError(f"row {keys.index('') + 1:,} of these has an empty id")
         slots, is_new = self.history.place(keys, digests)
+        truth = self._codes(labels, len(table))
         had_label = self.history.first_values("label", truth, slots, is_new) != NO_LABEL
         relabelled = ~is_new & (truth != NO_LABEL)
         waiting = pending.UNSCHEDULED if self.takes_delay else NO_LABEL
@@ -262,7 +256,7 @@ class Model(ABC):
         verdicts = verdicts_of(self.history.read(slots))
         if len(self.history.slots) > self.history.trim_at:
             self._trim_history()
-        return verdicts
+        return Decisions(ids, tuple(self.labels.names), verdicts, truth)
 
     def _teach(self, slot: int | None, label: Any) -> Outcome:
         if slot is None:
@@ -278,7 +272,7 @@ class Model(ABC):
             self.make_room(self.engine.width)
         if self.engine.deliver(row, code):
             self.history.set_label(slot, code)
-            return Outcome.LEARNED
+            return _LEARNED
         asked = is_labelled(self.feedback.value, reason == Reason.ANSWERED, audit)
         return Outcome.EXPIRED if asked else Outcome.NOT_ASKED
 

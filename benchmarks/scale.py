@@ -1,0 +1,117 @@
+"""Start-up, time and peak memory of `demur run` as files grow, and the cost of one row from Python.
+
+python -m benchmarks.scale [ROWS ...]
+"""
+
+import argparse
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pyarrow as pa
+from river import linear_model, preprocessing
+
+import demur
+from demur import io
+
+WIDTH = 8
+BLOCK = 100_000
+TURN = 2_000
+
+# A child's peak memory counts its parent's too, so a small process stands between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
+
+
+def blocks(rows: int) -> Iterator[pa.Table]:
+    """Numbers labelled by a slowly turning halfspace, with noise."""
+    random = np.random.default_rng(0)
+    for start in range(0, rows, BLOCK):
+        X = random.normal(size=(min(BLOCK, rows - start), WIDTH)).round(5)
+        angle = (start + np.arange(len(X))) / 200_000
+        score = np.cos(angle) * X[:, 0] + np.sin(angle) * X[:, 1] + random.normal(0, 0.3, len(X))
+        columns = {f"x{index}": X[:, index] for index in range(WIDTH)}
+        yield pa.table(columns | {"label": (score > 0).astype(np.int8)})
+
+
+def command(rows: int, folder: Path) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and peak megabytes of a run with `--out`."""
+    with io.write_decisions(folder / "in.csv") as file:
+        for table in blocks(rows):
+            file.write(table)
+    run = [sys.executable, "-m", "demur", "run", "in.csv", "--label", "label", "--out", "out.csv"]
+    output = subprocess.check_output([sys.executable, "-c", _MEASURE, *run], cwd=folder)
+    wall, cpu, peak = map(float, output.split())
+    return wall, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def replay_seconds(rows: int) -> float:
+    model, seconds = demur.Classifier(), 0.0
+    for table in blocks(rows):
+        start = time.process_time()
+        model.replay(table.drop_columns("label"), table["label"])
+        seconds += time.process_time() - start
+    return seconds
+
+
+def microseconds_a_row(steps: dict[str, Callable[[dict, int], object]]) -> dict[str, float]:
+    """The median over short turns, so that a busy machine slows every contender alike."""
+    pairs = [(row, row.pop("label")) for row in next(blocks(BLOCK)).to_pylist()]
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    for first in range(0, BLOCK, TURN):
+        for name, step in steps.items():
+            start = time.process_time()
+            for row, label in pairs[first : first + TURN]:
+                step(row, label)
+            times[name].append(time.process_time() - start)
+    return {name: 1e6 * float(np.median(turns)) / TURN for name, turns in times.items()}
+
+
+def demur_step():
+    model = demur.Classifier()
+    return lambda row, label: model.label(model.decide(row).id, label)
+
+
+def demur_step_with_ids():
+    model, ids = demur.Classifier(), count()
+    return lambda row, label: model.label(model.decide(row, next(ids)).id, label)
+
+
+def river_step():
+    model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
+    return lambda row, label: (model.predict_one(row), model.learn_one(row, label))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", type=int, nargs="*", default=[1_000_000, 10_000_000])
+    sizes = parser.parse_args().rows
+
+    steps = {
+        "decide + label": demur_step(),
+        "decide + label, with ids": demur_step_with_ids(),
+        "River's scaled logistic regression": river_step(),
+    }
+    for name, microseconds in microseconds_a_row(steps).items():
+        print(f"{name:36} {microseconds:5.1f} µs a row")
+    replay_seconds(100)
+    with TemporaryDirectory() as folder:
+        command(100, Path(folder))
+        print(f"\n{'rows':>12} {'wall s':>8} {'CPU s':>8} {'replay s':>9} {'peak MB':>8}")
+        for rows in (100, *sizes):
+            wall, cpu, peak = command(rows, Path(folder))
+            print(f"{rows:12,} {wall:8.2f} {cpu:8.2f} {replay_seconds(rows):9.2f} {peak:8.0f}")
+
+
+if __name__ == "__main__":
+    main()
