@@ -17,7 +17,8 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from demur.core.contract import Floats
-from demur.table.cells import HUGE, Time, as_text, flattened, name_key, parse
+from demur.table.cells import HUGE, Time, as_text, name_key, parse
+from demur.table.dicts import flattened
 from demur.table.frames import SPARSE
 
 Digests = NDArray[np.uint64]

@@ -20,6 +20,7 @@ from demur.errors import InputError
 from demur.shell import archive, fingerprints, snapshot
 from demur.shell.decisions import Decision, Decisions, Outcome, decision
 from demur.shell.history import History, id_text, verdicts_of
+from demur.table.dicts import flattened
 from demur.table.encoder import Encoder
 from demur.table.frames import as_column, as_table
 from demur.table.labels import Labels, label_key
@@ -111,7 +112,7 @@ class Model(ABC):
         The same `id` and row again get the same decision, and change nothing.
         """
         if type(row) is not dict:
-            row = _as_dict(row)
+            row = dict(flattened(row))
         history, key = self.history, None
         if id is not None:
             if not (key := id_text(id)):
@@ -294,9 +295,3 @@ def _check_count(name: str, value: Any, least: int) -> None:
         or not least <= int(value) < 2**62
     ):
         raise InputError(f"{name} must be a whole number of rows, {least} or more, not {value!r}")
-
-
-def _as_dict(row: Any) -> dict[Any, Any]:
-    if not hasattr(row, "keys"):
-        raise InputError(f"a row must map column names to values; this is a {type(row).__name__}")
-    return dict(row)

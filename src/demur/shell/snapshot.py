@@ -96,7 +96,8 @@ def _checked_log(model: "Model", log: Pending) -> Pending:
         (tokens,),
         (tokens,),
     ]
-    for name, array, blank, shape in zip(Pending._fields, log, engine.pending, shapes, strict=True):
+    for name, shape in zip(Pending._fields, shapes, strict=True):
+        array, blank = getattr(log, name), getattr(engine.pending, name)
         _require((array.shape, array.dtype) == (shape, blank.dtype), f"pending.{name}")
     cursor = engine.pending.cursor.copy()
     cursor[["rows", "expired"]] = log.cursor[["rows", "expired"]]
