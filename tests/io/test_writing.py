@@ -10,7 +10,7 @@ from demur.errors import InputError
 IDS = ["007", "7", "12345678901234567890", "=1+1", "'=1", "-x", "'-1", 'a,"b"\n;=c', "é"]
 
 
-@pytest.mark.parametrize("suffix", ["csv", "TSV", "csv.gz", "jsonl", "jsonl.gz", "parquet"])
+@pytest.mark.parametrize("suffix", ["csv", "TSV", "csv.gz", "jsonl", "jsonl.gz", "parquet", "xlsx"])
 def test_ids_come_back_as_typed(tmp_path, suffix):
     path = tmp_path / f"out.{suffix}"
     with io.write_decisions(path) as writer:
@@ -69,7 +69,7 @@ def test_replacing_keeps_links_permissions_and_pipes(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("out.xlsx", "choose from .csv"), ("no/out.csv", "folder does not exist"), ("..", "a folder")],
+    [("out.pdf", "choose from .csv"), ("no/out.csv", "folder does not exist"), ("..", "a folder")],
 )
 def test_refusals(tmp_path, name, message):
     with pytest.raises(InputError, match=message), io.write_decisions(tmp_path / name):

@@ -1,4 +1,4 @@
-"""Readers whose library is an optional extra."""
+"""Formats whose library is an optional extra."""
 
 from importlib import import_module
 from typing import Any
@@ -11,5 +11,5 @@ def require_extra(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError:
         raise InputError(
-            f'reading it needs the {extra} extra. In demur\'s folder, run: pip install ".[{extra}]"'
+            f'this format needs the {extra} extra. In demur\'s folder, run: pip install ".[{extra}]"'
         ) from None

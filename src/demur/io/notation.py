@@ -9,8 +9,7 @@ from demur.errors import InputError
 from demur.io.layout import Options
 from demur.table.decimals import evidence, in_doubt, with_decimal_commas
 
-# The marks that need evidence. Semicolons are what spreadsheets use where the comma is decimal.
-_DOUBTFUL: dict[str | None, str] = {",": "", ";": ",."}
+_SAMPLE = 1000  # Rows.
 
 
 def marked(
@@ -18,29 +17,37 @@ def marked(
 ) -> Iterator[pa.Table]:
     """The tables, with the columns that have decimal commas marked as such."""
     commas: set[str] | None = None
-    doubtful = _DOUBTFUL.get(delimiter, ",")
-    for table in tables:
+    for table in filter(len, tables):
         if options.decimal:
             commas = set(table.column_names if options.decimal == "," else ())
-        if commas is None and len(table):
-            commas = _comma_columns(table[:200])
-            if commas is None:
-                commas = _comma_columns(table)
-            if commas is None and not doubtful:
-                commas = set()
-            if commas is None:
-                _refuse_doubt(table, doubtful)
+        elif commas is None:
+            commas = _comma_columns(table, delimiter)
         yield with_decimal_commas(table, commas) if commas else table
 
 
-def _comma_columns(table: pa.Table) -> set[str] | None:
-    """A column follows its own evidence, or else the file's. None if there is none."""
-    leads = {
-        name: evidence(cells, ",") - evidence(cells, ".")
-        for name, cells in zip(table.column_names, table.columns, strict=True)
-    }
-    overall = sum(leads.values())
-    return {name for name in leads if (leads[name] or overall) > 0} if any(leads.values()) else None
+def _comma_columns(table: pa.Table, delimiter: str | None) -> set[str] | None:
+    """A column follows its own evidence, or else the file's. None while there is none."""
+    leads = _leads(table[:_SAMPLE])
+    if not any(leads.values()) and len(table) > _SAMPLE:
+        leads = _leads(table)
+    if delimiter == ",":  # A stray list such as "1,2" must not outvote true points.
+        overall = min(filter(None, leads.values()), default=0)
+    elif any(leads.values()):
+        overall = sum(leads.values())
+    else:  # Semicolons are what spreadsheets use where the comma is decimal.
+        _refuse_doubt(table, ",." if delimiter == ";" else ",")
+        return None
+    return {name for name, lead in leads.items() if (lead or overall) > 0}
+
+
+def _leads(table: pa.Table) -> dict[str, int]:
+    """For each column, the cells that show a decimal comma less those that show a point."""
+    # One array for all, since each call compiles its pattern.
+    cells = pa.chunked_array(
+        [pa.concat_arrays([c for column in table.columns for c in column.chunks])]
+    )
+    votes = evidence(cells, ",").astype(int) - evidence(cells, ".")
+    return dict(zip(table.column_names, votes.reshape(-1, len(table)).sum(1).tolist(), strict=True))
 
 
 def _refuse_doubt(table: pa.Table, marks: str) -> None:

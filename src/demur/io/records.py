@@ -12,7 +12,7 @@ from demur.io.extras import require_extra
 from demur.io.layout import Opened, Options, tables_of_rows
 from demur.io.lines import Lines
 from demur.table.cells import as_text, name_key
-from demur.table.dicts import flattened
+from demur.table.dicts import flattened, spelled_once
 from demur.table.frames import table_of_dicts
 
 LIBSVM_LINE = re.compile(r"[^\s:,;]+((?:[ \t]+(?:\d{1,12}|qid):[-+.\w]+)*)\s*")
@@ -46,7 +46,9 @@ def read_json_lines(lines: Lines, options: Options) -> Opened:
     def respelled(row: Row) -> Row:
         if row.keys() <= known:
             return row
-        return {spellings.get(name_key(name), name): cell for name, cell in row.items()}
+        return {
+            spellings.get(name_key(name), name): cell for name, cell in spelled_once(row).items()
+        }
 
     return Opened(columns, (table_of_dicts([*map(respelled, rows)], columns) for rows in batches))
 

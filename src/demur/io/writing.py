@@ -4,8 +4,9 @@ import gzip
 import json
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,45 +16,116 @@ import pyarrow.csv
 
 from demur.errors import InputError
 from demur.io.atomic import atomic
+from demur.io.extras import require_extra
 from demur.io.formulas import escaped
 from demur.table.cells import as_text
 from demur.table.frames import is_text
 
+MAX_SHEET_ROWS = 1_048_575  # Below the header.
+
 _COLUMNS = ("id", "answer", "guess", "risk", "reason", "audit")
 _ALIASES = {"": "csv", "txt": "csv", "tab": "tsv", "ndjson": "jsonl", "pq": "parquet"}
-_FORMATS = ("csv", "tsv", "jsonl", "parquet")
 
 
 class Writer:
     """Appends tables that all have the same columns."""
 
-    def __init__(self, file: Any, format: str, cleanup: ExitStack) -> None:
-        self._file, self._format, self._cleanup = file, format, cleanup
-        self._parquet: Any = None
+    def __init__(self, file: Any) -> None:
+        self.file = file
         self.started = False
 
     def write(self, table: pa.Table) -> None:
-        if self._format == "parquet":
-            self._write_parquet(table)
-        elif self._format == "jsonl":
-            self._file.write(_json_lines(table))
-        else:
-            delimiter = "," if self._format == "csv" else "\t"
-            if not self.started:
-                header = pa.table({name: [name] for name in table.column_names})
-                self._file.write(_delimited(header.to_batches()[0], delimiter))
-            for batch in table.to_batches():
-                self._file.write(_delimited(batch, delimiter))
-        self.started = True
-        self._file.flush()
+        if not self.started:
+            self._start(table.schema)
+            self.started = True
+        self._append(table)
+        self.file.flush()
 
-    def _write_parquet(self, table: pa.Table) -> None:
+    def close(self) -> None:
+        pass
+
+    def _start(self, schema: pa.Schema) -> None:
+        pass
+
+    def _append(self, table: pa.Table) -> None:
+        raise NotImplementedError
+
+
+class _Delimited(Writer):
+    def __init__(self, file: Any, delimiter: str) -> None:
+        super().__init__(file)
+        self._delimiter = delimiter
+
+    def _start(self, schema: pa.Schema) -> None:
+        self._append(pa.table({name: [name] for name in schema.names}))
+
+    def _append(self, table: pa.Table) -> None:
+        for batch in table.to_batches():
+            self.file.write(_delimited(batch, self._delimiter))
+
+
+class _JsonLines(Writer):
+    def _append(self, table: pa.Table) -> None:
+        encode = json.JSONEncoder(ensure_ascii=False, default=as_text).encode
+        self.file.write("".join(encode(row) + "\n" for row in _dicts(table)).encode())
+
+
+class _Parquet(Writer):
+    def _start(self, schema: pa.Schema) -> None:
         import pyarrow.parquet as pq
 
-        if self._parquet is None:
-            schema = pa.schema((field.name, _stored(field.type)) for field in table.schema)
-            self._parquet = self._cleanup.enter_context(pq.ParquetWriter(self._file, schema))
+        stored = pa.schema((field.name, _stored(field.type)) for field in schema)
+        self._parquet = pq.ParquetWriter(self.file, stored)
+
+    def _append(self, table: pa.Table) -> None:
         self._parquet.write_table(table.cast(self._parquet.schema))
+
+    def close(self) -> None:
+        if self.started:
+            self._parquet.close()
+
+
+class _Workbook(Writer):
+    def __init__(self, file: Any) -> None:
+        super().__init__(file)
+        self._library = require_extra("openpyxl", "xlsx")
+        self._book = self._library.Workbook(write_only=True)
+        self._sheet, self._rows = self._book.create_sheet("decisions"), 0
+
+    def _start(self, schema: pa.Schema) -> None:
+        self._sheet.append(schema.names)
+
+    def _append(self, table: pa.Table) -> None:
+        self._rows += len(table)
+        if self._rows > MAX_SHEET_ROWS:
+            raise InputError(f"a sheet holds {MAX_SHEET_ROWS:,} rows: write .csv or .parquet")
+        for row in _dicts(table):
+            self._sheet.append([self._cell(value) for value in row.values()])
+
+    def _cell(self, value: Any) -> Any:
+        if (
+            value is None
+            or isinstance(value, float)
+            or (isinstance(value, int) and abs(value) < 1e15)
+        ):
+            return value
+        cells = self._library.cell.cell
+        text = cells.ILLEGAL_CHARACTERS_RE.sub("\ufffd", as_text(value))
+        cell = cells.WriteOnlyCell(self._sheet, text)
+        cell.data_type = "s"  # Never a formula.
+        return cell
+
+    def close(self) -> None:
+        self._book.save(self.file)
+
+
+_WRITERS: dict[str, Callable[[Any], Writer]] = {
+    "csv": partial(_Delimited, delimiter=","),
+    "tsv": partial(_Delimited, delimiter="\t"),
+    "jsonl": _JsonLines,
+    "parquet": _Parquet,
+    "xlsx": _Workbook,
+}
 
 
 @contextmanager
@@ -62,8 +134,8 @@ def write_decisions(path: str | os.PathLike[str], *, format: str | None = None) 
     name = Path(path).name.lower()
     format = (format or Path(name.removesuffix(".gz")).suffix).lower().lstrip(".")
     format = _ALIASES.get(format, format)
-    if format not in _FORMATS:
-        raise InputError(f"cannot write {path} as {format}: choose from .{', .'.join(_FORMATS)}")
+    if format not in _WRITERS:
+        raise InputError(f"cannot write {path} as {format}: choose from .{', .'.join(_WRITERS)}")
     with ExitStack() as cleanup:
         file: Any
         if str(path) == "-":
@@ -71,8 +143,10 @@ def write_decisions(path: str | os.PathLike[str], *, format: str | None = None) 
         else:
             file = cleanup.enter_context(cleanup.enter_context(atomic(path)).open("wb"))
         if name.endswith(".gz"):
+            if format in ("parquet", "xlsx"):
+                raise InputError(f"cannot write {path}: {format} is compressed already, drop .gz")
             file = cleanup.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
-        writer = Writer(file, format, cleanup)
+        writer = cleanup.enter_context(closing(_WRITERS[format](file)))
         yield writer
         if not writer.started:
             writer.write(pa.table({column: pa.array([], pa.string()) for column in _COLUMNS}))
@@ -84,10 +158,8 @@ def _stored(kind: pa.DataType) -> pa.DataType:
     return pa.string() if pa.types.is_null(kind) else kind
 
 
-def _json_lines(table: pa.Table) -> bytes:
-    encode = json.JSONEncoder(ensure_ascii=False, default=as_text).encode
-    table = pa.table([_without_nan(column) for column in table.columns], table.column_names)
-    return "".join(encode(row) + "\n" for row in table.to_pylist()).encode()
+def _dicts(table: pa.Table) -> list[dict[str, Any]]:
+    return pa.table([*map(_without_nan, table.columns)], table.column_names).to_pylist()
 
 
 def _delimited(batch: pa.RecordBatch, delimiter: str) -> pa.Buffer | bytes:

@@ -4,8 +4,10 @@ Only "1,234" and "1.234" are in doubt, and only a whole file can settle them. A 
 column and leaves its cells as typed, since it may hold ids or labels. Encoders then rewrite it.
 """
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 _MARK = {b"decimal": b","}
 _BEFORE, _AFTER = r"^[-−+($£€¥₹\s\pZ]*", r"[-)$£€¥₹%\s\pZ]*$"
@@ -34,14 +36,14 @@ def in_doubt(cells: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     return _match(cells, rf"{_THOUSANDS}[{mark}]\d{{3}}")
 
 
-def evidence(cells: pa.ChunkedArray, mark: str) -> int:
-    """How many cells are numbers only if `mark` is the decimal one."""
+def evidence(cells: pa.ChunkedArray, mark: str) -> NDArray[np.bool_]:
+    """Which cells are numbers only if `mark` is the decimal one."""
     other = "," if mark == "." else "."
     whole = rf"(\d+|{_THOUSANDS}([{other}'’\pZ]\d{{3}})+)"
     fits = _match(
         cells, rf"({whole}[{mark}]\d+([eE][-+]?\d+)?|{_THOUSANDS}([{other}]\d{{3}}){{2}})"
     )
-    return pc.sum(pc.and_not(fits, in_doubt(cells, mark))).as_py() or 0
+    return pc.and_not(fits, in_doubt(cells, mark)).to_numpy()
 
 
 def _match(cells: pa.ChunkedArray, number: str) -> pa.ChunkedArray:
