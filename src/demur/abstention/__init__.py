@@ -1,0 +1,26 @@
+"""Yu and Blanchard, "Distribution-Free Sequential Prediction with Abstentions".
+
+https://arxiv.org/abs/2602.17918. docs/abstention-paper.md maps the paper to the code.
+"""
+
+from demur.abstention.boosting import Aggregate, Boosting, Delete
+from demur.abstention.enumeration import enumerated
+from demur.abstention.learner import ABSTAIN, Expert, Learner
+from demur.abstention.pool import ContradictionError, WindowPool
+from demur.abstention.weak import KnownDistribution, WeakLearner
+from demur.core.contract import NO_LABEL
+
+__all__ = [
+    "ABSTAIN",
+    "NO_LABEL",
+    "Aggregate",
+    "Boosting",
+    "ContradictionError",
+    "Delete",
+    "Expert",
+    "KnownDistribution",
+    "Learner",
+    "WeakLearner",
+    "WindowPool",
+    "enumerated",
+]

@@ -1,0 +1,64 @@
+"""Sets of closed ranges that are disjoint or nested, as treaps in one array."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.contract import Floats, Integers
+from demur.core.jit import step
+
+
+class Ranges(NamedTuple):
+    """Node n has its children at links[2n] and links[2n + 1]. Set i has its root at links[2i]."""
+
+    used: Integers  # The number of nodes, alone in an array. A link of 0 leads nowhere.
+    links: Integers
+    ends: Floats
+
+
+def init(sets: int, room: int) -> Ranges:
+    nodes = sets + room
+    return Ranges(np.full(1, sets), np.zeros(2 * nodes, np.int64), np.zeros((nodes, 2)))
+
+
+@step
+def overlapping(ranges: Ranges, part: int, low: float, high: float) -> int:
+    """The topmost node whose range meets [low, high], or 0."""
+    node = ranges.links[2 * part]
+    while node and not (ranges.ends[node, 0] <= high and low <= ranges.ends[node, 1]):
+        node = ranges.links[2 * node + (low > ranges.ends[node, 1])]
+    return node
+
+
+@step
+def add(ranges: Ranges, part: int, low: float, high: float) -> None:
+    """Add a range that lies inside none of the set's. It takes over the topmost one inside it."""
+    node = overlapping(ranges, part, low, high)
+    if not node:
+        node = ranges.used[0]
+        ranges.used[0] += 1
+        _link(ranges, 2 * part, node, low)
+    ranges.ends[node, 0], ranges.ends[node, 1] = low, high
+
+
+@step
+def _link(ranges: Ranges, slot: int, node: int, key: float) -> None:
+    links = ranges.links
+    while links[slot] and _priority(links[slot]) > _priority(node):
+        slot = 2 * links[slot] + (key > ranges.ends[links[slot], 0])
+    # What hung here is split by the key between the new node's two sides.
+    rest, links[slot] = links[slot], node
+    left, right = 2 * node, 2 * node + 1
+    while rest:
+        if key > ranges.ends[rest, 0]:
+            links[left], left = rest, 2 * rest + 1
+            rest = links[left]
+        else:
+            links[right], right = rest, 2 * rest
+            rest = links[right]
+    links[left] = links[right] = 0
+
+
+@step
+def _priority(node: int) -> int:
+    return node * 2654435761 & 0xFFFFFFFF

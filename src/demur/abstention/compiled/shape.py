@@ -1,0 +1,47 @@
+"""A closed-form class, as compiled code reads it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.abstention import classes
+from demur.core.contract import Floats, Integers
+from demur.core.jit import step
+
+TREE, PATH, STAR, RAYS, INTERVALS, SUBSETS = range(6)
+_KINDS = {
+    classes.Tree: TREE,
+    classes.Thresholds: PATH,
+    classes.Singletons: STAR,
+    classes.Rays: RAYS,
+    classes.Intervals: INTERVALS,
+    classes.Subsets: SUBSETS,
+}
+
+
+class Place(NamedTuple):
+    """A point: its factor, and its value or, in a tree, the range that its subtree covers."""
+
+    part: int
+    kind: int
+    first: float
+    last: float
+
+
+def kinds_of(space: classes.VersionSpace) -> Integers | None:
+    """The kind of each factor. None unless it is a whole closed-form class or product of trees."""
+    factors = space.factors if type(space) is classes.Product else ()
+    if len(factors) < 2 or not all(isinstance(factor, classes.Tree) for factor in factors):
+        factors = (space,)
+    if any(type(factor) not in _KINDS or factor.restricted for factor in factors):
+        return None
+    return np.array([_KINDS[type(factor)] for factor in factors])
+
+
+@step
+def locate(kinds: Integers, x: Floats) -> Place:
+    start = 1 if len(kinds) > 1 else 0
+    part = int(x[0]) if start else 0
+    kind, first = kinds[part], x[start]
+    last = x[start + 1] if kind == TREE else np.inf if kind == PATH else first
+    return Place(part, kind, first, last)

@@ -1,0 +1,47 @@
+"""What an abstaining learner, or one expert among many, does in a round."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Protocol
+
+import numpy as np
+
+from demur.core.contract import NO_LABEL, Reason, Row, Singles, Ticket, Verdict
+
+ABSTAIN = -1
+
+
+class Expert(Protocol):
+    """Anything that Boosting can combine. It alone gives `x` a meaning."""
+
+    def advise(self, x: Any) -> int:
+        """0, 1 or ABSTAIN. Asking changes no later advice."""
+
+    def observe(self, x: Any, label: int) -> None:
+        """End the round of `x`. The label is 0, 1 or, when it is hidden, NO_LABEL."""
+
+
+class Learner(ABC):
+    """An expert that also meets the driver's contract, for labels that come at once or never."""
+
+    @abstractmethod
+    def advise(self, x: Any) -> int: ...
+
+    @abstractmethod
+    def observe(self, x: Any, label: int) -> None: ...
+
+    def predict(self, row: Row, memo: Singles) -> Verdict:
+        self._asked = tuple(row.numbers.tolist())
+        advice = self.advise(self._asked)
+        reason = Reason.UNCERTAIN if advice == ABSTAIN else Reason.ANSWERED
+        return Verdict(max(advice, 0), np.nan, reason.value, False)
+
+    def record(self, ticket: Ticket) -> None:
+        self._open = self._asked
+
+    def update(self, row: Row, ticket: Ticket, label: int) -> None:
+        if ticket.age:
+            raise ValueError("this learner needs each label before the next row")
+        self.observe(self._open, int(label))
+
+    def forget(self, ticket: Ticket) -> None:
+        self.observe(self._open, NO_LABEL)

@@ -1,0 +1,89 @@
+"""ρ_k, the probability that k points are shattered, and its estimates (section 4). All are exact
+fractions, and none grows when the version space shrinks."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from itertools import combinations
+from statistics import median_low
+
+import numpy as np
+
+from demur.abstention.classes import Point, VersionSpace
+from demur.errors import InputError
+
+LARGEST_TUPLE = 3  # A random tuple of k points costs up to 2^k linear programs.
+
+
+class Shattering(ABC):
+    @abstractmethod
+    def rho(self, space: VersionSpace, k: int) -> Fraction: ...
+
+    def rho_between(self, space: VersionSpace, k: int, low: Fraction, high: Fraction) -> Fraction:
+        """ρ_k if it lies in [low, high], and otherwise any value on the same side of that range."""
+        return self.rho(space, k)
+
+    def narrow(self, space: VersionSpace) -> None:  # noqa: B027
+        """Hear that only this space and its restrictions will be asked about from now on."""
+
+
+class Distribution(Shattering):
+    """The true ρ_k, for a distribution given as a weight for each of finitely many points."""
+
+    def __init__(self, weights: Mapping[Point, float | Fraction]) -> None:
+        total = sum(Fraction(weight) for weight in weights.values())
+        if total <= 0 or any(weight < 0 for weight in weights.values()):
+            raise InputError("a distribution needs weights that are not negative and not all zero")
+        self.mass = {x: Fraction(weight) / total for x, weight in weights.items()}
+
+    def rho(self, space: VersionSpace, k: int) -> Fraction:
+        subsets = space.shattered(list(self.mass), k)
+        one_order = sum(math.prod(self.mass[x] for x in subset) for subset in subsets)
+        return math.factorial(k) * Fraction(one_order)
+
+
+class Sample(Shattering):
+    """The U-statistic, or its lower median over equal consecutive blocks. A tail is dropped."""
+
+    def __init__(self, points: Sequence[Point], blocks: int = 1) -> None:
+        self.size = len(points) // blocks
+        self.blocks = [points[i * self.size : (i + 1) * self.size] for i in range(blocks)]
+
+    def rho(self, space: VersionSpace, k: int) -> Fraction:
+        if self.size < k:
+            return Fraction(0)
+        middle = median_low(space.count(block, k) for block in self.blocks)
+        return Fraction(middle, math.comb(self.size, k))
+
+
+class RandomTuples(Shattering):
+    """The share shattered among fixed random tuples of a sample. It is 0 past LARGEST_TUPLE."""
+
+    def __init__(self, points: Sequence[Point], tuples: int, seed: int | Sequence[int] = 0) -> None:
+        random = np.random.default_rng(seed)
+        self._live: dict[int, list[tuple[Point, ...]]] = {}
+        for k in range(LARGEST_TUPLE + 1):
+            if math.comb(len(points), k) <= tuples:
+                self._live[k] = list(combinations(points, k))
+            else:
+                picks = (random.choice(len(points), k, replace=False) for _ in range(tuples))
+                self._live[k] = [tuple(points[index] for index in pick) for pick in picks]
+        self._drawn = {k: len(live) for k, live in self._live.items()}
+        self._widest: VersionSpace | None = None
+
+    def rho(self, space: VersionSpace, k: int) -> Fraction:
+        return self.rho_between(space, k, Fraction(0), Fraction(1))
+
+    def rho_between(self, space: VersionSpace, k: int, low: Fraction, high: Fraction) -> Fraction:
+        drawn = self._drawn.get(k) or 1
+        shattered, untested = list[tuple[Point, ...]](), list(self._live.get(k, ()))
+        while untested and low * drawn - len(untested) <= len(shattered) <= high * drawn:
+            if space.shatters(points := untested.pop()):
+                shattered.append(points)
+        if space is self._widest:
+            self._live[k] = untested + shattered
+        return Fraction(len(shattered), drawn)
+
+    def narrow(self, space: VersionSpace) -> None:
+        self._widest = space

@@ -1,0 +1,137 @@
+"""Algorithms 4 to 6 on arrays of advice, at O(L + s_max) for each layer visited.
+
+Deleting s predictions of each expert, for every s at once, is a suffix sum over the experts' votes
+binned by how many predictions each has made. Weights are kept as counts of halvings, because floats
+underflow and break ties. Every tie goes to 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.abstention.learner import ABSTAIN
+from demur.core.contract import Integers, Records, scalars
+from demur.core.jit import step
+
+Advice = NDArray[np.int8]
+
+_NOWHERE = -1
+_DIGIT = 30  # Bits of the weighted vote that are summed at a time.
+
+
+class Ballot(NamedTuple):
+    """Scratch space: the round last voted on."""
+
+    advice: Advice
+    deleted_at: NDArray[np.int8]  # For each expert, the layer that deleted its prediction.
+    margins: Integers  # Of Delete(s) in the last layer visited: 1s less 0s.
+    deciding: Integers  # The layer that predicted, alone in an array.
+
+
+class Votes(NamedTuple):
+    counts: Records
+    fed: NDArray[np.int32]  # Layer × expert: predictions fed to the layer, up to s_max.
+    halvings: Integers  # Layer × s.
+    margins: Integers  # Of the round whose label is awaited.
+    scratch: Ballot
+
+
+def init(size: int, deletions: int, room: int) -> Votes:
+    """Boosting for L = `size` and s_max = `deletions`, with `room` for so many experts."""
+    layers = size.bit_length()  # The paper's ⌈log L⌉ is one short when L is a power of two.
+    margins = np.zeros(deletions + 1, np.int64)
+    return Votes(
+        scalars(size=size, deciding=_NOWHERE),
+        np.zeros((layers, room), np.int32),
+        np.zeros((layers, deletions + 1), np.int64),
+        margins,
+        Ballot(np.zeros(room, np.int8), np.zeros(room, np.int8), margins.copy(), np.full(1, 0)),
+    )
+
+
+@step
+def open_round(votes: Votes, experts: int) -> int:
+    """Start on the advice in the scratch space, and count the experts who predict."""
+    ballot, voters = votes.scratch, 0
+    ballot.deciding[0] = _NOWHERE
+    for expert in range(experts):
+        ballot.deleted_at[expert] = _NOWHERE
+        voters += 1 if ballot.advice[expert] != ABSTAIN else 0
+    return voters
+
+
+@step
+def delete(votes: Votes, experts: int, layer: int) -> int:
+    """Algorithm 4 for every s. Fills in the margins, and counts the voters of Delete(s_max)."""
+    ballot, fed = votes.scratch, votes.fed[layer]
+    most, voters, lead = len(ballot.margins) - 1, 0, 0
+    for s in range(most):
+        ballot.margins[s] = 0
+    for expert in range(experts):
+        if ballot.advice[expert] == ABSTAIN or ballot.deleted_at[expert] != _NOWHERE:
+            continue
+        vote = 1 if ballot.advice[expert] else -1
+        if fed[expert] == most:
+            voters, lead = voters + 1, lead + vote
+        else:
+            ballot.margins[fed[expert]] += vote
+            ballot.deleted_at[expert] = layer
+    ballot.margins[most] = lead
+    for s in range(most - 1, -1, -1):
+        ballot.margins[s] += ballot.margins[s + 1]
+    return voters
+
+
+@step
+def aggregate(votes: Votes, layer: int) -> int:
+    """Algorithm 5's weighted majority of the margins, summed exactly from the heaviest down."""
+    halvings, margins = votes.halvings[layer], votes.scratch.margins
+    votes.scratch.deciding[0] = layer
+    lead, summed = 0, -1  # The weights down to 2^-summed are in `lead`, in units of that weight.
+    while abs(lead) <= len(margins):
+        heaviest = -1
+        for count in halvings:
+            if count > summed and (heaviest < 0 or count < heaviest):
+                heaviest = count
+        if heaviest < 0:
+            break
+        start = summed if lead else heaviest - 1
+        lead, summed = lead << _DIGIT, start + _DIGIT
+        for s in range(len(margins)):
+            if start < halvings[s] <= summed:
+                lead += (1 if margins[s] > 0 else -1) * (1 << (summed - halvings[s]))
+    return 1 if lead > 0 else 0
+
+
+@step
+def boost(votes: Votes, experts: int) -> int:
+    """Algorithm 6 after its line 4. Layer j is at index j - 1."""
+    size, voters, layer = votes.counts[0]["size"], open_round(votes, experts), 0
+    while voters:
+        while voters << (layer + 1) <= size:
+            layer += 1
+        voters = delete(votes, experts, layer)
+        if voters << (layer + 1) >= size:
+            return aggregate(votes, layer)
+    return ABSTAIN
+
+
+@step
+def record(votes: Votes, experts: int) -> None:
+    """Make the round last voted on a real one. With no experts, a round that nobody voted on."""
+    ballot = votes.scratch
+    for expert in range(experts):
+        if ballot.deleted_at[expert] != _NOWHERE:
+            votes.fed[ballot.deleted_at[expert], expert] += 1
+    votes.counts[0]["deciding"] = ballot.deciding[0] if experts else _NOWHERE
+    for s in range(len(votes.margins) if votes.counts[0]["deciding"] != _NOWHERE else 0):
+        votes.margins[s] = ballot.margins[s]
+
+
+@step
+def update(votes: Votes, label: int) -> None:
+    layer = votes.counts[0]["deciding"]
+    for s in range(len(votes.margins) if layer != _NOWHERE else 0):
+        if (votes.margins[s] > 0) != (label == 1):
+            votes.halvings[layer, s] += 1

@@ -1,0 +1,115 @@
+"""The learners that lower a shattering probability with each mistake: Algorithms 2 and 3."""
+
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import Any, Literal
+
+from demur.abstention.classes import Point, VersionSpace
+from demur.abstention.learner import ABSTAIN, Learner
+from demur.abstention.shattering import Sample, Shattering
+from demur.core.contract import NO_LABEL
+from demur.core.jit import step
+from demur.errors import InputError
+
+THETA_TENTHS = 9
+KNOWN_THETA_TENTHS = 6
+
+
+@step
+def choose(now: Any, if_zero: Any, if_one: Any, theta_tenths: int) -> int:
+    """Abstain if either label keeps a share θ of ρ_k. Otherwise say the one that keeps more."""
+    if 10 * min(if_zero, if_one) >= theta_tenths * now:
+        return ABSTAIN
+    return 1 if if_one > if_zero else 0
+
+
+def level(space: VersionSpace, shattering: Shattering, epsilon: Fraction) -> int:
+    """Equation 1: the largest k with ρ_l > ε·ρ_(l-1) for every l ≤ k."""
+    shattering.narrow(space)
+    for k in range(space.vc_dimension):
+        bar = epsilon and epsilon * shattering.rho(space, k)
+        if shattering.rho_between(space, k + 1, bar, bar) <= bar:
+            return k
+    return space.vc_dimension
+
+
+def advise_at(k: int, space: VersionSpace, shattering: Shattering, x: Point, theta: int) -> int:
+    if k == 0:
+        return space.forced(x)
+    now, if_zero = shattering.rho(space, k), shattering.rho(space.restrict(x, 0), k)
+    bar = min(now * theta / 10, if_zero)  # The choice depends only on which side of it we land.
+    return choose(now, if_zero, shattering.rho_between(space.restrict(x, 1), k, bar, bar), theta)
+
+
+class KnownDistribution(Learner):
+    """Algorithm 2, for one who knows the clean distribution.
+
+    The paper's loop stops at k = 1 and so skips that level. Here it runs down to k = 0.
+    """
+
+    def __init__(self, space: VersionSpace, distribution: Shattering, horizon: int) -> None:
+        if horizon < 1:
+            raise InputError(f"the horizon must be at least 1, not {horizon}")
+        self.space, self.distribution, self.horizon = space, distribution, horizon
+        self.level = space.vc_dimension
+        self._descend()
+
+    def advise(self, x: Point) -> int:
+        return advise_at(self.level, self.space, self.distribution, x, KNOWN_THETA_TENTHS)
+
+    def observe(self, x: Point, label: int) -> None:
+        if label != NO_LABEL:
+            self.space = self.space.restrict(x, label)
+            self._descend()
+
+    def _descend(self) -> None:
+        while (k := self.level) and self.distribution.rho(self.space, k) * self.horizon**k <= 1:
+            self.level -= 1
+
+
+class WeakLearner(Learner):
+    """Algorithm 3: estimates ρ_k from the points at `times`, counted from 1.
+
+    Until the last of them it abstains, except that it says z_t where `times` maps t to a label z_t.
+    Then it starts from the whole class: the sample's own labels would leave nothing to shatter.
+
+    `update` is "always", "restricted" (only after its own mistakes) or, for the censored learner of
+    section 6, a mapping from the times of its updates to the labels that it assumes there.
+    """
+
+    def __init__(
+        self,
+        space: VersionSpace,
+        times: Iterable[int] | Mapping[int, int],
+        epsilon: float | Fraction = 0,
+        blocks: int = 1,
+        update: Literal["always", "restricted"] | Mapping[int, int] = "always",
+    ) -> None:
+        if not isinstance(update, Mapping) and update not in ("always", "restricted"):
+            raise InputError(f"update must be always, restricted or a mapping, not {update!r}")
+        if not 0 <= epsilon <= 1 or blocks < 1:
+            raise InputError("a weak learner needs epsilon in [0, 1] and at least one block")
+        self.space, self.blocks, self.rule = space, blocks, update
+        self.epsilon = Fraction(str(epsilon))  # So that 0.1 is a tenth.
+        self.times = times if isinstance(times, Mapping) else dict.fromkeys(times, ABSTAIN)
+        self.round, self._last_time = 1, max(self.times, default=0)
+        self._points: list[Point] = []
+
+    def advise(self, x: Point) -> int:
+        if self.round <= self._last_time:
+            return self.times.get(self.round, ABSTAIN)
+        sample = Sample(self._points, self.blocks)
+        k = level(self.space, sample, self.epsilon)
+        return advise_at(k, self.space, sample, x, THETA_TENTHS)
+
+    def observe(self, x: Point, label: int) -> None:
+        if self.round in self.times:
+            self._points.append(x)
+        if self.round > self._last_time:
+            if isinstance(self.rule, Mapping):
+                label = self.rule.get(self.round, NO_LABEL)
+            elif self.rule == "restricted" and self.advise(x) != 1 - label:
+                label = NO_LABEL
+            if label != NO_LABEL:
+                self.space = self.space.restrict(x, label)
+        self.round += 1

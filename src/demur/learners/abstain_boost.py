@@ -1,0 +1,143 @@
+"""AbstainBoost on a table: the window pool, over a class named by the user."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from demur.abstention.classes import Boxes, Halfspaces, Intervals, Rays, VersionSpace
+from demur.abstention.pool import PoolEngine, WindowPool, check_options
+from demur.core.contract import NO_LABEL, Feedback, Reason, Verdict
+from demur.errors import InputError
+from demur.shell.model import Model
+from demur.table.numbers import Numbers
+
+MAX_COLUMNS = 100
+
+_CLASSES: dict[str, Callable[[int], VersionSpace]] = {
+    "thresholds": lambda width: Rays(),
+    "intervals": lambda width: Intervals(),
+    "boxes": Boxes,
+    "halfspaces": Halfspaces,
+}
+
+
+class AbstainBoost(Model):
+    """For labels that a simple rule fits exactly, in a stream where any row may be injected.
+
+    Every column is a raw number. A row that contradicts the class raises an `InputError`.
+
+    Args:
+        hypotheses: "thresholds" (on one column, with either side positive), "intervals" (on one
+            column), "boxes" or "halfspaces".
+        positive: The label inside the interval or box. It makes no difference to which thresholds
+            or halfspaces fit, but must still be one of the two labels.
+        window: Rows in a window. Longer ones make fewer mistakes and abstain more. By default the
+            square root of `horizon`; with no horizon, windows lengthen as rows arrive.
+        horizon: The rows expected. There may be more.
+        feedback: "all", or "answered" if labels come only for answered rows.
+        labels: Both labels' names. Without them it abstains, with no guess, wherever it would name
+            the negative label before having seen it. They are required under "answered".
+        seed: For the random tuples by which boxes and halfspaces are counted.
+    """
+
+    name = "abstain-boost"
+    takes_delay = False
+
+    def __init__(
+        self,
+        hypotheses: str = "thresholds",
+        positive: Any = "1",
+        window: int | None = None,
+        horizon: int | None = None,
+        feedback: str = "all",
+        labels: Sequence[Any] | None = None,
+        seed: int = 0,
+    ) -> None:
+        if not isinstance(hypotheses, str) or hypotheses not in _CLASSES:
+            raise InputError(f"the class must be one of {', '.join(_CLASSES)}, not {hypotheses!r}")
+        if feedback not in ("all", "answered"):
+            raise InputError(f"{self.name} takes feedback all or answered, not {feedback!r}")
+        check_options(window=window, horizon=horizon, seed=seed)
+        options = {
+            "hypotheses": hypotheses,
+            "positive": positive,
+            "window": window,
+            "horizon": horizon,
+            "feedback": feedback,
+            "labels": labels if labels is None or isinstance(labels, str) else list(labels),
+            "seed": seed,
+        }
+        super().__init__(options, Numbers(allow_missing=False))
+        try:
+            self._positive = self.labels.reserve(positive)
+        except InputError:
+            known = " and ".join(map(repr, self.labels.names))
+            raise InputError(
+                f"the positive label {positive!r} is not one of the labels{known and ', '}{known}. "
+                "Name it with --positive, or positive= in Python"
+            ) from None
+        self._negative_named = len(self.labels.names) == 2
+        if feedback == "answered" and not self._negative_named:
+            raise InputError(
+                "with feedback answered it must say the negative label before seeing it: "
+                "name both with --labels, or labels= in Python"
+            )
+
+    @classmethod
+    def needs_label_names(cls, options: Mapping[str, Any]) -> bool:
+        return True
+
+    def facts(self) -> dict[str, Any]:
+        pool = self.engine.state
+        if not isinstance(pool, WindowPool):
+            return {}
+        return {"experts": pool.experts, "window": pool.window or pool.experts + 1}
+
+    def make_room(self, width: int) -> None:
+        super().make_room(width)
+        if not isinstance(engine := self.engine, PoolEngine):
+            self.engine = PoolEngine(engine.state, engine.pending, engine.width, engine.memo_size)
+
+    def _grown(self, state: Any, width: int, labels: int) -> Any:
+        if isinstance(state, WindowPool):
+            return state
+        if not width:
+            return _NoColumns(1 - self._positive if self._negative_named else NO_LABEL)
+        name = self.options["hypotheses"]
+        space = _CLASSES[name](min(width, MAX_COLUMNS))
+        if width != space.width:
+            most = "one column" if space.width == 1 else f"at most {MAX_COLUMNS} columns"
+            shown = ", ".join(self.encoder.names[:8]) + (", ..." if width > 8 else "")
+            raise InputError(
+                f"{name} take {most}, and there are {width:,}: {shown}. Drop some with --ignore"
+                + (", or choose the class boxes or halfspaces" if space.width == 1 else "")
+            )
+        pool = WindowPool(
+            space,
+            self.options["window"],
+            self.options["horizon"],
+            censored=self.feedback == Feedback.ANSWERED,
+            seed=self.options["seed"],
+        )
+        pool.name_labels(self._positive, self._negative_named)
+        return pool
+
+
+class _NoColumns:
+    """The state before the first row has shown the columns. It can be previewed and saved."""
+
+    def __init__(self, guess: int) -> None:
+        self.guess = guess
+
+    def predict(self, *_: Any) -> Verdict:
+        return Verdict(self.guess, np.nan, Reason.WARMING_UP.value, False)
+
+    def record(self, *_: Any) -> None:
+        raise InputError("there is no column to learn from")
+
+    def snapshot(self) -> dict[str, Any]:
+        return {}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        pass
