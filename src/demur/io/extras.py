@@ -11,5 +11,5 @@ def require_extra(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError:
         raise InputError(
-            f'this format needs the {extra} extra. In demur\'s folder, run: pip install ".[{extra}]"'
+            f'the {extra} extra is missing. In demur\'s folder, run: pip install ".[{extra}]"'
         ) from None
