@@ -14,6 +14,7 @@ from demur.shell.decisions import Decisions
 from demur.shell.model import Model
 from demur.simulate.attacks import forgers
 from demur.simulate.attacks.forgers import Clean, Forger, play, stack
+from demur.simulate.attacks.profile import text_table
 from demur.table.frames import as_column, as_table
 
 _FORGERS: dict[str, type[Forger]] = {
@@ -62,7 +63,7 @@ class Attack:
 
         Injected rows count towards `delay` and take row numbers like any other.
         """
-        first = model.engine.rows + 1
+        first = model.rows + 1
         parts = [(np.empty(0, VERDICT), np.empty(0, np.int16), np.empty(0, bool))]
         for clean in self._batches(model, as_table(X), y):
             run = self._study if clean.first < OPENING else self._inject
@@ -80,12 +81,11 @@ class Attack:
             raise InputError(f"there are {len(table):,} rows but {len(labels):,} labels")
         known = np.maximum.accumulate(np.append(self._known, labels + 1))
         self._known, known = known[-1], known[1:]
-        as_text = pa.schema((name, pa.string()) for name in table.column_names)
         start = 0
         while start < len(table):
             period = OPENING if self._rows < OPENING else _FORGERS[self.name].period or _BATCH
             part = slice(start, start + period - self._rows % period)
-            clean = Clean(self._rows, table[part].cast(as_text), labels[part], known[part])
+            clean = Clean(self._rows, text_table(table[part]), labels[part], known[part])
             start, self._rows = part.stop, self._rows + len(clean.rows)
             yield clean
 

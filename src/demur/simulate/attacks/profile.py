@@ -8,8 +8,18 @@ import pyarrow.compute as pc
 
 from demur.core.contract import Floats
 from demur.table.encoder import Column
+from demur.table.frames import SPARSE
+from demur.table.vectors import parse_column, simplified
 
-_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?$"
+
+def text_table(table: pa.Table) -> pa.Table:
+    """The same cells as text, so that real and forged rows of any batch fit in one table."""
+    table = simplified(table)
+    columns = [
+        cells if name == SPARSE else _widened(cells).cast(pa.string())
+        for name, cells in zip(table.column_names, table.columns, strict=True)
+    ]
+    return pa.table(columns, [name.strip() for name in table.column_names])
 
 
 class Profile:
@@ -61,10 +71,12 @@ def _cells(rows: pa.Table, name: str) -> pa.Array:
     return rows[name].combine_chunks()
 
 
+def _widened(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    return cells.cast(pa.float64()) if cells.type == pa.float32() else cells
+
+
 def _numbers(cells: pa.Array) -> Floats:
-    cells = pc.utf8_trim_whitespace(cells)
-    numbers = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
-    return numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return parse_column(pa.chunked_array([cells])).numbers
 
 
 def _text(numbers: Floats) -> pa.Array:

@@ -1,0 +1,52 @@
+"""Figures from decisions and from the clock, and the tables that show them."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import demur
+from benchmarks.data import Stream
+from demur.metrics import Metrics
+
+MAX_ERROR = 0.05
+DELAY = 48
+
+
+def replay(stream: Stream, delay: int = 0, **options: Any) -> demur.Decisions:
+    return demur.Classifier(MAX_ERROR, **options).replay(stream.rows, stream.labels, delay)
+
+
+def figures(
+    decisions: demur.Decisions, rows: NDArray[np.bool_] | slice = slice(None)
+) -> dict[str, Any]:
+    """The summary that `demur run` would give of these rows."""
+    metrics = Metrics()
+    metrics.add(decisions.verdicts[rows], decisions.truth[rows])
+    return metrics.figures(decisions.labels)
+
+
+def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
+    """The least wall-clock time of a few runs, which leaves out compiling."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def percent(share: float | dict[str, Any] | None, digits: int = 1) -> str:
+    """Takes a plain share, or a proportion from `figures`."""
+    share = share["rate"] if isinstance(share, dict) else share
+    return "–" if share is None else f"{share:.{digits}%}"
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A Markdown table, each row printed as soon as it is measured."""
+    print(f"{title}\n\n| {' | '.join(header)} |\n|---|{'---:|' * (len(header) - 1)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+    print()
