@@ -37,8 +37,8 @@ def run(summary: Summary) -> Iterator[RenderableType]:
     yield Text.assemble((_plain(source), "bold"), "  ", (pace, "dim"))
     yield _lines(_roles(summary["columns"]))
     yield _lines(_figures(summary))
-    if any(label["rows"] or label["answers"] for label in summary["labels"]):
-        yield _by_label(summary["labels"])
+    if labels := [label for label in summary["labels"] if label["rows"] or label["answers"]]:
+        yield _by_label(labels)
     if summary["attack"]:
         yield _by_origin(summary)
     if kept := list(_kept(summary)):
@@ -91,7 +91,7 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
                 ),
             ),
             ("Labels", _listed(summary["labels"]) or "none yet"),
-            ("Taught later", _value(summary["outcomes"]) or "none"),
+            ("Taught later", _counted(summary["outcomes"]) or "none"),
             ("Options", _value(options) or "none"),
         ]
     )
@@ -113,8 +113,7 @@ def _figures(summary: Summary) -> Iterator[Line]:
     rows, answered = summary["rows"], summary["answered"]
     yield "Answered", _remarked(_percent(summary["answered_share"], 1), f"{answered:,} rows")
     if reasons := summary["abstentions"]:
-        why = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items())
-        yield "Abstained", _remarked(_percent(1 - answered / rows, 1), why)
+        yield "Abstained", _remarked(_percent(1 - answered / rows, 1), _counted(reasons))
     if summary["options"].get("feedback") == "reviewed":
         yield "Error, estimated", _rate(summary["audited_error"], "audited answers")
         yield "Error, true", _rate(summary["error"], "answers")
@@ -144,7 +143,7 @@ def _by_label(labels: list[Summary]) -> RenderableType:
     ]
     if len(labels) > _LISTED:
         rows.append((f"{len(labels) - _LISTED} more in --json", "", "", "", "", ""))
-    return _table(["Label", "Rows", "Answered", "Missed", "Answers given", "Wrong"], rows)
+    return _table(["Label", "Rows", "Answered", "Mistaken", "Given as answer", "Wrongly"], rows)
 
 
 def _by_origin(summary: Summary) -> RenderableType:
@@ -164,7 +163,7 @@ def _kept(summary: Summary) -> Iterator[Line]:
         yield "Decisions", _plain(summary["out"])
     if state := summary.get("state"):
         if state["decided_before"]:
-            count, outcomes = f"{state['decided_before']:,} rows", _value(state["outcomes"])
+            count, outcomes = f"{state['decided_before']:,} rows", _counted(state["outcomes"])
             remark = "keep their decisions" + (outcomes and f"; their labels: {outcomes}")
             yield "Seen before", _remarked(count, remark)
         yield _state(state)
@@ -187,9 +186,9 @@ def _verdict(target: Summary) -> Text:
     if target["verdict"] == "never-appeared":
         detail = f"no row had the label {label}"
     elif measured is None:
-        detail = f"nothing here measures {what}, which should be {asked}"
+        detail = f"{what} should be {asked}, and no label measures it"
     else:
-        detail = f"{what} {_percent(measured['rate'])}, asked for {asked}"
+        detail = f"{what} is {_percent(measured['rate'])}, and should be {asked}"
         if measured["low"] <= limit < measured["rate"]:
             detail += " (a gap within chance)"
     return Text.assemble(_VERDICTS[target["verdict"]], f": {detail}.")
@@ -207,9 +206,9 @@ def _fact(fact: Any) -> RenderableType:
 
 def _value(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{_plain(key)} {_value(item)}" for key, item in value.items())
+        return ", ".join(f"{_plain(key)}={_value(item)}" for key, item in value.items())
     if isinstance(value, list | tuple):
-        return " ".join(_value(item) for item in value if item is not None)
+        return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
     return f"{value:,}" if type(value) is int else "-" if value is None else _plain(value)
@@ -254,6 +253,10 @@ def _listed(names: list[Any], total: int = 0) -> str:
     shown = names[:_LISTED]
     more = max(total, len(names)) - len(shown)
     return ", ".join(map(_plain, shown)) + (f" and {more:,} more" if more else "")
+
+
+def _counted(counts: dict[str, int]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def _title(key: str) -> str:

@@ -51,6 +51,7 @@ class _Run:
     def finish(self, progress: Progress) -> dict[str, Any]:
         settings = self.settings
         with self._open() as source:
+            self.source_name = source.name
             layout = self.layout = Layout.of(source, settings, self.saved, _met(self.resumed))
             if self.resumed:
                 models.check_agrees(self.resumed, settings, source)
@@ -59,7 +60,12 @@ class _Run:
             rows_before, outcomes_before = model.rows, Counter(model.outcomes)
             decide, batches = self._decider(self._batches(source))
 
-            with flow.deferred_signals(source.stop) as signals:
+            def stop() -> None:
+                if not decide.rows:  # Nothing to keep, and compiling is slow to wait for.
+                    raise KeyboardInterrupt
+                source.stop()
+
+            with flow.deferred_signals(stop) as signals:
                 try:
                     until_signal = takewhile(lambda _: not signals, batches)
                     self._pump(until_signal, decide, lambda rows: progress(rows, source.progress()))
@@ -145,7 +151,7 @@ class _Run:
                 send(decide(batch))
                 tick(decide.rows)
             if not decide.rows:
-                raise InputError("there were no rows to decide")
+                raise InputError(f"{self.source_name} has a header but no rows")
 
     def _save(self) -> None:
         if self.settings.state:

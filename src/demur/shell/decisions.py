@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -98,7 +98,16 @@ class Decisions:
     def __len__(self) -> int:
         return len(self.verdicts)
 
-    def __getitem__(self, index: int) -> Decision:
+    def __repr__(self) -> str:
+        return f"<Decisions: {len(self):,} rows, {self.answered.sum():,} answered>"
+
+    @overload
+    def __getitem__(self, index: int) -> Decision: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Decisions": ...
+    def __getitem__(self, index: int | slice) -> "Decision | Decisions":
+        if isinstance(index, slice):
+            return Decisions(self.ids[index], self.labels, self.verdicts[index], self.truth[index])
         risk, guess, reason, audit = self.verdicts[index].item()
         return decision(self.ids[index], self.labels, (index, guess, risk, reason, audit))
 

@@ -91,6 +91,9 @@ class Model(ABC):
         """What this learner can tell about its state, as JSON values."""
         return {}
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.rows:,} rows decided, {self.pending:,} pending>"
+
     @property
     def rows(self) -> int:
         """Rows decided in the model's whole life."""
