@@ -21,6 +21,7 @@ def over_time(results: Sequence[Result]) -> Figure:
             axes.plot(rounds, errors.mean(0), label=result.trial.learner if kind else None)
             axes.fill_between(rounds, errors.min(0), errors.max(0), alpha=0.2)
         axes.set(title=_AXES[kind], xlabel="round", yscale="symlog", ylim=(-0.3, trial.rounds))
+        axes.locator_params("x", nbins=5)
         axes.grid(alpha=0.2)
     figure.legend(loc="outside lower center", ncols=len(results), frameon=False)
     return figure
@@ -41,10 +42,10 @@ def trade_off(rounds: int, points: Mapping[str, Mapping[int, Sequence[float]]]) 
         forbidden = "Theorem 3: forbidden on the tree, MisErr·AbsErr < T/64"
         axes.fill_between(mistakes, 0.1, rounds / 64 / mistakes, color="#f4c7c3", label=forbidden)
         measured = np.maximum(list(by_window.values()), 0.5)
-        label = f"window pool, worse of {' and '.join(TRADE_OFFS[name])} (0 drawn at 0.5)"
+        label = f"window pool, worst of {', '.join(TRADE_OFFS[name])} (0 drawn at 0.5)"
         axes.plot(*measured.T, "o-", color="black", label=label, clip_on=False)
         for window, point in zip(by_window, measured, strict=True):
-            axes.annotate(f"W={window:,}", point, (6, 3), textcoords="offset points", fontsize=8)
+            axes.annotate(f"W={window:,}", point, (3, 5), textcoords="offset points", fontsize=8)
         axes.set(title=name, xscale="log", yscale="log", xlabel=_AXES[0], ylabel=_AXES[1])
         axes.set(xlim=(0.5, rounds), ylim=(0.5, 2 * rounds))
         axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), fontsize=9, frameon=False)

@@ -19,7 +19,7 @@ from demur.simulate.abstention.scenarios import SCENARIOS, trap
 BASELINES = ("always-predict", "disagreement")
 LEARNERS = ("abstain-boost", *BASELINES, "known-distribution", "enumeration")
 MAX_ROUNDS, MAX_SEEDS = 5_000_000, 1_000
-TRADE_OFFS = {"tree": ("trap", "tree"), "thresholds × singletons": ("mixed", "needle")}
+TRADE_OFFS = {"tree": ("trap", "tree", "needle"), "thresholds × singletons": ("mixed", "needle")}
 
 
 class Trial(NamedTuple):
