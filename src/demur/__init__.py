@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from demur.errors import InputError as InputError
+    from demur.learners.abstain_boost import AbstainBoost as AbstainBoost
     from demur.learners.classifier import Classifier as Classifier
     from demur.shell.decisions import Decision as Decision
     from demur.shell.decisions import Decisions as Decisions
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 # Imported on first use, so that `demur --help` does not wait for Numba.
 _HOMES = {
+    "AbstainBoost": "demur.learners.abstain_boost",
     "Classifier": "demur.learners.classifier",
     "Decision": "demur.shell.decisions",
     "Decisions": "demur.shell.decisions",

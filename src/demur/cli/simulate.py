@@ -2,4 +2,7 @@
 
 from cyclopts import App
 
+from demur.cli import simulate_abstention
+
 app = App(name="simulate", help="Run the papers' learners on generated streams.")
+simulate_abstention.register(app)
