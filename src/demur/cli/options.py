@@ -9,6 +9,15 @@ from demur.errors import InputError
 
 _TARGETS = Parameter(group=Group("Targets and feedback", sort_key=1))
 _LEARNER = Parameter(group=Group("Learner", sort_key=2))
+_WORKERS = Group("Workers", sort_key=4)
+
+Jobs = Annotated[
+    int | None, Parameter(group=_WORKERS, help="Work in this many local processes. Default: 1.")
+]
+Scheduler = Annotated[
+    str | None,
+    Parameter(group=_WORKERS, help="Work on the Dask cluster whose scheduler has this address."),
+]
 
 
 @Parameter(name="*")

@@ -1,0 +1,127 @@
+"""Where tasks run: in this process, in local processes, or on a Dask cluster.
+
+A task whose worker dies is run again, so a task must depend on its arguments alone.
+"""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from demur.errors import InputError
+from demur.io.extras import require_extra
+
+CONNECT_SECONDS = 3
+ATTEMPTS = 4
+
+
+@contextmanager
+def open_executor(jobs: int | None = None, scheduler: str | None = None) -> Iterator[Executor]:
+    """`jobs` local processes (one means this process), or the cluster at the address `scheduler`.
+
+    Local workers are spawned, so a script that asks for them needs Python's `__main__` guard.
+    """
+    if jobs is not None and scheduler is not None:
+        raise InputError("--jobs cannot go with --scheduler: the cluster has its own workers")
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs must be 1 or more, not {jobs}")
+    if scheduler is not None:
+        with _cluster(scheduler) as executor:
+            yield executor
+    elif jobs is None or jobs == 1:
+        yield InProcess()
+    else:
+        with _Processes(jobs) as executor:
+            yield executor
+
+
+class InProcess(Executor):
+    """Runs each task as it is submitted."""
+
+    def submit(self, task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        done: Future[Any] = Future()
+        done.set_result(task(*args, **kwargs))
+        return done
+
+
+class _Processes(Executor):
+    """A process pool that starts afresh, with its unfinished tasks, when a worker dies."""
+
+    def __init__(self, jobs: int) -> None:
+        self._context = multiprocessing.get_context("spawn")
+        # Workers live as long as this pipe is open, so that none outlives a killed parent.
+        lifeline, self._lifeline = self._context.Pipe(duplex=False)
+        self._new_pool = partial(ProcessPoolExecutor, jobs, self._context, _serve, (lifeline,))
+        self._pool, self._lock = self._new_pool(), threading.Lock()
+
+    def submit(self, task: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        outcome: Future[Any] = Future()
+        outcome.set_running_or_notify_cancel()
+        self._attempt(partial(task, *args, **kwargs), outcome, ATTEMPTS)
+        return outcome
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        """Ends the workers at once, with any task whose result nobody waited for."""
+        with self._lock:
+            self._lifeline.close()
+        self._pool.shutdown(wait)
+
+    def _attempt(self, task: Callable[[], Any], outcome: Future[Any], attempts: int) -> None:
+        def settle(tried: Future[Any]) -> None:
+            if (error := tried.exception()) is None:
+                outcome.set_result(tried.result())
+            elif not isinstance(error, BrokenProcessPool):
+                outcome.set_exception(error)
+            elif attempts == 1:
+                died = f"a worker died {ATTEMPTS} times on one task. Is memory short?"
+                outcome.set_exception(InputError(died))
+            else:  # In a thread, because the broken pool holds its lock while it calls this.
+                threading.Thread(target=self._attempt, args=(task, outcome, attempts - 1)).start()
+
+        with self._lock:
+            if self._lifeline.closed:
+                return
+            try:
+                tried = self._pool.submit(task)
+            except BrokenProcessPool:
+                self._pool = self._new_pool()
+                tried = self._pool.submit(task)
+        tried.add_done_callback(settle)
+
+
+def _serve(lifeline: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C means.
+
+    def end_with_parent() -> None:
+        lifeline.poll(None)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+@contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    if not address.strip():
+        raise InputError("--scheduler is empty. It takes an address such as tcp://HOST:8786")
+    distributed = require_extra("distributed", "dask")
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    try:
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address!r} ({error})") from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError:
+            raise InputError(f"the Dask scheduler at {address!r} has no workers") from None
+        try:
+            yield client.get_executor(pure=False)
+        except distributed.KilledWorker:
+            raise InputError("workers kept dying on one task. Is memory short?") from None
