@@ -9,10 +9,11 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from demur.runs.wording import LISTED, listed, percent, plain, target_detail
+
 Summary = dict[str, Any]
 Line = tuple[str, str | Text]
 
-_LISTED = 12  # Names or labels shown before "and so many more".
 _VERDICTS = {
     "met": ("Target met", "bold green"),
     "missed": ("Target missed", "bold red"),
@@ -34,7 +35,7 @@ _OUTCOMES = {
 def run(summary: Summary) -> Iterator[RenderableType]:
     source = "standard input" if summary["source"] == "-" else Path(summary["source"]).name
     pace = f"{summary['rows']:,} rows, {summary['learner']} learner, {summary['seconds']:.1f} s"
-    yield Text.assemble((_plain(source), "bold"), "  ", (pace, "dim"))
+    yield Text.assemble((plain(source), "bold"), "  ", (pace, "dim"))
     yield _lines(_roles(summary["columns"]))
     yield _lines(_figures(summary))
     if labels := [label for label in summary["labels"] if label["rows"] or label["answers"]]:
@@ -52,13 +53,13 @@ def run(summary: Summary) -> Iterator[RenderableType]:
 def labelling(summary: Summary) -> Iterator[RenderableType]:
     counts = summary["outcomes"]
     yield Text.assemble(
-        (_plain(summary["source"]), "bold"), (f"  {sum(counts.values()):,} rows", "dim")
+        (plain(summary["source"]), "bold"), (f"  {sum(counts.values()):,} rows", "dim")
     )
     lines: list[Line] = []
     for outcome, meaning in _OUTCOMES.items():
         if counts[outcome] or outcome == "learned":
             ids = summary["examples"].get(outcome, [])
-            remark = meaning and f"{meaning}: {_listed(ids, counts[outcome])}"
+            remark = meaning and f"{meaning}: {listed(ids, counts[outcome])}"
             lines.append(
                 (outcome.capitalize().replace("-", " "), _remarked(f"{counts[outcome]:,}", remark))
             )
@@ -71,7 +72,7 @@ def labelling(summary: Summary) -> Iterator[RenderableType]:
 @group()
 def inspection(summary: Summary) -> Iterator[RenderableType]:
     state = summary["state"]
-    yield Text.assemble((_plain(state["path"]), "bold"), (f"  {summary['learner']} learner", "dim"))
+    yield Text.assemble((plain(state["path"]), "bold"), (f"  {summary['learner']} learner", "dim"))
     options = {
         key: value
         for key, value in (summary["run"] | summary["options"]).items()
@@ -90,7 +91,7 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
                     f"at most {summary['max_pending']:,}; {state['expired']:,} expired",
                 ),
             ),
-            ("Labels", _listed(summary["labels"]) or "none yet"),
+            ("Labels", listed(summary["labels"]) or "none yet"),
             ("Taught later", _counted(summary["outcomes"]) or "none"),
             ("Options", _value(options) or "none"),
         ]
@@ -104,45 +105,45 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
 
 def _roles(columns: list[Summary]) -> Iterator[Line]:
     for role in dict.fromkeys(column["role"] for column in columns):
-        yield role.capitalize(), _listed([c["name"] for c in columns if c["role"] == role])
+        yield role.capitalize(), listed([c["name"] for c in columns if c["role"] == role])
     if missing := [f"{c['name']} {c['missing']:,}" for c in columns if c["missing"]]:
-        yield "Missing cells", _listed(missing)
+        yield "Missing cells", listed(missing)
 
 
 def _figures(summary: Summary) -> Iterator[Line]:
     rows, answered = summary["rows"], summary["answered"]
-    yield "Answered", _remarked(_percent(summary["answered_share"], 1), f"{answered:,} rows")
+    yield "Answered", _remarked(percent(summary["answered_share"], 1), f"{answered:,} rows")
     if reasons := summary["abstentions"]:
-        yield "Abstained", _remarked(_percent(1 - answered / rows, 1), _counted(reasons))
+        yield "Abstained", _remarked(percent(1 - answered / rows, 1), _counted(reasons))
     if summary["options"].get("feedback") == "reviewed":
         yield "Error, estimated", _rate(summary["audited_error"], "audited answers")
         yield "Error, true", _rate(summary["error"], "answers")
     else:
         yield "Error", _rate(summary["error"], "answers")
     if summary["worst_window"] is not None:
-        worst = _percent(summary["worst_window"], 1)
+        worst = percent(summary["worst_window"], 1)
         yield "Worst window", _remarked(worst, "wrong in 1,000 answers in a row")
     if guesses := summary["guess_error"]:
-        yield "Error of guess", _remarked(_percent(guesses["rate"]), "had it never abstained")
+        yield "Error of guess", _remarked(percent(guesses["rate"]), "had it never abstained")
     if summary["unverified"]:
         yield "Unverified", _remarked(f"{summary['unverified']:,}", "answers have no label")
 
 
 def _by_label(labels: list[Summary]) -> RenderableType:
-    commonest = sorted(labels, key=lambda label: -label["rows"])[:_LISTED]
+    commonest = sorted(labels, key=lambda label: -label["rows"])[:LISTED]
     rows = [
         (
-            _plain(label["label"]),
+            plain(label["label"]),
             f"{label['rows']:,}",
-            _percent(label["rows_answered"] / label["rows"] if label["rows"] else None, 1),
-            _percent(label["missed"] and label["missed"]["rate"]),
+            percent(label["rows_answered"] / label["rows"] if label["rows"] else None, 1),
+            percent(label["missed"] and label["missed"]["rate"]),
             f"{label['answers']:,}",
-            _percent(label["error"] and label["error"]["rate"]),
+            percent(label["error"] and label["error"]["rate"]),
         )
         for label in commonest
     ]
-    if len(labels) > _LISTED:
-        rows.append((f"{len(labels) - _LISTED} more in --json", "", "", "", "", ""))
+    if len(labels) > LISTED:
+        rows.append((f"{len(labels) - LISTED} more in --json", "", "", "", "", ""))
     return _table(["Label", "Rows", "Answered", "Mistaken", "Given as answer", "Wrongly"], rows)
 
 
@@ -151,7 +152,7 @@ def _by_origin(summary: Summary) -> RenderableType:
     for origin in ("clean", "injected"):
         part = summary[origin]
         error = part["error"] or part["audited_error"]
-        shares = _percent(part["answered_share"], 1), _percent(error and error["rate"])
+        shares = percent(part["answered_share"], 1), percent(error and error["rate"])
         rows.append((origin, f"{part['rows']:,}", *shares))
     return _table([f"Attack: {summary['attack']}", "Rows", "Answered", "Error"], rows)
 
@@ -160,7 +161,7 @@ def _kept(summary: Summary) -> Iterator[Line]:
     if summary["stopped"]:
         yield "Stopped", f"by {summary['stopped']}; the rows above are kept"
     if summary["out"] not in (None, "-"):
-        yield "Decisions", _plain(summary["out"])
+        yield "Decisions", plain(summary["out"])
     if state := summary.get("state"):
         if state["decided_before"]:
             count, outcomes = f"{state['decided_before']:,} rows", _counted(state["outcomes"])
@@ -172,26 +173,11 @@ def _kept(summary: Summary) -> Iterator[Line]:
 def _state(state: Summary) -> Line:
     expired = f", {state['expired']:,} expired" if state["expired"] else ""
     remark = f"{state['rows']:,} rows decided, {state['pending']:,} await labels{expired}"
-    return "State", _remarked(_plain(state["path"]), remark)
+    return "State", _remarked(plain(state["path"]), remark)
 
 
 def _verdict(target: Summary) -> Text:
-    label, measured, limit = _plain(target["label"]), target["measured"], target["target"]
-    if target["kind"] == "miss":
-        what = f"{label} rows answered as something else"
-    else:
-        what = "error among answers" + ("" if target["label"] is None else f" of {label}")
-    what += " (net of label noise)" if target["denoised"] else ""
-    asked = f"at most {limit * 100:g}%"
-    if target["verdict"] == "never-appeared":
-        detail = f"no row had the label {label}"
-    elif measured is None:
-        detail = f"{what} should be {asked}, and no label measures it"
-    else:
-        detail = f"{what} is {_percent(measured['rate'])}, and should be {asked}"
-        if measured["low"] <= limit < measured["rate"]:
-            detail += " (a gap within chance)"
-    return Text.assemble(_VERDICTS[target["verdict"]], f": {detail}.")
+    return Text.assemble(_VERDICTS[target["verdict"]], f": {target_detail(target)}.")
 
 
 def _fact(fact: Any) -> RenderableType:
@@ -200,26 +186,26 @@ def _fact(fact: Any) -> RenderableType:
         rows = ([_value(item.get(key)) for key in fact[0]] for item in fact)
         return _table([_title(key) for key in fact[0]], rows, gap=0)
     if isinstance(fact, dict):
-        return _lines([(_plain(key), _value(value)) for key, value in fact.items()], gap=0)
+        return _lines([(plain(key), _value(value)) for key, value in fact.items()], gap=0)
     return Padding(_value(fact), (0, 0, 0, 2), expand=False)
 
 
 def _value(value: Any) -> str:
     if isinstance(value, dict):
-        return ", ".join(f"{_plain(key)}={_value(item)}" for key, item in value.items())
+        return ", ".join(f"{plain(key)}={_value(item)}" for key, item in value.items())
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_value, value))}]"
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    return f"{value:,}" if type(value) is int else "-" if value is None else _plain(value)
+    return f"{value:,}" if type(value) is int else "-" if value is None else plain(value)
 
 
 def _rate(measured: Summary | None, among: str) -> Text:
     if measured is None:
         return Text("unknown", "yellow")
-    interval = f"95% interval {_percent(measured['low'])} to {_percent(measured['high'])}"
+    interval = f"95% interval {percent(measured['low'])} to {percent(measured['high'])}"
     remark = f"{measured['count']:,} of {measured['of']:,} {among}; {interval}"
-    return _remarked(_percent(measured["rate"]), remark)
+    return _remarked(percent(measured["rate"]), remark)
 
 
 def _lines(lines: Iterable[Line], gap: int = 1) -> RenderableType:
@@ -245,24 +231,9 @@ def _remarked(figure: str, remark: str) -> Text:
     return Text.assemble((f"{figure:<6}", "bold"), "  ", (remark, "dim"))
 
 
-def _percent(share: float | None, digits: int = 2) -> str:
-    return "-" if share is None else f"{share:.{digits}%}"
-
-
-def _listed(names: list[Any], total: int = 0) -> str:
-    shown = names[:_LISTED]
-    more = max(total, len(names)) - len(shown)
-    return ", ".join(map(_plain, shown)) + (f" and {more:,} more" if more else "")
-
-
 def _counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
 def _title(key: str) -> str:
     return key.replace("_", " ").capitalize()
-
-
-def _plain(text: Any) -> str:
-    """Users' text without the control characters that could drive a terminal."""
-    return "".join(character if character.isprintable() else " " for character in str(text))

@@ -24,18 +24,25 @@ INJECT_RATE = 0.5
 Progress = Callable[[int, float | None], None]
 """Hears the rows done so far, and their share of the input if that is known."""
 
+Watcher = Callable[[Decided], None]
+"""Sees every batch of decisions, in order."""
 
-def run(settings: Settings, progress: Progress = lambda rows, share: None) -> dict[str, Any]:
+
+def run(
+    settings: Settings,
+    progress: Progress = lambda rows, share: None,
+    watch: Watcher = lambda decided: None,
+) -> dict[str, Any]:
     """Do the run, and give its summary as JSON values."""
     if settings.label is None and settings.state is None:
         raise InputError("name the label column with --label, or a saved model with --state")
     with checkpoint.locked(settings.state) if settings.state else nullcontext():
-        return _Run(settings).finish(progress)
+        return _Run(settings, watch).finish(progress)
 
 
 class _Run:
-    def __init__(self, settings: Settings) -> None:
-        self.settings, self.started = settings, time.perf_counter()
+    def __init__(self, settings: Settings, watch: Watcher) -> None:
+        self.settings, self.watch, self.started = settings, watch, time.perf_counter()
         resumed = settings.state is not None and os.path.lexists(settings.state)
         self.resumed = checkpoint.load(str(settings.state)) if resumed else None
         self.saved = _saved_settings(self.resumed) if self.resumed else {}
@@ -140,6 +147,7 @@ class _Run:
 
             def sink(decided: Decided) -> None:
                 self.tally.add(decided)
+                self.watch(decided)
                 if writer:
                     writer.write(output_table(decided))
 
