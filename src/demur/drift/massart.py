@@ -1,5 +1,8 @@
-"""The step that the drift paper's learners share (Algorithm 2)."""
+"""What the drift paper's learners share: Algorithm 2's gradient, and labels as signs."""
 
+import math
+
+from demur.core.contract import Reason, Verdict
 from demur.core.jit import step
 from demur.core.lanes import Lanes, maximum, where
 
@@ -12,3 +15,16 @@ def slope(score: Lanes, label: float, signal: Lanes, margin: Lanes) -> Lanes:
     The paper prints that loss with a plus, which would favour mistakes.
     """
     return (where(score >= 0.0, signal, -signal) - label) / maximum(abs(score), margin)
+
+
+@step
+def sign(label: int) -> float:
+    """The label code 1 is positive, and 0 is negative."""
+    return 2.0 * label - 1.0
+
+
+@step
+def verdict(score: float, ready: bool) -> Verdict:
+    """A halfspace's verdict. As in the paper, a score of zero counts as positive."""
+    reason = Reason.ANSWERED.value if ready else Reason.WARMING_UP.value
+    return Verdict(1 if score >= 0 else 0, math.nan, reason, False)

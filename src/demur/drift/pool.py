@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Records, Singles, scalars
+from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement, scalars
 from demur.core.jit import step
 from demur.core.lanes import Lanes, aligned, load, maximum, sqrt, store, total, where
-from demur.drift.massart import slope
+from demur.drift.massart import sign, slope, verdict
 
 LEARNERS = 16
-_SIGNALS = np.repeat(np.float32([0.8, 0.4, 0.1, 0.1]), 4)
-_MARGINS = np.repeat(np.float32([0.1, 0.03, 0.012, 0.05]), 4)
-_SPEEDS = np.tile(np.float32([0.15, 0.04, 0.01, 0.0025]), 4)
+_SIGNALS = np.repeat(np.array([0.8, 0.4, 0.1, 0.1], np.float32), 4)
+_MARGINS = np.repeat(np.array([0.1, 0.03, 0.012, 0.05], np.float32), 4)
+_SPEEDS = np.tile(np.array([0.15, 0.04, 0.01, 0.0025], np.float32), 4)
 _PENALTY = float(np.exp(-0.5))
 _SHARE = 1e-4  # Of the trust, spread evenly after each row, so that a former loser can return.
 _RESEED_EVERY = 1024
@@ -42,7 +42,7 @@ def leader(pool: Pool) -> tuple[int, int]:
 
 
 @step
-def score(pool: Pool, x: Singles) -> float:
+def score(pool: Pool, x: Floats | Singles) -> float:
     """The leader's w·x. Zero counts as positive."""
     kind, leading = leader(pool)
     normal = pool.vectors[kind, :, leading]
@@ -53,7 +53,7 @@ def score(pool: Pool, x: Singles) -> float:
 
 
 @step
-def update(pool: Pool, x: Singles, label: float) -> None:
+def update(pool: Pool, x: Floats | Singles, label: float) -> None:
     iterates, averages = pool.vectors[0], pool.vectors[1]
     iterate_scores, average_scores = load(iterates[0]) * x[0], load(averages[0]) * x[0]
     for index in range(1, len(x)):
@@ -123,3 +123,14 @@ def _reseed(pool: Pool) -> None:
             for index in range(len(normal)):
                 weight = normal[index] / np.sqrt(squared_norm)
                 pool.vectors[0, index, learner] = pool.vectors[1, index, learner] = weight
+
+
+def _predict_row(pool: Pool, row: Row, memo: Singles) -> Verdict:
+    return verdict(score(pool, row.numbers), True)
+
+
+def _update_row(pool: Pool, row: Row, ticket: Ticket, label: int) -> None:
+    update(pool, row.numbers, sign(label))
+
+
+implement(Pool, predict=_predict_row, update=_update_row)
