@@ -7,8 +7,8 @@ a halfspace's, flipped with probability at most η. The constructions are ours.
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -19,6 +19,8 @@ from demur.drift import ranges
 from demur.errors import InputError
 
 MAX_DIMENSION = 1000
+_MIN_DRIFT_RATE = 1e-15  # Keeps 1/Δ a whole number of rounds that fits 64 bits.
+_MAX_ROUNDS = 10**7
 _BATCH = 8192
 _ROWS, _ROTATIONS, _SIGNS = range(3)  # Independent sources of randomness under one seed.
 
@@ -40,8 +42,14 @@ class Stream(ABC):
 
     def __post_init__(self) -> None:
         ranges.check(drift_rate=self.drift_rate, noise=self.noise)
+        if self.drift_rate < _MIN_DRIFT_RATE:
+            raise InputError(f"a generated stream's drift rate must be at least {_MIN_DRIFT_RATE}")
         if self.seed < 0:
             raise InputError(f"the seed must not be negative, and is {self.seed}")
+
+    @property
+    def width(self) -> int:
+        return len(self.target(0)[0])
 
     @abstractmethod
     def target(self, time: int) -> tuple[Floats, float]:
@@ -59,6 +67,8 @@ class Stream(ABC):
 
     def batches(self, rows: int) -> Iterator[Sample]:
         """The first rows, in pieces of bounded size. Asking for more rows only appends."""
+        if rows < 1:
+            raise InputError(f"the number of rounds must be at least 1, not {rows}")
         rng = np.random.default_rng([self.seed, _ROWS])
         for start in range(0, rows, _BATCH):
             batch = self.sample(np.arange(start, start + _BATCH), rng)
@@ -67,11 +77,20 @@ class Stream(ABC):
     def take(self, rows: int) -> Sample:
         return Sample._make(map(np.concatenate, zip(*self.batches(rows), strict=True)))
 
+    def reseeded(self, count: int) -> list[Self]:
+        """Independent copies, starting with this one."""
+        if count < 1:
+            raise InputError(f"the number of seeds must be at least 1, not {count}")
+        return [replace(self, seed=self.seed + offset) for offset in range(count)]
+
     def _rotation(self, dimension: int, number: int = 0) -> Floats:
         """A Haar-random orthogonal matrix, whose rows are the axes that the stream is built on."""
         rng = np.random.default_rng([self.seed, _ROTATIONS, number])
         axes, triangle = np.linalg.qr(rng.standard_normal((dimension, dimension)))
         return axes * np.sign(np.diag(triangle))
+
+    def _hidden_signs(self, count: int, number: int = 0) -> Floats:
+        return _signs(count, np.random.default_rng([self.seed, _SIGNS, number]))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +139,7 @@ class Band(Stream):
         squares = np.zeros(rows)
         while (inside := np.flatnonzero(squares < self.margin**2)).size:
             squares[inside] = rng.beta(0.5, (self.dimension - 1) / 2, inside.size)
-        clean = fair_signs(rows, rng)
+        clean = _signs(rows, rng)
         rest = np.sqrt(1 - squares)[:, None] * _sphere(rows, self.dimension - 1, rng)
         return np.column_stack([clean * np.sqrt(squares), rest]), clean
 
@@ -167,7 +186,7 @@ class Arcs(Stream):
         arc = rng.choice(3, rows, p=[0.40, 0.45, 0.15])
         starts = np.array([-self._length / 2, edge - self._length, -edge])
         angles = starts[arc] + self._length * (rng.random(rows) + self.drift_rate * times)
-        clean = fair_signs(rows, rng)
+        clean = _signs(rows, rng)
         plane = self._radius * clean[:, None] * _direction(angles)
         rest = math.sqrt(1 - self._radius**2) * _sphere(rows, self.dimension - 2, rng)
         x = np.hstack([plane, rest]) @ self._rotation(self.dimension)
@@ -196,7 +215,7 @@ class LongServedio(Stream):
         parts = [np.tile(np.arange(size) < up, (rows, 1)) for size, up in ((11, 5), (10, 6))]
         penalisers = np.hstack([rng.permuted(part, axis=1) for part in parts])
         ups = np.where(kind == 2, penalisers, (kind == 0) | (np.arange(21) < 11))
-        clean = fair_signs(rows, rng)
+        clean = _signs(rows, rng)
         corners = clean[:, None] * np.where(ups, 1, -1) / math.sqrt(21)
         x = np.empty((rows, 42))
         for copy, members in _groups((times * self.drift_rate + rng.random(rows)).astype(int)):
@@ -239,15 +258,14 @@ class Fade(Stream):
         rows = len(times)
         rare = rng.random(rows) < self.drift_rate * _triangle(times, self._ramp)
         axis = np.where(rare, rng.integers(1, self.dimension, rows), 0)
-        clean = fair_signs(rows, rng)
+        clean = _signs(rows, rng)
         signs = clean.copy()
         for era, members in _groups(times // (2 * self._ramp)):
             signs[members] *= self._sides(era)[axis[members]]
         return signs[:, None] * self._rotation(self.dimension)[axis], clean, self.noise
 
     def _sides(self, era: int) -> Floats:
-        rng = np.random.default_rng([self.seed, _SIGNS, era])
-        return np.append(1.0, fair_signs(self.dimension - 1, rng))
+        return np.append(1.0, self._hidden_signs(self.dimension - 1, era))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -303,8 +321,17 @@ def check_dimension(dimension: int, least: int) -> None:
         raise InputError(f"the dimension must be from {least} to {MAX_DIMENSION}, not {dimension}")
 
 
-def fair_signs(shape: int | tuple[int, int], rng: Generator) -> Floats:
-    return 2.0 * rng.integers(0, 2, shape) - 1.0
+def stretched(rounds: float, stretch: float) -> int:
+    if not 0 < rounds * stretch <= _MAX_ROUNDS:
+        raise InputError(
+            f"a trial takes from 1 to {_MAX_ROUNDS:,} rounds, not {rounds * stretch:.3g}: "
+            "change the stretch or the drift rate"
+        )
+    return math.ceil(rounds * stretch)
+
+
+def _signs(count: int, rng: Generator) -> Floats:
+    return 2.0 * rng.integers(0, 2, count) - 1.0
 
 
 def _sphere(rows: int, dimension: int, rng: Generator) -> Floats:
@@ -316,7 +343,7 @@ def _direction(angles: Floats | float) -> Floats:
     return np.stack([np.cos(angles), np.sin(angles)], axis=-1)
 
 
-def _turned(x: Floats, angles: Floats) -> Floats:
+def _turned(x: Floats, angles: NDArray[np.floating]) -> Floats:
     """Each row turned by its angle in the plane of the first two axes."""
     plane = (x[:, 0] + 1j * x[:, 1]) * np.exp(1j * angles)
     return np.column_stack([plane.real, plane.imag, x[:, 2:]])

@@ -1,0 +1,86 @@
+"""Theorem 2.2's hard instance, against the best learner there can be for it."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from demur.core.contract import Floats, Integers
+from demur.errors import InputError
+from demur.simulate.drift.streams import Stream, check_dimension, stretched
+
+
+@dataclass(frozen=True, kw_only=True)
+class HiddenBits(Stream):
+    """Rows lie on the axes, and a hidden half of the axes turn positive from their tips inwards.
+
+    Only the last m rounds are generated: before them every clean label is negative, whatever the
+    bits. The tips grow by Δ/(1 − 2η) a round, so TV ≤ Δ. Two repairs follow a public reproduction:
+    the printed tips grow d times too slowly, and m is a quarter of the printed length.
+    """
+
+    dimension: int = 40
+    stretch: float = 1.0  # Of m. The theorem's instance has 1.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_dimension(self.dimension, 40)
+        if self.signal**3 <= self.dimension * self.drift_rate:
+            raise InputError("Theorem 2.2 needs (1 - 2·noise)³ above dimension × drift rate")
+        if self.tips(self.rounds) > 1:
+            raise InputError(f"a stretch of {self.stretch} outgrows the axes: lower it")
+
+    @property
+    def signal(self) -> float:
+        return 1 - 2 * self.noise
+
+    @property
+    def rounds(self) -> int:
+        length = math.sqrt(self.dimension / self.signal / self.drift_rate) / 80
+        return stretched(length, self.stretch)
+
+    @property
+    def bits(self) -> Floats:
+        return self._hidden_signs(self.dimension)
+
+    def tips(self, times: Integers | int) -> Floats:
+        """The length that is positive on each axis whose bit is +1."""
+        return np.minimum(times + 1, self.rounds) * self.drift_rate / self.signal
+
+    def target(self, time: int) -> tuple[Floats, float]:
+        scale = math.sqrt(self.dimension)
+        return self.bits / scale, float(1 - self.tips(time)) / scale
+
+    def _draw(self, times: Integers, rng: Generator) -> tuple[Floats, Floats, float]:
+        axis, reach = rng.integers(0, self.dimension, len(times)), rng.random(len(times))
+        clean = np.where(reach >= 1 - self.tips(times), self.bits[axis], -1.0)
+        return reach[:, None] * np.eye(self.dimension)[axis], clean, self.noise
+
+
+class Outcome(NamedTuple):
+    rounds: int
+    bits_wrong: float  # A share, averaged over trials.
+    excess: float  # At the last round, averaged over trials.
+    floor: float  # √(dΔ/(1 − 2η))/640, the repaired theorem's bound.
+    trials_above_floor: float
+
+
+def experiment(instance: HiddenBits, trials: int) -> Outcome:
+    """Run the Bayes learner, which knows all but the bits. No learner has a lower mean excess."""
+    wrong = np.array([_bits_wrong(copy) for copy in instance.reseeded(trials)])
+    excess = instance.signal * instance.tips(instance.rounds) * wrong
+    floor = math.sqrt(instance.dimension * instance.drift_rate / instance.signal) / 640
+    means = float(wrong.mean()), float(excess.mean())
+    return Outcome(instance.rounds, *means, floor, float((excess >= floor).mean()))
+
+
+def _bits_wrong(instance: HiddenBits) -> float:
+    """Only rows on a tip say anything, all equally much, so each bit's posterior is a vote."""
+    votes, start = np.zeros(instance.dimension), 0
+    for x, labels, *_ in instance.batches(instance.rounds):
+        on_tip = x.max(axis=1) >= 1 - instance.tips(start + np.arange(len(x)))
+        votes += np.bincount(x.argmax(axis=1), on_tip * labels, instance.dimension)
+        start += len(x)
+    return float(np.mean((votes > 0) != (instance.bits > 0)))

@@ -1,0 +1,99 @@
+"""The learners that a simulation can run, by name.
+
+The paper's learners get the stream's rows as they are, and its true Δ, γ and η. The public pool and
+the default classifier are told nothing, and scale the rows as they would a user's.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.core import pending
+from demur.core.contract import Feedback, numeric_rows
+from demur.core.engine import Engine
+from demur.drift import epochs, erm, plans
+from demur.errors import InputError
+from demur.learners.classifier import Classifier
+from demur.learners.drift import DriftPool
+from demur.shell.model import Model
+from demur.simulate.drift.streams import Circle, Sample, Stream, Thresholds
+
+# Exact selection at the theorem's epoch length would take days at Δ = 1e-7.
+THEOREM_ITERATES = 128
+_REFITS_PER_WINDOW = 8
+_SOLVERS: dict[type, erm.Solver] = {Thresholds: erm.best_threshold, Circle: erm.best_halfplane}
+_MAX_WINDOW = 10**7
+
+
+class Player(NamedTuple):
+    play: Callable[[Sample], NDArray[np.bool_]]  # Says which rows it guessed positive, and learns.
+    memory: int  # About how many rows its hypothesis rests on.
+    warm_up: int = 0  # Rows before it has a hypothesis.
+
+
+def _model(build: Callable[[], Model], stream: Stream, iterates: int | None) -> Player:
+    model = build()
+    # These adapt their memory. On a stream that obeys the model, ERM's window is the scale of it.
+    memory = erm.window_length(stream.width, stream.drift_rate, stream.noise)
+    return Player(lambda sample: model.replay(sample.x, sample.label).guess == 1, memory)
+
+
+def _epochs(preset: str, stream: Stream, iterates: int | None, search: bool = False) -> Player:
+    if not hasattr(stream, "margin"):
+        raise InputError("the epoch learners need a margin, and this stream has none: try erm")
+    if preset == "theorem" and iterates is None:
+        iterates = THEOREM_ITERATES
+    noise = None if search else stream.noise
+    plan = plans.plan(preset, stream.drift_rate, stream.margin, noise, iterates)
+    state = epochs.init(plan, stream.width)
+    return Player(driven(state, stream.width), 2 * plan.half, 2 * plan.half)
+
+
+def _erm(stream: Stream, iterates: int | None) -> Player:
+    if type(stream) not in _SOLVERS:
+        raise InputError("erm has exact solvers only for the streams thresholds and circle")
+    window = erm.window_length(stream.width, stream.drift_rate, stream.noise)
+    if window > _MAX_WINDOW:
+        raise InputError(f"erm's window would be over {_MAX_WINDOW:,} rows: raise the drift rate")
+    refit_every = math.ceil(window / _REFITS_PER_WINDOW)
+    state = erm.WindowedERM(_SOLVERS[type(stream)], stream.width, window, refit_every)
+    return Player(driven(state, stream.width), window, refit_every)
+
+
+def driven(state: Any, width: int) -> Callable[[Sample], NDArray[np.bool_]]:
+    """Run a learner's bare state on rows as they are, with each label straight after its row."""
+    engine = Engine(state, pending.init(1, Feedback.ALL.value), width, memo_size=0)
+
+    def play(sample: Sample) -> NDArray[np.bool_]:
+        codes = (sample.label > 0).astype(np.int16)
+        return engine.replay(numeric_rows(sample.x), codes, delay=0)["guess"] == 1
+
+    return play
+
+
+PLAYERS: dict[str, Callable[[Stream, int | None], Player]] = {
+    "drift": partial(_model, DriftPool),
+    "drift-epochs": partial(_epochs, "practical"),
+    "theorem": partial(_epochs, "theorem"),
+    "realizable": partial(_epochs, "realizable"),
+    "noise-search": partial(_epochs, "practical", search=True),
+    "erm": _erm,
+    "default": partial(_model, Classifier),
+}
+
+
+def player(name: str, stream: Stream, iterates: int | None = None) -> Player:
+    if name not in PLAYERS:
+        raise InputError(f"no learner is called {name!r}. There are: {', '.join(PLAYERS)}")
+    return PLAYERS[name](stream, iterates)
+
+
+def suited(stream: Stream) -> list[str]:
+    """The learners worth comparing on a stream."""
+    if type(stream) in _SOLVERS:
+        return ["erm", "drift"]
+    return ["theorem" if stream.noise else "realizable", "drift-epochs", "drift"]

@@ -1,0 +1,31 @@
+"""Excess error against the drift rate, on logarithmic axes."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from demur.simulate.drift.sweep import Curve, fit, theorem_rate
+
+
+def figure(title: str, curves: list[Curve]) -> Figure:
+    """Measured points, each learner's fitted line, and guides whose slopes alone mean anything."""
+    drawing = Figure(figsize=(8, 4.5), layout="constrained")
+    axes = drawing.subplots()
+    axes.set(xscale="log", yscale="log", title=title, xlabel="drift rate Δ", ylabel="excess error")
+    rates = [point.drift_rate for point in curves[0].points]
+    for curve in curves:
+        excess = [point.excess for point in curve.points]
+        line = fit(rates, excess)
+        label = f"{curve.learner}: " + (f"slope {line[0]:.2f}" if line else "zeros not drawn")
+        [dots] = axes.plot(rates, np.ma.masked_equal(excess, 0), "o", label=label)
+        if line:
+            axes.plot(rates, line[1] * np.power(rates, line[0]), color=dots.get_color())
+
+    guides = {"$Δ^{1/2}$": (np.sqrt(rates), "--"), "$Δ^{1/3}$": (np.cbrt(rates), ":")}
+    if any(curve.learner == "theorem" for curve in curves):
+        guides[r"$Δ^{1/3}\,\ln(1/Δ)$"] = np.array(theorem_rate(rates)), "-."
+    anchor = 1.5 * max(curve.points[-1].excess for curve in curves) or 1.0
+    for label, (values, style) in guides.items():
+        axes.plot(rates, anchor * values / values[-1], style, color="grey", lw=1, label=label)
+    axes.grid(alpha=0.2)
+    drawing.legend(loc="outside right center", frameon=False)
+    return drawing
