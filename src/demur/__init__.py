@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from demur.errors import InputError as InputError
     from demur.learners.abstain_boost import AbstainBoost as AbstainBoost
     from demur.learners.classifier import Classifier as Classifier
+    from demur.learners.drift import DriftEpochs as DriftEpochs
+    from demur.learners.drift import DriftPool as DriftPool
     from demur.shell.decisions import Decision as Decision
     from demur.shell.decisions import Decisions as Decisions
     from demur.shell.model import Model as Model
@@ -17,6 +19,8 @@ _HOMES = {
     "Classifier": "demur.learners.classifier",
     "Decision": "demur.shell.decisions",
     "Decisions": "demur.shell.decisions",
+    "DriftEpochs": "demur.learners.drift",
+    "DriftPool": "demur.learners.drift",
     "InputError": "demur.errors",
     "Model": "demur.shell.model",
 }

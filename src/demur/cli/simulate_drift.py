@@ -1,0 +1,259 @@
+"""`demur simulate`'s commands for the drift paper."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+from cyclopts import App, Parameter
+
+from demur.errors import InputError
+
+if TYPE_CHECKING:
+    from demur.simulate.drift.streams import Stream
+
+Summary = dict[str, Any]
+S = TypeVar("S", bound="Stream")
+
+STREAMS = {
+    "band": "A boundary turns through the sphere, with an empty band around it.",
+    "arcs": "Massart noise that misleads convex losses.",
+    "ls": "Long and Servedio's trap for convex losses, fading from one copy to the next.",
+    "fade": "Rare directions fade in and out, and change sides unseen.",
+    "thresholds": "A threshold sweeps over an interval. No margin.",
+    "circle": "A boundary turns on the circle. No margin.",
+    "abrupt": "A control outside the model: the boundary jumps every 1/Δ rounds.",
+}
+_GROUP = "Drifting halfspaces"
+_SWEEP = [1e-7, 1e-6, 1e-5, 1e-4, 1e-3]
+_SAVED_ROUNDS = 200_000
+_SEVERAL = Parameter(consume_multiple=True)
+
+
+def register(app: App) -> None:
+    for order, (name, about) in enumerate(STREAMS.items()):
+        app.command(_stream_command(name), name=name, help=about, group=_GROUP, sort_key=order)
+    for command in (hidden_bits, planted):
+        app.command(command, group=_GROUP, sort_key=len(STREAMS))
+
+
+def _stream_command(name: str) -> Callable[..., None]:
+    def command(
+        *,
+        learner: Annotated[list[str] | None, _SEVERAL] = None,
+        drift_rate: Annotated[list[float] | None, _SEVERAL] = None,
+        sweep: bool = False,
+        rounds: int | None = None,
+        seeds: int | None = None,
+        seed: int = 0,
+        noise: float | None = None,
+        margin: float | None = None,
+        dimension: int | None = None,
+        ramp: int | None = None,
+        iterates: int | None = None,
+        json: bool = False,
+        plot: Path | None = None,
+        save: Path | None = None,
+        with_clean: bool = False,
+    ) -> None:
+        """
+        Args:
+            learner: Any of drift, drift-epochs, theorem, realizable, noise-search, erm and default.
+                Default: those that suit the stream.
+            drift_rate: Δ. Give several to fit a slope. Default: 1e-4 (ls 1e-5, abrupt 5e-5).
+            sweep: Short for --drift-rate 1e-7 1e-6 1e-5 1e-4 1e-3.
+            rounds: The length of a run, whose first quarter is not scored. Default: to suit the
+                learner and Δ, or 200,000 with --save.
+            seeds: How many runs to average. Default: 1.
+            seed: The first of the seeds. Default: 0.
+            noise: η, the highest flip rate. Default: 0.2 (arcs 0.3, ls 0.1).
+            margin: γ, for band and abrupt. Default: 0.1.
+            dimension: For band, arcs, fade and abrupt. Default: 10.
+            ramp: The rounds over which fade's directions rise. Default: the worst of three.
+            iterates: How many an epoch chooses among. Default: 32, for theorem 128, and for
+                realizable all.
+            json: Print JSON.
+            plot: Draw excess error against Δ to this .png, .svg or .pdf file. Implies --sweep.
+            save: Only write the stream to this CSV file.
+            with_clean: Also save each label before noise, as the column clean.
+        """
+        from demur.simulate.drift import streams
+
+        if sweep and drift_rate:
+            raise InputError("give --sweep or --drift-rate, not both")
+        shape = {"noise": noise, "margin": margin, "dimension": dimension, "ramp": ramp}
+        rates: list[Any] = drift_rate or (_SWEEP if sweep or plot else [None])
+        built = [_built(streams.STREAMS[name], drift_rate=r, seed=seed, **shape) for r in rates]
+        if save:
+            if learner or len(built) > 1 or plot or json or (seeds, iterates) != (None, None):
+                raise InputError("--save writes one stream at one drift rate, and runs no learner")
+            _save(built[0], _SAVED_ROUNDS if rounds is None else rounds, save, with_clean)
+        elif with_clean:
+            raise InputError("--with-clean needs --save")
+        elif plot and len(set(rates)) < 2:
+            raise InputError("--plot needs at least two drift rates")
+        else:
+            settings = {"seeds": 1 if seeds is None else seeds, "rounds": rounds}
+            _compare(name, built, learner, json, plot, iterates=iterates, **settings)
+
+    return command
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Instance:
+    drift_rate: float | None = None
+    """Δ. Default: 1e-4 for hidden-bits, 1e-5 for planted."""
+    noise: float | None = None
+    """η. Default: 0.2 for hidden-bits, 1/3 for planted."""
+    dimension: int | None = None
+    """Default: 40 for hidden-bits, 21 for planted."""
+    stretch: float | None = None
+    """Drift for this many times the theorem's number of rounds, to see the problem turn easy."""
+    seed: int = 0
+    """The first of the seeds. Default: 0."""
+    seeds: int = 200
+    """How many trials to run. Default: 200."""
+    json: bool = False
+    """Print JSON."""
+    save: Path | None = None
+    """Only write one trial's rows to this CSV file."""
+
+
+def hidden_bits(flags: Instance | None = None) -> None:
+    """Theorem 2.2's hard instance, against the best possible learner."""
+    from demur.simulate.drift.hidden_bits import HiddenBits, experiment
+
+    _lower_bound(HiddenBits, experiment, _hidden_bits, flags or Instance())
+
+
+def planted(flags: Instance | None = None) -> None:
+    """The testing problem of Theorem 4.1, on an instance of our own."""
+    from demur.simulate.drift.planted import Planted, experiment
+
+    _lower_bound(Planted, experiment, _planted, flags or Instance())
+
+
+def _built(kind: type[S], **flags: Any) -> S:
+    given = {name: value for name, value in flags.items() if value is not None}
+    if extra := given.keys() - {field.name for field in fields(kind)}:
+        raise InputError(f"this stream takes no --{min(extra)}")
+    return kind(**given)
+
+
+def _save(stream: "Stream", rounds: int, path: Path, clean: bool = False) -> None:
+    from demur.cli import terminal
+    from demur.io import atomic
+    from demur.simulate.drift.export import write_csv
+
+    if path.suffix.lower() != ".csv":
+        raise InputError(f"cannot save to {path}: its name must end in .csv")
+    with atomic(path) as temporary:
+        write_csv(stream, rounds, temporary, clean)
+    hidden = " --ignore clean" if clean else ""
+    terminal.say(f"Wrote {path}. Try: demur run {path} --label label{hidden} --learner drift")
+
+
+def _compare(
+    name: str,
+    streams: list["Stream"],
+    learners: list[str] | None,
+    as_json: bool,
+    plot: Path | None,
+    **settings: Any,
+) -> None:
+    from demur.cli import terminal
+    from demur.simulate.drift import players, sweep
+
+    with terminal.working(), _picture(plot) as path:
+        curves = sweep.sweep(streams, learners or players.suited(streams[0]), **settings)
+        if path:
+            from demur.simulate.drift.plot import figure
+
+            figure(f"{name}, η = {streams[0].noise:g}", curves).savefig(path)
+    rates = [point.drift_rate for point in curves[0].points]
+    line = sweep.fit(rates, sweep.theorem_rate(rates))
+    summary = {
+        "stream": name,
+        "noise": streams[0].noise,
+        "seeds": settings["seeds"],
+        "learners": [c._asdict() | {"points": [p._asdict() for p in c.points]} for c in curves],
+        "theorem_slope": line[0] if line else None,
+    }
+    terminal.show(summary, _curves, as_json)
+
+
+def _lower_bound(
+    kind: Any, experiment: Callable[..., Any], layout: Callable[[Summary], Any], flags: Instance
+) -> None:
+    from demur.cli import terminal
+
+    shape = asdict(flags)
+    trials, as_json, save = (shape.pop(name) for name in ("seeds", "json", "save"))
+    instance = _built(kind, **shape)
+    if save:
+        _save(instance, instance.rounds, save)
+        return
+    with terminal.working():
+        outcome = experiment(instance, trials)
+    terminal.show(asdict(instance) | {"seeds": trials} | outcome._asdict(), layout, as_json)
+
+
+@contextmanager
+def _picture(path: Path | None) -> Iterator[Path | None]:
+    from demur.io import atomic
+
+    if path is None:
+        yield None
+    elif path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"cannot draw to {path}: its name must end in .png, .svg or .pdf")
+    else:
+        with atomic(path) as temporary:
+            yield temporary
+
+
+def _curves(summary: Summary) -> str:
+    row = "{:14}{:>8}{:>12}{:>14}{:>10}".format
+    lines = ["{stream}: noise {noise:g}, mean of {seeds} seed(s)\n".format(**summary)]
+    lines.append(row("learner", "Δ", "rounds", "disagreement", "excess"))
+    for curve in summary["learners"]:
+        for point in curve["points"]:
+            cells = map(format, point.values(), ("g", ",", ".5f", ".5f"))
+            lines.append(row(curve["learner"], *cells))
+    lines.append(
+        "\nDisagreement is with the clean label. Excess is over the true halfspace's error."
+    )
+    for curve in summary["learners"]:
+        if curve["slope"] is not None:
+            lines.append("For {learner}, excess grows as Δ^{slope:.2f}.".format(**curve))
+            if curve["learner"] == "theorem":
+                lines[-1] += (
+                    f" Its theorem's Δ^(1/3)·ln(1/Δ) fits Δ^{summary['theorem_slope']:.2f}."
+                )
+        lines += curve["notes"]
+    return "\n".join(lines)
+
+
+def _hidden_bits(summary: Summary) -> str:
+    return (
+        "hidden-bits: {dimension} bits, {rounds:,} rounds of drift, {seeds} trial(s)\n\n"
+        "The Bayes learner gets {bits_wrong:.1%} of the bits wrong: an excess of {excess:.3g}.\n"
+        "Theorem 2.2's floor is {floor:.3g}. {trials_above_floor:.0%} of trials are at or above it."
+    ).format(**summary)
+
+
+def _planted(summary: Summary) -> str:
+    row = "{:12}{:>14}{:>12}".format
+    lines = [
+        "planted: dimension {dimension}, {rounds:,} rounds of which learners are tested on "
+        "{held_out:,}, {seeds} trial(s)\n".format(**summary),
+        row("tester", "false alarms", "detections"),
+    ]
+    for tester, alarms in summary["false_alarms"].items():
+        lines.append(row(tester, f"{alarms:.0%}", f"{summary['detections'][tester]:.0%}"))
+    lines += [
+        f"\nPlanting moves the statistic by {summary['advantage']:.2f} of its null deviation.",
+        "The instance is ours, and no experiment on it proves or disproves hardness.",
+    ]
+    return "\n".join(lines)
