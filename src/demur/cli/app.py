@@ -19,7 +19,13 @@ Output = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
 
 @app.command(sort_key=1)
-def demo(*, save: str | None = None, out: Output = None, json: bool = False) -> None:
+def demo(
+    *,
+    save: str | None = None,
+    out: Output = None,
+    report: str = "demur-demo.html",
+    json: bool = False,
+) -> None:
     """See demur triage generated payments that drift, have noisy labels and come under attack.
 
     Parameters
@@ -28,6 +34,8 @@ def demo(*, save: str | None = None, out: Output = None, json: bool = False) -> 
         Only write the payments to this file, to try other commands on.
     out
         Write the decisions to this file.
+    report
+        Write the report to this file. Default: demur-demo.html.
     json
         Print the summary as JSON.
     """
@@ -39,9 +47,11 @@ def demo(*, save: str | None = None, out: Output = None, json: bool = False) -> 
         terminal.say(f"Wrote {save}. Try: demur run {save} --label label --id id")
         return
     terminal.say(payments.STORY + "\n")
-    with payments.settings(out) as settings:
+    with payments.settings(out, report) as settings:
         terminal.run(settings, json)
-    terminal.say("\nNext: demur run YOUR_FILE --label COLUMN --out decisions.csv")
+    terminal.say(
+        "\nNext: demur run YOUR_FILE --label COLUMN --out decisions.csv --report report.html"
+    )
 
 
 @app.command(sort_key=2)
@@ -54,6 +64,7 @@ def run(
     ignore: list[str] | None = None,
     delay: int | None = None,
     out: Output = None,
+    report: str | None = None,
     state: str | None = None,
     json: bool = False,
     seed: int | None = None,
@@ -78,6 +89,8 @@ def run(
         Learn each label only after this many more rows. Default: 0.
     out
         Write one decision for each row: .csv, .tsv, .jsonl, .parquet, or - for standard output.
+    report
+        Write a page about the run, with charts, to this .html file.
     state
         Resume the model saved in this file, or start one, and save it at the end.
     json
@@ -106,6 +119,7 @@ def run(
         inject_rate=inject_rate,
         out=out or (STANDARD_STREAM if file == STANDARD_STREAM else None),
         state=state,
+        report=report,
     )
     terminal.run(settings, json)
 

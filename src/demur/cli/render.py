@@ -162,6 +162,14 @@ def _kept(summary: Summary) -> Iterator[Line]:
         yield "Stopped", f"by {summary['stopped']}; the rows above are kept"
     if summary["out"] not in (None, "-"):
         yield "Decisions", plain(summary["out"])
+    if report := summary.get("report"):
+        for kind in ("drift", "attack"):
+            spans = [
+                f"{p['first']:,}-{p['last']:,}" for p in report["periods"] if p["kind"] == kind
+            ]
+            if spans:
+                yield f"Possible {kind}", f"rows {listed(spans)}"
+        yield "Report", plain(report["path"])
     if state := summary.get("state"):
         if state["decided_before"]:
             count, outcomes = f"{state['decided_before']:,} rows", _counted(state["outcomes"])

@@ -39,9 +39,14 @@ def show(
 def run(settings: Settings, as_json: bool) -> None:
     decisions_on_stdout = settings.out == STANDARD_STREAM
     with working(bar=not (decisions_on_stdout and sys.stdout.isatty())) as progress:
-        from demur.runs.run import run
+        if settings.report:
+            from demur.report import run_with_report
 
-        summary = run(settings, progress)
+            summary = run_with_report(settings, progress)
+        else:
+            from demur.runs.run import run
+
+            summary = run(settings, progress)
     if summary["stopped"] == "closed-pipe":
         raise BrokenPipeError
     show(summary, render.run, as_json, stderr=decisions_on_stdout)

@@ -28,6 +28,7 @@ class Settings:
     inject_rate: float | None = None
     out: str | None = None
     state: str | None = None
+    report: str | None = None
 
     def __post_init__(self) -> None:
         if self.inject and self.state:
@@ -38,6 +39,11 @@ class Settings:
             raise InputError(f"--out would overwrite the input, {self.source}")
         if _same_file(self.out, self.state):
             raise InputError(f"--out would overwrite the state, {self.state}")
+        for what, path in (("input", self.source), ("output", self.out), ("state", self.state)):
+            if _same_file(self.report, path):
+                raise InputError(f"--report would overwrite the {what}, {path}")
+        if self.report is not None and not self.report.lower().endswith((".html", ".htm")):
+            raise InputError(f"--report takes a file name that ends in .html, not {self.report!r}")
         if self.state == STANDARD_STREAM:
             raise InputError("--state must be a file")
 

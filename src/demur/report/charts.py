@@ -1,0 +1,140 @@
+"""The page's charts as plain shapes.
+
+Positions are percentages of the plot's width and height. The shapes stretch to any screen and the
+text stays HTML, so that it is as legible on a phone as on paper.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from demur.core.contract import Floats, Integers, Reason
+from demur.metrics import proportion
+from demur.report.trace import Counts
+from demur.report.tradeoff import MIN_LABELS, Curve
+from demur.runs.wording import percent
+from demur.shell.decisions import REASONS
+
+MAX_BARS = 64
+
+
+@dataclass
+class Chart:
+    right: float
+    top: float
+    x_ticks: list[tuple[float, str]]
+    shapes: list[tuple[str, str]] = field(default_factory=list)
+    """A CSS class and an SVG path."""
+    tips: list[tuple[float, float, str]] = field(default_factory=list)
+    """Where a strip starts and ends, and what to say when it is pointed at."""
+    dot: tuple[float, float] | None = None
+
+    @property
+    def y_ticks(self) -> list[tuple[float, str]]:
+        return [(y, f"{100 * y:g}%") for y in _ticks(self.top)]
+
+    def x(self, value: float) -> float:
+        return round(100 * value / self.right, 2)
+
+    def y(self, value: float) -> float:
+        return round(100 - 100 * min(value / self.top, 1), 2)
+
+    def line(self, kind: str, points: Iterable[tuple[float, float]]) -> None:
+        self.shapes.append((kind, "M" + " ".join(f"{self.x(x)},{self.y(y)}" for x, y in points)))
+
+    def steps(self, kind: str, edges: Integers, high: Floats, low: Floats | None = None) -> None:
+        """A level for each bin, or with `low` the area between two. NaN leaves a gap."""
+        for run in np.ma.clump_unmasked(np.ma.masked_invalid(high)):
+            xs = np.repeat(edges[run.start : run.stop + 1], 2)[1:-1]
+            points = list(zip(xs, np.repeat(high[run], 2), strict=True))
+            if low is not None:
+                points += zip(xs[::-1], np.repeat(low[run], 2)[::-1], strict=True)
+            self.line(kind, points)
+
+    def limit(self, level: float | None) -> None:
+        if level is not None:
+            self.line("limit", [(0, level), (self.right, level)])
+
+
+def answered(edges: Integers, counts: Counts) -> Chart:
+    """Each bin's rows, stacked by what became of them."""
+    chart, rows = _over_time(edges, 1.0), counts.rows()
+    low = np.zeros(len(rows))
+    for reason in Reason:
+        if (share := counts.rows(reason) / rows).any():
+            chart.steps(f"area {REASONS[reason] or 'answered'}", edges, low + share, low)
+            low = low + share
+    shares = counts.rows(Reason.ANSWERED) / rows
+    chart.tips = _tips(edges, [f"{percent(share, 1)} answered" for share in shares])
+    return chart
+
+
+def error(edges: Integers, wrong: Integers, checked: Integers, limit: float | None) -> Chart:
+    """The error among answers. Bins with few labels are pooled, and those with none are gaps."""
+    pools = _pools(checked)
+    pooled = list(map(proportion, np.bincount(pools, wrong), np.bincount(pools, checked)))
+    rates = [pooled[pool] if count else None for pool, count in zip(pools, checked, strict=True)]
+    rate, low, high = (
+        np.array([found[key] if found else np.nan for found in rates])
+        for key in ("rate", "low", "high")
+    )
+    chart = _over_time(edges, _round_up(max(np.nanmax(high), 1.5 * (limit or 0))))
+    chart.steps("band", edges, high, low)
+    chart.steps("line", edges, rate)
+    chart.limit(limit)
+    texts = [f"{w:,} of {c:,} checked answers wrong" for w, c in zip(wrong, checked, strict=True)]
+    chart.tips = _tips(edges, texts)
+    return chart
+
+
+def trade_off(curve: Curve, run: tuple[float, float] | None, limit: float | None) -> Chart:
+    highest = max(curve.error.max(), run[1] if run else 0, 1.2 * (limit or 0))
+    chart = Chart(1.0, _round_up(highest), [(x / 4, f"{25 * x}%") for x in range(5)], dot=run)
+    chart.line(
+        "line", [*zip(curve.answered, curve.error, strict=True)] * (1 + (len(curve.error) == 1))
+    )
+    chart.limit(limit)
+    return chart
+
+
+def _over_time(edges: Integers, top: float) -> Chart:
+    ticks = [(x, _short(x)) for x in _ticks(edges[-1]) if x == int(x)]
+    return Chart(int(edges[-1]), top, ticks)
+
+
+def _tips(edges: Integers, texts: Sequence[str]) -> list[tuple[Any, Any, str]]:
+    spans = zip(edges[:-1].tolist(), edges[1:].tolist(), texts, strict=True)
+    return [(start, stop, f"Rows {start + 1:,} to {stop:,}: {text}") for start, stop, text in spans]
+
+
+def _pools(checked: Integers) -> Integers:
+    """For each bin, the number of its pool: neighbours with `MIN_LABELS` labels between them."""
+    pools, pool, held = np.empty(len(checked), np.int64), 0, 0
+    for index, remaining in enumerate(np.cumsum(checked[::-1])[::-1]):
+        if held >= MIN_LABELS and remaining >= MIN_LABELS:
+            pool, held = pool + 1, 0
+        pools[index], held = pool, held + checked[index]
+    return pools
+
+
+def _step(end: float) -> float:
+    """The least round number of which five reach the end."""
+    unit = 10.0 ** math.floor(math.log10(end / 5))
+    return next(factor * unit for factor in (1, 2, 5, 10) if 5 * factor * unit >= end * (1 - 1e-9))
+
+
+def _ticks(end: float) -> list[float]:
+    step = _step(end)
+    return [index * step for index in range(math.floor(end / step + 1e-9) + 1)]
+
+
+def _round_up(share: float) -> float:
+    step = _step(share := max(share, 0.01))
+    return math.ceil(share / step - 1e-9) * step
+
+
+def _short(rows: float) -> str:
+    return f"{rows / 1e6:,g}M" if rows >= 1e6 else f"{rows:,.0f}"

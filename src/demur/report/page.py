@@ -1,0 +1,76 @@
+"""From a run's summary and trace to HTML. The template escapes every value."""
+
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from demur.core.contract import Reason
+from demur.report import charts, tradeoff
+from demur.report.trace import Trace, rests_on_audits
+from demur.runs import wording
+from demur.runs.settings import STANDARD_STREAM
+
+OTHER_TARGETS = (0.01, 0.02, 0.05, 0.1, 0.2)
+
+
+def render(summary: dict[str, Any], trace: Trace) -> str:
+    environment = Environment(
+        loader=PackageLoader("demur.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "count": "{:,}".format,
+        "listed": wording.listed,
+        "percent": wording.percent,
+        "plain": wording.plain,
+        "rate": lambda share: f"{100 * share:.4g}%",
+        "target_detail": wording.target_detail,
+    }
+    return environment.get_template("page.html").render(_context(summary, trace))
+
+
+def _context(summary: dict[str, Any], trace: Trace) -> dict[str, Any]:
+    on_audits = rests_on_audits(summary)
+    error = summary["audited_error" if on_audits else "error"]
+    target = summary["targets"][0]["target"] if summary["targets"] else None
+    noise = summary["options"].get("label_noise") or 0.0
+
+    def as_observed(rate: float) -> float:
+        """What a rate against the true labels comes to against those given."""
+        return noise + (1 - 2 * noise) * rate
+
+    limit = target and as_observed(target)
+    edges, counts = trace.over_time(charts.MAX_BARS)
+    checked = counts.checked(Reason.ANSWERED, audited=on_audits)
+    curve = tradeoff.curve(trace, summary)
+    this_run = error and (summary["answered_share"], error["rate"])
+    others = sorted({*OTHER_TARGETS, target} - {None})
+    source = summary["source"]
+    return {
+        "run": summary,
+        "source": "standard input" if source == STANDARD_STREAM else Path(source).name,
+        "verdict": _verdict(summary["targets"]),
+        "error": error,
+        "on_audits": on_audits,
+        "target": target,
+        "noise": noise,
+        "limit": limit,
+        "answered_chart": charts.answered(edges, counts),
+        "error_chart": error and charts.error(edges, *checked, limit),
+        "has_risks": trace.by_risk().rows().any(),
+        "curve": curve,
+        "curve_chart": curve and charts.trade_off(curve, this_run, limit),
+        "others": curve and [(rate, curve.best(as_observed(rate))) for rate in others],
+        "labels": sorted(summary["labels"], key=lambda label: -label["rows"]),
+        "shown": wording.LISTED,
+    }
+
+
+def _verdict(targets: list[dict[str, Any]]) -> str:
+    """The worst verdict. A target on a label that never came cannot have been missed."""
+    verdicts = {target["verdict"] for target in targets}
+    return next((found for found in ("missed", "unknown", "met") if found in verdicts), "none")
