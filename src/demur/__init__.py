@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from demur.learners.classifier import Classifier as Classifier
     from demur.learners.drift import DriftEpochs as DriftEpochs
     from demur.learners.drift import DriftPool as DriftPool
+    from demur.learners.scored import Scored as Scored
     from demur.shell.decisions import Decision as Decision
     from demur.shell.decisions import Decisions as Decisions
     from demur.shell.model import Model as Model
@@ -23,6 +24,7 @@ _HOMES = {
     "DriftPool": "demur.learners.drift",
     "InputError": "demur.errors",
     "Model": "demur.shell.model",
+    "Scored": "demur.learners.scored",
 }
 __all__ = list(_HOMES)
 

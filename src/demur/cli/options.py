@@ -40,9 +40,9 @@ class Learning:
     learner: Annotated[str | None, _LEARNER] = None
     """default, abstain-boost, drift or drift-epochs."""
     score: Annotated[str | None, _LEARNER] = None
-    """Abstain around your own model: the column of its probability for the positive label."""
+    """Abstain around your own model: the column of its scores, on any scale."""
     positive: Annotated[str | None, _LEARNER, Parameter(allow_leading_hyphen=True)] = None
-    """The positive label, for --score and abstain-boost. Default: 1."""
+    """The label that high scores stand for, or that abstain-boost's class holds (default: 1)."""
     role: Annotated[list[str] | None, _LEARNER] = None
     """COLUMN=ROLE overrides how a column is read: number, category, text, time, id or ignore."""
     no_guard: Annotated[bool, _LEARNER] = False

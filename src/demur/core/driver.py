@@ -37,7 +37,7 @@ def settle(state: Any, pending: Pending, slot: int, label: int) -> None:
 
 
 @step
-def advance(state: Any, pending: Pending, row: Row, label: int, delay: int) -> Verdict:
+def advance(state: Any, pending: Pending, row: Row, label: Any, delay: int) -> Verdict:
     """Decide one row, schedule its label `delay` rows on, and deliver the labels now due."""
     cursor = pending.cursor[0]
     slot = cursor["used"]

@@ -88,7 +88,7 @@ class Engine:
         return self._kernel(box)((self.state, self.pending))
 
     def _kernel(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return kernel_for(function, type(self.state))
+        return kernel_for(function, self.state.__class__)
 
     def _reserve(self, rows: int, tokens: int) -> None:
         if log.has_room(self.pending, rows, tokens):

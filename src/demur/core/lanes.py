@@ -6,6 +6,7 @@ body of each function is its definition in NumPy, and what runs outside compiled
 """
 
 import math
+import mmap
 import operator
 from collections.abc import Callable
 from types import BuiltinFunctionType
@@ -22,12 +23,16 @@ from demur.core.jit import step
 Lanes = Any  # A vector in compiled code, a short array in Python. Scalars broadcast to either.
 
 _BYTES = 64
+_LARGE = 1 << 18
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = 0) -> NDArray[Any]:
     """A new array that starts on a cache line, so that no load of lanes straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _BYTES, np.uint8)
+    if size < _LARGE:
+        memory = np.zeros(size + _BYTES, np.uint8)
+    else:  # NumPy would ask for huge pages, of which one touched cell claims 2 MB.
+        memory = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
     start = -memory.ctypes.data % _BYTES
     array = memory[start : start + size].view(dtype).reshape(shape)
     if np.any(fill):  # Zeros stay untouched, so that unused pages of a table cost no memory.

@@ -3,11 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from demur.core.contract import carry_over
 from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
-from demur.online import classifier
+from demur.online import additive, classes, classifier
 from demur.shell.model import MAX_PENDING
 from demur.table.features import Features
+
+_INFLUENTIAL = 10
 
 
 class Classifier(GatedModel):
@@ -68,10 +72,33 @@ class Classifier(GatedModel):
         }
         super().__init__(options, Features(roles))
 
+    def facts(self) -> dict[str, Any]:
+        if self.engine.state is None:
+            return {}
+        return super().facts() | {"influential_features": self._influential()}
+
+    def _influential(self) -> list[dict[str, Any]]:
+        """The heaviest weights of the linear expert that never forgets."""
+        state, names = self.engine.state, self.encoder.names[: self.engine.width]
+        weights = additive.number_weights(state.experts.additive, len(names))
+        known = classes.known(state.classes)
+        weights = np.hstack([weights[:, :1], -weights[:, :1]]) if known <= 2 else weights
+        weights = weights[:, :known]
+        heaviest = np.argsort(-weights.max(axis=1, initial=0), kind="stable")[:_INFLUENTIAL]
+        return [
+            {
+                "feature": names[index],
+                "points_to": self.labels.names[state.classes.codes[weights[index].argmax()]],
+                "weight": round(float(weights[index].max()), 3),
+            }
+            for index in heaviest
+            if weights[index].max(initial=0) > 0
+        ]
+
     def _grown(self, state: Any, width: int, labels: int) -> classifier.State:
         guard, seed = self.options["guard"], self.options["seed"]
         blank = classifier.init(width, labels, self._blank_gate(labels), guard, seed)
-        return carry_over(state, blank)
+        return carry_over(state and classifier.trimmed(state), blank)
 
     def _memo_size(self, labels: int) -> int:
         return classifier.memo_size(labels, self._ledger_count())

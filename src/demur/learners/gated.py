@@ -43,6 +43,23 @@ class GatedModel(Model):
         if not (isinstance(options["seed"], int) and 0 <= options["seed"] < 2**63):
             raise InputError(f"seed must be a whole number from 0, not {options['seed']!r}")
 
+    def facts(self) -> dict[str, Any]:
+        if self.engine.state is None:
+            return {}
+        return {"ledgers": [self._described(entry) for entry in self.engine.state.gate.ledgers]}
+
+    def _described(self, entry: ledger.Ledger) -> dict[str, Any]:
+        label = None if entry["kind"] == ledger.ERROR else self.labels.names[entry["label"]]
+        return {
+            "limits": "misses" if entry["kind"] == ledger.MISS else "error",
+            "label": label,
+            "rate": float(entry["rate"]),
+            "cases": round(entry["cases"]),
+            "mistakes": round(entry["mistakes"]),
+            "balance": round(float(ledger.balance(entry)), 2),
+            "awaiting_labels": int(entry["pending"]),
+        }
+
     def _checked_targets(self) -> Targets:
         errors, noise = self.options["max_error"], self.options["label_noise"]
         errors = dict(errors) if isinstance(errors, list) else {None: errors}

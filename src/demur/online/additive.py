@@ -7,20 +7,22 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Integers, Row
+from demur.core.contract import Floats, Integers, Records, Row, scalars
 from demur.core.jit import step
 from demur.core.lanes import Lanes, aligned, load, minimum, store
 from demur.core.scaler import LIMIT
 from demur.online import probit
 
 EXPERTS = 8
-TOKEN_SLOTS = 1 << 17
+_TOKEN_SLOTS = 1 << 17
 _BINNED_COLUMNS = 64
-_BINS = 64
+# A column's terms: the number, 13 bins one standard deviation wide, 49 of a quarter, missing.
+_COARSE, _FINE, _MISSING, _TERMS = 1, 14, 63, 64
 _INTERCEPT, _NUMBER, _BIN, _TOKEN = range(4)
 
-# Rows: the kind of term. A prior of 0 leaves that kind out of an expert.
+# A row for each kind of term, a column for each expert. A prior of 0 leaves that kind out.
 _PRIOR = np.array(
     [
         [1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0],
@@ -37,101 +39,122 @@ _DRIFT = np.array(
         [0.0, 1e-2, 1.0, 1e-6, 1e-4, 1e-3, 3e-2, 0.1],
     ]
 )
-_FLIP = np.array([0.005] * 8)
+_FLIP = 0.005
 
 
 class Additive(NamedTuple):
-    """Tables have the axes head, term, [weight, variance less the prior], expert."""
+    """Tables have the axes term, head, [weight, variance less the prior], expert."""
 
+    counts: Records
     dense: Floats
-    tokens: Floats
-    bins: Integers  # The row last scored: the terms of its bins.
-    moments: Floats
-    prior: Floats
-    drift: Floats
-    flip: Floats
+    tokens: (
+        Floats  # Filled from the front, so that unused pages cost no memory. Term 0 stays blank.
+    )
+    places: NDArray[np.uint32]  # The term of each slot that tokens hash to, or 0.
+    bins: Integers  # The terms of the bins of the row at hand.
+    moments: Floats  # Its w·x and x·Px, for each head.
 
 
 def init(heads: int, dimension: int) -> Additive:
-    binned = min(dimension - 1, _BINNED_COLUMNS)
     return Additive(
-        aligned((heads, _term(dimension), 2, EXPERTS), np.float64),
-        aligned((heads, TOKEN_SLOTS, 2, EXPERTS), np.float64),
-        np.zeros((binned, 2), np.int64),
+        scalars(tokens=0, bins=0),
+        aligned((_term(dimension), heads, 2, EXPERTS), np.float64),
+        aligned((_TOKEN_SLOTS, heads, 2, EXPERTS), np.float64),
+        aligned((_TOKEN_SLOTS,), np.uint32),
+        np.zeros(2 * min(dimension - 1, _BINNED_COLUMNS), np.int64),
         aligned((heads, 2, EXPERTS), np.float64),
-        _PRIOR.copy(),
-        _DRIFT.copy(),
-        _FLIP.copy(),
     )
 
 
-@step
-def _term(coordinate: int) -> int:
-    """Where a coordinate's own term lies. Its bins follow it."""
-    return coordinate + _BINS * min(max(coordinate - 1, 0), _BINNED_COLUMNS)
+def trimmed(model: Additive) -> Additive:
+    """A view without the unused token terms, to copy from."""
+    return model._replace(tokens=model.tokens[: 1 + model.counts[0]["tokens"]])
+
+
+def token_weights(model: Additive, tokens: NDArray[np.uint32]) -> Floats:
+    """Token × head: the weights of the expert that never forgets."""
+    return model.tokens[model.places[tokens % _TOKEN_SLOTS] % _TOKEN_SLOTS, :, 0, 0]
+
+
+def number_weights(model: Additive, width: int) -> Floats:
+    return model.dense[[_term(1 + column) for column in range(width)], :, 0, 0]
 
 
 @step
 def locate(model: Additive, x: Floats, row: Row) -> None:
-    """Find each number's coarse and fine bin."""
-    for column in range(len(model.bins)):
-        first, value = _term(column + 1) + 1, x[column + 1]
+    """Find each number's bins. A zero has none, which keeps sparse rows cheap."""
+    count = 0
+    for column in range(len(model.bins) // 2):
+        first, value = _term(column + 1), x[column + 1]
         if math.isnan(row.numbers[column]):
-            model.bins[column, 0], model.bins[column, 1] = first + 62, first + 63
-        else:
-            model.bins[column, 0] = first + int((value + LIMIT) * 1.0 + 0.4)
-            model.bins[column, 1] = first + 13 + int((value + LIMIT) * 4.0)
+            model.bins[count] = first + _MISSING
+            count += 1
+        elif value != 0:
+            # The coarse edges are shifted off the fine ones.
+            model.bins[count] = first + _COARSE + int(value + LIMIT + 0.4)
+            model.bins[count + 1] = first + _FINE + int(4 * (value + LIMIT))
+            count += 2
+    model.counts[0]["bins"] = count
 
 
 @step
 def score(model: Additive, head: int, x: Floats, row: Row, out: Floats) -> None:
-    dense, tokens = model.dense[head], model.tokens[head]
-    mean, variance = load(dense[0, 0]), load(dense[0, 1]) + load(model.prior[_INTERCEPT])
+    """Write each expert's score for the row last located. x's first coordinate is the constant."""
+    dense = model.dense
+    moments = load(dense[0, head, 0]), load(dense[0, head, 1]) + load(_PRIOR[_INTERCEPT])
     for index in range(1, len(x)):
-        mean, variance = _add(
-            dense[_term(index)], load(model.prior[_NUMBER]), x[index], mean, variance
-        )
-    for column in range(len(model.bins)):
-        if x[column + 1] != 0 or math.isnan(row.numbers[column]):
-            for term in model.bins[column]:
-                mean, variance = _add(dense[term], load(model.prior[_BIN]), 1.0, mean, variance)
+        moments = _add(dense[_term(index), head], _NUMBER, x[index], moments)
+    for index in range(model.counts[0]["bins"]):
+        moments = _add(dense[model.bins[index], head], _BIN, 1.0, moments)
     for index in range(len(row.tokens)):
-        cell = tokens[row.tokens[index] & (len(tokens) - 1)]
-        mean, variance = _add(cell, load(model.prior[_TOKEN]), row.weights[index], mean, variance)
-    store(model.moments[head, 0], mean)
-    store(model.moments[head, 1], variance)
-    store(out, probit.score(mean, variance))
+        place = model.places[row.tokens[index] % _TOKEN_SLOTS] % _TOKEN_SLOTS
+        moments = _add(model.tokens[place, head], _TOKEN, row.weights[index], moments)
+    store(model.moments[head, 0], moments[0])
+    store(model.moments[head, 1], moments[1])
+    store(out, probit.score(moments[0], moments[1]))
 
 
 @step
 def update(model: Additive, head: int, x: Floats, row: Row, label: float) -> None:
     """Learn the label of the row last scored."""
-    dense, tokens, moments = model.dense[head], model.tokens[head], model.moments[head]
-    pull, shrink = probit.gains(load(moments[0]), load(moments[1]), label, load(model.flip))
-    _learn(model, dense[0], _INTERCEPT, 1.0, pull, shrink)
+    dense, moments = model.dense, model.moments[head]
+    gains = probit.gains(load(moments[0]), load(moments[1]), label, _FLIP)
+    _learn(dense[0, head], _INTERCEPT, 1.0, gains)
     for index in range(1, len(x)):
         if x[index] != 0:
-            _learn(model, dense[_term(index)], _NUMBER, x[index], pull, shrink)
-    for column in range(len(model.bins)):
-        if x[column + 1] != 0 or math.isnan(row.numbers[column]):
-            for term in model.bins[column]:
-                _learn(model, dense[term], _BIN, 1.0, pull, shrink)
+            _learn(dense[_term(index), head], _NUMBER, x[index], gains)
+    for index in range(model.counts[0]["bins"]):
+        _learn(dense[model.bins[index], head], _BIN, 1.0, gains)
     for index in range(len(row.tokens)):
-        cell = tokens[row.tokens[index] & (len(tokens) - 1)]
-        _learn(model, cell, _TOKEN, row.weights[index], pull, shrink)
+        place = _claim_place(model, row.tokens[index] % _TOKEN_SLOTS)
+        _learn(model.tokens[place, head], _TOKEN, row.weights[index], gains)
 
 
 @step
-def _add(
-    cell: Floats, prior: Lanes, value: float, mean: Lanes, variance: Lanes
-) -> tuple[Lanes, Lanes]:
-    return mean + load(cell[0]) * value, variance + (load(cell[1]) + prior) * (value * value)
+def _term(coordinate: int) -> int:
+    """Where a coordinate's own term lies. Its bins follow it."""
+    return coordinate + (_TERMS - 1) * min(max(coordinate - 1, 0), _BINNED_COLUMNS)
 
 
 @step
-def _learn(
-    model: Additive, cell: Floats, kind: int, value: float, pull: Lanes, shrink: Lanes
-) -> None:
-    spread = (load(cell[1]) + load(model.prior[kind])) * value
-    store(cell[0], load(cell[0]) + pull * spread)
-    store(cell[1], minimum(load(cell[1]) - shrink * spread * spread + load(model.drift[kind]), 1e3))
+def _claim_place(model: Additive, slot: int) -> int:
+    if not model.places[slot]:
+        counts = model.counts[0]
+        counts["tokens"] = min(counts["tokens"] + 1, _TOKEN_SLOTS - 1)
+        model.places[slot] = counts["tokens"]
+    return model.places[slot] % _TOKEN_SLOTS
+
+
+@step
+def _add(term: Floats, kind: int, value: float, sums: tuple[Lanes, Lanes]) -> tuple[Lanes, Lanes]:
+    variance = load(term[1]) + load(_PRIOR[kind])
+    return sums[0] + load(term[0]) * value, sums[1] + variance * (value * value)
+
+
+@step
+def _learn(term: Floats, kind: int, value: float, gains: tuple[Lanes, Lanes]) -> None:
+    pull, shrink = gains
+    spread = (load(term[1]) + load(_PRIOR[kind])) * value
+    variance = load(term[1]) - shrink * spread * spread + load(_DRIFT[kind])
+    store(term[0], load(term[0]) + pull * spread)
+    store(term[1], minimum(variance, probit.MAX_VARIANCE))

@@ -1,61 +1,144 @@
-"""The injection guard."""
+"""The injection guard. It sorts rows into three kinds, by the record of their neighbourhood.
+
+- REPEAT: nearly a copy of a recent row. Copies teach nothing new, and so get no further weight.
+- SUSPECT: from a region where the model does worse than a coin and the labels contradict each
+  other, while such regions are costing mistakes. It gets no answer and teaches no expert.
+- ORDINARY: every other row.
+
+Each stored row inherits its neighbours' two running scores and adds its own outcome. A row far
+from all others starts on probation. An honest new region soon clears itself, because its labels
+agree with each other even while the model is still wrong there.
+
+This is the noisy-data counterpart of the abstention paper's deletion step, with no theorem.
+"""
 
 import math
 
 from demur.core.contract import Records, scalars
 from demur.core.jit import step
+from demur.core.lanes import clip
 from demur.online import memory as recent
-from demur.online.memory import Memory
+from demur.online.memory import Marks, Memory
 
 ORDINARY, REPEAT, SUSPECT = range(3)
+KINDS = 3
+
+_FIRST_ROWS = 100.0  # Until so many are stored, distances mean little.
+_STRANGE = 2.0  # From this multiple of a wide gap on, a row starts to lose its neighbours' record
+_PROBATION = 2.0  # and gets this score instead.
+_MOST_SCORE = 4.0
+_MOST_MISFIT = 1.5  # That one label can add.
+_RELIEF = 0.6  # What a right guess takes off a score to which a wrong one adds 1.
+_ALARM_ARMED = 8.0
+_ALARM_MOST = 30.0
+_ALARM_FADE = 0.002
+_MOST_FLAGGED = 0.9  # If nearly every row is flagged, the stream has changed.
+_FLAGGED_RATE = 0.02
+_REPEAT_RADIUS = 0.02  # As a share of a wide gap,
+_MOST_RADIUS = 0.1  # and at most.
+_ECHO_RATE = 0.02
+_MOST_ECHOES = 0.15
+_REPEAT_RATE = 0.005
+_MOST_REPEATS = 0.25
 
 
 def init(enabled: bool) -> Records:
     return scalars(
         enabled=enabled,
-        typical=1.0,
-        wide=1.0,
+        typical_gap=1.0,  # Running quantiles of the squared distance to the nearest stored row.
+        wide_gap=1.0,
+        alarm=0.0,  # A CUSUM of the mistakes on flagged rows.
+        flagged=0.0,  # The recent share of rows whose two scores were both positive,
+        repeats=0.0,  # that were repeats,
+        echoes=0.0,  # and that were repeats which the experts got wrong.
+        # The row at hand.
+        kind=ORDINARY,
+        twin=0,  # The class of the row that it repeats.
         misfit=0.0,
         discord=0.0,
-        wrong=0.0,
-        novelty=0.0,
-        twin=0,
-        suspects=0.0,
-        kind=0,
     )
 
 
 @step
-def inspect(guard: Records, memory: Memory) -> int:
+def inspect(guard: Records, memory: Memory, around: Marks) -> None:
+    """Find the kind of the row that the memory last located."""
     state, nearest = guard[0], memory.counts[0]["nearest"]
-    state["novelty"] = min(max(math.log((nearest + 1e-9) / (state["wide"] + 1e-9)), -3.0), 3.0)
-    strange = min(max((nearest / (state["wide"] + 0.1) - 2.0) * 1.0, 0.0), 1.0)
-    state["misfit"] = (1 - strange) * recent.average(memory, recent.MISFIT) + strange * 2.0
-    state["discord"] = (1 - strange) * recent.average(memory, recent.DISCORD) + strange * 2.0
-    state["wrong"] = recent.average(memory, recent.WRONG)
     state["kind"] = ORDINARY
-    if not state["enabled"] or memory.counts[0]["stored"] < 100.0:
+    if not state["enabled"] or memory.counts[0]["stored"] < _FIRST_ROWS:
         state["misfit"] = state["discord"] = -1.0
-        return ORDINARY
-    radius = min(0.1, state["wide"] * 0.02)
-    if min(state["misfit"], state["discord"]) > 0.0 and state["suspects"] < 0.9:
+        return
+    strange = min(max(nearest / (state["wide_gap"] + 0.1) - _STRANGE, 0.0), 1.0)
+    state["misfit"] = around.misfit + strange * (_PROBATION - around.misfit)
+    state["discord"] = around.discord + strange * (_PROBATION - around.discord)
+    radius = min(_MOST_RADIUS, _REPEAT_RADIUS * state["wide_gap"])
+    if _is_flagged(guard) and state["alarm"] > _ALARM_ARMED and state["flagged"] < _MOST_FLAGGED:
         state["kind"] = SUSPECT
-    elif nearest < radius and radius > 1e-6:
-        state["twin"] = recent.latest_within(memory, radius)
-        state["kind"] = REPEAT
-    return state["kind"]
+    elif (
+        nearest < radius and radius > 1e-6
+    ):  # Where all rows recur, as categories do, none repeats.
+        state["kind"], state["twin"] = REPEAT, recent.latest_within(memory, radius)
+
+
+@step
+def novelty(guard: Records, memory: Memory) -> float:
+    """From −1 for a row on top of another to 1 for a row far from all."""
+    ratio = (memory.counts[0]["nearest"] + 1e-9) / (guard[0]["wide_gap"] + 1e-9)
+    return clip(math.log(ratio), 3.0) / 3
+
+
+@step
+def withholds(guard: Records, expected: int) -> bool:
+    """Whether to abstain on the row at hand, which the experts take for the class `expected`."""
+    state = guard[0]
+    if state["kind"] == REPEAT:
+        return expected != state["twin"] or state["echoes"] > _MOST_ECHOES
+    return state["kind"] == SUSPECT
+
+
+@step
+def earns_credit(guard: Records) -> bool:
+    """A flood of easy copies must not pay for risks on other rows."""
+    return guard[0]["kind"] != REPEAT or guard[0]["repeats"] < _MOST_REPEATS
+
+
+@step
+def admits(guard: Records, truth: int) -> bool:
+    """Whether the experts may learn from the row at hand."""
+    state = guard[0]
+    if state["kind"] == REPEAT:
+        return truth != state["twin"] and state["echoes"] <= _MOST_ECHOES
+    return state["kind"] == ORDINARY
 
 
 @step
 def update(guard: Records, memory: Memory, chance: float, vote: float) -> tuple[float, float]:
-    state, counts = guard[0], memory.counts[0]
-    flagged = min(state["misfit"], state["discord"]) > 0.0
-    state["suspects"] += 0.02 * (flagged - state["suspects"])
-    if state["kind"] != SUSPECT and counts["stored"]:
-        rate = max(0.01, 2 / math.sqrt(counts["stored"] + 4.0) - 0.1)
-        nearest = max(counts["nearest"], 1e-8)
-        state["typical"] *= 1 + rate * (0.3 if nearest > state["typical"] else -0.7 * 0.15)
-        state["wide"] *= 1 + rate * (0.9 if nearest > state["wide"] else -0.1)
-    misfit = state["misfit"] + 1.0 * (min(math.log(0.5 / chance), 1.5) + 0.0)
-    discord = state["discord"] + 1.0 * (1.0 if vote < 0.5 else -0.6)
-    return min(max(misfit, -4.0), 4.0), min(max(discord, -4.0), 4.0)
+    """Learn the row at hand, and give its misfit and discord.
+
+    `chance` is what the experts gave its label, and `vote` the neighbours' share that have it.
+    """
+    state, flagged, wrong = guard[0], _is_flagged(guard), chance < 0.5
+    repeat = state["kind"] == REPEAT
+    alarm = state["alarm"] + flagged * (1.0 if wrong else -_RELIEF) - _ALARM_FADE
+    state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
+    state["flagged"] += _FLAGGED_RATE * (flagged - state["flagged"])
+    state["repeats"] += _REPEAT_RATE * (repeat - state["repeats"])
+    state["echoes"] += _ECHO_RATE * ((repeat and wrong) - state["echoes"])
+    if not flagged and memory.counts[0]["stored"]:
+        _track_gaps(guard, memory.counts[0]["nearest"], memory.counts[0]["stored"])
+    misfit = state["misfit"] + min(math.log(0.5 / chance), _MOST_MISFIT)
+    discord = state["discord"] + (1.0 if vote < 0.5 else -_RELIEF)
+    return clip(misfit, _MOST_SCORE), clip(discord, _MOST_SCORE)
+
+
+@step
+def _is_flagged(guard: Records) -> bool:
+    return min(guard[0]["misfit"], guard[0]["discord"]) > 0
+
+
+@step
+def _track_gaps(guard: Records, nearest: float, stored: int) -> None:
+    """Steps up and down in these ratios settle at the 74th and the 90th percentile."""
+    state, nearest = guard[0], max(nearest, 1e-8)
+    rate = max(0.01, 2 / math.sqrt(stored + 4.0) - 0.1)
+    state["typical_gap"] *= 1 + rate * (0.3 if nearest > state["typical_gap"] else -0.105)
+    state["wide_gap"] *= 1 + rate * (0.9 if nearest > state["wide_gap"] else -0.1)

@@ -1,4 +1,4 @@
-"""The latest labelled rows, and how near each lies to the row at hand."""
+"""The latest labelled rows, and what the neighbours of the row at hand say about it."""
 
 from typing import NamedTuple
 
@@ -6,128 +6,157 @@ import numpy as np
 
 from demur.core.contract import Records, Row, Singles, scalars
 from demur.core.jit import step
-from demur.core.lanes import aligned, least, load, minimum, store, total, where
+from demur.core.lanes import Lanes, aligned, least, load, maximum, minimum, store, total, where
 
+_BLOCKS = 32  # Of 16 rows.
 _SKETCH = 16  # Coordinates that stand for the tokens.
 _MAX_NUMBERS = 48  # Later columns are folded onto these.
 _FAR = 1e6  # Where empty places lie.
-CLASS, MISFIT, DISCORD, WRONG = range(4)
-_SIGNS = np.float32(1 - 2 * (np.random.default_rng(0).random((2, 256, _SKETCH)) < 0.5))
+_SHARP_FLOOR = 0.05  # Within these multiples of the typical distance, neighbours count alike.
+_BROAD_FLOOR = 2.0
+_CLASS, _MISFIT, _DISCORD, _EXCESS, _VACANCY = range(5)
+# Random signs from the bits of a multiplicative hash, the same in every version of NumPy.
+_BITS = np.unpackbits((np.arange(1, 1025, dtype="<u8") ** 3 * 0x9E3779B97F4A7C15).view("u1")[7::8])
+_SIGNS = (1 - 2.0 * _BITS).astype(np.float32).reshape(2, 256, _SKETCH)
+
+
+class Marks(NamedTuple):
+    """What is noted about a stored row. The guard gives them their meaning."""
+
+    misfit: float
+    discord: float
+    excess: float
 
 
 class Memory(NamedTuple):
-    """Stored rows lie along the lanes, in blocks of 16."""
+    """Stored rows lie along the lanes. All distances are squared."""
 
     counts: Records
     points: Singles  # Block × coordinate × row. The sketch comes first.
-    marks: Singles  # What is noted about each row: mark × block × row.
+    notes: Singles  # Block × note × row.
     point: Singles  # The row at hand.
-    distances: Singles  # Squared, from that row.
-    closeness: Singles  # Each stored row's weight in a vote about it: [sharp, broad] × block × row.
+    distances: Singles
+    closeness: Singles  # Each row's weight in a vote: block × [sharp, broad] × row.
 
 
 def init(width: int) -> Memory:
-    blocks = 32
     size = _SKETCH + min(width, _MAX_NUMBERS)
-    memory = Memory(
-        scalars(stored=0, first_coordinate=_SKETCH, nearest=0.0, sharp=0.0, broad=0.0, twin=0),
-        aligned((blocks, size, 16), np.float32),
-        aligned((5, blocks, 16), np.float32),
+    return Memory(
+        scalars(stored=0, has_tokens=False, nearest=0.0, sharp=0.0, broad=0.0),
+        aligned((_BLOCKS, size, 16), np.float32),
+        aligned((_BLOCKS, 5, 16), np.float32, _FAR * np.eye(5)[:, _VACANCY:]),
         aligned((size,), np.float32),
-        aligned((blocks, 16), np.float32),
-        aligned((2, blocks, 16), np.float32),
+        aligned((_BLOCKS, 16), np.float32),
+        aligned((_BLOCKS, 2, 16), np.float32),
     )
-    memory.marks[4] = _FAR
-    return memory
 
 
 @step
-def locate(memory: Memory, x: Singles, row: Row, typical: float) -> None:
-    """Measure the distance to every stored row. `typical` is the usual squared one to the nearest."""
-    counts, point = memory.counts[0], memory.point
-    sketch = load(_SIGNS[0, 0]) * 0.0
-    for index in range(len(row.tokens)):
-        token = row.tokens[index]
-        signs = load(_SIGNS[0, token >> 24]) * load(_SIGNS[1, (token >> 16) & 255])
-        sketch += signs * (row.weights[index] * 0.25)
-    store(point[:_SKETCH], sketch)
-    for index in range(1, len(x)):
-        if index <= _MAX_NUMBERS:
-            point[_SKETCH + index - 1] = x[index]
-        else:
-            point[_SKETCH + (index - 1) % _MAX_NUMBERS] += x[index] * _SIGNS[0, index & 255, 0]
+def locate(memory: Memory, x: Singles, row: Row, typical: float) -> Marks:
+    """Weigh every stored row by its distance, and give the neighbours' mean marks.
 
-    first = 0 if len(row.tokens) else counts["first_coordinate"]
-    nearest = sketch * 0.0 + _FAR
-    for block in range(len(memory.points)):
-        distance = load(memory.marks[4, block])
-        for index in range(first, len(point)):
-            gap = load(memory.points[block, index]) - point[index]
-            distance += gap * gap
-        store(memory.distances[block], distance)
-        nearest = minimum(nearest, distance)
-    counts["nearest"] = least(nearest)
-
-    sharp_floor, broad_floor = 0.05 * typical + 1e-9, 2.0 * typical + 1e-9
-    sharp = broad = nearest * 0.0
-    for block in range(len(memory.points)):
-        distance = load(memory.distances[block])
-        weight = (counts["nearest"] + sharp_floor) / (distance + sharp_floor)
-        weight = where(weight > 1e-4, weight, 0.0)
-        weight *= weight
-        weight *= weight
-        store(memory.closeness[0, block], weight)
-        sharp += weight
-        weight = (counts["nearest"] + broad_floor) / (distance + broad_floor)
-        weight = where(weight > 1e-4, weight, 0.0)
-        weight *= weight
-        weight *= weight
-        store(memory.closeness[1, block], weight)
-        broad += weight
-    counts["sharp"], counts["broad"] = total(sharp), total(broad)
+    `typical` is the usual distance from a row to its nearest neighbour.
+    """
+    counts = memory.counts[0]
+    _project(memory.point, x, row)
+    nearest = counts["nearest"] = _measure(memory, len(row.tokens) > 0 or counts["has_tokens"])
+    sharp_floor, broad_floor = _SHARP_FLOOR * typical + 1e-9, _BROAD_FLOOR * typical + 1e-9
+    sharp_sum = broad_sum = misfit = discord = excess = load(memory.distances[0]) * 0.0
+    for block in range(_BLOCKS):
+        distance, notes = load(memory.distances[block]), memory.notes[block]
+        sharp = _weight(distance + sharp_floor, nearest + sharp_floor)
+        broad = _weight(distance + broad_floor, nearest + broad_floor)
+        store(memory.closeness[block, 0], sharp)
+        store(memory.closeness[block, 1], broad)
+        sharp_sum += sharp
+        broad_sum += broad
+        misfit += broad * load(notes[_MISFIT])
+        discord += broad * load(notes[_DISCORD])
+        excess += broad * load(notes[_EXCESS])
+    counts["sharp"], counts["broad"] = total(sharp_sum), total(broad_sum)
+    share = 1 / counts["broad"]
+    return Marks(total(misfit) * share, total(discord) * share, total(excess) * share)
 
 
 @step
 def votes(memory: Memory, index: int) -> tuple[float, float]:
     """The weight of the neighbours of one class, in the sharp vote and in the broad one."""
     sharp = broad = load(memory.distances[0]) * 0.0
-    for block in range(len(memory.points)):
-        agrees = abs(load(memory.marks[CLASS, block]) - index) < 0.5
-        sharp += where(agrees, load(memory.closeness[0, block]), 0.0)
-        broad += where(agrees, load(memory.closeness[1, block]), 0.0)
+    for block in range(_BLOCKS):
+        agrees = abs(load(memory.notes[block, _CLASS]) - index) < 0.5
+        sharp += where(agrees, load(memory.closeness[block, 0]), 0.0)
+        broad += where(agrees, load(memory.closeness[block, 1]), 0.0)
     return total(sharp), total(broad)
 
 
 @step
-def average(memory: Memory, mark: int) -> float:
-    """A mark's mean over the neighbours."""
-    weighted = load(memory.distances[0]) * 0.0
-    for block in range(len(memory.points)):
-        weighted += load(memory.marks[mark, block]) * load(memory.closeness[1, block])
-    return total(weighted) / memory.counts[0]["broad"]
-
-
-@step
 def latest_within(memory: Memory, radius: float) -> int:
-    """The class of the latest row no further than a squared distance."""
-    places = memory.distances.size
-    for back in range(1, places + 1):
-        place = (memory.counts[0]["stored"] - back) & (places - 1)
-        if memory.distances[place >> 4, place & 15] <= radius:
-            return int(memory.marks[CLASS, place >> 4, place & 15])
+    """The class of the latest row that is closer than `radius`, or -1."""
+    for back in range(1, 16 * _BLOCKS + 1):
+        block, lane = divmod((memory.counts[0]["stored"] - back) % (16 * _BLOCKS), 16)
+        if memory.distances[block, lane] < radius:
+            return int(memory.notes[block, _CLASS, lane])
     return -1
 
 
 @step
-def remember(memory: Memory, row: Row, marks: tuple[float, ...]) -> None:
-    """Store the row at hand in place of the oldest."""
+def remember(memory: Memory, row: Row, index: int, marks: Marks) -> None:
+    """Store the row at hand, of the class `index`, in place of the oldest."""
     counts = memory.counts[0]
-    block, lane = (counts["stored"] >> 4) % len(memory.points), counts["stored"] & 15
-    if len(row.tokens):
-        counts["first_coordinate"] = 0
-    for index in range(counts["first_coordinate"], len(memory.point)):
-        memory.points[block, index, lane] = memory.point[index]
-    for index in range(len(marks)):
-        memory.marks[index, block, lane] = marks[index]
-    memory.marks[4, block, lane] = 0
+    block, lane = divmod(counts["stored"] % (16 * _BLOCKS), 16)
     counts["stored"] += 1
+    counts["has_tokens"] |= len(row.tokens) > 0
+    for coordinate in range(0 if counts["has_tokens"] else _SKETCH, len(memory.point)):
+        memory.points[block, coordinate, lane] = memory.point[coordinate]
+    notes = memory.notes[block]
+    notes[_CLASS, lane], notes[_VACANCY, lane] = index, 0
+    notes[_MISFIT, lane], notes[_DISCORD, lane], notes[_EXCESS, lane] = marks
+
+
+@step
+def _project(point: Singles, x: Singles, row: Row) -> None:
+    """Sum a pattern of signs for each token, which roughly keeps distances, and add the numbers."""
+    sketch = load(_SIGNS[0, 0]) * 0.0
+    for index in range(len(row.tokens)):
+        token = row.tokens[index]
+        signs = load(_SIGNS[0, token >> 24]) * load(_SIGNS[1, (token >> 16) & 255])
+        sketch += signs * (row.weights[index] * 0.25)
+    store(point[:_SKETCH], sketch)
+    for column in range(min(len(x) - 1, _MAX_NUMBERS)):
+        point[_SKETCH + column] = x[column + 1]
+    for column in range(_MAX_NUMBERS, len(x) - 1):
+        sign = _SIGNS[0, column >> 4 & 255, column & 15]
+        point[_SKETCH + column % _MAX_NUMBERS] += x[column + 1] * sign
+
+
+@step
+def _measure(memory: Memory, with_sketch: bool) -> float:
+    """Fill in the distances, and give the least. Four blocks at a time keep the processor busy."""
+    points, notes, distances = memory.points, memory.notes, memory.distances
+    nearest = load(notes[0, _VACANCY]) + _FAR
+    for at in range(0, _BLOCKS, 4):
+        a, b = load(notes[at, _VACANCY]), load(notes[at + 1, _VACANCY])
+        c, d = load(notes[at + 2, _VACANCY]), load(notes[at + 3, _VACANCY])
+        for index in range(0 if with_sketch else _SKETCH, len(memory.point)):
+            value = memory.point[index]
+            a += _square(load(points[at, index]) - value)
+            b += _square(load(points[at + 1, index]) - value)
+            c += _square(load(points[at + 2, index]) - value)
+            d += _square(load(points[at + 3, index]) - value)
+        store(distances[at], a)
+        store(distances[at + 1], b)
+        store(distances[at + 2], c)
+        store(distances[at + 3], d)
+        nearest = minimum(nearest, minimum(minimum(a, b), minimum(c, d)))
+    return least(nearest)
+
+
+@step
+def _weight(distance: Lanes, nearest: float) -> Lanes:
+    # The floor keeps the fourth power out of subnormal floats, which are very slow.
+    return _square(_square(maximum(nearest / distance, 1e-4)))
+
+
+@step
+def _square(lanes: Lanes) -> Lanes:
+    return lanes * lanes

@@ -7,6 +7,8 @@ mean by w += pull·k and the covariance by P −= shrink·kkᵀ. Everything work
 from demur.core.jit import step
 from demur.core.lanes import Lanes, clip, exp, maximum, sqrt, where
 
+LOGIT_PER_PROBIT = 1.7
+MAX_VARIANCE = 1e3  # Of a weight that drifts while no row tells anything about it.
 _SCORE_LIMIT = 5.0
 
 

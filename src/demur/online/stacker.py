@@ -13,16 +13,16 @@ from demur.online import probit
 class Stacker(NamedTuple):
     """Inputs lie along the lanes, so their number is a multiple of 8."""
 
-    weights: Floats
+    weights: Floats  # Kind × input.
     covariance: Floats
-    spread: Floats
+    spread: Floats  # Scratch for Px.
 
 
-def init(kinds: int, weights: Floats, variances: Floats) -> Stacker:
+def init(kinds: int, weights: Floats, variance: float) -> Stacker:
     size = len(weights)
     return Stacker(
         aligned((kinds, size), np.float64, weights),
-        aligned((kinds, size, size), np.float64, np.diag(variances)),
+        aligned((kinds, size, size), np.float64, variance * np.eye(size)),
         aligned((size,), np.float64),
     )
 

@@ -15,7 +15,6 @@ _PRIOR = np.array([10.0, 10.0, 10.0, 10.0, 10.0, 10.0, 1.0, 1.0])
 _DRIFT = np.array([0.0, 1e-4, 1e-2, 1.0, 1e-5, 0.1, 1e-5, 1e-3])
 _INTERCEPT_DRIFT = np.array([0.0, 1e-4, 1e-2, 1.0, 1e-5, 3.0, 1e-1, 1e-3])
 _FLIP = np.array([0.005, 0.005, 0.005, 0.005, 0.1, 0.001, 0.005, 0.1])
-_MAX_VARIANCE = 1e3
 
 
 class Trackers(NamedTuple):
@@ -25,7 +24,6 @@ class Trackers(NamedTuple):
     covariance: Floats
     spread: Floats  # Px for the row last scored.
     moments: Floats  # Its w·x and x·Px.
-    tune: Floats
 
 
 def init(heads: int, dimension: int) -> Trackers:
@@ -35,7 +33,6 @@ def init(heads: int, dimension: int) -> Trackers:
         aligned((heads, size, size, EXPERTS), np.float64, np.eye(size)[..., None] * _PRIOR),
         aligned((heads, size, EXPERTS), np.float64),
         aligned((heads, 2, EXPERTS), np.float64),
-        np.array([_DRIFT, _INTERCEPT_DRIFT, _FLIP]),
     )
 
 
@@ -62,11 +59,11 @@ def update(trackers: Trackers, head: int, label: float) -> None:
     """Learn the label of the row last scored."""
     weights, covariance = trackers.weights[head], trackers.covariance[head]
     spread, moments = trackers.spread[head], trackers.moments[head]
-    pull, shrink = probit.gains(load(moments[0]), load(moments[1]), label, load(trackers.tune[2]))
+    pull, shrink = probit.gains(load(moments[0]), load(moments[1]), label, load(_FLIP))
     for i in range(len(weights)):
         along = load(spread[i])
         store(weights[i], load(weights[i]) + pull * along)
         for j in range(len(weights)):
             store(covariance[i, j], load(covariance[i, j]) - shrink * (along * load(spread[j])))
-        drift = load(trackers.tune[0]) if i else load(trackers.tune[1])
-        store(covariance[i, i], minimum(load(covariance[i, i]) + drift, _MAX_VARIANCE))
+        drift = load(_DRIFT) if i else load(_INTERCEPT_DRIFT)
+        store(covariance[i, i], minimum(load(covariance[i, i]) + drift, probit.MAX_VARIANCE))

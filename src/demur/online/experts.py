@@ -1,0 +1,107 @@
+"""The default classifier's experts, side by side. Each gives every head a signed score.
+
+A head tells one class from the rest. Two classes need only the first head.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core import scaler
+from demur.core.contract import Floats, Records, Row, Singles
+from demur.core.jit import step
+from demur.core.lanes import aligned
+from demur.drift import pool
+from demur.online import additive, guard, trackers, waves
+from demur.online import memory as recent
+
+# Places among a head's scores. The stacker needs a multiple of 8.
+_TRACKERS, _ADDITIVE = 0, trackers.EXPERTS
+_WAVES, _SHARP_VOTE, _BROAD_VOTE, _POOL_SIDE, _POOL_MARGIN, _TWIN = range(16, 22)
+SCORES = 24
+FIRST_WEIGHTS = np.where(np.arange(SCORES) <= _POOL_SIDE, 0.05, 0.0)
+
+
+class Experts(NamedTuple):
+    scaler: Records
+    trackers: trackers.Trackers
+    additive: additive.Additive
+    waves: waves.Waves
+    pool: pool.Pool
+    memory: recent.Memory
+    # The row at hand: a constant and the standardised numbers, then the same in other forms.
+    x: Floats
+    single: Singles
+    unit: Singles
+    scores: Floats  # Head × expert.
+
+
+@step
+def heads(classes: int) -> int:
+    return 1 if classes <= 2 else classes
+
+
+def init(width: int, classes: int, seed: int) -> Experts:
+    count, dimension = heads(classes), width + 1
+    return Experts(
+        scaler.init(width),
+        trackers.init(count, dimension),
+        additive.init(count, dimension),
+        waves.init(count, dimension, seed),
+        pool.init(dimension),
+        recent.init(width),
+        aligned((dimension,), np.float64, 1),
+        aligned((dimension,), np.float32),
+        aligned((dimension,), np.float32),
+        aligned((count, SCORES), np.float64),
+    )
+
+
+@step
+def locate(experts: Experts, row: Row, typical_gap: float) -> recent.Marks:
+    """Make this the row at hand, and give its neighbours' marks."""
+    x = experts.x
+    scaler.standardise(experts.scaler, row.numbers, x[1:])
+    squared_norm = 0.0
+    for index in range(len(x)):
+        squared_norm += x[index] * x[index]
+        experts.single[index] = x[index]
+    shrink = 1 / math.sqrt(squared_norm)
+    for index in range(len(x)):
+        experts.unit[index] = x[index] * shrink
+    additive.locate(experts.additive, x, row)
+    waves.locate(experts.waves, experts.single)
+    return recent.locate(experts.memory, experts.single, row, typical_gap)
+
+
+@step
+def score(experts: Experts, row: Row, classes: int, watch: Records) -> None:
+    """Fill in `scores` for the row at hand, each on roughly the scale of a probit."""
+    near = experts.memory.counts[0]
+    for head in range(heads(classes)):
+        scores = experts.scores[head]
+        trackers.score(experts.trackers, head, experts.x, scores[_TRACKERS:_ADDITIVE])
+        additive.score(experts.additive, head, experts.x, row, scores[_ADDITIVE:_WAVES])
+        scores[_WAVES] = waves.score(experts.waves, head)
+        sharp, broad = recent.votes(experts.memory, head)
+        scores[_SHARP_VOTE] = 2 * (2 * sharp - near["sharp"]) / (near["sharp"] + 0.5)
+        scores[_BROAD_VOTE] = 0.5 * math.log((broad + 0.1) / (near["broad"] - broad + 0.1))
+        margin = pool.score(experts.pool, experts.unit) if classes <= 2 else 0.0
+        scores[_POOL_SIDE], scores[_POOL_MARGIN] = margin / (abs(margin) + 0.003), 3 * margin
+        scores[_TWIN] = 0.0
+        if watch[0]["kind"] == guard.REPEAT:
+            scores[_TWIN] = 2.0 if watch[0]["twin"] == head else -2.0
+
+
+@step
+def update(experts: Experts, row: Row, classes: int, truth: int) -> None:
+    """Learn the class of the row last scored. The memory is taught apart."""
+    for head in range(heads(classes)):
+        sign = 1.0 if truth == head else -1.0
+        trackers.update(experts.trackers, head, sign)
+        additive.update(experts.additive, head, experts.x, row, sign)
+        waves.update(experts.waves, head, sign)
+    if classes <= 2:
+        pool.update(experts.pool, experts.unit, 1.0 if truth == 0 else -1.0)
+    scaler.update(experts.scaler, row.numbers)

@@ -1,0 +1,93 @@
+"""The gate over one column of scores, on any scale. Labels teach where to cut it, and which way."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core import scaler
+from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement
+from demur.core.jit import step
+from demur.core.lanes import aligned
+from demur.online import calibrator, classes, gate, probit, stacker
+
+_STANDARD, _SQUASHED, _LOGIT = 1, 2, 3
+_PRIOR = 4.0
+_FLIP = 0.005
+_DRIFT = 1e-5
+_CERTAINTY = 1e-4  # Probabilities are held this far from 0 and 1.
+
+
+class State(NamedTuple):
+    classes: classes.Classes
+    scaler: Records
+    forms: Floats  # A constant, and the score in several increasing forms.
+    cut: stacker.Stacker
+    calibrator: calibrator.Calibrator
+    gate: gate.Gate
+
+
+def memo_size(ledgers: int) -> int:
+    return gate.memo_size(ledgers) + calibrator.MEMO_SIZE
+
+
+def init(exit: gate.Gate, positive: int | None) -> State:
+    """If high scores stand for the code `positive`, probabilities start out at face value."""
+    state = State(
+        classes.init(2),
+        scaler.init(1),
+        aligned((8,), np.float64, np.eye(8)[0]),
+        stacker.init(1, np.zeros(8), _PRIOR),
+        calibrator.init(1),
+        exit,
+    )
+    if positive is not None:
+        classes.learn(state.classes, positive)
+        state.cut.weights[0, _LOGIT] = 3 / probit.LOGIT_PER_PROBIT
+    return state
+
+
+def predict(state: State, row: Row, memo: Singles) -> Verdict:
+    missing = _fill_forms(state, row)
+    utilities = state.classes.utilities
+    utilities[0] = stacker.score(state.cut, 0, state.forms)
+    utilities[1] = -utilities[0]
+    best, margin = classes.leader(state.classes)
+    own = memo[gate.memo_size(len(state.gate.ledgers)) :]
+    risk = calibrator.risk(state.calibrator, 0, margin, best == 0, (1.0 * missing, 0.0), own)
+    guess = classes.propose(state.classes, best, state.gate)
+    return gate.judge(state.gate, guess, max(risk, 0.5 * missing), False, True, memo)
+
+
+def record(state: State, ticket: Ticket) -> None:
+    gate.record(state.gate, ticket)
+
+
+def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
+    gate.update(state.gate, ticket, label)
+    own = ticket.memo[gate.memo_size(len(state.gate.ledgers)) :]
+    calibrator.update(state.calibrator, 0, own, ticket.verdict, label, True)
+    sign = 1.0 if classes.learn(state.classes, label) == 0 else -1.0
+    scaler.update(state.scaler, row.numbers)
+    if not _fill_forms(state, row):
+        stacker.update(state.cut, 0, state.forms, sign, _FLIP, _DRIFT)
+
+
+def forget(state: State, ticket: Ticket) -> None:
+    gate.forget(state.gate, ticket)
+
+
+@step
+def _fill_forms(state: State, row: Row) -> bool:
+    """Gives whether the score is missing."""
+    forms, score, seen = state.forms, row.numbers[0], state.scaler[0]
+    scaler.standardise(state.scaler, row.numbers, forms[_STANDARD:])
+    forms[_SQUASHED] = forms[_STANDARD] / (0.5 + abs(forms[_STANDARD]))
+    forms[_LOGIT] = 0.0
+    if seen["lowest"] >= 0 and seen["highest"] <= 1 and not math.isnan(score):
+        chance = min(max(score, _CERTAINTY), 1 - _CERTAINTY)
+        forms[_LOGIT] = math.log(chance / (1 - chance)) / 3
+    return math.isnan(score)
+
+
+implement(State, predict=predict, record=record, update=update, forget=forget)
