@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from demur.checkpoint import load as load
     from demur.errors import InputError as InputError
     from demur.learners.abstain_boost import AbstainBoost as AbstainBoost
     from demur.learners.classifier import Classifier as Classifier
@@ -25,6 +26,7 @@ _HOMES = {
     "InputError": "demur.errors",
     "Model": "demur.shell.model",
     "Scored": "demur.learners.scored",
+    "load": "demur.checkpoint",
 }
 __all__ = list(_HOMES)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from demur.cli import simulate
-from demur.cli.options import Learning, Reading, given
+from demur.cli.options import Jobs, Learning, Reading, Scheduler, given
 from demur.runs.settings import STANDARD_STREAM, Settings
 
 app = App(
@@ -61,6 +61,7 @@ def run(
     *,
     label: str | None = None,
     id: str | None = None,
+    key: str | None = None,
     ignore: list[str] | None = None,
     delay: int | None = None,
     out: Output = None,
@@ -70,6 +71,8 @@ def run(
     seed: int | None = None,
     inject: Annotated[str | None, Parameter(group="Attacks")] = None,
     inject_rate: Annotated[float | None, Parameter(group="Attacks")] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
     learning: Learning | None = None,
     reading: Reading | None = None,
 ) -> None:
@@ -83,12 +86,14 @@ def run(
         The column of true labels. A row whose label is empty is decided but not learned from.
     id
         The column that names each row. It is copied to the output and never learned from.
+    key
+        Keep one model for each value of this column.
     ignore
         A column to leave out. Repeatable.
     delay
         Learn each label only after this many more rows. Default: 0.
     out
-        Write one decision for each row: .csv, .tsv, .jsonl, .parquet, or - for standard output.
+        Write one decision for each row: .csv, .tsv, .jsonl, .parquet, .xlsx, or - for stdout.
     report
         Write a page about the run, with charts, to this .html file.
     state
@@ -109,6 +114,7 @@ def run(
         file,
         label=label,
         id=id,
+        key=key,
         ignore=tuple(ignore or ()),
         delay=delay,
         reading=given(reading),
@@ -120,6 +126,8 @@ def run(
         out=out or (STANDARD_STREAM if file == STANDARD_STREAM else None),
         state=state,
         report=report,
+        jobs=jobs,
+        scheduler=scheduler,
     )
     terminal.run(settings, json)
 
@@ -132,6 +140,7 @@ def label(
     state: str,
     id: str | None = None,
     label: str | None = None,
+    key: str | None = None,
     json: bool = False,
     reading: Reading | None = None,
 ) -> None:
@@ -147,34 +156,40 @@ def label(
         The column of ids. Default: the one that `run` used.
     label
         The column of labels. Default: the one that `run` used.
+    key
+        The column of keys, for a state with one model a key. Needed only if ids repeat across keys.
     json
         Print the summary as JSON.
     """
-    from demur.cli import render, terminal
-    from demur.runs.saved import teach
+    from demur.cli import terminal
+    from demur.cli.render.states import labelling
+    from demur.runs.teaching import teach
 
     with terminal.working():
-        summary = teach(file, state, id, label, given(reading))
-    terminal.show(summary, render.labelling, json)
+        summary = teach(file, state, {"id": id, "label": label, "key": key}, given(reading))
+    terminal.show(summary, labelling, json)
 
 
 @app.command(sort_key=4)
-def inspect(state: str, /, *, json: bool = False) -> None:
+def inspect(state: str, /, *, key: str | None = None, json: bool = False) -> None:
     """Show a saved model's options, ledger, pending rows and most influential features.
 
     Parameters
     ----------
     state
         The saved model.
+    key
+        Show the model of this key, in a state with one model a key.
     json
         Print as JSON.
     """
-    from demur.cli import render, terminal
-    from demur.runs.saved import describe
+    from demur.cli import terminal
+    from demur.cli.render.states import inspection
+    from demur.runs.inspection import describe
 
     with terminal.working():
-        description = describe(state)
-    terminal.show(description, render.inspection, json)
+        description = describe(state, key)
+    terminal.show(description, inspection, json)
 
 
 app.command(simulate.app)

@@ -38,7 +38,7 @@ class Learning:
     """The labels' names, as in ham,spam, for a model that must answer before it sees them."""
 
     learner: Annotated[str | None, _LEARNER] = None
-    """default, abstain-boost, drift or drift-epochs."""
+    """default, score, abstain-boost, drift or drift-epochs."""
     score: Annotated[str | None, _LEARNER] = None
     """Abstain around your own model: the column of its scores, on any scale."""
     positive: Annotated[str | None, _LEARNER, Parameter(allow_leading_hyphen=True)] = None

@@ -9,7 +9,7 @@ from typing import Any
 
 from rich.console import Console, RenderableType
 
-from demur.cli import render
+from demur.cli.render.runs import run_summary
 from demur.runs.settings import STANDARD_STREAM, Settings
 
 Summary = dict[str, Any]
@@ -49,7 +49,7 @@ def run(settings: Settings, as_json: bool) -> None:
             summary = run(settings, progress)
     if summary["stopped"] == "closed-pipe":
         raise BrokenPipeError
-    show(summary, render.run, as_json, stderr=decisions_on_stdout)
+    show(summary, run_summary, as_json, stderr=decisions_on_stdout)
     if summary["stopped"]:
         sys.exit(128 + signal.Signals[summary["stopped"]])
 

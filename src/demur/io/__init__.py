@@ -1,7 +1,7 @@
 """Rows in from files and pipes, and decisions out."""
 
-from demur.io.atomic import atomic
 from demur.io.reading import FORMATS, Source, read
 from demur.io.writing import write_decisions
+from demur.shell.atomic import atomic
 
 __all__ = ["FORMATS", "Source", "atomic", "read", "write_decisions"]

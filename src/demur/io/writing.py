@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from demur.errors import InputError
-from demur.io.atomic import atomic
 from demur.io.extras import require_extra
 from demur.io.formulas import escaped
+from demur.shell.atomic import atomic
 from demur.table.cells import as_text
 from demur.table.frames import is_text
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from demur.errors import InputError
 from demur.runs import reruns
+from demur.runs.keyed import Keyed
 from demur.runs.layout import Batch
 from demur.shell.decisions import Decisions
 from demur.shell.history import id_text
@@ -25,18 +26,21 @@ class Decided(NamedTuple):
     decisions: Decisions
     injected: NDArray[np.bool_] | None = None
     """Which decisions are about an attack's rows, and not the input's."""
+    keys: pa.ChunkedArray | None = None
 
 
 class Decider:
     """Remembers no row, so that memory stays flat. Ids only pass through."""
 
-    def __init__(self, model: Model, delay: int) -> None:
+    def __init__(self, model: Model | Keyed, delay: int) -> None:
         self.model, self.delay = model, delay
         self.rows = 0  # Of this run's input.
 
     def __call__(self, batch: Batch) -> Decided:
         decided = self._decide(batch)
         self.rows += len(batch.features)
+        if isinstance(self.model, Keyed):
+            return decided._replace(keys=batch.features[self.model.column])
         return decided
 
     def _decide(self, batch: Batch) -> Decided:
@@ -50,6 +54,8 @@ class Decider:
 
 
 class Attacked(Decider):
+    model: Model
+
     def __init__(self, model: Model, delay: int, attack: "Attack") -> None:
         super().__init__(model, delay)
         self.attack = attack
@@ -75,7 +81,7 @@ class ById(Decider):
 class ByContent(Decider):
     """For a saved model and rows without ids, which are known again by how their file begins."""
 
-    def __init__(self, model: Model, delay: int, look_ahead: Iterator[Batch]) -> None:
+    def __init__(self, model: Model | Keyed, delay: int, look_ahead: Iterator[Batch]) -> None:
         super().__init__(model, delay)
         self.trail = reruns.Trail(model, look_ahead)
 

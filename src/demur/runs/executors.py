@@ -6,17 +6,18 @@ A task whose worker dies is run again, so a task must depend on its arguments al
 import logging
 import multiprocessing
 import os
+import pkgutil
 import signal
 import threading
+import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from demur.errors import InputError
-from demur.io.extras import require_extra
 
 CONNECT_SECONDS = 3
 ATTEMPTS = 4
@@ -38,7 +39,7 @@ def open_executor(jobs: int | None = None, scheduler: str | None = None) -> Iter
     elif jobs is None or jobs == 1:
         yield InProcess()
     else:
-        with _Processes(jobs) as executor:
+        with Processes(jobs) as executor:
             yield executor
 
 
@@ -51,7 +52,7 @@ class InProcess(Executor):
         return done
 
 
-class _Processes(Executor):
+class Processes(Executor):
     """A process pool that starts afresh, with its unfinished tasks, when a worker dies."""
 
     def __init__(self, jobs: int) -> None:
@@ -108,6 +109,8 @@ def _serve(lifeline: Any) -> None:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[Executor]:
+    from demur.io.extras import require_extra  # Slow, and workers must start quickly.
+
     if not address.strip():
         raise InputError("--scheduler is empty. It takes an address such as tcp://HOST:8786")
     distributed = require_extra("distributed", "dask")
@@ -122,6 +125,14 @@ def _cluster(address: str) -> Iterator[Executor]:
         except TimeoutError:
             raise InputError(f"the Dask scheduler at {address!r} has no workers") from None
         try:
+            for everywhere in (client.run_on_scheduler, client.run):
+                everywhere(pkgutil.resolve_name, "demur:__name__")
+        except ImportError:
+            raise InputError("install demur on the Dask scheduler and on every worker") from None
+        warnings.filterwarnings("ignore", "Sending large graph")  # The rows are the task.
+        try:
             yield client.get_executor(pure=False)
+        except CancelledError:
+            raise InputError(f"lost the Dask scheduler at {address!r}") from None
         except distributed.KilledWorker:
             raise InputError("workers kept dying on one task. Is memory short?") from None

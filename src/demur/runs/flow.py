@@ -1,4 +1,4 @@
-"""Moving batches along: reading ahead, writing behind, and stopping between two of them."""
+"""Moving batches along: joining them, reading ahead, writing behind, and stopping between two."""
 
 import signal
 import threading
@@ -7,7 +7,29 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
+import pyarrow as pa
+
 T = TypeVar("T")
+
+
+def gathered(tables: Iterable[pa.Table], size: Callable[[pa.Table], int]) -> Iterator[pa.Table]:
+    """Neighbours with the same columns joined, up to the bytes that `size` says of the first."""
+    waiting: list[pa.Table] = []
+    room = 0
+    for table in tables:
+        if waiting and (room <= 0 or not table.schema.equals(waiting[0].schema, True)):
+            yield _joined(waiting)
+        room = (room if waiting else size(table)) - table.nbytes
+        waiting.append(table)
+    if waiting:
+        yield _joined(waiting)
+
+
+def _joined(tables: list[pa.Table]) -> pa.Table:
+    """Empties the list, so that the pieces are freed."""
+    whole = pa.concat_tables(tables)
+    tables.clear()
+    return whole.combine_chunks()
 
 
 @contextmanager

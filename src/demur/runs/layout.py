@@ -1,6 +1,7 @@
 """Which of a file's columns is the label, which the id, and which the model sees."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -8,6 +9,8 @@ import pyarrow as pa
 from demur import io
 from demur.errors import InputError
 from demur.runs.settings import Settings, contradiction
+
+_PARTS = ("label", "id", "key")
 
 
 class Batch(NamedTuple):
@@ -22,6 +25,8 @@ class Layout:
 
     label: str | None
     id: str | None
+    key: str | None
+    """Among the features, since keyed models take it from there."""
     ignored: list[str]
     features: dict[str, str]
     """The model's name for each column that it sees."""
@@ -33,21 +38,26 @@ class Layout:
         cls, source: io.Source, settings: Settings, saved: dict[str, Any], met: list[str]
     ) -> "Layout":
         """`saved` is what `remember` wrote in an earlier run, and `met` all columns seen so far."""
-        label, id = (_column(source, settings, saved, part) for part in ("label", "id"))
-        if id is None and saved.get("id"):
-            raise _missing(saved["id"])
-        if label is not None and label == id:
-            raise InputError(f"{label!r} cannot be both the label and the id")
-        ignored = [source.resolve(name) for name in settings.ignore]
+        parts = {part: _column(source, settings, saved, part) for part in _PARTS}
+        for part in ("id", "key"):
+            if parts[part] is None and saved.get(part):
+                raise _missing(saved[part])
+        for (one, name), (other, same) in combinations(parts.items(), 2):
+            if name is not None and name == same:
+                raise InputError(f"{name!r} cannot be both the {one} and the {other}")
+        label, id, key = parts.values()
+        ignored = [name for name in map(source.resolve, settings.ignore) if name != key]
         rest = [name for name in source.columns if name not in (label, id)]
         if "columns" not in saved:
-            if not (features := {name: name for name in rest if name not in ignored}):
+            if not (features := {name: name for name in rest if name not in ignored}).keys() - {
+                key
+            }:
                 raise InputError("no column is left to learn from")
-            return cls(label, id, ignored, features, [])
+            return cls(label, id, key, ignored, features, [])
 
         features = {}
         for name in saved["columns"]:
-            if (found := _find(source, name)) is None:
+            if (found := find(source, name)) is None:
                 raise _missing(name)
             if found in (label, id, *ignored):
                 option = {label: "--label", id: "--id"}.get(found, "--ignore")
@@ -55,15 +65,15 @@ class Layout:
                     f"{option} contradicts the saved state, which learns from {name!r}"
                 )
             features[found] = name
-        ignored += filter(None, (_find(source, name) for name in saved.get("ignore", ())))
+        ignored += filter(None, (find(source, name) for name in saved.get("ignore", ())))
         ignored = list(dict.fromkeys(ignored))
         known = {*features, *ignored, *met}
         unknown = [name for name in rest if name not in known]
-        return cls(label, id, ignored, features, unknown)
+        return cls(label, id, key, ignored, features, unknown)
 
     def remember(self, saved: dict[str, Any]) -> None:
-        saved["label"] = saved.get("label") or self.label
-        saved["id"] = saved.get("id") or self.id
+        for part in _PARTS:
+            saved[part] = saved.get(part) or getattr(self, part)
         saved["ignore"] = list(dict.fromkeys([*saved.get("ignore", ()), *self.ignored]))
         saved["columns"] = list(self.features.values())
 
@@ -84,15 +94,17 @@ def cells(table: pa.Table, name: str) -> pa.ChunkedArray:
 
 def _column(source: io.Source, settings: Settings, saved: dict[str, Any], part: str) -> str | None:
     given, before = getattr(settings, part), saved.get(part)
-    found = _find(source, before) if before else None
+    found = find(source, before) if before else None
     if given is None:
         return found
+    if part == "key" and "columns" in saved and not before:
+        raise InputError("--key contradicts the saved state, which holds a single model")
     if before and source.resolve(given) != found:
         raise contradiction(part, given, before)
     return source.resolve(given)
 
 
-def _find(source: io.Source, name: str) -> str | None:
+def find(source: io.Source, name: str) -> str | None:
     try:
         return source.resolve(name)
     except InputError:

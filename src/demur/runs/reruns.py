@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from demur.core.contract import Integers
 from demur.errors import InputError
+from demur.runs.keyed import Keyed
 from demur.runs.layout import Batch
 from demur.shell import fingerprints
 from demur.shell.fingerprints import Digests
@@ -22,14 +23,13 @@ def row_key(number: int) -> str:
     return f"row {number}"
 
 
-def note_first_row(model: Model, batch: Batch, id: str) -> None:
+def note_first_row(model: Model | Keyed, batch: Batch, id: str) -> None:
     """Ids find their own rows again, unless the model has since forgotten them."""
-    first = [id, int(fingerprints.of_table(batch.features[:1])[0])]
-    firsts = model.metadata.setdefault("first_rows", [])
-    if first in firsts:
-        _check_remembered(model, id)
-    else:
-        firsts[:] = [*firsts, first][-_RUNS_KEPT:]
+    mark = f"{fingerprints.of_table(batch.features[:1])[0]:x} {id}"
+    firsts = model.metadata.setdefault("first_rows", {})
+    _check_remembered(model, firsts.setdefault(mark, model.rows + 1))
+    if len(firsts) > _RUNS_KEPT:
+        del firsts[next(iter(firsts))]
 
 
 class Trail:
@@ -39,14 +39,14 @@ class Trail:
     covers a rerun, a run that was interrupted, and a log that has grown since.
     """
 
-    def __init__(self, model: Model, look_ahead: Iterator[Batch]) -> None:
+    def __init__(self, model: Model | Keyed, look_ahead: Iterator[Batch]) -> None:
         self._model, self._rows, self._digest = model, 0, 0
         self._runs = model.metadata.setdefault("runs", [])
         # Marks are [rows, digest] at each power of two and at the end. Spans are [first, count].
         self._run: dict[str, Any] = {"marks": [], "spans": []}
         spans = _longest_repeat(self._runs, look_ahead) if self._runs else []
         if spans:
-            _check_remembered(model, row_key(spans[0][0]))
+            _check_remembered(model, spans[0][0])
         self._repeated = np.concatenate([np.arange(0), *(np.arange(a, a + n) for a, n in spans)])
 
     def numbers(self, count: int) -> Integers:
@@ -103,8 +103,8 @@ def _running_digests(batch: Batch, rows_before: int, digest_before: int) -> Dige
     return np.cumsum(fingerprints.mix(content + places)) + np.uint64(digest_before)
 
 
-def _check_remembered(model: Model, id: str) -> None:
-    if id not in model.history.slots:
+def _check_remembered(model: Model | Keyed, row_number: int) -> None:
+    if model.remembered < model.rows and model.rows - row_number >= REMEMBERED:
         raise InputError(
             "this file has already been run on this state, and would be learned twice: "
             f"the state remembers only the latest {REMEMBERED:,} decisions"

@@ -14,6 +14,8 @@ from demur import checkpoint, io
 from demur.errors import InputError
 from demur.runs import deciders, flow, models, summary
 from demur.runs.deciders import Decided, Decider
+from demur.runs.executors import open_executor
+from demur.runs.keyed import Keyed, open_state, shared_part
 from demur.runs.layout import Batch, Layout
 from demur.runs.settings import STANDARD_STREAM, Settings, contradiction
 from demur.runs.sinks import Tally, output_table
@@ -44,7 +46,7 @@ class _Run:
     def __init__(self, settings: Settings, watch: Watcher) -> None:
         self.settings, self.watch, self.started = settings, watch, time.perf_counter()
         resumed = settings.state is not None and os.path.lexists(settings.state)
-        self.resumed = checkpoint.load(str(settings.state)) if resumed else None
+        self.resumed = open_state(str(settings.state)) if resumed else None
         self.saved = _saved_settings(self.resumed) if self.resumed else {}
         self.delay = self.saved.setdefault("delay", settings.delay or 0)
         if settings.delay not in (None, self.delay):
@@ -57,13 +59,16 @@ class _Run:
 
     def finish(self, progress: Progress) -> dict[str, Any]:
         settings = self.settings
-        with self._open() as source:
+        with self._open() as source, ExitStack() as workers:
             self.source_name = source.name
             layout = self.layout = Layout.of(source, settings, self.saved, _met(self.resumed))
-            if self.resumed:
-                models.check_agrees(self.resumed, settings, source)
-            model = self.model = self.resumed or models.new_model(settings, source)
-            model.check_delay(self.delay)
+            model = self.model = self._model(source)
+            if isinstance(model, Keyed):
+                executor = open_executor(settings.jobs, settings.scheduler)
+                model.executor = workers.enter_context(executor)
+            elif settings.jobs not in (None, 1) or settings.scheduler is not None:
+                option = "--jobs" if settings.scheduler is None else "--scheduler"
+                raise InputError(f"{option} needs --key: one model takes its rows one by one")
             rows_before, outcomes_before = model.rows, Counter(model.outcomes)
             decide, batches = self._decider(self._batches(source))
 
@@ -86,15 +91,16 @@ class _Run:
                     raise
                 self._save()
 
-        figures = self.tally.figures(model)
+        shared = shared_part(model)
+        figures = self.tally.figures(shared)
         found = {
             "source": settings.source,
-            "learner": model.name,
-            "options": model.options,
+            "learner": shared.name,
+            "options": shared.options,
             "delay": self.delay,
             "attack": settings.inject,
             **figures,
-            "targets": summary.targets(model, figures),
+            "targets": summary.targets(shared, figures),
             "columns": summary.columns(model, layout),
             "notes": summary.notes(model, layout),
             "stopped": stopped,
@@ -110,6 +116,15 @@ class _Run:
             }
         return found
 
+    def _model(self, source: io.Source) -> Model | Keyed:
+        if self.resumed:
+            models.check_agrees(shared_part(self.resumed), self.settings, source)
+        model = self.resumed or models.new_model(self.settings, source)
+        shared_part(model).check_delay(self.delay)
+        if self.layout.key and not isinstance(model, Keyed):
+            return Keyed(model, self.layout.key)
+        return model
+
     def _open(self) -> io.Source:
         return io.read(
             self.settings.source,
@@ -119,11 +134,14 @@ class _Run:
         )
 
     def _batches(self, source: io.Source) -> Iterator[Batch]:
-        return (self.layout.split(table) for table in source)
+        tables, key = iter(source), self.layout.key
+        if key and not self.settings.piped:
+            tables = flow.gathered(tables, lambda table: Keyed.batch_bytes(table[key]))
+        return map(self.layout.split, tables)
 
     def _decider(self, batches: Iterator[Batch]) -> tuple[Decider, Iterator[Batch]]:
         settings, model = self.settings, self.model
-        if settings.inject:
+        if settings.inject and isinstance(model, Model):
             from demur.simulate.attacks import Attack
 
             rate = INJECT_RATE if settings.inject_rate is None else settings.inject_rate
@@ -168,10 +186,10 @@ class _Run:
             self.model.save(self.settings.state)
 
 
-def _saved_settings(model: Model) -> dict[str, Any]:
+def _saved_settings(model: Model | Keyed) -> dict[str, Any]:
     """What earlier runs were told. A model saved from Python knows only its columns."""
     return model.metadata.get("run") or ({"columns": _met(model)} if _met(model) else {})
 
 
-def _met(model: Model | None) -> list[str]:
-    return [column.name for column in model.encoder.columns()] if model else []
+def _met(model: Model | Keyed | None) -> list[str]:
+    return [column.name for column in model.columns()] if model else []

@@ -16,6 +16,7 @@ class Settings:
     source: str
     label: str | None = None
     id: str | None = None
+    key: str | None = None
     ignore: tuple[str, ...] = ()
     delay: int | None = None
     reading: dict[str, Any] = field(default_factory=dict)
@@ -28,11 +29,15 @@ class Settings:
     inject_rate: float | None = None
     out: str | None = None
     state: str | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
     report: str | None = None
 
     def __post_init__(self) -> None:
         if self.inject and self.state:
             raise InputError("--inject cannot go with --state: the attack would poison the model")
+        if self.inject and self.key:
+            raise InputError("--inject cannot go with --key: attack one key's rows at a time")
         if self.inject_rate is not None and not self.inject:
             raise InputError("--inject-rate needs --inject")
         if _same_file(self.out, self.source):

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from demur.runs.keyed import Keyed
 from demur.runs.layout import Layout
 from demur.shell.model import Model
 
 
-def columns(model: Model, layout: Layout) -> list[dict[str, Any]]:
+def columns(model: Model | Keyed, layout: Layout) -> list[dict[str, Any]]:
     set_aside = [(layout.label, "label"), (layout.id, "id")]
     set_aside += [(name, "ignored") for name in (*layout.ignored, *layout.unknown)]
-    return [column._asdict() for column in model.encoder.columns()] + [
+    return [column._asdict() for column in model.columns()] + [
         {"name": name, "role": role, "missing": 0} for name, role in set_aside if name
     ]
 
@@ -32,11 +33,12 @@ def targets(model: Model, figures: dict[str, Any]) -> list[dict[str, Any]]:
     return judged
 
 
-def state(model: Model) -> dict[str, int]:
-    return {"rows": model.rows, "pending": model.pending, "expired": model.expired}
+def state(model: Model | Keyed) -> dict[str, int]:
+    counts = {"rows": model.rows, "pending": model.pending, "expired": model.expired}
+    return counts | ({"keys": len(model.streams)} if isinstance(model, Keyed) else {})
 
 
-def notes(model: Model, layout: Layout) -> list[str]:
+def notes(model: Model | Keyed, layout: Layout) -> list[str]:
     found = model.notes()
     if layout.unknown:
         names = ", ".join(map(repr, layout.unknown))

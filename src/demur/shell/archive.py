@@ -5,14 +5,10 @@ Nothing in it is pickled, so opening one runs no code.
 
 import json
 import os
-import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 import numpy as np
@@ -20,6 +16,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_128
 
 from demur.errors import InputError
+from demur.shell.atomic import atomic
 
 VERSION = 1
 MAX_BYTES = 4 << 30  # Once inflated.
@@ -31,18 +28,24 @@ _SEAL_SIZE = 32  # The zip comment, which ends the file.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError)
 
 
-def write(path: str | PathLike[str], manifest: dict[str, Any], arrays: Arrays) -> None:
-    text = json.dumps({"version": VERSION, **manifest}, default=_plain).encode()
+def write(
+    path: str | PathLike[str], manifest: dict[str, Any], arrays: Arrays, compress: bool = True
+) -> None:
+    text = to_json({"version": VERSION, **manifest})
     _check_size(path, len(text) + sum(array.nbytes + 4096 for array in arrays.values()))
-    with _replacing(path) as file:
-        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as members:
-            members.comment = bytes(_SEAL_SIZE)
-            with members.open(_MANIFEST, "w", force_zip64=True) as member:
-                member.write(text)
-            for name, array in arrays.items():
-                with members.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array, allow_pickle=False)
-        file.write(_seal(file))
+    method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
+    try:
+        with atomic(path) as temporary, temporary.open("w+b") as file:
+            with zipfile.ZipFile(file, "w", method, compresslevel=1) as members:
+                members.comment = bytes(_SEAL_SIZE)
+                with members.open(_MANIFEST, "w", force_zip64=True) as member:
+                    member.write(text)
+                for name, array in arrays.items():
+                    with members.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)
+            file.write(_seal(file))
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from None
 
 
 def read(path: str | PathLike[str]) -> tuple[dict[str, Any], Arrays]:
@@ -66,21 +69,8 @@ def damaged(path: str | PathLike[str], cause: object) -> InputError:
     return InputError(f"{path} is damaged, or is not a demur checkpoint ({cause})")
 
 
-@contextmanager
-def _replacing(path: str | PathLike[str]) -> Iterator[IO[bytes]]:
-    """A file that takes the path's place on a clean exit."""
-    target = Path(path).resolve()
-    try:
-        with TemporaryDirectory(prefix=f".{target.name[:40]}.", dir=target.parent) as folder:
-            with open(temporary := Path(folder, "new"), "w+b") as file:
-                if target.exists():
-                    shutil.copymode(target, temporary)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+def to_json(value: Any) -> bytes:
+    return json.dumps(value, default=_plain).encode()
 
 
 def _read_members(path: str | PathLike[str], file: IO[bytes]) -> tuple[dict[str, Any], Arrays]:

@@ -21,7 +21,7 @@ from demur.shell import archive, fingerprints, snapshot
 from demur.shell.decisions import Decision, Decisions, Outcome, decision
 from demur.shell.history import History, id_text, verdicts_of
 from demur.table.dicts import flattened
-from demur.table.encoder import Encoder
+from demur.table.encoder import Column, Encoder
 from demur.table.frames import as_column, as_table
 from demur.table.labels import Labels, label_key
 
@@ -108,6 +108,15 @@ class Model(ABC):
     def expired(self) -> int:
         """Rows that stopped waiting for a label because too many were."""
         return int(self.engine.pending.cursor[0]["expired"])
+
+    @property
+    def remembered(self) -> int:
+        """Rows whose ids it still knows."""
+        return len(self.history.slots)
+
+    def columns(self) -> list[Column]:
+        """The columns met so far, each with its role and its count of missing cells."""
+        return self.encoder.columns()
 
     def decide(self, row: Mapping[Any, Any], id: Any = None) -> Decision:
         """Answer a row or abstain, and keep it until `label` is called with the decision's id.

@@ -13,11 +13,14 @@ from demur.core import pending
 from demur.core.contract import NO_LABEL, Reason, Records, is_compiled
 from demur.core.engine import Engine
 from demur.core.pending import UNSCHEDULED, Pending
+from demur.shell import sparse
 from demur.shell.archive import Arrays
 from demur.shell.history import RECORD, History
 
 if TYPE_CHECKING:
     from demur.shell.model import Model
+
+_AT = "@"  # Ends the name of the indices at which a sparse array's values stand.
 
 
 def take(model: "Model") -> tuple[dict[str, Any], Arrays]:
@@ -37,7 +40,11 @@ def take(model: "Model") -> tuple[dict[str, Any], Arrays]:
     log = pending.compacted(engine.pending, engine.width, engine.memo_size, rows=0, tokens=0)
     arrays = {"history": model.history.read(), **dict(_leaves("pending", log))}
     if is_compiled(engine.state):
-        arrays.update(_leaves("state", engine.state))
+        for name, array in _leaves("state", engine.state):
+            if (at := sparse.cells_in_use(array)) is None:
+                arrays[name] = array
+            else:
+                arrays[name], arrays[name + _AT] = array.take(at), at
     elif engine.state is not None:
         arrays.update({f"state.{name}": array for name, array in engine.state.snapshot().items()})
     return manifest, arrays
@@ -79,10 +86,16 @@ def _fill(state: Any, arrays: Arrays) -> None:
         state.restore({name.removeprefix("state."): array for name, array in arrays.items()})
         return
     blanks = dict(_leaves("state", state))
-    _require(blanks.keys() == arrays.keys(), "the learner's arrays")
+    _require(blanks.keys() == {name.removesuffix(_AT) for name in arrays}, "the learner's arrays")
     for name, blank in blanks.items():
-        _require((arrays[name].shape, arrays[name].dtype) == (blank.shape, blank.dtype), name)
-        blank[...] = arrays[name]
+        values, at = arrays[name], arrays.get(name + _AT)
+        shape = blank.shape if at is None else (len(at),)
+        _require((values.shape, values.dtype) == (shape, blank.dtype), name)
+        if at is None:
+            blank[...] = values
+        else:
+            _require(at.dtype == np.int64 and _within(at, 0, blank.size), name)
+            sparse.fill(blank, at, values)
 
 
 def _checked_log(model: "Model", log: Pending) -> Pending:

@@ -1,0 +1,120 @@
+"""What `demur label` and `demur inspect` say about a saved state."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType, group
+from rich.padding import Padding
+from rich.text import Text
+
+from demur.cli.render.parts import (
+    Line,
+    Summary,
+    counted,
+    key_name,
+    lines_of,
+    rate,
+    remarked,
+    roles,
+    state_line,
+    table_of,
+)
+from demur.runs.wording import listed, plain
+
+_OUTCOMES = {
+    "learned": "",
+    "repeated": "already had this label",
+    "conflicting": "already had another label, which stands",
+    "unknown": "no remembered row has the id",
+    "expired": "had stopped waiting",
+    "not-asked": "not taken under this feedback mode",
+    "empty": "had no label, and still wait",
+}
+
+
+@group()
+def labelling(summary: Summary) -> Iterator[RenderableType]:
+    counts = summary["outcomes"]
+    yield Text.assemble(
+        (plain(summary["source"]), "bold"), (f"  {sum(counts.values()):,} rows", "dim")
+    )
+    lines: list[Line] = []
+    for outcome, meaning in _OUTCOMES.items():
+        if counts[outcome] or outcome == "learned":
+            ids = summary["examples"].get(outcome, [])
+            remark = meaning and f"{meaning}: {listed(ids, counts[outcome])}"
+            lines.append(
+                (outcome.capitalize().replace("-", " "), remarked(f"{counts[outcome]:,}", remark))
+            )
+    yield lines_of(lines)
+    yield lines_of(
+        [("Error", rate(summary["error"], "answers just labelled")), state_line(summary["state"])]
+    )
+
+
+@group()
+def inspection(summary: Summary) -> Iterator[RenderableType]:
+    state = summary["state"]
+    about = f"  {summary['learner']} learner"
+    if "keys" in summary:
+        about += f" for each of {state['keys']:,} keys; --key KEY shows one"
+    elif summary["key"] is not None:
+        about += f" of key {key_name(summary['key'])}"
+    yield Text.assemble((plain(state["path"]), "bold"), (about, "dim"))
+    cap = f"{summary['max_pending']:,}" + " a key" * ("keys" in summary)
+    options = {
+        key: value
+        for key, value in (summary["run"] | summary["options"]).items()
+        if value not in (None, [], {})
+    }
+    yield lines_of(
+        [
+            (
+                "Decided",
+                remarked(f"{state['rows']:,} rows", f"{summary['remembered']:,} remembered"),
+            ),
+            (
+                "Pending",
+                remarked(
+                    f"{state['pending']:,} rows",
+                    f"at most {cap}; {state['expired']:,} expired",
+                ),
+            ),
+            ("Labels", listed(summary["labels"]) or "none yet"),
+            ("Taught later", counted(summary["outcomes"]) or "none"),
+            ("Options", _value(options) or "none"),
+        ]
+    )
+    if summary["columns"]:
+        yield lines_of(roles(summary["columns"]))
+    if keys := sorted(summary.get("keys", ()), key=lambda key: -key["rows"]):
+        counts = ("rows", "pending", "expired")
+        rows = [[key_name(key["key"]), *(f"{key[count]:,}" for count in counts)] for key in keys]
+        yield table_of(["Key", *map(_title, counts)], rows)
+    for name, fact in summary["facts"].items():
+        yield Text(f"\n{_title(name)}", "bold")
+        yield _fact(fact)
+
+
+def _fact(fact: Any) -> RenderableType:
+    """Whatever JSON value a learner tells about itself."""
+    if isinstance(fact, list) and fact and all(isinstance(item, dict) for item in fact):
+        rows = [[_value(item.get(key)) for key in fact[0]] for item in fact]
+        return table_of([_title(key) for key in fact[0]], rows, gap=0)
+    if isinstance(fact, dict):
+        return lines_of([(plain(key), _value(value)) for key, value in fact.items()], gap=0)
+    return Padding(_value(fact), (0, 0, 0, 2), expand=False)
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{plain(key)}={_value(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return f"{value:,}" if type(value) is int else "-" if value is None else plain(value)
+
+
+def _title(key: str) -> str:
+    return key.replace("_", " ").capitalize()
