@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from demur.learners.drift import DriftEpochs as DriftEpochs
     from demur.learners.drift import DriftPool as DriftPool
     from demur.learners.scored import Scored as Scored
+    from demur.learners.drift_erm import DriftERM as DriftERM
     from demur.shell.decisions import Decision as Decision
     from demur.shell.decisions import Decisions as Decisions
     from demur.shell.model import Model as Model
@@ -21,6 +22,7 @@ _HOMES = {
     "Classifier": "demur.learners.classifier",
     "Decision": "demur.shell.decisions",
     "Decisions": "demur.shell.decisions",
+    "DriftERM": "demur.learners.drift_erm",
     "DriftEpochs": "demur.learners.drift",
     "DriftPool": "demur.learners.drift",
     "InputError": "demur.errors",

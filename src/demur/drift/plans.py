@@ -31,11 +31,11 @@ def plan(
     - "realizable" is Theorem 3.2's, with exact selection. The step γ/2 is our derivation.
     - "practical" is ours and has no theorem: short epochs, warm starts and 32 iterates.
     """
-    ranges.check(drift_rate=drift_rate, margin=margin, noise=noise or 0.0)
+    drift_rate, margin = ranges.drift_rate(drift_rate), ranges.margin(margin)
+    noise = None if noise is None else ranges.noise(noise)
+    iterates = ranges.count("iterates", iterates)
     if preset not in PRESETS:
         raise InputError(f"the preset must be one of {', '.join(PRESETS)}, not {preset!r}")
-    if iterates is not None and not (isinstance(iterates, int) and iterates >= 1):
-        raise InputError(f"iterates must be a whole number, at least 1, not {iterates!r}")
 
     if preset == "realizable":
         if noise:

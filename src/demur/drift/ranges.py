@@ -1,13 +1,32 @@
-"""The values that the model's parameters may take (Definition 1.1)."""
+"""The values that the model's parameters may take (Definition 1.1), each given back as a float."""
+
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
 
 from demur.errors import InputError
 
 
-def check(*, drift_rate: float = 0.5, margin: float = 1.0, noise: float = 0.0) -> None:
-    """Refuse whichever of Δ, γ and η is given and lies out of range."""
-    if not 0 < drift_rate < 1:
-        raise InputError(f"the drift rate must be above 0 and below 1, not {drift_rate}")
-    if not 0 < margin <= 1:
-        raise InputError(f"the margin must be above 0 and at most 1, not {margin}")
-    if not 0 <= noise < 0.5:
-        raise InputError(f"the noise must be at least 0 and below 0.5, not {noise}")
+def drift_rate(value: Any) -> float:
+    return _checked(value, lambda rate: 0 < rate < 1, "the drift rate must be above 0 and below 1")
+
+
+def margin(value: Any) -> float:
+    return _checked(value, lambda gap: 0 < gap <= 1, "the margin must be above 0 and at most 1")
+
+
+def noise(value: Any) -> float:
+    return _checked(value, lambda p: 0 <= p < 0.5, "the noise must be at least 0 and below 0.5")
+
+
+def count(name: str, value: Any) -> int | None:
+    """A setting that is a positive whole number, or None for its default."""
+    if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
+        raise InputError(f"{name} must be a whole number, at least 1, not {value!r}")
+    return None if value is None else int(value)
+
+
+def _checked(value: Any, holds: Callable[[float], bool], rule: str) -> float:
+    if not (isinstance(value, Real) and holds(float(value))):
+        raise InputError(f"{rule}, not {value!r}")
+    return float(value)

@@ -7,7 +7,7 @@ import numpy as np
 
 from demur.core.contract import NO_LABEL, Floats
 from demur.drift import epochs, plans, pool, scaled
-from demur.shell.model import Model
+from demur.shell.model import MAX_PENDING, Model
 from demur.table.numbers import Numbers
 
 
@@ -65,12 +65,15 @@ class DriftPool(_HalfspaceModel):
 
     Sixteen learners take the step of https://arxiv.org/abs/2606.11149 at different rates, and the
     one that has lately done best answers. The pool is our heuristic: no theorem covers it.
+
+    Args:
+        max_pending: How many rows may await labels. Beyond it the oldest expire.
     """
 
     name = "drift"
 
-    def __init__(self) -> None:
-        super().__init__({})
+    def __init__(self, max_pending: int = MAX_PENDING) -> None:
+        super().__init__({"max_pending": max_pending})
 
     def _blank(self, width: int) -> scaled.Scaled:
         return scaled.init(scaled.ScaledPool, pool.init(width + 1), width)
@@ -90,6 +93,7 @@ class DriftEpochs(_HalfspaceModel):
         noise: η, the highest probability that a label is wrong. None searches for it.
         preset: "practical" (our constants), "theorem" (Theorem 1.1's) or "realizable" (3.2's).
         iterates: How many iterates an epoch chooses among. None is 32 if practical, else all.
+        max_pending: How many rows may await labels. Beyond it the oldest expire.
     """
 
     name = "drift-epochs"
@@ -101,10 +105,18 @@ class DriftEpochs(_HalfspaceModel):
         noise: float | None = None,
         preset: str = "practical",
         iterates: int | None = None,
+        max_pending: int = MAX_PENDING,
     ) -> None:
         self.plan = plans.plan(preset, drift_rate, margin, noise, iterates)
-        options = {"drift_rate": drift_rate, "margin": margin, "noise": noise}
-        super().__init__(options | {"preset": preset, "iterates": iterates})
+        options = {
+            "drift_rate": float(drift_rate),
+            "margin": float(margin),
+            "noise": None if noise is None else float(noise),
+            "preset": preset,
+            "iterates": None if iterates is None else int(iterates),
+            "max_pending": max_pending,
+        }
+        super().__init__(options)
 
     def notes(self) -> list[str]:
         done, position = self._progress()

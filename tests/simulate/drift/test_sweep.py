@@ -18,7 +18,8 @@ def test_the_realizable_variant_has_the_square_root_rate():
 def test_erm_has_the_square_root_rate(kind):
     # ERM runs in Python, so the slow rates are left to the benchmark, and the bounds are wider.
     runs = [
-        Run("erm", kind(drift_rate=rate), rounds) for rate, rounds in [(1e-5, 30_000), (1e-3, 5000)]
+        Run("drift-erm", kind(drift_rate=rate), rounds)
+        for rate, rounds in [(1e-5, 30_000), (1e-3, 5000)]
     ]
     slope, _ = fit([1e-5, 1e-3], [measure(run).excess for run in runs])
     assert 0.4 <= slope <= 0.6
@@ -64,7 +65,7 @@ def test_processes_give_the_same_curves():
 @pytest.mark.parametrize(
     ("stream", "learner", "message"),
     [
-        (Band(), "erm", "thresholds and circle"),
+        (Band(), "drift-erm", "thresholds and circle"),
         (Circle(), "theorem", "need a margin"),
         (Band(), "realizable", "without noise"),
         (Band(), "best", "There are: drift"),

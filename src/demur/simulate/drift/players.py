@@ -4,7 +4,6 @@ The paper's learners get the stream's rows as they are, and its true Δ, γ and 
 the default classifier are told nothing, and scale the rows as they would a user's.
 """
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,14 +18,13 @@ from demur.drift import epochs, erm, plans
 from demur.errors import InputError
 from demur.learners.classifier import Classifier
 from demur.learners.drift import DriftPool
+from demur.learners.drift_erm import DriftERM
 from demur.shell.model import Model
 from demur.simulate.drift.streams import Circle, Sample, Stream, Thresholds
 
 # Exact selection at the theorem's epoch length would take days at Δ = 1e-7.
 THEOREM_ITERATES = 128
-_REFITS_PER_WINDOW = 8
-_SOLVERS: dict[type, erm.Solver] = {Thresholds: erm.best_threshold, Circle: erm.best_halfplane}
-_MAX_WINDOW = 10**7
+_CLASSES: dict[type, str] = {Thresholds: "thresholds", Circle: "halfplanes"}
 
 
 class Player(NamedTuple):
@@ -36,15 +34,14 @@ class Player(NamedTuple):
 
 
 def _model(build: Callable[[], Model], stream: Stream, iterates: int | None) -> Player:
-    model = build()
     # These adapt their memory. On a stream that obeys the model, ERM's window is the scale of it.
     memory = erm.window_length(stream.width, stream.drift_rate, stream.noise)
-    return Player(lambda sample: model.replay(sample.x, sample.label).guess == 1, memory)
+    return Player(partial(_replayed, build()), memory)
 
 
 def _epochs(preset: str, stream: Stream, iterates: int | None, search: bool = False) -> Player:
     if not hasattr(stream, "margin"):
-        raise InputError("the epoch learners need a margin, and this stream has none: try erm")
+        raise InputError("the epoch learners need a margin, and this stream has none")
     if preset == "theorem" and iterates is None:
         iterates = THEOREM_ITERATES
     noise = None if search else stream.noise
@@ -54,14 +51,14 @@ def _epochs(preset: str, stream: Stream, iterates: int | None, search: bool = Fa
 
 
 def _erm(stream: Stream, iterates: int | None) -> Player:
-    if type(stream) not in _SOLVERS:
-        raise InputError("erm has exact solvers only for the streams thresholds and circle")
-    window = erm.window_length(stream.width, stream.drift_rate, stream.noise)
-    if window > _MAX_WINDOW:
-        raise InputError(f"erm's window would be over {_MAX_WINDOW:,} rows: raise the drift rate")
-    refit_every = math.ceil(window / _REFITS_PER_WINDOW)
-    state = erm.WindowedERM(_SOLVERS[type(stream)], stream.width, window, refit_every)
-    return Player(driven(state, stream.width), window, refit_every)
+    if type(stream) not in _CLASSES:
+        raise InputError("drift-erm has exact solvers only for the streams thresholds and circle")
+    model = DriftERM(_CLASSES[type(stream)], stream.drift_rate, stream.noise)
+    return Player(partial(_replayed, model), model.window, model.refit_every)
+
+
+def _replayed(model: Model, sample: Sample) -> NDArray[np.bool_]:
+    return model.replay(sample.x, sample.label).guess == 1
 
 
 def driven(state: Any, width: int) -> Callable[[Sample], NDArray[np.bool_]]:
@@ -81,7 +78,7 @@ PLAYERS: dict[str, Callable[[Stream, int | None], Player]] = {
     "theorem": partial(_epochs, "theorem"),
     "realizable": partial(_epochs, "realizable"),
     "noise-search": partial(_epochs, "practical", search=True),
-    "erm": _erm,
+    "drift-erm": _erm,
     "default": partial(_model, Classifier),
 }
 
@@ -94,6 +91,6 @@ def player(name: str, stream: Stream, iterates: int | None = None) -> Player:
 
 def suited(stream: Stream) -> list[str]:
     """The learners worth comparing on a stream."""
-    if type(stream) in _SOLVERS:
-        return ["erm", "drift"]
+    if type(stream) in _CLASSES:
+        return ["drift-erm", "drift"]
     return ["theorem" if stream.noise else "realizable", "drift-epochs", "drift"]

@@ -21,6 +21,7 @@ from demur.errors import InputError
 MAX_DIMENSION = 1000
 _MIN_DRIFT_RATE = 1e-15  # Keeps 1/Δ a whole number of rounds that fits 64 bits.
 _MAX_ROUNDS = 10**7
+_MAX_SEEDS = 10**5
 _BATCH = 8192
 _ROWS, _ROTATIONS, _SIGNS = range(3)  # Independent sources of randomness under one seed.
 
@@ -41,8 +42,8 @@ class Stream(ABC):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        ranges.check(drift_rate=self.drift_rate, noise=self.noise)
-        if self.drift_rate < _MIN_DRIFT_RATE:
+        ranges.noise(self.noise)
+        if ranges.drift_rate(self.drift_rate) < _MIN_DRIFT_RATE:
             raise InputError(f"a generated stream's drift rate must be at least {_MIN_DRIFT_RATE}")
         if self.seed < 0:
             raise InputError(f"the seed must not be negative, and is {self.seed}")
@@ -79,8 +80,8 @@ class Stream(ABC):
 
     def reseeded(self, count: int) -> list[Self]:
         """Independent copies, starting with this one."""
-        if count < 1:
-            raise InputError(f"the number of seeds must be at least 1, not {count}")
+        if not 1 <= count <= _MAX_SEEDS:
+            raise InputError(f"the number of seeds must be from 1 to {_MAX_SEEDS:,}, not {count}")
         return [replace(self, seed=self.seed + offset) for offset in range(count)]
 
     def _rotation(self, dimension: int, number: int = 0) -> Floats:
@@ -106,7 +107,7 @@ class Band(Stream):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        ranges.check(margin=self.margin)
+        ranges.margin(self.margin)
         check_dimension(self.dimension, 2)
         if self._outside < 0.01:
             raise InputError(
