@@ -1,13 +1,14 @@
 """`demur simulate`'s commands for the drift paper."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from cyclopts import App, Parameter
 
+from demur.cli.options import Jobs, Scheduler
+from demur.cli.pictures import picture
 from demur.errors import InputError
 
 if TYPE_CHECKING:
@@ -56,11 +57,13 @@ def _stream_command(name: str) -> Callable[..., None]:
         plot: Path | None = None,
         save: Path | None = None,
         with_clean: bool = False,
+        jobs: Jobs = None,
+        scheduler: Scheduler = None,
     ) -> None:
         """
         Args:
-            learner: Any of drift, drift-epochs, theorem, realizable, noise-search, erm and default.
-                Default: those that suit the stream.
+            learner: Any of drift, drift-epochs, theorem, realizable, noise-search, drift-erm and
+                default. Default: those that suit the stream.
             drift_rate: Δ. Give several to fit a slope. Default: 1e-4 (ls 1e-5, abrupt 5e-5).
             sweep: Short for --drift-rate 1e-7 1e-6 1e-5 1e-4 1e-3.
             rounds: The length of a run, whose first quarter is not scored. Default: to suit the
@@ -86,7 +89,8 @@ def _stream_command(name: str) -> Callable[..., None]:
         rates: list[Any] = drift_rate or (_SWEEP if sweep or plot else [None])
         built = [_built(streams.STREAMS[name], drift_rate=r, seed=seed, **shape) for r in rates]
         if save:
-            if learner or len(built) > 1 or plot or json or (seeds, iterates) != (None, None):
+            unused = {seeds, iterates, jobs, scheduler} - {None}
+            if learner or len(built) > 1 or plot or json or unused:
                 raise InputError("--save writes one stream at one drift rate, and runs no learner")
             _save(built[0], _SAVED_ROUNDS if rounds is None else rounds, save, with_clean)
         elif with_clean:
@@ -95,7 +99,9 @@ def _stream_command(name: str) -> Callable[..., None]:
             raise InputError("--plot needs at least two drift rates")
         else:
             settings = {"seeds": 1 if seeds is None else seeds, "rounds": rounds}
-            _compare(name, built, learner, json, plot, iterates=iterates, **settings)
+            _compare(
+                name, built, learner, json, plot, (jobs, scheduler), iterates=iterates, **settings
+            )
 
     return command
 
@@ -119,6 +125,8 @@ class Instance:
     """Print JSON."""
     save: Path | None = None
     """Only write one trial's rows to this CSV file."""
+    jobs: Jobs = None
+    scheduler: Scheduler = None
 
 
 def hidden_bits(flags: Instance | None = None) -> None:
@@ -161,13 +169,16 @@ def _compare(
     learners: list[str] | None,
     as_json: bool,
     plot: Path | None,
+    workers: tuple[Jobs, Scheduler],
     **settings: Any,
 ) -> None:
     from demur.cli import terminal
+    from demur.runs.executors import open_executor
     from demur.simulate.drift import players, sweep
 
-    with terminal.working(), _picture(plot) as path:
-        curves = sweep.sweep(streams, learners or players.suited(streams[0]), **settings)
+    learners = learners or players.suited(streams[0])
+    with terminal.working(), picture(plot) as path, open_executor(*workers) as executor:
+        curves = sweep.sweep(streams, learners, executor=executor, **settings)
         if path:
             from demur.simulate.drift.plot import figure
 
@@ -188,29 +199,16 @@ def _lower_bound(
     kind: Any, experiment: Callable[..., Any], layout: Callable[[Summary], Any], flags: Instance
 ) -> None:
     from demur.cli import terminal
+    from demur.runs.executors import open_executor
 
-    shape = asdict(flags)
-    trials, as_json, save = (shape.pop(name) for name in ("seeds", "json", "save"))
-    instance = _built(kind, **shape)
-    if save:
-        _save(instance, instance.rounds, save)
+    shape = ("drift_rate", "noise", "dimension", "stretch", "seed")
+    instance = _built(kind, **{name: getattr(flags, name) for name in shape})
+    if flags.save:
+        _save(instance, instance.rounds, flags.save)
         return
-    with terminal.working():
-        outcome = experiment(instance, trials)
-    terminal.show(asdict(instance) | {"seeds": trials} | outcome._asdict(), layout, as_json)
-
-
-@contextmanager
-def _picture(path: Path | None) -> Iterator[Path | None]:
-    from demur.io import atomic
-
-    if path is None:
-        yield None
-    elif path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"cannot draw to {path}: its name must end in .png, .svg or .pdf")
-    else:
-        with atomic(path) as temporary:
-            yield temporary
+    with terminal.working(), open_executor(flags.jobs, flags.scheduler) as executor:
+        outcome = experiment(instance, flags.seeds, executor)
+    terminal.show(asdict(instance) | {"seeds": flags.seeds} | outcome._asdict(), layout, flags.json)
 
 
 def _curves(summary: Summary) -> str:

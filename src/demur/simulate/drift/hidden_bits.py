@@ -1,6 +1,7 @@
 """Theorem 2.2's hard instance, against the best learner there can be for it."""
 
 import math
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -67,9 +68,10 @@ class Outcome(NamedTuple):
     trials_above_floor: float
 
 
-def experiment(instance: HiddenBits, trials: int) -> Outcome:
+def experiment(instance: HiddenBits, trials: int, executor: Executor | None = None) -> Outcome:
     """Run the Bayes learner, which knows all but the bits. No learner has a lower mean excess."""
-    wrong = np.array([_bits_wrong(copy) for copy in instance.reseeded(trials)])
+    run = executor.map if executor else map
+    wrong = np.array(list(run(_bits_wrong, instance.reseeded(trials))))
     excess = instance.signal * instance.tips(instance.rounds) * wrong
     floor = math.sqrt(instance.dimension * instance.drift_rate / instance.signal) / 640
     means = float(wrong.mean()), float(excess.mean())

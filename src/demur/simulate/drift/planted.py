@@ -5,6 +5,7 @@ the statistic are ours. Running them illustrates the problem and proves nothing 
 """
 
 import math
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ class Planted(Stream):
     alternative, the mass jΔ that agrees least with a hidden corner v is negative at round j, and
     the flip rate falls so that P(label = −1) stays η. The cube's tails have only some masses, so
     each negative row also gives up one agreement with v. That parts it from the positive rows by a
-    margin of 1/d at any mass. Together the two changes keep TV ≤ 2Δ.
+    margin of 1/d at any mass. At the theorem's η = 1/3, the two changes together keep TV ≤ 2Δ.
     """
 
     drift_rate: float = 1e-5
@@ -120,16 +121,16 @@ class Outcome(NamedTuple):
     detections: dict[str, float]  # The same under the alternative.
 
 
-def experiment(instance: Planted, trials: int) -> Outcome:
+def experiment(instance: Planted, trials: int, executor: Executor | None = None) -> Outcome:
     """Try the statistic, and the reduction from the pool and from an oracle that is told v."""
     if instance.rounds < 4 or instance.rounds * instance.dimension > _MAX_CELLS:
         raise InputError(
             f"a trial takes from 4 to {_MAX_CELLS // instance.dimension:,} rounds in this "
             f"dimension, not {instance.rounds:,}: change the drift rate or the stretch"
         )
-    copies = instance.reseeded(trials)
+    copies, run = instance.reseeded(trials), executor.map if executor else map
     null, planted = (
-        np.mean([_trial(replace(copy, null=null)) for copy in copies], axis=0).tolist()
+        np.mean(list(run(_trial, [replace(copy, null=null) for copy in copies])), axis=0).tolist()
         for null in (True, False)
     )
     testers = ("statistic", "pool", "oracle")
