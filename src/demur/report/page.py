@@ -48,7 +48,7 @@ def _context(summary: dict[str, Any], trace: Trace) -> dict[str, Any]:
     checked = counts.checked(Reason.ANSWERED, audited=on_audits)
     curve = tradeoff.curve(trace, summary)
     this_run = error and (summary["answered_share"], error["rate"])
-    others = sorted({*OTHER_TARGETS, target} - {None})
+    others = sorted({*OTHER_TARGETS, target} if target else OTHER_TARGETS)
     source = summary["source"]
     return {
         "run": summary,

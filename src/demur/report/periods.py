@@ -15,6 +15,7 @@ from demur.report.trace import Trace, rests_on_audits
 EVIDENCE = 12.0  # The log-likelihood ratio that makes a stretch a period.
 ODDS_RATIO = 2.5  # How much worse a period is than the usual rate.
 USUAL_SUSPECTS = 0.02  # The share of honest rows that the guard may be expected to set aside.
+MAX_GAP = 32  # Bins in a row without a label that a period may span.
 
 _TRUSTED = [reason for reason in Reason if reason not in (Reason.WARMING_UP, Reason.SUSPECT)]
 
@@ -23,7 +24,7 @@ class Period(NamedTuple):
     kind: str  # drift or attack.
     first: int  # Rows of the input, counted from 1.
     last: int
-    measure: str  # What `rate` counts: wrong guesses, wrong answers or suspect rows.
+    measure: str  # `rate` is the share of "guesses" or "answers" wrong, or of "rows" suspect.
     rate: float
     before: float | None  # The same rate in the calm rows before.
 
@@ -31,15 +32,17 @@ class Period(NamedTuple):
 def find(trace: Trace, summary: dict[str, Any]) -> list[Period]:
     edges, counts = trace.over_time()
     if summary["guess_error"]:
-        mistakes = "wrong guesses", counts.checked(*_TRUSTED)
+        mistakes = "guesses", counts.checked(*_TRUSTED)
     else:  # The labels of the other rows are missing, or no fair sample.
         mistakes = (
-            "wrong answers",
+            "answers",
             counts.checked(Reason.ANSWERED, audited=rests_on_audits(summary)),
         )
-    suspects = "suspect rows", (counts.rows(Reason.SUSPECT), counts.rows())
+    suspects = "rows", (counts.rows(Reason.SUSPECT), counts.rows())
 
-    def periods(kind: str, measure: str, series: Any, usual: Any) -> list[Period]:
+    def periods(
+        kind: str, measure: str, series: tuple[Integers, Integers], usual: Any
+    ) -> list[Period]:
         return [
             Period(kind, int(edges[start]) + 1, int(edges[stop]), measure, rate, before)
             for start, stop, rate, before in _stretches(*series, usual)
@@ -80,12 +83,13 @@ def _climb(events: Integers, trials: Integers, usual: float) -> tuple[int, float
     The search ends once the evidence is gone, or has fallen by as much as makes a period.
     """
     per_trial = math.log1p(usual * (ODDS_RATIO - 1))
-    evidence, peak, length = 0.0, 0.0, 1
+    evidence, peak, length, gap = 0.0, 0.0, 1, 0
     for index, (seen, tried) in enumerate(zip(events.tolist(), trials.tolist(), strict=True)):
         evidence += seen * math.log(ODDS_RATIO) - tried * per_trial
+        gap = 0 if tried else gap + 1
         if evidence > peak:
             peak, length = evidence, index + 1
-        elif evidence <= max(0.0, peak - EVIDENCE):
+        elif evidence <= max(0.0, peak - EVIDENCE) or gap > MAX_GAP:
             break
     return length, peak
 

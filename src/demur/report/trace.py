@@ -79,7 +79,7 @@ def rests_on_audits(summary: dict[str, Any]) -> bool:
     return summary["options"].get("feedback") == "reviewed" and summary["error"] is None
 
 
-def _count(counts: Integers, bins: Integers, cells: Integers) -> None:
+def _count(counts: Integers, bins: Any, cells: Any) -> None:
     flat = bins * counts[0].size + cells
     counts += np.bincount(flat, minlength=counts.size).reshape(counts.shape)
 

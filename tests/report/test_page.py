@@ -1,0 +1,158 @@
+import csv
+import html
+import json
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from demur.errors import InputError
+from demur.report import run_with_report
+from demur.runs.settings import Settings
+from demur.simulate import demo
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    paths = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, paths)))
+    monkeypatch.chdir(tmp_path)
+
+
+def write(name="in.csv", rows=3000, labels=("no", "yes"), column="x", labelled=1.0, noise=0.1):
+    random = np.random.default_rng(0)
+    x = random.random(rows)
+    codes = np.clip((x + random.normal(0, noise, rows)) * len(labels), 0, len(labels) - 1)
+    given = [labels[int(code)] if random.random() < labelled else "" for code in codes]
+    with open(name, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([(column, "label"), *zip(x, given, strict=True)])
+
+
+def report(source="in.csv", **given):
+    settings = Settings(source, **{"label": "label", "report": "page.html"} | given)
+    summary = run_with_report(settings, lambda rows, share: None)
+    with open("page.html", encoding="utf-8") as file:
+        return summary, file.read()
+
+
+def words(page):
+    body = page.partition("<body>")[2]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def test_the_demo_finds_its_drift_and_its_attack(tmp_path):
+    command = [sys.executable, "-m", "demur", "demo", "--json"]
+    summary = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    drift, attack = summary["report"]["periods"]
+    assert (drift["kind"], attack["kind"]) == ("drift", "attack")
+    assert drift["first"] == pytest.approx(demo.DRIFT_AT * demo.ROWS, abs=300)
+    span = np.multiply(demo.ATTACK_SPAN, demo.ROWS)
+    assert (attack["first"], attack["last"]) == pytest.approx(span, abs=500)
+    assert os.listdir() == ["demur-demo.html"]
+    assert (
+        f"Target met. demur answered {summary['answered_share']:.1%} of 20,000 rows and was wrong "
+        f"on {summary['error']['rate']:.2%} of its answers, against a limit of 5%."
+    ) in words((tmp_path / "demur-demo.html").read_text(encoding="utf-8"))
+
+
+def test_users_text_stays_text_and_nothing_is_fetched():
+    hostile = "<script src=//x>\"'&amp;{{ 7*7 }}"
+    labels = (hostile, "</table><img src=x>\u202e")
+    write("<i>.csv", labels=labels, column=hostile)
+    _, page = report("<i>.csv", options={"max_miss": {hostile: 0.1}})
+    assert not re.search(r"<(script|img|i|link|iframe|a)\b|url\(|@import|\u202e", page)
+    assert words(page).count(hostile) >= 3  # As a target, a label and a column.
+    assert "<i>.csv" in words(page)
+
+
+def test_the_page_names_no_folder_and_no_cell(tmp_path):
+    write()
+    _, page = report(str(tmp_path / "in.csv"), out=str(tmp_path / "out.csv"))
+    assert tmp_path.name not in page
+    assert (tmp_path / "in.csv").read_text().split()[1].split(",")[0] not in page
+
+
+def test_unlabelled_answers_are_counted_apart():
+    write(labelled=0.5)
+    summary, page = report()
+    assert f"of the {summary['error']['of']:,} answers that have a label" in words(page)
+    assert f"No label came for {summary['unverified']:,} of the answers" in words(page)
+
+
+def test_under_review_the_error_is_the_audits():
+    write(labelled=0.7)
+    summary, page = report(options={"feedback": "reviewed", "audit": 0.3})
+    audits = summary["audited_error"]
+    assert f"{audits['rate']:.2%} of the {audits['of']:,} answers that were audited" in words(page)
+
+
+def test_without_labels_for_abstentions_a_looser_target_is_unknown():
+    write(labelled=0.7, noise=0.2)
+    _, page = report(options={"feedback": "answered"})
+    assert "20% labels cannot tell" in words(page)
+
+
+@pytest.mark.parametrize(("rows", "labelled"), [(1, 1.0), (500, 0.0)])
+def test_a_run_without_evidence_has_no_verdict(rows, labelled):
+    write(rows=rows, labelled=labelled)
+    assert "No verdict. demur answered none" in words(report()[1])
+
+
+def test_one_missed_target_spoils_the_verdict(monkeypatch):
+    write()
+    judged = {"kind": "miss", "label": "yes", "target": 0.01, "denoised": False}
+    measured = {"rate": 0.2, "low": 0.1, "high": 0.3}
+    targets = [judged | {"measured": measured, "verdict": v} for v in ("met", "missed", "unknown")]
+    monkeypatch.setattr("demur.runs.summary.targets", lambda *_: targets)
+    assert "A target was missed." in words(report()[1])
+
+
+def test_a_drill_shows_real_and_injected_rows_apart():
+    write()
+    summary, page = report(inject="junk")
+    assert f"{summary['injected']['rows']:,} of the rows were injected" in words(page)
+    assert f"real 3,000 {summary['clean']['answered_share']:.1%}" in words(page)
+
+
+def test_every_one_of_many_labels_is_listed():
+    labels = [f"kind-{index:02}" for index in range(30)]
+    write(labels=labels, rows=1000)
+    text = words(report()[1])
+    assert all(label in text for label in labels) and "18 rarer labels" in text
+
+
+def test_a_learner_without_targets_or_risks_claims_neither():
+    write(labels=("0", "1"), rows=400, noise=0)
+    text = words(report(learner="abstain-boost")[1])
+    assert "This learner holds no target." in text and "No row was given a risk" in text
+    assert "limit" not in text
+
+
+@pytest.mark.parametrize(
+    ("given", "complaint"),
+    [
+        ({"report": "link.html"}, "overwrite the input"),
+        ({"out": "./page.html"}, "overwrite the output"),
+        ({"state": "page.html"}, "overwrite the state"),
+        ({"report": "other.csv"}, "ends in .html"),
+        ({"report": "nowhere/page.html", "out": "out.csv"}, "folder does not exist"),
+    ],
+)
+def test_a_bad_place_for_the_report_is_refused_before_the_run(given, complaint):
+    write(rows=10)
+    os.symlink("in.csv", "link.html")
+    with pytest.raises(InputError, match=complaint):
+        report(**given)
+    assert sorted(os.listdir()) == ["in.csv", "link.html"]
+
+
+def test_a_failed_run_leaves_the_last_report(tmp_path):
+    (tmp_path / "page.html").write_text("last week")
+    (tmp_path / "in.csv").write_text("x,label\n1,a\n2,b,c,d\n")
+    with pytest.raises(InputError):
+        report()
+    assert (tmp_path / "page.html").read_text() == "last week"
+    assert sorted(os.listdir()) == ["in.csv", "page.html"]
