@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from demur.learners.classifier import Classifier as Classifier
     from demur.learners.drift import DriftEpochs as DriftEpochs
     from demur.learners.drift import DriftPool as DriftPool
-    from demur.learners.scored import Scored as Scored
     from demur.learners.drift_erm import DriftERM as DriftERM
+    from demur.learners.scored import Scored as Scored
     from demur.shell.decisions import Decision as Decision
     from demur.shell.decisions import Decisions as Decisions
     from demur.shell.model import Model as Model
