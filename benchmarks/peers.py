@@ -3,7 +3,7 @@
 import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -66,7 +66,7 @@ def prepare(stream: Stream) -> Examples:
     return Examples(rows, labels, has_text)
 
 
-def _run_river(model: Any, examples: Examples) -> Result:
+def run_river(model: Any, examples: Examples) -> Result:
     predictions, start = [], time.perf_counter()
     for row, label in zip(examples.rows, examples.labels, strict=True):
         predictions.append(model.predict_proba_one(row))
@@ -80,11 +80,11 @@ def _run_river(model: Any, examples: Examples) -> Result:
 def _river_linear(build: Callable[[], Any], examples: Examples) -> Result:
     # Standardising word counts would cost River up to 19 points of accuracy.
     model = build() if examples.has_text else preprocessing.StandardScaler() | build()
-    return _run_river(model, examples)
+    return run_river(model, examples)
 
 
 def river_forest(examples: Examples) -> Result:
-    return _run_river(forest.ARFClassifier(n_models=10, seed=0), examples)
+    return run_river(forest.ARFClassifier(n_models=10, seed=0), examples)
 
 
 def _vw_lines(examples: Examples) -> list[str]:
@@ -98,19 +98,26 @@ def _vw_lines(examples: Examples) -> list[str]:
 
 def vw(examples: Examples, *options: str) -> Result:
     """Vowpal Wabbit's own driver, timed on its binary cache of the stream: its fastest path."""
+    [result] = vw_each(examples, [options])
+    return result
+
+
+def vw_each(examples: Examples, settings: Iterable[Sequence[str]]) -> Iterator[Result]:
+    """The same under each list of options, all from one cache."""
     with TemporaryDirectory() as folder:
         text, cache, scores = (Path(folder, name) for name in ("text", "cache", "scores"))
         text.write_text("\n".join(_vw_lines(examples)))
 
-        def drive(*files: Any) -> float:
+        def drive(options: Sequence[str], *files: Any) -> float:
             arguments = ["--quiet", *options, *map(str, files)]
             start = time.perf_counter()
             vowpalwabbit.Workspace(arg_list=[*arguments, "--cache_file", str(cache)]).finish()
             return time.perf_counter() - start
 
-        drive("--data", text, "--predictions", scores)
-        margins, seconds = np.loadtxt(scores), drive("--data", text)
-    return Result((margins > 0) != examples.labels, np.abs(margins), seconds)
+        for options in settings:
+            drive(options, "--data", text, "--predictions", scores)
+            margins, seconds = np.loadtxt(scores), drive(options, "--data", text)
+            yield Result((margins > 0) != examples.labels, np.abs(margins), seconds)
 
 
 river_logistic = partial(_river_linear, linear_model.LogisticRegression)
