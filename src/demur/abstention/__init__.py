@@ -5,8 +5,8 @@ https://arxiv.org/abs/2602.17918. docs/abstention-paper.md maps the paper to the
 
 from demur.abstention.boosting import Aggregate, Boosting, Delete
 from demur.abstention.enumeration import enumerated
-from demur.abstention.learner import ABSTAIN, Expert, Learner
-from demur.abstention.pool import ContradictionError, WindowPool
+from demur.abstention.learner import ABSTAIN, ContradictionError, Expert, Learner
+from demur.abstention.pool import WindowPool
 from demur.abstention.weak import KnownDistribution, WeakLearner
 from demur.core.contract import NO_LABEL
 

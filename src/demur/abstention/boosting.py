@@ -19,6 +19,8 @@ _NOTHING = object()
 
 
 class _Committee(Learner):
+    censored = False
+
     def __init__(self, experts: Iterable[Expert], deletions: int) -> None:
         self.experts = list(experts)
         if not self.experts or deletions < 0:
@@ -45,7 +47,7 @@ class _Committee(Learner):
         if x is not self._voted_on:
             self.advise(x)
         self._voted_on = _NOTHING
-        self._learn(x, int(label))
+        self._learn(x, NO_LABEL if self.censored and self._output == ABSTAIN else int(label))
 
     def _learn(self, x: Any, label: int) -> None:
         _settle(self._votes, label)
@@ -101,8 +103,6 @@ class Boosting(_Committee):
         return _boost(self._votes)
 
     def _learn(self, x: Any, label: int) -> None:
-        if self.censored and self._output == ABSTAIN:
-            label = NO_LABEL
         self.mistakes += self._advice == 1 - label
         super()._learn(x, label)
 

@@ -8,9 +8,10 @@ from itertools import combinations, product
 from typing import Any, Literal
 
 from demur.abstention.boosting import Boosting
-from demur.abstention.classes import VersionSpace
+from demur.abstention.classes import Point, VersionSpace
 from demur.abstention.theory import log2_labelled_subsets
 from demur.abstention.weak import WeakLearner
+from demur.core.contract import NO_LABEL
 from demur.errors import InputError
 
 MAX_EXPERTS = 100_000
@@ -38,7 +39,22 @@ def enumerated(
         WeakLearner(space, times, epsilon, blocks, rule)
         for times, rule in product(_labelled_times(horizon, blocks * block_size), rules)
     )
-    return Boosting(experts, deletions, tolerance, censored)
+    pool = _Enumeration(experts, deletions, tolerance, censored)
+    pool.space = space
+    return pool
+
+
+class _Enumeration(Boosting):
+    """Checks the labels against the class, because an expert may take few of them or none."""
+
+    space: VersionSpace
+    _round = 1
+
+    def _learn(self, x: Point, label: int) -> None:
+        if label != NO_LABEL:
+            self.space = self.space.fit(x, label, self._round)
+        self._round += 1
+        super()._learn(x, label)
 
 
 def _labelled_times(horizon: int, most: int) -> Iterator[dict[int, int]]:
@@ -50,7 +66,7 @@ def _labelled_times(horizon: int, most: int) -> Iterator[dict[int, int]]:
 
 def _check_fits(horizon: int, limits: list[int]) -> None:
     bits = sum(log2_labelled_subsets(horizon, most) for most in limits)
-    size = f"about 10^{bits * math.log10(2):,.0f}"
+    size = f"up to 10^{bits * math.log10(2):,.0f}"
     if bits < _EXACT_BITS:
         experts = math.prod(
             sum(2**k * math.comb(horizon, k) for k in range(min(most, horizon) + 1))

@@ -6,8 +6,21 @@ from typing import Any, Protocol
 import numpy as np
 
 from demur.core.contract import NO_LABEL, Reason, Row, Singles, Ticket, Verdict
+from demur.errors import InputError
 
 ABSTAIN = -1
+
+
+class ContradictionError(InputError):
+    """No hypothesis of the class fits the labels."""
+
+
+def contradiction(row: int) -> ContradictionError:
+    return ContradictionError(
+        f"row {row:,} contradicts the class: no hypothesis fits its label and the earlier ones. "
+        "This learner needs labels that the class fits exactly; for noisy or drifting labels, "
+        "use the default classifier"
+    )
 
 
 class Expert(Protocol):
@@ -40,7 +53,7 @@ class Learner(ABC):
 
     def update(self, row: Row, ticket: Ticket, label: int) -> None:
         if ticket.age:
-            raise ValueError("this learner needs each label before the next row")
+            raise InputError("this learner needs each label before the next row")
         self.observe(self._open, int(label))
 
     def forget(self, ticket: Ticket) -> None:

@@ -15,6 +15,7 @@ from demur.abstention import rounds, votes
 from demur.abstention.classes import VersionSpace
 from demur.abstention.compiled import panel as closed
 from demur.abstention.compiled.shape import kinds_of
+from demur.abstention.learner import contradiction
 from demur.abstention.panel import Panel
 from demur.abstention.rounds import GROWING, NO_WINDOWS, Pool
 from demur.core.contract import Records, Row, Rows, Singles, Ticket, Verdict, carry_over
@@ -24,10 +25,6 @@ from demur.errors import InputError
 
 MAX_ROUNDS = 10**9
 _GROWING_DELETIONS = 8  # As for a window of 256, which growing windows reach at round 33,000.
-
-
-class ContradictionError(InputError):
-    """No hypothesis of the class fits the labels."""
 
 
 class WindowPool:
@@ -41,8 +38,7 @@ class WindowPool:
             the square root of `horizon`; with no horizon, window i has i rounds.
         horizon: The rounds expected. It only sets `window`, and may be exceeded.
         censored: Whether labels come for answered rounds only. It only sets `deletions`.
-        deletions: Boosting's s_max. By default log2 of the window, and 0 if censored or if the
-            class is counted by random tuples.
+        deletions: Boosting's s_max. By default log2 of the window, and 0 if censored.
         seed: For random tuples.
     """
 
@@ -56,10 +52,12 @@ class WindowPool:
         seed: int = 0,
     ) -> None:
         check_options(window=window, horizon=horizon, seed=seed, deletions=deletions)
+        if space.is_empty():
+            raise InputError("the class has no hypothesis")
         window = window or (default_window(horizon) if horizon else GROWING)
         if deletions is None:
             usual = (int(window) - 1).bit_length() if window else _GROWING_DELETIONS
-            deletions = 0 if censored or space.tuples else usual
+            deletions = 0 if censored else usual
         self.space, self.window, self.deletions, self.seed = space, int(window), deletions, seed
         # Boosting's layers depend on L only up to a power of two, so a larger one leaves room.
         self._size = (max(1, -(-horizon // window) - 1) if horizon else 1) << 30
@@ -129,11 +127,7 @@ class WindowPool:
         """Report a label that the class cannot fit. It has been left unlearned."""
         if self.state.clock[0]["contradicted"]:
             self.state.clock["contradicted"] = False
-            raise ContradictionError(
-                f"row {self.played:,} contradicts the class: no hypothesis fits its label and the "
-                "earlier ones. This learner needs labels that the class fits exactly; for noisy "
-                "or drifting labels, use the default classifier"
-            )
+            raise contradiction(self.played)
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         arrays = dict(_learned(self.state), room=np.array(self._room))

@@ -32,9 +32,9 @@ class Distribution(Shattering):
     """The true ρ_k, for a distribution given as a weight for each of finitely many points."""
 
     def __init__(self, weights: Mapping[Point, float | Fraction]) -> None:
+        if not any(weights.values()) or not all(0 <= w < math.inf for w in weights.values()):
+            raise InputError("a distribution needs finite weights, none negative and not all zero")
         total = sum(Fraction(weight) for weight in weights.values())
-        if total <= 0 or any(weight < 0 for weight in weights.values()):
-            raise InputError("a distribution needs weights that are not negative and not all zero")
         self.mass = {x: Fraction(weight) / total for x, weight in weights.items()}
 
     def rho(self, space: VersionSpace, k: int) -> Fraction:

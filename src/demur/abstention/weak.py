@@ -44,14 +44,15 @@ def advise_at(k: int, space: VersionSpace, shattering: Shattering, x: Point, the
 class KnownDistribution(Learner):
     """Algorithm 2, for one who knows the clean distribution.
 
-    The paper's loop stops at k = 1 and so skips that level. Here it runs down to k = 0.
+    The paper's loop stops at k = 1 and so skips that level. Here it runs down to k = 0, and
+    may pass several levels in one round.
     """
 
     def __init__(self, space: VersionSpace, distribution: Shattering, horizon: int) -> None:
         if horizon < 1:
             raise InputError(f"the horizon must be at least 1, not {horizon}")
         self.space, self.distribution, self.horizon = space, distribution, horizon
-        self.level = space.vc_dimension
+        self.level, self.round = space.vc_dimension, 1
         self._descend()
 
     def advise(self, x: Point) -> int:
@@ -59,8 +60,9 @@ class KnownDistribution(Learner):
 
     def observe(self, x: Point, label: int) -> None:
         if label != NO_LABEL:
-            self.space = self.space.restrict(x, label)
+            self.space = self.space.fit(x, label, self.round)
             self._descend()
+        self.round += 1
 
     def _descend(self) -> None:
         while (k := self.level) and self.distribution.rho(self.space, k) * self.horizon**k <= 1:
@@ -107,9 +109,8 @@ class WeakLearner(Learner):
             self._points.append(x)
         if self.round > self._last_time:
             if isinstance(self.rule, Mapping):
-                label = self.rule.get(self.round, NO_LABEL)
-            elif self.rule == "restricted" and self.advise(x) != 1 - label:
-                label = NO_LABEL
-            if label != NO_LABEL:
-                self.space = self.space.restrict(x, label)
+                if self.round in self.rule:  # A guess, which may leave no hypothesis.
+                    self.space = self.space.restrict(x, self.rule[self.round])
+            elif label != NO_LABEL and (self.rule == "always" or self.advise(x) == 1 - label):
+                self.space = self.space.fit(x, label, self.round)
         self.round += 1

@@ -54,6 +54,8 @@ def _scenario_command(scenario: str) -> Callable[..., None]:
         window: int | None = None,
         feedback: Literal["all", "answered"] = "all",
         unknown_horizon: bool = False,
+        jobs: int | None = None,
+        scheduler: str | None = None,
         json: bool = False,
         plot: Path | None = None,
     ) -> None:
@@ -67,18 +69,21 @@ def _scenario_command(scenario: str) -> Callable[..., None]:
             window: Longer ones make fewer mistakes and abstain more. Default: √rounds.
             feedback: all (default), or answered to hide the label after an abstention.
             unknown_horizon: Do not tell abstain-boost how many rounds there will be.
+            jobs: Run in this many processes. Default: 1.
+            scheduler: Run on the Dask cluster at this address.
             json: Print JSON.
             plot: Draw the errors over time to this .png, .svg or .pdf file.
         """
         from demur.cli import terminal
+        from demur.runs.executors import open_executor
         from demur.simulate.abstention import sweep
 
         horizons = rounds or [2_000 if slow else 20_000]
         seeds = (1 if slow else 10) if seeds is None else seeds
         censored = feedback == "answered"
         trial = sweep.Trial(scenario, learner, 0, window, censored, not unknown_horizon, seed)
-        with terminal.working(), _picture(plot) as path:
-            results = sweep.compare(trial, horizons, seeds)
+        with terminal.working(), _picture(plot) as path, open_executor(jobs, scheduler) as executor:
+            results = sweep.compare(trial, horizons, seeds, executor)
             if path:
                 from demur.simulate.abstention.plots import over_time
 
@@ -101,21 +106,30 @@ def _scenario_command(scenario: str) -> Callable[..., None]:
 
 
 def trade_off(
-    *, rounds: int = 10_000, seeds: int = 5, json: bool = False, plot: Path | None = None
+    *,
+    rounds: int = 10_000,
+    seeds: int = 5,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    json: bool = False,
+    plot: Path | None = None,
 ) -> None:
     """Measure mistakes against abstentions as the window varies: the paper's Figures 1 and 2.
 
     Args:
         rounds: The horizon. Default: 10,000.
         seeds: How many runs to average. Default: 5.
+        jobs: Run in this many processes. Default: 1.
+        scheduler: Run on the Dask cluster at this address.
         json: Print JSON.
         plot: Draw the figures to this .png, .svg or .pdf file.
     """
     from demur.cli import terminal
+    from demur.runs.executors import open_executor
     from demur.simulate.abstention import sweep
 
-    with terminal.working(), _picture(plot) as path:
-        points = sweep.trade_off(rounds, seeds)
+    with terminal.working(), _picture(plot) as path, open_executor(jobs, scheduler) as executor:
+        points = sweep.trade_off(rounds, seeds, executor)
         if path:
             from demur.simulate.abstention import plots
 

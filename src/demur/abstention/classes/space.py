@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from typing import Any, Self
 
-from demur.abstention.learner import ABSTAIN
+from demur.abstention.learner import ABSTAIN, contradiction
 
 Point = tuple[float, ...]
 Example = tuple[Point, int]
@@ -44,6 +44,12 @@ class VersionSpace(ABC):
         for x, label in examples:
             space = space.restrict(x, label)
         return space
+
+    def fit(self, x: Point, label: int, row: int) -> Self:
+        """`restrict` by a true label, which some hypothesis must give."""
+        if not self.allows(x, label):
+            raise contradiction(row)
+        return self.restrict(x, label)
 
     def allows(self, x: Point, label: int) -> bool:
         return not self.restrict(x, label).is_empty()

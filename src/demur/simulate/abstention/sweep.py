@@ -115,6 +115,9 @@ def run(trial: Trial) -> Any:
     adversary: Adversary
     if trial.scenario == "trap":
         adversary = trap(trial.rounds, build(trial, Tree()), trial.censored)
+    elif trial.scenario not in SCENARIOS:
+        names = ", ".join([*SCENARIOS, "trap"])
+        raise InputError(f"no scenario is called {trial.scenario!r}. There are: {names}")
     else:
         adversary = SCENARIOS[trial.scenario](trial.rounds, np.random.default_rng(trial.seed))
     learner = build(trial, adversary.space, getattr(adversary, "distribution", None))
