@@ -78,6 +78,10 @@ class Model(ABC):
         """How many floats `predict` notes down for `update`."""
         return 0
 
+    def in_use(self, state: Any) -> Any:
+        """A compiled state with its tables cut to the rows in use. The rest must still be blank."""
+        return state
+
     @classmethod
     def needs_label_names(cls, options: Mapping[str, Any]) -> bool:
         """Whether, built with these options, it must answer before it has seen every label."""

@@ -6,6 +6,7 @@ It is many times quicker to make and to open than an archive, and likewise holds
 import json
 import math
 import struct
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from demur.shell.archive import MAX_BYTES, Arrays, to_json
 
 _SIZES = struct.Struct("<QQ")  # Of the contents once inflated, and of the JSON that starts them.
+_description = cache(dtype_to_descr)
 
 
 def pack(manifest: dict[str, Any], arrays: Arrays) -> bytes:
-    layout = [(name, dtype_to_descr(array.dtype), array.shape) for name, array in arrays.items()]
+    layout = [(name, _description(array.dtype), array.shape) for name, array in arrays.items()]
     text = to_json([manifest, layout])
     contents = b"".join([text, *(array.tobytes() for array in arrays.values())])
     return _SIZES.pack(len(contents), len(text)) + pa.compress(contents, "zstd", asbytes=True)

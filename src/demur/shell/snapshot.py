@@ -13,14 +13,11 @@ from demur.core import pending
 from demur.core.contract import NO_LABEL, Reason, Records, is_compiled
 from demur.core.engine import Engine
 from demur.core.pending import UNSCHEDULED, Pending
-from demur.shell import sparse
 from demur.shell.archive import Arrays
 from demur.shell.history import RECORD, History
 
 if TYPE_CHECKING:
     from demur.shell.model import Model
-
-_AT = "@"  # Ends the name of the indices at which a sparse array's values stand.
 
 
 def take(model: "Model") -> tuple[dict[str, Any], Arrays]:
@@ -40,11 +37,7 @@ def take(model: "Model") -> tuple[dict[str, Any], Arrays]:
     log = pending.compacted(engine.pending, engine.width, engine.memo_size, rows=0, tokens=0)
     arrays = {"history": model.history.read(), **dict(_leaves("pending", log))}
     if is_compiled(engine.state):
-        for name, array in _leaves("state", engine.state):
-            if (at := sparse.cells_in_use(array)) is None:
-                arrays[name] = array
-            else:
-                arrays[name], arrays[name + _AT] = array.take(at), at
+        arrays.update(_leaves("state", model.in_use(engine.state)))
     elif engine.state is not None:
         arrays.update({f"state.{name}": array for name, array in engine.state.snapshot().items()})
     return manifest, arrays
@@ -61,7 +54,7 @@ def restore(model: "Model", manifest: dict[str, Any], arrays: Arrays) -> None:
     if manifest["width"] is not None:
         _require(0 <= manifest["width"] <= len(model.encoder.names), "the columns")
         model.make_room(manifest["width"])
-        _fill(model.engine.state, {n: a for n, a in arrays.items() if n.startswith("state.")})
+        _fill(model, {n: a for n, a in arrays.items() if n.startswith("state.")})
     engine = model.engine
     log = _checked_log(model, Pending(*(arrays[f"pending.{name}"] for name in Pending._fields)))
     model.engine = Engine(engine.state, log, engine.width, engine.memo_size)
@@ -81,21 +74,21 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
             yield from _leaves(f"{name}.{field}", part)
 
 
-def _fill(state: Any, arrays: Arrays) -> None:
+def _fill(model: "Model", arrays: Arrays) -> None:
+    state = model.engine.state
     if not is_compiled(state):
         state.restore({name.removeprefix("state."): array for name, array in arrays.items()})
         return
     blanks = dict(_leaves("state", state))
-    _require(blanks.keys() == {name.removesuffix(_AT) for name in arrays}, "the learner's arrays")
+    _require(blanks.keys() == arrays.keys(), "the learner's arrays")
     for name, blank in blanks.items():
-        values, at = arrays[name], arrays.get(name + _AT)
-        shape = blank.shape if at is None else (len(at),)
-        _require((values.shape, values.dtype) == (shape, blank.dtype), name)
-        if at is None:
-            blank[...] = values
-        else:
-            _require(at.dtype == np.int64 and _within(at, 0, blank.size), name)
-            sparse.fill(blank, at, values)
+        saved = arrays[name]
+        start = blank[: len(saved)]
+        _require((saved.shape, saved.dtype) == (start.shape, start.dtype), name)
+        # A page of zeros takes no memory until it is written. Floats could differ in sign alone.
+        np.copyto(start, saved, where=saved != start if saved.dtype.kind in "iu" else True)
+    for name, array in _leaves("state", model.in_use(state)):
+        _require(array.shape == arrays[name].shape, name)
 
 
 def _checked_log(model: "Model", log: Pending) -> Pending:
