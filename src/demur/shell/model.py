@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from itertools import compress
 from numbers import Integral
 from os import PathLike
@@ -189,7 +188,7 @@ class Model(ABC):
         """What each row would get if it came next. The model is left exactly as it was."""
         parts = [np.empty(0, VERDICT)]
         self.make_room(self.engine.width)
-        for rows in deepcopy(self.encoder).encode(as_table(X)):
+        for rows in self.encoder.frozen().encode(as_table(X)):
             known = np.ascontiguousarray(rows.numbers[:, : self.engine.width])
             parts.append(self.engine.preview(rows._replace(numbers=known)))
         verdicts = np.concatenate(parts)
@@ -223,7 +222,8 @@ class Model(ABC):
         """Grow the state to take rows of this width and every label named so far."""
         if width != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
             labels = max(2, len(self.labels.names))
-            state = self._grown(self.engine.state, width, labels)
+            # Before the first row, a state is only what a preview or a save stood in.
+            state = self._grown(self.engine.state if self.rows else None, width, labels)
             self.engine = Engine(state, self.engine.pending, width, self._memo_size(labels))
             self.label_room = labels
 

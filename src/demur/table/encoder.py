@@ -27,6 +27,9 @@ class Encoder(Protocol):
     def encode(self, table: pa.Table) -> Iterator[Rows]:
         """The same for many rows, in pieces cut wherever `names` grows."""
 
+    def frozen(self) -> "Encoder":
+        """A copy for previews, which encodes each row as if it came next."""
+
     def columns(self) -> list[Column]: ...
 
     def snapshot(self) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from demur.table.dicts import flattened, plain_numbers, spelled_once
 from demur.table.encoder import Column, Encoded
 from demur.table.frames import SPARSE, dicts_of
 from demur.table.packing import Tokens, merged, packed, spread
-from demur.table.probation import Probation
+from demur.table.probation import Probation, Suspended
 from demur.table.roles import KINDS, UNUSED, checked_roles, kind_of, parse_as, usual_role
 from demur.table.tokens import token, tokenize
 from demur.table.vectors import Parsed, parse_column, parse_distinct, simplified
@@ -64,6 +64,11 @@ class Features:
         length = max(2048, _PIECE_CELLS // (1 + max(len(keys), len(self.names))))
         for offset in range(start, len(table), length):
             yield from self._encode_columns(table[offset : offset + length])
+
+    def frozen(self) -> "Features":
+        copy = deepcopy(self)
+        copy._probation = Suspended(copy._probation)
+        return copy
 
     def columns(self) -> list[Column]:
         columns = []

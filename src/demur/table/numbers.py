@@ -1,6 +1,7 @@
 """The papers' learners' encoder: a fixed set of columns, each a raw float64."""
 
 from collections.abc import Collection, Iterator, Mapping
+from copy import deepcopy
 from math import nan
 from typing import Any
 
@@ -56,6 +57,9 @@ class Numbers:
         self._accept(names, [len(column.rows) for column in columns])
         self._rows += len(table)
         yield numeric_rows(np.column_stack([column.numbers for column in columns]))
+
+    def frozen(self) -> "Numbers":
+        return deepcopy(self)
 
     def columns(self) -> list[Column]:
         counts = zip(self.names, self._missing, strict=True)

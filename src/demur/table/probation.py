@@ -84,6 +84,19 @@ class Probation:
         self.sample = {}
 
 
+class Suspended(Probation):
+    """The judgements so far, which no further row changes."""
+
+    def __init__(self, probation: Probation) -> None:
+        vars(self).update(vars(probation))
+
+    def end_row(self, roles: Container[str]) -> None:
+        pass
+
+    def _repeated(self, key: str) -> None:
+        pass
+
+
 def _are_serials(key: str, numbers: list[float]) -> bool:
     """Whether distinct numbers count rows, tell the time or name things, rather than measure."""
     if not all(number.is_integer() for number in numbers):
