@@ -7,7 +7,7 @@ import argparse
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -44,13 +44,16 @@ def blocks(rows: int) -> Iterator[pa.Table]:
         yield pa.table(columns | {"label": (score > 0).astype(np.int8)})
 
 
-def command(rows: int, folder: Path) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes of a run with `--out`."""
+def write(tables: Iterable[pa.Table], folder: Path) -> None:
     with io.write_decisions(folder / "in.csv") as file:
-        for table in blocks(rows):
+        for table in tables:
             file.write(table)
+
+
+def command(folder: Path, *options: str) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and the largest process's peak megabytes, for the file written."""
     run = [sys.executable, "-m", "demur", "run", "in.csv", "--label", "label", "--out", "out.csv"]
-    output = subprocess.check_output([sys.executable, "-c", _MEASURE, *run], cwd=folder)
+    output = subprocess.check_output([sys.executable, "-c", _MEASURE, *run, *options], cwd=folder)
     wall, cpu, peak = map(float, output.split())
     return wall, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10)
 
@@ -106,10 +109,12 @@ def main() -> None:
         print(f"{name:36} {microseconds:5.1f} µs a row")
     replay_seconds(100)
     with TemporaryDirectory() as folder:
-        command(100, Path(folder))
+        write(blocks(100), Path(folder))
+        command(Path(folder))
         print(f"\n{'rows':>12} {'wall s':>8} {'CPU s':>8} {'replay s':>9} {'peak MB':>8}")
         for rows in (100, *sizes):
-            wall, cpu, peak = command(rows, Path(folder))
+            write(blocks(rows), Path(folder))
+            wall, cpu, peak = command(Path(folder))
             print(f"{rows:12,} {wall:8.2f} {cpu:8.2f} {replay_seconds(rows):9.2f} {peak:8.0f}")
 
 
