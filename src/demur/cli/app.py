@@ -153,9 +153,9 @@ def label(
     state
         The saved model.
     id
-        The column of ids. Default: the one that `run` used.
+        The column of ids. Default: the one named before.
     label
-        The column of labels. Default: the one that `run` used.
+        The column of labels. Default: the one named before.
     key
         The column of keys, for a state with one model a key. Needed only if ids repeat across keys.
     json

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -87,6 +88,7 @@ class Task(NamedTuple):
         for stream, length in zip(self.streams, self.lengths, strict=True):
             rows, stop = slice(stop, stop + length), stop + length
             labels, ids = (None if part is None else part[rows] for part in (self.labels, self.ids))
+            stream = stream if self.keep_open else copy(stream)
             with stream.opened(self.keep_open) as model:
                 expected = model.rows + length
                 decisions = model.replay(self.features[rows], labels, self.delay, ids)

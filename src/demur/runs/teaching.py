@@ -18,6 +18,7 @@ from demur.runs.layout import cells, find
 from demur.shell.decisions import Outcome
 from demur.shell.history import id_text
 from demur.shell.model import Model
+from demur.table.cells import name_key
 
 _EXAMPLES = 5
 
@@ -30,14 +31,22 @@ def teach(
         raise InputError(f"there is no state at {state}. `demur run --state` makes one")
     with checkpoint.locked(state):
         model = open_state(state)
-        told = model.metadata.get("run", {})
+        ran = model.metadata.get("run", {})
+        told = [model.metadata.get("taught", {}), ran, {"id": "id", "label": "label"}]
         if columns["key"] and not isinstance(model, Keyed):
             raise InputError("--key contradicts the saved state, which holds a single model")
         lesson = _Lesson(model)
-        with io.read(file, label=columns["label"] or told.get("label"), **reading) as source:
+        heading = columns["label"] or told[0].get("label") or ran.get("label")
+        with io.read(file, label=heading, **reading) as source:
             id, label = (_column(source, columns, told, part) for part in ("id", "label"))
             if id == label:
                 raise InputError(f"{label!r} cannot be both the label and the id")
+            if name_key(label) in map(name_key, ran.get("columns", ())):
+                raise InputError(
+                    f"the model was given {label!r} as a feature, so it cannot be the label too. "
+                    "Start a new state, and name that column with --label"
+                )
+            model.metadata["taught"] = {"id": id, "label": label}
             keys_of = _key_finder(model, source, columns, id) if isinstance(model, Keyed) else None
             for table in source:
                 ids, labels = cells(table, id).to_pylist(), cells(table, label).to_pylist()
@@ -90,13 +99,14 @@ class _Lesson:
 
 
 def _column(
-    source: io.Source, given: dict[str, str | None], told: dict[str, Any], part: str
+    source: io.Source, given: dict[str, str | None], told: list[dict[str, Any]], part: str
 ) -> str:
-    """The column named, or the one that `run` used, or the one that its output calls so."""
+    """The column named now, or else the first that the file has of those named before."""
     if name := given[part]:
         return source.resolve(name)
-    if found := find(source, told.get(part) or part) or (part == "id" and find(source, part)):
-        return found
+    for names in told:
+        if names.get(part) and (found := find(source, names[part])):
+            return found
     listed = ", ".join(repr(column[:40]) for column in source.columns[:40])
     raise InputError(f"name the {part} column of {source.name} with --{part}. It has {listed}")
 

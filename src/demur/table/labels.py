@@ -90,7 +90,7 @@ class Labels:
     def _check_room(self, new: list[Any]) -> None:
         *known, last = self.names + new
         if len(known) >= self.limit:
-            listed = ", ".join(_shown(name) for name in known[:5]) + ", ..." * (len(known) > 5)
+            listed = ", ".join(_shown(name) for name in known[:5]) + " and more" * (len(known) > 5)
             raise InputError(
                 f"{_shown(last)} is one label too many: this learner takes {self.limit} "
                 f"and already has {listed}. Is this the right label column?"
