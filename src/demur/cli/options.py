@@ -38,7 +38,7 @@ class Learning:
     """The labels' names, as in ham,spam, for a model that must answer before it sees them."""
 
     learner: Annotated[str | None, _LEARNER] = None
-    """default, score, abstain-boost, drift or drift-epochs."""
+    """default, score, abstain-boost, drift, drift-epochs or drift-erm."""
     score: Annotated[str | None, _LEARNER] = None
     """Abstain around your own model: the column of its scores, on any scale."""
     positive: Annotated[str | None, _LEARNER, Parameter(allow_leading_hyphen=True)] = None
@@ -50,17 +50,19 @@ class Learning:
     max_pending: Annotated[int | None, _LEARNER] = None
     """The most rows that may await a label. Default: 1,000,000."""
     hypotheses: Annotated[str | None, _LEARNER, Parameter(name="--class")] = None
-    """abstain-boost: thresholds (default), intervals, boxes or halfspaces."""
+    """abstain-boost: thresholds (default), intervals, boxes or halfspaces. drift-erm: thresholds
+    (default) or halfplanes."""
     window: Annotated[int | None, _LEARNER] = None
-    """abstain-boost: the window that trades mistakes against abstentions."""
+    """abstain-boost: the window that trades mistakes against abstentions. drift-erm: the rows
+    that are fitted."""
     horizon: Annotated[int | None, _LEARNER] = None
     """abstain-boost: the number of rows to come, if known."""
     drift_rate: Annotated[float | None, _LEARNER] = None
-    """drift-epochs: how far the stream's law moves from row to row."""
+    """drift-epochs, drift-erm: how far the stream's law moves from row to row."""
     margin: Annotated[float | None, _LEARNER] = None
     """drift-epochs: the least distance from a scaled row to the boundary."""
     noise: Annotated[float | None, _LEARNER] = None
-    """drift-epochs: the highest probability that a label is wrong."""
+    """drift-epochs, drift-erm: the highest probability that a label is wrong."""
     preset: Annotated[str | None, _LEARNER] = None
     """drift-epochs: practical (default), theorem or realizable."""
     iterates: Annotated[int | None, _LEARNER] = None

@@ -1,13 +1,12 @@
 """`demur simulate`'s commands for the abstention paper."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
-from demur.errors import InputError
+from demur.cli.pictures import picture
 
 Summary = dict[str, Any]
 
@@ -82,7 +81,7 @@ def _scenario_command(scenario: str) -> Callable[..., None]:
         seeds = (1 if slow else 10) if seeds is None else seeds
         censored = feedback == "answered"
         trial = sweep.Trial(scenario, learner, 0, window, censored, not unknown_horizon, seed)
-        with terminal.working(), _picture(plot) as path, open_executor(jobs, scheduler) as executor:
+        with terminal.working(), picture(plot) as path, open_executor(jobs, scheduler) as executor:
             results = sweep.compare(trial, horizons, seeds, executor)
             if path:
                 from demur.simulate.abstention.plots import over_time
@@ -128,7 +127,7 @@ def trade_off(
     from demur.runs.executors import open_executor
     from demur.simulate.abstention import sweep
 
-    with terminal.working(), _picture(plot) as path, open_executor(jobs, scheduler) as executor:
+    with terminal.working(), picture(plot) as path, open_executor(jobs, scheduler) as executor:
         points = sweep.trade_off(rounds, seeds, executor)
         if path:
             from demur.simulate.abstention import plots
@@ -180,20 +179,6 @@ _MEASURES = {
     "worst_mis_err": "worst MisErr",
     "worst_abs_err": "worst AbsErr",
 }
-
-
-@contextmanager
-def _picture(path: Path | None) -> Iterator[Path | None]:
-    """Where to draw. A bad path fails before the work starts."""
-    from demur.io import atomic
-
-    if path is None:
-        yield None
-    elif path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"cannot draw to {path}: its name must end in .png, .svg or .pdf")
-    else:
-        with atomic(path) as temporary:
-            yield temporary
 
 
 def _comparison(summary: Summary) -> Any:
