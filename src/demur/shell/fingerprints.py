@@ -19,7 +19,7 @@ from xxhash import xxh3_64_intdigest
 from demur.core.contract import Floats
 from demur.table.cells import HUGE, Time, as_text, name_key, parse
 from demur.table.dicts import flattened
-from demur.table.frames import SPARSE
+from demur.table.frames import SPARSE, as_column
 
 Digests = NDArray[np.uint64]
 
@@ -66,6 +66,8 @@ def _of_cells(columns: Any, values: Floats) -> Digests:
 
 
 def _column_values(column: pa.ChunkedArray) -> Floats:
+    if pa.types.is_dictionary(column.type):
+        column = pa.chunked_array([as_column(column)])
     with suppress(pa.ArrowException):
         return column.cast(pa.float64()).to_numpy()
     with suppress(pa.ArrowException):

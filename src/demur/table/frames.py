@@ -33,7 +33,8 @@ def as_table(rows: Any) -> pa.Table:
     if hasattr(rows, "tocsr"):
         raise InputError("give a sparse matrix as one dict a row, or as a dense array")
     if hasattr(rows, "__arrow_c_stream__") and len(getattr(rows, "shape", (0, 0))) == 2:
-        return pa.table(rows)
+        table = pa.table(rows)
+        return table.cast(pa.schema(f.with_type(_without_views(f.type)) for f in table.schema))
     if not hasattr(rows, "__array__"):
         rows = _listed(rows, "rows must be an array, a data frame, or a list of dicts or lists")
         if all(isinstance(row, Mapping) for row in rows):
@@ -108,6 +109,13 @@ def _table(columns: list[tuple[str, pa.Array]]) -> pa.Table:
             first, length = columns[0][0], len(columns[0][1])
             raise InputError(f"column {name!r} has {len(cells)} rows, {first!r} has {length}")
     return pa.table([cells for _, cells in columns], names=[name for name, _ in columns])
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Polars gives text as views, of which Arrow can neither filter nor take rows."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    return pa.large_string() if kind == pa.string_view() else kind
 
 
 def _cells(values: Any) -> pa.Array | pa.ChunkedArray:
