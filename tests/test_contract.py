@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from river.naive_bayes import GaussianNB
 
 import demur
 from demur import learners
@@ -22,7 +23,7 @@ ROWS = 600
 DELAY = 7
 
 # For whichever learner has a parameter of this name: the required ones, and short epochs.
-ARGUMENTS = {"score": "x", "drift_rate": 0.02}
+ARGUMENTS = {"score": "x", "model": GaussianNB(), "drift_rate": 0.02}
 VARIANTS = {
     "reviewed": {"feedback": "reviewed", "audit": 0.3},
     "answered": {"feedback": "answered", "labels": ["1", "0"]},
@@ -220,6 +221,10 @@ def test_no_decision_depends_on_a_label_not_yet_due(case, row):
 def test_resuming_equals_an_unbroken_run(case, row, way, tmp_path):
     model = case.new()
     before = case.replay(model, 0, row)
+    if way == "checkpoint" and takes(case.learner, "model"):
+        with pytest.raises(demur.InputError, match="use pickle"):
+            model.save(tmp_path / "model.demur")
+        return
     if way == "checkpoint":
         model.save(tmp_path / "model.demur")
         resumed = demur.load(tmp_path / "model.demur")

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from demur.adapters.wrapped import Wrapped as Wrapped
     from demur.checkpoint import load as load
     from demur.errors import InputError as InputError
     from demur.learners.abstain_boost import AbstainBoost as AbstainBoost
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from demur.learners.scored import Scored as Scored
     from demur.shell.decisions import Decision as Decision
     from demur.shell.decisions import Decisions as Decisions
+    from demur.shell.decisions import Outcome as Outcome
     from demur.shell.model import Model as Model
 
 # Imported on first use, so that `demur --help` does not wait for Numba.
@@ -27,7 +29,9 @@ _HOMES = {
     "DriftPool": "demur.learners.drift",
     "InputError": "demur.errors",
     "Model": "demur.shell.model",
+    "Outcome": "demur.shell.decisions",
     "Scored": "demur.learners.scored",
+    "Wrapped": "demur.adapters.wrapped",
     "load": "demur.checkpoint",
 }
 __all__ = list(_HOMES)

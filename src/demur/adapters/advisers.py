@@ -1,0 +1,110 @@
+"""One face for a River classifier and a scikit-learn one. Neither library is imported."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from demur.core.contract import Floats
+from demur.errors import InputError
+from demur.table.frames import as_table, is_text
+from demur.table.labels import label_key
+
+Cells = Mapping[Any, Any]
+
+
+class Adviser(Protocol):
+    learns: bool
+
+    def chances(self, row: Cells) -> Mapping[Any, float]:
+        """The probability of each label, spelled as the classifier spells it. May be empty."""
+
+    def learn(self, row: Cells, label: Any) -> None: ...
+
+
+def adviser(model: Any, learn: bool | None, labels: Sequence[Any] | None) -> Adviser:
+    """By default a model learns, unless it is a scikit-learn one that is already fitted."""
+    if not isinstance(model, type):
+        if hasattr(model, "predict_one"):
+            return River(model, learn is not False)
+        if hasattr(model, "predict") and hasattr(model, "fit"):
+            return Scikit(model, not hasattr(model, "classes_") if learn is None else learn, labels)
+    raise InputError(f"expected a River or scikit-learn classifier, not {model!r}")
+
+
+class River:
+    def __init__(self, model: Any, learns: bool) -> None:
+        if not hasattr(model, "predict_proba_one"):
+            raise InputError(f"{type(model).__name__} is not a classifier")
+        self.model, self.learns = model, learns
+
+    def chances(self, row: Cells) -> Mapping[Any, float]:
+        features = _present(row)
+        try:
+            return self.model.predict_proba_one(features)
+        except NotImplementedError:
+            guess = self.model.predict_one(features)
+            return {} if guess is None else {guess: 1.0}
+
+    def learn(self, row: Cells, label: Any) -> None:
+        if not getattr(self.model, "_multiclass", True):
+            if (key := label_key(label)) not in ("0", "1"):
+                raise InputError(
+                    f"this River model takes the labels True and False, or 1 and 0, not {label!r}"
+                )
+            label = key == "1"
+        self.model.learn_one(_present(row), label)
+
+
+class Scikit:
+    def __init__(self, model: Any, learns: bool, labels: Sequence[Any] | None) -> None:
+        name, fitted = type(model).__name__, hasattr(model, "classes_")
+        if learns and not hasattr(model, "partial_fit"):
+            raise InputError(f"{name} has no partial_fit: fit it first, and it is used as it is")
+        if not (fitted or learns):
+            raise InputError(f"{name} is not fitted")
+        if not (fitted or labels):
+            raise InputError(f"{name} is not fitted, so its partial_fit must be told `labels`")
+        self.model, self.learns = model, learns
+        self.classes = np.array(model.classes_ if fitted else labels).tolist()
+        self._columns: list[str] = list(getattr(model, "feature_names_in_", ()))
+
+    def chances(self, row: Cells) -> Mapping[Any, float]:
+        if not hasattr(self.model, "classes_"):
+            return {}
+        return dict(zip(self.model.classes_, self.many(as_table([row]))[0], strict=True))
+
+    def many(self, table: pa.Table) -> Floats:
+        """For each row, the probability of each of the fitted model's classes."""
+        model, rows = self.model, self._input(table)
+        if hasattr(model, "predict_proba"):
+            return model.predict_proba(rows)
+        if not hasattr(model, "decision_function"):
+            return 1.0 * (model.predict(rows)[:, None] == model.classes_)
+        scores = model.decision_function(rows)
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        return np.exp(scores - np.logaddexp.reduce(scores, axis=1, keepdims=True))
+
+    def learn(self, row: Cells, label: Any) -> None:
+        own = [name for name in self.classes if label_key(name) == label_key(label)]
+        if not own:
+            raise InputError(f"the label {label!r} is not among the model's: {self.classes}")
+        self.model.partial_fit(self._input(as_table([row])), own[:1], classes=self.classes)
+
+    def _input(self, table: pa.Table) -> Any:
+        """The columns in the order of fitting or, if it kept no names, of the first row."""
+        self._columns = self._columns or table.column_names
+        if missing := [name for name in self._columns if name not in table.column_names]:
+            raise InputError(f"the model needs the column {missing[0]!r}, which a row lacks")
+        table = table.select(self._columns)
+        if hasattr(self.model, "feature_names_in_"):
+            return table.to_pandas()
+        if table.num_columns == 1 and is_text(table.column(0).type):
+            return table.column(0).fill_null("").to_pylist()  # As a text vectoriser takes it.
+        return np.column_stack([column.to_numpy() for column in table.columns])
+
+
+def _present(row: Cells) -> dict[Any, Any]:
+    """River has no missing value but an absent key."""
+    return {name: cell for name, cell in row.items() if cell is not None and cell == cell}

@@ -1,0 +1,48 @@
+"""Another library's classifier as an expert in the abstention paper's Boosting."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from demur.abstention import ABSTAIN, NO_LABEL
+from demur.adapters.advisers import Cells, adviser
+from demur.errors import InputError
+from demur.table.labels import label_key
+
+
+class Expert:
+    """Advises 0 or 1 where its classifier is confident, and abstains elsewhere.
+
+    Parameters
+    ----------
+    model
+        A River or scikit-learn classifier of the labels 0 and 1. Its rows are dicts or sequences.
+    confidence
+        The probability that it must give a label, from 0.5 to 1.
+    learn
+        Whether to teach the model each label, in place. By default it learns, unless it is a
+        scikit-learn model that is already fitted.
+    """
+
+    def __init__(self, model: Any, confidence: float = 0.9, learn: bool | None = None) -> None:
+        if not 0.5 <= confidence <= 1:
+            raise InputError(f"confidence must be from 0.5 to 1, not {confidence!r}")
+        self.model, self.confidence = model, confidence
+        self._adviser = adviser(model, learn, [0, 1])
+
+    def advise(self, x: Any) -> int:
+        for label, chance in self._adviser.chances(self._cells(x)).items():
+            if (key := label_key(label)) not in ("0", "1"):
+                raise InputError(f"an expert's labels must be 0 and 1, not {label!r}")
+            if chance >= self.confidence and chance > 0.5:
+                return int(key == "1")
+        return ABSTAIN
+
+    def observe(self, x: Any, label: int) -> None:
+        if label != NO_LABEL and self._adviser.learns:
+            self._adviser.learn(self._cells(x), label)
+
+    def _cells(self, x: Any) -> Cells:
+        if isinstance(x, Mapping):
+            return x
+        names = getattr(self.model, "feature_names_in_", [f"x{index}" for index in range(len(x))])
+        return dict(zip(names, x, strict=True))

@@ -1,0 +1,48 @@
+"""What both adapters need to fit demur's decisions into another library's interface."""
+
+from collections import OrderedDict
+
+import numpy as np
+
+from demur.core.contract import Floats
+from demur.shell.decisions import Decisions
+
+
+class Unlabelled:
+    """The ids of decided rows, by their content: the hosts give a label with its row, not its id.
+
+    Equal rows take their labels in the order they were decided.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._count = limit, 0
+        self._ids: OrderedDict[int, list[int]] = OrderedDict()
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, digest: int, id: int) -> None:
+        self._ids.setdefault(digest, []).append(id)
+        self._count += 1
+        if self._count > self._limit:
+            self.take(next(iter(self._ids)))
+
+    def take(self, digest: int, newest: bool = False) -> int | None:
+        if (ids := self._ids.get(digest)) is None:
+            return None
+        self._count -= 1
+        if len(ids) == 1:
+            del self._ids[digest]
+        return ids.pop(-1 if newest else 0)
+
+
+def chances(decisions: Decisions) -> Floats:
+    """For each row and label code: 1 − risk for the guess, and equal shares for the others."""
+    count, guess = len(decisions.labels), decisions.verdicts["guess"]
+    if count < 2:
+        return np.ones((len(guess), count))
+    risk = np.minimum(decisions.risk, 1 - 1 / count - 1e-9)  # The guess stays the likeliest.
+    spread = np.where(
+        np.arange(count) == guess[:, None], 1 - risk[:, None], risk[:, None] / (count - 1)
+    )
+    return np.where(guess[:, None] < 0, 1 / count, spread)

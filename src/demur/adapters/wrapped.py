@@ -1,0 +1,117 @@
+"""demur's targets around a River or scikit-learn classifier."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from demur.adapters.advisers import Adviser, Scikit, adviser
+from demur.adapters.encoders import Asking, Verbatim
+from demur.core.contract import Row, Singles, Ticket, Verdict
+from demur.core.jit import kernel_for
+from demur.errors import InputError
+from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
+from demur.online import advised
+from demur.shell.model import MAX_PENDING
+from demur.table.labels import Labels, label_key
+
+
+class Wrapped(GatedModel):
+    """Answers with another classifier's guess, with the promise of `Classifier`.
+
+    The labels teach how far its probabilities can be trusted, so they need not be calibrated.
+
+    Parameters
+    ----------
+    model
+        A River or scikit-learn classifier, or a pipeline that ends in one.
+    learn
+        Whether to teach the model each label when it comes, in place. By default it learns, unless
+        it is a scikit-learn model that is already fitted.
+    labels
+        The names of the labels. Needed under "answered", and by an unfitted scikit-learn model.
+
+    The other parameters are those of `Classifier`.
+    """
+
+    name = "wrapped"
+
+    def __init__(
+        self,
+        model: Any,
+        max_error: float | Rates = DEFAULT_ERROR,
+        *,
+        learn: bool | None = None,
+        max_miss: Rates | None = None,
+        label_noise: float = 0.0,
+        feedback: str = "all",
+        audit: float | None = None,
+        labels: Iterable[Any] | None = None,
+        seed: int = 0,
+        max_pending: int = MAX_PENDING,
+    ) -> None:
+        labels = labels if labels is None or isinstance(labels, str) else list(labels)
+        self.model = model
+        self._adviser = own = adviser(model, learn, labels)
+        options = {
+            "max_error": max_error,
+            "learn": own.learns,
+            "max_miss": max_miss,
+            "label_noise": label_noise,
+            "feedback": feedback,
+            "audit": audit,
+            "labels": labels or (own.classes if isinstance(own, Scikit) else None),
+            "seed": seed,
+            "max_pending": max_pending,
+        }
+        super().__init__(options, Verbatim())
+        self._named = len(self.labels.names)
+        if isinstance(own, Scikit):
+            codes = [self.labels.reserve(name) for name in own.classes]
+            if len(set(codes)) < len(codes):
+                raise InputError(f"two of the classes {own.classes} read as the same label")
+            if not own.learns:  # It can be asked about many rows at once.
+                self.encoder = Asking(own, codes)
+
+    def _grown(self, state: Any, width: int, labels: int) -> Any:
+        if state is None:
+            state = advised.init(self._blank_gate(self.max_labels))
+            if isinstance(self.encoder, Verbatim):
+                return _Consulting(state, self._adviser, self.labels, self._named)
+        return state
+
+    def _memo_size(self, labels: int) -> int:
+        return advised.memo_size(self._ledger_count())
+
+
+class _Consulting:
+    """A learner that asks the classifier about each row, and hands the gate what it says."""
+
+    def __init__(self, inner: advised.State, adviser: Adviser, labels: Labels, named: int) -> None:
+        self.inner, self.gate, self.adviser, self.labels = inner, inner.gate, adviser, labels
+        # Only labels named or learned. Others may have codes already, but those tell of the future.
+        self.codes = {label_key(labels.names[code]): code for code in range(named)}
+
+    def predict(self, row: Row, memo: Singles) -> Verdict:
+        chances = np.zeros(1 + max(self.codes.values(), default=0))
+        for label, chance in self.adviser.chances(Verbatim.decode(row)).items():
+            if (code := self.codes.get(label_key(label))) is not None:
+                chances[code] = chance
+        return _compiled(advised.predict)(self.inner, row._replace(numbers=chances), memo)
+
+    def record(self, ticket: Ticket) -> None:
+        _compiled(advised.record)(self.inner, ticket)
+
+    def update(self, row: Row, ticket: Ticket, label: int) -> None:
+        name = self.labels.names[label]
+        if self.adviser.learns:  # First, so that a label that it refuses changes nothing.
+            self.adviser.learn(Verbatim.decode(row), name)
+        self.codes[label_key(name)] = int(label)
+        _compiled(advised.update)(self.inner, row, ticket, int(label))
+
+    def forget(self, ticket: Ticket) -> None:
+        _compiled(advised.forget)(self.inner, ticket)
+
+
+def _compiled(verb: Callable[..., Any]) -> Callable[..., Any]:
+    return kernel_for(verb, advised.State)
