@@ -11,6 +11,7 @@ import pytest
 
 from demur.errors import InputError
 from demur.report import run_with_report
+from demur.runs.run import run
 from demur.runs.settings import Settings
 from demur.simulate import demo
 
@@ -36,6 +37,11 @@ def report(source="in.csv", **given):
     summary = run_with_report(settings, lambda rows, share: None)
     with open("page.html", encoding="utf-8") as file:
         return summary, file.read()
+
+
+def spoiled(**figures):
+    """A run with some figures replaced, since the real model rarely misses a target."""
+    return lambda *arguments: run(*arguments) | figures
 
 
 def words(page):
@@ -106,7 +112,7 @@ def test_one_missed_target_spoils_the_verdict(monkeypatch):
     judged = {"kind": "miss", "label": "yes", "target": 0.01, "denoised": False}
     measured = {"rate": 0.2, "low": 0.1, "high": 0.3}
     targets = [judged | {"measured": measured, "verdict": v} for v in ("met", "missed", "unknown")]
-    monkeypatch.setattr("demur.runs.summary.targets", lambda *_: targets)
+    monkeypatch.setattr("demur.report.run", spoiled(targets=targets))
     assert "A target was missed." in words(report()[1])
 
 
@@ -115,6 +121,19 @@ def test_a_drill_shows_real_and_injected_rows_apart():
     summary, page = report(inject="junk")
     assert f"{summary['injected']['rows']:,} of the rows were injected" in words(page)
     assert f"real 3,000 {summary['clean']['answered_share']:.1%}" in words(page)
+
+
+def test_a_key_that_misses_the_limit_is_not_hidden_by_the_total(tmp_path, monkeypatch):
+    rows = [f"{key},{n % 2},{n % 2}" for n in range(300) for key in ("<b>good", "bad")]
+    (tmp_path / "in.csv").write_text("\n".join(["shop,x,label", *rows]))
+    summary, page = report(key="shop")
+    assert "<b>good 300" in words(page) and "clearly above" not in words(page)
+
+    bad = summary["keys"][1] | {"error": {"rate": 0.2, "low": 0.1, "high": 0.3}}
+    monkeypatch.setattr("demur.report.run", spoiled(keys=[summary["keys"][0], bad]))
+    text = words(report(key="shop")[1])
+    assert "clearly above the limit for 1 of the 2" in text
+    assert text.index("bad 300") < text.index("<b>good 300")
 
 
 def test_every_one_of_many_labels_is_listed():

@@ -24,6 +24,7 @@ def render(summary: dict[str, Any], trace: Trace) -> str:
     )
     environment.filters |= {
         "count": "{:,}".format,
+        "key_name": wording.key_name,
         "listed": wording.listed,
         "percent": wording.percent,
         "plain": wording.plain,
@@ -66,6 +67,7 @@ def _context(summary: dict[str, Any], trace: Trace) -> dict[str, Any]:
         "curve_chart": curve and charts.trade_off(curve, this_run, limit),
         "others": curve and [(rate, curve.best(as_observed(rate))) for rate in others],
         "labels": sorted(summary["labels"], key=lambda label: -label["rows"]),
+        "keys": wording.worst_first(summary.get("keys", [])),
         "shown": wording.LISTED,
     }
 

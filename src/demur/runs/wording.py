@@ -22,6 +22,15 @@ def target_detail(target: dict[str, Any]) -> str:
     return f"{what} is {percent(measured['rate'])}, and should be {asked}{chance}"
 
 
+def worst_first(keys: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The keys whose error is most surely high come first."""
+    return sorted(keys, key=lambda key: -key["error"]["low"] if key["error"] else 1)
+
+
+def key_name(key: str) -> str:
+    return plain(key) or "(empty)"
+
+
 def percent(share: float | None, digits: int = 2) -> str:
     return "-" if share is None else f"{share:.{digits}%}"
 

@@ -62,9 +62,5 @@ def remarked(figure: str, remark: str) -> Text:
     return Text.assemble((f"{figure:<6}", "bold"), "  ", (remark, "dim"))
 
 
-def key_name(key: str) -> str:
-    return plain(key) or "(empty)"
-
-
 def counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())

@@ -10,7 +10,6 @@ from demur.cli.render.parts import (
     Line,
     Summary,
     counted,
-    key_name,
     lines_of,
     rate,
     remarked,
@@ -18,7 +17,7 @@ from demur.cli.render.parts import (
     state_line,
     table_of,
 )
-from demur.runs.wording import listed, percent, plain, target_detail
+from demur.runs.wording import key_name, listed, percent, plain, target_detail, worst_first
 
 _VERDICTS = {
     "met": ("Target met", "bold green"),
@@ -84,8 +83,6 @@ def _by_label(labels: list[Summary]) -> RenderableType:
 
 
 def _by_key(keys: list[Summary]) -> RenderableType:
-    """The keys whose error is most surely high come first."""
-    worst = sorted(keys, key=lambda key: -key["error"]["low"] if key["error"] else 1)
     rows = [
         (
             key_name(key["key"]),
@@ -93,7 +90,7 @@ def _by_key(keys: list[Summary]) -> RenderableType:
             percent(key["answered"] / key["rows"], 1),
             percent(key["error"] and key["error"]["rate"]),
         )
-        for key in worst
+        for key in worst_first(keys)
     ]
     return table_of(["Key, worst first", "Rows", "Answered", "Error"], rows)
 

@@ -11,7 +11,6 @@ from demur.cli.render.parts import (
     Line,
     Summary,
     counted,
-    key_name,
     lines_of,
     rate,
     remarked,
@@ -19,7 +18,7 @@ from demur.cli.render.parts import (
     state_line,
     table_of,
 )
-from demur.runs.wording import listed, plain
+from demur.runs.wording import key_name, listed, plain
 
 _OUTCOMES = {
     "learned": "",
