@@ -11,7 +11,7 @@ def main() -> None:
 
     try:
         try:
-            app()
+            app(sys.argv[1:])
         finally:
             sys.stdout.flush()
     except InputError as error:

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from demur.core.contract import Feedback, Reason
+from demur.core.driver import VERDICT
+from demur.metrics import Metrics, proportion
+
+
+def figures(verdicts, truth, cuts=(), feedback=Feedback.ALL):
+    metrics = Metrics()
+    for rows in np.split(np.arange(len(truth)), cuts):
+        metrics.add(verdicts[rows], truth[rows])
+    return metrics.figures(["a", "b", "c"], feedback)
+
+
+@pytest.fixture
+def decided():
+    random, verdicts = np.random.default_rng(0), np.zeros(4000, VERDICT)
+    truth = random.integers(3, size=4000).astype(np.int16)
+    verdicts["guess"] = np.where(random.random(4000) < 0.8, truth, random.integers(3, size=4000))
+    verdicts["reason"] = np.where(random.random(4000) < 0.3, Reason.UNCERTAIN, Reason.ANSWERED)
+    verdicts["audit"] = (random.random(4000) < 0.2) & (verdicts["reason"] == Reason.ANSWERED)
+    return verdicts, truth
+
+
+def test_wilsons_interval():
+    found = proportion(10, 100)
+    assert (found["low"], found["high"]) == pytest.approx((0.0552, 0.1744), abs=1e-4)
+    assert proportion(0, 5)["low"] == 0 and proportion(0, 0) is None
+
+
+def test_batches_change_no_figure(decided):
+    assert figures(*decided, cuts=[0, 1, 999, 1500, 1501]) == figures(*decided)
+
+
+def test_with_labels_only_from_reviews_the_audits_stand_for_all_answers(decided):
+    verdicts, truth = decided
+    audit, abstained = verdicts["audit"], verdicts["reason"] != Reason.ANSWERED
+    censored = np.where(audit | abstained, truth, -1)
+    found, full = figures(verdicts, censored, feedback=Feedback.REVIEWED), figures(*decided)
+    assert found["error"] is found["guess_error"] is found["worst_window"] is None
+    assert found["audited_error"]["rate"] == np.mean((verdicts["guess"] != truth)[audit])
+    for estimate, true in zip(found["labels"], full["labels"], strict=True):
+        assert estimate["missed"]["low"] < true["missed"]["rate"] < estimate["missed"]["high"]
