@@ -73,7 +73,9 @@ def test_a_fitted_model_gives_the_same_row_by_row():
     for row, label in zip(frame.to_dict("records"), labels, strict=True):
         decisions.append(wrapped.decide(row))
         wrapped.label(decisions[-1].id, label)
-    assert decisions == list(demur.Wrapped(model).replay(frame, labels))
+    fresh = demur.Wrapped(model)
+    assert fresh.preview(frame[:1])[0][1:] == decisions[0][1:]
+    assert decisions == list(fresh.replay(frame, labels))
 
 
 def test_a_text_pipeline_gets_its_one_column_as_text():

@@ -72,6 +72,7 @@ class Wrapped(GatedModel):
                 raise InputError(f"two of the classes {own.classes} read as the same label")
             if not own.learns:  # It can be asked about many rows at once.
                 self.encoder = Asking(own, codes)
+                self.make_room(max(codes) + 1)
 
     def _grown(self, state: Any, width: int, labels: int) -> Any:
         if state is None:
