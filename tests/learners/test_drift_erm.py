@@ -57,7 +57,7 @@ def test_a_first_fit_that_never_comes_is_reported():
         ({"window": 0}, None, "window"),
         ({"drift_rate": 5e-324}, None, "over 10,000,000 rows"),
         ({"noise": "low"}, None, "noise"),
-        ({}, [[1, 2], [3, 4]], "not 2: x0, x1"),
+        ({}, [[1, 2], [3, 4]], r"one column, not 2 \(x0, x1\)"),
         ({"hypotheses": [[0, 1]]}, [[1], [-1]], "row 2: -1 is not a point from 0 to 1"),
     ],
 )

@@ -90,8 +90,8 @@ class DriftERM(Model):
         if width not in (0, self._space.width):
             shown = ", ".join(self.encoder.names[:8]) + (", ..." if width > 8 else "")
             raise InputError(
-                f"this class takes {self._space.width} column(s), not {width:,}: {shown}. "
-                "The drift learner takes any number"
+                f"this class takes {'one column' if self._space.width == 1 else 'two columns'}, "
+                f"not {width:,} ({shown}): drop some with --ignore, or use the drift learner"
             )
         named = isinstance(self._space, classes.Finite)
         return state or erm.WindowedERM(self._space, self.window, self.refit_every, named)

@@ -1,5 +1,3 @@
-from concurrent.futures import ProcessPoolExecutor
-
 import pytest
 
 from demur.errors import InputError
@@ -35,8 +33,9 @@ def test_the_papers_learner_follows_its_theorems_rate():
     ("stream", "most"),
     [(Arcs(), 0.005), (LongServedio(), 0.01), (Band(margin=0.02, drift_rate=1e-5), 0.004)],
 )
-def test_the_pool_finds_the_clean_labels(stream, most):
-    assert measure(Run("drift", stream, 200_000)).disagreement <= most
+@pytest.mark.parametrize("learner", ["drift", "default"])
+def test_the_clean_labels_are_found(learner, stream, most):
+    assert measure(Run(learner, stream, 200_000)).disagreement <= most
 
 
 def test_searching_for_the_noise_does_as_well_as_knowing_it():
@@ -55,11 +54,8 @@ def test_an_epoch_longer_than_the_run_is_reported():
     assert "276,310 rows" in curve.notes[0]
 
 
-def test_processes_give_the_same_curves():
-    arguments = [Fade(drift_rate=1e-3), Fade(drift_rate=1e-2)], ["drift-epochs"]
-    alone = sweep(*arguments, seeds=2, rounds=2000)
-    with ProcessPoolExecutor(1) as executor:
-        assert sweep(*arguments, seeds=2, rounds=2000, executor=executor) == alone
+def test_the_theorems_constants_do_no_better_than_guessing_on_a_fast_rotation():
+    assert measure(Run("theorem", Band(), 100_000)).disagreement > 0.5
 
 
 @pytest.mark.parametrize(

@@ -48,8 +48,8 @@ class Planted(Stream):
             raise InputError("the drift rate must be at least one corner's mass, 2^-dimension")
         if self.rounds * self.drift_rate > min(_MAX_MASS, self.noise):
             raise InputError(
-                f"the planted mass would reach {self.rounds * self.drift_rate:.3g}, over "
-                f"{min(_MAX_MASS, self.noise):.3g}: lower the drift rate or the stretch"
+                f"the planted mass would reach {self.rounds * self.drift_rate:.3g}, and may exceed "
+                f"neither {_MAX_MASS} nor the noise: lower the drift rate or the stretch"
             )
 
     @property

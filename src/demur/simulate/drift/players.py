@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from demur.core import pending
 from demur.core.contract import Feedback, numeric_rows
 from demur.core.engine import Engine
-from demur.drift import epochs, erm, plans
+from demur.drift import epochs, erm, plans, ranges
 from demur.errors import InputError
 from demur.learners.classifier import Classifier
 from demur.learners.drift import DriftPool
@@ -86,7 +86,7 @@ PLAYERS: dict[str, Callable[[Stream, int | None], Player]] = {
 def player(name: str, stream: Stream, iterates: int | None = None) -> Player:
     if name not in PLAYERS:
         raise InputError(f"no learner is called {name!r}. There are: {', '.join(PLAYERS)}")
-    return PLAYERS[name](stream, iterates)
+    return PLAYERS[name](stream, ranges.count("iterates", iterates))
 
 
 def suited(stream: Stream) -> list[str]:
