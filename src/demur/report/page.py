@@ -29,6 +29,7 @@ def render(summary: dict[str, Any], trace: Trace) -> str:
         "percent": wording.percent,
         "plain": wording.plain,
         "rate": lambda share: f"{100 * share:.4g}%",
+        "rows": lambda count: f"{count:,} row" + "s" * (count != 1),
         "target_detail": wording.target_detail,
     }
     return environment.get_template("page.html").render(_context(summary, trace))
