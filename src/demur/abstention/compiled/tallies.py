@@ -22,6 +22,17 @@ from demur.core.contract import Floats, Integers
 from demur.core.jit import step
 
 
+class Search(NamedTuple):
+    """Scratch space: where the point last sought falls in each expert's stretch."""
+
+    sought: Floats  # Its factor, its value and the experts searched. NaN once they have changed.
+    places: Integers
+    lengths: Integers  # Still to search.
+    idle: (
+        Integers  # Whether `advise` found the point's group empty, so that label 0 changes nothing.
+    )
+
+
 class Tallies(NamedTuple):
     starts: Integers  # Where each expert's stretch of `live` and `fences` begins.
     sizes: Integers  # Factor × expert.
@@ -31,6 +42,7 @@ class Tallies(NamedTuple):
     highest: Integers  # For each expert, the k past which nothing is shattered.
     anchors: Floats  # Expert × slot, NaN if free. For subsets, the positives seen.
     dropping: Integers  # For each expert, the label that removes a run. The other keeps only a run.
+    scratch: Search
 
 
 class Cut(NamedTuple):
@@ -50,11 +62,12 @@ def init(kinds: Integers, dimension: int, starts: Integers, room: int) -> Tallie
         starts,
         np.zeros((len(kinds), experts), np.int64),
         np.zeros((len(kinds), room)),
-        np.repeat([[-np.inf], [np.inf]], room if kinds[0] == INTERVALS else 0, axis=1),
+        np.tile([-np.inf, np.inf], (room if kinds[0] == INTERVALS else 0, 1)),
         np.tile(np.eye(1, dimension + 1, dtype=np.int64), (experts, 1)),
         np.full(experts, dimension),
         np.full((experts, dimension), np.nan),
         np.zeros(experts, np.int64),
+        Search(np.full(3, np.nan), *np.zeros((3, experts), np.int64)),
     )
 
 
@@ -75,6 +88,7 @@ def enrol(tallies: Tallies, expert: int, x: Place) -> None:
 @step
 def advise(tallies: Tallies, experts: int, x: Place, advice: Advice) -> None:
     """The advice on a point that can take either label."""
+    _search(tallies, experts, x)
     for expert in range(experts):
         counts, k = tallies.counts[expert], tallies.highest[expert]
         while not counts[k]:
@@ -83,6 +97,7 @@ def advise(tallies: Tallies, experts: int, x: Place, advice: Advice) -> None:
             advice[expert] = ABSTAIN
             continue
         cut, now = _cut(tallies, expert, x), counts[k]
+        tallies.scratch.idle[expert] = cut.low == cut.high
         if _lacks_anchor(tallies, expert, x):
             if_zero, if_one = _before_anchor(counts, k, cut, x)
         else:
@@ -101,8 +116,10 @@ def advise(tallies: Tallies, experts: int, x: Place, advice: Advice) -> None:
 @step
 def restrict(tallies: Tallies, experts: int, x: Place, label: int) -> None:
     """Give every expert a label that the class can fit."""
+    _search(tallies, experts, x)
+    tallies.scratch.sought[0] = np.nan
     for expert in range(experts):
-        if not tallies.sizes[x.part, expert]:
+        if not tallies.sizes[x.part, expert] or (not label and tallies.scratch.idle[expert]):
             continue
         cut, group = _cut(tallies, expert, x), 0
         if _lacks_anchor(tallies, expert, x):
@@ -123,6 +140,28 @@ def restrict(tallies: Tallies, experts: int, x: Place, label: int) -> None:
 
 
 @step
+def _search(tallies: Tallies, experts: int, x: Place) -> None:
+    """Bisect all the stretches in step, so that their reads from memory overlap."""
+    (sought, places, lengths, idle), live, longest = tallies.scratch, tallies.live[x.part], 0
+    if sought[0] == x.part and sought[1] == x.first and sought[2] == experts:
+        return
+    sought[0], sought[1], sought[2] = x.part, x.first, experts
+    for expert in range(experts):
+        start, size = tallies.starts[expert], tallies.sizes[x.part, expert]
+        beyond = size > 0 and x.first > live[start + size - 1]
+        places[expert] = start + size if beyond else start
+        lengths[expert] = size if not beyond and x.first > live[start] else 0
+        longest, idle[expert] = max(longest, lengths[expert]), 0
+    while longest:
+        for expert in range(experts):
+            half = lengths[expert] >> 1
+            below = live[np.uint64(places[expert] + half)] < x.first
+            places[expert] += below * (lengths[expert] - half)
+            lengths[expert] = half
+        longest >>= 1
+
+
+@step
 def _lacks_anchor(tallies: Tallies, expert: int, x: Place) -> bool:
     return RAYS <= x.kind <= INTERVALS and np.isnan(tallies.anchors[expert, 0])
 
@@ -132,7 +171,8 @@ def _cut(tallies: Tallies, expert: int, x: Place) -> Cut:
     """With no anchor, the group is the gap between negatives, and the runs are x's own copies."""
     live, start = tallies.live[x.part], tallies.starts[expert]
     stop = start + tallies.sizes[x.part, expert]
-    at, past = _find(live, start, stop, x.first)
+    at = tallies.scratch.places[expert]
+    past = _past_copies(live, at, stop, x.first)
     if x.kind <= STAR:
         end = past if x.last == x.first else _find(live, past, stop, x.last)[1]
         return Cut(start, stop, at, end, past, end)
@@ -141,9 +181,9 @@ def _cut(tallies: Tallies, expert: int, x: Place) -> Cut:
     anchor = tallies.anchors[expert, 0]
     if np.isnan(anchor):
         low, high = (start, stop) if x.kind == RAYS else (at, past)
-        while low > start and tallies.fences[1, low - 1] > x.first:
+        while low > start and tallies.fences[low - 1, 1] > x.first:
             low -= 1
-        while high < stop and tallies.fences[0, high] < x.first:
+        while high < stop and tallies.fences[high, 0] < x.first:
             high += 1
         return Cut(low, high, at, past, at, past)
     middle = _find(live, start, stop, anchor)[0]
@@ -176,11 +216,11 @@ def _restrict_before_anchor(tallies: Tallies, expert: int, cut: Cut, x: Place, l
         counts[k] = _before_anchor(counts, k, cut, x)[label]
     if x.kind == INTERVALS and not label:
         for index in range(cut.low, cut.drop_low):
-            fences[1, index] = x.first
+            fences[index, 1] = x.first
         for index in range(cut.drop_high, cut.high):
-            fences[0, index] = x.first
+            fences[index, 0] = x.first
         for side in range(2):
-            _close_up(fences[side], cut.drop_low, cut.drop_high, stop)
+            _close_up(fences[:, side], cut.drop_low, cut.drop_high, stop)
         _remove(tallies, expert, x, cut.drop_low, cut.drop_high)
         return
     tallies.anchors[expert, 0] = x.first
@@ -221,7 +261,11 @@ def _find(values: Floats, low: int, high: int, value: float) -> tuple[int, int]:
         half = length >> 1
         low += length - half if values[low + half] < value else 0
         length = half
-    past = low
-    while past < high and values[past] == value:
-        past += 1
-    return low, past
+    return low, _past_copies(values, low, high, value)
+
+
+@step
+def _past_copies(values: Floats, index: int, stop: int, value: float) -> int:
+    while index < stop and values[index] == value:
+        index += 1
+    return index
