@@ -138,7 +138,7 @@ def test_the_enumeration_has_the_papers_size():
 
 @pytest.mark.parametrize(("horizon", "size"), [(20, "3,486,784,401"), (10**9, r"10\^477,121,255")])
 def test_an_enumeration_that_would_not_fit_is_refused(horizon, size):
-    with pytest.raises(InputError, match=f"L = .*{size} weak learners"):
+    with pytest.raises(InputError, match=f"L = {size} weak learners"):
         toy(horizon, horizon)
 
 

@@ -66,7 +66,7 @@ def _labelled_times(horizon: int, most: int) -> Iterator[dict[int, int]]:
 
 def _check_fits(horizon: int, limits: list[int]) -> None:
     bits = sum(log2_labelled_subsets(horizon, most) for most in limits)
-    size = f"up to 10^{bits * math.log10(2):,.0f}"
+    size = f"up to L = 10^{bits * math.log10(2):,.0f}"
     if bits < _EXACT_BITS:
         experts = math.prod(
             sum(2**k * math.comb(horizon, k) for k in range(min(most, horizon) + 1))
@@ -74,8 +74,8 @@ def _check_fits(horizon: int, limits: list[int]) -> None:
         )
         if experts <= MAX_EXPERTS:
             return
-        size = f"{experts:,}"
+        size = f"L = {experts:,}"
     raise InputError(
-        f"the full enumeration needs L = {size} weak learners, and at most {MAX_EXPERTS:,} fit. "
+        f"the full enumeration needs {size} weak learners, and at most {MAX_EXPERTS:,} fit. "
         "Use the window pool, abstain-boost"
     )

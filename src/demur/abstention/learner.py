@@ -15,11 +15,12 @@ class ContradictionError(InputError):
     """No hypothesis of the class fits the labels."""
 
 
-def contradiction(row: int) -> ContradictionError:
+def contradiction(row: int, loaded_at: int = 0) -> ContradictionError:
+    since = f" (row {row - loaded_at:,} since the model was loaded)" if loaded_at else ""
     return ContradictionError(
-        f"row {row:,} contradicts the class: no hypothesis fits its label and the earlier ones. "
-        "This learner needs labels that the class fits exactly; for noisy or drifting labels, "
-        "use the default classifier"
+        f"row {row:,}{since} contradicts the class: no hypothesis fits its label and the earlier "
+        "ones. This learner needs labels that the class fits exactly; for noisy or drifting "
+        "labels, use the default classifier"
     )
 
 

@@ -62,7 +62,7 @@ class WindowPool:
         # Boosting's layers depend on L only up to a power of two, so a larger one leaves room.
         self._size = (max(1, -(-horizon // window) - 1) if horizon else 1) << 30
         self._kinds = kinds_of(space) if self._counts_fit() else None
-        self.state = self._blank(0)
+        self.state, self._loaded_at = self._blank(0), 0
 
     @classmethod
     def baseline(cls, space: VersionSpace, always_predict: bool) -> Self:
@@ -127,7 +127,7 @@ class WindowPool:
         """Report a label that the class cannot fit. It has been left unlearned."""
         if self.state.clock[0]["contradicted"]:
             self.state.clock["contradicted"] = False
-            raise contradiction(self.played)
+            raise contradiction(self.played, self._loaded_at)
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
         arrays = dict(_learned(self.state), room=np.array(self._room))
@@ -141,6 +141,7 @@ class WindowPool:
             blank[...] = snapshot[name]
         if not self.compiled:
             self.state.panel.restore(snapshot)
+        self._loaded_at = self.played
 
     def _counts_fit(self) -> bool:
         """Whether ten times any count fits in 64 bits."""

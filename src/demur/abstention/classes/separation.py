@@ -79,7 +79,7 @@ def _solve(rows: Floats) -> tuple[Floats | None, NDArray[np.bool_]]:
     if status == highspy.HighsModelStatus.kOptimal:
         return np.array(highs.getSolution().col_value), nothing
     if status == highspy.HighsModelStatus.kInfeasible:
-        return None, highs.getDualRay()[2] != 0
+        return None, highs.getDualRay()[2] != 0  # type: ignore[attr-defined]
     return None, nothing
 
 
