@@ -1,5 +1,6 @@
 import csv
 import gzip
+import json
 import os
 import sys
 import threading
@@ -128,6 +129,15 @@ def test_json_lines_keep_numbers_as_typed_and_take_new_keys(save):
     assert contents(save(text, "data")) == (["id", "u.age", "tags"], rows)
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("block", [7, 1 << 20])
+def test_a_json_array_reads_as_json_lines_do(save, monkeypatch, indent, block):
+    monkeypatch.setattr(lines, "BLOCK", block)
+    rows = [{"a": number, "u": {"note": "}, ]"}} for number in range(5)]
+    expected = contents(save("\n".join(map(json.dumps, rows)), "lines"))
+    assert contents(save(json.dumps(rows, indent=indent), "array")) == expected
+
+
 def test_libsvm_has_zeros_and_stays_sparse_when_wide(save):
     narrow = save("+1 1:0.5 3:2 # note\n-1 2:1\n", "data.txt")
     assert contents(narrow)[1] == [["+1", "0.5", "0", "2"], ["-1", "0", "1", "0"]]
@@ -182,7 +192,9 @@ REFUSALS = {
     "more than one column is named 'a'": "a,A \n1,2\n",
     "line 3 is not UTF-8": "a,b\né,1\n".encode() + b"\x81\xff\x8d,2\n",
     "line 2 is not valid JSON": '{"a": 1}\n{"a": \n',
-    "starts an array": '[{"a": 1}]',
+    "line 2 has '7', out of place": '[{"a": 1},\n7]',
+    "line 3 is not valid JSON": '[\n{"a":\n}\n]',
+    "ends before its array does": '[{"a": 1},',
     "line 2 is not a label followed by": "1 1:2\n1 2\n",
     "cannot read .*ended before": gzip.compress(CLEAN.encode())[:-12],
     "cannot read .*Parquet": b"PAR1 and no more",

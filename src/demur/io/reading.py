@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import os
+import re
 import stat
 import sys
 import threading
@@ -178,7 +179,7 @@ def _text_format(lines: Lines) -> str:
     first = next((line for line in head if not line.startswith(("%", "#"))), "")
     if "\0" in first[:4]:
         raise InputError("it is not a table in a known format. If it is text, give its --encoding")
-    if first.startswith(("{", "[{")):
+    if re.match(r"\{|\[\s*(\{|$)", first):
         return "jsonl"
     if first.lower().startswith("@relation"):
         return "arff"

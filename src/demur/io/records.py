@@ -1,33 +1,28 @@
-"""The text formats other than CSV: JSON Lines, libsvm and ARFF."""
+"""The text formats other than CSV: JSON, libsvm and ARFF."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from demur.errors import InputError
 from demur.io.extras import require_extra
+from demur.io.json_text import Row, row_of_line, rows_of_array
 from demur.io.layout import Opened, Options, tables_of_rows
 from demur.io.lines import Lines
 from demur.table.cells import as_text, name_key
-from demur.table.dicts import flattened, spelled_once
+from demur.table.dicts import spelled_once
 from demur.table.frames import table_of_dicts
 
 LIBSVM_LINE = re.compile(r"[^\s:,;]+((?:[ \t]+(?:\d{1,12}|qid):[-+.\w]+)*)\s*")
 _MAX_DENSE = 1024  # With more columns than this, the rare ones are kept sparse.
 _BATCH_ROWS = 4096
 
-Row = dict[str, str | None]
-
-# Numbers stay as typed, which long ids need.
-_decode_json = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
-
 
 def read_json_lines(lines: Lines, options: Options) -> Opened:
     """The columns are the keys of the first lines. Later tables may have more."""
-    first, batches = _first_and_all(_batches(lines, _json_row))
+    first, batches = _first_and_all(_json_batches(lines))
     counts = Counter(chain.from_iterable(first))
     label = name_key(options.label)
     names = [
@@ -53,19 +48,11 @@ def read_json_lines(lines: Lines, options: Options) -> Opened:
     return Opened(columns, (table_of_dicts([*map(respelled, rows)], columns) for rows in batches))
 
 
-def _json_row(line: str) -> Row:
-    if line.lstrip().startswith("["):
-        raise InputError(
-            "starts an array, but each line must hold one object, as jq -c '.[]' writes"
-        )
-    try:
-        row = _decode_json(line)
-    except (json.JSONDecodeError, RecursionError) as error:
-        cause = getattr(error, "msg", "it is nested too deeply")
-        raise InputError(f"is not valid JSON ({cause}); each line must hold one object") from None
-    if not isinstance(row, dict):
-        raise InputError("is not a JSON object; each line must hold one object")
-    return {name: as_text(cell) for name, cell in flattened(row).items()}
+def _json_batches(lines: Lines) -> Iterator[list[Row]]:
+    if not "".join(lines.peek(1)).lstrip().startswith("["):
+        return _batches(lines, row_of_line)
+    rows = rows_of_array(lines)
+    return iter(lambda: list(islice(rows, _BATCH_ROWS)), [])
 
 
 def read_libsvm(lines: Lines, options: Options) -> Opened:
