@@ -38,20 +38,25 @@ def keyed(tables: Iterable[pa.Table], keys: int) -> Iterator[pa.Table]:
         yield table.append_column("key", pa.array(random.integers(keys, size=len(table))))
 
 
-STREAMS = {"20 words of text": (messages, 3_000_000), "8 numbers": (blocks, 10_000_000)}
+STREAMS = {"20 words of text": messages, "8 numbers": blocks}
+RACES = [
+    ("20 words of text", 2_000_000, FEW_KEYS),
+    ("8 numbers", 10_000_000, FEW_KEYS),
+    ("8 numbers", 1_000_000, MANY_KEYS),
+]
 
 
 def jobs(folder: Path) -> Iterator[list[str]]:
-    for name, (stream, rows) in STREAMS.items():
-        write(keyed(stream(rows), FEW_KEYS), folder)
+    for name, rows, keys in RACES:
+        write(keyed(STREAMS[name](rows), keys), folder)
         one, two = (command(folder, "--key", "key", "--jobs", count) for count in "12")
         times = [f"{wall:.1f} s ({cpu:.1f} s)" for wall, cpu, _ in (one, two)]
-        yield [name, f"{rows:,}", *times, f"{one[0] / two[0]:.2f}"]
+        yield [name, f"{rows:,}", f"{keys:,}", *times, f"{one[0] / two[0]:.2f}"]
 
 
 def memory(folder: Path) -> Iterator[list[str]]:
     """What a run takes beyond the same rows under one key."""
-    for name, (stream, _) in STREAMS.items():
+    for name, stream in STREAMS.items():
         peaks, sizes = [], []
         for keys in (1, MANY_KEYS):
             write(keyed(stream(MANY_KEYS * ROWS_A_KEY), keys), folder)
@@ -68,8 +73,8 @@ def main() -> None:
     with TemporaryDirectory() as name:
         write(blocks(100), folder := Path(name))
         command(folder)  # Compiles.
-        header = ["Columns", "Rows", "One job (CPU)", "Two jobs (CPU)", "Gain"]
-        print_table(f"{FEW_KEYS} keys", header, jobs(folder))
+        header = ["Columns", "Rows", "Keys", "One job (CPU)", "Two jobs (CPU)", "Gain"]
+        print_table("A second job", header, jobs(folder))
         header = ["Columns", "Peak memory", "Memory a key", "Disk a key"]
         print_table(f"{MANY_KEYS:,} keys of {ROWS_A_KEY} rows", header, memory(folder))
 

@@ -56,6 +56,14 @@ def test_a_day_through_the_commands_equals_the_same_day_in_python(demur, state):
     assert demur("label reviewed.csv --state m.demur")["outcomes"]["repeated"] == 50
 
 
+def test_a_row_sent_again_with_its_label_is_learned_and_keeps_its_decision(demur, state):
+    demur("run today.csv --state m.demur --out 1.csv")
+    write("again.csv", orders(50, seed=1, first=601))
+    found = demur("run again.csv --state m.demur --out 2.csv")["state"]
+    assert (found["rows"], found["pending"], found["outcomes"]) == (650, 0, {"learned": 50})
+    assert read("1.csv") == read("2.csv")
+
+
 def test_a_conflicting_label_is_reported_and_the_first_stands(demur, state):
     demur("run today.csv --state m.demur")
     labelled(("r601", "ham"), ("r601", "spam"), ("r602", ""))

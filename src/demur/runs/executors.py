@@ -114,7 +114,8 @@ def _cluster(address: str) -> Iterator[Executor]:
     if not address.strip():
         raise InputError("--scheduler is empty. It takes an address such as tcp://HOST:8786")
     distributed = require_extra("distributed", "dask")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client"):  # They log tracebacks of what we report.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

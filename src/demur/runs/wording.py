@@ -17,7 +17,7 @@ def target_detail(target: dict[str, Any]) -> str:
     what += " (net of label noise)" if target["denoised"] else ""
     asked = f"at most {limit * 100:g}%"
     if measured is None:
-        return f"{what} should be {asked}, and no label measures it"
+        return f"{what} should be {asked}, and no labelled answer measures it"
     chance = " (a gap within chance)" if measured["low"] <= limit < measured["rate"] else ""
     return f"{what} is {percent(measured['rate'])}, and should be {asked}{chance}"
 

@@ -54,7 +54,8 @@ def _figures(summary: Summary) -> Iterator[Line]:
         yield "Abstained", remarked(percent(1 - answered / rows, 1), counted(reasons))
     if summary["options"].get("feedback") == "reviewed":
         yield "Error, estimated", rate(summary["audited_error"], "audited answers")
-        yield "Error, true", rate(summary["error"], "answers")
+        if summary["error"]:
+            yield "Error, true", rate(summary["error"], "answers")
     else:
         yield "Error", rate(summary["error"], "answers")
     if summary["worst_window"] is not None:
@@ -79,6 +80,8 @@ def _by_label(labels: list[Summary]) -> RenderableType:
         )
         for label in commonest
     ]
+    if not commonest[0]["rows"]:  # No row had a label.
+        return table_of(["Label", "Given as answer"], [(row[0], row[4]) for row in rows])
     return table_of(["Label", "Rows", "Answered", "Mistaken", "Given as answer", "Wrongly"], rows)
 
 
