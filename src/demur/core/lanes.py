@@ -50,7 +50,8 @@ def store(cells: NDArray[Any], lanes: Lanes) -> None:
 
 
 def where(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
-    return np.where(condition, if_true, if_false)[()]
+    chosen: Any = np.where(np.asarray(condition), if_true, if_false)
+    return chosen[()]
 
 
 def sqrt(lanes: Lanes) -> Lanes:

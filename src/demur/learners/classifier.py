@@ -80,7 +80,7 @@ class Classifier(GatedModel):
     def _influential(self) -> list[dict[str, Any]]:
         """The heaviest weights of the linear expert that never forgets."""
         state, names = self.engine.state, self.encoder.names[: self.engine.width]
-        weights = additive.number_weights(state.experts.additive, len(names))
+        weights = additive.number_weights(state.experts.additive)
         known = classes.known(state.classes)
         weights = np.hstack([weights[:, :1], -weights[:, :1]]) if known <= 2 else weights
         weights = weights[:, :known]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Integers, Records, Row, scalars
+from demur.core.contract import Floats, Records, Row, scalars
 from demur.core.jit import step
 from demur.core.lanes import Lanes, aligned, load, minimum, store
 from demur.core.scaler import LIMIT
@@ -18,8 +18,8 @@ from demur.online import probit
 EXPERTS = 8
 _TOKEN_SLOTS = 1 << 17
 _BINNED_COLUMNS = 64
-# A column's terms: the number, 13 bins one standard deviation wide, 49 of a quarter, missing.
-_COARSE, _FINE, _MISSING, _TERMS = 1, 14, 63, 64
+# A column has 13 bins one standard deviation wide, 49 of a quarter, and one for missing.
+_FINE, _MISSING, _BINS = 13, 62, 63
 _INTERCEPT, _NUMBER, _BIN, _TOKEN = range(4)
 
 # A row for each kind of term, a column for each expert. A prior of 0 leaves that kind out.
@@ -39,29 +39,32 @@ _DRIFT = np.array(
         [0.0, 1e-2, 1.0, 1e-6, 1e-4, 1e-3, 3e-2, 0.1],
     ]
 )
-_FLIP = 0.005
+_FLIP = 0.002
 
 
 class Additive(NamedTuple):
     """Tables have the axes term, head, [weight, variance less the prior], expert."""
 
     counts: Records
-    dense: Floats
+    numbers: Floats  # The first is the intercept.
+    bins: Floats
     tokens: (
         Floats  # Filled from the front, so that unused pages cost no memory. Term 0 stays blank.
     )
     places: NDArray[np.uint32]  # The term of each slot that tokens hash to, or 0.
-    bins: Integers  # The terms of the bins of the row at hand.
+    hits: NDArray[np.uint32]  # The bins of the row at hand.
     moments: Floats  # Its w·x and x·Px, for each head.
 
 
 def init(heads: int, dimension: int) -> Additive:
+    binned = min(dimension - 1, _BINNED_COLUMNS)
     return Additive(
-        scalars(tokens=0, bins=0),
-        aligned((_term(dimension), heads, 2, EXPERTS), np.float64),
+        scalars(tokens=0, hits=0),
+        aligned((dimension, heads, 2, EXPERTS), np.float64),
+        aligned((binned * _BINS, heads, 2, EXPERTS), np.float64),
         aligned((_TOKEN_SLOTS, heads, 2, EXPERTS), np.float64),
         aligned((_TOKEN_SLOTS,), np.uint32),
-        np.zeros(2 * min(dimension - 1, _BINNED_COLUMNS), np.int64),
+        np.zeros(2 * binned, np.uint32),
         aligned((heads, 2, EXPERTS), np.float64),
     )
 
@@ -76,36 +79,36 @@ def token_weights(model: Additive, tokens: NDArray[np.uint32]) -> Floats:
     return model.tokens[model.places[tokens % _TOKEN_SLOTS] % _TOKEN_SLOTS, :, 0, 0]
 
 
-def number_weights(model: Additive, width: int) -> Floats:
-    return model.dense[[_term(1 + column) for column in range(width)], :, 0, 0]
+def number_weights(model: Additive) -> Floats:
+    return model.numbers[1:, :, 0, 0]
 
 
 @step
 def locate(model: Additive, x: Floats, row: Row) -> None:
     """Find each number's bins. A zero has none, which keeps sparse rows cheap."""
     count = 0
-    for column in range(len(model.bins) // 2):
-        first, value = _term(column + 1), x[column + 1]
+    for column in range(len(model.hits) // 2):
+        first, value = column * _BINS, x[column + 1]
         if math.isnan(row.numbers[column]):
-            model.bins[count] = first + _MISSING
+            model.hits[count] = first + _MISSING
             count += 1
         elif value != 0:
             # The coarse edges are shifted off the fine ones.
-            model.bins[count] = first + _COARSE + int(value + LIMIT + 0.4)
-            model.bins[count + 1] = first + _FINE + int(4 * (value + LIMIT))
+            model.hits[count] = first + int(value + LIMIT + 0.4)
+            model.hits[count + 1] = first + _FINE + int(4 * (value + LIMIT))
             count += 2
-    model.counts[0]["bins"] = count
+    model.counts[0]["hits"] = count
 
 
 @step
 def score(model: Additive, head: int, x: Floats, row: Row, out: Floats) -> None:
     """Write each expert's score for the row last located. x's first coordinate is the constant."""
-    dense = model.dense
-    moments = load(dense[0, head, 0]), load(dense[0, head, 1]) + load(_PRIOR[_INTERCEPT])
+    intercept = model.numbers[0, head]
+    moments = load(intercept[0]), load(intercept[1]) + load(_PRIOR[_INTERCEPT])
     for index in range(1, len(x)):
-        moments = _add(dense[_term(index), head], _NUMBER, x[index], moments)
-    for index in range(model.counts[0]["bins"]):
-        moments = _add(dense[model.bins[index], head], _BIN, 1.0, moments)
+        moments = _add(model.numbers[index, head], _NUMBER, x[index], moments)
+    for index in range(model.counts[0]["hits"]):
+        moments = _add(model.bins[model.hits[index], head], _BIN, 1.0, moments)
     for index in range(len(row.tokens)):
         place = model.places[row.tokens[index] % _TOKEN_SLOTS] % _TOKEN_SLOTS
         moments = _add(model.tokens[place, head], _TOKEN, row.weights[index], moments)
@@ -117,23 +120,17 @@ def score(model: Additive, head: int, x: Floats, row: Row, out: Floats) -> None:
 @step
 def update(model: Additive, head: int, x: Floats, row: Row, label: float) -> None:
     """Learn the label of the row last scored."""
-    dense, moments = model.dense, model.moments[head]
+    moments = model.moments[head]
     gains = probit.gains(load(moments[0]), load(moments[1]), label, _FLIP)
-    _learn(dense[0, head], _INTERCEPT, 1.0, gains)
+    _learn(model.numbers[0, head], _INTERCEPT, 1.0, gains)
     for index in range(1, len(x)):
         if x[index] != 0:
-            _learn(dense[_term(index), head], _NUMBER, x[index], gains)
-    for index in range(model.counts[0]["bins"]):
-        _learn(dense[model.bins[index], head], _BIN, 1.0, gains)
+            _learn(model.numbers[index, head], _NUMBER, x[index], gains)
+    for index in range(model.counts[0]["hits"]):
+        _learn(model.bins[model.hits[index], head], _BIN, 1.0, gains)
     for index in range(len(row.tokens)):
         place = _claim_place(model, row.tokens[index] % _TOKEN_SLOTS)
         _learn(model.tokens[place, head], _TOKEN, row.weights[index], gains)
-
-
-@step
-def _term(coordinate: int) -> int:
-    """Where a coordinate's own term lies. Its bins follow it."""
-    return coordinate + (_TERMS - 1) * min(max(coordinate - 1, 0), _BINNED_COLUMNS)
 
 
 @step

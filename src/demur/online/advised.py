@@ -37,8 +37,8 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     odds = (most + _LEAST_CHANCE) / (total - most + _LEAST_CHANCE)
     margin = math.log(odds) / probit.LOGIT_PER_PROBIT
     own = memo[gate.memo_size(len(state.gate.ledgers)) :]
-    risk = calibrator.risk(state.calibrator, 0, margin, guess == 0, (0.0, 0.0), own)
-    return gate.judge(state.gate, guess, risk, False, True, memo)
+    risk = calibrator.risk(state.calibrator, 0, margin, guess == 0, 0.0, own)
+    return gate.judge(state.gate, guess, risk, False, False, memo)
 
 
 def record(state: State, ticket: Ticket) -> None:

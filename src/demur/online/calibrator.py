@@ -6,18 +6,17 @@ import numpy as np
 
 from demur.core.contract import NO_LABEL, Floats, Records, Singles, Verdict, scalars
 from demur.core.jit import step
-from demur.core.lanes import aligned, clip
+from demur.core.lanes import aligned
 from demur.online import probit, stacker
 
 MEMO_SIZE = 8
 _KNEE = 1.5  # Margins beyond it get a slope of their own.
 _LEAST_RISK = 0.001
 _SURPRISE_RATE = 0.1
-_PRIOR = 0.02
+_CAUTION = 1.5  # Overstates the model's own doubt, since neighbouring rows are not independent.
+_PRIOR = 0.05
 _DRIFT = 1e-6
-_SURPRISE_SCALE = 5.0
-_SURPRISE_MARGIN_SCALE = 3.0
-_SIDE_SCALE = 0.5
+_EARLY_DRIFT = 60.0  # Over the labels squared: the first ones only tell of a learner in its youth.
 
 
 class Calibrator(NamedTuple):
@@ -29,33 +28,30 @@ class Calibrator(NamedTuple):
 def init(kinds: int) -> Calibrator:
     """One model for each kind of row. At first each takes margins at face value."""
     return Calibrator(
-        scalars(surprise=0.0),  # Recent mistakes beyond those expected, for each row.
-        stacker.init(kinds, np.eye(MEMO_SIZE)[1], _PRIOR),
-        aligned((MEMO_SIZE,), np.float64),
+        scalars(labels=0, surprise=0.0),  # Recent mistakes a row, beyond those expected.
+        stacker.init(kinds, np.eye(MEMO_SIZE)[1:2], _PRIOR),
+        aligned((1, MEMO_SIZE), np.float64),
     )
 
 
 @step
 def risk(
-    calibrator: Calibrator,
-    kind: int,
-    margin: float,
-    first_label: bool,
-    hints: tuple[float, float],
-    memo: Singles,
+    calibrator: Calibrator, kind: int, margin: float, first_label: bool, hint: float, memo: Singles
 ) -> float:
     """The chance that a guess is wrong, were it Φ(−margin) at face value.
 
-    `hints` are any two further signs of trouble, of a size around 1.
+    `hint` is any further sign of trouble, from −1 to 1.
     """
-    inputs, surprise = calibrator.inputs, calibrator.counts[0]["surprise"]
+    inputs, surprise = calibrator.inputs[0], calibrator.counts[0]["surprise"]
     inputs[0], inputs[1], inputs[2] = 1.0, margin, min(_KNEE - margin, 0.0)
-    inputs[3], inputs[4] = _SURPRISE_SCALE * surprise, _SURPRISE_MARGIN_SCALE * surprise * margin
-    inputs[5] = _SIDE_SCALE if first_label else -_SIDE_SCALE
-    inputs[6], inputs[7] = hints
+    inputs[3], inputs[4] = 3 * surprise, 3 * surprise * margin
+    inputs[5] = 0.2 if first_label else -0.2
+    inputs[6], inputs[7] = hint, 0.2 * hint * margin
     for index in range(MEMO_SIZE):
         memo[index] = inputs[index]
-    wrong = probit.normal(-clip(stacker.score(calibrator.model, kind, inputs), 5.0))[1]
+    mean = stacker.score(calibrator.model, kind, calibrator.inputs)
+    variance = _CAUTION * stacker.doubt(calibrator.model, kind, calibrator.inputs)
+    wrong = probit.normal(-probit.score(mean, variance))[1]
     return _LEAST_RISK + (1 - 2 * _LEAST_RISK) * wrong
 
 
@@ -67,15 +63,11 @@ def update(
     if verdict.guess == NO_LABEL:
         return
     for index in range(MEMO_SIZE):
-        calibrator.inputs[index] = memo[index]
-    sign = 1.0 if verdict.guess == label else -1.0
-    stacker.update(calibrator.model, kind, calibrator.inputs, sign, _LEAST_RISK, _DRIFT)
+        calibrator.inputs[0, index] = memo[index]
+    counts, wrong = calibrator.counts[0], verdict.guess != label
+    counts["labels"] += 1
+    drift = _DRIFT + _EARLY_DRIFT / (counts["labels"] + 100.0) ** 2
+    sign = -1.0 if wrong else 1.0
+    stacker.update(calibrator.model, kind, calibrator.inputs, sign, _LEAST_RISK, drift)
     if typical:
-        counts = calibrator.counts[0]
-        counts["surprise"] += _SURPRISE_RATE * (excess(verdict, label) - counts["surprise"])
-
-
-@step
-def excess(verdict: Verdict, label: int) -> float:
-    """1 for a mistake and 0 otherwise, less the risk that was given."""
-    return 0.0 if verdict.guess == NO_LABEL else (verdict.guess != label) - verdict.risk
+        counts["surprise"] += _SURPRISE_RATE * (wrong - verdict.risk - counts["surprise"])

@@ -9,22 +9,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement, scalars
+from demur.core.contract import (
+    Floats,
+    Reason,
+    Records,
+    Row,
+    Singles,
+    Ticket,
+    Verdict,
+    implement,
+    scalars,
+)
 from demur.core.jit import step
 from demur.core.lanes import aligned
 from demur.online import additive, calibrator, classes, experts, gate, guard, probit, stacker
 from demur.online import memory as recent
-from demur.online.experts import SCORES
+from demur.online.experts import BLOCKS
 
-_STACKER_PRIOR = 0.02
+_STACKER_PRIOR = 0.04
 _STACKER_FLIP = 0.005
 _STACKER_DRIFT = 1e-6
-_EXCESS_SCALE = 5.0
-_NOVELTY_SCALE = 0.9
 
 # The memo, after the gate's part: the row's kind, the classes known, and then the inputs.
 _KIND, _KNOWN, _CALIBRATOR = range(3)
 _SCORES = _CALIBRATOR + calibrator.MEMO_SIZE
+_PER_HEAD = 8 * BLOCKS
 
 
 class State(NamedTuple):
@@ -39,17 +48,20 @@ class State(NamedTuple):
 
 
 def memo_size(labels: int, ledgers: int) -> int:
-    return gate.memo_size(ledgers) + _SCORES + SCORES * experts.heads(labels)
+    return gate.memo_size(ledgers) + _SCORES + _PER_HEAD * experts.heads(labels)
 
 
 def init(width: int, labels: int, exit: gate.Gate, guarded: bool, seed: int) -> State:
     return State(
-        scalars(fresh=False),  # Whether the row at hand is the last one recorded, as it was scored.
+        scalars(
+            fresh=False,  # Whether the row at hand is the last one recorded, as it was scored.
+            burst=0,  # Mistakes in a row, all made before the label of the first had come.
+        ),
         classes.init(labels),
         experts.init(width, labels, seed),
         guard.init(guarded),
         stacker.init(guard.KINDS, experts.FIRST_WEIGHTS, _STACKER_PRIOR),
-        aligned((SCORES,), np.float64),
+        aligned((BLOCKS, 8), np.float64),
         calibrator.init(guard.KINDS),
         exit,
     )
@@ -63,23 +75,22 @@ def trimmed(state: State) -> State:
 
 def predict(state: State, row: Row, memo: Singles) -> Verdict:
     state.counts[0]["fresh"] = False
-    around = _look(state, row)
+    _look(state, row)
     kind, known = state.guard[0]["kind"], classes.known(state.classes)
-    best, margin = _stack(state, guard.ORDINARY)
-    withheld = guard.withholds(state.guard, best)
-    if kind != guard.ORDINARY:
-        best, margin = _stack(state, kind)
+    best, margin = _stack(state, kind)
 
     own = memo[gate.memo_size(len(state.gate.ledgers)) :]
     own[_KIND], own[_KNOWN] = kind, known
     for head in range(experts.heads(known)):
-        for index in range(SCORES):
-            own[_SCORES + head * SCORES + index] = state.experts.scores[head, index]
+        noted, scores = own[_SCORES + head * _PER_HEAD :], state.experts.scores[head]
+        for block in range(BLOCKS):
+            for lane in range(8):
+                noted[8 * block + lane] = scores[block, lane]
     novelty = guard.novelty(state.guard, state.experts.memory)
-    hints = _EXCESS_SCALE * around.excess, _NOVELTY_SCALE * novelty
-    risk = calibrator.risk(state.calibrator, kind, margin, best == 0, hints, own[_CALIBRATOR:])
+    risk = calibrator.risk(state.calibrator, kind, margin, best == 0, novelty, own[_CALIBRATOR:])
     guess = classes.propose(state.classes, best, state.gate)
-    return gate.judge(state.gate, guess, risk, withheld, guard.earns_credit(state.guard), memo)
+    flood = guard.is_flood(state.guard, state.experts.memory)
+    return gate.judge(state.gate, guess, risk, guard.blocks(state.guard), flood, memo)
 
 
 def record(state: State, ticket: Ticket) -> None:
@@ -88,22 +99,24 @@ def record(state: State, ticket: Ticket) -> None:
 
 
 def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
+    counts = state.counts[0]
     gate.update(state.gate, ticket, label)
     known_before = classes.known(state.classes)
     truth = classes.learn(state.classes, label)
-    if ticket.age or not state.counts[0]["fresh"] or truth == known_before:
+    if ticket.age or not counts["fresh"] or truth == known_before:
         _look(state, row)
-    state.counts[0]["fresh"] = False
+    counts["fresh"] = False
 
     own = ticket.memo[gate.memo_size(len(state.gate.ledgers)) :]
     kind, verdict, known = int(own[_KIND]), ticket.verdict, classes.known(state.classes)
-    admitted = guard.admits(state.guard, truth)
-    _remember(state, row, truth, calibrator.excess(verdict, label))
-    typical = kind != guard.SUSPECT
+    blocked = guard.blocks(state.guard)
+    _remember(state, row, truth)
+    typical = verdict.reason != Reason.SUSPECT.value
     calibrator.update(state.calibrator, kind, own[_CALIBRATOR:], verdict, label, typical)
+    counts["burst"] = 0 if verdict.guess == label else min(counts["burst"], ticket.age) + 1
     if own[_KNOWN] and experts.heads(int(own[_KNOWN])) == experts.heads(known):
         _teach_stacker(state, kind, own[_SCORES:], truth)
-    if admitted:
+    if not blocked:
         experts.update(state.experts, row, known, truth)
 
 
@@ -112,11 +125,10 @@ def forget(state: State, ticket: Ticket) -> None:
 
 
 @step
-def _look(state: State, row: Row) -> recent.Marks:
+def _look(state: State, row: Row) -> None:
     around = experts.locate(state.experts, row, state.guard[0]["typical_gap"])
     guard.inspect(state.guard, state.experts.memory, around)
     experts.score(state.experts, row, classes.known(state.classes), state.guard)
-    return around
 
 
 @step
@@ -131,33 +143,39 @@ def _stack(state: State, kind: int) -> tuple[int, float]:
 
 
 @step
-def _remember(state: State, row: Row, truth: int, excess: float) -> None:
+def _remember(state: State, row: Row, truth: int) -> None:
     memory = state.experts.memory
     best, margin = _stack(state, guard.ORDINARY)
     chance = 0.01 + 0.98 * probit.normal(margin if best == truth else -margin)[1]
-    vote = recent.votes(memory, truth)[1] / memory.counts[0]["broad"]
-    misfit, discord = guard.update(state.guard, memory, chance, vote)
-    recent.remember(memory, row, truth, recent.Marks(misfit, discord, excess))
+    marks = guard.update(state.guard, memory, chance, state.experts.support[truth])
+    recent.remember(memory, row, truth, marks)
 
 
 @step
-def _teach_stacker(state: State, kind: int, scores: Singles, truth: int) -> None:
+def _teach_stacker(state: State, kind: int, noted: Singles, truth: int) -> None:
     """The true class should have led its strongest rival."""
     known, contrast = classes.known(state.classes), state.contrast
     if known <= 2:
-        for index in range(SCORES):
-            contrast[index] = scores[index] if truth == 0 else -scores[index]
+        _contrast(contrast, noted, 0, 1.0 if truth == 0 else -1.0, 0, 0.0)
     else:
         rival, most = 0, -math.inf
         for head in range(known):
-            for index in range(SCORES):
-                contrast[index] = scores[head * SCORES + index]
+            _contrast(contrast, noted, head, 1.0, 0, 0.0)
             utility = stacker.score(state.stacker, kind, contrast)
             if head != truth and utility > most:
                 rival, most = head, utility
-        for index in range(SCORES):
-            contrast[index] = (scores[truth * SCORES + index] - scores[rival * SCORES + index]) / 2
-    stacker.update(state.stacker, kind, contrast, 1.0, _STACKER_FLIP, _STACKER_DRIFT)
+        _contrast(contrast, noted, truth, 0.5, rival, -0.5)
+    weight = 1 / max(state.counts[0]["burst"], 1)  # A burst is one mistake, repeated.
+    stacker.update(state.stacker, kind, contrast, weight, _STACKER_FLIP, _STACKER_DRIFT)
+
+
+@step
+def _contrast(out: Floats, noted: Singles, one: int, a: float, other: int, b: float) -> None:
+    """Write a times one head's noted scores, plus b times the other's."""
+    ones, others = noted[one * _PER_HEAD :], noted[other * _PER_HEAD :]
+    for block in range(BLOCKS):
+        for lane in range(8):
+            out[block, lane] = a * ones[8 * block + lane] + b * others[8 * block + lane]
 
 
 implement(State, predict=predict, record=record, update=update, forget=forget)

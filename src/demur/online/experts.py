@@ -16,11 +16,12 @@ from demur.drift import pool
 from demur.online import additive, guard, trackers, waves
 from demur.online import memory as recent
 
-# Places among a head's scores. The stacker needs a multiple of 8.
-_TRACKERS, _ADDITIVE = 0, trackers.EXPERTS
-_WAVES, _SHARP_VOTE, _BROAD_VOTE, _POOL_SIDE, _POOL_MARGIN, _TWIN = range(16, 22)
-SCORES = 24
-FIRST_WEIGHTS = np.where(np.arange(SCORES) <= _POOL_SIDE, 0.05, 0.0)
+# A head's scores come in three blocks of 8, and these are the places in the last.
+_TRACKERS, _ADDITIVE, _OTHERS = range(3)
+_WAVES, _SHARP_VOTE, _BROAD_VOTE, _POOL_SIDE, _POOL_MARGIN, _TWIN = range(6)
+BLOCKS = 3
+FIRST_WEIGHTS = np.full((BLOCKS, 8), 0.05)
+FIRST_WEIGHTS[_OTHERS, _POOL_MARGIN:] = 0
 
 
 class Experts(NamedTuple):
@@ -34,7 +35,8 @@ class Experts(NamedTuple):
     x: Floats
     single: Singles
     unit: Singles
-    scores: Floats  # Head × expert.
+    scores: Floats  # Head × block × expert.
+    support: Floats  # Each class's share of the neighbours.
 
 
 @step
@@ -54,7 +56,8 @@ def init(width: int, classes: int, seed: int) -> Experts:
         aligned((dimension,), np.float64, 1),
         aligned((dimension,), np.float32),
         aligned((dimension,), np.float32),
-        aligned((count, SCORES), np.float64),
+        aligned((count, BLOCKS, 8), np.float64),
+        np.zeros(classes),
     )
 
 
@@ -80,11 +83,12 @@ def score(experts: Experts, row: Row, classes: int, watch: Records) -> None:
     """Fill in `scores` for the row at hand, each on roughly the scale of a probit."""
     near = experts.memory.counts[0]
     for head in range(heads(classes)):
-        scores = experts.scores[head]
-        trackers.score(experts.trackers, head, experts.x, scores[_TRACKERS:_ADDITIVE])
-        additive.score(experts.additive, head, experts.x, row, scores[_ADDITIVE:_WAVES])
+        scores = experts.scores[head, _OTHERS]
+        trackers.score(experts.trackers, head, experts.x, experts.scores[head, _TRACKERS])
+        additive.score(experts.additive, head, experts.x, row, experts.scores[head, _ADDITIVE])
         scores[_WAVES] = waves.score(experts.waves, head)
         sharp, broad = recent.votes(experts.memory, head)
+        experts.support[head] = broad / near["broad"]
         scores[_SHARP_VOTE] = 2 * (2 * sharp - near["sharp"]) / (near["sharp"] + 0.5)
         scores[_BROAD_VOTE] = 0.5 * math.log((broad + 0.1) / (near["broad"] - broad + 0.1))
         margin = pool.score(experts.pool, experts.unit) if classes <= 2 else 0.0
@@ -92,6 +96,8 @@ def score(experts: Experts, row: Row, classes: int, watch: Records) -> None:
         scores[_TWIN] = 0.0
         if watch[0]["kind"] == guard.REPEAT:
             scores[_TWIN] = 2.0 if watch[0]["twin"] == head else -2.0
+    if classes <= 2:
+        experts.support[1] = 1 - experts.support[0]
 
 
 @step

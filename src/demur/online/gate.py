@@ -25,12 +25,11 @@ from demur.online.ledger import MISS, Ledger
 _ENOUGH_OF_A_LABEL = 5  # Answers begin once two labels have each come this often,
 _ENOUGH_LABELS = 1000  # or this many in all: a rare label must not hold up the rest for ever.
 _FIRST_PENDING = 6  # Slow start: so many answers may await labels, and two more for each settled.
-_FIRST_EXPLORED = 30.0
-_IDLE = 1.0
-_IDLE_POWER = 2.0
-_AUDIT_POWER = 0.5
-_REVIEWED_SCALE = 1.0
-_ANSWERED_SCALE = 1.0
+# When only answers get labels:
+_BLIND_ANSWERS = 60  # Given to end the warm-up, whatever their risk.
+_PATIENCE = 0.5  # Times √rows: the longest run of rows without an answer.
+_HASTE = 0.2  # How much each mistake in hand shortens it.
+_AUDIT_TRUST = 0.8  # Audits are noisy, so the steering shrinks them towards the estimated risks.
 
 
 class Gate(NamedTuple):
@@ -60,7 +59,7 @@ def init(
 
 @step
 def memo_size(ledgers: int) -> int:
-    """The gate takes the start of a memo: whether the row earns credit, then each chance."""
+    """The gate takes the start of a memo: whether the row is of a flood, then each chance."""
     return 1 + ledgers
 
 
@@ -77,11 +76,11 @@ def explores(gate: Gate) -> bool:
 
 @step
 def judge(
-    gate: Gate, guess: int, risk: float, suspect: bool, earns: bool, memo: Singles
+    gate: Gate, guess: int, risk: float, suspect: bool, flood: bool, memo: Singles
 ) -> Verdict:
-    """The verdict on a guess. A row that `earns` nothing can still cost the steering credit."""
+    """The verdict on a guess. What the rows of a `flood` earn pays for no other row's risk."""
     counts = gate.counts[0]
-    memo[0] = earns
+    memo[0] = flood
     for index in range(len(gate.ledgers)):
         memo[1 + index] = _chance(gate, gate.ledgers[index], guess, risk)
     reason = _reason(gate, guess, suspect, memo)
@@ -106,8 +105,7 @@ def record(gate: Gate, ticket: Ticket) -> None:
         if charged and _will_be_checked(gate, verdict):
             accounts.expect_label(ledger)
         cases = chance if ledger["kind"] == MISS else 1.0 * charged
-        expected = steering.allowance(ledger, conditions) * cases - charged * chance
-        steering.add(ledger, conditions, expected if ticket.memo[0] else min(expected, 0.0))
+        steering.add(ledger, conditions, cases, charged * chance, ticket.memo[0] > 0)
 
 
 @step
@@ -128,13 +126,11 @@ def update(gate: Gate, ticket: Ticket, label: int) -> None:
         mistaken = label == ledger["label"] if ledger["kind"] == MISS else label != verdict.guess
         accounts.settle(ledger, charged, mistaken, weight)
 
-        stake = (ledger["rate"] if ledger["kind"] == MISS else 0.0) - charged
-        correction = weight**_AUDIT_POWER * stake * (mistaken - chance)
-        if not ticket.memo[0]:
-            correction = min(correction, 0.0)
+        excess = (1 + _AUDIT_TRUST * (weight - 1)) * (mistaken - chance)
+        cases = excess if ledger["kind"] == MISS else 0.0
         if chargeable and verdict.reason == Reason.UNCERTAIN.value:
-            correction += steering.repayment(ledger, chance, mistaken)
-        steering.add(ledger, conditions, correction)
+            steering.repay(ledger, chance, mistaken)
+        steering.add(ledger, conditions, cases, charged * excess, ticket.memo[0] > 0)
 
 
 @step
@@ -164,22 +160,16 @@ def _chance(gate: Gate, ledger: Ledger, guess: int, risk: float) -> float:
 @step
 def _reason(gate: Gate, guess: int, suspect: bool, memo: Singles) -> int:
     counts, conditions = gate.counts[0], _conditions(gate)
-    warm = counts["familiar_labels"] > 1 or counts["labels"] >= _ENOUGH_LABELS
-    if guess == NO_LABEL or not (warm or explores(gate)):
-        return Reason.WARMING_UP.value
     curiosity = _curiosity(gate) if explores(gate) else 0.0
+    if guess == NO_LABEL or not (_is_warm(gate) or explores(gate)):
+        return Reason.WARMING_UP.value
     if suspect and curiosity < 1:
         return Reason.SUSPECT.value
-    scale = 1.0
-    if counts["feedback"] == Feedback.REVIEWED.value:
-        scale = _REVIEWED_SCALE
-    if explores(gate):
-        scale = _ANSWERED_SCALE
     for index in range(len(gate.ledgers)):
         ledger = gate.ledgers[index]
         if accounts.could_charge(ledger, guess):
             true_chance = (memo[1 + index] - counts["noise"]) / (1 - 2 * counts["noise"])
-            if true_chance > scale * steering.limit(ledger, conditions) + curiosity:
+            if true_chance > steering.limit(ledger, conditions) + curiosity:
                 return Reason.UNCERTAIN.value
             if not accounts.can_afford(ledger, counts["rows"] + 1, counts["audit"]):
                 return Reason.OVER_BUDGET.value
@@ -189,12 +179,19 @@ def _reason(gate: Gate, guess: int, suspect: bool, memo: Singles) -> int:
 
 
 @step
+def _is_warm(gate: Gate) -> bool:
+    enough = _BLIND_ANSWERS if explores(gate) else _ENOUGH_LABELS
+    return gate.counts[0]["familiar_labels"] > 1 or gate.counts[0]["labels"] >= enough
+
+
+@step
 def _curiosity(gate: Gate) -> float:
-    """The extra risk to take for a label: any at first, and later more with each row unanswered."""
+    """The extra risk to take for a label: more with each row unanswered. At 1, any row will do."""
     counts = gate.counts[0]
-    if counts["settled"] + gate.ledgers[0]["pending"] < _FIRST_EXPLORED:
+    if not _is_warm(gate):
         return 1.0
-    return (counts["idle"] / (_IDLE * math.sqrt(counts["rows"]))) ** _IDLE_POWER
+    haste = 1 + _HASTE * max(gate.ledgers[0]["lifetime"], 0.0)
+    return (counts["idle"] * haste / _PATIENCE) ** 2 / counts["rows"]
 
 
 @step
@@ -205,7 +202,8 @@ def _will_be_checked(gate: Gate, answer: Verdict) -> bool:
 @step
 def _conditions(gate: Gate) -> steering.Conditions:
     counts = gate.counts[0]
-    return steering.Conditions(counts["rows"], counts["lag"], counts["audit"], counts["noise"])
+    rows, lag, audit, noise = counts["rows"], counts["lag"], counts["audit"], counts["noise"]
+    return steering.Conditions(rows, lag, audit, noise, explores(gate))
 
 
 @step

@@ -1,13 +1,14 @@
 """The injection guard. It sorts rows into three kinds, by the record of their neighbourhood.
 
-- REPEAT: nearly a copy of a recent row. Copies teach nothing new, and so get no further weight.
-- SUSPECT: from a region where the model does worse than a coin and the labels contradict each
-  other, while such regions are costing mistakes. It gets no answer and teaches no expert.
+- SUSPECT: from a region where the experts do worse than a coin and the labels contradict each
+  other, while such regions are costing mistakes. It is blocked: no answer, and no expert learns it.
+- REPEAT: nearly a copy of a recent row. Repeats are blocked while the experts get them wrong much
+  more often than other rows.
 - ORDINARY: every other row.
 
 Each stored row inherits its neighbours' two running scores and adds its own outcome. A row far
 from all others starts on probation. An honest new region soon clears itself, because its labels
-agree with each other even while the model is still wrong there.
+agree with each other even while the experts are still wrong there.
 
 This is the noisy-data counterpart of the abstention paper's deletion step, with no theorem.
 """
@@ -23,23 +24,26 @@ from demur.online.memory import Marks, Memory
 ORDINARY, REPEAT, SUSPECT = range(3)
 KINDS = 3
 
-_FIRST_ROWS = 100.0  # Until so many are stored, distances mean little.
+_FIRST_ROWS = 100  # Until so many are stored, distances mean little.
+_RATE = 0.02  # Of the running shares.
+
 _STRANGE = 2.0  # From this multiple of a wide gap on, a row starts to lose its neighbours' record
 _PROBATION = 2.0  # and gets this score instead.
 _MOST_SCORE = 4.0
 _MOST_MISFIT = 1.5  # That one label can add.
-_RELIEF = 0.6  # What a right guess takes off a score to which a wrong one adds 1.
-_ALARM_ARMED = 8.0
-_ALARM_MOST = 30.0
+_DISCORD_RELIEF = 0.6  # Taken off for agreeing with the neighbours, where disagreeing adds 1.
+
+_ALARM_RELIEF = 0.7  # So the alarm rises while flagged rows are wrong over 41% of the time.
 _ALARM_FADE = 0.002
+_ALARM_ARMED = 14.0
+_ALARM_MOST = 30.0
 _MOST_FLAGGED = 0.9  # If nearly every row is flagged, the stream has changed.
-_FLAGGED_RATE = 0.02
-_REPEAT_RADIUS = 0.02  # As a share of a wide gap,
+
+_REPEAT_RADIUS = 0.05  # As a share of a wide gap,
 _MOST_RADIUS = 0.1  # and at most.
-_ECHO_RATE = 0.02
-_MOST_ECHOES = 0.15
-_REPEAT_RATE = 0.005
-_MOST_REPEATS = 0.25
+_MOST_ECHOES = 0.1
+_FLOOD = 0.25  # The share of repeats from which they count as a flood,
+_FLOOD_RATE = 0.005  # averaged at this rate.
 
 
 def init(enabled: bool) -> Records:
@@ -49,8 +53,9 @@ def init(enabled: bool) -> Records:
         wide_gap=1.0,
         alarm=0.0,  # A CUSUM of the mistakes on flagged rows.
         flagged=0.0,  # The recent share of rows whose two scores were both positive,
-        repeats=0.0,  # that were repeats,
-        echoes=0.0,  # and that were repeats which the experts got wrong.
+        repeats=0.0,  # and of repeats.
+        error=0.0,  # The experts' recent error on ordinary rows,
+        echoes=0.0,  # and their mistakes on repeats beyond that rate, as a share of all rows.
         # The row at hand.
         kind=ORDINARY,
         twin=0,  # The class of the row that it repeats.
@@ -73,61 +78,51 @@ def inspect(guard: Records, memory: Memory, around: Marks) -> None:
     radius = min(_MOST_RADIUS, _REPEAT_RADIUS * state["wide_gap"])
     if _is_flagged(guard) and state["alarm"] > _ALARM_ARMED and state["flagged"] < _MOST_FLAGGED:
         state["kind"] = SUSPECT
-    elif (
-        nearest < radius and radius > 1e-6
-    ):  # Where all rows recur, as categories do, none repeats.
+    elif nearest < radius and radius > 1e-6:  # Where nearly all rows recur, none stands out.
         state["kind"], state["twin"] = REPEAT, recent.latest_within(memory, radius)
+
+
+@step
+def blocks(guard: Records) -> bool:
+    """Whether to abstain on the row at hand, and to keep it from the experts."""
+    state = guard[0]
+    return state["kind"] == SUSPECT or (state["kind"] == REPEAT and state["echoes"] > _MOST_ECHOES)
+
+
+@step
+def is_flood(guard: Records, memory: Memory) -> bool:
+    """Whether the row at hand is one of many near-copies. Exact ones are normal for categories."""
+    inexact = memory.counts[0]["nearest"] > 1e-9
+    return guard[0]["kind"] == REPEAT and guard[0]["repeats"] > _FLOOD and inexact
 
 
 @step
 def novelty(guard: Records, memory: Memory) -> float:
     """From −1 for a row on top of another to 1 for a row far from all."""
-    ratio = (memory.counts[0]["nearest"] + 1e-9) / (guard[0]["wide_gap"] + 1e-9)
-    return clip(math.log(ratio), 3.0) / 3
+    nearest, wide = memory.counts[0]["nearest"], guard[0]["wide_gap"]
+    return (nearest - wide) / (nearest + wide + 1e-9)
 
 
 @step
-def withholds(guard: Records, expected: int) -> bool:
-    """Whether to abstain on the row at hand, which the experts take for the class `expected`."""
-    state = guard[0]
-    if state["kind"] == REPEAT:
-        return expected != state["twin"] or state["echoes"] > _MOST_ECHOES
-    return state["kind"] == SUSPECT
+def update(guard: Records, memory: Memory, chance: float, support: float) -> Marks:
+    """Learn the row at hand, and give the marks to store with it.
 
-
-@step
-def earns_credit(guard: Records) -> bool:
-    """A flood of easy copies must not pay for risks on other rows."""
-    return guard[0]["kind"] != REPEAT or guard[0]["repeats"] < _MOST_REPEATS
-
-
-@step
-def admits(guard: Records, truth: int) -> bool:
-    """Whether the experts may learn from the row at hand."""
-    state = guard[0]
-    if state["kind"] == REPEAT:
-        return truth != state["twin"] and state["echoes"] <= _MOST_ECHOES
-    return state["kind"] == ORDINARY
-
-
-@step
-def update(guard: Records, memory: Memory, chance: float, vote: float) -> tuple[float, float]:
-    """Learn the row at hand, and give its misfit and discord.
-
-    `chance` is what the experts gave its label, and `vote` the neighbours' share that have it.
+    `chance` is what the experts gave its label, and `support` the share of neighbours that have it.
     """
     state, flagged, wrong = guard[0], _is_flagged(guard), chance < 0.5
     repeat = state["kind"] == REPEAT
-    alarm = state["alarm"] + flagged * (1.0 if wrong else -_RELIEF) - _ALARM_FADE
+    alarm = state["alarm"] + flagged * (1.0 if wrong else -_ALARM_RELIEF) - _ALARM_FADE
     state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
-    state["flagged"] += _FLAGGED_RATE * (flagged - state["flagged"])
-    state["repeats"] += _REPEAT_RATE * (repeat - state["repeats"])
-    state["echoes"] += _ECHO_RATE * ((repeat and wrong) - state["echoes"])
+    state["flagged"] += _RATE * (flagged - state["flagged"])
+    state["repeats"] += _FLOOD_RATE * (repeat - state["repeats"])
+    state["echoes"] += _RATE * (repeat * (wrong - state["error"]) - state["echoes"])
+    if state["kind"] == ORDINARY:
+        state["error"] += _RATE * (wrong - state["error"])
     if not flagged and memory.counts[0]["stored"]:
         _track_gaps(guard, memory.counts[0]["nearest"], memory.counts[0]["stored"])
     misfit = state["misfit"] + min(math.log(0.5 / chance), _MOST_MISFIT)
-    discord = state["discord"] + (1.0 if vote < 0.5 else -_RELIEF)
-    return clip(misfit, _MOST_SCORE), clip(discord, _MOST_SCORE)
+    discord = state["discord"] + (1.0 if support < 0.5 else -_DISCORD_RELIEF)
+    return Marks(clip(misfit, _MOST_SCORE), clip(discord, _MOST_SCORE))
 
 
 @step

@@ -30,7 +30,9 @@ _LEDGER = np.dtype(
         ("mistakes", "f8"),
         ("pending", "i8"),  # Answers that could become mistakes, and whose label is awaited.
         ("peak", "i8"),  # The most there have been.
-        ("credit", "f8"),  # The steering's balance.
+        ("lifetime", "f8"),  # The steering's balances.
+        ("recent", "f8"),
+        ("flood", "f8"),
     ]
 )
 

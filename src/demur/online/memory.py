@@ -14,7 +14,7 @@ _MAX_NUMBERS = 48  # Later columns are folded onto these.
 _FAR = 1e6  # Where empty places lie.
 _SHARP_FLOOR = 0.05  # Within these multiples of the typical distance, neighbours count alike.
 _BROAD_FLOOR = 2.0
-_CLASS, _MISFIT, _DISCORD, _EXCESS, _VACANCY = range(5)
+_CLASS, _MISFIT, _DISCORD, _VACANCY = range(4)
 # Random signs from the bits of a multiplicative hash, the same in every version of NumPy.
 _BITS = np.unpackbits((np.arange(1, 1025, dtype="<u8") ** 3 * 0x9E3779B97F4A7C15).view("u1")[7::8])
 _SIGNS = (1 - 2.0 * _BITS).astype(np.float32).reshape(2, 256, _SKETCH)
@@ -25,14 +25,13 @@ class Marks(NamedTuple):
 
     misfit: float
     discord: float
-    excess: float
 
 
 class Memory(NamedTuple):
     """Stored rows lie along the lanes. All distances are squared."""
 
     counts: Records
-    points: Singles  # Block × coordinate × row. The sketch comes first.
+    points: Singles  # Group × coordinate × 4 blocks × row. The sketch comes first.
     notes: Singles  # Block × note × row.
     point: Singles  # The row at hand.
     distances: Singles
@@ -43,8 +42,8 @@ def init(width: int) -> Memory:
     size = _SKETCH + min(width, _MAX_NUMBERS)
     return Memory(
         scalars(stored=0, has_tokens=False, nearest=0.0, sharp=0.0, broad=0.0),
-        aligned((_BLOCKS, size, 16), np.float32),
-        aligned((_BLOCKS, 5, 16), np.float32, _FAR * np.eye(5)[:, _VACANCY:]),
+        aligned((_BLOCKS // 4, size, 4, 16), np.float32),
+        aligned((_BLOCKS, 4, 16), np.float32, _FAR * np.eye(4)[:, _VACANCY:]),
         aligned((size,), np.float32),
         aligned((_BLOCKS, 16), np.float32),
         aligned((_BLOCKS, 2, 16), np.float32),
@@ -61,7 +60,7 @@ def locate(memory: Memory, x: Singles, row: Row, typical: float) -> Marks:
     _project(memory.point, x, row)
     nearest = counts["nearest"] = _measure(memory, len(row.tokens) > 0 or counts["has_tokens"])
     sharp_floor, broad_floor = _SHARP_FLOOR * typical + 1e-9, _BROAD_FLOOR * typical + 1e-9
-    sharp_sum = broad_sum = misfit = discord = excess = load(memory.distances[0]) * 0.0
+    sharp_sum = broad_sum = misfit = discord = load(memory.distances[0]) * 0.0
     for block in range(_BLOCKS):
         distance, notes = load(memory.distances[block]), memory.notes[block]
         sharp = _weight(distance + sharp_floor, nearest + sharp_floor)
@@ -72,10 +71,9 @@ def locate(memory: Memory, x: Singles, row: Row, typical: float) -> Marks:
         broad_sum += broad
         misfit += broad * load(notes[_MISFIT])
         discord += broad * load(notes[_DISCORD])
-        excess += broad * load(notes[_EXCESS])
     counts["sharp"], counts["broad"] = total(sharp_sum), total(broad_sum)
     share = 1 / counts["broad"]
-    return Marks(total(misfit) * share, total(discord) * share, total(excess) * share)
+    return Marks(total(misfit) * share, total(discord) * share)
 
 
 @step
@@ -107,10 +105,10 @@ def remember(memory: Memory, row: Row, index: int, marks: Marks) -> None:
     counts["stored"] += 1
     counts["has_tokens"] |= len(row.tokens) > 0
     for coordinate in range(0 if counts["has_tokens"] else _SKETCH, len(memory.point)):
-        memory.points[block, coordinate, lane] = memory.point[coordinate]
+        memory.points[block // 4, coordinate, block % 4, lane] = memory.point[coordinate]
     notes = memory.notes[block]
     notes[_CLASS, lane], notes[_VACANCY, lane] = index, 0
-    notes[_MISFIT, lane], notes[_DISCORD, lane], notes[_EXCESS, lane] = marks
+    notes[_MISFIT, lane], notes[_DISCORD, lane] = marks
 
 
 @step
@@ -132,21 +130,22 @@ def _project(point: Singles, x: Singles, row: Row) -> None:
 @step
 def _measure(memory: Memory, with_sketch: bool) -> float:
     """Fill in the distances, and give the least. Four blocks at a time keep the processor busy."""
-    points, notes, distances = memory.points, memory.notes, memory.distances
-    nearest = load(notes[0, _VACANCY]) + _FAR
-    for at in range(0, _BLOCKS, 4):
-        a, b = load(notes[at, _VACANCY]), load(notes[at + 1, _VACANCY])
-        c, d = load(notes[at + 2, _VACANCY]), load(notes[at + 3, _VACANCY])
-        for index in range(0 if with_sketch else _SKETCH, len(memory.point)):
-            value = memory.point[index]
-            a += _square(load(points[at, index]) - value)
-            b += _square(load(points[at + 1, index]) - value)
-            c += _square(load(points[at + 2, index]) - value)
-            d += _square(load(points[at + 3, index]) - value)
-        store(distances[at], a)
-        store(distances[at + 1], b)
-        store(distances[at + 2], c)
-        store(distances[at + 3], d)
+    first = 0 if with_sketch else _SKETCH
+    point, nearest = memory.point[first:], load(memory.notes[0, _VACANCY]) + _FAR
+    for group in range(_BLOCKS // 4):
+        points, at = memory.points[group, first:], 4 * group
+        notes, distances = memory.notes[at:], memory.distances[at:]
+        a, b = load(notes[0, _VACANCY]), load(notes[1, _VACANCY])
+        c, d = load(notes[2, _VACANCY]), load(notes[3, _VACANCY])
+        for index in range(len(point)):
+            a += _square(load(points[index, 0]) - point[index])
+            b += _square(load(points[index, 1]) - point[index])
+            c += _square(load(points[index, 2]) - point[index])
+            d += _square(load(points[index, 3]) - point[index])
+        store(distances[0], a)
+        store(distances[1], b)
+        store(distances[2], c)
+        store(distances[3], d)
         nearest = minimum(nearest, minimum(minimum(a, b), minimum(c, d)))
     return least(nearest)
 

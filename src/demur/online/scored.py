@@ -36,14 +36,14 @@ def init(exit: gate.Gate, positive: int | None) -> State:
     state = State(
         classes.init(2),
         scaler.init(1),
-        aligned((8,), np.float64, np.eye(8)[0]),
-        stacker.init(1, np.zeros(8), _PRIOR),
+        aligned((1, 8), np.float64, np.eye(8)[0]),
+        stacker.init(1, np.zeros((1, 8)), _PRIOR),
         calibrator.init(1),
         exit,
     )
     if positive is not None:
         classes.learn(state.classes, positive)
-        state.cut.weights[0, _LOGIT] = 3 / probit.LOGIT_PER_PROBIT
+        state.cut.weights[0, 0, _LOGIT] = 3 / probit.LOGIT_PER_PROBIT
     return state
 
 
@@ -54,9 +54,9 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     utilities[1] = -utilities[0]
     best, margin = classes.leader(state.classes)
     own = memo[gate.memo_size(len(state.gate.ledgers)) :]
-    risk = calibrator.risk(state.calibrator, 0, margin, best == 0, (1.0 * missing, 0.0), own)
+    risk = calibrator.risk(state.calibrator, 0, margin, best == 0, 1.0 * missing, own)
     guess = classes.propose(state.classes, best, state.gate)
-    return gate.judge(state.gate, guess, max(risk, 0.5 * missing), False, True, memo)
+    return gate.judge(state.gate, guess, max(risk, 0.5 * missing), False, False, memo)
 
 
 def record(state: State, ticket: Ticket) -> None:
@@ -80,7 +80,7 @@ def forget(state: State, ticket: Ticket) -> None:
 @step
 def _fill_forms(state: State, row: Row) -> bool:
     """Gives whether the score is missing."""
-    forms, score, seen = state.forms, row.numbers[0], state.scaler[0]
+    forms, score, seen = state.forms[0], row.numbers[0], state.scaler[0]
     scaler.standardise(state.scaler, row.numbers, forms[_STANDARD:])
     forms[_SQUASHED] = forms[_STANDARD] / (0.5 + abs(forms[_STANDARD]))
     forms[_LOGIT] = 0.0

@@ -9,21 +9,24 @@ from demur.core.jit import step
 from demur.core.lanes import aligned, load, store, total
 from demur.online import probit
 
+_MAX_VARIANCE = 1.0
+
 
 class Stacker(NamedTuple):
-    """Inputs lie along the lanes, so their number is a multiple of 8."""
+    """Inputs lie along the lanes, in blocks of 8."""
 
-    weights: Floats  # Kind × input.
-    covariance: Floats
+    weights: Floats  # Kind × block × lane.
+    covariance: Floats  # Kind × block × block × lane × lane.
     spread: Floats  # Scratch for Px.
 
 
 def init(kinds: int, weights: Floats, variance: float) -> Stacker:
-    size = len(weights)
+    blocks = len(weights)
+    identity = np.multiply.outer(np.eye(blocks), np.eye(8))
     return Stacker(
-        aligned((kinds, size), np.float64, weights),
-        aligned((kinds, size, size), np.float64, variance * np.eye(size)),
-        aligned((size,), np.float64),
+        aligned((kinds, blocks, 8), np.float64, weights),
+        aligned((kinds, *identity.shape), np.float64, variance * identity),
+        aligned((blocks, 8), np.float64),
     )
 
 
@@ -33,31 +36,44 @@ def score(stacker: Stacker, kind: int, inputs: Floats) -> float:
 
 
 @step
+def doubt(stacker: Stacker, kind: int, inputs: Floats) -> float:
+    """The variance of the score."""
+    covariance, spread = stacker.covariance[kind], stacker.spread
+    for block in range(len(spread)):
+        even = odd = load(inputs[0]) * 0.0
+        for other in range(len(spread)):
+            tile, x = covariance[block, other], inputs[other]
+            for pair in range(4):
+                even += load(tile[2 * pair]) * x[2 * pair]
+                odd += load(tile[2 * pair + 1]) * x[2 * pair + 1]
+        store(spread[block], even + odd)
+    return max(_dot(spread, inputs), 0.0)
+
+
+@step
 def update(
     stacker: Stacker, kind: int, inputs: Floats, label: float, flip: float, drift: float
 ) -> None:
+    """Learn a label of ±1. One of a smaller size counts for that share of a label."""
     weights, covariance, spread = stacker.weights[kind], stacker.covariance[kind], stacker.spread
-    for at in range(0, len(weights), 8):
-        even, odd = load(spread[:8]) * 0.0, load(spread[:8]) * 0.0
-        for i in range(0, len(weights), 2):
-            even += load(covariance[i, at : at + 8]) * inputs[i]
-            odd += load(covariance[i + 1, at : at + 8]) * inputs[i + 1]
-        store(spread[at : at + 8], even + odd)
-    variance = max(_dot(spread, inputs), 0.0)
-    pull, shrink = probit.gains(_dot(weights, inputs), variance, label, flip)
-    for at in range(0, len(weights), 8):
-        along = load(spread[at : at + 8])
-        store(weights[at : at + 8], load(weights[at : at + 8]) + pull * along)
-        for i in range(len(weights)):
-            cells = covariance[i, at : at + 8]
-            store(cells, load(cells) - shrink * (along * spread[i]))
-    for i in range(len(weights)):
-        covariance[i, i] = min(covariance[i, i] + drift, 1.0)
+    variance = doubt(stacker, kind, inputs)
+    pull, shrink = probit.gains(_dot(weights, inputs), variance, np.sign(label), flip)
+    pull, shrink = abs(label) * pull, abs(label) * shrink
+    for block in range(len(weights)):
+        along = load(spread[block])
+        store(weights[block], load(weights[block]) + pull * along)
+        for other in range(len(weights)):
+            tile, across = covariance[block, other], spread[other]
+            for lane in range(8):
+                store(tile[lane], load(tile[lane]) - shrink * (along * across[lane]))
+        own = covariance[block, block]
+        for lane in range(8):
+            own[lane, lane] = min(own[lane, lane] + drift, _MAX_VARIANCE)
 
 
 @step
 def _dot(a: Floats, b: Floats) -> float:
-    product = load(a[:8]) * load(b[:8])
-    for at in range(8, len(a), 8):
-        product += load(a[at : at + 8]) * load(b[at : at + 8])
+    product = load(a[0]) * 0.0
+    for block in range(len(a)):
+        product += load(a[block]) * load(b[block])
     return total(product)

@@ -1,32 +1,37 @@
 """The highest risk that a ledger lets through, steered so that the hard stop is seldom needed.
 
-The limit grows exponentially with a credit, counted in mistakes. An answer is charged its estimated
-risk at once, so that late or absent labels do not leave the steering blind, and the label then
-corrects the charge. Nothing here bears on the promise.
+The limit grows exponentially with the lower of two balances, counted in mistakes:
+
+- `lifetime` keeps the whole stream's error just under the target.
+- `recent` is bounded both ways. An easy stretch cannot pay for a long bad one, and no debt is
+  beyond repaying.
+
+An answer is charged its estimated risk at once, so that late or absent labels do not leave the
+steering blind. The label then corrects the charge. Nothing here bears on the promise.
 """
 
 import math
 from typing import NamedTuple
 
 from demur.core.jit import step
-from demur.core.lanes import exp
+from demur.core.lanes import clip, exp
 from demur.online.ledger import MISS, Ledger, balance
 
 _HIGHEST_LIMIT = 0.4  # No credit buys an answer on a coin flip.
-_MOST_CREDIT = 2.6  # In widths, so that an easy stretch cannot pay for a long bad one.
-_MOST_DEBT = 2.0
-_LEAST_WIDTH = 3.0
-_WIDTH_PER_ROOT = 0.05
-_MOST_EARNED_WIDTH = 10.0
-_WIDTH_PER_LAG = 0.05
-_LONGEST_LAG = 400.0
-_AUDIT_WIDTH = 0.0
-_LIFT = 0.5
-_LIFT_CASES = 1000.0
-_SPENDING = 0.3  # How far above the target the steering may run while it spends an old surplus.
-_SURPLUS = 3.0  # In widths: the balance from which it does so.
-_REPAY = 1.0
-_REPAY_BELOW = 1.0
+_LIFT = 2.0  # Risks spread evenly up to twice the target average the target.
+_RESERVE = 0.4  # In widths, kept back from the lifetime balance.
+_MOST_CREDIT = 30.0  # In mistakes: three points of error over 1,000 answers.
+_MOST_DEBT = 0.8  # In widths.
+_LEEWAY = 0.3  # How far the recent error may run from the target, to even out the lifetime's,
+_FULL_LEEWAY = 100.0  # from this lifetime balance on.
+_REPAYMENT = 2.0
+_LEAST_WIDTH = 4.0
+_WIDTH_PER_ROOT = 0.3
+_MOST_EARNED_WIDTH = 11.0
+_WIDTH_PER_LAG = 0.15  # Late labels bring mistakes in bursts,
+_GRACE_PER_LAG = 0.1  # of which the lifetime balance forgives a little.
+_LONGEST_LAG = 100.0
+_AUDIT_WIDTH = 0.8  # The share of the audits' extra noise by which the width grows.
 
 
 class Conditions(NamedTuple):
@@ -34,55 +39,62 @@ class Conditions(NamedTuple):
     lag: float  # The mean delay of labels, in rows.
     audit: float
     noise: float  # The declared rate of flipped labels.
+    censored: bool  # Whether only answers get labels, so that nothing else can repay a debt.
 
 
 @step
 def limit(ledger: Ledger, conditions: Conditions) -> float:
     """The highest chance of a mistake, against the true label, at which to answer."""
+    width, lifetime = _width(ledger, conditions), ledger["lifetime"]
+    if conditions.audit == 1:  # Answers that no label verified earn little.
+        lifetime = min(lifetime, balance(ledger) + width)
+    lifetime += _GRACE_PER_LAG * min(conditions.lag, _LONGEST_LAG)
+    recent = max(ledger["recent"], 0.0) if conditions.censored else ledger["recent"]
+    # An old debt counts no further than the recent one, or it could stop all answers for good.
+    credit = min(recent, max(lifetime, min(recent, 0.0)) - _RESERVE * width)
     if ledger["kind"] == MISS:
-        # The allowance for each row, of whatever label.
-        neutral = ledger["rate"] * (ledger["cases"] + 1) / (conditions.rows + 2)
+        neutral = ledger["rate"] * _share(ledger, conditions)
     else:
         neutral = (ledger["rate"] - conditions.noise) / (1 - 2 * conditions.noise)
-    # Credit rests on estimates. Where every label comes, only as much counts as they bear out.
-    credit = ledger["credit"]
-    if conditions.audit == 1:
-        credit = min(credit, max(balance(ledger), 0.0))
-    lift = 1 + _LIFT * ledger["cases"] / (ledger["cases"] + _LIFT_CASES)
-    highest = max(_HIGHEST_LIMIT, 2 * neutral)
-    return min(highest, neutral * lift * exp(credit / _width(ledger, conditions)))
+    return min(_LIFT * neutral * exp(credit / width), max(_HIGHEST_LIMIT, _LIFT * neutral))
 
 
 @step
-def allowance(ledger: Ledger, conditions: Conditions) -> float:
-    """The credit that one case earns."""
-    spends = balance(ledger) > _SURPLUS * _width(ledger, conditions)
-    return ledger["rate"] * (1 + _SPENDING * spends)
-
-
-@step
-def add(ledger: Ledger, conditions: Conditions, amount: float) -> None:
-    width = _width(ledger, conditions)
-    most = _MOST_CREDIT
+def add(ledger: Ledger, conditions: Conditions, cases: float, mistakes: float, flood: bool) -> None:
+    """Book cases and mistakes, as expected or as corrected."""
+    allowance = ledger["rate"] * cases
+    if flood:  # Its gains cover only its own losses.
+        left = min(ledger["flood"] + allowance - mistakes, _MOST_CREDIT)
+        ledger["flood"] = max(left, 0.0)
+        allowance, mistakes = 0.0, max(-left, 0.0)
+    width, most = _width(ledger, conditions), _MOST_CREDIT
     if ledger["kind"] == MISS:
-        most += math.log((conditions.rows + 2) / (ledger["cases"] + 1))
-    ledger["credit"] = min(max(ledger["credit"] + amount, -_MOST_DEBT * width), most * width)
+        most -= width * math.log(_share(ledger, conditions))
+    leeway = allowance * _LEEWAY * clip(ledger["lifetime"] / _FULL_LEEWAY, 1.0)
+    recent = ledger["recent"] + allowance + leeway - mistakes
+    ledger["recent"] = min(max(recent, -_MOST_DEBT * width), most)
+    ledger["lifetime"] += allowance - mistakes
 
 
 @step
-def repayment(ledger: Ledger, chance: float, mistaken: bool) -> float:
-    """What a row that only debt kept from being answered would have earned.
+def repay(ledger: Ledger, chance: float, mistaken: bool) -> None:
+    """Credit what a row that only debt kept from being answered would have earned.
 
     Without it, a debt that stops every answer would never be repaid.
     """
-    if ledger["credit"] < 0 and chance < _REPAY_BELOW * ledger["rate"]:
-        return _REPAY * (ledger["rate"] - mistaken)
-    return 0.0
+    if ledger["recent"] < 0 and chance < ledger["rate"]:
+        ledger["recent"] += _REPAYMENT * (ledger["rate"] - mistaken)
 
 
 @step
 def _width(ledger: Ledger, conditions: Conditions) -> float:
-    """The credit that multiplies the limit by e. Late labels bring mistakes in bursts."""
+    """The credit that multiplies the limit by e. It widens as the balances grow noisier."""
     earned = min(_WIDTH_PER_ROOT * math.sqrt(ledger["cases"]), _MOST_EARNED_WIDTH)
     width = _LEAST_WIDTH + earned + _WIDTH_PER_LAG * min(conditions.lag, _LONGEST_LAG)
     return width * (1 + _AUDIT_WIDTH * (math.sqrt(1 / conditions.audit) - 1))
+
+
+@step
+def _share(ledger: Ledger, conditions: Conditions) -> float:
+    """Of all rows, those that have the label of a MISS ledger."""
+    return (ledger["cases"] + 1) / (conditions.rows + 2)

@@ -13,7 +13,7 @@ _MAX_DIMENSION = 64
 _BLOCKS = 8  # Of 16 waves, each block with a bandwidth of its own.
 _COLUMNS_PER_WAVE = 3.0  # On average, besides one that each wave is sure to have.
 _PRIOR = 0.1
-_DRIFT = 1e-6
+_DRIFT = 3e-06
 _FLIP = 0.01
 
 
