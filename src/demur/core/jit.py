@@ -9,7 +9,8 @@ from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
-from numba.core import event, types
+from numba.core import event
+from numba.core.types import StructRef
 from numba.experimental import structref
 from numba.extending import register_jitable
 
@@ -71,7 +72,7 @@ def bind(compiled: Any, *example: Any) -> Callable[..., Any]:
 
 
 @structref.register
-class _BoxType(types.StructRef):
+class _BoxType(StructRef):
     pass
 
 
