@@ -5,6 +5,7 @@ import timeit
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import cyclopts
 import numpy as np
@@ -16,6 +17,7 @@ from benchmarks import data, peers
 from benchmarks.measure import best_seconds, percent, print_table
 from demur.runs.executors import open_executor
 from demur.simulate.drift import sweep
+from demur.simulate.drift.plot import figure
 from demur.simulate.drift.streams import (
     Abrupt,
     Arcs,
@@ -51,13 +53,16 @@ STREAMS: dict[str, Callable[..., Stream]] = {
     "abrupt": Abrupt,
 }
 LEARNERS = ["drift", "default", "drift-epochs", "theorem"]
-STEPS = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3]
+STEPS = [0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3]
 VW_SETTINGS = [
     *(
         f"--loss_function {loss} --noconstant --sgd --power_t 0 -l {step}"
         for loss, step in product(["logistic", "hinge"], STEPS)
     ),
-    *(f"--loss_function logistic --noconstant -l {step}" for step in (0.05, 0.5, 5, 50)),
+    *(
+        f"--loss_function logistic --noconstant -l {step}"
+        for step in (0.0005, 0.005, 0.05, 0.5, 5, 50)
+    ),
     "--loss_function logistic --coin",
     "--loss_function squared",
 ]
@@ -66,14 +71,17 @@ app = cyclopts.App(help=__doc__)
 
 
 @app.command
-def slopes(*, seeds: int = 5, jobs: int = 1) -> None:
-    """Excess error against the drift rate, and its slope on logarithmic axes."""
+def slopes(*, seeds: int = 3, jobs: int = 1, plot: Path | None = None) -> None:
+    """Excess error against the drift rate, and its slope on logarithmic axes. `plot` draws fade."""
 
     def rows() -> Iterator[list[str]]:
         with open_executor(jobs) as executor:
             for name, (kind, learners) in SWEEPS.items():
                 streams = [kind(drift_rate=rate, seed=SEED) for rate in RATES]
-                for curve in sweep.sweep(streams, learners, seeds=seeds, executor=executor):
+                curves = sweep.sweep(streams, learners, seeds=seeds, executor=executor)
+                if plot and name == "fade":
+                    figure(f"fade, η = {streams[0].noise}", curves).savefig(plot)
+                for curve in curves:
                     yield row(name, f"`{curve.learner}`", [p.excess for p in curve.points])
         yield row("–", "Δ^(1/3)·ln(1/Δ)", sweep.theorem_rate(RATES))
 
