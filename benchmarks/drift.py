@@ -110,7 +110,10 @@ def speed(*, repeats: int = 5) -> None:
     examples = _examples(sample)
     contenders = {
         "`DriftPool.replay`": partial(best_seconds, partial(_replay, sample.x, sample.label)),
-        "River's logistic regression, without a scaler": lambda: (
+        "River's logistic regression, with a scaler": lambda: (
+            peers.river_logistic(examples).seconds
+        ),
+        "The same without a scaler": lambda: (
             peers.run_river(linear_model.LogisticRegression(), examples).seconds
         ),
         "VW's driver on a cache file": lambda: peers.vw(examples).seconds,
@@ -165,7 +168,7 @@ def _examples(sample: Sample) -> peers.Examples:
 
 
 def _time_at(dimension: int, repeats: int) -> list[str]:
-    rows = 20_000
+    rows = max(20_000, 10 * ROWS // dimension)
     sample = Band(margin=0.02, dimension=dimension, seed=SEED).take(rows)
     timer = timeit.Timer(partial(_replay, sample.x, sample.label), timer=time.process_time)
     each = 1e9 * min(timer.repeat(repeats, number=1)) / rows
