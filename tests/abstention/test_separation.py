@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from demur.abstention.classes import Halfspaces
-from demur.abstention.classes.separation import separate
+from demur.abstention.classes.separation import _surround_zero, separate
 from demur.abstention.classes.simplex import separable
 from tests.abstention import cases
 from tests.abstention.cases import seeded
@@ -67,3 +67,17 @@ def test_bisection_to_the_last_bit_never_rules_out_the_true_label(random):
         x = tuple((ends[0] + ends[1]) / 2)
         assert space.allows(x, label(x))
         space, ends[label(x)] = space.restrict(x, label(x)), np.array(x)
+
+
+@pytest.mark.parametrize("gap", [1e-9, 1e-10, 1e-11, 1e-13])
+@seeded(10)
+def test_a_gap_below_the_solvers_tolerance_still_separates(gap, random):
+    normal, sides = np.array([2, 3, 6]) / 7, random.choice([-1.0, 1.0], 40)
+    points = random.normal(size=(40, 3))
+    points += np.outer(gap * sides - points @ normal, normal)
+    assert separate(points, sides, None)[0]
+
+
+@pytest.mark.parametrize(("nudge", "proved"), [(0.5, True), (1e-17, False), (-1e-9, False)])
+def test_only_a_conflict_beyond_rounding_is_proved_in_floats(nudge, proved):
+    assert _surround_zero(np.array([[1, -nudge], [-1, -nudge], [0, 1]])) == proved
