@@ -79,6 +79,12 @@ def total(lanes: Lanes) -> Any:
 
 
 @step
+def zeros(like: NDArray[Any]) -> Lanes:
+    """Lanes of the type that `like` holds. Its cells must be finite."""
+    return load(like) * 0.0
+
+
+@step
 def maximum(a: Lanes, b: Lanes) -> Lanes:
     return where(a > b, a, b)
 

@@ -42,6 +42,7 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
 
 
 def record(state: State, ticket: Ticket) -> None:
+    calibrator.record(state.calibrator)
     gate.record(state.gate, ticket)
 
 

@@ -13,6 +13,7 @@ MEMO_SIZE = 8
 _KNEE = 1.5  # Margins beyond it get a slope of their own.
 _LEAST_RISK = 0.001
 _SURPRISE_RATE = 0.1
+_SURPRISE_FADE = 0.99
 _CAUTION = 1.5  # Overstates the model's own doubt, since neighbouring rows are not independent.
 _PRIOR = 0.05
 _DRIFT = 1e-6
@@ -53,6 +54,13 @@ def risk(
     variance = _CAUTION * stacker.doubt(calibrator.model, kind, calibrator.inputs)
     wrong = probit.normal(-probit.score(mean, variance))[1]
     return _LEAST_RISK + (1 - 2 * _LEAST_RISK) * wrong
+
+
+@step
+def record(calibrator: Calibrator) -> None:
+    """Surprise fades as rows pass, or the last labels would colour every unlabelled row after."""
+    surprise = calibrator.counts[0]["surprise"] * _SURPRISE_FADE
+    calibrator.counts[0]["surprise"] = surprise if abs(surprise) > 1e-9 else 0.0
 
 
 @step

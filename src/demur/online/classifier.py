@@ -40,7 +40,7 @@ class State(NamedTuple):
     counts: Records
     classes: classes.Classes
     experts: experts.Experts
-    guard: Records
+    guard: guard.Guard
     stacker: stacker.Stacker
     contrast: Floats  # Scratch for the stacker's input.
     calibrator: calibrator.Calibrator
@@ -76,7 +76,7 @@ def trimmed(state: State) -> State:
 def predict(state: State, row: Row, memo: Singles) -> Verdict:
     state.counts[0]["fresh"] = False
     _look(state, row)
-    kind, known = state.guard[0]["kind"], classes.known(state.classes)
+    kind, known = state.guard.counts[0]["kind"], classes.known(state.classes)
     best, margin = _stack(state, kind)
 
     own = memo[gate.memo_size(len(state.gate.ledgers)) :]
@@ -90,11 +90,14 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     risk = calibrator.risk(state.calibrator, kind, margin, best == 0, novelty, own[_CALIBRATOR:])
     guess = classes.propose(state.classes, best, state.gate)
     flood = guard.is_flood(state.guard, state.experts.memory)
-    return gate.judge(state.gate, guess, risk, guard.blocks(state.guard), flood, memo)
+    return gate.judge(
+        state.gate, guess, risk, guard.blocks(state.guard, state.experts.memory), flood, memo
+    )
 
 
 def record(state: State, ticket: Ticket) -> None:
     state.counts[0]["fresh"] = True
+    calibrator.record(state.calibrator)
     gate.record(state.gate, ticket)
 
 
@@ -109,7 +112,7 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
 
     own = ticket.memo[gate.memo_size(len(state.gate.ledgers)) :]
     kind, verdict, known = int(own[_KIND]), ticket.verdict, classes.known(state.classes)
-    blocked = guard.blocks(state.guard)
+    blocked = guard.blocks(state.guard, state.experts.memory)
     _remember(state, row, truth)
     typical = verdict.reason != Reason.SUSPECT.value
     calibrator.update(state.calibrator, kind, own[_CALIBRATOR:], verdict, label, typical)
@@ -126,9 +129,9 @@ def forget(state: State, ticket: Ticket) -> None:
 
 @step
 def _look(state: State, row: Row) -> None:
-    around = experts.locate(state.experts, row, state.guard[0]["typical_gap"])
-    guard.inspect(state.guard, state.experts.memory, around)
-    experts.score(state.experts, row, classes.known(state.classes), state.guard)
+    around = experts.locate(state.experts, row, state.guard.counts[0]["typical_gap"])
+    guard.inspect(state.guard, state.experts.memory, row, around)
+    experts.score(state.experts, row, classes.known(state.classes), state.guard.counts[0]["twin"])
 
 
 @step
@@ -147,7 +150,7 @@ def _remember(state: State, row: Row, truth: int) -> None:
     memory = state.experts.memory
     best, margin = _stack(state, guard.ORDINARY)
     chance = 0.01 + 0.98 * probit.normal(margin if best == truth else -margin)[1]
-    marks = guard.update(state.guard, memory, chance, state.experts.support[truth])
+    marks = guard.update(state.guard, memory, row, chance, state.experts.support[truth])
     recent.remember(memory, row, truth, marks)
 
 

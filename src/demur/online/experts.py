@@ -13,7 +13,7 @@ from demur.core.contract import Floats, Records, Row, Singles
 from demur.core.jit import step
 from demur.core.lanes import aligned
 from demur.drift import pool
-from demur.online import additive, guard, trackers, waves
+from demur.online import additive, trackers, waves
 from demur.online import memory as recent
 
 # A head's scores come in three blocks of 8, and these are the places in the last.
@@ -79,8 +79,11 @@ def locate(experts: Experts, row: Row, typical_gap: float) -> recent.Marks:
 
 
 @step
-def score(experts: Experts, row: Row, classes: int, watch: Records) -> None:
-    """Fill in `scores` for the row at hand, each on roughly the scale of a probit."""
+def score(experts: Experts, row: Row, classes: int, twin: int) -> None:
+    """Fill in `scores` for the row at hand, each on roughly the scale of a probit.
+
+    `twin` is the class of a row that it nearly copies, or -1.
+    """
     near = experts.memory.counts[0]
     for head in range(heads(classes)):
         scores = experts.scores[head, _OTHERS]
@@ -93,9 +96,7 @@ def score(experts: Experts, row: Row, classes: int, watch: Records) -> None:
         scores[_BROAD_VOTE] = 0.5 * math.log((broad + 0.1) / (near["broad"] - broad + 0.1))
         margin = pool.score(experts.pool, experts.unit) if classes <= 2 else 0.0
         scores[_POOL_SIDE], scores[_POOL_MARGIN] = margin / (abs(margin) + 0.003), 3 * margin
-        scores[_TWIN] = 0.0
-        if watch[0]["kind"] == guard.REPEAT:
-            scores[_TWIN] = 2.0 if watch[0]["twin"] == head else -2.0
+        scores[_TWIN] = 0.0 if twin < 0 else 2.0 if twin == head else -2.0
     if classes <= 2:
         experts.support[1] = 1 - experts.support[0]
 

@@ -6,18 +6,22 @@
   more often than other rows.
 - ORDINARY: every other row.
 
-Each stored row inherits its neighbours' two running scores and adds its own outcome. A row far
-from all others starts on probation. An honest new region soon clears itself, because its labels
-agree with each other even while the experts are still wrong there.
+Two running scores keep that record: misfit and discord. Each stored row inherits them from its
+neighbours and adds its own outcome, and each token keeps them too. A row far from all others
+starts on probation. An honest new region soon clears itself, because its labels agree with each
+other even while the experts are still wrong there.
 
 This is the noisy-data counterpart of the abstention paper's deletion step, with no theorem.
 """
 
 import math
+from typing import NamedTuple
 
-from demur.core.contract import Records, scalars
+import numpy as np
+
+from demur.core.contract import Records, Row, Singles, scalars
 from demur.core.jit import step
-from demur.core.lanes import clip
+from demur.core.lanes import aligned, clip
 from demur.online import memory as recent
 from demur.online.memory import Marks, Memory
 
@@ -25,6 +29,7 @@ ORDINARY, REPEAT, SUSPECT = range(3)
 KINDS = 3
 
 _FIRST_ROWS = 100  # Until so many are stored, distances mean little.
+_TOKEN_SLOTS = 1 << 15
 _RATE = 0.02  # Of the running shares.
 
 _STRANGE = 2.0  # From this multiple of a wide gap on, a row starts to lose its neighbours' record
@@ -40,14 +45,21 @@ _ALARM_MOST = 30.0
 _MOST_FLAGGED = 0.9  # If nearly every row is flagged, the stream has changed.
 
 _REPEAT_RADIUS = 0.05  # As a share of a wide gap,
-_MOST_RADIUS = 0.1  # and at most.
+_RADIUS_GROWTH = 0.03  # which grows with the gap, so that a text with one more word repeats,
+_MOST_RADIUS = 0.25  # up to this share.
+_GOOD_RECORD = 1.5  # How far below 0 both scores must be to exempt an exact repeat.
 _MOST_ECHOES = 0.1
 _FLOOD = 0.25  # The share of repeats from which they count as a flood,
 _FLOOD_RATE = 0.005  # averaged at this rate.
 
 
-def init(enabled: bool) -> Records:
-    return scalars(
+class Guard(NamedTuple):
+    counts: Records
+    tokens: Singles  # The two scores of each slot that tokens hash to.
+
+
+def init(enabled: bool) -> Guard:
+    counts = scalars(
         enabled=enabled,
         typical_gap=1.0,  # Running quantiles of the squared distance to the nearest stored row.
         wide_gap=1.0,
@@ -58,24 +70,30 @@ def init(enabled: bool) -> Records:
         echoes=0.0,  # and their mistakes on repeats beyond that rate, as a share of all rows.
         # The row at hand.
         kind=ORDINARY,
-        twin=0,  # The class of the row that it repeats.
+        twin=-1,  # The class of the row that it repeats, if any.
         misfit=0.0,
         discord=0.0,
     )
+    return Guard(counts, aligned((_TOKEN_SLOTS, 2), np.float32))
 
 
 @step
-def inspect(guard: Records, memory: Memory, around: Marks) -> None:
+def inspect(guard: Guard, memory: Memory, row: Row, around: Marks) -> None:
     """Find the kind of the row that the memory last located."""
-    state, nearest = guard[0], memory.counts[0]["nearest"]
-    state["kind"] = ORDINARY
+    state, nearest = guard.counts[0], memory.counts[0]["nearest"]
+    state["kind"], state["twin"] = ORDINARY, -1
     if not state["enabled"] or memory.counts[0]["stored"] < _FIRST_ROWS:
         state["misfit"] = state["discord"] = -1.0
         return
     strange = min(max(nearest / (state["wide_gap"] + 0.1) - _STRANGE, 0.0), 1.0)
     state["misfit"] = around.misfit + strange * (_PROBATION - around.misfit)
     state["discord"] = around.discord + strange * (_PROBATION - around.discord)
-    radius = min(_MOST_RADIUS, _REPEAT_RADIUS * state["wide_gap"])
+    by_tokens = _token_marks(guard, row)
+    if min(by_tokens.misfit, by_tokens.discord) > 0:
+        state["misfit"], state["discord"] = by_tokens
+    radius = state["wide_gap"] * min(
+        _REPEAT_RADIUS + _RADIUS_GROWTH * state["wide_gap"], _MOST_RADIUS
+    )
     if _is_flagged(guard) and state["alarm"] > _ALARM_ARMED and state["flagged"] < _MOST_FLAGGED:
         state["kind"] = SUSPECT
     elif nearest < radius and radius > 1e-6:  # Where nearly all rows recur, none stands out.
@@ -83,33 +101,38 @@ def inspect(guard: Records, memory: Memory, around: Marks) -> None:
 
 
 @step
-def blocks(guard: Records) -> bool:
+def blocks(guard: Guard, memory: Memory) -> bool:
     """Whether to abstain on the row at hand, and to keep it from the experts."""
-    state = guard[0]
-    return state["kind"] == SUSPECT or (state["kind"] == REPEAT and state["echoes"] > _MOST_ECHOES)
+    state = guard.counts[0]
+    if state["kind"] == REPEAT and state["echoes"] > _MOST_ECHOES:
+        return not _is_exact(memory) or max(state["misfit"], state["discord"]) > -_GOOD_RECORD
+    return state["kind"] == SUSPECT
 
 
 @step
-def is_flood(guard: Records, memory: Memory) -> bool:
-    """Whether the row at hand is one of many near-copies. Exact ones are normal for categories."""
-    inexact = memory.counts[0]["nearest"] > 1e-9
-    return guard[0]["kind"] == REPEAT and guard[0]["repeats"] > _FLOOD and inexact
+def is_flood(guard: Guard, memory: Memory) -> bool:
+    """Whether the row at hand is one of many near-copies."""
+    return (
+        guard.counts[0]["kind"] == REPEAT
+        and guard.counts[0]["repeats"] > _FLOOD
+        and not _is_exact(memory)
+    )
 
 
 @step
-def novelty(guard: Records, memory: Memory) -> float:
+def novelty(guard: Guard, memory: Memory) -> float:
     """From −1 for a row on top of another to 1 for a row far from all."""
-    nearest, wide = memory.counts[0]["nearest"], guard[0]["wide_gap"]
+    nearest, wide = memory.counts[0]["nearest"], guard.counts[0]["wide_gap"]
     return (nearest - wide) / (nearest + wide + 1e-9)
 
 
 @step
-def update(guard: Records, memory: Memory, chance: float, support: float) -> Marks:
+def update(guard: Guard, memory: Memory, row: Row, chance: float, support: float) -> Marks:
     """Learn the row at hand, and give the marks to store with it.
 
     `chance` is what the experts gave its label, and `support` the share of neighbours that have it.
     """
-    state, flagged, wrong = guard[0], _is_flagged(guard), chance < 0.5
+    state, flagged, wrong = guard.counts[0], _is_flagged(guard), chance < 0.5
     repeat = state["kind"] == REPEAT
     alarm = state["alarm"] + flagged * (1.0 if wrong else -_ALARM_RELIEF) - _ALARM_FADE
     state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
@@ -120,20 +143,45 @@ def update(guard: Records, memory: Memory, chance: float, support: float) -> Mar
         state["error"] += _RATE * (wrong - state["error"])
     if not flagged and memory.counts[0]["stored"]:
         _track_gaps(guard, memory.counts[0]["nearest"], memory.counts[0]["stored"])
-    misfit = state["misfit"] + min(math.log(0.5 / chance), _MOST_MISFIT)
-    discord = state["discord"] + (1.0 if support < 0.5 else -_DISCORD_RELIEF)
+    misfit = min(math.log(0.5 / chance), _MOST_MISFIT)
+    discord = 1.0 if support < 0.5 else -_DISCORD_RELIEF
+    for token in row.tokens:
+        scores = guard.tokens[token % _TOKEN_SLOTS]
+        scores[0], scores[1] = _marks(scores[0] + misfit, scores[1] + discord)
+    return _marks(state["misfit"] + misfit, state["discord"] + discord)
+
+
+@step
+def _marks(misfit: float, discord: float) -> Marks:
     return Marks(clip(misfit, _MOST_SCORE), clip(discord, _MOST_SCORE))
 
 
 @step
-def _is_flagged(guard: Records) -> bool:
-    return min(guard[0]["misfit"], guard[0]["discord"]) > 0
+def _token_marks(guard: Guard, row: Row) -> Marks:
+    """The mean over the row's tokens. Distances between texts are too blurred to go by alone."""
+    misfit = discord = 0.0
+    for token in row.tokens:
+        scores = guard.tokens[token % _TOKEN_SLOTS]
+        misfit, discord = misfit + scores[0], discord + scores[1]
+    count = max(len(row.tokens), 1)
+    return Marks(misfit / count, discord / count)
 
 
 @step
-def _track_gaps(guard: Records, nearest: float, stored: int) -> None:
+def _is_exact(memory: Memory) -> bool:
+    """Exact repeats are normal among categories, and have a record of their own to go by."""
+    return memory.counts[0]["nearest"] < 1e-9
+
+
+@step
+def _is_flagged(guard: Guard) -> bool:
+    return min(guard.counts[0]["misfit"], guard.counts[0]["discord"]) > 0
+
+
+@step
+def _track_gaps(guard: Guard, nearest: float, stored: int) -> None:
     """Steps up and down in these ratios settle at the 74th and the 90th percentile."""
-    state, nearest = guard[0], max(nearest, 1e-8)
+    state, nearest = guard.counts[0], max(nearest, 1e-8)
     rate = max(0.01, 2 / math.sqrt(stored + 4.0) - 0.1)
     state["typical_gap"] *= 1 + rate * (0.3 if nearest > state["typical_gap"] else -0.105)
     state["wide_gap"] *= 1 + rate * (0.9 if nearest > state["wide_gap"] else -0.1)

@@ -6,7 +6,18 @@ import numpy as np
 
 from demur.core.contract import Records, Row, Singles, scalars
 from demur.core.jit import step
-from demur.core.lanes import Lanes, aligned, least, load, maximum, minimum, store, total, where
+from demur.core.lanes import (
+    Lanes,
+    aligned,
+    least,
+    load,
+    maximum,
+    minimum,
+    store,
+    total,
+    where,
+    zeros,
+)
 
 _BLOCKS = 32  # Of 16 rows.
 _SKETCH = 16  # Coordinates that stand for the tokens.
@@ -14,6 +25,7 @@ _MAX_NUMBERS = 48  # Later columns are folded onto these.
 _FAR = 1e6  # Where empty places lie.
 _SHARP_FLOOR = 0.05  # Within these multiples of the typical distance, neighbours count alike.
 _BROAD_FLOOR = 2.0
+_MOST_FLOOR = 0.7  # In many dimensions all rows lie about equally far, so more would blur them.
 _CLASS, _MISFIT, _DISCORD, _VACANCY = range(4)
 # Random signs from the bits of a multiplicative hash, the same in every version of NumPy.
 _BITS = np.unpackbits((np.arange(1, 1025, dtype="<u8") ** 3 * 0x9E3779B97F4A7C15).view("u1")[7::8])
@@ -59,8 +71,9 @@ def locate(memory: Memory, x: Singles, row: Row, typical: float) -> Marks:
     counts = memory.counts[0]
     _project(memory.point, x, row)
     nearest = counts["nearest"] = _measure(memory, len(row.tokens) > 0 or counts["has_tokens"])
-    sharp_floor, broad_floor = _SHARP_FLOOR * typical + 1e-9, _BROAD_FLOOR * typical + 1e-9
-    sharp_sum = broad_sum = misfit = discord = load(memory.distances[0]) * 0.0
+    sharp_floor = _SHARP_FLOOR * typical + 1e-9
+    broad_floor = min(_BROAD_FLOOR * typical, _MOST_FLOOR) + 1e-9
+    sharp_sum, broad_sum, misfit, discord = _blank(), _blank(), _blank(), _blank()
     for block in range(_BLOCKS):
         distance, notes = load(memory.distances[block]), memory.notes[block]
         sharp = _weight(distance + sharp_floor, nearest + sharp_floor)
@@ -79,7 +92,7 @@ def locate(memory: Memory, x: Singles, row: Row, typical: float) -> Marks:
 @step
 def votes(memory: Memory, index: int) -> tuple[float, float]:
     """The weight of the neighbours of one class, in the sharp vote and in the broad one."""
-    sharp = broad = load(memory.distances[0]) * 0.0
+    sharp, broad = _blank(), _blank()
     for block in range(_BLOCKS):
         agrees = abs(load(memory.notes[block, _CLASS]) - index) < 0.5
         sharp += where(agrees, load(memory.closeness[block, 0]), 0.0)
@@ -114,7 +127,7 @@ def remember(memory: Memory, row: Row, index: int, marks: Marks) -> None:
 @step
 def _project(point: Singles, x: Singles, row: Row) -> None:
     """Sum a pattern of signs for each token, which roughly keeps distances, and add the numbers."""
-    sketch = load(_SIGNS[0, 0]) * 0.0
+    sketch = _blank()
     for index in range(len(row.tokens)):
         token = row.tokens[index]
         signs = load(_SIGNS[0, token >> 24]) * load(_SIGNS[1, (token >> 16) & 255])
@@ -154,6 +167,11 @@ def _measure(memory: Memory, with_sketch: bool) -> float:
 def _weight(distance: Lanes, nearest: float) -> Lanes:
     # The floor keeps the fourth power out of subnormal floats, which are very slow.
     return _square(_square(maximum(nearest / distance, 1e-4)))
+
+
+@step
+def _blank() -> Lanes:
+    return zeros(_SIGNS[0, 0])
 
 
 @step

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.core.contract import Floats
 from demur.core.jit import step
-from demur.core.lanes import aligned, load, store, total
+from demur.core.lanes import aligned, load, store, total, zeros
 from demur.online import probit
 
 _MAX_VARIANCE = 1.0
@@ -40,7 +40,7 @@ def doubt(stacker: Stacker, kind: int, inputs: Floats) -> float:
     """The variance of the score."""
     covariance, spread = stacker.covariance[kind], stacker.spread
     for block in range(len(spread)):
-        even = odd = load(inputs[0]) * 0.0
+        even, odd = zeros(inputs[0]), zeros(inputs[0])
         for other in range(len(spread)):
             tile, x = covariance[block, other], inputs[other]
             for pair in range(4):
@@ -73,7 +73,7 @@ def update(
 
 @step
 def _dot(a: Floats, b: Floats) -> float:
-    product = load(a[0]) * 0.0
+    product = zeros(a[0])
     for block in range(len(a)):
         product += load(a[block]) * load(b[block])
     return total(product)

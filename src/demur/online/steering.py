@@ -20,6 +20,7 @@ from demur.online.ledger import MISS, Ledger, balance
 _HIGHEST_LIMIT = 0.4  # No credit buys an answer on a coin flip.
 _LIFT = 2.0  # Risks spread evenly up to twice the target average the target.
 _RESERVE = 0.4  # In widths, kept back from the lifetime balance.
+_UNVERIFIED = 0.2  # In widths: the most that answers can earn without labels.
 _MOST_CREDIT = 30.0  # In mistakes: three points of error over 1,000 answers.
 _MOST_DEBT = 0.8  # In widths.
 _LEEWAY = 0.3  # How far the recent error may run from the target, to even out the lifetime's,
@@ -46,8 +47,8 @@ class Conditions(NamedTuple):
 def limit(ledger: Ledger, conditions: Conditions) -> float:
     """The highest chance of a mistake, against the true label, at which to answer."""
     width, lifetime = _width(ledger, conditions), ledger["lifetime"]
-    if conditions.audit == 1:  # Answers that no label verified earn little.
-        lifetime = min(lifetime, balance(ledger) + width)
+    if conditions.audit == 1:
+        lifetime = min(lifetime, balance(ledger) + _UNVERIFIED * width)
     lifetime += _GRACE_PER_LAG * min(conditions.lag, _LONGEST_LAG)
     recent = max(ledger["recent"], 0.0) if conditions.censored else ledger["recent"]
     # An old debt counts no further than the recent one, or it could stop all answers for good.

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.core.contract import Floats
 from demur.core.jit import step
-from demur.core.lanes import aligned, load, maximum, minimum, store
+from demur.core.lanes import aligned, load, maximum, minimum, store, zeros
 from demur.online import probit
 
 EXPERTS = 8
@@ -40,7 +40,7 @@ def init(heads: int, dimension: int) -> Trackers:
 def score(trackers: Trackers, head: int, x: Floats, out: Floats) -> None:
     """Write each expert's score for x, whose first coordinate is the constant 1."""
     weights, covariance = trackers.weights[head], trackers.covariance[head]
-    mean = variance = load(_FLIP) * 0.0
+    mean, variance = zeros(_FLIP), zeros(_FLIP)
     for i in range(len(weights)):
         spread = load(covariance[i, 0])
         for j in range(1, len(weights)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.core.contract import Floats, Singles
 from demur.core.jit import step
-from demur.core.lanes import aligned, floor, load, store, total
+from demur.core.lanes import aligned, floor, load, store, total, zeros
 from demur.online import probit
 
 _MAX_DIMENSION = 64
@@ -57,7 +57,7 @@ def locate(waves: Waves, x: Singles) -> None:
 
 @step
 def score(waves: Waves, head: int) -> float:
-    mean = variance = load(waves.features[0]) * 0.0
+    mean, variance = zeros(waves.features[0]), zeros(waves.features[0])
     for block in range(len(waves.features)):
         features = load(waves.features[block])
         mean += load(waves.weights[head, block, 0]) * features
