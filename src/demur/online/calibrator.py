@@ -17,6 +17,8 @@ _SURPRISE_FADE = 0.99
 _CAUTION = 1.5  # Overstates the model's own doubt, since neighbouring rows are not independent.
 _PRIOR = 0.05
 _DRIFT = 1e-6
+_GAP_DRIFT = 2e-6  # For each row that passed without a label.
+_LONGEST_GAP = 100
 _EARLY_DRIFT = 60.0  # Over the labels squared: the first ones only tell of a learner in its youth.
 
 
@@ -29,7 +31,11 @@ class Calibrator(NamedTuple):
 def init(kinds: int) -> Calibrator:
     """One model for each kind of row. At first each takes margins at face value."""
     return Calibrator(
-        scalars(labels=0, surprise=0.0),  # Recent mistakes a row, beyond those expected.
+        scalars(
+            labels=0,
+            gap=0,  # Rows decided since the last label.
+            surprise=0.0,  # Recent mistakes a row, beyond those expected.
+        ),
         stacker.init(kinds, np.eye(MEMO_SIZE)[1:2], _PRIOR),
         aligned((1, MEMO_SIZE), np.float64),
     )
@@ -59,8 +65,10 @@ def risk(
 @step
 def record(calibrator: Calibrator) -> None:
     """Surprise fades as rows pass, or the last labels would colour every unlabelled row after."""
-    surprise = calibrator.counts[0]["surprise"] * _SURPRISE_FADE
-    calibrator.counts[0]["surprise"] = surprise if abs(surprise) > 1e-9 else 0.0
+    counts = calibrator.counts[0]
+    counts["gap"] += 1
+    surprise = counts["surprise"] * _SURPRISE_FADE
+    counts["surprise"] = surprise if abs(surprise) > 1e-9 else 0.0
 
 
 @step
@@ -74,7 +82,9 @@ def update(
         calibrator.inputs[0, index] = memo[index]
     counts, wrong = calibrator.counts[0], verdict.guess != label
     counts["labels"] += 1
-    drift = _DRIFT + _EARLY_DRIFT / (counts["labels"] + 100.0) ** 2
+    drift = _DRIFT + _GAP_DRIFT * min(max(counts["gap"] - 1, 0), _LONGEST_GAP)
+    drift += _EARLY_DRIFT / (counts["labels"] + 100.0) ** 2
+    counts["gap"] = 0
     sign = -1.0 if wrong else 1.0
     stacker.update(calibrator.model, kind, calibrator.inputs, sign, _LEAST_RISK, drift)
     if typical:

@@ -150,8 +150,10 @@ def _remember(state: State, row: Row, truth: int) -> None:
     memory = state.experts.memory
     best, margin = _stack(state, guard.ORDINARY)
     chance = 0.01 + 0.98 * probit.normal(margin if best == truth else -margin)[1]
+    refuted = guard.refutes(state.guard, memory, truth)
     marks = guard.update(state.guard, memory, row, chance, state.experts.support[truth])
-    recent.remember(memory, row, truth, marks)
+    if not refuted:
+        recent.remember(memory, row, truth, marks)
 
 
 @step

@@ -26,7 +26,7 @@ _ENOUGH_OF_A_LABEL = 5  # Answers begin once two labels have each come this ofte
 _ENOUGH_LABELS = 1000  # or this many in all: a rare label must not hold up the rest for ever.
 _FIRST_PENDING = 6  # Slow start: so many answers may await labels, and two more for each settled.
 # When only answers get labels:
-_BLIND_ANSWERS = 60  # Given to end the warm-up, whatever their risk.
+_BLIND_ANSWERS = 60.0  # Given to end the warm-up, whatever their risk.
 _PATIENCE = 0.5  # Times √rows: the longest run of rows without an answer.
 _HASTE = 0.2  # How much each mistake in hand shortens it.
 _AUDIT_TRUST = 0.8  # Audits are noisy, so the steering shrinks them towards the estimated risks.

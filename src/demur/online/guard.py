@@ -110,6 +110,16 @@ def blocks(guard: Guard, memory: Memory) -> bool:
 
 
 @step
+def refutes(guard: Guard, memory: Memory, truth: int) -> bool:
+    """Whether the row at hand is a blocked copy under another label, which is best forgotten.
+
+    Stored, it would spoil the record of the honest rows around it.
+    """
+    twin = guard.counts[0]["twin"]
+    return twin >= 0 and twin != truth and blocks(guard, memory) and not _is_exact(memory)
+
+
+@step
 def is_flood(guard: Guard, memory: Memory) -> bool:
     """Whether the row at hand is one of many near-copies."""
     return (

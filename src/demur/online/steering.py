@@ -23,6 +23,7 @@ _RESERVE = 0.4  # In widths, kept back from the lifetime balance.
 _UNVERIFIED = 0.2  # In widths: the most that answers can earn without labels.
 _MOST_CREDIT = 30.0  # In mistakes: three points of error over 1,000 answers.
 _MOST_DEBT = 0.8  # In widths.
+_CD = 0.0
 _LEEWAY = 0.3  # How far the recent error may run from the target, to even out the lifetime's,
 _FULL_LEEWAY = 100.0  # from this lifetime balance on.
 _REPAYMENT = 2.0
@@ -50,7 +51,7 @@ def limit(ledger: Ledger, conditions: Conditions) -> float:
     if conditions.audit == 1:
         lifetime = min(lifetime, balance(ledger) + _UNVERIFIED * width)
     lifetime += _GRACE_PER_LAG * min(conditions.lag, _LONGEST_LAG)
-    recent = max(ledger["recent"], 0.0) if conditions.censored else ledger["recent"]
+    recent = max(ledger["recent"], -_CD * width) if conditions.censored else ledger["recent"]
     # An old debt counts no further than the recent one, or it could stop all answers for good.
     credit = min(recent, max(lifetime, min(recent, 0.0)) - _RESERVE * width)
     if ledger["kind"] == MISS:
