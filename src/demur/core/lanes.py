@@ -40,13 +40,16 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = 0) -> NDArray[
     return array
 
 
-def load(cells: NDArray[Any]) -> Lanes:
-    """The lanes held by a contiguous one-dimensional array of 64 bytes."""
-    return cells.copy()
+def load(cells: NDArray[Any], at: int = 0) -> Lanes:
+    """The lanes held by a run of 64 bytes in a contiguous array.
+
+    In an inner loop, counting runs with `at` is much cheaper than indexing the array.
+    """
+    return cells.reshape(-1, _BYTES // cells.itemsize)[at].copy()
 
 
-def store(cells: NDArray[Any], lanes: Lanes) -> None:
-    cells[:] = lanes
+def store(cells: NDArray[Any], lanes: Lanes, at: int = 0) -> None:
+    cells.reshape(-1, _BYTES // cells.itemsize)[at] = lanes
 
 
 def where(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
@@ -145,27 +148,28 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: _Vect
     return _shuffle(builder, first, [0] * vector.count)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any) -> Any:
+def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(data, context.get_value_type(_vector_of(array_type.dtype)).as_pointer())
+    first = builder.bitcast(data, context.get_value_type(_vector_of(array_type.dtype)).as_pointer())
+    return builder.gep(first, [at], inbounds=True)
 
 
 @intrinsic
-def _load(_: Any, cells: Any) -> Any:
+def _load(_: Any, cells: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, cells, values[0]), align=4)
+        return builder.load(_address(context, builder, cells, *values), align=4)
 
-    return _vector_of(cells.dtype)(cells), emit
+    return _vector_of(cells.dtype)(cells, types.intp), emit
 
 
 @intrinsic
-def _store(_: Any, cells: Any, lanes: Any) -> Any:
+def _store(_: Any, cells: Any, lanes: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         value = _broadcast(context, builder, values[1], lanes, _vector_of(cells.dtype))
-        builder.store(value, _address(context, builder, cells, values[0]), align=4)
+        builder.store(value, _address(context, builder, cells, values[0], values[2]), align=4)
         return context.get_dummy_value()
 
-    return types.none(cells, lanes), emit
+    return types.none(cells, lanes, types.intp), emit
 
 
 @intrinsic
@@ -181,20 +185,20 @@ def _select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
 
 
 def _is_contiguous(cells: Any) -> bool:
-    return isinstance(cells, types.Array) and cells.ndim == 1 and cells.layout == "C"
+    return isinstance(cells, types.Array) and cells.layout == "C"
 
 
 _INLINE = {"strict": False, "jit_options": {"_nrt": False, "no_cfunc_wrapper": True}}
 
 
 @overload(load, **_INLINE)
-def _compile_load(cells: Any) -> Any:
-    return (lambda cells: _load(cells)) if _is_contiguous(cells) else None
+def _compile_load(cells: Any, at: Any = 0) -> Any:
+    return (lambda cells, at=0: _load(cells, at)) if _is_contiguous(cells) else None
 
 
 @overload(store, **_INLINE)
-def _compile_store(cells: Any, lanes: Any) -> Any:
-    return (lambda cells, lanes: _store(cells, lanes)) if _is_contiguous(cells) else None
+def _compile_store(cells: Any, lanes: Any, at: Any = 0) -> Any:
+    return (lambda cells, lanes, at=0: _store(cells, lanes, at)) if _is_contiguous(cells) else None
 
 
 @overload(where, **_INLINE)

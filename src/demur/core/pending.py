@@ -73,7 +73,7 @@ def compacted(pending: Pending, width: int, memo_size: int, rows: int, tokens: i
     fresh = Pending(
         pending.cursor.copy(),
         np.zeros(count + rows, _ENTRY),
-        np.full((count + rows, width), np.nan),
+        np.zeros((count + rows, width)),
         np.zeros((count + rows, memo_size), np.float32),
         np.zeros(token_count + tokens, np.uint32),
         np.zeros(token_count + tokens, np.float32),
@@ -81,6 +81,7 @@ def compacted(pending: Pending, width: int, memo_size: int, rows: int, tokens: i
     entries = fresh.entries[:count]
     entries[:] = log[kept]
     entries["first_token"] = np.cumsum(entries["token_count"]) - entries["token_count"]
+    fresh.numbers[:count] = np.nan
     fresh.numbers[:count, : pending.numbers.shape[1]] = pending.numbers[kept]
     fresh.memos[:count, : pending.memos.shape[1]] = pending.memos[kept]
     fresh.tokens[:token_count] = pending.tokens[kept_tokens]

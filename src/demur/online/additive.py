@@ -104,7 +104,7 @@ def locate(model: Additive, x: Floats, row: Row) -> None:
 def score(model: Additive, head: int, x: Floats, row: Row, out: Floats) -> None:
     """Write each expert's score for the row last located. x's first coordinate is the constant."""
     intercept = model.numbers[0, head]
-    moments = load(intercept[0]), load(intercept[1]) + load(_PRIOR[_INTERCEPT])
+    moments = load(intercept, 0), load(intercept, 1) + load(_PRIOR, _INTERCEPT)
     for index in range(1, len(x)):
         moments = _add(model.numbers[index, head], _NUMBER, x[index], moments)
     for index in range(model.counts[0]["hits"]):
@@ -144,14 +144,14 @@ def _claim_place(model: Additive, slot: int) -> int:
 
 @step
 def _add(term: Floats, kind: int, value: float, sums: tuple[Lanes, Lanes]) -> tuple[Lanes, Lanes]:
-    variance = load(term[1]) + load(_PRIOR[kind])
-    return sums[0] + load(term[0]) * value, sums[1] + variance * (value * value)
+    variance = load(term, 1) + load(_PRIOR, kind)
+    return sums[0] + load(term, 0) * value, sums[1] + variance * (value * value)
 
 
 @step
 def _learn(term: Floats, kind: int, value: float, gains: tuple[Lanes, Lanes]) -> None:
     pull, shrink = gains
-    spread = (load(term[1]) + load(_PRIOR[kind])) * value
-    variance = load(term[1]) - shrink * spread * spread + load(_DRIFT[kind])
-    store(term[0], load(term[0]) + pull * spread)
-    store(term[1], minimum(variance, probit.MAX_VARIANCE))
+    spread = (load(term, 1) + load(_PRIOR, kind)) * value
+    variance = load(term, 1) - shrink * spread * spread + load(_DRIFT, kind)
+    store(term, load(term, 0) + pull * spread, 0)
+    store(term, minimum(variance, probit.MAX_VARIANCE), 1)

@@ -15,6 +15,8 @@ _LEAST_RISK = 0.001
 _SURPRISE_RATE = 0.1
 _SURPRISE_FADE = 0.99
 _CAUTION = 1.5  # Overstates the model's own doubt, since neighbouring rows are not independent.
+_SAFE = 0.05
+_SAFE_BATCH = 8.0
 _PRIOR = 0.05
 _DRIFT = 1e-6
 _GAP_DRIFT = 2e-6  # For each row that passed without a label.
@@ -34,6 +36,8 @@ def init(kinds: int) -> Calibrator:
         scalars(
             labels=0,
             gap=0,  # Rows decided since the last label.
+            safe=0,  # Right guesses of a low risk that are yet to be learned,
+            drift=0.0,  # and the drift meanwhile.
             surprise=0.0,  # Recent mistakes a row, beyond those expected.
         ),
         stacker.init(kinds, np.eye(MEMO_SIZE)[1:2], _PRIOR),
@@ -78,14 +82,21 @@ def update(
     """Learn how a guess fared. Only a `typical` row says how the stream at large is going."""
     if verdict.guess == NO_LABEL:
         return
-    for index in range(MEMO_SIZE):
-        calibrator.inputs[0, index] = memo[index]
     counts, wrong = calibrator.counts[0], verdict.guess != label
     counts["labels"] += 1
-    drift = _DRIFT + _GAP_DRIFT * min(max(counts["gap"] - 1, 0), _LONGEST_GAP)
-    drift += _EARLY_DRIFT / (counts["labels"] + 100.0) ** 2
+    counts["drift"] += _DRIFT + _GAP_DRIFT * min(max(counts["gap"] - 1, 0), _LONGEST_GAP)
+    counts["drift"] += _EARLY_DRIFT / (counts["labels"] + 100.0) ** 2
     counts["gap"] = 0
-    sign = -1.0 if wrong else 1.0
-    stacker.update(calibrator.model, kind, calibrator.inputs, sign, _LEAST_RISK, drift)
     if typical:
         counts["surprise"] += _SURPRISE_RATE * (wrong - verdict.risk - counts["surprise"])
+
+    weight = -1.0 if wrong else 1.0
+    if not wrong and verdict.risk < _SAFE:  # These say little each, so one stands for several.
+        counts["safe"] += 1
+        if counts["safe"] < _SAFE_BATCH:
+            return
+        counts["safe"], weight = 0, _SAFE_BATCH
+    for index in range(MEMO_SIZE):
+        calibrator.inputs[0, index] = memo[index]
+    stacker.update(calibrator.model, kind, calibrator.inputs, weight, _LEAST_RISK, counts["drift"])
+    counts["drift"] = 0.0

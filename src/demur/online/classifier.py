@@ -22,16 +22,17 @@ from demur.core.contract import (
 )
 from demur.core.jit import step
 from demur.core.lanes import aligned
-from demur.online import additive, calibrator, classes, experts, gate, guard, probit, stacker
+from demur.online import additive, calibrator, classes, experts, gate, guard, stacker
 from demur.online import memory as recent
 from demur.online.experts import BLOCKS
 
 _STACKER_PRIOR = 0.04
+_SURE = 2.0  # The margin from which a label counts as foreseen.
 _STACKER_FLIP = 0.005
 _STACKER_DRIFT = 1e-6
 
 # The memo, after the gate's part: the row's kind, the classes known, and then the inputs.
-_KIND, _KNOWN, _CALIBRATOR = range(3)
+_KIND, _KNOWN, _MARGIN, _CALIBRATOR = range(4)
 _SCORES = _CALIBRATOR + calibrator.MEMO_SIZE
 _PER_HEAD = 8 * BLOCKS
 
@@ -80,7 +81,7 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     best, margin = _stack(state, kind)
 
     own = memo[gate.memo_size(len(state.gate.ledgers)) :]
-    own[_KIND], own[_KNOWN] = kind, known
+    own[_KIND], own[_KNOWN], own[_MARGIN] = kind, known, margin
     for head in range(experts.heads(known)):
         noted, scores = own[_SCORES + head * _PER_HEAD :], state.experts.scores[head]
         for block in range(BLOCKS):
@@ -113,14 +114,17 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
     own = ticket.memo[gate.memo_size(len(state.gate.ledgers)) :]
     kind, verdict, known = int(own[_KIND]), ticket.verdict, classes.known(state.classes)
     blocked = guard.blocks(state.guard, state.experts.memory)
-    _remember(state, row, truth)
+    best, margin = _stack(state, guard.ORDINARY)
+    margin = margin if best == truth else -margin
+    _remember(state, row, truth, margin)
     typical = verdict.reason != Reason.SUSPECT.value
     calibrator.update(state.calibrator, kind, own[_CALIBRATOR:], verdict, label, typical)
     counts["burst"] = 0 if verdict.guess == label else min(counts["burst"], ticket.age) + 1
-    if own[_KNOWN] and experts.heads(int(own[_KNOWN])) == experts.heads(known):
+    foreseen = verdict.guess == label and own[_MARGIN] > _SURE
+    if not foreseen and own[_KNOWN] and experts.heads(int(own[_KNOWN])) == experts.heads(known):
         _teach_stacker(state, kind, own[_SCORES:], truth)
     if not blocked:
-        experts.update(state.experts, row, known, truth)
+        experts.update(state.experts, row, known, truth, margin > _SURE)
 
 
 def forget(state: State, ticket: Ticket) -> None:
@@ -146,12 +150,10 @@ def _stack(state: State, kind: int) -> tuple[int, float]:
 
 
 @step
-def _remember(state: State, row: Row, truth: int) -> None:
+def _remember(state: State, row: Row, truth: int, margin: float) -> None:
     memory = state.experts.memory
-    best, margin = _stack(state, guard.ORDINARY)
-    chance = 0.01 + 0.98 * probit.normal(margin if best == truth else -margin)[1]
     refuted = guard.refutes(state.guard, memory, truth)
-    marks = guard.update(state.guard, memory, row, chance, state.experts.support[truth])
+    marks = guard.update(state.guard, memory, row, margin, state.experts.support[truth])
     if not refuted:
         recent.remember(memory, row, truth, marks)
 

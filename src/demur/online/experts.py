@@ -23,6 +23,9 @@ BLOCKS = 3
 FIRST_WEIGHTS = np.full((BLOCKS, 8), 0.05)
 FIRST_WEIGHTS[_OTHERS, _POOL_MARGIN:] = 0
 
+_SCALED_ROWS = 1000  # After these the scaler learns from a sample,
+_SCALED_EVERY = 13  # with a period that no calendar shares.
+
 
 class Experts(NamedTuple):
     scaler: Records
@@ -93,7 +96,8 @@ def score(experts: Experts, row: Row, classes: int, twin: int) -> None:
         sharp, broad = recent.votes(experts.memory, head)
         experts.support[head] = broad / near["broad"]
         scores[_SHARP_VOTE] = 2 * (2 * sharp - near["sharp"]) / (near["sharp"] + 0.5)
-        scores[_BROAD_VOTE] = 0.5 * math.log((broad + 0.1) / (near["broad"] - broad + 0.1))
+        lead = (2 * broad - near["broad"]) / (near["broad"] + 0.2)
+        scores[_BROAD_VOTE] = lead / (1 - 0.6 * lead * lead)
         margin = pool.score(experts.pool, experts.unit) if classes <= 2 else 0.0
         scores[_POOL_SIDE], scores[_POOL_MARGIN] = margin / (abs(margin) + 0.003), 3 * margin
         scores[_TWIN] = 0.0 if twin < 0 else 2.0 if twin == head else -2.0
@@ -102,13 +106,20 @@ def score(experts: Experts, row: Row, classes: int, twin: int) -> None:
 
 
 @step
-def update(experts: Experts, row: Row, classes: int, truth: int) -> None:
-    """Learn the class of the row last scored. The memory is taught apart."""
+def update(experts: Experts, row: Row, classes: int, truth: int, foreseen: bool) -> None:
+    """Learn the class of the row last scored. The memory is taught apart.
+
+    A label that was `foreseen` moves no weight. That halves the work, and measures no worse.
+    """
     for head in range(heads(classes)):
-        sign = 1.0 if truth == head else -1.0
-        trackers.update(experts.trackers, head, sign)
-        additive.update(experts.additive, head, experts.x, row, sign)
-        waves.update(experts.waves, head, sign)
-    if classes <= 2:
+        if not foreseen:
+            sign = 1.0 if truth == head else -1.0
+            trackers.update(experts.trackers, head, sign)
+            additive.update(experts.additive, head, experts.x, row, sign)
+            waves.update(experts.waves, head, sign)
+        trackers.drift(experts.trackers, head)
+    if classes <= 2 and not foreseen:
         pool.update(experts.pool, experts.unit, 1.0 if truth == 0 else -1.0)
-    scaler.update(experts.scaler, row.numbers)
+    stored = experts.memory.counts[0]["stored"]
+    if stored < _SCALED_ROWS or stored % _SCALED_EVERY == 0:
+        scaler.update(experts.scaler, row.numbers)

@@ -25,6 +25,7 @@ from demur.online.ledger import MISS, Ledger
 _ENOUGH_OF_A_LABEL = 5  # Answers begin once two labels have each come this often,
 _ENOUGH_LABELS = 1000  # or this many in all: a rare label must not hold up the rest for ever.
 _FIRST_PENDING = 6  # Slow start: so many answers may await labels, and two more for each settled.
+_RESIZE_EVERY = 16
 # When only answers get labels:
 _BLIND_ANSWERS = 60.0  # Given to end the warm-up, whatever their risk.
 _PATIENCE = 0.5  # Times √rows: the longest run of rows without an answer.
@@ -54,7 +55,9 @@ def init(
         noise=float(noise),
         seed=seed,
     )
-    return Gate(counts, ledgers, np.zeros(labels, np.int64), np.zeros(labels))
+    gate = Gate(counts, ledgers, np.zeros(labels, np.int64), np.zeros(labels))
+    _resize(gate)
+    return gate
 
 
 @step
@@ -98,6 +101,8 @@ def record(gate: Gate, ticket: Ticket) -> None:
     answered = verdict.reason == Reason.ANSWERED.value
     counts["rows"] += 1
     counts["idle"] = 0 if answered else counts["idle"] + 1
+    if counts["rows"] % _RESIZE_EVERY == 0:
+        _resize(gate)
     conditions = _conditions(gate)
     for index in range(len(gate.ledgers)):
         ledger, chance = gate.ledgers[index], ticket.memo[1 + index]
@@ -168,8 +173,7 @@ def _reason(gate: Gate, guess: int, suspect: bool, memo: Singles) -> int:
     for index in range(len(gate.ledgers)):
         ledger = gate.ledgers[index]
         if accounts.could_charge(ledger, guess):
-            true_chance = (memo[1 + index] - counts["noise"]) / (1 - 2 * counts["noise"])
-            if true_chance > steering.limit(ledger, conditions) + curiosity:
+            if not steering.permits(ledger, conditions, memo[1 + index] - curiosity):
                 return Reason.UNCERTAIN.value
             if not accounts.can_afford(ledger, counts["rows"] + 1, counts["audit"]):
                 return Reason.OVER_BUDGET.value
@@ -197,6 +201,12 @@ def _curiosity(gate: Gate) -> float:
 @step
 def _will_be_checked(gate: Gate, answer: Verdict) -> bool:
     return answer.audit or gate.counts[0]["feedback"] != Feedback.REVIEWED.value
+
+
+@step
+def _resize(gate: Gate) -> None:
+    for index in range(len(gate.ledgers)):
+        steering.resize(gate.ledgers[index], _conditions(gate))
 
 
 @step

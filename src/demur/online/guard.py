@@ -14,7 +14,6 @@ other even while the experts are still wrong there.
 This is the noisy-data counterpart of the abstention paper's deletion step, with no theorem.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,6 @@ _RATE = 0.02  # Of the running shares.
 _STRANGE = 2.0  # From this multiple of a wide gap on, a row starts to lose its neighbours' record
 _PROBATION = 2.0  # and gets this score instead.
 _MOST_SCORE = 4.0
-_MOST_MISFIT = 1.5  # That one label can add.
 _DISCORD_RELIEF = 0.6  # Taken off for agreeing with the neighbours, where disagreeing adds 1.
 
 _ALARM_RELIEF = 0.7  # So the alarm rises while flagged rows are wrong over 41% of the time.
@@ -137,12 +135,12 @@ def novelty(guard: Guard, memory: Memory) -> float:
 
 
 @step
-def update(guard: Guard, memory: Memory, row: Row, chance: float, support: float) -> Marks:
+def update(guard: Guard, memory: Memory, row: Row, margin: float, support: float) -> Marks:
     """Learn the row at hand, and give the marks to store with it.
 
-    `chance` is what the experts gave its label, and `support` the share of neighbours that have it.
+    `margin` is the experts' for its label, and `support` the share of neighbours that have it.
     """
-    state, flagged, wrong = guard.counts[0], _is_flagged(guard), chance < 0.5
+    state, flagged, wrong = guard.counts[0], _is_flagged(guard), margin < 0
     repeat = state["kind"] == REPEAT
     alarm = state["alarm"] + flagged * (1.0 if wrong else -_ALARM_RELIEF) - _ALARM_FADE
     state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
@@ -153,7 +151,8 @@ def update(guard: Guard, memory: Memory, row: Row, chance: float, support: float
         state["error"] += _RATE * (wrong - state["error"])
     if not flagged and memory.counts[0]["stored"]:
         _track_gaps(guard, memory.counts[0]["nearest"], memory.counts[0]["stored"])
-    misfit = min(math.log(0.5 / chance), _MOST_MISFIT)
+    margin = min(max(margin, -1.25), 1.33)
+    misfit = margin * (0.3 * margin - 0.8)  # About ln(½ / Φ(margin)): the log loss beyond a coin's.
     discord = 1.0 if support < 0.5 else -_DISCORD_RELIEF
     for token in row.tokens:
         scores = guard.tokens[token % _TOKEN_SLOTS]
@@ -192,6 +191,6 @@ def _is_flagged(guard: Guard) -> bool:
 def _track_gaps(guard: Guard, nearest: float, stored: int) -> None:
     """Steps up and down in these ratios settle at the 74th and the 90th percentile."""
     state, nearest = guard.counts[0], max(nearest, 1e-8)
-    rate = max(0.01, 2 / math.sqrt(stored + 4.0) - 0.1)
+    rate = max(0.01, 10 / (stored + 11))
     state["typical_gap"] *= 1 + rate * (0.3 if nearest > state["typical_gap"] else -0.105)
     state["wide_gap"] *= 1 + rate * (0.9 if nearest > state["wide_gap"] else -0.1)

@@ -33,6 +33,7 @@ _LEDGER = np.dtype(
         ("lifetime", "f8"),  # The steering's balances.
         ("recent", "f8"),
         ("flood", "f8"),
+        ("width", "f8"),
     ]
 )
 
@@ -61,6 +62,8 @@ def balance(ledger: Ledger) -> float:
 @step
 def can_afford(ledger: Ledger, rows: int, audit: float) -> bool:
     """The hard stop: the promise survives even if this and every pending answer is wrong."""
+    if balance(ledger) >= 0:
+        return True
     slack = math.sqrt((ledger["cases"] if ledger["kind"] == MISS else rows) / audit)
     unused_peak = max(ledger["peak"] - ledger["pending"] - 1, 0)
     return balance(ledger) + slack + unused_peak / audit >= 0

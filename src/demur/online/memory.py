@@ -19,14 +19,14 @@ from demur.core.lanes import (
     zeros,
 )
 
-_BLOCKS = 32  # Of 16 rows.
+_ROWS = 256
+_BLOCKS = _ROWS // 16
 _SKETCH = 16  # Coordinates that stand for the tokens.
 _MAX_NUMBERS = 48  # Later columns are folded onto these.
 _FAR = 1e6  # Where empty places lie.
 _SHARP_FLOOR = 0.05  # Within these multiples of the typical distance, neighbours count alike.
 _BROAD_FLOOR = 2.0
 _MOST_FLOOR = 0.7  # In many dimensions all rows lie about equally far, so more would blur them.
-_CLASS, _MISFIT, _DISCORD, _VACANCY = range(4)
 # Random signs from the bits of a multiplicative hash, the same in every version of NumPy.
 _BITS = np.unpackbits((np.arange(1, 1025, dtype="<u8") ** 3 * 0x9E3779B97F4A7C15).view("u1")[7::8])
 _SIGNS = (1 - 2.0 * _BITS).astype(np.float32).reshape(2, 256, _SKETCH)
@@ -40,25 +40,27 @@ class Marks(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """Stored rows lie along the lanes. All distances are squared."""
+    """Stored rows lie along the lanes, in blocks of 16. All distances are squared."""
 
     counts: Records
-    points: Singles  # Group × coordinate × 4 blocks × row. The sketch comes first.
-    notes: Singles  # Block × note × row.
-    point: Singles  # The row at hand.
-    distances: Singles
-    closeness: Singles  # Each row's weight in a vote: block × [sharp, broad] × row.
+    points: Singles  # Group of 64 rows × coordinate × row. The sketch comes first.
+    vacancy: Singles  # Added to each row's distance.
+    classes: Singles
+    misfits: Singles
+    discords: Singles
+    point: Singles  # The row at hand,
+    distances: Singles  # each stored row's distance from it,
+    sharp: Singles  # and each one's weight in the two votes.
+    broad: Singles
 
 
 def init(width: int) -> Memory:
     size = _SKETCH + min(width, _MAX_NUMBERS)
     return Memory(
         scalars(stored=0, has_tokens=False, nearest=0.0, sharp=0.0, broad=0.0),
-        aligned((_BLOCKS // 4, size, 4, 16), np.float32),
-        aligned((_BLOCKS, 4, 16), np.float32, _FAR * np.eye(4)[:, _VACANCY:]),
-        aligned((size,), np.float32),
-        aligned((_BLOCKS, 16), np.float32),
-        aligned((_BLOCKS, 2, 16), np.float32),
+        aligned((_ROWS // 64, size, 64), np.float32),
+        aligned((_ROWS,), np.float32, _FAR),
+        *(aligned((length,), np.float32) for length in (*[_ROWS] * 3, size, *[_ROWS] * 3)),
     )
 
 
@@ -75,15 +77,15 @@ def locate(memory: Memory, x: Singles, row: Row, typical: float) -> Marks:
     broad_floor = min(_BROAD_FLOOR * typical, _MOST_FLOOR) + 1e-9
     sharp_sum, broad_sum, misfit, discord = _blank(), _blank(), _blank(), _blank()
     for block in range(_BLOCKS):
-        distance, notes = load(memory.distances[block]), memory.notes[block]
+        distance = load(memory.distances, block)
         sharp = _weight(distance + sharp_floor, nearest + sharp_floor)
         broad = _weight(distance + broad_floor, nearest + broad_floor)
-        store(memory.closeness[block, 0], sharp)
-        store(memory.closeness[block, 1], broad)
+        store(memory.sharp, sharp, block)
+        store(memory.broad, broad, block)
         sharp_sum += sharp
         broad_sum += broad
-        misfit += broad * load(notes[_MISFIT])
-        discord += broad * load(notes[_DISCORD])
+        misfit += broad * load(memory.misfits, block)
+        discord += broad * load(memory.discords, block)
     counts["sharp"], counts["broad"] = total(sharp_sum), total(broad_sum)
     share = 1 / counts["broad"]
     return Marks(total(misfit) * share, total(discord) * share)
@@ -94,19 +96,19 @@ def votes(memory: Memory, index: int) -> tuple[float, float]:
     """The weight of the neighbours of one class, in the sharp vote and in the broad one."""
     sharp, broad = _blank(), _blank()
     for block in range(_BLOCKS):
-        agrees = abs(load(memory.notes[block, _CLASS]) - index) < 0.5
-        sharp += where(agrees, load(memory.closeness[block, 0]), 0.0)
-        broad += where(agrees, load(memory.closeness[block, 1]), 0.0)
+        agrees = abs(load(memory.classes, block) - index) < 0.5
+        sharp += where(agrees, load(memory.sharp, block), 0.0)
+        broad += where(agrees, load(memory.broad, block), 0.0)
     return total(sharp), total(broad)
 
 
 @step
 def latest_within(memory: Memory, radius: float) -> int:
     """The class of the latest row that is closer than `radius`, or -1."""
-    for back in range(1, 16 * _BLOCKS + 1):
-        block, lane = divmod((memory.counts[0]["stored"] - back) % (16 * _BLOCKS), 16)
-        if memory.distances[block, lane] < radius:
-            return int(memory.notes[block, _CLASS, lane])
+    for back in range(1, _ROWS + 1):
+        place = (memory.counts[0]["stored"] - back) % _ROWS
+        if memory.distances[place] < radius:
+            return int(memory.classes[place])
     return -1
 
 
@@ -114,14 +116,13 @@ def latest_within(memory: Memory, radius: float) -> int:
 def remember(memory: Memory, row: Row, index: int, marks: Marks) -> None:
     """Store the row at hand, of the class `index`, in place of the oldest."""
     counts = memory.counts[0]
-    block, lane = divmod(counts["stored"] % (16 * _BLOCKS), 16)
+    place = counts["stored"] % _ROWS
     counts["stored"] += 1
     counts["has_tokens"] |= len(row.tokens) > 0
     for coordinate in range(0 if counts["has_tokens"] else _SKETCH, len(memory.point)):
-        memory.points[block // 4, coordinate, block % 4, lane] = memory.point[coordinate]
-    notes = memory.notes[block]
-    notes[_CLASS, lane], notes[_VACANCY, lane] = index, 0
-    notes[_MISFIT, lane], notes[_DISCORD, lane] = marks
+        memory.points[place // 64, coordinate, place % 64] = memory.point[coordinate]
+    memory.classes[place], memory.vacancy[place] = index, 0
+    memory.misfits[place], memory.discords[place] = marks
 
 
 @step
@@ -130,7 +131,7 @@ def _project(point: Singles, x: Singles, row: Row) -> None:
     sketch = _blank()
     for index in range(len(row.tokens)):
         token = row.tokens[index]
-        signs = load(_SIGNS[0, token >> 24]) * load(_SIGNS[1, (token >> 16) & 255])
+        signs = load(_SIGNS, token >> 24) * load(_SIGNS, 256 + (token >> 16 & 255))
         sketch += signs * (row.weights[index] * 0.25)
     store(point[:_SKETCH], sketch)
     for column in range(min(len(x) - 1, _MAX_NUMBERS)):
@@ -144,21 +145,21 @@ def _project(point: Singles, x: Singles, row: Row) -> None:
 def _measure(memory: Memory, with_sketch: bool) -> float:
     """Fill in the distances, and give the least. Four blocks at a time keep the processor busy."""
     first = 0 if with_sketch else _SKETCH
-    point, nearest = memory.point[first:], load(memory.notes[0, _VACANCY]) + _FAR
-    for group in range(_BLOCKS // 4):
-        points, at = memory.points[group, first:], 4 * group
-        notes, distances = memory.notes[at:], memory.distances[at:]
-        a, b = load(notes[0, _VACANCY]), load(notes[1, _VACANCY])
-        c, d = load(notes[2, _VACANCY]), load(notes[3, _VACANCY])
+    point, vacancy, distances = memory.point[first:], memory.vacancy, memory.distances
+    nearest = _blank() + _FAR
+    for at in range(0, _BLOCKS, 4):
+        points = memory.points[at // 4, first:]
+        a, b = load(vacancy, at), load(vacancy, at + 1)
+        c, d = load(vacancy, at + 2), load(vacancy, at + 3)
         for index in range(len(point)):
-            a += _square(load(points[index, 0]) - point[index])
-            b += _square(load(points[index, 1]) - point[index])
-            c += _square(load(points[index, 2]) - point[index])
-            d += _square(load(points[index, 3]) - point[index])
-        store(distances[0], a)
-        store(distances[1], b)
-        store(distances[2], c)
-        store(distances[3], d)
+            a += _square(load(points, 4 * index) - point[index])
+            b += _square(load(points, 4 * index + 1) - point[index])
+            c += _square(load(points, 4 * index + 2) - point[index])
+            d += _square(load(points, 4 * index + 3) - point[index])
+        store(distances, a, at)
+        store(distances, b, at + 1)
+        store(distances, c, at + 2)
+        store(distances, d, at + 3)
         nearest = minimum(nearest, minimum(minimum(a, b), minimum(c, d)))
     return least(nearest)
 
@@ -171,7 +172,7 @@ def _weight(distance: Lanes, nearest: float) -> Lanes:
 
 @step
 def _blank() -> Lanes:
-    return zeros(_SIGNS[0, 0])
+    return zeros(_SIGNS)
 
 
 @step

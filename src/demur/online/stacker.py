@@ -40,13 +40,13 @@ def doubt(stacker: Stacker, kind: int, inputs: Floats) -> float:
     """The variance of the score."""
     covariance, spread = stacker.covariance[kind], stacker.spread
     for block in range(len(spread)):
-        even, odd = zeros(inputs[0]), zeros(inputs[0])
+        even, odd = zeros(inputs), zeros(inputs)
         for other in range(len(spread)):
             tile, x = covariance[block, other], inputs[other]
             for pair in range(4):
-                even += load(tile[2 * pair]) * x[2 * pair]
-                odd += load(tile[2 * pair + 1]) * x[2 * pair + 1]
-        store(spread[block], even + odd)
+                even += load(tile, 2 * pair) * x[2 * pair]
+                odd += load(tile, 2 * pair + 1) * x[2 * pair + 1]
+        store(spread, even + odd, block)
     return max(_dot(spread, inputs), 0.0)
 
 
@@ -54,18 +54,20 @@ def doubt(stacker: Stacker, kind: int, inputs: Floats) -> float:
 def update(
     stacker: Stacker, kind: int, inputs: Floats, label: float, flip: float, drift: float
 ) -> None:
-    """Learn a label of ±1. One of a smaller size counts for that share of a label."""
+    """Learn a label of ±1. Any other size counts as so many labels."""
     weights, covariance, spread = stacker.weights[kind], stacker.covariance[kind], stacker.spread
     variance = doubt(stacker, kind, inputs)
     pull, shrink = probit.gains(_dot(weights, inputs), variance, np.sign(label), flip)
-    pull, shrink = abs(label) * pull, abs(label) * shrink
+    if abs(label) != 1:
+        repeated = abs(label) / (1 + (abs(label) - 1) * shrink * variance)
+        pull, shrink = repeated * pull, repeated * shrink
     for block in range(len(weights)):
-        along = load(spread[block])
-        store(weights[block], load(weights[block]) + pull * along)
+        along = load(spread, block)
+        store(weights, load(weights, block) + pull * along, block)
         for other in range(len(weights)):
             tile, across = covariance[block, other], spread[other]
             for lane in range(8):
-                store(tile[lane], load(tile[lane]) - shrink * (along * across[lane]))
+                store(tile, load(tile, lane) - shrink * (along * across[lane]), lane)
         own = covariance[block, block]
         for lane in range(8):
             own[lane, lane] = min(own[lane, lane] + drift, _MAX_VARIANCE)
@@ -73,7 +75,7 @@ def update(
 
 @step
 def _dot(a: Floats, b: Floats) -> float:
-    product = zeros(a[0])
+    product = zeros(a)
     for block in range(len(a)):
-        product += load(a[block]) * load(b[block])
+        product += load(a, block) * load(b, block)
     return total(product)

@@ -19,6 +19,7 @@ from demur.online.ledger import MISS, Ledger, balance
 
 _HIGHEST_LIMIT = 0.4  # No credit buys an answer on a coin flip.
 _LIFT = 2.0  # Risks spread evenly up to twice the target average the target.
+_LOWEST_LIFT = 0.6  # What the deepest debt leaves of that.
 _RESERVE = 0.4  # In widths, kept back from the lifetime balance.
 _UNVERIFIED = 0.2  # In widths: the most that answers can earn without labels.
 _MOST_CREDIT = 30.0  # In mistakes: three points of error over 1,000 answers.
@@ -45,20 +46,24 @@ class Conditions(NamedTuple):
 
 
 @step
-def limit(ledger: Ledger, conditions: Conditions) -> float:
-    """The highest chance of a mistake, against the true label, at which to answer."""
-    width, lifetime = _width(ledger, conditions), ledger["lifetime"]
+def permits(ledger: Ledger, conditions: Conditions, chance: float) -> bool:
+    """Whether to answer at this chance of a mistake against the label that will be given."""
+    # Less the noise, both the chance and the rate are in proportion to the true ones.
+    chance, neutral = chance - conditions.noise, ledger["rate"] - conditions.noise
+    if ledger["kind"] == MISS:
+        neutral *= _share(ledger, conditions)
+    if chance < _LOWEST_LIFT * neutral:
+        return True
+    width, lifetime, recent = ledger["width"], ledger["lifetime"], ledger["recent"]
     if conditions.audit == 1:
         lifetime = min(lifetime, balance(ledger) + _UNVERIFIED * width)
     lifetime += _GRACE_PER_LAG * min(conditions.lag, _LONGEST_LAG)
-    recent = max(ledger["recent"], -_CD * width) if conditions.censored else ledger["recent"]
+    if conditions.censored:
+        recent = max(recent, -_CD * width)
     # An old debt counts no further than the recent one, or it could stop all answers for good.
     credit = min(recent, max(lifetime, min(recent, 0.0)) - _RESERVE * width)
-    if ledger["kind"] == MISS:
-        neutral = ledger["rate"] * _share(ledger, conditions)
-    else:
-        neutral = (ledger["rate"] - conditions.noise) / (1 - 2 * conditions.noise)
-    return min(_LIFT * neutral * exp(credit / width), max(_HIGHEST_LIMIT, _LIFT * neutral))
+    highest = max(_HIGHEST_LIMIT * (1 - 2 * conditions.noise), _LIFT * neutral)
+    return chance <= min(_LIFT * neutral * exp(credit / width), highest)
 
 
 @step
@@ -69,10 +74,10 @@ def add(ledger: Ledger, conditions: Conditions, cases: float, mistakes: float, f
         left = min(ledger["flood"] + allowance - mistakes, _MOST_CREDIT)
         ledger["flood"] = max(left, 0.0)
         allowance, mistakes = 0.0, max(-left, 0.0)
-    width, most = _width(ledger, conditions), _MOST_CREDIT
+    width, most = ledger["width"], _MOST_CREDIT
     if ledger["kind"] == MISS:
         most -= width * math.log(_share(ledger, conditions))
-    leeway = allowance * _LEEWAY * clip(ledger["lifetime"] / _FULL_LEEWAY, 1.0)
+    leeway = allowance * _LEEWAY * clip(ledger["lifetime"] * (1 / _FULL_LEEWAY), 1.0)
     recent = ledger["recent"] + allowance + leeway - mistakes
     ledger["recent"] = min(max(recent, -_MOST_DEBT * width), most)
     ledger["lifetime"] += allowance - mistakes
@@ -89,11 +94,11 @@ def repay(ledger: Ledger, chance: float, mistaken: bool) -> None:
 
 
 @step
-def _width(ledger: Ledger, conditions: Conditions) -> float:
-    """The credit that multiplies the limit by e. It widens as the balances grow noisier."""
+def resize(ledger: Ledger, conditions: Conditions) -> None:
+    """Set the width: the credit that multiplies the limit by e. Noisier balances need more."""
     earned = min(_WIDTH_PER_ROOT * math.sqrt(ledger["cases"]), _MOST_EARNED_WIDTH)
     width = _LEAST_WIDTH + earned + _WIDTH_PER_LAG * min(conditions.lag, _LONGEST_LAG)
-    return width * (1 + _AUDIT_WIDTH * (math.sqrt(1 / conditions.audit) - 1))
+    ledger["width"] = width * (1 + _AUDIT_WIDTH * (math.sqrt(1 / conditions.audit) - 1))
 
 
 @step

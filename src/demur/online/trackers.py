@@ -40,17 +40,18 @@ def init(heads: int, dimension: int) -> Trackers:
 def score(trackers: Trackers, head: int, x: Floats, out: Floats) -> None:
     """Write each expert's score for x, whose first coordinate is the constant 1."""
     weights, covariance = trackers.weights[head], trackers.covariance[head]
+    spread, moments, size = trackers.spread[head], trackers.moments[head], len(weights)
     mean, variance = zeros(_FLIP), zeros(_FLIP)
-    for i in range(len(weights)):
-        spread = load(covariance[i, 0])
-        for j in range(1, len(weights)):
-            spread += load(covariance[i, j]) * x[j]
-        store(trackers.spread[head, i], spread)
-        mean += load(weights[i]) * x[i]
-        variance += spread * x[i]
+    for i in range(size):
+        along = load(covariance, i * size)
+        for j in range(1, size):
+            along += load(covariance, i * size + j) * x[j]
+        store(spread, along, i)
+        mean += load(weights, i) * x[i]
+        variance += along * x[i]
     variance = maximum(variance, 0.0)
-    store(trackers.moments[head, 0], mean)
-    store(trackers.moments[head, 1], variance)
+    store(moments, mean, 0)
+    store(moments, variance, 1)
     store(out, probit.score(mean, variance))
 
 
@@ -58,12 +59,21 @@ def score(trackers: Trackers, head: int, x: Floats, out: Floats) -> None:
 def update(trackers: Trackers, head: int, label: float) -> None:
     """Learn the label of the row last scored."""
     weights, covariance = trackers.weights[head], trackers.covariance[head]
-    spread, moments = trackers.spread[head], trackers.moments[head]
-    pull, shrink = probit.gains(load(moments[0]), load(moments[1]), label, load(_FLIP))
-    for i in range(len(weights)):
-        along = load(spread[i])
-        store(weights[i], load(weights[i]) + pull * along)
-        for j in range(len(weights)):
-            store(covariance[i, j], load(covariance[i, j]) - shrink * (along * load(spread[j])))
-        drift = load(_DRIFT) if i else load(_INTERCEPT_DRIFT)
-        store(covariance[i, i], minimum(load(covariance[i, i]) + drift, probit.MAX_VARIANCE))
+    spread, moments, size = trackers.spread[head], trackers.moments[head], len(weights)
+    pull, shrink = probit.gains(load(moments, 0), load(moments, 1), label, load(_FLIP))
+    for i in range(size):
+        along = load(spread, i)
+        store(weights, load(weights, i) + pull * along, i)
+        for j in range(size):
+            at = i * size + j
+            store(covariance, load(covariance, at) - shrink * (along * load(spread, j)), at)
+
+
+@step
+def drift(trackers: Trackers, head: int) -> None:
+    """Allow for the boundary's moving by one row."""
+    covariance, added = trackers.covariance[head], load(_INTERCEPT_DRIFT)
+    for i in range(len(covariance)):
+        at = i * (len(covariance) + 1)
+        store(covariance, minimum(load(covariance, at) + added, probit.MAX_VARIANCE), at)
+        added = load(_DRIFT)

@@ -19,7 +19,7 @@ _FLIP = 0.01
 
 class Waves(NamedTuple):
     frequencies: Singles  # Block × coordinate × wave, in cycles. The constant's are the phases.
-    weights: Singles  # Head × block × [weight, variance] × wave.
+    weights: Singles  # Head × [weight, variance] × block × wave.
     features: Singles  # Of the row last scored.
     moments: Floats  # Its w·x and x·Px.
 
@@ -37,7 +37,7 @@ def init(heads: int, dimension: int, seed: int) -> Waves:
     frequencies[:, 0] = random.random((_BLOCKS, 16))
     return Waves(
         aligned(shape, np.float32, frequencies),
-        aligned((heads, _BLOCKS, 2, 16), np.float32, [[0], [_PRIOR]]),
+        aligned((heads, 2, _BLOCKS, 16), np.float32, [[[0]], [[_PRIOR]]]),
         aligned((_BLOCKS, 16), np.float32),
         np.zeros((heads, 2)),
     )
@@ -45,23 +45,24 @@ def init(heads: int, dimension: int, seed: int) -> Waves:
 
 @step
 def locate(waves: Waves, x: Singles) -> None:
-    for block in range(len(waves.features)):
-        frequencies = waves.frequencies[block]
-        phase = load(frequencies[0])
-        for index in range(1, len(frequencies)):
-            phase += load(frequencies[index]) * x[index]
+    frequencies, size = waves.frequencies, waves.frequencies.shape[1]
+    for block in range(_BLOCKS):
+        phase = load(frequencies, block * size)
+        for index in range(1, size):
+            phase += load(frequencies, block * size + index) * x[index]
         # A smoothed triangle wave is within 2% of a cosine.
         triangle = abs(phase - floor(phase) - 0.5) * 4.0 - 1.0
-        store(waves.features[block], triangle * (1.5 - 0.5 * triangle * triangle))
+        store(waves.features, triangle * (1.5 - 0.5 * triangle * triangle), block)
 
 
 @step
 def score(waves: Waves, head: int) -> float:
-    mean, variance = zeros(waves.features[0]), zeros(waves.features[0])
-    for block in range(len(waves.features)):
-        features = load(waves.features[block])
-        mean += load(waves.weights[head, block, 0]) * features
-        variance += load(waves.weights[head, block, 1]) * features * features
+    weights, variances = waves.weights[head, 0], waves.weights[head, 1]
+    mean, variance = zeros(waves.features), zeros(waves.features)
+    for block in range(_BLOCKS):
+        features = load(waves.features, block)
+        mean += load(weights, block) * features
+        variance += load(variances, block) * features * features
     waves.moments[head, 0], waves.moments[head, 1] = total(mean), total(variance)
     return probit.score(waves.moments[head, 0], waves.moments[head, 1])
 
@@ -69,9 +70,9 @@ def score(waves: Waves, head: int) -> float:
 @step
 def update(waves: Waves, head: int, label: float) -> None:
     """Learn the label of the row last scored."""
+    weights, variances = waves.weights[head, 0], waves.weights[head, 1]
     pull, shrink = probit.gains(waves.moments[head, 0], waves.moments[head, 1], label, _FLIP)
-    for block in range(len(waves.features)):
-        cell = waves.weights[head, block]
-        spread = load(cell[1]) * load(waves.features[block])
-        store(cell[0], load(cell[0]) + pull * spread)
-        store(cell[1], load(cell[1]) - shrink * spread * spread + _DRIFT)
+    for block in range(_BLOCKS):
+        spread = load(variances, block) * load(waves.features, block)
+        store(weights, load(weights, block) + pull * spread, block)
+        store(variances, load(variances, block) - shrink * spread * spread + _DRIFT, block)
