@@ -33,6 +33,7 @@ def test_each_tracker_is_a_kalman_halfspace():
         trackers.score(state, 0, x, scores)
         assert scores == pytest.approx([oracle.score(x) for oracle in oracles], abs=0.02)
         trackers.update(state, 0, y)
+        trackers.drift(state, 0)
         for oracle in oracles:
             oracle.update(x, y)
 
@@ -76,7 +77,7 @@ def test_the_memory_weighs_its_latest_rows_by_distance():
         memory.remember(state, row, label, memory.Marks(point[0], 1.0))
     marks = memory.locate(state, np.append(np.float32(1), points[-1]), row, 0.25)
 
-    kept, labels = points[-513:-1], labels[-512:]
+    kept, labels = points[-257:-1], labels[-256:]
     distances = ((kept - points[-1]) ** 2).sum(axis=1)
     weights = ((distances.min() + 0.5) / (distances + 0.5)) ** 4
     assert state.counts[0]["nearest"] == pytest.approx(distances.min(), rel=1e-4)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
-from numba.core.types import StructRef
+from numba.core.types.containers import StructRef
 from numba.experimental import structref
 from numba.extending import register_jitable
 

@@ -32,7 +32,7 @@ _STACKER_FLIP = 0.005
 _STACKER_DRIFT = 1e-6
 
 # The memo, after the gate's part: the row's kind, the classes known, and then the inputs.
-_KIND, _KNOWN, _MARGIN, _CALIBRATOR = range(4)
+_KIND, _KNOWN, _CALIBRATOR = range(3)
 _SCORES = _CALIBRATOR + calibrator.MEMO_SIZE
 _PER_HEAD = 8 * BLOCKS
 
@@ -81,7 +81,7 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     best, margin = _stack(state, kind)
 
     own = memo[gate.memo_size(len(state.gate.ledgers)) :]
-    own[_KIND], own[_KNOWN], own[_MARGIN] = kind, known, margin
+    own[_KIND], own[_KNOWN] = kind, known
     for head in range(experts.heads(known)):
         noted, scores = own[_SCORES + head * _PER_HEAD :], state.experts.scores[head]
         for block in range(BLOCKS):
@@ -120,11 +120,12 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
     typical = verdict.reason != Reason.SUSPECT.value
     calibrator.update(state.calibrator, kind, own[_CALIBRATOR:], verdict, label, typical)
     counts["burst"] = 0 if verdict.guess == label else min(counts["burst"], ticket.age) + 1
-    foreseen = verdict.guess == label and own[_MARGIN] > _SURE
+    # A late label always teaches: how long the experts stay right is then the hard part.
+    foreseen = ticket.age == 0 and verdict.guess == label and margin > _SURE
     if not foreseen and own[_KNOWN] and experts.heads(int(own[_KNOWN])) == experts.heads(known):
         _teach_stacker(state, kind, own[_SCORES:], truth)
     if not blocked:
-        experts.update(state.experts, row, known, truth, margin > _SURE)
+        experts.update(state.experts, row, known, truth, foreseen)
 
 
 def forget(state: State, ticket: Ticket) -> None:

@@ -26,11 +26,13 @@ _ENOUGH_OF_A_LABEL = 5  # Answers begin once two labels have each come this ofte
 _ENOUGH_LABELS = 1000  # or this many in all: a rare label must not hold up the rest for ever.
 _FIRST_PENDING = 6  # Slow start: so many answers may await labels, and two more for each settled.
 _RESIZE_EVERY = 16
+_AUDIT_TRUST = 0.6  # Audits are noisy, so the steering shrinks them towards the estimated risks.
+
 # When only answers get labels:
-_BLIND_ANSWERS = 60.0  # Given to end the warm-up, whatever their risk.
-_PATIENCE = 0.5  # Times √rows: the longest run of rows without an answer.
-_HASTE = 0.2  # How much each mistake in hand shortens it.
-_AUDIT_TRUST = 0.8  # Audits are noisy, so the steering shrinks them towards the estimated risks.
+_ENOUGH_EXPLORED = 60
+_PATIENCE = 0.42  # The longest run without an answer is this times √(rows + head start).
+_HEAD_START = 1000.0
+_HASTE = 0.2  # How much each mistake in hand shortens that run.
 
 
 class Gate(NamedTuple):
@@ -166,7 +168,7 @@ def _chance(gate: Gate, ledger: Ledger, guess: int, risk: float) -> float:
 def _reason(gate: Gate, guess: int, suspect: bool, memo: Singles) -> int:
     counts, conditions = gate.counts[0], _conditions(gate)
     curiosity = _curiosity(gate) if explores(gate) else 0.0
-    if guess == NO_LABEL or not (_is_warm(gate) or explores(gate)):
+    if guess == NO_LABEL or (not _is_warm(gate) and curiosity < 1):
         return Reason.WARMING_UP.value
     if suspect and curiosity < 1:
         return Reason.SUSPECT.value
@@ -184,7 +186,7 @@ def _reason(gate: Gate, guess: int, suspect: bool, memo: Singles) -> int:
 
 @step
 def _is_warm(gate: Gate) -> bool:
-    enough = _BLIND_ANSWERS if explores(gate) else _ENOUGH_LABELS
+    enough = _ENOUGH_EXPLORED if explores(gate) else _ENOUGH_LABELS
     return gate.counts[0]["familiar_labels"] > 1 or gate.counts[0]["labels"] >= enough
 
 
@@ -192,10 +194,8 @@ def _is_warm(gate: Gate) -> bool:
 def _curiosity(gate: Gate) -> float:
     """The extra risk to take for a label: more with each row unanswered. At 1, any row will do."""
     counts = gate.counts[0]
-    if not _is_warm(gate):
-        return 1.0
     haste = 1 + _HASTE * max(gate.ledgers[0]["lifetime"], 0.0)
-    return (counts["idle"] * haste / _PATIENCE) ** 2 / counts["rows"]
+    return (counts["idle"] * haste / _PATIENCE) ** 2 / (counts["rows"] + _HEAD_START)
 
 
 @step

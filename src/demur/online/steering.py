@@ -22,19 +22,17 @@ _LIFT = 2.0  # Risks spread evenly up to twice the target average the target.
 _LOWEST_LIFT = 0.6  # What the deepest debt leaves of that.
 _RESERVE = 0.4  # In widths, kept back from the lifetime balance.
 _UNVERIFIED = 0.2  # In widths: the most that answers can earn without labels.
-_MOST_CREDIT = 30.0  # In mistakes: three points of error over 1,000 answers.
+_MOST_CREDIT = 26.0  # In mistakes: 2.6 points of error over 1,000 answers.
 _MOST_DEBT = 0.8  # In widths.
-_CD = 0.0
-_LEEWAY = 0.3  # How far the recent error may run from the target, to even out the lifetime's,
+_LEEWAY = 0.25  # How far the recent error may run from the target, to even out the lifetime's,
 _FULL_LEEWAY = 100.0  # from this lifetime balance on.
 _REPAYMENT = 2.0
 _LEAST_WIDTH = 4.0
 _WIDTH_PER_ROOT = 0.3
 _MOST_EARNED_WIDTH = 11.0
 _WIDTH_PER_LAG = 0.1  # Late labels bring mistakes in bursts,
-_GRACE_PER_LAG = 0.1  # of which the lifetime balance forgives a little.
+_GRACE_PER_LAG = 0.15  # for which both balances allow a little.
 _LONGEST_LAG = 100.0
-_AUDIT_WIDTH = 0.8  # The share of the audits' extra noise by which the width grows.
 
 
 class Conditions(NamedTuple):
@@ -57,9 +55,9 @@ def permits(ledger: Ledger, conditions: Conditions, chance: float) -> bool:
     width, lifetime, recent = ledger["width"], ledger["lifetime"], ledger["recent"]
     if conditions.audit == 1:
         lifetime = min(lifetime, balance(ledger) + _UNVERIFIED * width)
-    lifetime += _GRACE_PER_LAG * min(conditions.lag, _LONGEST_LAG)
+    lifetime += _grace(conditions)
     if conditions.censored:
-        recent = max(recent, -_CD * width)
+        recent = max(recent, 0.0)
     # An old debt counts no further than the recent one, or it could stop all answers for good.
     credit = min(recent, max(lifetime, min(recent, 0.0)) - _RESERVE * width)
     highest = max(_HIGHEST_LIMIT * (1 - 2 * conditions.noise), _LIFT * neutral)
@@ -74,7 +72,7 @@ def add(ledger: Ledger, conditions: Conditions, cases: float, mistakes: float, f
         left = min(ledger["flood"] + allowance - mistakes, _MOST_CREDIT)
         ledger["flood"] = max(left, 0.0)
         allowance, mistakes = 0.0, max(-left, 0.0)
-    width, most = ledger["width"], _MOST_CREDIT
+    width, most = ledger["width"], _MOST_CREDIT + _grace(conditions)
     if ledger["kind"] == MISS:
         most -= width * math.log(_share(ledger, conditions))
     leeway = allowance * _LEEWAY * clip(ledger["lifetime"] * (1 / _FULL_LEEWAY), 1.0)
@@ -98,7 +96,12 @@ def resize(ledger: Ledger, conditions: Conditions) -> None:
     """Set the width: the credit that multiplies the limit by e. Noisier balances need more."""
     earned = min(_WIDTH_PER_ROOT * math.sqrt(ledger["cases"]), _MOST_EARNED_WIDTH)
     width = _LEAST_WIDTH + earned + _WIDTH_PER_LAG * min(conditions.lag, _LONGEST_LAG)
-    ledger["width"] = width * (1 + _AUDIT_WIDTH * (math.sqrt(1 / conditions.audit) - 1))
+    ledger["width"] = width / math.sqrt(conditions.audit)
+
+
+@step
+def _grace(conditions: Conditions) -> float:
+    return _GRACE_PER_LAG * min(conditions.lag, _LONGEST_LAG)
 
 
 @step
