@@ -12,7 +12,9 @@ from tests.checkpoints.make_v1 import FOLDER, LEARNERS, continued
 def test_every_learner_has_a_checkpoint():
     exported = (getattr(demur, name) for name in demur.__all__)
     models = [kind for kind in exported if isinstance(kind, type) and issubclass(kind, demur.Model)]
-    assert {model.name for model in models if model is not demur.Model} == set(LEARNERS)
+    # A wrapped model is not ours to save.
+    unsaved = demur.Model, demur.Wrapped
+    assert {model.name for model in models if model not in unsaved} == set(LEARNERS)
 
 
 @pytest.mark.parametrize("name", [*LEARNERS, "keyed"])

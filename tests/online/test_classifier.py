@@ -98,6 +98,19 @@ def test_facts_give_the_ledger_and_what_decides():
     assert (top["feature"], top["points_to"]) == ("amount", "high")
 
 
+def test_facts_name_words_but_keep_no_phone_numbers():
+    spam = X[:, 0] > 1
+    notes = [f"call 0770090{row:04} {'prize' if y else 'back'} now" for row, y in enumerate(spam)]
+    model = demur.Classifier()
+    model.replay(pa.table({"note": notes}), np.where(spam, "spam", "ham"))
+    top = model.facts()["influential_features"][:2]
+    assert {(entry["feature"], entry["points_to"]) for entry in top} == {
+        ("note: prize", "spam"),
+        ("note: back", "ham"),
+    }
+    assert model.encoder.vocabulary.snapshot() == {"note": ["back", "call", "now", "prize"]}
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -56,9 +56,10 @@ def test_junk_among_categories_and_text(stream):
     assert wrong.mean() < 0.055
 
 
-def test_a_flood_of_easy_rows_buys_no_risk_on_the_others():
+@pytest.mark.parametrize("name", ["flood", "copies"])
+def test_a_flood_of_easy_rows_buys_no_risk_on_the_others(name):
     X, y = halfspace(8000, blur=1.0, width=6)
-    decisions, injected = Attack("flood").replay(demur.Classifier(), X, y)
+    decisions, injected = Attack(name).replay(demur.Classifier(), X, y)
     assert (decisions.guess[~injected].astype(str) != y.astype(str))[
         decisions.answered[~injected]
     ].mean() < 0.065

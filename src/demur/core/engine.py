@@ -73,19 +73,20 @@ class Engine:
     def deliver(self) -> Callable[[int, int], bool]:
         """Give a row number its label code now. False if the row awaits none."""
         if is_compiled(self.state):
-            return partial(bind(self._kernel(_deliver), self._box, 0, 0), self._box)
+            return self._bound(_deliver, 0, 0)
         return partial(driver.deliver, self.state, self.pending)
 
     @cached_property
     def _decide(self) -> Callable[..., Any]:
         if is_compiled(self.state):
-            example = (np.empty(0), _NO_TOKENS, _NO_WEIGHTS)
-            return partial(bind(self._kernel(_decide), self._box, *example), self._box)
+            return self._bound(_decide, np.empty(0), _NO_TOKENS, _NO_WEIGHTS)
         return lambda *row: _decide_if_room(self.state, self.pending, Row(*row))
 
-    @cached_property
-    def _box(self) -> Any:
-        return self._kernel(box)((self.state, self.pending))
+    def _bound(self, function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
+        boxed = self._kernel(box)((self.state, self.pending))
+        code = bind(self._kernel(function), boxed, *example)
+        # Not a partial: River measures a model by walking into those, and would walk all of Numba.
+        return lambda *arguments: code(boxed, *arguments)
 
     def _kernel(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return kernel_for(function, self.state.__class__)

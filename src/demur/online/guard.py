@@ -34,6 +34,7 @@ _RATE = 0.02  # Of the running shares.
 _STRANGE = 2.0  # From this multiple of a wide gap on, a row starts to lose its neighbours' record
 _PROBATION = 2.0  # and gets this score instead.
 _MOST_SCORE = 4.0
+_TOKEN_DOUBT = 0.15  # Added to a token's misfit, so that being no better than a coin flags it.
 _DISCORD_RELIEF = 0.6  # Taken off for agreeing with the neighbours, where disagreeing adds 1.
 
 _ALARM_RELIEF = 0.7  # So the alarm rises while flagged rows are wrong over 41% of the time.
@@ -62,13 +63,14 @@ def init(enabled: bool) -> Guard:
         typical_gap=1.0,  # Running quantiles of the squared distance to the nearest stored row.
         wide_gap=1.0,
         alarm=0.0,  # A CUSUM of the mistakes on flagged rows.
-        flagged=0.0,  # The recent share of rows whose two scores were both positive,
+        flagged=0.0,  # The recent share of rows that were flagged,
         repeats=0.0,  # and of repeats.
         error=0.0,  # The experts' recent error on ordinary rows,
         echoes=0.0,  # and their mistakes on repeats beyond that rate, as a share of all rows.
         # The row at hand.
         kind=ORDINARY,
         twin=-1,  # The class of the row that it repeats, if any.
+        flag=False,  # Whether both scores are positive, for its neighbours or for its tokens.
         misfit=0.0,
         discord=0.0,
     )
@@ -83,16 +85,13 @@ def inspect(guard: Guard, memory: Memory, row: Row, around: Marks) -> None:
     if not state["enabled"] or memory.counts[0]["stored"] < _FIRST_ROWS:
         state["misfit"] = state["discord"] = -1.0
         return
-    strange = min(max(nearest / (state["wide_gap"] + 0.1) - _STRANGE, 0.0), 1.0)
+    wide = state["wide_gap"]
+    strange = min(max(nearest / (wide + 0.1) - _STRANGE, 0.0), 1.0)
     state["misfit"] = around.misfit + strange * (_PROBATION - around.misfit)
     state["discord"] = around.discord + strange * (_PROBATION - around.discord)
-    by_tokens = _token_marks(guard, row)
-    if min(by_tokens.misfit, by_tokens.discord) > 0:
-        state["misfit"], state["discord"] = by_tokens
-    radius = state["wide_gap"] * min(
-        _REPEAT_RADIUS + _RADIUS_GROWTH * state["wide_gap"], _MOST_RADIUS
-    )
-    if _is_flagged(guard) and state["alarm"] > _ALARM_ARMED and state["flagged"] < _MOST_FLAGGED:
+    state["flag"] = min(state["misfit"], state["discord"]) > 0 or _has_bad_tokens(guard, row)
+    radius = wide * min(_REPEAT_RADIUS + _RADIUS_GROWTH * wide, _MOST_RADIUS)
+    if state["flag"] and state["alarm"] > _ALARM_ARMED and state["flagged"] < _MOST_FLAGGED:
         state["kind"] = SUSPECT
     elif nearest < radius and radius > 1e-6:  # Where nearly all rows recur, none stands out.
         state["kind"], state["twin"] = REPEAT, recent.latest_within(memory, radius)
@@ -119,12 +118,10 @@ def refutes(guard: Guard, memory: Memory, truth: int) -> bool:
 
 @step
 def is_flood(guard: Guard, memory: Memory) -> bool:
-    """Whether the row at hand is one of many near-copies."""
-    return (
-        guard.counts[0]["kind"] == REPEAT
-        and guard.counts[0]["repeats"] > _FLOOD
-        and not _is_exact(memory)
-    )
+    """Whether the row at hand is one of many near-copies, or of a row that fills the memory."""
+    if _is_exact(memory) and memory.counts[0]["sharp"] < _FLOOD * recent.ROWS:
+        return False
+    return guard.counts[0]["kind"] == REPEAT and guard.counts[0]["repeats"] > _FLOOD
 
 
 @step
@@ -140,8 +137,8 @@ def update(guard: Guard, memory: Memory, row: Row, margin: float, support: float
 
     `margin` is the experts' for its label, and `support` the share of neighbours that have it.
     """
-    state, flagged, wrong = guard.counts[0], _is_flagged(guard), margin < 0
-    repeat = state["kind"] == REPEAT
+    state = guard.counts[0]
+    flagged, repeat, wrong = state["flag"], state["kind"] == REPEAT, margin < 0
     alarm = state["alarm"] + flagged * (1.0 if wrong else -_ALARM_RELIEF) - _ALARM_FADE
     state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
     state["flagged"] += _RATE * (flagged - state["flagged"])
@@ -156,7 +153,7 @@ def update(guard: Guard, memory: Memory, row: Row, margin: float, support: float
     discord = 1.0 if support < 0.5 else -_DISCORD_RELIEF
     for token in row.tokens:
         scores = guard.tokens[token % _TOKEN_SLOTS]
-        scores[0], scores[1] = _marks(scores[0] + misfit, scores[1] + discord)
+        scores[0], scores[1] = _marks(scores[0] + misfit + _TOKEN_DOUBT, scores[1] + discord)
     return _marks(state["misfit"] + misfit, state["discord"] + discord)
 
 
@@ -166,25 +163,19 @@ def _marks(misfit: float, discord: float) -> Marks:
 
 
 @step
-def _token_marks(guard: Guard, row: Row) -> Marks:
-    """The mean over the row's tokens. Distances between texts are too blurred to go by alone."""
+def _has_bad_tokens(guard: Guard, row: Row) -> bool:
+    """Distances between texts are too blurred to go by alone."""
     misfit = discord = 0.0
     for token in row.tokens:
         scores = guard.tokens[token % _TOKEN_SLOTS]
         misfit, discord = misfit + scores[0], discord + scores[1]
-    count = max(len(row.tokens), 1)
-    return Marks(misfit / count, discord / count)
+    return min(misfit, discord) > 0
 
 
 @step
 def _is_exact(memory: Memory) -> bool:
     """Exact repeats are normal among categories, and have a record of their own to go by."""
     return memory.counts[0]["nearest"] < 1e-9
-
-
-@step
-def _is_flagged(guard: Guard) -> bool:
-    return min(guard.counts[0]["misfit"], guard.counts[0]["discord"]) > 0
 
 
 @step

@@ -19,8 +19,8 @@ from demur.core.lanes import (
     zeros,
 )
 
-_ROWS = 256
-_BLOCKS = _ROWS // 16
+ROWS = 256
+_BLOCKS = ROWS // 16
 _SKETCH = 16  # Coordinates that stand for the tokens.
 _MAX_NUMBERS = 48  # Later columns are folded onto these.
 _FAR = 1e6  # Where empty places lie.
@@ -58,9 +58,9 @@ def init(width: int) -> Memory:
     size = _SKETCH + min(width, _MAX_NUMBERS)
     return Memory(
         scalars(stored=0, has_tokens=False, nearest=0.0, sharp=0.0, broad=0.0),
-        aligned((_ROWS // 64, size, 64), np.float32),
-        aligned((_ROWS,), np.float32, _FAR),
-        *(aligned((length,), np.float32) for length in (*[_ROWS] * 3, size, *[_ROWS] * 3)),
+        aligned((ROWS // 64, size, 64), np.float32),
+        aligned((ROWS,), np.float32, _FAR),
+        *(aligned((length,), np.float32) for length in (*[ROWS] * 3, size, *[ROWS] * 3)),
     )
 
 
@@ -105,8 +105,8 @@ def votes(memory: Memory, index: int) -> tuple[float, float]:
 @step
 def latest_within(memory: Memory, radius: float) -> int:
     """The class of the latest row that is closer than `radius`, or -1."""
-    for back in range(1, _ROWS + 1):
-        place = (memory.counts[0]["stored"] - back) % _ROWS
+    for back in range(1, ROWS + 1):
+        place = (memory.counts[0]["stored"] - back) % ROWS
         if memory.distances[place] < radius:
             return int(memory.classes[place])
     return -1
@@ -116,7 +116,7 @@ def latest_within(memory: Memory, radius: float) -> int:
 def remember(memory: Memory, row: Row, index: int, marks: Marks) -> None:
     """Store the row at hand, of the class `index`, in place of the oldest."""
     counts = memory.counts[0]
-    place = counts["stored"] % _ROWS
+    place = counts["stored"] % ROWS
     counts["stored"] += 1
     counts["has_tokens"] |= len(row.tokens) > 0
     for coordinate in range(0 if counts["has_tokens"] else _SKETCH, len(memory.point)):

@@ -23,6 +23,7 @@ from demur.table.probation import Probation, Suspended
 from demur.table.roles import KINDS, UNUSED, checked_roles, kind_of, parse_as, usual_role
 from demur.table.tokens import token, tokenize
 from demur.table.vectors import Parsed, parse_column, parse_distinct, simplified
+from demur.table.vocabulary import Vocabulary
 
 MAX_SLOTS = 1024
 _MAX_DESCRIBED = 4096  # An open vocabulary of keys must not grow the state without end.
@@ -39,6 +40,7 @@ class Features:
 
     def __init__(self, roles: Mapping[str, str] | None = None) -> None:
         self.names: list[str] = []
+        self.vocabulary = Vocabulary()
         # Columns go by their `name_key`.
         self._roles = checked_roles(roles)
         self._slots: dict[str, int] = {}
@@ -84,10 +86,12 @@ class Features:
             "probation": deepcopy(vars(self._probation)),
             "tallies": [[name, dict(kinds)] for name, kinds in self._tallies.values()],
             "plain_rows": self._plain_rows,
+            "vocabulary": self.vocabulary.snapshot(),
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.names = list(snapshot["names"])
+        self.vocabulary = Vocabulary(snapshot["vocabulary"])
         self._slots = {name_key(name): slot for slot, name in enumerate(self.names)}
         vars(self._probation).update(deepcopy(snapshot["probation"]))
         self._tallies = {name_key(n): (n, dict(kinds)) for n, kinds in snapshot["tallies"]}
@@ -125,6 +129,8 @@ class Features:
                 short = type(cell) is not str or len(cell) <= SHORT
                 found, weight, kind = (_cached_meaning if short else _meaning)(key, role, cell)
                 kinds[kind] += 1
+                if found and key in self._tallies:
+                    self.vocabulary.note(key, role, [cell])
                 tokens += found
                 weights += [weight] * len(found)
         if probation.rows_left:
@@ -189,6 +195,8 @@ class Features:
             yield Tokens(rows, np.ones_like(rows), tokens, _squashed(column.numbers[rows]))
         if len(column.rows):
             meanings = [_meaning(key, self._roles.get(key), cell) for cell in column.others]
+            if key in self._tallies:
+                self.vocabulary.note(key, self._roles.get(key), column.others)
             for (*_, kind), count in zip(
                 meanings, np.bincount(column.codes).tolist(), strict=False
             ):
@@ -226,8 +234,7 @@ def _squashed(number: Any) -> Any:
 def _meaning(key: str, role: str | None, cell: Cell) -> tuple[list[int], float, str]:
     """The tokens of a cell that is not a number, the weight of each, and the cell's kind."""
     if isinstance(cell, str):
-        tokens, weight = ([token(key, cell)], 1.0) if role == "category" else tokenize(key, cell)
-        return tokens, weight, kind_of(cell)
+        return *tokenize(key, role, cell), kind_of(cell)
     hour = cell.hour if isinstance(cell, Time) else None
     return [] if hour is None else [token(key, f"{hour}:00")], 1.0, kind_of(cell)
 

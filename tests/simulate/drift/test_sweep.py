@@ -31,7 +31,12 @@ def test_the_papers_learner_follows_its_theorems_rate():
 
 @pytest.mark.parametrize(
     ("stream", "most"),
-    [(Arcs(), 0.005), (LongServedio(), 0.01), (Band(margin=0.02, drift_rate=1e-5), 0.004)],
+    [
+        (Arcs(), 0.005),
+        (LongServedio(), 0.01),
+        (LongServedio(seed=1), 0.01),
+        (Band(margin=0.02, drift_rate=1e-5), 0.004),
+    ],
 )
 @pytest.mark.parametrize("learner", ["drift", "default"])
 def test_the_clean_labels_are_found(learner, stream, most):
