@@ -135,4 +135,6 @@ def run_all(stream: Stream) -> dict[str, Result]:
     examples = prepare(stream)
     if not isinstance(examples.labels[0], bool):
         sys.exit(f"the peers need exactly two labels, which {stream.name} lacks: try --skip-peers")
-    return {name: run(examples) for name, run in PEERS.items()}
+    # River's forest fails on bags of words, whose rows have different numbers of features.
+    left_out = river_forest if examples.has_text else None
+    return {name: run(examples) for name, run in PEERS.items() if run is not left_out}

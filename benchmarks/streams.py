@@ -1,5 +1,6 @@
 """Quality and speed on every stream in a folder, beside River and Vowpal Wabbit."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import mean
@@ -41,38 +42,42 @@ def main(folder: Path, *names: str, skip_peers: bool = False) -> None:
         ([name, *_answers(ours[name]), *_answers(late[name])] for name in streams),
     )
 
-    theirs = {name: {} if skip_peers else peers.run_all(stream) for name, stream in streams.items()}
     errors, shares, speeds = {}, {}, {}
     for name, stream in streams.items():
-        results = theirs[name].values()
-        seconds = [best_seconds(partial(replay, stream)), *(peer.seconds for peer in results)]
-        errors[name] = [ours[name]["guess_error"]["rate"], *(peer.wrong.mean() for peer in results)]
-        shares[name] = [
-            ours[name]["answered_share"],
-            *(peer.coverage(MAX_ERROR) for peer in results),
-        ]
-        speeds[name] = [len(stream.rows) / each / 1000 for each in seconds]
-    shares["Mean"] = [mean(column) for column in zip(*shares.values(), strict=True)]
+        theirs = {} if skip_peers else peers.run_all(stream)
+        thousands = len(stream.rows) / 1000
+        errors[name] = {"demur": ours[name]["guess_error"]["rate"]}
+        shares[name] = {"demur": ours[name]["answered_share"]}
+        speeds[name] = {"demur": thousands / best_seconds(partial(replay, stream))}
+        for peer, result in theirs.items():
+            errors[name][peer] = result.wrong.mean()
+            shares[name][peer] = result.coverage(MAX_ERROR)
+            speeds[name][peer] = thousands / result.seconds
 
-    header = ["Stream", "demur", *(() if skip_peers else peers.PEERS)]
+    learners = ["demur", *(() if skip_peers else peers.PEERS)]
+    everywhere = [each for each in learners if all(each in row for row in shares.values())]
+    shares["Mean"] = {each: mean(row[each] for row in shares.values()) for each in everywhere}
     for title, table, form, best in [
         ("Error of the guess, on every row", errors, ".2%", min),
         ("Share answered: demur online, the peers in hindsight", shares, ".1%", max),
         ("Thousands of rows a second", speeds, ",.1f", max),
     ]:
-        rows = ([name, *_marked(row, form, best(row))] for name, row in table.items())
-        print_table(title, header, rows)
+        rows = (
+            [name, *(_cell(row, each, form, best) for each in learners)]
+            for name, row in table.items()
+        )
+        print_table(title, ["Stream", *learners], rows)
 
 
 def _answers(summary: dict[str, Any]) -> list[str]:
     return [percent(summary[key]) for key in ("answered_share", "error", "worst_window")]
 
 
-def _marked(values: list[float], form: str, best: float) -> list[str]:
-    return [
-        f"**{value:{form}}**" if value == best and len(values) > 1 else f"{value:{form}}"
-        for value in values
-    ]
+def _cell(row: dict[str, float], learner: str, form: str, best: Callable[..., float]) -> str:
+    if learner not in row:
+        return "–"
+    text = f"{row[learner]:{form}}"
+    return f"**{text}**" if len(row) > 1 and row[learner] == best(row.values()) else text
 
 
 if __name__ == "__main__":
