@@ -134,7 +134,7 @@ def test_malformed_rounds(rounds):
         (Trial("mxied"), "There are: needle"),
         (Trial("mixed", "best"), "There are: abstain-boost"),
         (Trial("tree", "known-distribution"), "no distribution"),
-        (Trial("mixed", rounds=10**9), "rounds must be from 1"),
+        (Trial("mixed", rounds=10**9), "rounds must be a whole number, at most 5,000,000"),
     ],
 )
 def test_bad_trials(trial, cause):

@@ -125,6 +125,7 @@ def test_rows_that_the_class_cannot_take(name, rows, cause):
         ({"feedback": "answered"}, "name both"),
         ({"labels": ["ham", "spam"]}, "--positive"),
         ({"window": 0}, "window must be"),
+        ({"seed": None}, "seed must be"),
     ],
 )
 def test_bad_options(options, cause):

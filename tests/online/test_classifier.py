@@ -123,6 +123,8 @@ def test_facts_name_words_but_keep_no_phone_numbers():
         ({"audit": 0.1}, "only to feedback 'reviewed'"),
         ({"feedback": "answered"}, "names of the labels"),
         ({"seed": -1}, "whole number"),
+        ({"labels": "spam"}, "list of names, not 'spam'"),
+        ({"labels": 2}, "list of names, not 2"),
     ],
 )
 def test_bad_options(options, message):

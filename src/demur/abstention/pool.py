@@ -5,7 +5,6 @@ Our own algorithm, not the paper's. docs/abstention-guarantees.md proves what it
 
 import math
 from collections.abc import Iterator
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -18,12 +17,12 @@ from demur.abstention.compiled.shape import kinds_of
 from demur.abstention.learner import contradiction
 from demur.abstention.panel import Panel
 from demur.abstention.rounds import GROWING, NO_WINDOWS, Pool
-from demur.core.contract import Records, Row, Rows, Singles, Ticket, Verdict, carry_over
-from demur.core.engine import Engine
+from demur.core.contract import Row, Singles, Ticket, Verdict, carry_over
 from demur.core.jit import kernel
-from demur.errors import InputError
+from demur.errors import InputError, whole_number
 
 MAX_ROUNDS = 10**9
+_MAX_DELETIONS = 10**6
 _GROWING_DELETIONS = 8  # As for a window of 256, which growing windows reach at round 33,000.
 
 
@@ -32,14 +31,21 @@ class WindowPool:
 
     Each finished window becomes a weak learner, with the window's points as its sample.
 
-    Args:
-        space: A hypothesis class.
-        window: Rounds in a window. Longer ones make fewer mistakes and abstain more. By default
-            the square root of `horizon`; with no horizon, window i has i rounds.
-        horizon: The rounds expected. It only sets `window`, and may be exceeded.
-        censored: Whether labels come for answered rounds only. It only sets `deletions`.
-        deletions: Boosting's s_max. By default log2 of the window, and 0 if censored.
-        seed: For random tuples.
+    Parameters
+    ----------
+    space
+        A hypothesis class.
+    window
+        Rounds in a window. Longer ones make fewer mistakes and abstain more. By default the square
+        root of `horizon`; with no horizon, window i has i rounds.
+    horizon
+        The rounds expected. It only sets `window`, and may be exceeded.
+    censored
+        Whether labels come for answered rounds only. It only sets `deletions`.
+    deletions
+        Boosting's s_max. By default log2 of the window, and 0 if censored.
+    seed
+        For random tuples.
     """
 
     def __init__(
@@ -51,13 +57,14 @@ class WindowPool:
         deletions: int | None = None,
         seed: int = 0,
     ) -> None:
-        check_options(window=window, horizon=horizon, seed=seed, deletions=deletions)
+        check_options(window, horizon, seed)
         if space.is_empty():
             raise InputError("the class has no hypothesis")
         window = window or (default_window(horizon) if horizon else GROWING)
         if deletions is None:
             usual = (int(window) - 1).bit_length() if window else _GROWING_DELETIONS
             deletions = 0 if censored else usual
+        whole_number("deletions", deletions, 0, _MAX_DELETIONS)
         self.space, self.window, self.deletions, self.seed = space, int(window), deletions, seed
         # Boosting's layers depend on L only up to a power of two, so a larger one leaves room.
         self._size = (max(1, -(-horizon // window) - 1) if horizon else 1) << 30
@@ -161,36 +168,15 @@ class WindowPool:
         return rounds.init(self.window, ballots, panel, self.space.width)
 
 
-class PoolEngine(Engine):
-    """Replays a pool over a closed-form class in compiled code, and any other learner as usual."""
-
-    def replay(self, rows: Rows, labels: NDArray[np.int16], delay: int) -> Records:
-        pool = self.state
-        if not isinstance(pool, WindowPool) or not pool.compiled or delay:
-            return super().replay(rows, labels, delay)
-        pool.check(rows.numbers)
-        pool.reserve(len(labels))
-        self.state = pool.state
-        try:
-            verdicts = super().replay(rows, labels, delay)
-        finally:
-            self.state = pool
-        self.pending.cursor["rows"] = pool.played  # Rows after a contradiction were not played.
-        pool.raise_contradiction()
-        return verdicts
-
-
 def default_window(horizon: int) -> int:
     return math.isqrt(horizon - 1) + 1
 
 
-def check_options(**options: int | None) -> None:
-    for name, value in options.items():
-        least, most = {"seed": (0, math.inf), "deletions": (0, 10**6)}.get(name, (1, MAX_ROUNDS))
-        whole = isinstance(value, Integral) and not isinstance(value, bool)
-        if value is not None and not (whole and least <= value <= most):
-            span = f"from {least} to {most:,}" if most < math.inf else f"of {least} or more"
-            raise InputError(f"{name} must be a whole number {span}, not {value!r}")
+def check_options(window: int | None, horizon: int | None, seed: int) -> None:
+    for name, value in ("window", window), ("horizon", horizon):
+        if value is not None:
+            whole_number(name, value, 1, MAX_ROUNDS)
+    whole_number("seed", seed, 0)
 
 
 def _room(played: int) -> int:

@@ -12,6 +12,7 @@ from demur.core.jit import kernel_for
 from demur.errors import InputError
 from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
 from demur.online import advised
+from demur.shell.base import label_list
 from demur.shell.model import MAX_PENDING
 from demur.table.labels import Labels, label_key
 
@@ -50,7 +51,7 @@ class Wrapped(GatedModel):
         seed: int = 0,
         max_pending: int = MAX_PENDING,
     ) -> None:
-        labels = labels if labels is None or isinstance(labels, str) else list(labels)
+        labels = label_list(labels)
         self.model = model
         self._adviser = own = adviser(model, learn, labels)
         options = {

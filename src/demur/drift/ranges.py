@@ -1,10 +1,10 @@
 """The values that the model's parameters may take (Definition 1.1), each given back as a float."""
 
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
-from demur.errors import InputError
+from demur.errors import InputError, whole_number
 
 
 def drift_rate(value: Any) -> float:
@@ -21,9 +21,7 @@ def noise(value: Any) -> float:
 
 def count(name: str, value: Any) -> int | None:
     """A setting that is a positive whole number, or None for its default."""
-    if value is not None and not (isinstance(value, Integral) and int(value) >= 1):
-        raise InputError(f"{name} must be a whole number, at least 1, not {value!r}")
-    return None if value is None else int(value)
+    return None if value is None else whole_number(name, value)
 
 
 def _checked(value: Any, holds: Callable[[float], bool], rule: str) -> float:

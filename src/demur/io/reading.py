@@ -154,16 +154,26 @@ def read(
 ) -> Source:
     """Open a file, or "-" for standard input. Text formats give their cells as typed.
 
-    Args:
-        label: The label column's name, which helps to find the header below any title rows.
-        expected_columns: The names from an earlier run, which help in the same way.
-        header: False if the first row is data. The columns are then column1, column2 and so on.
-        names: Names for the columns of a file without a header, or with `header`, in its place.
-        encoding: Needed for any but UTF-8, UTF-16 and Windows-1252.
-        delimiter: Needed for any but a comma, semicolon, tab or bar.
-        decimal: "." or ",". Needed only where the numbers leave it in doubt.
-        format: One of FORMATS. By default the file's name and first bytes tell.
-        sheet: A spreadsheet's sheet, by name or counted from 1.
+    Parameters
+    ----------
+    label
+        The label column's name, which helps to find the header below any title rows.
+    expected_columns
+        The names from an earlier run, which help in the same way.
+    header
+        False if the first row is data. The columns are then column1, column2 and so on.
+    names
+        Names for the columns of a file without a header, or with `header`, in its place.
+    encoding
+        Needed for any but UTF-8, UTF-16 and Windows-1252.
+    delimiter
+        Needed for any but a comma, semicolon, tab or bar.
+    decimal
+        "." or ",". Needed only where the numbers leave it in doubt.
+    format
+        One of FORMATS. By default the file's name and first bytes tell.
+    sheet
+        A spreadsheet's sheet, by name or counted from 1.
     """
     if format not in (None, *FORMATS):
         raise InputError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from demur.abstention.classes import Boxes, Halfspaces, Intervals, Rays, VersionSpace
-from demur.abstention.pool import PoolEngine, WindowPool, check_options
+from demur.abstention.engine import PoolEngine
+from demur.abstention.pool import WindowPool, check_options
 from demur.core.contract import NO_LABEL, Feedback, Reason, Verdict
-from demur.errors import InputError
+from demur.errors import InputError, first_few
 from demur.shell.model import Model
 from demur.table.numbers import Numbers
 
@@ -27,18 +28,26 @@ class AbstainBoost(Model):
 
     Every column is a raw number. A row that contradicts the class raises an `InputError`.
 
-    Args:
-        hypotheses: "thresholds" (on one column, with either side positive), "intervals" (on one
-            column), "boxes" or "halfspaces".
-        positive: The label inside the interval or box. It makes no difference to which thresholds
-            or halfspaces fit, but must still be one of the two labels.
-        window: Rows in a window. Longer ones make fewer mistakes and abstain more. By default the
-            square root of `horizon`; with no horizon, windows lengthen as rows arrive.
-        horizon: The rows expected. There may be more.
-        feedback: "all", or "answered" if labels come only for answered rows.
-        labels: Both labels' names. Without them it abstains, with no guess, wherever it would name
-            the negative label before having seen it. They are required under "answered".
-        seed: For the random tuples by which boxes and halfspaces are counted.
+    Parameters
+    ----------
+    hypotheses
+        "thresholds" (on one column, with either side positive), "intervals" (on one column),
+        "boxes" or "halfspaces".
+    positive
+        The label inside the interval or box. It makes no difference to which thresholds or
+        halfspaces fit, but must still be one of the two labels.
+    window
+        Rows in a window. Longer ones make fewer mistakes and abstain more. By default the square
+        root of `horizon`; with no horizon, windows lengthen as rows arrive.
+    horizon
+        The rows expected. There may be more.
+    feedback
+        "all", or "answered" if labels come only for answered rows.
+    labels
+        Both labels' names. Without them it abstains, with no guess, wherever it would name the
+        negative label before having seen it. They are required under "answered".
+    seed
+        For the random tuples by which boxes and halfspaces are counted.
     """
 
     name = "abstain-boost"
@@ -58,14 +67,14 @@ class AbstainBoost(Model):
             raise InputError(f"the class must be one of {', '.join(_CLASSES)}, not {hypotheses!r}")
         if feedback not in ("all", "answered"):
             raise InputError(f"{self.name} takes feedback all or answered, not {feedback!r}")
-        check_options(window=window, horizon=horizon, seed=seed)
+        check_options(window, horizon, seed)
         options = {
             "hypotheses": hypotheses,
             "positive": positive,
             "window": window,
             "horizon": horizon,
             "feedback": feedback,
-            "labels": labels if labels is None or isinstance(labels, str) else list(labels),
+            "labels": labels,
             "seed": seed,
         }
         super().__init__(options, Numbers(allow_missing=False))
@@ -108,7 +117,7 @@ class AbstainBoost(Model):
         space = _CLASSES[name](min(width, MAX_COLUMNS))
         if width != space.width:
             most = "one column" if space.width == 1 else f"at most {MAX_COLUMNS} columns"
-            shown = ", ".join(self.encoder.names[:8]) + (", ..." if width > 8 else "")
+            shown = first_few(self.encoder.names)
             raise InputError(
                 f"{name} take {most}, and there are {width:,}: {shown}. Drop some with --ignore"
                 + (", or choose the class boxes or halfspaces" if space.width == 1 else "")

@@ -66,8 +66,10 @@ class DriftPool(_HalfspaceModel):
     Sixteen learners take the step of https://arxiv.org/abs/2606.11149 at different rates, and the
     one that has lately done best answers. The pool is our heuristic: no theorem covers it.
 
-    Args:
-        max_pending: How many rows may await labels. Beyond it the oldest expire.
+    Parameters
+    ----------
+    max_pending
+        How many rows may await labels. Beyond it the oldest expire.
     """
 
     name = "drift"
@@ -87,13 +89,20 @@ class DriftPool(_HalfspaceModel):
 class DriftEpochs(_HalfspaceModel):
     """Algorithms 1 and 2 of https://arxiv.org/abs/2606.11149, on rows scaled for you.
 
-    Args:
-        drift_rate: Δ, the most that the stream's law changes from row to row, in total variation.
-        margin: γ, the least distance from a scaled row, of norm 1, to the true boundary.
-        noise: η, the highest probability that a label is wrong. None searches for it.
-        preset: "practical" (our constants), "theorem" (Theorem 1.1's) or "realizable" (3.2's).
-        iterates: How many iterates an epoch chooses among. None is 32 if practical, else all.
-        max_pending: How many rows may await labels. Beyond it the oldest expire.
+    Parameters
+    ----------
+    drift_rate
+        Δ, the most that the stream's law changes from row to row, in total variation.
+    margin
+        γ, the least distance from a scaled row, of norm 1, to the true boundary.
+    noise
+        η, the highest probability that a label is wrong. None searches for it.
+    preset
+        "practical" (our constants), "theorem" (Theorem 1.1's) or "realizable" (3.2's).
+    iterates
+        How many iterates an epoch chooses among. None is 32 if practical, else all.
+    max_pending
+        How many rows may await labels. Beyond it the oldest expire.
     """
 
     name = "drift-epochs"

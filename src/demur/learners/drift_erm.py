@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from demur.drift import classes, erm, ranges
-from demur.errors import InputError
+from demur.errors import InputError, first_few
 from demur.shell.model import MAX_PENDING, Model
 from demur.table.numbers import Numbers
 
@@ -23,15 +23,22 @@ class DriftERM(Model):
 
     It needs no margin, but only small classes can be solved exactly. Rows are used unscaled.
 
-    Args:
-        hypotheses: "thresholds" (on one column, with either side positive), "halfplanes" (on two
-            columns, through the origin), or a finite class: a list of hypotheses, each a list of
-            the labels it gives the points 0, 1, 2 and so on. The one column is then the point.
-        drift_rate: Δ, the most that the stream's law changes from row to row, in total variation.
-        noise: η, the highest probability that a label is wrong.
-        window: How many rows are fitted. By default Theorem 2.1's, from Δ and η.
-        refit_every: Labelled rows between fits. By default an eighth of the window.
-        max_pending: How many rows may await labels. Beyond it the oldest expire.
+    Parameters
+    ----------
+    hypotheses
+        "thresholds" (on one column, with either side positive), "halfplanes" (on two columns,
+        through the origin), or a finite class: a list of hypotheses, each a list of the labels it
+        gives the points 0, 1, 2 and so on. The one column is then the point.
+    drift_rate
+        Δ, the most that the stream's law changes from row to row, in total variation.
+    noise
+        η, the highest probability that a label is wrong.
+    window
+        How many rows are fitted. By default Theorem 2.1's, from Δ and η.
+    refit_every
+        Labelled rows between fits. By default an eighth of the window.
+    max_pending
+        How many rows may await labels. Beyond it the oldest expire.
     """
 
     name = "drift-erm"
@@ -88,7 +95,7 @@ class DriftERM(Model):
 
     def _grown(self, state: Any, width: int, labels: int) -> erm.WindowedERM:
         if width not in (0, self._space.width):
-            shown = ", ".join(self.encoder.names[:8]) + (", ..." if width > 8 else "")
+            shown = first_few(self.encoder.names)
             raise InputError(
                 f"this class takes {'one column' if self._space.width == 1 else 'two columns'}, "
                 f"not {width:,} ({shown}): drop some with --ignore, or use the drift learner"

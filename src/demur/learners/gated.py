@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from demur.core.contract import Feedback
-from demur.errors import InputError
+from demur.errors import InputError, whole_number
 from demur.online import gate, ledger
 from demur.shell.model import Model
 from demur.table.encoder import Encoder
@@ -35,13 +35,10 @@ class GatedModel(Model):
             options["max_error"] = _pairs("max_error", options["max_error"])
         if options["max_miss"] is not None:
             options["max_miss"] = _pairs("max_miss", options["max_miss"])
-        if options["labels"] is not None:
-            options["labels"] = list(options["labels"])
         super().__init__(options, encoder)
         self.targets = self._checked_targets()
         self._check_feedback()
-        if not (isinstance(options["seed"], int) and 0 <= options["seed"] < 2**63):
-            raise InputError(f"seed must be a whole number from 0, not {options['seed']!r}")
+        options["seed"] = whole_number("seed", options["seed"], 0, 2**63 - 1)
 
     def facts(self) -> dict[str, Any]:
         if self.engine.state is None:
@@ -102,11 +99,15 @@ class GatedModel(Model):
         error, by_label, miss, noise = self.targets
         errors = [(ledger.ERROR, 0, error)]
         errors += [(ledger.LABEL_ERROR, code, rate) for code, rate in by_label.items()]
-        # True error e shows as noise + (1 − 2·noise)·e against flipped labels.
-        observed = [(kind, code, noise + (1 - 2 * noise) * rate) for kind, code, rate in errors]
+        observed = [(kind, code, observed_rate(rate, noise)) for kind, code, rate in errors]
         ledgers = ledger.init(observed + [(ledger.MISS, *target) for target in miss.items()])
         audit = self.options["audit"] or 1.0
         return gate.init(ledgers, labels, self.feedback, audit, noise, self.options["seed"])
+
+
+def observed_rate(rate: float, noise: float) -> float:
+    """What an error rate against the true labels comes to against labels flipped at `noise`."""
+    return noise + (1 - 2 * noise) * rate
 
 
 def _pairs(name: str, rates: Rates) -> list[list[Any]]:

@@ -6,6 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from demur.core.contract import Reason
+from demur.learners.gated import observed_rate
 from demur.report import charts, tradeoff
 from demur.report.trace import Trace, rests_on_audits
 from demur.runs import wording
@@ -40,12 +41,7 @@ def _context(summary: dict[str, Any], trace: Trace) -> dict[str, Any]:
     error = summary["audited_error" if on_audits else "error"]
     target = summary["targets"][0]["target"] if summary["targets"] else None
     noise = summary["options"].get("label_noise") or 0.0
-
-    def as_observed(rate: float) -> float:
-        """What a rate against the true labels comes to against those given."""
-        return noise + (1 - 2 * noise) * rate
-
-    limit = target and as_observed(target)
+    limit = target and observed_rate(target, noise)
     edges, counts = trace.over_time(charts.MAX_BARS)
     checked = counts.checked(Reason.ANSWERED, audited=on_audits)
     curve = tradeoff.curve(trace, summary)
@@ -66,7 +62,7 @@ def _context(summary: dict[str, Any], trace: Trace) -> dict[str, Any]:
         "has_risks": trace.by_risk().rows().any(),
         "curve": curve,
         "curve_chart": curve and charts.trade_off(curve, this_run, limit),
-        "others": curve and [(rate, curve.best(as_observed(rate))) for rate in others],
+        "others": curve and [(rate, curve.best(observed_rate(rate, noise))) for rate in others],
         "labels": sorted(summary["labels"], key=lambda label: -label["rows"]),
         "keys": wording.worst_first(summary.get("keys", [])),
         "shown": wording.LISTED,

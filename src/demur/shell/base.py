@@ -1,8 +1,7 @@
 """The part of a model that knows nothing of ids: its options, and a state that grows to fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from numbers import Integral
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from demur.core import pending
 from demur.core.contract import NO_LABEL, Feedback, Records
 from demur.core.driver import VERDICT
 from demur.core.engine import Engine
-from demur.errors import InputError
+from demur.errors import InputError, whole_number
 from demur.shell.decisions import Decisions
 from demur.table.encoder import Column, Encoder
 from demur.table.frames import as_table
@@ -22,6 +21,7 @@ from demur.table.labels import Labels
 Codes = NDArray[np.int16]
 
 MAX_PENDING = 1_000_000
+_MAX_ROWS = 2**62 - 1  # Added to a row's number, it still fits 64 bits.
 
 
 class Base(ABC):
@@ -45,12 +45,12 @@ class Base(ABC):
             raise InputError(f"feedback must be one of {', '.join(choices)}, not {feedback!r}")
         self.feedback = Feedback[feedback.upper()]
         self.labels = Labels(self.max_labels)
-        if isinstance(options.get("labels"), str):
-            raise InputError(f"labels must be a list of names, not the text {options['labels']!r}")
+        if "labels" in options:
+            options["labels"] = label_list(options["labels"])
         for label in options.get("labels") or ():
             self.labels.reserve(label)
         self.max_pending = options.get("max_pending", MAX_PENDING)
-        _check_count("max_pending", self.max_pending, least=1)
+        whole_number("max_pending", self.max_pending, 1, _MAX_ROWS)
         self.engine = Engine(None, pending.init(self.max_pending, self.feedback.value), 0, 0)
         self.label_room = 0  # The label codes that the state has room for.
 
@@ -117,7 +117,7 @@ class Base(ABC):
         return Decisions([None] * len(verdicts), tuple(self.labels.names), verdicts, truth)
 
     def check_delay(self, delay: int) -> None:
-        _check_count("delay", delay, least=0)
+        whole_number("delay", delay, 0, _MAX_ROWS)
         if delay and not self.takes_delay:
             raise InputError(f"{self.name} takes no delay: it needs each label before the next row")
         if delay > self.max_pending:
@@ -154,10 +154,7 @@ class Base(ABC):
             self.engine.deliver(self.rows, NO_LABEL)
 
 
-def _check_count(name: str, value: Any, least: int) -> None:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) < 2**62
-    ):
-        raise InputError(f"{name} must be a whole number of rows, {least} or more, not {value!r}")
+def label_list(labels: Iterable[Any] | None) -> list[Any] | None:
+    if isinstance(labels, str) or not isinstance(labels, Iterable | None):
+        raise InputError(f"labels must be a list of names, not {labels!r}")
+    return None if labels is None else list(labels)

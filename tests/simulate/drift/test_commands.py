@@ -58,7 +58,7 @@ def test_the_lower_bounds_run(demur):
     ("command", "message"),
     [
         ("simulate band --noise 0.5 --save out.csv", "noise must be at least 0 and below 0.5"),
-        ("simulate band --rounds 0 --save out.csv", "rounds must be at least 1"),
+        ("simulate band --rounds 0 --save out.csv", "rounds must be a whole number, at least 1"),
         ("simulate band --drift-rate 1e-3 1 --plot out.png", "drift rate must be above 0"),
         ("simulate band --plot out.txt", "must end in .png"),
         ("simulate ls --margin 0.1", "takes no --margin"),

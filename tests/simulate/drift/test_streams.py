@@ -115,7 +115,7 @@ def test_the_control_breaks_the_model():
         (Band, {"margin": 0}, "margin"),
         (Band, {"margin": 1}, "under 1% of the sphere"),
         (Band, {"seed": -1}, "seed"),
-        (Arcs, {"dimension": 2}, "from 3 to"),
+        (Arcs, {"dimension": 2}, "dimension must be a whole number, at least 3"),
         (Fade, {"ramp": 10**6}, "ramp"),
         (Fade, {"drift_rate": 1e-300}, "drift rate"),
         (Circle, {"drift_rate": 1}, "drift rate"),

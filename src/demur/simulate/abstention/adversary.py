@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from demur.abstention import ABSTAIN
 from demur.abstention.classes import VersionSpace
-from demur.abstention.pool import PoolEngine
+from demur.abstention.engine import PoolEngine
 from demur.abstention.shattering import Shattering
 from demur.core import pending
 from demur.core.contract import Feedback, Reason, Records, numeric_rows

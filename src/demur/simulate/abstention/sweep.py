@@ -12,7 +12,7 @@ from demur.abstention.pool import check_options, default_window
 from demur.abstention.shattering import Shattering
 from demur.abstention.theory import pool_mistake_bound
 from demur.core.contract import Floats
-from demur.errors import InputError
+from demur.errors import InputError, whole_number
 from demur.simulate.abstention.adversary import Adversary, errors_by_round
 from demur.simulate.abstention.scenarios import SCENARIOS, trap
 
@@ -96,7 +96,7 @@ def measure(trials: Sequence[Trial], seeds: int, executor: Executor | None = Non
     """Run each trial on `seeds` seeds, counting from its own."""
     for trial in trials:
         _check(trial.rounds, seeds)
-        check_options(window=trial.window, seed=trial.seed)
+        check_options(trial.window, trial.rounds, trial.seed)
     # These two draw nothing at random, so one run stands for every seed.
     repeats = [1 if trial.scenario in ("trap", "ambush") else seeds for trial in trials]
     runs = [
@@ -154,6 +154,5 @@ def build(trial: Trial, space: VersionSpace, distribution: Shattering | None = N
 
 
 def _check(rounds: int, seeds: int) -> None:
-    for name, value, most in (("rounds", rounds, MAX_ROUNDS), ("seeds", seeds, MAX_SEEDS)):
-        if not 1 <= value <= most:
-            raise InputError(f"{name} must be from 1 to {most:,}, not {value:,}")
+    whole_number("rounds", rounds, 1, MAX_ROUNDS)
+    whole_number("seeds", seeds, 1, MAX_SEEDS)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL, Records
 from demur.core.driver import VERDICT
-from demur.errors import InputError
+from demur.errors import InputError, whole_number
 from demur.shell.decisions import Decisions
 from demur.shell.model import Model
 from demur.simulate.attacks import forgers
@@ -49,8 +49,7 @@ class Attack:
             raise InputError(f"there is no attack {name!r}: choose from {', '.join(ATTACKS)}")
         if not 0 < rate <= MAX_RATE:
             raise InputError(f"the injection rate must be in (0, {MAX_RATE}], not {rate}")
-        if seed < 0:
-            raise InputError(f"the seed must not be negative, and is {seed}")
+        whole_number("seed", seed, 0)
         self.name, self.rate, self.seed = name, rate, seed
         self._rows = self._known = 0
         self._opening: list[tuple[Clean, Records]] = []

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from demur.core.contract import Floats, Integers
 from demur.drift import ranges
-from demur.errors import InputError
+from demur.errors import InputError, whole_number
 
 MAX_DIMENSION = 1000
 _MIN_DRIFT_RATE = 1e-15  # Keeps 1/Δ a whole number of rounds that fits 64 bits.
@@ -45,8 +45,7 @@ class Stream(ABC):
         ranges.noise(self.noise)
         if ranges.drift_rate(self.drift_rate) < _MIN_DRIFT_RATE:
             raise InputError(f"a generated stream's drift rate must be at least {_MIN_DRIFT_RATE}")
-        if self.seed < 0:
-            raise InputError(f"the seed must not be negative, and is {self.seed}")
+        whole_number("seed", self.seed, 0)
 
     @property
     def width(self) -> int:
@@ -68,8 +67,7 @@ class Stream(ABC):
 
     def batches(self, rows: int) -> Iterator[Sample]:
         """The first rows, in pieces of bounded size. Asking for more rows only appends."""
-        if rows < 1:
-            raise InputError(f"the number of rounds must be at least 1, not {rows}")
+        whole_number("rounds", rows)
         rng = np.random.default_rng([self.seed, _ROWS])
         for start in range(0, rows, _BATCH):
             batch = self.sample(np.arange(start, start + _BATCH), rng)
@@ -80,8 +78,7 @@ class Stream(ABC):
 
     def reseeded(self, count: int) -> list[Self]:
         """Independent copies, starting with this one."""
-        if not 1 <= count <= _MAX_SEEDS:
-            raise InputError(f"the number of seeds must be from 1 to {_MAX_SEEDS:,}, not {count}")
+        whole_number("seeds", count, 1, _MAX_SEEDS)
         return [replace(self, seed=self.seed + offset) for offset in range(count)]
 
     def _rotation(self, dimension: int, number: int = 0) -> Floats:
@@ -318,8 +315,7 @@ STREAMS: dict[str, type[Stream]] = {
 
 
 def check_dimension(dimension: int, least: int) -> None:
-    if not least <= dimension <= MAX_DIMENSION:
-        raise InputError(f"the dimension must be from {least} to {MAX_DIMENSION}, not {dimension}")
+    whole_number("dimension", dimension, least, MAX_DIMENSION)
 
 
 def stretched(rounds: float, stretch: float) -> int:
