@@ -16,8 +16,8 @@ import demur
 from benchmarks import data, peers
 from benchmarks.measure import best_seconds, percent, print_table
 from demur.runs.executors import open_executor
-from demur.simulate.drift import sweep
-from demur.simulate.drift.plot import figure
+from demur.simulate.drift import plots, sweep
+from demur.simulate.drift.base import Sample, Stream
 from demur.simulate.drift.streams import (
     Abrupt,
     Arcs,
@@ -25,10 +25,9 @@ from demur.simulate.drift.streams import (
     Circle,
     Fade,
     LongServedio,
-    Sample,
-    Stream,
     Thresholds,
 )
+from demur.simulate.power_law import exponent
 
 ROWS, UNSCORED = 200_000, 50_000
 RATES = [1e-7, 1e-6, 1e-5, 1e-4, 1e-3]
@@ -80,14 +79,19 @@ def slopes(*, seeds: int = 3, jobs: int = 1, plot: Path | None = None) -> None:
                 streams = [kind(drift_rate=rate, seed=SEED) for rate in RATES]
                 curves = sweep.sweep(streams, learners, seeds=seeds, executor=executor)
                 if plot and name == "fade":
-                    figure(f"fade, η = {streams[0].noise}", curves).savefig(plot)
+                    plots.excess_by_rate(f"fade, η = {streams[0].noise}", curves).savefig(plot)
                 for curve in curves:
                     yield row(name, f"`{curve.learner}`", [p.excess for p in curve.points])
         yield row("–", "Δ^(1/3)·ln(1/Δ)", sweep.theorem_rate(RATES))
 
     def row(stream: str, learner: str, values: list[float]) -> list[str]:
-        line = sweep.fit(RATES, values)
-        return [stream, learner, *(f"{v:.2g}" for v in values), f"{line[0]:.2f}" if line else "–"]
+        slope = exponent(RATES, values)
+        return [
+            stream,
+            learner,
+            *(f"{v:.2g}" for v in values),
+            "–" if slope is None else f"{slope:.2f}",
+        ]
 
     header = ["Stream", "Learner", *(f"Δ = {rate:.0e}".replace("-0", "-") for rate in RATES)]
     print_table(f"Excess error, mean of {seeds} seed(s)", [*header, "Slope"], rows())

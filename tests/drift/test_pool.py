@@ -1,8 +1,9 @@
 import numpy as np
 
 from demur.drift import pool
+from demur.simulate.drift.base import Sample
 from demur.simulate.drift.players import driven
-from demur.simulate.drift.streams import Band, Sample
+from demur.simulate.drift.streams import Band
 from tests.oracles.drift import pool_round
 
 

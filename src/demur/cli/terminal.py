@@ -5,14 +5,12 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from rich.console import Console, RenderableType
 
+from demur.cli.render.parts import Summary
 from demur.cli.render.runs import run_summary
 from demur.runs.settings import STANDARD_STREAM, Settings
-
-Summary = dict[str, Any]
 
 
 def say(remark: str) -> None:

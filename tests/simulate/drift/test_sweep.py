@@ -2,7 +2,8 @@ import pytest
 
 from demur.errors import InputError
 from demur.simulate.drift.streams import Arcs, Band, Circle, Fade, LongServedio, Thresholds
-from demur.simulate.drift.sweep import Run, fit, measure, sweep, theorem_rate
+from demur.simulate.drift.sweep import Run, measure, sweep, theorem_rate
+from demur.simulate.power_law import exponent
 
 RATES = [1e-7, 1e-6, 1e-5, 1e-4, 1e-3]
 
@@ -19,14 +20,14 @@ def test_erm_has_the_square_root_rate(kind):
         Run("drift-erm", kind(drift_rate=rate), rounds)
         for rate, rounds in [(1e-5, 30_000), (1e-3, 5000)]
     ]
-    slope, _ = fit([1e-5, 1e-3], [measure(run).excess for run in runs])
+    slope = exponent([1e-5, 1e-3], [measure(run).excess for run in runs])
     assert 0.4 <= slope <= 0.6
 
 
 def test_the_papers_learner_follows_its_theorems_rate():
     streams = [Fade(drift_rate=rate) for rate in RATES[2:]]
     [curve] = sweep(streams, ["theorem"], rounds=600_000, iterates=32)
-    assert curve.slope == pytest.approx(fit(RATES[2:], theorem_rate(RATES[2:]))[0], abs=0.06)
+    assert curve.slope == pytest.approx(exponent(RATES[2:], theorem_rate(RATES[2:])), abs=0.06)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from demur.core.contract import Floats
 from demur.errors import InputError, whole_number
 from demur.simulate.abstention.adversary import Adversary, errors_by_round
 from demur.simulate.abstention.scenarios import SCENARIOS, trap
+from demur.simulate.power_law import exponent
 
 BASELINES = ("always-predict", "disagreement")
 LEARNERS = ("abstain-boost", *BASELINES, "known-distribution", "enumeration")
@@ -85,11 +86,8 @@ def trade_off(
 
 def growth(results: Sequence[Result]) -> float | None:
     """The exponent a of MisErr + AbsErr ≈ c·T^a, if there are two horizons with errors."""
-    points = [(result.trial.rounds, result.mean.sum()) for result in results if result.mean.any()]
-    if len(points) < 2:
-        return None
-    log_rounds, log_errors = np.log(points).T
-    return float(np.polyfit(log_rounds, log_errors, 1)[0])
+    erring = [result for result in results if result.mean.any()]
+    return exponent([r.trial.rounds for r in erring], [r.mean.sum() for r in erring])
 
 
 def measure(trials: Sequence[Trial], seeds: int, executor: Executor | None = None) -> list[Result]:

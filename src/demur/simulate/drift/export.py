@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from demur.simulate.drift.streams import Stream
+from demur.simulate.drift.base import Stream
 
 
 def write_csv(stream: Stream, rounds: int, path: Path, clean: bool = False) -> None:

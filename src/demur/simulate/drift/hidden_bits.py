@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from demur.core.contract import Floats, Integers
 from demur.errors import InputError
-from demur.simulate.drift.streams import Stream, check_dimension, stretched
+from demur.simulate.drift.base import Stream, check_dimension, stretched
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from demur.core.contract import Floats, Integers
 from demur.errors import InputError
 from demur.learners.drift import DriftPool
-from demur.simulate.drift.streams import Sample, Stream, check_dimension, stretched
+from demur.simulate.drift.base import Sample, Stream, check_dimension, stretched
 
 _MAX_MASS = 0.2
 _MAX_CELLS = 1 << 25

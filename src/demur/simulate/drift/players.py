@@ -20,7 +20,8 @@ from demur.learners.classifier import Classifier
 from demur.learners.drift import DriftPool
 from demur.learners.drift_erm import DriftERM
 from demur.shell.model import Model
-from demur.simulate.drift.streams import Circle, Sample, Stream, Thresholds
+from demur.simulate.drift.base import Sample, Stream
+from demur.simulate.drift.streams import Circle, Thresholds
 
 # Exact selection at the theorem's epoch length would take days at Δ = 1e-7.
 THEOREM_ITERATES = 128

@@ -5,90 +5,23 @@ a halfspace's, flipped with probability at most η. The constructions are ours.
 """
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
 from demur.core.contract import Floats, Integers
 from demur.drift import ranges
-from demur.errors import InputError, whole_number
-
-MAX_DIMENSION = 1000
-_MIN_DRIFT_RATE = 1e-15  # Keeps 1/Δ a whole number of rounds that fits 64 bits.
-_MAX_ROUNDS = 10**7
-_MAX_SEEDS = 10**5
-_BATCH = 8192
-_ROWS, _ROTATIONS, _SIGNS = range(3)  # Independent sources of randomness under one seed.
-
-
-class Sample(NamedTuple):
-    x: Floats
-    label: NDArray[np.int8]  # ±1, after noise.
-    clean: NDArray[np.int8]
-    flip_rate: Floats  # The probability with which each row's label was flipped.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stream(ABC):
-    """A law for every round, counted from 0."""
-
-    drift_rate: float = 1e-4
-    noise: float = 0.2
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        ranges.noise(self.noise)
-        if ranges.drift_rate(self.drift_rate) < _MIN_DRIFT_RATE:
-            raise InputError(f"a generated stream's drift rate must be at least {_MIN_DRIFT_RATE}")
-        whole_number("seed", self.seed, 0)
-
-    @property
-    def width(self) -> int:
-        return len(self.target(0)[0])
-
-    @abstractmethod
-    def target(self, time: int) -> tuple[Floats, float]:
-        """The unit normal w and offset b for which this round's clean label is sgn(w·x − b)."""
-
-    @abstractmethod
-    def _draw(self, times: Integers, rng: Generator) -> tuple[Floats, Floats, Floats | float]:
-        """A row for each of the times, with its clean label and its flip rate."""
-
-    def sample(self, times: Integers, rng: Generator) -> Sample:
-        """An independent row from the law of each of the times."""
-        x, clean, flip_rate = self._draw(times, rng)
-        label = np.where(rng.random(len(x)) < flip_rate, -clean, clean)
-        return Sample(x, label.astype(np.int8), clean.astype(np.int8), np.full(len(x), flip_rate))
-
-    def batches(self, rows: int) -> Iterator[Sample]:
-        """The first rows, in pieces of bounded size. Asking for more rows only appends."""
-        whole_number("rounds", rows)
-        rng = np.random.default_rng([self.seed, _ROWS])
-        for start in range(0, rows, _BATCH):
-            batch = self.sample(np.arange(start, start + _BATCH), rng)
-            yield Sample._make(field[: rows - start] for field in batch)
-
-    def take(self, rows: int) -> Sample:
-        return Sample._make(map(np.concatenate, zip(*self.batches(rows), strict=True)))
-
-    def reseeded(self, count: int) -> list[Self]:
-        """Independent copies, starting with this one."""
-        whole_number("seeds", count, 1, _MAX_SEEDS)
-        return [replace(self, seed=self.seed + offset) for offset in range(count)]
-
-    def _rotation(self, dimension: int, number: int = 0) -> Floats:
-        """A Haar-random orthogonal matrix, whose rows are the axes that the stream is built on."""
-        rng = np.random.default_rng([self.seed, _ROTATIONS, number])
-        axes, triangle = np.linalg.qr(rng.standard_normal((dimension, dimension)))
-        return axes * np.sign(np.diag(triangle))
-
-    def _hidden_signs(self, count: int, number: int = 0) -> Floats:
-        return _signs(count, np.random.default_rng([self.seed, _SIGNS, number]))
+from demur.errors import InputError
+from demur.simulate.drift.base import Stream, check_dimension
+from demur.simulate.drift.geometry import (
+    direction,
+    groups,
+    on_sphere,
+    random_signs,
+    triangle_wave,
+    turned,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,18 +60,18 @@ class Band(Stream):
         return math.pi * self.drift_rate * self._outside / circles
 
     def target(self, time: int) -> tuple[Floats, float]:
-        return _direction(self._turn * time) @ self._rotation(self.dimension)[:2], 0.0
+        return direction(self._turn * time) @ self._rotation(self.dimension)[:2], 0.0
 
     def _draw(self, times: Integers, rng: Generator) -> tuple[Floats, Floats, float]:
         x, clean = self._about_first_axis(len(times), rng)
-        return _turned(x, self._turn * times) @ self._rotation(self.dimension), clean, self.noise
+        return turned(x, self._turn * times) @ self._rotation(self.dimension), clean, self.noise
 
     def _about_first_axis(self, rows: int, rng: Generator) -> tuple[Floats, Floats]:
         squares = np.zeros(rows)
         while (inside := np.flatnonzero(squares < self.margin**2)).size:
             squares[inside] = rng.beta(0.5, (self.dimension - 1) / 2, inside.size)
-        clean = _signs(rows, rng)
-        rest = np.sqrt(1 - squares)[:, None] * _sphere(rows, self.dimension - 1, rng)
+        clean = random_signs(rows, rng)
+        rest = np.sqrt(1 - squares)[:, None] * on_sphere(rows, self.dimension - 1, rng)
         return np.column_stack([clean * np.sqrt(squares), rest]), clean
 
 
@@ -153,7 +86,7 @@ class Abrupt(Band):
 
     def _draw(self, times: Integers, rng: Generator) -> tuple[Floats, Floats, float]:
         x, clean = self._about_first_axis(len(times), rng)
-        for era, rows in _groups(times // round(1 / self.drift_rate)):
+        for era, rows in groups(times // round(1 / self.drift_rate)):
             x[rows] = x[rows] @ self._rotation(self.dimension, era)
         return x, clean, self.noise
 
@@ -177,16 +110,16 @@ class Arcs(Stream):
 
     def target(self, time: int) -> tuple[Floats, float]:
         angle = self._length * self.drift_rate * time
-        return _direction(angle) @ self._rotation(self.dimension)[:2], 0.0
+        return direction(angle) @ self._rotation(self.dimension)[:2], 0.0
 
     def _draw(self, times: Integers, rng: Generator) -> tuple[Floats, Floats, Floats]:
         rows, edge = len(times), math.acos(self.margin / self._radius)
         arc = rng.choice(3, rows, p=[0.40, 0.45, 0.15])
         starts = np.array([-self._length / 2, edge - self._length, -edge])
         angles = starts[arc] + self._length * (rng.random(rows) + self.drift_rate * times)
-        clean = _signs(rows, rng)
-        plane = self._radius * clean[:, None] * _direction(angles)
-        rest = math.sqrt(1 - self._radius**2) * _sphere(rows, self.dimension - 2, rng)
+        clean = random_signs(rows, rng)
+        plane = self._radius * clean[:, None] * direction(angles)
+        rest = math.sqrt(1 - self._radius**2) * on_sphere(rows, self.dimension - 2, rng)
         x = np.hstack([plane, rest]) @ self._rotation(self.dimension)
         return x, clean, np.where(arc == 0, self.noise, 0.0)
 
@@ -213,10 +146,10 @@ class LongServedio(Stream):
         parts = [np.tile(np.arange(size) < up, (rows, 1)) for size, up in ((11, 5), (10, 6))]
         penalisers = np.hstack([rng.permuted(part, axis=1) for part in parts])
         ups = np.where(kind == 2, penalisers, (kind == 0) | (np.arange(21) < 11))
-        clean = _signs(rows, rng)
+        clean = random_signs(rows, rng)
         corners = clean[:, None] * np.where(ups, 1, -1) / math.sqrt(21)
         x = np.empty((rows, 42))
-        for copy, members in _groups((times * self.drift_rate + rng.random(rows)).astype(int)):
+        for copy, members in groups((times * self.drift_rate + rng.random(rows)).astype(int)):
             x[members] = corners[members] @ self._axes(copy)
         return x, clean, self.noise
 
@@ -254,11 +187,11 @@ class Fade(Stream):
 
     def _draw(self, times: Integers, rng: Generator) -> tuple[Floats, Floats, float]:
         rows = len(times)
-        rare = rng.random(rows) < self.drift_rate * _triangle(times, self._ramp)
+        rare = rng.random(rows) < self.drift_rate * triangle_wave(times, self._ramp)
         axis = np.where(rare, rng.integers(1, self.dimension, rows), 0)
-        clean = _signs(rows, rng)
+        clean = random_signs(rows, rng)
         signs = clean.copy()
-        for era, members in _groups(times // (2 * self._ramp)):
+        for era, members in groups(times // (2 * self._ramp)):
             signs[members] *= self._sides(era)[axis[members]]
         return signs[:, None] * self._rotation(self.dimension)[axis], clean, self.noise
 
@@ -281,7 +214,7 @@ class Thresholds(Stream):
         return x[:, None], np.where(x >= self._threshold(times), 1.0, -1.0), self.noise
 
     def _threshold(self, times: Integers) -> Floats:
-        return 0.25 + _triangle(times * self.drift_rate / (1 - 2 * self.noise), 0.5)
+        return 0.25 + triangle_wave(times * self.drift_rate / (1 - 2 * self.noise), 0.5)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -292,11 +225,11 @@ class Circle(Stream):
     """
 
     def target(self, time: int) -> tuple[Floats, float]:
-        return _direction(self._turn * time), 0.0
+        return direction(self._turn * time), 0.0
 
     def _draw(self, times: Integers, rng: Generator) -> tuple[Floats, Floats, float]:
-        x = _sphere(len(times), 2, rng)
-        return _turned(x, self._turn * times), np.where(x[:, 0] >= 0, 1.0, -1.0), self.noise
+        x = on_sphere(len(times), 2, rng)
+        return turned(x, self._turn * times), np.where(x[:, 0] >= 0, 1.0, -1.0), self.noise
 
     @property
     def _turn(self) -> float:
@@ -312,44 +245,3 @@ STREAMS: dict[str, type[Stream]] = {
     "circle": Circle,
     "abrupt": Abrupt,
 }
-
-
-def check_dimension(dimension: int, least: int) -> None:
-    whole_number("dimension", dimension, least, MAX_DIMENSION)
-
-
-def stretched(rounds: float, stretch: float) -> int:
-    if not 0 < rounds * stretch <= _MAX_ROUNDS:
-        raise InputError(
-            f"a trial takes from 1 to {_MAX_ROUNDS:,} rounds, not {rounds * stretch:.3g}: "
-            "change the stretch or the drift rate"
-        )
-    return math.ceil(rounds * stretch)
-
-
-def _signs(count: int, rng: Generator) -> Floats:
-    return 2.0 * rng.integers(0, 2, count) - 1.0
-
-
-def _sphere(rows: int, dimension: int, rng: Generator) -> Floats:
-    points = rng.standard_normal((rows, dimension))
-    return points / np.linalg.norm(points, axis=1, keepdims=True)
-
-
-def _direction(angles: Floats | float) -> Floats:
-    return np.stack([np.cos(angles), np.sin(angles)], axis=-1)
-
-
-def _turned(x: Floats, angles: NDArray[np.floating]) -> Floats:
-    """Each row turned by its angle in the plane of the first two axes."""
-    plane = (x[:, 0] + 1j * x[:, 1]) * np.exp(1j * angles)
-    return np.column_stack([plane.real, plane.imag, x[:, 2:]])
-
-
-def _triangle(times: Floats | Integers, peak: float) -> Floats:
-    """A wave that rises from 0 to `peak` and falls back, with slope 1."""
-    return peak - np.abs(times % (2 * peak) - peak)
-
-
-def _groups(keys: Integers) -> Iterator[tuple[int, NDArray[np.bool_]]]:
-    return ((int(key), keys == key) for key in np.unique(keys))

@@ -7,8 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from demur.simulate.drift.base import Stream
 from demur.simulate.drift.players import player
-from demur.simulate.drift.streams import Fade, Stream
+from demur.simulate.drift.streams import Fade
+from demur.simulate.power_law import exponent
 
 _RAMPS = (0.5, 2, 8)  # In units of the learner's memory.
 
@@ -85,14 +87,6 @@ def sweep(
     return [_curve(learner, sorted(worst[learner].values()), notes[learner]) for learner in notes]
 
 
-def fit(drift_rates: Sequence[float], values: Sequence[float]) -> tuple[float, float] | None:
-    """The slope and factor of the nearest power law. None if the values determine none."""
-    if len(values) < 2 or min(values) <= 0:
-        return None
-    slope, intercept = np.polyfit(np.log(drift_rates), np.log(values), 1)
-    return float(slope), float(np.exp(intercept))
-
-
 def theorem_rate(drift_rates: Sequence[float]) -> list[float]:
     """Δ^(1/3)·ln(1/Δ): Theorem 1.1's excess with its logarithm, up to a constant over γ."""
     return (np.cbrt(drift_rates) * -np.log(drift_rates)).tolist()
@@ -110,5 +104,5 @@ def _mean(points: list[Point]) -> Point:
 
 
 def _curve(learner: str, points: list[Point], notes: list[str]) -> Curve:
-    line = fit([point.drift_rate for point in points], [point.excess for point in points])
-    return Curve(learner, points, line[0] if line else None, notes)
+    slope = exponent([point.drift_rate for point in points], [point.excess for point in points])
+    return Curve(learner, points, slope, notes)

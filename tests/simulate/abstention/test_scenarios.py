@@ -12,7 +12,6 @@ from demur.abstention import ABSTAIN, WindowPool
 from demur.abstention.classes import Thresholds
 from demur.abstention.pool import default_window
 from demur.abstention.theory import pool_mistake_bound
-from demur.cli import simulate_abstention
 from demur.simulate.abstention import SCENARIOS, Fixed, Rounds, play
 from demur.simulate.abstention.scenarios import bisection
 from demur.simulate.abstention.sweep import BASELINES, Trial, growth, measure
@@ -142,12 +141,8 @@ def test_bad_trials(trial, cause):
         measure([trial], 1)
 
 
-def test_every_scenario_has_a_command():
-    assert simulate_abstention.SCENARIOS.keys() == {*SCENARIOS, "trap"}
-
-
 def test_the_example_of_a_users_class_and_adversary():
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "own_class.py"))
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "own_class.py"))
     space, adversary = example["Shifts"](), example["NightShift"](rounds=200)
     assert space.count([(hour,) for hour in range(5)], space.vc_dimension) == math.comb(5, 3)
     assert space.count([(hour,) for hour in range(5)], space.vc_dimension + 1) == 0

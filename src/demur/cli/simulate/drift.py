@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from cyclopts import App, Parameter
 
 from demur.cli.options import Jobs, Scheduler
-from demur.cli.pictures import picture
+from demur.cli.simulate.shared import SEVERAL, Command, add_group, picture, workers
 from demur.errors import InputError
 
 if TYPE_CHECKING:
-    from demur.simulate.drift.streams import Stream
+    from demur.simulate.drift.base import Stream
 
-Summary = dict[str, Any]
 S = TypeVar("S", bound="Stream")
 
 STREAMS = {
@@ -26,24 +25,19 @@ STREAMS = {
     "circle": "A boundary turns on the circle. No margin.",
     "abrupt": "A control outside the model: the boundary jumps every 1/Δ rounds.",
 }
-_GROUP = "Drifting halfspaces"
 _SWEEP = [1e-7, 1e-6, 1e-5, 1e-4, 1e-3]
 _SAVED_ROUNDS = 200_000
-_SEVERAL = Parameter(consume_multiple=True)
 
 
 def register(app: App) -> None:
-    for order, (name, about) in enumerate(STREAMS.items()):
-        app.command(_stream_command(name), name=name, help=about, group=_GROUP, sort_key=order)
-    for command in (hidden_bits, planted):
-        app.command(command, group=_GROUP, sort_key=len(STREAMS))
+    add_group(app, "Drifting halfspaces", STREAMS, _stream_command, [hidden_bits, planted])
 
 
-def _stream_command(name: str) -> Callable[..., None]:
+def _stream_command(name: str) -> Command:
     def command(
         *,
-        learner: Annotated[list[str] | None, _SEVERAL] = None,
-        drift_rate: Annotated[list[float] | None, _SEVERAL] = None,
+        learner: Annotated[list[str] | None, SEVERAL] = None,
+        drift_rate: Annotated[list[float] | None, SEVERAL] = None,
         sweep: bool = False,
         rounds: int | None = None,
         seeds: int | None = None,
@@ -61,25 +55,40 @@ def _stream_command(name: str) -> Callable[..., None]:
         scheduler: Scheduler = None,
     ) -> None:
         """
-        Args:
-            learner: Any of drift, drift-epochs, theorem, realizable, noise-search, drift-erm and
-                default. Default: those that suit the stream.
-            drift_rate: Δ. Give several to fit a slope. Default: 1e-4 (ls 1e-5, abrupt 5e-5).
-            sweep: Short for --drift-rate 1e-7 1e-6 1e-5 1e-4 1e-3.
-            rounds: The length of a run, whose first quarter is not scored. Default: to suit the
-                learner and Δ, or 200,000 with --save.
-            seeds: How many runs to average. Default: 1.
-            seed: The first of the seeds. Default: 0.
-            noise: η, the highest flip rate. Default: 0.2 (arcs 0.3, ls 0.1).
-            margin: γ, for band and abrupt. Default: 0.1.
-            dimension: For band, arcs, fade and abrupt. Default: 10.
-            ramp: The rounds over which fade's directions rise. Default: the worst of three.
-            iterates: How many an epoch chooses among. Default: 32, for theorem 128, and for
-                realizable all.
-            json: Print JSON.
-            plot: Draw excess error against Δ to this .png, .svg or .pdf file. Implies --sweep.
-            save: Only write the stream to this CSV file.
-            with_clean: Also save each label before noise, as the column clean.
+        Parameters
+        ----------
+        learner
+            Any of drift, drift-epochs, theorem, realizable, noise-search, drift-erm and default.
+            Default: those that suit the stream.
+        drift_rate
+            Δ. Give several to fit a slope. Default: 1e-4 (ls 1e-5, abrupt 5e-5).
+        sweep
+            Short for --drift-rate 1e-7 1e-6 1e-5 1e-4 1e-3.
+        rounds
+            The length of a run, whose first quarter is not scored. Default: to suit the learner and
+            Δ, or 200,000 with --save.
+        seeds
+            How many runs to average. Default: 1.
+        seed
+            The first of the seeds. Default: 0.
+        noise
+            η, the highest flip rate. Default: 0.2 (arcs 0.3, ls 0.1).
+        margin
+            γ, for band and abrupt. Default: 0.1.
+        dimension
+            For band, arcs, fade and abrupt. Default: 10.
+        ramp
+            The rounds over which fade's directions rise. Default: the worst of three.
+        iterates
+            How many an epoch chooses among. Default: 32, for theorem 128, and for realizable all.
+        json
+            Print JSON.
+        plot
+            Draw excess error against Δ to this .png, .svg or .pdf file. Implies --sweep.
+        save
+            Only write the stream to this CSV file.
+        with_clean
+            Also save each label before noise, as the column clean.
         """
         from demur.simulate.drift import streams
 
@@ -100,7 +109,7 @@ def _stream_command(name: str) -> Callable[..., None]:
         else:
             settings = {"seeds": 1 if seeds is None else seeds, "rounds": rounds}
             _compare(
-                name, built, learner, json, plot, (jobs, scheduler), iterates=iterates, **settings
+                name, built, learner, json, plot, jobs, scheduler, iterates=iterates, **settings
             )
 
     return command
@@ -131,16 +140,18 @@ class Instance:
 
 def hidden_bits(flags: Instance | None = None) -> None:
     """Theorem 2.2's hard instance, against the best possible learner."""
+    from demur.cli.render import simulations
     from demur.simulate.drift.hidden_bits import HiddenBits, experiment
 
-    _lower_bound(HiddenBits, experiment, _hidden_bits, flags or Instance())
+    _lower_bound(HiddenBits, experiment, simulations.hidden_bits, flags or Instance())
 
 
 def planted(flags: Instance | None = None) -> None:
     """The testing problem of Theorem 4.1, on an instance of our own."""
+    from demur.cli.render import simulations
     from demur.simulate.drift.planted import Planted, experiment
 
-    _lower_bound(Planted, experiment, _planted, flags or Instance())
+    _lower_bound(Planted, experiment, simulations.planted, flags or Instance())
 
 
 def _built(kind: type[S], **flags: Any) -> S:
@@ -169,89 +180,43 @@ def _compare(
     learners: list[str] | None,
     as_json: bool,
     plot: Path | None,
-    workers: tuple[Jobs, Scheduler],
+    jobs: Jobs,
+    scheduler: Scheduler,
     **settings: Any,
 ) -> None:
     from demur.cli import terminal
-    from demur.runs.executors import open_executor
+    from demur.cli.render import simulations
     from demur.simulate.drift import players, sweep
+    from demur.simulate.power_law import exponent
 
     learners = learners or players.suited(streams[0])
-    with terminal.working(), picture(plot) as path, open_executor(*workers) as executor:
+    with picture(plot) as path, workers(jobs, scheduler) as executor:
         curves = sweep.sweep(streams, learners, executor=executor, **settings)
         if path:
-            from demur.simulate.drift.plot import figure
+            from demur.simulate.drift import plots
 
-            figure(f"{name}, η = {streams[0].noise:g}", curves).savefig(path)
+            plots.excess_by_rate(f"{name}, η = {streams[0].noise:g}", curves).savefig(path)
     rates = [point.drift_rate for point in curves[0].points]
-    line = sweep.fit(rates, sweep.theorem_rate(rates))
     summary = {
         "stream": name,
         "noise": streams[0].noise,
         "seeds": settings["seeds"],
         "learners": [c._asdict() | {"points": [p._asdict() for p in c.points]} for c in curves],
-        "theorem_slope": line[0] if line else None,
+        "theorem_slope": exponent(rates, sweep.theorem_rate(rates)),
     }
-    terminal.show(summary, _curves, as_json)
+    terminal.show(summary, simulations.curves, as_json)
 
 
 def _lower_bound(
-    kind: Any, experiment: Callable[..., Any], layout: Callable[[Summary], Any], flags: Instance
+    kind: Any, experiment: Callable[..., Any], layout: Callable[..., Any], flags: Instance
 ) -> None:
     from demur.cli import terminal
-    from demur.runs.executors import open_executor
 
     shape = ("drift_rate", "noise", "dimension", "stretch", "seed")
     instance = _built(kind, **{name: getattr(flags, name) for name in shape})
     if flags.save:
         _save(instance, instance.rounds, flags.save)
         return
-    with terminal.working(), open_executor(flags.jobs, flags.scheduler) as executor:
+    with workers(flags.jobs, flags.scheduler) as executor:
         outcome = experiment(instance, flags.seeds, executor)
     terminal.show(asdict(instance) | {"seeds": flags.seeds} | outcome._asdict(), layout, flags.json)
-
-
-def _curves(summary: Summary) -> str:
-    row = "{:14}{:>8}{:>12}{:>14}{:>10}".format
-    lines = ["{stream}: noise {noise:g}, mean of {seeds} seed(s)\n".format(**summary)]
-    lines.append(row("learner", "Δ", "rounds", "disagreement", "excess"))
-    for curve in summary["learners"]:
-        for point in curve["points"]:
-            cells = map(format, point.values(), ("g", ",", ".5f", ".5f"))
-            lines.append(row(curve["learner"], *cells))
-    lines.append(
-        "\nDisagreement is with the clean label. Excess is over the true halfspace's error."
-    )
-    for curve in summary["learners"]:
-        if curve["slope"] is not None:
-            lines.append("For {learner}, excess grows as Δ^{slope:.2f}.".format(**curve))
-            if curve["learner"] == "theorem":
-                lines[-1] += (
-                    f" Its theorem's Δ^(1/3)·ln(1/Δ) fits Δ^{summary['theorem_slope']:.2f}."
-                )
-        lines += curve["notes"]
-    return "\n".join(lines)
-
-
-def _hidden_bits(summary: Summary) -> str:
-    return (
-        "hidden-bits: {dimension} bits, {rounds:,} rounds of drift, {seeds} trial(s)\n\n"
-        "The Bayes learner gets {bits_wrong:.1%} of the bits wrong: an excess of {excess:.3g}.\n"
-        "Theorem 2.2's floor is {floor:.3g}. {trials_above_floor:.0%} of trials are at or above it."
-    ).format(**summary)
-
-
-def _planted(summary: Summary) -> str:
-    row = "{:12}{:>14}{:>12}".format
-    lines = [
-        "planted: dimension {dimension}, {rounds:,} rounds of which learners are tested on "
-        "{held_out:,}, {seeds} trial(s)\n".format(**summary),
-        row("tester", "false alarms", "detections"),
-    ]
-    for tester, alarms in summary["false_alarms"].items():
-        lines.append(row(tester, f"{alarms:.0%}", f"{summary['detections'][tester]:.0%}"))
-    lines += [
-        f"\nPlanting moves the statistic by {summary['advantage']:.2f} of its null deviation.",
-        "The instance is ours, and no experiment on it proves or disproves hardness.",
-    ]
-    return "\n".join(lines)

@@ -3,22 +3,23 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from demur.simulate.drift.sweep import Curve, fit, theorem_rate
+from demur.simulate.drift.sweep import Curve, theorem_rate
+from demur.simulate.power_law import fit
 
 
-def figure(title: str, curves: list[Curve]) -> Figure:
+def excess_by_rate(title: str, curves: list[Curve]) -> Figure:
     """Measured points, each learner's fitted line, and guides whose slopes alone mean anything."""
-    drawing = Figure(figsize=(8, 4.5), layout="constrained")
-    axes = drawing.subplots()
+    figure = Figure(figsize=(8, 4.5), layout="constrained")
+    axes = figure.subplots()
     axes.set(xscale="log", yscale="log", title=title, xlabel="drift rate Δ", ylabel="excess error")
     rates = [point.drift_rate for point in curves[0].points]
     for curve in curves:
         excess = [point.excess for point in curve.points]
-        line = fit(rates, excess)
-        label = f"{curve.learner}: " + (f"slope {line[0]:.2f}" if line else "zeros not drawn")
+        law = fit(rates, excess)
+        label = f"{curve.learner}: " + (f"slope {law.exponent:.2f}" if law else "zeros not drawn")
         [dots] = axes.plot(rates, np.ma.masked_equal(excess, 0), "o", label=label)
-        if line:
-            axes.plot(rates, line[1] * np.power(rates, line[0]), color=dots.get_color())
+        if law:
+            axes.plot(rates, law.factor * np.power(rates, law.exponent), color=dots.get_color())
 
     guides = {"$Δ^{1/2}$": (np.sqrt(rates), "--"), "$Δ^{1/3}$": (np.cbrt(rates), ":")}
     if any(curve.learner == "theorem" for curve in curves):
@@ -27,5 +28,5 @@ def figure(title: str, curves: list[Curve]) -> Figure:
     for label, (values, style) in guides.items():
         axes.plot(rates, anchor * values / values[-1], style, color="grey", lw=1, label=label)
     axes.grid(alpha=0.2)
-    drawing.legend(loc="outside right center", frameon=False)
-    return drawing
+    figure.legend(loc="outside right center", frameon=False)
+    return figure

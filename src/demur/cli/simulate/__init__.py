@@ -2,8 +2,8 @@
 
 from cyclopts import App
 
-from demur.cli import simulate_abstention, simulate_drift
+from demur.cli.simulate import abstention, drift
 
 app = App(name="simulate", help="Run the papers' learners on generated streams.")
-simulate_abstention.register(app)
-simulate_drift.register(app)
+abstention.register(app)
+drift.register(app)

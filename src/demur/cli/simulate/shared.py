@@ -1,0 +1,54 @@
+"""What both papers' commands share."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import App, Parameter
+
+from demur.cli.options import Jobs, Scheduler
+from demur.errors import InputError
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+Command = Callable[..., None]
+SEVERAL = Parameter(consume_multiple=True)
+
+
+def add_group(
+    app: App,
+    group: str,
+    helps: Mapping[str, str],
+    command_for: Callable[[str], Command],
+    others: Iterable[Command],
+) -> None:
+    """A command for each name in `helps`, in order, and then the others."""
+    for order, (name, about) in enumerate(helps.items()):
+        app.command(command_for(name), name=name, help=about, group=group, sort_key=order)
+    for command in others:
+        app.command(command, group=group, sort_key=len(helps))
+
+
+@contextmanager
+def workers(jobs: Jobs, scheduler: Scheduler) -> Iterator["Executor"]:
+    from demur.cli import terminal
+    from demur.runs.executors import open_executor
+
+    with terminal.working(), open_executor(jobs, scheduler) as executor:
+        yield executor
+
+
+@contextmanager
+def picture(path: Path | None) -> Iterator[Path | None]:
+    """Where to draw. A bad path fails before the work starts."""
+    from demur.io import atomic
+
+    if path is None:
+        yield None
+    elif path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"cannot draw to {path}: its name must end in .png, .svg or .pdf")
+    else:
+        with atomic(path) as temporary:
+            yield temporary

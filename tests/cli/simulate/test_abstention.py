@@ -1,0 +1,49 @@
+import pytest
+
+from demur.cli.simulate import abstention
+from demur.simulate.abstention import SCENARIOS
+from tests.cli.harness import refused, spawned
+
+
+def test_every_scenario_has_a_command():
+    assert abstention.SCENARIOS.keys() == {*SCENARIOS, "trap"}
+
+
+def test_simulate_prints_the_learner_beside_the_baselines(demur, tmp_path):
+    text = demur.text("simulate needle --learner abstain-boost --rounds 400 --seeds 2 --plot p.svg")
+    rows = [line.split() for line in text.splitlines() if line.strip().startswith("400")]
+    assert [row[1] for row in rows] == ["abstain-boost", "always-predict", "disagreement"]
+    assert rows[2][2:4] == ["0", "400"]
+    assert "<svg" in (tmp_path / "p.svg").read_text()
+
+
+def test_processes_change_no_result(demur):
+    line = "simulate mixed --rounds 200 800 --seeds 3 --feedback answered"
+    alone = demur(line)
+    assert alone == spawned(f"{line} --jobs 2")
+    assert len(alone["results"]) == 6
+    assert 0 < alone["growth_exponent"] < 1
+
+
+def test_trade_off_draws_its_points(demur, tmp_path):
+    found = demur("simulate trade-off --rounds 200 --seeds 1 --plot t.png")
+    first, *_, last = (row for row in found["results"] if row["class"] == "tree")
+    assert first["mis_err"] > last["mis_err"]
+    assert first["abs_err"] < last["abs_err"]
+    assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_bounds_says_that_they_are_empty(demur):
+    assert "The bounds are empty: ε" in demur.text("simulate bounds --rounds 1e6")
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("mixed --learner enumeration --rounds 20 --window 20 --plot p.png", "L = 3,486,784,401"),
+        ("mixed --plot p.txt", ".png, .svg or .pdf"),
+    ],
+)
+def test_simulate_refuses(tmp_path, line, cause):
+    assert cause in refused(f"simulate {line}")
+    assert not list(tmp_path.iterdir())
