@@ -4,13 +4,15 @@ python -m benchmarks.abstention errors growth speed bounds
 python -m benchmarks.abstention weather --streams FOLDER
 """
 
-import argparse
+import sys
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+import cyclopts
 import numpy as np
 
 from benchmarks.data import read_folder
@@ -120,19 +122,29 @@ def weather(folder: Path, rounds: int) -> None:
     print_table(title, ["Hidden rule", "Positive rows", *learners], rows())
 
 
-def main() -> None:
-    tables = {"errors": errors, "growth": growths, "speed": speed, "bounds": bounds}
-    parser = argparse.ArgumentParser(description="Measure AbstainBoost.")
-    parser.add_argument("tables", nargs="+", choices=[*tables, "weather"])
-    parser.add_argument("--streams", type=Path, help="the folder that holds weather.csv")
-    parser.add_argument("--rows", type=int, default=2_000, help="of weather (default: 2000)")
-    options = parser.parse_args()
-    if "weather" in options.tables and options.streams is None:
-        parser.error("weather needs --streams FOLDER")
-    tables["weather"] = lambda: weather(options.streams, options.rows)
-    for name in options.tables:
-        tables[name]()
+def main(
+    *tables: Literal["errors", "growth", "speed", "bounds", "weather"],
+    streams: Path | None = None,
+    rows: int = 2_000,
+) -> None:
+    """Measure AbstainBoost.
+
+    Parameters
+    ----------
+    tables
+        What to measure. By default, all that need no data.
+    streams
+        The folder that holds weather.csv.
+    rows
+        How many rows of weather to use.
+    """
+    if "weather" in tables and streams is None:
+        sys.exit("weather needs --streams FOLDER")
+    generated = {"errors": errors, "growth": growths, "speed": speed, "bounds": bounds}
+    measures = generated | {"weather": partial(weather, streams, rows)}
+    for name in tables or generated:
+        measures[name]()
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

@@ -14,7 +14,7 @@ from river import linear_model, optim
 
 import demur
 from benchmarks import data, peers
-from benchmarks.measure import best_seconds, percent, print_table
+from benchmarks.measure import best_in_turns, best_seconds, percent, print_table
 from demur.runs.executors import open_executor
 from demur.simulate.drift import plots, sweep
 from demur.simulate.drift.base import Sample, Stream
@@ -65,6 +65,7 @@ VW_SETTINGS = [
     "--loss_function logistic --coin",
     "--loss_function squared",
 ]
+_POOL = "`DriftPool.replay`"
 
 app = cyclopts.App(help=__doc__)
 
@@ -113,7 +114,7 @@ def speed(*, repeats: int = 5) -> None:
     sample = Band(seed=SEED).take(ROWS)
     examples = _examples(sample)
     contenders = {
-        "`DriftPool.replay`": partial(best_seconds, partial(_replay, sample.x, sample.label)),
+        _POOL: partial(best_seconds, partial(_replay, sample.x, sample.label)),
         "River's logistic regression, with a scaler": lambda: (
             peers.river_logistic(examples).seconds
         ),
@@ -122,15 +123,13 @@ def speed(*, repeats: int = 5) -> None:
         ),
         "VW's driver on a cache file": lambda: peers.vw(examples).seconds,
     }
-    # Taking turns spreads any slow spell of the machine over all of them.
-    turns = [[measure() for measure in contenders.values()] for _ in range(repeats)]
-    seconds = np.min(turns, axis=0)
+    seconds = best_in_turns(contenders, repeats)
     print_table(
         f"Speed on {ROWS:,} rows of band, d = 10",
         ["Learner", "Rows a second", "The pool's ratio"],
         (
-            [name, f"{ROWS / taken:,.0f}", f"{taken / seconds[0]:.1f}"]
-            for name, taken in zip(contenders, seconds, strict=True)
+            [name, f"{ROWS / taken:,.0f}", f"{taken / seconds[_POOL]:.1f}"]
+            for name, taken in seconds.items()
         ),
     )
     print_table(

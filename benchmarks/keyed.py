@@ -3,11 +3,11 @@
 python -m benchmarks.keyed
 """
 
-import argparse
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import cyclopts
 import numpy as np
 import pyarrow as pa
 
@@ -69,7 +69,7 @@ def memory(folder: Path) -> Iterator[list[str]]:
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+    """Measure what a second job gains, and what each key costs."""
     with TemporaryDirectory() as name:
         write(blocks(100), folder := Path(name))
         command(folder)  # Compiles.
@@ -80,4 +80,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

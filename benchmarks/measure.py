@@ -1,7 +1,7 @@
 """Figures from decisions and from the clock, and the tables that show them."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,6 +36,12 @@ def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def best_in_turns(timers: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:
+    """The least seconds that each reports. Turns spread a slow spell of the machine over all."""
+    turns = [[timer() for timer in timers.values()] for _ in range(repeats)]
+    return dict(zip(timers, np.min(turns, axis=0).tolist(), strict=True))
 
 
 def percent(share: float | dict[str, Any] | None, digits: int = 1) -> str:

@@ -3,7 +3,6 @@
 python -m benchmarks.scale [ROWS ...]
 """
 
-import argparse
 import subprocess
 import sys
 import time
@@ -12,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import cyclopts
 import numpy as np
 import pyarrow as pa
 from river import linear_model, preprocessing
@@ -95,11 +95,8 @@ def river_step():
     return lambda row, label: (model.predict_one(row), model.learn_one(row, label))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", type=int, nargs="*", default=[1_000_000, 10_000_000])
-    sizes = parser.parse_args().rows
-
+def main(*sizes: int) -> None:
+    """Measure on files of these numbers of rows: by default a million and ten million."""
     steps = {
         "decide + label": demur_step(),
         "decide + label, with ids": demur_step_with_ids(),
@@ -112,11 +109,11 @@ def main() -> None:
         write(blocks(100), Path(folder))
         command(Path(folder))
         print(f"\n{'rows':>12} {'wall s':>8} {'CPU s':>8} {'replay s':>9} {'peak MB':>8}")
-        for rows in (100, *sizes):
+        for rows in (100, *(sizes or (1_000_000, 10_000_000))):
             write(blocks(rows), Path(folder))
             wall, cpu, peak = command(Path(folder))
             print(f"{rows:12,} {wall:8.2f} {cpu:8.2f} {replay_seconds(rows):9.2f} {peak:8.0f}")
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

@@ -8,7 +8,7 @@ import cyclopts
 
 import demur
 from benchmarks import data, peers
-from benchmarks.measure import best_seconds, print_table, replay
+from benchmarks.measure import best_in_turns, best_seconds, print_table, replay
 
 
 def main(file: Path, *, repeats: int = 5) -> None:
@@ -30,9 +30,7 @@ def main(file: Path, *, repeats: int = 5) -> None:
         "River logistic": lambda: peers.river_logistic(examples).seconds,
         "VW's driver on a cache file": lambda: peers.vw(examples).seconds,
     }
-    # Taking turns spreads any slow spell of the machine over all of them.
-    rounds = [[measure() for measure in contenders.values()] for _ in range(repeats)]
-    seconds = dict(zip(contenders, map(min, zip(*rounds, strict=True)), strict=True))
+    seconds = best_in_turns(contenders, repeats)
     seconds["River forest"] = peers.river_forest(examples).seconds
 
     ours = [time for name, time in seconds.items() if name.startswith("demur")]

@@ -1,10 +1,7 @@
 import csv
 import html
-import json
 import os
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -14,12 +11,11 @@ from demur.report import run_with_report
 from demur.runs.run import run
 from demur.runs.settings import Settings
 from demur.simulate import demo
+from tests.cli.harness import spawned
 
 
 @pytest.fixture(autouse=True)
 def in_own_folder(tmp_path, monkeypatch):
-    paths = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, paths)))
     monkeypatch.chdir(tmp_path)
 
 
@@ -50,8 +46,7 @@ def words(page):
 
 
 def test_the_demo_finds_its_drift_and_its_attack(tmp_path):
-    command = [sys.executable, "-m", "demur", "demo", "--json"]
-    summary = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    summary = spawned("demo")
     drift, attack = summary["report"]["periods"]
     assert (drift["kind"], attack["kind"]) == ("drift", "attack")
     assert drift["first"] == pytest.approx(demo.DRIFT_AT * demo.ROWS, abs=300)
