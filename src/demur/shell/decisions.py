@@ -17,17 +17,17 @@ class Decision(NamedTuple):
     """One row's decision."""
 
     id: Any
-    """The id given, or else the row's number in the model's whole life, counted from 1."""
+    """The id given. Rows without one are numbered from 1, across saves."""
     answer: Any
-    """A label, or None: send this row to review."""
+    """A label. None is an abstention."""
     guess: Any
     """The best guess, given even when abstaining. None while no label is known."""
     risk: float | None
     """The estimated probability that the guess is wrong."""
     reason: str | None
-    """Why it abstained: warming-up, uncertain, suspect, over-budget or awaiting-labels."""
+    """None for an answer, or warming-up, uncertain, suspect, over-budget or awaiting-labels."""
     audit: bool
-    """Answered, and also picked for a person to check."""
+    """True for the random answers that need a label under feedback "reviewed"."""
 
 
 def decision(id: Any, names: Sequence[Any], decided: tuple[Any, ...]) -> Decision:
