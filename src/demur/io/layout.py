@@ -52,6 +52,7 @@ class Opened(NamedTuple):
     columns: list[str]
     tables: Iterator[pa.Table]
     rows: int | None = None  # In all, where the format says.
+    open_ended: bool = False  # Each row names its own cells, so any may be absent or new.
 
 
 def is_blank(row: Sequence[str]) -> bool:

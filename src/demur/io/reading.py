@@ -49,6 +49,8 @@ class Source:
 
     columns: list[str]
     """The names as the file spells them. Every table has them; sparse formats may add more."""
+    open_ended: bool
+    """Whether rows name their own cells, so that `columns` may not be all."""
 
     def __init__(self, path: str | os.PathLike[str], format: str | None, options: Options) -> None:
         self.name = "standard input" if str(path) == "-" else str(path)
@@ -56,7 +58,7 @@ class Source:
         self._rows = 0
         with ExitStack() as cleanup, self._explaining():
             self._opened = self._open(path, format, options, cleanup)
-            self.columns = self._opened.columns
+            self.columns, self.open_ended = self._opened.columns, self._opened.open_ended
             _check_columns(self.columns)
             self._cleanup = cleanup.pop_all()
 

@@ -45,7 +45,8 @@ def read_json_lines(lines: Lines, options: Options) -> Opened:
             spellings.get(name_key(name), name): cell for name, cell in spelled_once(row).items()
         }
 
-    return Opened(columns, (table_of_dicts([*map(respelled, rows)], columns) for rows in batches))
+    tables = (table_of_dicts([*map(respelled, rows)], columns) for rows in batches)
+    return Opened(columns, tables, open_ended=True)
 
 
 def _json_batches(lines: Lines) -> Iterator[list[Row]]:
@@ -63,7 +64,8 @@ def read_libsvm(lines: Lines, options: Options) -> Opened:
     dense = range(min([1, *indices]), max(indices, default=0) + 1)
     zeros = {f"x{index}": "0" for index in dense} if len(dense) <= _MAX_DENSE else {}
     columns = ["label", *zeros]
-    return Opened(columns, (table_of_dicts([zeros | r for r in rows], columns) for rows in batches))
+    tables = (table_of_dicts([zeros | row for row in rows], columns) for rows in batches)
+    return Opened(columns, tables, open_ended=True)
 
 
 def _libsvm_row(line: str) -> Row | None:

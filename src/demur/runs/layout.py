@@ -9,6 +9,7 @@ import pyarrow as pa
 from demur import io
 from demur.errors import InputError
 from demur.runs.settings import Settings, contradiction
+from demur.table.encoder import Column
 
 _PARTS = ("label", "id", "key")
 
@@ -35,7 +36,7 @@ class Layout:
 
     @classmethod
     def of(
-        cls, source: io.Source, settings: Settings, saved: dict[str, Any], met: list[str]
+        cls, source: io.Source, settings: Settings, saved: dict[str, Any], met: list[Column]
     ) -> "Layout":
         """`saved` is what `remember` wrote in an earlier run, and `met` all columns seen so far."""
         parts = {part: _column(source, settings, saved, part) for part in _PARTS}
@@ -49,27 +50,40 @@ class Layout:
         ignored = [name for name in map(source.resolve, settings.ignore) if name != key]
         rest = [name for name in source.columns if name not in (label, id)]
         if "columns" not in saved:
-            if not (features := {name: name for name in rest if name not in ignored}).keys() - {
-                key
-            }:
+            if "score" in settings.options:
+                ignored = _besides_score(source, settings, rest, ignored, key)
+            features = {name: name for name in rest if name not in ignored}
+            # A wide sparse file lists none of its features.
+            if not features.keys() - {key} and not source.open_ended:
                 raise InputError("no column is left to learn from")
             return cls(label, id, key, ignored, features, [])
 
+        gapped = {column.name for column in met if column.missing}
         features = {}
         for name in saved["columns"]:
             if (found := find(source, name)) is None:
-                raise _missing(name)
+                if not (source.open_ended and name in gapped):
+                    raise _missing(name)
+                found = name
             if found in (label, id, *ignored):
                 option = {label: "--label", id: "--id"}.get(found, "--ignore")
                 raise InputError(
-                    f"{option} contradicts the saved state, which learns from {name!r}"
+                    f"{option} contradicts the saved state, which was given {name!r} as a feature. "
+                    "Start a new state, with that option from its first run"
                 )
             features[found] = name
-        ignored += filter(None, (find(source, name) for name in saved.get("ignore", ())))
+        # Rows further down may have an ignored key that the first ones lack.
+        ignored += (
+            find(source, name) or name
+            for name in saved.get("ignore", ())
+            if source.open_ended or find(source, name)
+        )
         ignored = list(dict.fromkeys(ignored))
-        known = {*features, *ignored, *met}
-        unknown = [name for name in rest if name not in known]
-        return cls(label, id, key, ignored, features, unknown)
+        names = {column.name for column in met}
+        if source.open_ended and names - {*saved["columns"]}:  # New keys have come all along.
+            return cls(label, id, key, ignored, features, [])
+        known = {*features, *ignored, *names}
+        return cls(label, id, key, ignored, features, [name for name in rest if name not in known])
 
     def remember(self, saved: dict[str, Any]) -> None:
         for part in _PARTS:
@@ -102,6 +116,16 @@ def _column(source: io.Source, settings: Settings, saved: dict[str, Any], part: 
     if before and source.resolve(given) != found:
         raise contradiction(part, given, before)
     return source.resolve(given)
+
+
+def _besides_score(
+    source: io.Source, settings: Settings, rest: list[str], ignored: list[str], key: str | None
+) -> list[str]:
+    """The columns that a model of scores does not read, and so must not need in later runs."""
+    score = source.resolve(settings.options["score"])
+    if score not in rest or score in (key, *ignored):
+        raise InputError(f"{score!r} holds the scores: it cannot be the label, id, key or ignored")
+    return [name for name in rest if name not in (score, key)]
 
 
 def find(source: io.Source, name: str) -> str | None:

@@ -61,7 +61,8 @@ class _Run:
         settings = self.settings
         with self._open() as source, ExitStack() as workers:
             self.source_name = source.name
-            layout = self.layout = Layout.of(source, settings, self.saved, _met(self.resumed))
+            met = self.resumed.columns() if self.resumed else []
+            layout = self.layout = Layout.of(source, settings, self.saved, met)
             model = self.model = self._model(source)
             if isinstance(model, Keyed):
                 executor = open_executor(settings.jobs, settings.scheduler)
@@ -188,8 +189,5 @@ class _Run:
 
 def _saved_settings(model: Model | Keyed) -> dict[str, Any]:
     """What earlier runs were told. A model saved from Python knows only its columns."""
-    return model.metadata.get("run") or ({"columns": _met(model)} if _met(model) else {})
-
-
-def _met(model: Model | Keyed | None) -> list[str]:
-    return [column.name for column in model.columns()] if model else []
+    met = [column.name for column in model.columns()]
+    return model.metadata.get("run") or ({"columns": met} if met else {})

@@ -4,6 +4,7 @@ from typing import Any
 
 from demur.runs.keyed import Keyed
 from demur.runs.layout import Layout
+from demur.runs.wording import listed
 from demur.shell.model import Model
 
 
@@ -41,7 +42,7 @@ def state(model: Model | Keyed) -> dict[str, int]:
 def notes(model: Model | Keyed, layout: Layout) -> list[str]:
     found = model.notes()
     if layout.unknown:
-        names = ", ".join(map(repr, layout.unknown))
+        names = listed([repr(name) for name in layout.unknown])
         found = [*found, f"Ignored, because the saved model never had them: {names}."]
     return found
 
