@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from demur.cli import simulate
-from demur.cli.options import Jobs, Learning, Reading, Scheduler, given
+from demur.cli.options import Jobs, Learning, Reading, Scheduler, given, share
 from demur.runs.settings import STANDARD_STREAM, Settings
 
 app = App(
@@ -70,7 +70,7 @@ def run(
     json: bool = False,
     seed: int | None = None,
     inject: Annotated[str | None, Parameter(group="Attacks")] = None,
-    inject_rate: Annotated[float | None, Parameter(group="Attacks")] = None,
+    inject_rate: Annotated[str | None, Parameter(group="Attacks")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
     learning: Learning | None = None,
@@ -122,8 +122,8 @@ def run(
         options=learning.options(),
         seed=seed,
         inject=inject,
-        inject_rate=inject_rate,
-        out=out or (STANDARD_STREAM if file == STANDARD_STREAM else None),
+        inject_rate=None if inject_rate is None else share("--inject-rate", inject_rate),
+        out=STANDARD_STREAM if out is None and file == STANDARD_STREAM else out,
         state=state,
         report=report,
         jobs=jobs,

@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from demur.errors import InputError
+from demur.runs.settings import flag
 
 _TARGETS = Parameter(group=Group("Targets and feedback", sort_key=1))
 _LEARNER = Parameter(group=Group("Learner", sort_key=2))
+_LABEL = Parameter(allow_leading_hyphen=True)  # A label may be -1.
 _WORKERS = Group("Workers", sort_key=4)
 
 Jobs = Annotated[
@@ -23,25 +25,25 @@ Scheduler = Annotated[
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class Learning:
-    max_error: Annotated[list[str] | None, _TARGETS] = None
+    max_error: Annotated[list[str] | None, _TARGETS, _LABEL] = None
     """RATE limits the error among answers (default: 0.05), and LABEL=RATE among answers of that
     label. Repeatable."""
-    max_miss: Annotated[list[str] | None, _TARGETS] = None
+    max_miss: Annotated[list[str] | None, _TARGETS, _LABEL] = None
     """LABEL=RATE limits the share of that class answered as something else. Repeatable."""
-    label_noise: Annotated[float | None, _TARGETS] = None
+    label_noise: Annotated[str | None, _TARGETS] = None
     """The share of labels that are wrong, to aim the target at the true ones."""
     feedback: Annotated[Literal["all", "reviewed", "answered"] | None, _TARGETS] = None
     """Which rows' labels the model gets: all (default), abstentions and audits, or answers."""
-    audit: Annotated[float | None, _TARGETS] = None
+    audit: Annotated[str | None, _TARGETS] = None
     """The share of answers that are checked under `reviewed`. Default: 0.05."""
-    labels: Annotated[list[str] | None, _TARGETS] = None
+    labels: Annotated[list[str] | None, _TARGETS, _LABEL] = None
     """The labels' names, as in ham,spam, for a model that must answer before it sees them."""
 
     learner: Annotated[str | None, _LEARNER] = None
     """default, score, abstain-boost, drift, drift-epochs or drift-erm."""
     score: Annotated[str | None, _LEARNER] = None
     """Abstain around your own model: the column of its scores, on any scale."""
-    positive: Annotated[str | None, _LEARNER, Parameter(allow_leading_hyphen=True)] = None
+    positive: Annotated[str | None, _LEARNER, _LABEL] = None
     """The label that high scores stand for, or that abstain-boost's class holds (default: 1)."""
     role: Annotated[list[str] | None, _LEARNER] = None
     """COLUMN=ROLE overrides how a column is read: number, category, text, time, id or ignore."""
@@ -74,6 +76,8 @@ class Learning:
         options.pop("learner", None)
         if options.pop("no_guard"):
             options["guard"] = False
+        for name in options.keys() & {"audit", "label_noise"}:
+            options[name] = share(flag(name), options[name])
         if self.max_error:
             rates = _rates("--max-error", self.max_error)
             options["max_error"] = rates[None] if rates.keys() == {None} else rates
@@ -126,12 +130,12 @@ def _pairs(flag: str, items: list[str]) -> dict[str | None, str]:
 
 
 def _rates(flag: str, items: list[str]) -> dict[str | None, float]:
+    return {name: share(flag, text) for name, text in _pairs(flag, items).items()}
+
+
+def share(flag: str, text: str) -> float:
     try:
-        pairs = _pairs(flag, items).items()
-        return {name: float(t[:-1]) / 100 if t.endswith("%") else float(t) for name, t in pairs}
-    except InputError:
-        raise
+        # Dividing a float would make 1.1% differ from 0.011, and so contradict a saved state.
+        return float(text[:-1].strip() + "e-2" if text.endswith("%") else text)
     except ValueError:
-        raise InputError(
-            f"{flag} takes a rate such as 0.05 or 5%, not {' '.join(items)!r}"
-        ) from None
+        raise InputError(f"{flag} takes a rate such as 0.05 or 5%, not {text!r}") from None

@@ -20,16 +20,17 @@ from demur.io.layout import (
     is_blank,
     table_of_rows,
 )
-from demur.io.lines import Lines, split
+from demur.io.lines import MAX_LINE, Lines, split
 from demur.io.margins import without_margins
 from demur.io.notation import marked
-from demur.table.cells import MAX_CELL
 
 _DELIMITERS = "\t;|,"  # Ties go to the first: commas are the likeliest to be part of a cell.
 
 
 def read_delimited(lines: Lines, options: Options) -> Opened:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    csv.field_size_limit(
+        max(csv.field_size_limit(), MAX_LINE)
+    )  # Cells are checked later, by place.
     delimiter = {"\\t": "\t", "tab": "\t"}.get(options.delimiter or "", options.delimiter)
     if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
         raise InputError(f"the delimiter must be one character or 'tab', not {delimiter!r}")
@@ -169,7 +170,7 @@ def _next_row(lines: Lines, delimiter: str) -> list[str]:
         if delimiter != "\t":
             raise InputError(
                 f"line {lines.number - len(taken) + 1} opens a quote that is not closed at the end "
-                f"of a cell of at most {MAX_CELL:,} characters"
+                "of a cell"
             ) from None
     lines.give_back(taken[1:])  # Tab-separated files often quote nothing: the mark is just text.
     return line[:-1].split("\t")

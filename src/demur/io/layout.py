@@ -43,7 +43,7 @@ class Options:
         if self.header is not None:
             return not self.header
         expected = self.expected_columns or [""]
-        return all(re.fullmatch(r"column\d+", name) for name in expected)
+        return all(map(is_positional, expected))
 
 
 class Opened(NamedTuple):
@@ -91,6 +91,11 @@ def _header_index(rows: list[list[str]], widths: dict[int, int], options: Option
             return index
     usual = Counter(reversed(widths.values())).most_common(1)[0][0]
     return next(i for i, width in widths.items() if width >= usual or width > max(1, usual / 2))
+
+
+def is_positional(name: str) -> bool:
+    """Such a name tells nothing about a column of another file."""
+    return re.fullmatch(r"column\d+", name) is not None
 
 
 def _positional_names(width: int) -> list[str]:

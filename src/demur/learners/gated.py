@@ -1,6 +1,7 @@
 """The base of the learners that hold targets."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import combinations
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from demur.errors import InputError, whole_number
 from demur.online import gate, ledger
 from demur.shell.model import Model
 from demur.table.encoder import Encoder
+from demur.table.labels import label_key
 
 Rates = Mapping[Any, float] | Iterable[Sequence[Any]]
 
@@ -67,7 +69,8 @@ class GatedModel(Model):
         if noise and misses:
             raise InputError("max_miss cannot be combined with label_noise")
         if noise:
-            self.labels.limit = 2  # A flip is only defined between two labels.
+            # A flip is only defined between two labels.
+            self.labels.limit, self.labels.taker = 2, "a learner with label noise"
         by_label, miss = (
             {self.labels.reserve(label): _rate(name, rate) for label, rate in rates.items()}
             for name, rates in (("max_error", errors), ("max_miss", misses))
@@ -86,7 +89,10 @@ class GatedModel(Model):
                 f"audit must be above 0 and at most 1, not {audit!r}: "
                 "without audits, nothing measures the answers"
             )
-        if self.feedback == Feedback.ANSWERED and len(self.options["labels"] or ()) < 2:
+        if (
+            self.feedback == Feedback.ANSWERED
+            and len({*map(label_key, self.options["labels"] or ())}) < 2
+        ):
             raise InputError(
                 "feedback 'answered' needs the names of the labels, "
                 "since the model must answer before it has seen one"
@@ -112,9 +118,13 @@ def observed_rate(rate: float, noise: float) -> float:
 
 def _pairs(name: str, rates: Rates) -> list[list[Any]]:
     try:
-        return [[label, rate] for label, rate in dict(rates).items()]  # type: ignore[arg-type]
+        pairs = [[label, rate] for label, rate in dict(rates).items()]  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise InputError(f"{name} must map labels to rates, not {rates!r}") from None
+    for (one, _), (other, _) in combinations(pairs, 2):
+        if label_key(one) == label_key(other):
+            raise InputError(f"{name} is given twice for one label: {one!r} and {other!r}")
+    return pairs
 
 
 def _rate(name: str, rate: Any) -> float:

@@ -79,8 +79,12 @@ def _label_names(settings: Settings, limit: int) -> list[Any]:
 
 
 def _canonical(option: str, value: Any) -> Any:
-    """A value in which the order of labels and pairs no longer matters."""
+    """A value in which the order and spelling of labels and pairs no longer matter."""
     value = json.loads(json.dumps(value, default=str))
     if option == "labels":
         return {label_key(label) for label in value or ()}
+    if option == "positive":
+        return label_key(value)
+    if option in ("max_error", "max_miss") and isinstance(value, list):
+        return {label_key(label): rate for label, rate in value}
     return sorted(value, key=repr) if isinstance(value, list) else value

@@ -12,14 +12,16 @@ from typing import Any
 
 from demur import checkpoint, io
 from demur.errors import InputError
+from demur.io.layout import is_positional
 from demur.runs import deciders, flow, models, summary
 from demur.runs.deciders import Decided, Decider
 from demur.runs.executors import open_executor
 from demur.runs.keyed import Keyed, open_state, shared_part
-from demur.runs.layout import Batch, Layout
+from demur.runs.layout import Batch, Layout, find
 from demur.runs.settings import STANDARD_STREAM, Settings, contradiction
 from demur.runs.sinks import Tally, output_table
 from demur.shell.model import Model
+from demur.table.cells import name_key
 
 INJECT_RATE = 0.5
 
@@ -61,6 +63,7 @@ class _Run:
         settings = self.settings
         with self._open() as source, ExitStack() as workers:
             self.source_name = source.name
+            self._adopt_taught_label(source)
             met = self.resumed.columns() if self.resumed else []
             layout = self.layout = Layout.of(source, settings, self.saved, met)
             model = self.model = self._model(source)
@@ -71,6 +74,7 @@ class _Run:
                 option = "--jobs" if settings.scheduler is None else "--scheduler"
                 raise InputError(f"{option} needs --key: one model takes its rows one by one")
             rows_before, outcomes_before = model.rows, Counter(model.outcomes)
+            labels_before = model.labels.seen()
             decide, batches = self._decider(self._batches(source))
 
             def stop() -> None:
@@ -103,7 +107,8 @@ class _Run:
             **figures,
             "targets": summary.targets(shared, figures),
             "columns": summary.columns(model, layout),
-            "notes": summary.notes(model, layout),
+            "notes": summary.notes(model, layout, figures)
+            + summary.new_labels(model, labels_before),
             "stopped": stopped,
             "out": settings.out,
             "seconds": time.perf_counter() - self.started,
@@ -116,6 +121,14 @@ class _Run:
                 "outcomes": dict(Counter(model.outcomes) - outcomes_before),
             }
         return found
+
+    def _adopt_taught_label(self, source: io.Source) -> None:
+        """A model that only `demur label` has taught knows its label column from there."""
+        taught = self.resumed.metadata.get("taught", {}).get("label") if self.resumed else None
+        if taught and not (self.settings.label or self.saved.get("label")):
+            ignored = map(name_key, [*self.settings.ignore, *self.saved.get("ignore", ())])
+            if name_key(taught) not in ignored and not is_positional(taught):
+                self.saved["label"] = find(source, taught)
 
     def _model(self, source: io.Source) -> Model | Keyed:
         if self.resumed:

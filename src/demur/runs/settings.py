@@ -34,6 +34,9 @@ class Settings:
     report: str | None = None
 
     def __post_init__(self) -> None:
+        for option in ("out", "state"):
+            if getattr(self, option) == "":  # As from a shell variable that is not set.
+                raise InputError(f"{flag(option)} is empty, and must name a file")
         if self.inject and self.state:
             raise InputError("--inject cannot go with --state: the attack would poison the model")
         if self.inject and self.key:

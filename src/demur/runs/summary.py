@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from demur.runs.keyed import Keyed
+from demur.runs.keyed import Keyed, shared_part
 from demur.runs.layout import Layout
 from demur.runs.wording import listed
 from demur.shell.model import Model
+from demur.table.labels import label_key
 
 
 def columns(model: Model | Keyed, layout: Layout) -> list[dict[str, Any]]:
@@ -39,8 +40,24 @@ def state(model: Model | Keyed) -> dict[str, int]:
     return counts | ({"keys": len(model.streams)} if isinstance(model, Keyed) else {})
 
 
-def notes(model: Model | Keyed, layout: Layout) -> list[str]:
+def new_labels(model: Model | Keyed, before: list[Any]) -> list[str]:
+    """A mistyped verdict becomes a label of its own, so a saved model tells of each new one."""
+    new = [name for name in model.labels.seen() if name not in before]
+    return [f"New to the model, and now among its labels: {listed(new)}."] if new and before else []
+
+
+def notes(model: Model | Keyed, layout: Layout, figures: dict[str, Any]) -> list[str]:
     found = model.notes()
+    named = {label_key(name): name for name in shared_part(model).options.get("labels") or ()}
+    seen = set(map(label_key, model.labels.seen()))
+    if seen - named.keys() and (unseen := [name for key, name in named.items() if key not in seen]):
+        found = [*found, f"Rows have labels that --labels lacks, and none has: {listed(unseen)}."]
+    if 2 * figures["abstentions"].get("awaiting-labels", 0) > figures["rows"]:
+        found = [
+            *found,
+            "Most rows were held back because earlier answers still await their labels. "
+            "Each answer that gets its label lets more be given.",
+        ]
     if layout.unknown:
         names = listed([repr(name) for name in layout.unknown])
         found = [*found, f"Ignored, because the saved model never had them: {names}."]

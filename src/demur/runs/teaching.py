@@ -11,6 +11,7 @@ import pyarrow as pa
 from demur import checkpoint, io
 from demur.core.contract import NO_LABEL
 from demur.errors import InputError
+from demur.io.layout import is_positional
 from demur.metrics import Metrics
 from demur.runs import summary
 from demur.runs.keyed import Keyed, coded_keys, open_state, places_by_code, shared_part
@@ -35,13 +36,14 @@ def teach(
         told = [model.metadata.get("taught", {}), ran, {"id": "id", "label": "label"}]
         if columns["key"] and not isinstance(model, Keyed):
             raise InputError("--key contradicts the saved state, which holds a single model")
-        lesson = _Lesson(model)
+        lesson, labels_before = _Lesson(model), model.labels.seen()
         heading = columns["label"] or told[0].get("label") or ran.get("label")
         with io.read(file, label=heading, **reading) as source:
             id, label = (_column(source, columns, told, part) for part in ("id", "label"))
             if id == label:
                 raise InputError(f"{label!r} cannot be both the label and the id")
-            if name_key(label) in map(name_key, ran.get("columns", ())):
+            features = map(name_key, ran.get("columns", ()))
+            if name_key(label) in features and not is_positional(label):
                 raise InputError(
                     f"the model was given {label!r} as a feature, so it cannot be the label too. "
                     "Start a new state, and name that column with --label"
@@ -59,6 +61,7 @@ def teach(
         "examples": lesson.examples,
         "error": figures["error"],
         "guess_error": figures["guess_error"],
+        "notes": summary.new_labels(model, labels_before),
         "state": {"path": state, **summary.state(model)},
     }
 

@@ -33,6 +33,7 @@ class Labels:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        self.taker = "this learner"  # What sets the limit.
         self.names: list[Any] = []
         self.unseen: set[int] = set()  # Named by an option, and by no row so far.
         self._codes: dict[str | None, int] = {}  # By `label_key`.
@@ -77,6 +78,10 @@ class Labels:
         codes = np.array([self.code(label) for label in distinct], np.int16)
         return codes.take(encoded.indices.to_numpy())
 
+    def seen(self) -> list[Any]:
+        """The names that some row has had."""
+        return [name for code, name in enumerate(self.names) if code not in self.unseen]
+
     def snapshot(self) -> dict[str, Any]:
         """Everything that `restore` needs, as plain JSON values."""
         names = [n if isinstance(n, str | int | float) else as_text(n) for n in self.names]
@@ -91,9 +96,12 @@ class Labels:
         *known, last = self.names + new
         if len(known) >= self.limit:
             listed = ", ".join(_shown(name) for name in known[:5]) + " and more" * (len(known) > 5)
+            hint = "Is this the right label column?"
+            if self.unseen:
+                hint = "Check the label column, and the labels that options name"
             raise InputError(
-                f"{_shown(last)} is one label too many: this learner takes {self.limit} "
-                f"and already has {listed}. Is this the right label column?"
+                f"{_shown(last)} is one label too many: {self.taker} takes {self.limit} "
+                f"and already has {listed}. {hint}"
             )
 
 

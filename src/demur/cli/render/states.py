@@ -49,6 +49,8 @@ def labelling(summary: Summary) -> Iterator[RenderableType]:
     yield lines_of(
         [("Error", rate(summary["error"], "answers just labelled")), state_line(summary["state"])]
     )
+    for note in summary["notes"]:
+        yield Text(f"\n{note}")
 
 
 @group()
@@ -62,7 +64,7 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
     yield Text.assemble((plain(state["path"]), "bold"), (about, "dim"))
     cap = f"{summary['max_pending']:,}" + " a key" * ("keys" in summary)
     options = {
-        key: value
+        key: _by_label(value) if key in ("max_error", "max_miss") else value
         for key, value in (summary["run"] | summary["options"]).items()
         if value not in (None, [], {})
     }
@@ -93,6 +95,13 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
     for name, fact in summary["facts"].items():
         yield Text(f"\n{_title(name)}", "bold")
         yield _fact(fact)
+
+
+def _by_label(rates: Any) -> Any:
+    """Pairs of a label and a rate, as they are typed."""
+    if not isinstance(rates, list):
+        return rates
+    return [rate if label is None else {label: rate} for label, rate in rates]
 
 
 def _fact(fact: Any) -> RenderableType:
