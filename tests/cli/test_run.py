@@ -124,7 +124,7 @@ def test_injected_rows_are_reported_apart_and_not_written(demur):
         (f"{RUN} --max-error 0.5", "--max-error must be above 0 and below 0.5"),
         (f"{RUN} --max-error some", "a rate such as 0.05 or 5%"),
         (f"{RUN} --max-miss 0.1", "LABEL=RATE"),
-        (f"{RUN} --delay -1", "0 or more"),
+        (f"{RUN} --delay -1", "at least 0"),
         (f"{RUN} --feedback reviewed --audit 0", "audit must be above 0"),
         (f"{RUN} --audit 0.1", "only to feedback 'reviewed'"),
         (f"{RUN} --learner drift --max-error 0.1", "does not take --max-error"),
