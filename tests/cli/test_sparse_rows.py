@@ -69,3 +69,12 @@ def test_a_saved_model_of_scores_needs_no_other_column(demur):
     assert demur("run today.csv --state m.demur")["rows"] == 50
     for clash in ("--score label", "--score a --ignore a", "--score a --key a"):
         assert "holds the scores" in demur.refusal(f"run past.csv --label label {clash}")
+
+
+def test_a_saved_label_key_that_first_comes_far_down_is_no_feature(demur):
+    rows = orders(4400)
+    write_lines("past.jsonl", rows[:200])
+    write_lines("today.jsonl", without(rows[200:4300], "label") + rows[4300:])
+    demur("run past.jsonl --label label --id id --state m.demur")
+    assert demur("run today.jsonl --state m.demur")["guess_error"]["of"] == 100
+    assert "label" not in {column["name"] for column in demur("inspect m.demur")["columns"]}

@@ -110,7 +110,8 @@ def _column(source: io.Source, settings: Settings, saved: dict[str, Any], part: 
     given, before = getattr(settings, part), saved.get(part)
     found = find(source, before) if before else None
     if given is None:
-        return found
+        # Labels may start further down, and must not then pass for a feature.
+        return found or (before if part == "label" and source.open_ended else None)
     if part == "key" and "columns" in saved and not before:
         raise InputError("--key contradicts the saved state, which holds a single model")
     if before and source.resolve(given) != found:

@@ -128,7 +128,7 @@ class _Run:
         if taught and not (self.settings.label or self.saved.get("label")):
             ignored = map(name_key, [*self.settings.ignore, *self.saved.get("ignore", ())])
             if name_key(taught) not in ignored and not is_positional(taught):
-                self.saved["label"] = find(source, taught)
+                self.saved["label"] = taught if source.open_ended else find(source, taught)
 
     def _model(self, source: io.Source) -> Model | Keyed:
         if self.resumed:

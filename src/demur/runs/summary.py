@@ -53,11 +53,13 @@ def notes(model: Model | Keyed, layout: Layout, figures: dict[str, Any]) -> list
     if seen - named.keys() and (unseen := [name for key, name in named.items() if key not in seen]):
         found = [*found, f"Rows have labels that --labels lacks, and none has: {listed(unseen)}."]
     if 2 * figures["abstentions"].get("awaiting-labels", 0) > figures["rows"]:
-        found = [
-            *found,
+        note = (
             "Most rows were held back because earlier answers still await their labels. "
-            "Each answer that gets its label lets more be given.",
-        ]
+            "Each answer that gets its label lets more be given."
+        )
+        if shared_part(model).options.get("feedback") == "all":
+            note += " If only abstentions are reviewed, start anew with --feedback reviewed."
+        found = [*found, note]
     if layout.unknown:
         names = listed([repr(name) for name in layout.unknown])
         found = [*found, f"Ignored, because the saved model never had them: {names}."]

@@ -11,7 +11,7 @@ def target_detail(target: dict[str, Any]) -> str:
     if target["verdict"] == "never-appeared":
         return f"no row had the label {label}"
     if target["kind"] == "miss":
-        what = f"{label} rows answered as something else"
+        what = f"the share of rows labelled {label} that got another answer"
     else:
         what = "error among answers" + ("" if target["label"] is None else f" of {label}")
     what += " (net of label noise)" if target["denoised"] else ""
