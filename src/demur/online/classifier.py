@@ -27,7 +27,7 @@ from demur.online import memory as recent
 from demur.online.experts import BLOCKS
 
 _STACKER_PRIOR = 0.04
-_SURE = 2.0  # The margin from which a label counts as foreseen.
+_SURE = 0.02  # The risk below which a right guess counts as foreseen.
 _STACKER_FLIP = 0.005
 _STACKER_DRIFT = 1e-6
 
@@ -116,12 +116,12 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
     blocked = guard.blocks(state.guard, state.experts.memory)
     best, margin = _stack(state, guard.ORDINARY)
     margin = margin if best == truth else -margin
-    _remember(state, row, truth, margin)
+    _remember(state, row, truth, margin, verdict.guess != label)
     typical = verdict.reason != Reason.SUSPECT.value
     calibrator.update(state.calibrator, kind, own[_CALIBRATOR:], verdict, label, typical)
     counts["burst"] = 0 if verdict.guess == label else min(counts["burst"], ticket.age) + 1
     # A late label always teaches: how long the experts stay right is then the hard part.
-    foreseen = ticket.age == 0 and verdict.guess == label and margin > _SURE
+    foreseen = ticket.age == 0 and verdict.guess == label and verdict.risk < _SURE
     if not foreseen and own[_KNOWN] and experts.heads(int(own[_KNOWN])) == experts.heads(known):
         _teach_stacker(state, kind, own[_SCORES:], truth)
     if not blocked:
@@ -151,10 +151,10 @@ def _stack(state: State, kind: int) -> tuple[int, float]:
 
 
 @step
-def _remember(state: State, row: Row, truth: int, margin: float) -> None:
+def _remember(state: State, row: Row, truth: int, margin: float, missed: bool) -> None:
     memory = state.experts.memory
     refuted = guard.refutes(state.guard, memory, truth)
-    marks = guard.update(state.guard, memory, row, margin, state.experts.support[truth])
+    marks = guard.update(state.guard, memory, row, margin, state.experts.support[truth], missed)
     if not refuted:
         recent.remember(memory, row, truth, marks)
 

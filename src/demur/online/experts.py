@@ -109,7 +109,7 @@ def score(experts: Experts, row: Row, classes: int, twin: int) -> None:
 def update(experts: Experts, row: Row, classes: int, truth: int, foreseen: bool) -> None:
     """Learn the class of the row last scored. The memory is taught apart.
 
-    A label that was `foreseen` moves no weight. That halves the work, and measures no worse.
+    A label that was `foreseen` moves no weight. That saves work, and measures no worse.
     """
     for head in range(heads(classes)):
         if not foreseen:

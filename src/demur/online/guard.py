@@ -132,14 +132,17 @@ def novelty(guard: Guard, memory: Memory) -> float:
 
 
 @step
-def update(guard: Guard, memory: Memory, row: Row, margin: float, support: float) -> Marks:
+def update(
+    guard: Guard, memory: Memory, row: Row, margin: float, support: float, missed: bool
+) -> Marks:
     """Learn the row at hand, and give the marks to store with it.
 
     `margin` is the experts' for its label, and `support` the share of neighbours that have it.
+    `missed` says whether its guess was wrong. If flagged rows can be guessed, they are no attack.
     """
     state = guard.counts[0]
     flagged, repeat, wrong = state["flag"], state["kind"] == REPEAT, margin < 0
-    alarm = state["alarm"] + flagged * (1.0 if wrong else -_ALARM_RELIEF) - _ALARM_FADE
+    alarm = state["alarm"] + flagged * (1.0 if missed else -_ALARM_RELIEF) - _ALARM_FADE
     state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
     state["flagged"] += _RATE * (flagged - state["flagged"])
     state["repeats"] += _FLOOD_RATE * (repeat - state["repeats"])
