@@ -90,3 +90,13 @@ def test_labels_without_a_header_teach_a_model_without_one(demur):
     taught = demur("label labels.csv --no-header --id 1 --label 2 --state m.demur")
     assert taught["outcomes"]["learned"] == 2
     assert demur("run day.csv --state m.demur")["state"]["decided_before"] == 600
+
+
+def test_an_option_for_labels_does_not_swallow_the_next_flag(demur):
+    assert "--labels lacks its value" in demur.refusal(f"{RUN} --labels --json")
+
+
+def test_an_attack_that_never_began_is_not_taken_for_one_withstood(demur):
+    assert not demur(f"{RUN} --inject junk")["notes"]
+    write("in.csv", orders(400))
+    assert "Nothing was injected" in demur.text(f"{RUN} --inject junk")

@@ -78,6 +78,9 @@ class Learning:
             options["guard"] = False
         for name in options.keys() & {"audit", "label_noise"}:
             options[name] = share(flag(name), options[name])
+        for name in ("max_error", "max_miss", "labels"):
+            if any(item.startswith("--") for item in getattr(self, name) or ()):
+                raise InputError(f"{flag(name)} lacks its value")
         if self.max_error:
             rates = _rates("--max-error", self.max_error)
             options["max_error"] = rates[None] if rates.keys() == {None} else rates

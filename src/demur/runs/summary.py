@@ -60,6 +60,9 @@ def notes(model: Model | Keyed, layout: Layout, figures: dict[str, Any]) -> list
         if shared_part(model).options.get("feedback") == "all":
             note += " If only abstentions are reviewed, start anew with --feedback reviewed."
         found = [*found, note]
+    if "injected" in figures and not figures["injected"]["rows"]:
+        note = "Nothing was injected: the stream is too short, or the attack found no row to copy."
+        found = [*found, note]
     if layout.unknown:
         names = listed([repr(name) for name in layout.unknown])
         found = [*found, f"Ignored, because the saved model never had them: {names}."]
