@@ -13,8 +13,8 @@ Y = (RNG.random(10_000) < CHANCE).astype(int)
 
 @pytest.mark.parametrize(
     "scores",
-    [CHANCE, CHANCE**4, LOGIT, 500 - 90 * LOGIT],
-    ids=["probability", "miscalibrated", "margin", "reversed points"],
+    [CHANCE, np.exp(LOGIT), CHANCE**4, LOGIT, 500 - 90 * LOGIT],
+    ids=["probability", "odds", "miscalibrated", "margin", "reversed points"],
 )
 def test_answers_most_of_what_the_best_cut_in_hindsight_would(scores):
     order = np.argsort(-abs(LOGIT))
@@ -40,6 +40,12 @@ def test_a_row_without_a_score_is_not_answered():
 def test_the_positive_label_needs_no_learning():
     model = demur.Scored("s", positive="fraud")
     assert model.decide({"s": 0.99})[2:4] == ("fraud", pytest.approx(0.02, abs=0.02))
+
+
+def test_a_wrong_positive_label_is_unlearned():
+    order = np.append(np.flatnonzero(CHANCE < 0.2)[:30], np.arange(5000))
+    decisions = demur.Scored("s", positive=0).replay(pa.table({"s": CHANCE[order]}), Y[order])
+    assert (decisions.guess != Y[order])[1000:].mean() < 0.18
 
 
 def test_a_missing_column_or_a_word_is_refused():

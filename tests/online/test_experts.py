@@ -50,6 +50,13 @@ def test_the_stacker_is_a_kalman_halfspace():
     assert (state.weights[0].ravel() == first).all()
 
 
+def test_a_wide_prior_keeps_the_stackers_covariance_positive():
+    state = stacker.init(1, np.zeros((1, 8)), 4.0)
+    for x, y in examples(8):
+        stacker.update(state, 0, x.reshape(1, 8) * np.eye(8)[:2].sum(axis=0), y, 0.01, 1e-5)
+        assert np.linalg.eigvalsh(state.covariance[0, 0, 0]).min() > 0
+
+
 def test_each_additive_expert_is_a_diagonal_kalman_halfspace_over_tokens():
     state, scores, constant = additive.init(1, 1), np.zeros(8), np.ones(1)
     kinds = [additive._INTERCEPT, *[additive._TOKEN] * 5]

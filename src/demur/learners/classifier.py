@@ -10,7 +10,6 @@ from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
 from demur.online import additive, classes, classifier
 from demur.shell.model import MAX_PENDING
 from demur.table.features import Features
-from demur.table.tokens import token
 
 _INFLUENTIAL = 10
 
@@ -83,10 +82,10 @@ class Classifier(GatedModel):
         """The heaviest weights of the linear expert that never forgets."""
         state, names = self.engine.state, self.encoder.names[: self.engine.width]
         weights = additive.number_weights(state.experts.additive)
-        for column, terms in self.encoder.vocabulary.snapshot().items():
-            tokens = np.array([token(column, term) for term in terms], np.uint32)
+        for column, terms in self.encoder.vocabulary.named().items():
+            tokens = np.array(list(terms), np.uint32)
             found = additive.token_weights(state.experts.additive, tokens)
-            names += [f"{column}: {term}" for term in terms]
+            names += [f"{column}: {term}" for term in terms.values()]
             # What all of a column's values share tells nothing about any of them.
             weights = np.vstack([weights, found - found.mean(axis=0)])
         known = classes.known(state.classes)

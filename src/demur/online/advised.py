@@ -21,8 +21,8 @@ def memo_size(ledgers: int) -> int:
     return gate.memo_size(ledgers) + calibrator.MEMO_SIZE
 
 
-def init(exit: gate.Gate) -> State:
-    return State(calibrator.init(1), exit)
+def init(exit_gate: gate.Gate) -> State:
+    return State(calibrator.init(1), exit_gate)
 
 
 def predict(state: State, row: Row, memo: Singles) -> Verdict:
@@ -42,7 +42,7 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
 
 
 def record(state: State, ticket: Ticket) -> None:
-    calibrator.record(state.calibrator)
+    calibrator.record(state.calibrator, gate.censors(state.gate))
     gate.record(state.gate, ticket)
 
 

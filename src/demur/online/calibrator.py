@@ -67,8 +67,13 @@ def risk(
 
 
 @step
-def record(calibrator: Calibrator) -> None:
-    """Surprise fades as rows pass, or the last labels would colour every unlabelled row after."""
+def record(calibrator: Calibrator, censored: bool) -> None:
+    """Where labels are withheld by design, time passes with each row, and surprise fades.
+
+    Otherwise a row without a label changes nothing.
+    """
+    if not censored:
+        return
     counts = calibrator.counts[0]
     counts["gap"] += 1
     surprise = counts["surprise"] * _SURPRISE_FADE

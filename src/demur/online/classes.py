@@ -54,10 +54,10 @@ def leader(classes: Classes) -> tuple[int, float]:
 
 
 @step
-def propose(classes: Classes, best: int, exit: Gate) -> int:
+def propose(classes: Classes, best: int, exit_gate: Gate) -> int:
     """The code to guess for the leading class. Also tells the gate the odds of the others."""
-    if gate.reads_odds(exit):
+    if gate.reads_odds(exit_gate):
         for index in range(known(classes)):
             lead = classes.utilities[index] - classes.utilities[best]
-            exit.odds[classes.codes[index]] = math.exp(probit.LOGIT_PER_PROBIT * lead / 2)
-    return classes.codes[best] if known(classes) or gate.explores(exit) else NO_LABEL
+            exit_gate.odds[classes.codes[index]] = math.exp(probit.LOGIT_PER_PROBIT * lead / 2)
+    return classes.codes[best] if known(classes) or gate.explores(exit_gate) else NO_LABEL

@@ -52,7 +52,7 @@ def memo_size(labels: int, ledgers: int) -> int:
     return gate.memo_size(ledgers) + _SCORES + _PER_HEAD * experts.heads(labels)
 
 
-def init(width: int, labels: int, exit: gate.Gate, guarded: bool, seed: int) -> State:
+def init(width: int, labels: int, exit_gate: gate.Gate, guarded: bool, seed: int) -> State:
     return State(
         scalars(
             fresh=False,  # Whether the row at hand is the last one recorded, as it was scored.
@@ -64,7 +64,7 @@ def init(width: int, labels: int, exit: gate.Gate, guarded: bool, seed: int) -> 
         stacker.init(guard.KINDS, experts.FIRST_WEIGHTS, _STACKER_PRIOR),
         aligned((BLOCKS, 8), np.float64),
         calibrator.init(guard.KINDS),
-        exit,
+        exit_gate,
     )
 
 
@@ -98,7 +98,7 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
 
 def record(state: State, ticket: Ticket) -> None:
     state.counts[0]["fresh"] = True
-    calibrator.record(state.calibrator)
+    calibrator.record(state.calibrator, gate.censors(state.gate))
     gate.record(state.gate, ticket)
 
 

@@ -74,6 +74,11 @@ def reads_odds(gate: Gate) -> bool:
 
 
 @step
+def censors(gate: Gate) -> bool:
+    return gate.counts[0]["feedback"] != Feedback.ALL.value
+
+
+@step
 def explores(gate: Gate) -> bool:
     """Whether only answers get labels, so that some must be given without grounds."""
     return gate.counts[0]["feedback"] == Feedback.ANSWERED.value

@@ -31,7 +31,7 @@ def memo_size(ledgers: int) -> int:
     return gate.memo_size(ledgers) + calibrator.MEMO_SIZE
 
 
-def init(exit: gate.Gate, positive: int | None) -> State:
+def init(exit_gate: gate.Gate, positive: int | None) -> State:
     """If high scores stand for the code `positive`, probabilities start out at face value."""
     state = State(
         classes.init(2),
@@ -39,7 +39,7 @@ def init(exit: gate.Gate, positive: int | None) -> State:
         aligned((1, 8), np.float64, np.eye(8)[0]),
         stacker.init(1, np.zeros((1, 8)), _PRIOR),
         calibrator.init(1),
-        exit,
+        exit_gate,
     )
     if positive is not None:
         classes.learn(state.classes, positive)
@@ -60,7 +60,7 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
 
 
 def record(state: State, ticket: Ticket) -> None:
-    calibrator.record(state.calibrator)
+    calibrator.record(state.calibrator, gate.censors(state.gate))
     gate.record(state.gate, ticket)
 
 
@@ -85,9 +85,9 @@ def _fill_forms(state: State, row: Row) -> bool:
     scaler.standardise(state.scaler, row.numbers, forms[_STANDARD:])
     forms[_SQUASHED] = forms[_STANDARD] / (0.5 + abs(forms[_STANDARD]))
     forms[_LOGIT] = 0.0
-    if seen["lowest"] >= 0 and seen["highest"] <= 1 and not math.isnan(score):
-        chance = min(max(score, _CERTAINTY), 1 - _CERTAINTY)
-        forms[_LOGIT] = math.log(chance / (1 - chance)) / 3
+    if seen["lowest"] >= 0 and not math.isnan(score):  # A probability, or else perhaps odds.
+        rest = max(1 - score, _CERTAINTY) if seen["highest"] <= 1 else 1.0
+        forms[_LOGIT] = math.log(min(max(score, _CERTAINTY), 1 / _CERTAINTY) / rest) / 3
     return math.isnan(score)
 
 

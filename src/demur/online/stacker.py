@@ -70,7 +70,8 @@ def update(
                 store(tile, load(tile, lane) - shrink * (along * across[lane]), lane)
         own = covariance[block, block]
         for lane in range(8):
-            own[lane, lane] = min(own[lane, lane] + drift, _MAX_VARIANCE)
+            if own[lane, lane] < _MAX_VARIANCE:  # Clipping it could leave P indefinite.
+                own[lane, lane] += drift
 
 
 @step

@@ -2,25 +2,39 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
-from demur.table.tokens import terms
+from demur.table.tokens import terms, token
 
 _MOST_TERMS = 1000  # Of each column. The frequent ones come early.
 _UNFIT = re.compile(r"@|\d.*\d.*\d.*\d|.{31}|\n")  # Keeps out addresses, phone and card numbers.
 
 
 class Vocabulary:
-    def __init__(self, saved: dict[str, list[str]] | None = None) -> None:
-        self._terms = {column: set(known) for column, known in (saved or {}).items()}
+    def __init__(self, saved: dict[str, Any] | None = None) -> None:
+        # For each column, the term of each token met. An unfit term is None, and takes up room.
+        self._columns: dict[str, dict[int, str | None]] = {
+            column: dict(pairs) for column, pairs in (saved or {}).items()
+        }
 
     def note(self, column: str, role: str | None, cells: Iterable[object]) -> None:
-        known = self._terms.setdefault(column, set())
+        met = self._columns.setdefault(column, {})
         for cell in cells:
-            if len(known) >= _MOST_TERMS:
+            if len(met) >= _MOST_TERMS:
                 return
-            if isinstance(cell, str):
-                new = [term for term in terms(role, cell) if term not in known]
-                known.update([term for term in new if not _UNFIT.search(term)][:_MOST_TERMS])
+            for term in terms(role, cell) if isinstance(cell, str) else ():
+                if (hashed := token(column, term)) not in met and len(met) < _MOST_TERMS:
+                    met[hashed] = None if _UNFIT.search(term) else term
 
-    def snapshot(self) -> dict[str, list[str]]:
-        return {column: sorted(known) for column, known in sorted(self._terms.items()) if known}
+    def named(self) -> dict[str, dict[int, str]]:
+        """For each column that has any, the term of each token."""
+        named = {
+            column: {hashed: term for hashed, term in pairs if term}
+            for column, pairs in self.snapshot().items()
+        }
+        return {column: known for column, known in named.items() if known}
+
+    def snapshot(self) -> dict[str, list[list[Any]]]:
+        """Sorted by hash, so that no text can be read back from the order."""
+        columns = sorted(self._columns.items())
+        return {column: sorted(map(list, met.items())) for column, met in columns if met}
