@@ -59,7 +59,7 @@ def test_a_worker_killed_mid_run_loses_and_repeats_nothing(workers, tmp_path, mo
     alone = run("alone")
     for module in (lines, reading):  # Several batches, so that the task killed holds a used model.
         monkeypatch.setattr(module, "BLOCK", 1 << 14)
-    monkeypatch.setattr(Keyed, "batch_bytes", lambda keys: 1)
+    monkeypatch.setattr(Keyed, "batch_bytes", lambda *_: 1)
     monkeypatch.setattr(runs, "open_executor", deadly)
     shared = run("shared", **workers)
     assert (tmp_path / "died").exists()

@@ -91,10 +91,10 @@ class Keyed:
         numbers = range(first, first + len(X))
         return Decisions(numbers if ids is None else ids, tuple(self.labels.names), verdicts, truth)
 
-    @staticmethod
-    def batch_bytes(keys: pa.ChunkedArray) -> int:
+    def batch_bytes(self, keys: pa.ChunkedArray) -> int:
         """How much to replay at once, given a sample of keys. Each key's turn has a fixed cost."""
-        return min(max(len(keys.unique()), 16), 64) * _MEGABYTE
+        each = 1 if self._keeps_open else 4  # Packing a model makes its turn dearer.
+        return min(max(each * len(keys.unique()), 16), 64) * _MEGABYTE
 
     def opened(self, key: str) -> AbstractContextManager[Model]:
         return self.streams[key].opened(self._keeps_open)

@@ -148,9 +148,9 @@ class _Run:
         )
 
     def _batches(self, source: io.Source) -> Iterator[Batch]:
-        tables, key = iter(source), self.layout.key
-        if key and not self.settings.piped:
-            tables = flow.gathered(tables, lambda table: Keyed.batch_bytes(table[key]))
+        tables, model, key = iter(source), self.model, self.layout.key
+        if isinstance(model, Keyed) and not self.settings.piped:
+            tables = flow.gathered(tables, lambda table: model.batch_bytes(table[key]))
         return map(self.layout.split, tables)
 
     def _decider(self, batches: Iterator[Batch]) -> tuple[Decider, Iterator[Batch]]:
