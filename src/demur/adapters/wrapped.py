@@ -11,7 +11,7 @@ from demur.core.contract import Row, Singles, Ticket, Verdict
 from demur.core.jit import kernel_for
 from demur.errors import InputError
 from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
-from demur.online import advised
+from demur.online import advised, answering
 from demur.shell.base import label_list
 from demur.shell.model import MAX_PENDING
 from demur.table.labels import Labels, label_key
@@ -83,7 +83,7 @@ class Wrapped(GatedModel):
         return state
 
     def _memo_size(self, labels: int) -> int:
-        return advised.memo_size(self._ledger_count())
+        return answering.memo_size(self._ledger_count())
 
 
 class _Consulting:
@@ -102,17 +102,17 @@ class _Consulting:
         return _compiled(advised.predict)(self.inner, row._replace(numbers=chances), memo)
 
     def record(self, ticket: Ticket) -> None:
-        _compiled(advised.record)(self.inner, ticket)
+        _compiled(answering.record)(self.inner, ticket)
 
     def update(self, row: Row, ticket: Ticket, label: int) -> None:
         name = self.labels.names[label]
         if self.adviser.learns:  # First, so that a label that it refuses changes nothing.
             self.adviser.learn(Verbatim.decode(row), name)
         self.codes[label_key(name)] = int(label)
-        _compiled(advised.update)(self.inner, row, ticket, int(label))
+        _compiled(answering.update)(self.inner, row, ticket, int(label))
 
     def forget(self, ticket: Ticket) -> None:
-        _compiled(advised.forget)(self.inner, ticket)
+        _compiled(answering.forget)(self.inner, ticket)
 
 
 def _compiled(verb: Callable[..., Any]) -> Callable[..., Any]:

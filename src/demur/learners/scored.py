@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
-from demur.online import scored
+from demur.online import answering, scored
 from demur.shell.model import MAX_PENDING
 from demur.table.one_column import OneColumn
 
@@ -58,4 +58,4 @@ class Scored(GatedModel):
         return state or scored.init(self._blank_gate(labels), self._positive)
 
     def _memo_size(self, labels: int) -> int:
-        return scored.memo_size(self._ledger_count())
+        return answering.memo_size(self._ledger_count())

@@ -48,9 +48,7 @@ class Additive(NamedTuple):
     counts: Records
     numbers: Floats  # The first is the intercept.
     bins: Floats
-    tokens: (
-        Floats  # Filled from the front, so that unused pages cost no memory. Term 0 stays blank.
-    )
+    tokens: Floats  # Filled from the front, so unused pages cost no memory. Term 0 stays blank.
     places: NDArray[np.uint32]  # The term of each slot that tokens hash to, or 0.
     hits: NDArray[np.uint32]  # The bins of the row at hand.
     moments: Floats  # Its w·x and x·Px, for each head.

@@ -6,8 +6,8 @@ The guess is that classifier's own. Only the risk is learned, so it need not be 
 import math
 from typing import NamedTuple
 
-from demur.core.contract import NO_LABEL, Row, Singles, Ticket, Verdict, implement
-from demur.online import calibrator, gate, probit
+from demur.core.contract import NO_LABEL, Row, Singles, Verdict, implement
+from demur.online import answering, calibrator, gate, probit
 
 _LEAST_CHANCE = 1e-4
 
@@ -15,10 +15,6 @@ _LEAST_CHANCE = 1e-4
 class State(NamedTuple):
     calibrator: calibrator.Calibrator
     gate: gate.Gate
-
-
-def memo_size(ledgers: int) -> int:
-    return gate.memo_size(ledgers) + calibrator.MEMO_SIZE
 
 
 def init(exit_gate: gate.Gate) -> State:
@@ -41,19 +37,10 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     return gate.judge(state.gate, guess, risk, False, False, memo)
 
 
-def record(state: State, ticket: Ticket) -> None:
-    calibrator.record(state.calibrator, gate.censors(state.gate))
-    gate.record(state.gate, ticket)
-
-
-def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
-    gate.update(state.gate, ticket, label)
-    own = ticket.memo[gate.memo_size(len(state.gate.ledgers)) :]
-    calibrator.update(state.calibrator, 0, own, ticket.verdict, label, True)
-
-
-def forget(state: State, ticket: Ticket) -> None:
-    gate.forget(state.gate, ticket)
-
-
-implement(State, predict=predict, record=record, update=update, forget=forget)
+implement(
+    State,
+    predict=predict,
+    record=answering.record,
+    update=answering.update,
+    forget=answering.forget,
+)

@@ -22,7 +22,7 @@ from demur.core.contract import (
 )
 from demur.core.jit import step
 from demur.core.lanes import aligned
-from demur.online import additive, calibrator, classes, experts, gate, guard, stacker
+from demur.online import additive, answering, calibrator, classes, experts, gate, guard, stacker
 from demur.online import memory as recent
 from demur.online.experts import BLOCKS
 
@@ -98,8 +98,7 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
 
 def record(state: State, ticket: Ticket) -> None:
     state.counts[0]["fresh"] = True
-    calibrator.record(state.calibrator, gate.censors(state.gate))
-    gate.record(state.gate, ticket)
+    answering.record(state, ticket)
 
 
 def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
@@ -126,10 +125,6 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
         _teach_stacker(state, kind, own[_SCORES:], truth)
     if not blocked:
         experts.update(state.experts, row, known, truth, foreseen)
-
-
-def forget(state: State, ticket: Ticket) -> None:
-    gate.forget(state.gate, ticket)
 
 
 @step
@@ -186,4 +181,4 @@ def _contrast(out: Floats, noted: Singles, one: int, a: float, other: int, b: fl
             out[block, lane] = a * ones[8 * block + lane] + b * others[8 * block + lane]
 
 
-implement(State, predict=predict, record=record, update=update, forget=forget)
+implement(State, predict=predict, record=record, update=update, forget=answering.forget)

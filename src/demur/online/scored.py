@@ -9,7 +9,7 @@ from demur.core import scaler
 from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement
 from demur.core.jit import step
 from demur.core.lanes import aligned
-from demur.online import calibrator, classes, gate, probit, stacker
+from demur.online import answering, calibrator, classes, gate, probit, stacker
 
 _STANDARD, _SQUASHED, _LOGIT = 1, 2, 3
 _PRIOR = 4.0
@@ -25,10 +25,6 @@ class State(NamedTuple):
     cut: stacker.Stacker
     calibrator: calibrator.Calibrator
     gate: gate.Gate
-
-
-def memo_size(ledgers: int) -> int:
-    return gate.memo_size(ledgers) + calibrator.MEMO_SIZE
 
 
 def init(exit_gate: gate.Gate, positive: int | None) -> State:
@@ -59,23 +55,12 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     return gate.judge(state.gate, guess, max(risk, 0.5 * missing), False, False, memo)
 
 
-def record(state: State, ticket: Ticket) -> None:
-    calibrator.record(state.calibrator, gate.censors(state.gate))
-    gate.record(state.gate, ticket)
-
-
 def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
-    gate.update(state.gate, ticket, label)
-    own = ticket.memo[gate.memo_size(len(state.gate.ledgers)) :]
-    calibrator.update(state.calibrator, 0, own, ticket.verdict, label, True)
+    answering.update(state, row, ticket, label)
     sign = 1.0 if classes.learn(state.classes, label) == 0 else -1.0
     scaler.update(state.scaler, row.numbers)
     if not _fill_forms(state, row):
         stacker.update(state.cut, 0, state.forms, sign, _FLIP, _DRIFT)
-
-
-def forget(state: State, ticket: Ticket) -> None:
-    gate.forget(state.gate, ticket)
 
 
 @step
@@ -91,4 +76,4 @@ def _fill_forms(state: State, row: Row) -> bool:
     return math.isnan(score)
 
 
-implement(State, predict=predict, record=record, update=update, forget=forget)
+implement(State, predict=predict, record=answering.record, update=update, forget=answering.forget)
