@@ -130,7 +130,7 @@ class Features:
                 found, weight, kind = (_cached_meaning if short else _meaning)(key, role, cell)
                 kinds[kind] += 1
                 if found and key in self._tallies:
-                    self.vocabulary.note(key, role, [cell])
+                    self.vocabulary.note(key, role, cell, found)
                 tokens += found
                 weights += [weight] * len(found)
         if probation.rows_left:
@@ -194,9 +194,11 @@ class Features:
             tokens = np.full(len(rows), token(key, ""), np.uint32)
             yield Tokens(rows, np.ones_like(rows), tokens, _squashed(column.numbers[rows]))
         if len(column.rows):
-            meanings = [_meaning(key, self._roles.get(key), cell) for cell in column.others]
+            role = self._roles.get(key)
+            meanings = [_meaning(key, role, cell) for cell in column.others]
             if key in self._tallies:
-                self.vocabulary.note(key, self._roles.get(key), column.others)
+                for cell, (found, *_) in zip(column.others, meanings, strict=True):
+                    self.vocabulary.note(key, role, cell, found)
             for (*_, kind), count in zip(
                 meanings, np.bincount(column.codes).tolist(), strict=False
             ):

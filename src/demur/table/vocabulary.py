@@ -1,10 +1,9 @@
 """A sample of the words and categories behind the tokens, so that their weights can be named."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
-from demur.table.tokens import terms, token
+from demur.table.tokens import terms
 
 _MOST_TERMS = 1000  # Of each column. The frequent ones come early.
 _UNFIT = re.compile(r"@|\d.*\d.*\d.*\d|.{31}|\n")  # Keeps out addresses, phone and card numbers.
@@ -17,13 +16,14 @@ class Vocabulary:
             column: dict(pairs) for column, pairs in (saved or {}).items()
         }
 
-    def note(self, column: str, role: str | None, cells: Iterable[object]) -> None:
+    def note(self, column: str, role: str | None, cell: object, tokens: list[int]) -> None:
+        """`tokens` are the cell's own. It is split again only if one of them is new."""
         met = self._columns.setdefault(column, {})
-        for cell in cells:
-            if len(met) >= _MOST_TERMS:
-                return
-            for term in terms(role, cell) if isinstance(cell, str) else ():
-                if (hashed := token(column, term)) not in met and len(met) < _MOST_TERMS:
+        if len(met) >= _MOST_TERMS or all(map(met.__contains__, tokens)):
+            return
+        if isinstance(cell, str):
+            for hashed, term in zip(tokens, terms(role, cell), strict=True):
+                if hashed not in met and len(met) < _MOST_TERMS:
                     met[hashed] = None if _UNFIT.search(term) else term
 
     def named(self) -> dict[str, dict[int, str]]:
