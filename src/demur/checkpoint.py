@@ -12,7 +12,7 @@ from typing import Any
 import locket
 import numpy as np
 
-from demur.errors import InputError
+from demur.errors import InputError, first_few
 from demur.learners.catalog import learner_named
 from demur.shell import archive, parcel, snapshot
 from demur.shell.archive import Arrays
@@ -34,7 +34,7 @@ def load(path: str | PathLike[str], key: Any = None) -> Model:
             return unpacked(parcels[id_text(key)])
     if parcels is None:
         raise InputError(f"{path} holds a single model, and takes no key")
-    some = ", ".join(map(repr, list(parcels)[:5])) + ", ..." * (len(parcels) > 5)
+    some = first_few(list(map(repr, parcels)), 5)
     fault = "name one" if key is None else f"none is {key!r}"
     raise InputError(f"{path} holds a model for each of the keys {some}: {fault}")
 

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
-_NAMES_SHOWN = 8
-
 
 class InputError(ValueError):
     """Input that demur cannot use. The message names the cause and the place."""
@@ -21,5 +19,5 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
     return int(value)
 
 
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMES_SHOWN]) + (", ..." if len(names) > _NAMES_SHOWN else "")
+def first_few(names: Sequence[str], most: int = 8) -> str:
+    return ", ".join(names[:most]) + (", ..." if len(names) > most else "")

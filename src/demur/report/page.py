@@ -1,6 +1,5 @@
 """From a run's summary and trace to HTML. The template escapes every value."""
 
-from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -10,7 +9,6 @@ from demur.learners.gated import observed_rate
 from demur.report import charts, tradeoff
 from demur.report.trace import Trace, rests_on_audits
 from demur.runs import wording
-from demur.runs.settings import STANDARD_STREAM
 
 OTHER_TARGETS = (0.01, 0.02, 0.05, 0.1, 0.2)
 
@@ -47,10 +45,9 @@ def _context(summary: dict[str, Any], trace: Trace) -> dict[str, Any]:
     curve = tradeoff.curve(trace, summary)
     this_run = error and (summary["answered_share"], error["rate"])
     others = sorted({*OTHER_TARGETS, target} if target else OTHER_TARGETS)
-    source = summary["source"]
     return {
         "run": summary,
-        "source": "standard input" if source == STANDARD_STREAM else Path(source).name,
+        "source": wording.source_name(summary["source"]),
         "verdict": _verdict(summary["targets"]),
         "error": error,
         "on_audits": on_audits,

@@ -1,6 +1,9 @@
 """Phrases that the terminal and the report share."""
 
+from pathlib import Path
 from typing import Any
+
+from demur.runs.settings import STANDARD_STREAM
 
 LISTED = 12  # Names or labels shown before "and so many more".
 
@@ -25,6 +28,10 @@ def target_detail(target: dict[str, Any]) -> str:
 def worst_first(keys: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """The keys whose error is most surely high come first."""
     return sorted(keys, key=lambda key: -key["error"]["low"] if key["error"] else 1)
+
+
+def source_name(source: str) -> str:
+    return "standard input" if source == STANDARD_STREAM else Path(source).name
 
 
 def key_name(key: str) -> str:

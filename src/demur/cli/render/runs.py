@@ -1,7 +1,6 @@
 """The summary of `demur run`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from rich.console import RenderableType, group
 from rich.text import Text
@@ -17,7 +16,15 @@ from demur.cli.render.parts import (
     state_line,
     table_of,
 )
-from demur.runs.wording import key_name, listed, percent, plain, target_detail, worst_first
+from demur.runs.wording import (
+    key_name,
+    listed,
+    percent,
+    plain,
+    source_name,
+    target_detail,
+    worst_first,
+)
 
 _VERDICTS = {
     "met": ("Target met", "bold green"),
@@ -29,7 +36,7 @@ _VERDICTS = {
 
 @group()
 def run_summary(summary: Summary) -> Iterator[RenderableType]:
-    source = "standard input" if summary["source"] == "-" else Path(summary["source"]).name
+    source = source_name(summary["source"])
     pace = f"{summary['rows']:,} rows, {summary['learner']} learner, {summary['seconds']:.1f} s"
     yield Text.assemble((plain(source), "bold"), "  ", (pace, "dim"))
     yield lines_of(roles(summary["columns"]))
