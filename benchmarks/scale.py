@@ -1,4 +1,4 @@
-"""Start-up, time and peak memory of `demur run` as files grow, and the cost of one row from Python.
+"""Start-up, time and peak memory of `demur run` as files grow.
 
 python -m benchmarks.scale [ROWS ...]
 """
@@ -6,22 +6,19 @@ python -m benchmarks.scale [ROWS ...]
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import cyclopts
 import numpy as np
 import pyarrow as pa
-from river import linear_model, preprocessing
 
 import demur
 from demur import io
 
 WIDTH = 8
 BLOCK = 100_000
-TURN = 2_000
 
 # A child's peak memory counts its parent's too, so a small process stands between.
 _MEASURE = """
@@ -67,43 +64,8 @@ def replay_seconds(rows: int) -> float:
     return seconds
 
 
-def microseconds_a_row(steps: dict[str, Callable[[dict, int], object]]) -> dict[str, float]:
-    """The median over short turns, so that a busy machine slows every contender alike."""
-    pairs = [(row, row.pop("label")) for row in next(blocks(BLOCK)).to_pylist()]
-    times: dict[str, list[float]] = {name: [] for name in steps}
-    for first in range(0, BLOCK, TURN):
-        for name, step in steps.items():
-            start = time.process_time()
-            for row, label in pairs[first : first + TURN]:
-                step(row, label)
-            times[name].append(time.process_time() - start)
-    return {name: 1e6 * float(np.median(turns)) / TURN for name, turns in times.items()}
-
-
-def demur_step():
-    model = demur.Classifier()
-    return lambda row, label: model.label(model.decide(row).id, label)
-
-
-def demur_step_with_ids():
-    model, ids = demur.Classifier(), count()
-    return lambda row, label: model.label(model.decide(row, next(ids)).id, label)
-
-
-def river_step():
-    model = preprocessing.StandardScaler() | linear_model.LogisticRegression()
-    return lambda row, label: (model.predict_one(row), model.learn_one(row, label))
-
-
 def main(*sizes: int) -> None:
     """Measure on files of these numbers of rows: by default a million and ten million."""
-    steps = {
-        "decide + label": demur_step(),
-        "decide + label, with ids": demur_step_with_ids(),
-        "River's scaled logistic regression": river_step(),
-    }
-    for name, microseconds in microseconds_a_row(steps).items():
-        print(f"{name:36} {microseconds:5.1f} µs a row")
     replay_seconds(100)
     with TemporaryDirectory() as folder:
         write(blocks(100), Path(folder))
