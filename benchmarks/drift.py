@@ -15,7 +15,7 @@ from river import linear_model, optim
 import demur
 from benchmarks import data, peers
 from benchmarks.measure import best_in_turns, best_seconds, percent, print_table
-from demur.runs.executors import open_executor
+from demur.commands.executors import open_executor
 from demur.simulate.drift import plots, sweep
 from demur.simulate.drift.base import Sample, Stream
 from demur.simulate.drift.streams import (

@@ -17,7 +17,7 @@ from river.naive_bayes import GaussianNB
 
 import demur
 from demur import learners
-from demur.table.features import Features
+from demur.encoding.features import Features
 
 ROWS = 600
 DELAY = 7

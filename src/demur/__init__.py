@@ -9,27 +9,27 @@ if TYPE_CHECKING:
     from demur.errors import InputError as InputError
     from demur.learners.abstain_boost import AbstainBoost as AbstainBoost
     from demur.learners.classifier import Classifier as Classifier
+    from demur.learners.decisions import Decision as Decision
+    from demur.learners.decisions import Decisions as Decisions
+    from demur.learners.decisions import Outcome as Outcome
     from demur.learners.drift import DriftEpochs as DriftEpochs
     from demur.learners.drift import DriftPool as DriftPool
     from demur.learners.drift_erm import DriftERM as DriftERM
+    from demur.learners.model import Model as Model
     from demur.learners.scored import Scored as Scored
-    from demur.shell.decisions import Decision as Decision
-    from demur.shell.decisions import Decisions as Decisions
-    from demur.shell.decisions import Outcome as Outcome
-    from demur.shell.model import Model as Model
 
 # Imported on first use, so that `demur --help` does not wait for Numba.
 _HOMES = {
     "AbstainBoost": "demur.learners.abstain_boost",
     "Classifier": "demur.learners.classifier",
-    "Decision": "demur.shell.decisions",
-    "Decisions": "demur.shell.decisions",
+    "Decision": "demur.learners.decisions",
+    "Decisions": "demur.learners.decisions",
     "DriftERM": "demur.learners.drift_erm",
     "DriftEpochs": "demur.learners.drift",
     "DriftPool": "demur.learners.drift",
     "InputError": "demur.errors",
-    "Model": "demur.shell.model",
-    "Outcome": "demur.shell.decisions",
+    "Model": "demur.learners.model",
+    "Outcome": "demur.learners.decisions",
     "Scored": "demur.learners.scored",
     "Wrapped": "demur.adapters.wrapped",
     "load": "demur.checkpoint",

@@ -13,11 +13,12 @@ import locket
 import numpy as np
 
 from demur.errors import InputError, first_few
+from demur.learners import snapshot
 from demur.learners.catalog import learner_named
-from demur.shell import archive, parcel, snapshot
-from demur.shell.archive import Arrays
-from demur.shell.history import id_text
-from demur.shell.model import Model
+from demur.learners.model import Model
+from demur.store import archive, parcel
+from demur.store.archive import Arrays
+from demur.store.history import id_text
 
 
 def load(path: str | PathLike[str], key: Any = None) -> Model:

@@ -12,8 +12,8 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from demur import load
-from demur.runs.run import run
-from demur.runs.settings import Settings
+from demur.commands.run import run
+from demur.commands.settings import Settings
 from tests.cli.harness import write
 
 FOLDER = Path(__file__).with_name("v1")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from demur import Classifier, InputError, checkpoint, load
-from demur.shell import archive
+from demur.store import archive
 from tests.cli.harness import orders, without
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import demur
-from demur.runs.inspection import describe
+from demur.commands.inspect import describe
 from tests.checkpoints.make_v1 import FOLDER, LEARNERS, continued
 
 

@@ -11,8 +11,8 @@ import sys
 import time
 from pathlib import Path
 
-from demur.runs.run import run
-from demur.runs.settings import Settings
+from demur.commands.run import run
+from demur.commands.settings import Settings
 
 
 def prepared(name):

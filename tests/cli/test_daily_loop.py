@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from demur import Classifier, InputError, checkpoint, load
-from demur.runs import reruns
-from demur.shell import archive, history
+from demur.commands import reruns
+from demur.store import archive, history
 from tests.cli.harness import files, orders, read, spawned, without, write
 
 

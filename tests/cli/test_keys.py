@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from demur import InputError, load
-from demur.runs import keyed
+from demur.commands import keyed
 from tests.cli.harness import files, orders, read, spawned, without, write
 
 KEYS = ["north", "../south", "007", "7", ""]

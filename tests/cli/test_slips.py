@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from demur import InputError
-from demur.runs.settings import Settings
+from demur.commands.settings import Settings
 from tests.cli.harness import orders, without, write
 
 RUN = "run in.csv --label label --id id"

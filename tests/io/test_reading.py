@@ -15,10 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from demur import io
+from demur.encoding.features import Features
+from demur.encoding.frames import dicts_of
 from demur.errors import InputError
 from demur.io import lines
-from demur.table.features import Features
-from demur.table.frames import dicts_of
 
 CLEAN = "id,amount,place,label\n007,1.5,Orléans,ham\n7,2.25,Besançon,spam\n"
 ROWS = [["007", "1.5", "Orléans", "ham"], ["7", "2.25", "Besançon", "spam"]]

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 
 import demur
-from tests.online.streams import error
+from tests.ensemble.streams import error
 
 RNG = np.random.default_rng(0)
 LOGIT = 3 * RNG.normal(size=10_000)

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from demur.commands.deciders import Decided
 from demur.core.contract import NO_LABEL, Feedback, Reason
 from demur.core.driver import VERDICT
+from demur.learners.decisions import Decisions
 from demur.metrics import Metrics
 from demur.report import charts, periods, tradeoff
 from demur.report.trace import Trace
-from demur.runs.deciders import Decided
-from demur.shell.decisions import Decisions
 
 
 def decisions(risk, answer_below=0.1, seed=0):

@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pytest
 
+from demur.commands.run import run
+from demur.commands.settings import Settings
 from demur.errors import InputError
 from demur.report import run_with_report
-from demur.runs.run import run
-from demur.runs.settings import Settings
 from demur.simulate import demo
 from tests.cli.harness import spawned
 

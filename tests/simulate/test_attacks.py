@@ -5,10 +5,10 @@ import pyarrow as pa
 import pytest
 
 from demur.core.contract import NO_LABEL, Reason, Verdict
+from demur.encoding.features import Features
 from demur.errors import InputError
-from demur.shell.model import Model
+from demur.learners.model import Model
 from demur.simulate.attacks import ATTACKS, Attack
-from demur.table.features import Features
 
 ROWS = 1200
 

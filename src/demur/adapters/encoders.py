@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from demur.adapters.advisers import Cells, Scikit
 from demur.core.contract import Row, Rows, numeric_rows
+from demur.encoding.encoder import Column, Encoded
+from demur.encoding.frames import SPARSE, as_table
+from demur.encoding.packing import packed
 from demur.errors import InputError
-from demur.table.encoder import Column, Encoded
-from demur.table.frames import SPARSE, as_table
-from demur.table.packing import packed
 
 _UNSAVEABLE = "a checkpoint cannot hold another library's model: use pickle"
 

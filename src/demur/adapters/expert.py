@@ -5,8 +5,8 @@ from typing import Any
 
 from demur.abstention import ABSTAIN, NO_LABEL
 from demur.adapters.advisers import Cells, adviser
+from demur.encoding.labels import label_key
 from demur.errors import InputError
-from demur.table.labels import label_key
 
 
 class Expert:

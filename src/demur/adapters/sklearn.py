@@ -22,12 +22,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from demur.adapters.hosting import Unlabelled, chances
 from demur.core.contract import Floats
+from demur.encoding.frames import as_table
 from demur.errors import InputError
 from demur.learners import classifier
+from demur.learners.decisions import Decisions
 from demur.learners.gated import DEFAULT_ERROR
-from demur.shell import fingerprints
-from demur.shell.decisions import Decisions
-from demur.table.frames import as_table
+from demur.store import fingerprints
 
 
 class Classifier(ClassifierMixin, BaseEstimator):

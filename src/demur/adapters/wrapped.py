@@ -9,12 +9,13 @@ from demur.adapters.advisers import Adviser, Scikit, adviser
 from demur.adapters.encoders import Asking, Verbatim
 from demur.core.contract import Row, Singles, Ticket, Verdict
 from demur.core.jit import kernel_for
+from demur.encoding.labels import Labels, label_key
+from demur.ensemble import advised
 from demur.errors import InputError
+from demur.gate import answering
+from demur.learners.base import label_list
 from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
-from demur.online import advised, answering
-from demur.shell.base import label_list
-from demur.shell.model import MAX_PENDING
-from demur.table.labels import Labels, label_key
+from demur.learners.model import MAX_PENDING
 
 
 class Wrapped(GatedModel):

@@ -6,7 +6,7 @@ from cyclopts import App, Parameter
 
 from demur.cli import simulate
 from demur.cli.options import Jobs, Learning, Reading, Scheduler, given, share
-from demur.runs.settings import STANDARD_STREAM, Settings
+from demur.commands.settings import STANDARD_STREAM, Settings
 
 app = App(
     name="demur",
@@ -40,7 +40,7 @@ def demo(
         Print the summary as JSON.
     """
     from demur.cli import terminal
-    from demur.runs import demo as payments
+    from demur.commands import demo as payments
 
     if save:
         payments.save(save)
@@ -163,7 +163,7 @@ def label(
     """
     from demur.cli import terminal
     from demur.cli.render.states import labelling
-    from demur.runs.teaching import teach
+    from demur.commands.label import teach
 
     with terminal.working():
         summary = teach(file, state, {"id": id, "label": label, "key": key}, given(reading))
@@ -185,7 +185,7 @@ def inspect(state: str, /, *, key: str | None = None, json: bool = False) -> Non
     """
     from demur.cli import terminal
     from demur.cli.render.states import inspection
-    from demur.runs.inspection import describe
+    from demur.commands.inspect import describe
 
     with terminal.working():
         description = describe(state, key)

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from demur.commands.settings import flag
 from demur.errors import InputError
-from demur.runs.settings import flag
 
 _TARGETS = Parameter(group=Group("Targets and feedback", sort_key=1))
 _LEARNER = Parameter(group=Group("Learner", sort_key=2))

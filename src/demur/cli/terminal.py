@@ -10,7 +10,7 @@ from rich.console import Console, RenderableType
 
 from demur.cli.render.parts import Summary
 from demur.cli.render.runs import run_summary
-from demur.runs.settings import STANDARD_STREAM, Settings
+from demur.commands.settings import STANDARD_STREAM, Settings
 
 
 def say(remark: str) -> None:
@@ -42,7 +42,7 @@ def run(settings: Settings, as_json: bool) -> None:
 
             summary = run_with_report(settings, progress)
         else:
-            from demur.runs.run import run
+            from demur.commands.run import run
 
             summary = run(settings, progress)
     if summary["stopped"] == "closed-pipe":

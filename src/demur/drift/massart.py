@@ -4,7 +4,7 @@ import math
 
 from demur.core.contract import Reason, Verdict
 from demur.core.jit import step
-from demur.core.lanes import Lanes, maximum, where
+from demur.core.simd import Lanes, maximum, where
 
 
 @step

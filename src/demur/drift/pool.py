@@ -9,7 +9,7 @@ import numpy as np
 
 from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement, scalars
 from demur.core.jit import step
-from demur.core.lanes import Lanes, aligned, load, maximum, sqrt, store, total, where
+from demur.core.simd import Lanes, aligned, load, maximum, sqrt, store, total, where
 from demur.drift.massart import sign, slope, verdict
 
 LEARNERS = 16

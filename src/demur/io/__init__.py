@@ -2,6 +2,6 @@
 
 from demur.io.reading import FORMATS, Source, read
 from demur.io.writing import write_decisions
-from demur.shell.atomic import atomic
+from demur.store.atomic import atomic
 
 __all__ = ["FORMATS", "Source", "atomic", "read", "write_decisions"]

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from demur.encoding.cells import as_text, name_key
 from demur.errors import InputError
 from demur.io.extras import require_extra
 from demur.io.layout import (
@@ -23,7 +24,6 @@ from demur.io.layout import (
 )
 from demur.io.margins import without_margins
 from demur.io.notation import marked
-from demur.table.cells import as_text, name_key
 
 MAX_WORKBOOK_BYTES = 2_000_000_000
 MAX_SHEET_CELLS = 50_000_000

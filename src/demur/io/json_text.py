@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from demur.encoding.cells import as_text
+from demur.encoding.dicts import flattened
 from demur.errors import InputError
 from demur.io.lines import MAX_LINE, Lines
-from demur.table.cells import as_text
-from demur.table.dicts import flattened
 
 Row = dict[str, str | None]
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from demur.encoding.cells import name_key, parse
 from demur.errors import InputError
-from demur.table.cells import name_key, parse
 
 HEAD = 100  # Rows searched for the header.
 BATCH_CELLS = 1 << 19  # The size of a table, for readers that choose it.

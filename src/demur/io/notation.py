@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from demur.encoding.decimals import evidence, in_doubt, with_decimal_commas
 from demur.errors import InputError
 from demur.io.layout import Options
-from demur.table.decimals import evidence, in_doubt, with_decimal_commas
 
 _SAMPLE = 1000  # Rows.
 

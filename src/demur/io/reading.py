@@ -19,13 +19,13 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from demur.encoding.cells import MAX_CELL, name_key
 from demur.errors import InputError
 from demur.io.binary import read_parquet, read_workbook
 from demur.io.delimited import read_delimited
 from demur.io.layout import Opened, Options
 from demur.io.lines import BLOCK, Lines, Pipe, Stopped
 from demur.io.records import LIBSVM_LINE, read_arff, read_json_lines, read_libsvm
-from demur.table.cells import MAX_CELL, name_key
 
 MAX_COLUMNS = 50_000
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from demur.encoding.cells import as_text, name_key
+from demur.encoding.dicts import spelled_once
+from demur.encoding.frames import table_of_dicts
 from demur.errors import InputError
 from demur.io.extras import require_extra
 from demur.io.json_text import Row, row_of_line, rows_of_array
 from demur.io.layout import Opened, Options, tables_of_rows
 from demur.io.lines import Lines
-from demur.table.cells import as_text, name_key
-from demur.table.dicts import spelled_once
-from demur.table.frames import table_of_dicts
 
 LIBSVM_LINE = re.compile(r"[^\s:,;]+((?:[ \t]+(?:\d{1,12}|qid):[-+.\w]+)*)\s*")
 _MAX_DENSE = 1024  # With more columns than this, the rare ones are kept sparse.

@@ -14,12 +14,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from demur.encoding.cells import as_text
+from demur.encoding.frames import is_text
 from demur.errors import InputError
 from demur.io.extras import require_extra
 from demur.io.formulas import escaped
-from demur.shell.atomic import atomic
-from demur.table.cells import as_text
-from demur.table.frames import is_text
+from demur.store.atomic import atomic
 
 MAX_SHEET_ROWS = 1_048_575  # Below the header.
 

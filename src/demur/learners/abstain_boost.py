@@ -9,9 +9,9 @@ from demur.abstention.classes import Boxes, Halfspaces, Intervals, Rays, Version
 from demur.abstention.engine import PoolEngine
 from demur.abstention.pool import WindowPool, check_options
 from demur.core.contract import NO_LABEL, Feedback, Reason, Verdict
+from demur.encoding.numbers import Numbers
 from demur.errors import InputError, first_few
-from demur.shell.model import Model
-from demur.table.numbers import Numbers
+from demur.learners.model import Model
 
 MAX_COLUMNS = 100
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from demur.core.contract import carry_over
+from demur.encoding.features import Features
+from demur.ensemble import classes, classifier
+from demur.ensemble.experts import additive
 from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
-from demur.online import additive, classes, classifier
-from demur.shell.model import MAX_PENDING
-from demur.table.features import Features
+from demur.learners.model import MAX_PENDING
 
 _INFLUENTIAL = 10
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from demur.core.contract import NO_LABEL, Floats
 from demur.drift import epochs, plans, pool, scaled
-from demur.shell.model import MAX_PENDING, Model
-from demur.table.numbers import Numbers
+from demur.encoding.numbers import Numbers
+from demur.learners.model import MAX_PENDING, Model
 
 
 class Boundary(NamedTuple):

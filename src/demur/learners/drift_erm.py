@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from demur.drift import classes, erm, ranges
+from demur.encoding.numbers import Numbers
 from demur.errors import InputError, first_few
-from demur.shell.model import MAX_PENDING, Model
-from demur.table.numbers import Numbers
+from demur.learners.model import MAX_PENDING, Model
 
 MAX_WINDOW = 10**7
 _REFITS_PER_WINDOW = 8

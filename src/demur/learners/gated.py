@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 from demur.core.contract import Feedback
+from demur.encoding.encoder import Encoder
+from demur.encoding.labels import label_key
 from demur.errors import InputError, whole_number
-from demur.online import gate, ledger
-from demur.shell.model import Model
-from demur.table.encoder import Encoder
-from demur.table.labels import label_key
+from demur.gate import gate, ledger
+from demur.learners.model import Model
 
 Rates = Mapping[Any, float] | Iterable[Sequence[Any]]
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from demur.encoding.one_column import OneColumn
+from demur.ensemble import scored
+from demur.gate import answering
 from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
-from demur.online import answering, scored
-from demur.shell.model import MAX_PENDING
-from demur.table.one_column import OneColumn
+from demur.learners.model import MAX_PENDING
 
 
 class Scored(GatedModel):

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from demur.commands.run import Progress, run
+from demur.commands.settings import Settings
 from demur.io import atomic
 from demur.report import page, periods
 from demur.report.trace import Trace
-from demur.runs.run import Progress, run
-from demur.runs.settings import Settings
 
 
 def run_with_report(settings: Settings, progress: Progress) -> dict[str, Any]:

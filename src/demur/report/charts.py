@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from demur.commands.wording import percent
 from demur.core.contract import Floats, Integers, Reason
+from demur.learners.decisions import REASONS
 from demur.metrics import proportion
 from demur.report.trace import Counts
 from demur.report.tradeoff import MIN_LABELS, Curve
-from demur.runs.wording import percent
-from demur.shell.decisions import REASONS
 
 MAX_BARS = 64
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from demur.commands import wording
 from demur.core.contract import Reason
 from demur.learners.gated import observed_rate
 from demur.report import charts, tradeoff
 from demur.report.trace import Trace, rests_on_audits
-from demur.runs import wording
 
 OTHER_TARGETS = (0.01, 0.02, 0.05, 0.1, 0.2)
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from demur.commands.deciders import Decided
 from demur.core.contract import Integers, Reason
-from demur.runs.deciders import Decided
 
 MAX_BINS = 1024
 FIRST_WIDTH = 25  # Doubling it keeps the bins' edges round.

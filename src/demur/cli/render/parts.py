@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from demur.runs.wording import LISTED, listed, percent, plain
+from demur.commands.wording import LISTED, listed, percent, plain
 
 Summary = dict[str, Any]
 Line = tuple[str, str | Text]

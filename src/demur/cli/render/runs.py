@@ -16,7 +16,7 @@ from demur.cli.render.parts import (
     state_line,
     table_of,
 )
-from demur.runs.wording import (
+from demur.commands.wording import (
     key_name,
     listed,
     percent,

@@ -18,7 +18,7 @@ from demur.cli.render.parts import (
     state_line,
     table_of,
 )
-from demur.runs.wording import key_name, listed, plain
+from demur.commands.wording import key_name, listed, plain
 
 _OUTCOMES = {
     "learned": "",

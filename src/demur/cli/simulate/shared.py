@@ -34,7 +34,7 @@ def add_group(
 @contextmanager
 def workers(jobs: Jobs, scheduler: Scheduler) -> Iterator["Executor"]:
     from demur.cli import terminal
-    from demur.runs.executors import open_executor
+    from demur.commands.executors import open_executor
 
     with terminal.working(), open_executor(jobs, scheduler) as executor:
         yield executor

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL, Records
 from demur.core.driver import VERDICT
+from demur.encoding.frames import as_column, as_table
 from demur.errors import InputError, whole_number
-from demur.shell.decisions import Decisions
-from demur.shell.model import Model
+from demur.learners.decisions import Decisions
+from demur.learners.model import Model
 from demur.simulate.attacks import forgers
 from demur.simulate.attacks.forgers import Clean, Forger, play, stack
 from demur.simulate.attacks.profile import text_table
-from demur.table.frames import as_column, as_table
 
 _FORGERS: dict[str, type[Forger]] = {
     "junk": forgers.Junk,

@@ -9,8 +9,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL, Floats, Integers, Reason, Records
-from demur.shell.decisions import Decisions
-from demur.shell.model import Model
+from demur.learners.decisions import Decisions
+from demur.learners.model import Model
 from demur.simulate.attacks.profile import Profile
 
 _RECENT = 20  # Rows that an attacker keeps to copy from.

@@ -19,7 +19,7 @@ from demur.errors import InputError
 from demur.learners.classifier import Classifier
 from demur.learners.drift import DriftPool
 from demur.learners.drift_erm import DriftERM
-from demur.shell.model import Model
+from demur.learners.model import Model
 from demur.simulate.drift.base import Sample, Stream
 from demur.simulate.drift.streams import Circle, Thresholds
 

@@ -1,0 +1,140 @@
+"""Which of a file's columns is the label, which the id, and which the model sees."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from demur import io
+from demur.commands.settings import Settings, contradiction
+from demur.encoding.encoder import Column
+from demur.errors import InputError
+
+_PARTS = ("label", "id", "key")
+
+
+class Batch(NamedTuple):
+    features: pa.Table
+    labels: pa.ChunkedArray | None
+    ids: pa.ChunkedArray | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All names are spelled as in the file at hand."""
+
+    label: str | None
+    id: str | None
+    key: str | None
+    """Among the features, since keyed models take it from there."""
+    ignored: list[str]
+    features: dict[str, str]
+    """The model's name for each column that it sees."""
+    unknown: list[str]
+    """Columns that a saved model never had. One could be the label, so none is used."""
+
+    @classmethod
+    def of(
+        cls, source: io.Source, settings: Settings, saved: dict[str, Any], met: list[Column]
+    ) -> "Layout":
+        """`saved` is what `remember` wrote in an earlier run, and `met` all columns seen so far."""
+        parts = {part: _column(source, settings, saved, part) for part in _PARTS}
+        for part in ("id", "key"):
+            if parts[part] is None and saved.get(part):
+                raise _missing(saved[part])
+        for (one, name), (other, same) in combinations(parts.items(), 2):
+            if name is not None and name == same:
+                raise InputError(f"{name!r} cannot be both the {one} and the {other}")
+        label, id, key = parts.values()
+        ignored = [name for name in map(source.resolve, settings.ignore) if name != key]
+        rest = [name for name in source.columns if name not in (label, id)]
+        if "columns" not in saved:
+            if "score" in settings.options:
+                ignored = _besides_score(source, settings, rest, ignored, key)
+            features = {name: name for name in rest if name not in ignored}
+            # A wide sparse file lists none of its features.
+            if not features.keys() - {key} and not source.open_ended:
+                raise InputError("no column is left to learn from")
+            return cls(label, id, key, ignored, features, [])
+
+        gapped = {column.name for column in met if column.missing}
+        features = {}
+        for name in saved["columns"]:
+            if (found := find(source, name)) is None:
+                if not (source.open_ended and name in gapped):
+                    raise _missing(name)
+                found = name
+            if found in (label, id, *ignored):
+                option = {label: "--label", id: "--id"}.get(found, "--ignore")
+                raise InputError(
+                    f"{option} contradicts the saved state, which was given {name!r} as a feature. "
+                    "Start a new state, with that option from its first run"
+                )
+            features[found] = name
+        # Rows further down may have an ignored key that the first ones lack.
+        ignored += (
+            find(source, name) or name
+            for name in saved.get("ignore", ())
+            if source.open_ended or find(source, name)
+        )
+        ignored = list(dict.fromkeys(ignored))
+        names = {column.name for column in met}
+        if source.open_ended and names - {*saved["columns"]}:  # New keys have come all along.
+            return cls(label, id, key, ignored, features, [])
+        known = {*features, *ignored, *names}
+        return cls(label, id, key, ignored, features, [name for name in rest if name not in known])
+
+    def remember(self, saved: dict[str, Any]) -> None:
+        for part in _PARTS:
+            saved[part] = saved.get(part) or getattr(self, part)
+        saved["ignore"] = list(dict.fromkeys([*saved.get("ignore", ()), *self.ignored]))
+        saved["columns"] = list(self.features.values())
+
+    def split(self, table: pa.Table) -> Batch:
+        """In formats without a header, a table may lack columns or bring new ones."""
+        left_out = {self.label, self.id, *self.ignored, *self.unknown}
+        features = table.select([name for name in table.column_names if name not in left_out])
+        names = [self.features.get(name, name) for name in features.column_names]
+        labels, ids = (cells(table, name) if name else None for name in (self.label, self.id))
+        return Batch(features.rename_columns(names), labels, ids)
+
+
+def cells(table: pa.Table, name: str) -> pa.ChunkedArray:
+    if name in table.column_names:
+        return table[name]
+    return pa.chunked_array([pa.nulls(len(table), pa.string())])
+
+
+def _column(source: io.Source, settings: Settings, saved: dict[str, Any], part: str) -> str | None:
+    given, before = getattr(settings, part), saved.get(part)
+    found = find(source, before) if before else None
+    if given is None:
+        # Labels may start further down, and must not then pass for a feature.
+        return found or (before if part == "label" and source.open_ended else None)
+    if part == "key" and "columns" in saved and not before:
+        raise InputError("--key contradicts the saved state, which holds a single model")
+    if before and source.resolve(given) != found:
+        raise contradiction(part, given, before)
+    return source.resolve(given)
+
+
+def _besides_score(
+    source: io.Source, settings: Settings, rest: list[str], ignored: list[str], key: str | None
+) -> list[str]:
+    """The columns that a model of scores does not read, and so must not need in later runs."""
+    score = source.resolve(settings.options["score"])
+    if score not in rest or score in (key, *ignored):
+        raise InputError(f"{score!r} holds the scores: it cannot be the label, id, key or ignored")
+    return [name for name in rest if name not in (score, key)]
+
+
+def find(source: io.Source, name: str) -> str | None:
+    try:
+        return source.resolve(name)
+    except InputError:
+        return None
+
+
+def _missing(name: str) -> InputError:
+    return InputError(f"the saved state needs the column {name!r}, which this file lacks")

@@ -1,0 +1,90 @@
+"""The model that a run's settings ask for."""
+
+import inspect
+import json
+import re
+from typing import Any
+
+import pyarrow as pa
+
+from demur import io
+from demur.commands.settings import Settings, contradiction, flag
+from demur.encoding.labels import Labels, label_key
+from demur.errors import InputError
+from demur.learners.catalog import learner_named
+from demur.learners.model import Model
+
+
+def new_model(settings: Settings, source: io.Source) -> Model:
+    learner = learner_named(_learner_name(settings) or "default")
+    options = _options(learner, settings, source)
+    takes_names = "labels" in inspect.signature(learner).parameters
+    if takes_names and not options.get("labels") and learner.needs_label_names(options):
+        options["labels"] = _label_names(settings, learner.max_labels)
+    return _build(learner, options)
+
+
+def check_agrees(model: Model, settings: Settings, source: io.Source) -> None:
+    """Refuse any option that differs from the one a saved model was built with."""
+    if (name := _learner_name(settings)) not in (None, model.name):
+        raise contradiction("learner", name, model.name)
+    given = _options(type(model), settings, source)
+    asked = _build(type(model), model.options | given).options if given else {}
+    for option in given:
+        if _canonical(option, asked[option]) != _canonical(option, model.options[option]):
+            raise contradiction(option, asked[option], model.options[option])
+
+
+def _learner_name(settings: Settings) -> str | None:
+    return settings.learner or ("score" if "score" in settings.options else None)
+
+
+def _options(learner: type[Model], settings: Settings, source: io.Source) -> dict[str, Any]:
+    taken, options = inspect.signature(learner).parameters, dict(settings.options)
+    if refused := [flag(option) for option in options if option not in taken]:
+        raise InputError(f"the {learner.name} learner does not take {', '.join(refused)}")
+    if settings.seed is not None and "seed" in taken:
+        options["seed"] = settings.seed
+    if "score" in options:
+        options["score"] = source.resolve(options["score"])
+    if "roles" in options:
+        options["roles"] = {source.resolve(name): role for name, role in options["roles"].items()}
+    return options
+
+
+def _build(learner: type[Model], options: dict[str, Any]) -> Model:
+    taken = inspect.signature(learner).parameters
+    required = [name for name, parameter in taken.items() if parameter.default is parameter.empty]
+    if missing := [flag(name) for name in required if name not in options]:
+        raise InputError(f"the {learner.name} learner needs {', '.join(missing)}")
+    try:
+        return learner(**options)
+    except InputError as error:
+        keywords = r"\b[a-z]+_[a-z]+\b"
+        message = re.sub(keywords, lambda m: flag(m[0]) if m[0] in taken else m[0], str(error))
+        raise InputError(message) from None
+
+
+def _label_names(settings: Settings, limit: int) -> list[Any]:
+    """The names in the label column, sorted so that they tell nothing about any row."""
+    if settings.piped or settings.label is None:
+        raise InputError("this model must be told the labels' names: give --labels, as in a,b")
+    labels = Labels(limit)
+    with io.read(settings.source, label=settings.label, **settings.reading) as source:
+        column = source.resolve(settings.label)
+        for table in source:
+            if column in table.column_names:
+                labels.codes(pa.array(table[column].unique()))
+    return sorted(labels.names, key=lambda name: label_key(name) or "")
+
+
+def _canonical(option: str, value: Any) -> Any:
+    """A value in which the order and spelling of labels and pairs no longer matter."""
+    value = json.loads(json.dumps(value, default=str))
+    if option == "labels":
+        return {label_key(label) for label in value or ()}
+    if option == "positive":
+        return label_key(value)
+    if option in ("max_error", "max_miss") and isinstance(value, list):
+        return {label_key(label): rate for label, rate in value}
+    return sorted(value, key=repr) if isinstance(value, list) else value

@@ -1,0 +1,86 @@
+"""Where decisions go: the output table, and the counts behind the summary."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from demur.commands.deciders import Decided
+from demur.commands.keyed import coded_keys
+from demur.encoding.cells import as_text
+from demur.learners.decisions import REASONS
+from demur.learners.model import Model
+from demur.metrics import Metrics, proportion
+
+
+def output_table(decided: Decided) -> pa.Table:
+    """One line for each row of the input."""
+    verdicts = decided.decisions.verdicts
+    if decided.injected is not None:
+        verdicts = verdicts[~decided.injected]
+    guess, risk, reason, audit = (
+        np.ascontiguousarray(verdicts[field]) for field in ("guess", "risk", "reason", "audit")
+    )
+    # Always text, since a column's type cannot wait for the first label.
+    names = pa.array([as_text(name) for name in decided.decisions.labels], pa.string())
+    reasons = pa.array([reason or "" for reason in REASONS])
+    return pa.table(
+        {
+            "id": decided.ids,
+            "answer": _coded(guess, (guess < 0) | (reason != 0), names),
+            "guess": _coded(guess, guess < 0, names),
+            "risk": pa.array(risk, mask=np.isnan(risk)),
+            "reason": _coded(reason.astype(np.int16), reason == 0, reasons),
+            "audit": audit,
+        }
+        | ({} if decided.keys is None else {"key": decided.keys})
+    )
+
+
+def _coded(codes: Any, empty: Any, names: pa.Array) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(codes, names, mask=empty)
+
+
+class Tally:
+    """Metrics over all rows and, under attack, over the clean and the injected apart.
+
+    Keys get a few counts each.
+    """
+
+    def __init__(self) -> None:
+        self.overall = Metrics()
+        self.parts: dict[str, Metrics] = {}
+        self.keys: dict[str, Any] = {}
+
+    def add(self, decided: Decided) -> None:
+        verdicts, truth = decided.decisions.verdicts, decided.decisions.truth
+        self.overall.add(verdicts, truth)
+        if decided.injected is not None:
+            for part, rows in (("clean", ~decided.injected), ("injected", decided.injected)):
+                self.parts.setdefault(part, Metrics()).add(verdicts[rows], truth[rows])
+        if decided.keys is not None:
+            self._add_by_key(decided)
+
+    def figures(self, model: Model) -> dict[str, Any]:
+        names, feedback = model.labels.names, model.feedback
+        parts = {part: metrics.figures(names, feedback) for part, metrics in self.parts.items()}
+        figures = self.overall.figures(names, feedback) | parts
+        if self.keys:
+            figures["keys"] = [self._of_key(key, figures["error"] is None) for key in self.keys]
+        return figures
+
+    def _add_by_key(self, decided: Decided) -> None:
+        keys, codes = coded_keys(decided.keys)
+        decisions = decided.decisions
+        verified = decisions.answered & (decisions.truth >= 0)
+        wrong = verified & (decisions.verdicts["guess"] != decisions.truth)
+        audit = decisions.audit
+        kinds = slice(None), decisions.answered, wrong, verified, wrong & audit, verified & audit
+        counts = np.array([np.bincount(codes[kind], minlength=len(keys)) for kind in kinds])
+        for key, some in zip(keys, counts.T, strict=True):
+            self.keys[key] = self.keys.get(key, 0) + some
+
+    def _of_key(self, key: str, on_audits: bool) -> dict[str, Any]:
+        rows, answered, *counts = self.keys[key].tolist()
+        error = proportion(*(counts[2:] if on_audits else counts[:2]))
+        return {"key": key, "rows": rows, "answered": answered, "error": error}

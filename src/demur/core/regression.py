@@ -1,0 +1,82 @@
+"""Small Kalman halfspaces over other models' outputs, one for each kind of row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core import kalman
+from demur.core.contract import Floats
+from demur.core.jit import step
+from demur.core.simd import aligned, load, store, total, zeros
+
+_MAX_VARIANCE = 1.0
+
+
+class Stacker(NamedTuple):
+    """Inputs lie along the lanes, in blocks of 8."""
+
+    weights: Floats  # Kind × block × lane.
+    covariance: Floats  # Kind × block × block × lane × lane.
+    spread: Floats  # Scratch for Px.
+
+
+def init(kinds: int, weights: Floats, variance: float) -> Stacker:
+    blocks = len(weights)
+    identity = np.multiply.outer(np.eye(blocks), np.eye(8))
+    return Stacker(
+        aligned((kinds, blocks, 8), np.float64, weights),
+        aligned((kinds, *identity.shape), np.float64, variance * identity),
+        aligned((blocks, 8), np.float64),
+    )
+
+
+@step
+def score(stacker: Stacker, kind: int, inputs: Floats) -> float:
+    return _dot(stacker.weights[kind], inputs)
+
+
+@step
+def doubt(stacker: Stacker, kind: int, inputs: Floats) -> float:
+    """The variance of the score."""
+    covariance, spread = stacker.covariance[kind], stacker.spread
+    for block in range(len(spread)):
+        even, odd = zeros(inputs), zeros(inputs)
+        for other in range(len(spread)):
+            tile, x = covariance[block, other], inputs[other]
+            for pair in range(4):
+                even += load(tile, 2 * pair) * x[2 * pair]
+                odd += load(tile, 2 * pair + 1) * x[2 * pair + 1]
+        store(spread, even + odd, block)
+    return max(_dot(spread, inputs), 0.0)
+
+
+@step
+def update(
+    stacker: Stacker, kind: int, inputs: Floats, label: float, flip: float, drift: float
+) -> None:
+    """Learn a label of ±1. Any other size counts as so many labels."""
+    weights, covariance, spread = stacker.weights[kind], stacker.covariance[kind], stacker.spread
+    variance = doubt(stacker, kind, inputs)
+    pull, shrink = kalman.gains(_dot(weights, inputs), variance, np.sign(label), flip)
+    if abs(label) != 1:
+        repeated = abs(label) / (1 + (abs(label) - 1) * shrink * variance)
+        pull, shrink = repeated * pull, repeated * shrink
+    for block in range(len(weights)):
+        along = load(spread, block)
+        store(weights, load(weights, block) + pull * along, block)
+        for other in range(len(weights)):
+            tile, across = covariance[block, other], spread[other]
+            for lane in range(8):
+                store(tile, load(tile, lane) - shrink * (along * across[lane]), lane)
+        own = covariance[block, block]
+        for lane in range(8):
+            if own[lane, lane] < _MAX_VARIANCE:  # Clipping it could leave P indefinite.
+                own[lane, lane] += drift
+
+
+@step
+def _dot(a: Floats, b: Floats) -> float:
+    product = zeros(a)
+    for block in range(len(a)):
+        product += load(a, block) * load(b, block)
+    return total(product)

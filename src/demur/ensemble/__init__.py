@@ -1,0 +1,1 @@
+"""The default classifier: experts, a guard and a stacker."""

@@ -1,0 +1,64 @@
+"""The labels that a learner has been taught, numbered as classes in the order it learned them.
+
+A label can have its code long before it is due, so codes would tell of the future.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core import kalman
+from demur.core.contract import NO_LABEL, Floats, Integers, Records, scalars
+from demur.core.jit import step
+from demur.gate import gate
+from demur.gate.gate import Gate
+
+
+class Classes(NamedTuple):
+    counts: Records
+    codes: Integers
+    utilities: Floats  # Of each class, for the row at hand. Half a difference is a probit.
+
+
+def init(labels: int) -> Classes:
+    return Classes(scalars(known=0), np.zeros(labels, np.int64), np.zeros(labels))
+
+
+@step
+def known(classes: Classes) -> int:
+    return classes.counts[0]["known"]
+
+
+@step
+def learn(classes: Classes, label: int) -> int:
+    """The class of a label code, which is the next one if the label is new."""
+    index = 0
+    while index < known(classes) and classes.codes[index] != label:
+        index += 1
+    classes.codes[index] = label
+    classes.counts[0]["known"] = max(known(classes), index + 1)
+    return index
+
+
+@step
+def leader(classes: Classes) -> tuple[int, float]:
+    """The class of the highest utility, and its margin over the next."""
+    utilities, best, rival = classes.utilities, 0, -math.inf
+    for index in range(known(classes)):
+        if utilities[index] > utilities[best]:
+            best = index
+    for index in range(max(known(classes), 2)):
+        if index != best:
+            rival = max(rival, utilities[index])
+    return best, (utilities[best] - rival) / 2
+
+
+@step
+def propose(classes: Classes, best: int, exit_gate: Gate) -> int:
+    """The code to guess for the leading class. Also tells the gate the odds of the others."""
+    if gate.reads_odds(exit_gate):
+        for index in range(known(classes)):
+            lead = classes.utilities[index] - classes.utilities[best]
+            exit_gate.odds[classes.codes[index]] = math.exp(kalman.LOGIT_PER_PROBIT * lead / 2)
+    return classes.codes[best] if known(classes) or gate.explores(exit_gate) else NO_LABEL

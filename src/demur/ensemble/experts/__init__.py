@@ -1,0 +1,1 @@
+"""The default classifier's experts, one in each file."""

@@ -1,0 +1,180 @@
+"""The latest labelled rows, and what the neighbours of the row at hand say about it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.contract import Records, Row, Singles, scalars
+from demur.core.jit import step
+from demur.core.simd import (
+    Lanes,
+    aligned,
+    least,
+    load,
+    maximum,
+    minimum,
+    store,
+    total,
+    where,
+    zeros,
+)
+
+ROWS = 256
+_BLOCKS = ROWS // 16
+_SKETCH = 16  # Coordinates that stand for the tokens.
+_MAX_NUMBERS = 48  # Later columns are folded onto these.
+_FAR = 1e6  # Where empty places lie.
+_SHARP_FLOOR = 0.05  # Within these multiples of the typical distance, neighbours count alike.
+_BROAD_FLOOR = 2.0
+_MOST_FLOOR = 0.7  # In many dimensions all rows lie about equally far, so more would blur them.
+# Random signs from the bits of a multiplicative hash, the same in every version of NumPy.
+_BITS = np.unpackbits((np.arange(1, 1025, dtype="<u8") ** 3 * 0x9E3779B97F4A7C15).view("u1")[7::8])
+_SIGNS = (1 - 2.0 * _BITS).astype(np.float32).reshape(2, 256, _SKETCH)
+
+
+class Marks(NamedTuple):
+    """What is noted about a stored row. The guard gives them their meaning."""
+
+    misfit: float
+    discord: float
+
+
+class Memory(NamedTuple):
+    """Stored rows lie along the lanes, in blocks of 16. All distances are squared."""
+
+    counts: Records
+    points: Singles  # Group of 64 rows × coordinate × row. The sketch comes first.
+    vacancy: Singles  # Added to each row's distance.
+    classes: Singles
+    misfits: Singles
+    discords: Singles
+    point: Singles  # The row at hand,
+    distances: Singles  # each stored row's distance from it,
+    sharp: Singles  # and each one's weight in the two votes.
+    broad: Singles
+
+
+def init(width: int) -> Memory:
+    size = _SKETCH + min(width, _MAX_NUMBERS)
+    return Memory(
+        scalars(stored=0, has_tokens=False, nearest=0.0, sharp=0.0, broad=0.0),
+        aligned((ROWS // 64, size, 64), np.float32),
+        aligned((ROWS,), np.float32, _FAR),
+        *(aligned((length,), np.float32) for length in (*[ROWS] * 3, size, *[ROWS] * 3)),
+    )
+
+
+@step
+def locate(memory: Memory, x: Singles, row: Row, typical: float) -> Marks:
+    """Weigh every stored row by its distance, and give the neighbours' mean marks.
+
+    `typical` is the usual distance from a row to its nearest neighbour.
+    """
+    counts = memory.counts[0]
+    _project(memory.point, x, row)
+    nearest = counts["nearest"] = _measure(memory, len(row.tokens) > 0 or counts["has_tokens"])
+    sharp_floor = _SHARP_FLOOR * typical + 1e-9
+    broad_floor = min(_BROAD_FLOOR * typical, _MOST_FLOOR) + 1e-9
+    sharp_sum, broad_sum, misfit, discord = _blank(), _blank(), _blank(), _blank()
+    for block in range(_BLOCKS):
+        distance = load(memory.distances, block)
+        sharp = _weight(distance + sharp_floor, nearest + sharp_floor)
+        broad = _weight(distance + broad_floor, nearest + broad_floor)
+        store(memory.sharp, sharp, block)
+        store(memory.broad, broad, block)
+        sharp_sum += sharp
+        broad_sum += broad
+        misfit += broad * load(memory.misfits, block)
+        discord += broad * load(memory.discords, block)
+    counts["sharp"], counts["broad"] = total(sharp_sum), total(broad_sum)
+    share = 1 / counts["broad"]
+    return Marks(total(misfit) * share, total(discord) * share)
+
+
+@step
+def votes(memory: Memory, index: int) -> tuple[float, float]:
+    """The weight of the neighbours of one class, in the sharp vote and in the broad one."""
+    sharp, broad = _blank(), _blank()
+    for block in range(_BLOCKS):
+        agrees = abs(load(memory.classes, block) - index) < 0.5
+        sharp += where(agrees, load(memory.sharp, block), 0.0)
+        broad += where(agrees, load(memory.broad, block), 0.0)
+    return total(sharp), total(broad)
+
+
+@step
+def latest_within(memory: Memory, radius: float) -> int:
+    """The class of the latest row that is closer than `radius`, or -1."""
+    for back in range(1, ROWS + 1):
+        place = (memory.counts[0]["stored"] - back) % ROWS
+        if memory.distances[place] < radius:
+            return int(memory.classes[place])
+    return -1
+
+
+@step
+def remember(memory: Memory, row: Row, index: int, marks: Marks) -> None:
+    """Store the row at hand, of the class `index`, in place of the oldest."""
+    counts = memory.counts[0]
+    place = counts["stored"] % ROWS
+    counts["stored"] += 1
+    counts["has_tokens"] |= len(row.tokens) > 0
+    for coordinate in range(0 if counts["has_tokens"] else _SKETCH, len(memory.point)):
+        memory.points[place // 64, coordinate, place % 64] = memory.point[coordinate]
+    memory.classes[place], memory.vacancy[place] = index, 0
+    memory.misfits[place], memory.discords[place] = marks
+
+
+@step
+def _project(point: Singles, x: Singles, row: Row) -> None:
+    """Sum a pattern of signs for each token, which roughly keeps distances, and add the numbers."""
+    sketch = _blank()
+    for index in range(len(row.tokens)):
+        token = row.tokens[index]
+        signs = load(_SIGNS, token >> 24) * load(_SIGNS, 256 + (token >> 16 & 255))
+        sketch += signs * (row.weights[index] * 0.25)
+    store(point[:_SKETCH], sketch)
+    for column in range(min(len(x) - 1, _MAX_NUMBERS)):
+        point[_SKETCH + column] = x[column + 1]
+    for column in range(_MAX_NUMBERS, len(x) - 1):
+        sign = _SIGNS[0, column >> 4 & 255, column & 15]
+        point[_SKETCH + column % _MAX_NUMBERS] += x[column + 1] * sign
+
+
+@step
+def _measure(memory: Memory, with_sketch: bool) -> float:
+    """Fill in the distances, and give the least. Four blocks at a time keep the processor busy."""
+    first = 0 if with_sketch else _SKETCH
+    point, vacancy, distances = memory.point[first:], memory.vacancy, memory.distances
+    nearest = _blank() + _FAR
+    for at in range(0, _BLOCKS, 4):
+        points = memory.points[at // 4, first:]
+        a, b = load(vacancy, at), load(vacancy, at + 1)
+        c, d = load(vacancy, at + 2), load(vacancy, at + 3)
+        for index in range(len(point)):
+            a += _square(load(points, 4 * index) - point[index])
+            b += _square(load(points, 4 * index + 1) - point[index])
+            c += _square(load(points, 4 * index + 2) - point[index])
+            d += _square(load(points, 4 * index + 3) - point[index])
+        store(distances, a, at)
+        store(distances, b, at + 1)
+        store(distances, c, at + 2)
+        store(distances, d, at + 3)
+        nearest = minimum(nearest, minimum(minimum(a, b), minimum(c, d)))
+    return least(nearest)
+
+
+@step
+def _weight(distance: Lanes, nearest: float) -> Lanes:
+    # The floor keeps the fourth power out of subnormal floats, which are very slow.
+    return _square(_square(maximum(nearest / distance, 1e-4)))
+
+
+@step
+def _blank() -> Lanes:
+    return zeros(_SIGNS)
+
+
+@step
+def _square(lanes: Lanes) -> Lanes:
+    return lanes * lanes

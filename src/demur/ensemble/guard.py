@@ -1,0 +1,190 @@
+"""The injection guard. It sorts rows into three kinds, by the record of their neighbourhood.
+
+- SUSPECT: from a region where the experts do worse than a coin and the labels contradict each
+  other, while such regions are costing mistakes. It is blocked: no answer, and no expert learns it.
+- REPEAT: nearly a copy of a recent row. Repeats are blocked while the experts get them wrong much
+  more often than other rows.
+- ORDINARY: every other row.
+
+Two running scores keep that record: misfit and discord. Each stored row inherits them from its
+neighbours and adds its own outcome, and each token keeps them too. A row far from all others
+starts on probation. An honest new region soon clears itself, because its labels agree with each
+other even while the experts are still wrong there.
+
+This is the noisy-data counterpart of the abstention paper's deletion step, with no theorem.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.contract import Records, Row, Singles, scalars
+from demur.core.jit import step
+from demur.core.simd import aligned, clip
+from demur.ensemble.experts import neighbours as recent
+from demur.ensemble.experts.neighbours import Marks, Memory
+
+ORDINARY, REPEAT, SUSPECT = range(3)
+KINDS = 3
+
+_FIRST_ROWS = 100  # Until so many are stored, distances mean little.
+_TOKEN_SLOTS = 1 << 15
+_RATE = 0.02  # Of the running shares.
+
+_STRANGE = 2.0  # From this multiple of a wide gap on, a row starts to lose its neighbours' record
+_PROBATION = 2.0  # and gets this score instead.
+_MOST_SCORE = 4.0
+_TOKEN_DOUBT = 0.15  # Added to a token's misfit, so that being no better than a coin flags it.
+_DISCORD_RELIEF = 0.6  # Taken off for agreeing with the neighbours, where disagreeing adds 1.
+
+_ALARM_RELIEF = 0.7  # So the alarm rises while flagged rows are wrong over 41% of the time.
+_ALARM_FADE = 0.002
+_ALARM_ARMED = 14.0
+_ALARM_MOST = 30.0
+_MOST_FLAGGED = 0.9  # If nearly every row is flagged, the stream has changed.
+
+_REPEAT_RADIUS = 0.05  # As a share of a wide gap,
+_RADIUS_GROWTH = 0.03  # which grows with the gap, so that a text with one more word repeats,
+_MOST_RADIUS = 0.25  # up to this share.
+_GOOD_RECORD = 1.5  # How far below 0 both scores must be to exempt an exact repeat.
+_MOST_ECHOES = 0.1
+_FLOOD = 0.25  # The share of repeats from which they count as a flood,
+_FLOOD_RATE = 0.005  # averaged at this rate.
+
+
+class Guard(NamedTuple):
+    counts: Records
+    tokens: Singles  # The two scores of each slot that tokens hash to.
+
+
+def init(enabled: bool) -> Guard:
+    counts = scalars(
+        enabled=enabled,
+        typical_gap=1.0,  # Running quantiles of the squared distance to the nearest stored row.
+        wide_gap=1.0,
+        alarm=0.0,  # A CUSUM of the mistakes on flagged rows.
+        flagged=0.0,  # The recent share of rows that were flagged,
+        repeats=0.0,  # and of repeats.
+        error=0.0,  # The experts' recent error on ordinary rows,
+        echoes=0.0,  # and their mistakes on repeats beyond that rate, as a share of all rows.
+        # The row at hand.
+        kind=ORDINARY,
+        twin=-1,  # The class of the row that it repeats, if any.
+        flag=False,  # Whether both scores are positive, for its neighbours or for its tokens.
+        misfit=0.0,
+        discord=0.0,
+    )
+    return Guard(counts, aligned((_TOKEN_SLOTS, 2), np.float32))
+
+
+@step
+def inspect(guard: Guard, memory: Memory, row: Row, around: Marks) -> None:
+    """Find the kind of the row that the memory last located."""
+    state, nearest = guard.counts[0], memory.counts[0]["nearest"]
+    state["kind"], state["twin"] = ORDINARY, -1
+    if not state["enabled"] or memory.counts[0]["stored"] < _FIRST_ROWS:
+        state["misfit"] = state["discord"] = -1.0
+        return
+    wide = state["wide_gap"]
+    strange = min(max(nearest / (wide + 0.1) - _STRANGE, 0.0), 1.0)
+    state["misfit"] = around.misfit + strange * (_PROBATION - around.misfit)
+    state["discord"] = around.discord + strange * (_PROBATION - around.discord)
+    state["flag"] = min(state["misfit"], state["discord"]) > 0 or _has_bad_tokens(guard, row)
+    radius = wide * min(_REPEAT_RADIUS + _RADIUS_GROWTH * wide, _MOST_RADIUS)
+    if state["flag"] and state["alarm"] > _ALARM_ARMED and state["flagged"] < _MOST_FLAGGED:
+        state["kind"] = SUSPECT
+    elif nearest < radius and radius > 1e-6:  # Where nearly all rows recur, none stands out.
+        state["kind"], state["twin"] = REPEAT, recent.latest_within(memory, radius)
+
+
+@step
+def blocks(guard: Guard, memory: Memory) -> bool:
+    """Whether to abstain on the row at hand, and to keep it from the experts."""
+    state = guard.counts[0]
+    if state["kind"] == REPEAT and state["echoes"] > _MOST_ECHOES:
+        return not _is_exact(memory) or max(state["misfit"], state["discord"]) > -_GOOD_RECORD
+    return state["kind"] == SUSPECT
+
+
+@step
+def refutes(guard: Guard, memory: Memory, truth: int) -> bool:
+    """Whether the row at hand is a blocked copy under another label, which is best forgotten.
+
+    Stored, it would spoil the record of the honest rows around it.
+    """
+    twin = guard.counts[0]["twin"]
+    return twin >= 0 and twin != truth and blocks(guard, memory) and not _is_exact(memory)
+
+
+@step
+def is_flood(guard: Guard, memory: Memory) -> bool:
+    """Whether the row at hand is one of many near-copies, or of a row that fills the memory."""
+    if _is_exact(memory) and memory.counts[0]["sharp"] < _FLOOD * recent.ROWS:
+        return False
+    return guard.counts[0]["kind"] == REPEAT and guard.counts[0]["repeats"] > _FLOOD
+
+
+@step
+def novelty(guard: Guard, memory: Memory) -> float:
+    """From −1 for a row on top of another to 1 for a row far from all."""
+    nearest, wide = memory.counts[0]["nearest"], guard.counts[0]["wide_gap"]
+    return (nearest - wide) / (nearest + wide + 1e-9)
+
+
+@step
+def update(
+    guard: Guard, memory: Memory, row: Row, margin: float, support: float, missed: bool
+) -> Marks:
+    """Learn the row at hand, and give the marks to store with it.
+
+    `margin` is the experts' for its label, and `support` the share of neighbours that have it.
+    `missed` says whether its guess was wrong. If flagged rows can be guessed, they are no attack.
+    """
+    state = guard.counts[0]
+    flagged, repeat, wrong = state["flag"], state["kind"] == REPEAT, margin < 0
+    alarm = state["alarm"] + flagged * (1.0 if missed else -_ALARM_RELIEF) - _ALARM_FADE
+    state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
+    state["flagged"] += _RATE * (flagged - state["flagged"])
+    state["repeats"] += _FLOOD_RATE * (repeat - state["repeats"])
+    state["echoes"] += _RATE * (repeat * (wrong - state["error"]) - state["echoes"])
+    if state["kind"] == ORDINARY:
+        state["error"] += _RATE * (wrong - state["error"])
+    if not flagged and memory.counts[0]["stored"]:
+        _track_gaps(guard, memory.counts[0]["nearest"], memory.counts[0]["stored"])
+    margin = min(max(margin, -1.25), 1.33)
+    misfit = margin * (0.3 * margin - 0.8)  # About ln(½ / Φ(margin)): the log loss beyond a coin's.
+    discord = 1.0 if support < 0.5 else -_DISCORD_RELIEF
+    for token in row.tokens:
+        scores = guard.tokens[token % _TOKEN_SLOTS]
+        scores[0], scores[1] = _marks(scores[0] + misfit + _TOKEN_DOUBT, scores[1] + discord)
+    return _marks(state["misfit"] + misfit, state["discord"] + discord)
+
+
+@step
+def _marks(misfit: float, discord: float) -> Marks:
+    return Marks(clip(misfit, _MOST_SCORE), clip(discord, _MOST_SCORE))
+
+
+@step
+def _has_bad_tokens(guard: Guard, row: Row) -> bool:
+    """Distances between texts are too blurred to go by alone."""
+    misfit = discord = 0.0
+    for token in row.tokens:
+        scores = guard.tokens[token % _TOKEN_SLOTS]
+        misfit, discord = misfit + scores[0], discord + scores[1]
+    return min(misfit, discord) > 0
+
+
+@step
+def _is_exact(memory: Memory) -> bool:
+    """Exact repeats are normal among categories, and have a record of their own to go by."""
+    return memory.counts[0]["nearest"] < 1e-9
+
+
+@step
+def _track_gaps(guard: Guard, nearest: float, stored: int) -> None:
+    """Steps up and down in these ratios settle at the 74th and the 90th percentile."""
+    state, nearest = guard.counts[0], max(nearest, 1e-8)
+    rate = max(0.01, 10 / (stored + 11))
+    state["typical_gap"] *= 1 + rate * (0.3 if nearest > state["typical_gap"] else -0.105)
+    state["wide_gap"] *= 1 + rate * (0.9 if nearest > state["wide_gap"] else -0.1)

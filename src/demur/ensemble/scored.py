@@ -1,0 +1,81 @@
+"""The gate over one column of scores, on any scale. Labels teach where to cut it, and which way."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core import kalman, scaler
+from demur.core import regression as stacker
+from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement
+from demur.core.jit import step
+from demur.core.simd import aligned
+from demur.ensemble import classes
+from demur.gate import answering, calibrator, gate
+
+_STANDARD, _SQUASHED, _LOGIT = 1, 2, 3
+_PRIOR = 4.0
+_FLIP = 0.005
+_DRIFT = 1e-5
+_CERTAINTY = 1e-4  # Probabilities are held this far from 0 and 1.
+
+
+class State(NamedTuple):
+    classes: classes.Classes
+    scaler: Records
+    forms: Floats  # A constant, and the score in several increasing forms.
+    cut: stacker.Stacker
+    calibrator: calibrator.Calibrator
+    gate: gate.Gate
+
+
+def init(exit_gate: gate.Gate, positive: int | None) -> State:
+    """If high scores stand for the code `positive`, probabilities start out at face value."""
+    state = State(
+        classes.init(2),
+        scaler.init(1),
+        aligned((1, 8), np.float64, np.eye(8)[0]),
+        stacker.init(1, np.zeros((1, 8)), _PRIOR),
+        calibrator.init(1),
+        exit_gate,
+    )
+    if positive is not None:
+        classes.learn(state.classes, positive)
+        state.cut.weights[0, 0, _LOGIT] = 3 / kalman.LOGIT_PER_PROBIT
+    return state
+
+
+def predict(state: State, row: Row, memo: Singles) -> Verdict:
+    missing = _fill_forms(state, row)
+    utilities = state.classes.utilities
+    utilities[0] = stacker.score(state.cut, 0, state.forms)
+    utilities[1] = -utilities[0]
+    best, margin = classes.leader(state.classes)
+    own = memo[gate.memo_size(len(state.gate.ledgers)) :]
+    risk = calibrator.risk(state.calibrator, 0, margin, best == 0, 1.0 * missing, own)
+    guess = classes.propose(state.classes, best, state.gate)
+    return gate.judge(state.gate, guess, max(risk, 0.5 * missing), False, False, memo)
+
+
+def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
+    answering.update(state, row, ticket, label)
+    sign = 1.0 if classes.learn(state.classes, label) == 0 else -1.0
+    scaler.update(state.scaler, row.numbers)
+    if not _fill_forms(state, row):
+        stacker.update(state.cut, 0, state.forms, sign, _FLIP, _DRIFT)
+
+
+@step
+def _fill_forms(state: State, row: Row) -> bool:
+    """Gives whether the score is missing."""
+    forms, score, seen = state.forms[0], row.numbers[0], state.scaler[0]
+    scaler.standardise(state.scaler, row.numbers, forms[_STANDARD:])
+    forms[_SQUASHED] = forms[_STANDARD] / (0.5 + abs(forms[_STANDARD]))
+    forms[_LOGIT] = 0.0
+    if seen["lowest"] >= 0 and not math.isnan(score):  # A probability, or else perhaps odds.
+        rest = max(1 - score, _CERTAINTY) if seen["highest"] <= 1 else 1.0
+        forms[_LOGIT] = math.log(min(max(score, _CERTAINTY), 1 / _CERTAINTY) / rest) / 3
+    return math.isnan(score)
+
+
+implement(State, predict=predict, record=answering.record, update=update, forget=answering.forget)

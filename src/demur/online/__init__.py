@@ -1,1 +1,0 @@
-"""The default classifier: experts, their stacker, the guard and the ledger."""

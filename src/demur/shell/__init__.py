@@ -1,1 +1,0 @@
-"""The Python object that users hold: names, ids and validation around a learner."""

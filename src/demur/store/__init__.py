@@ -1,0 +1,1 @@
+"""The state file: the record of rows, decisions and labels, and snapshots of the model."""

@@ -1,0 +1,132 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import demur
+from demur.simulate.drift.streams import STREAMS
+from tests.ensemble.streams import halfspace
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(6000, 3))
+
+
+def late_error(rows, y, **options):
+    guesses = demur.Classifier(**options).replay(rows, y).guess
+    return (guesses != np.asarray(y))[len(y) // 2 :].mean()
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        X[:, 0] > X[:, 1],
+        X[:, 0] * X[:, 1] > 0,
+        np.hypot(X[:, 0], X[:, 1]) < 1.2,
+        abs(X[:, 2] - 0.5) < 0.4,
+        X[:, 0] * np.cos(np.arange(6000) / 500) + X[:, 1] * np.sin(np.arange(6000) / 500) > 0,
+    ],
+    ids=["halfspace", "xor", "disc", "band", "rotating"],
+)
+def test_learns_straight_curved_and_moving_boundaries(y):
+    assert late_error(X, y) < 0.06
+
+
+def test_the_units_of_a_column_do_not_matter():
+    y = X[:, 0] > X[:, 1]
+    assert late_error(X * [1e-9, 1e9, 1] + [0, 1e12, 0], y) < 0.02
+
+
+def test_learns_from_categories_words_and_what_is_missing():
+    a, b, c = (X > 0.8).T
+    rows = {
+        "country": np.where(a, "FR", "DE"),
+        "note": np.where(b, "please WIN a prize now", "please call me back now"),
+        "amount": np.where(c, np.nan, X[:, 0] * 0 + RNG.normal(size=6000)),
+    }
+    assert late_error(pa.table(rows), a | b | c) < 0.005
+
+
+def test_is_not_misled_by_massart_noise():
+    sample = STREAMS["arcs"](seed=0).take(60_000)
+    guesses = demur.Classifier().replay(sample.x, sample.label).guess
+    assert (guesses != sample.clean)[30_000:].mean() < 0.005
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e308, 1e90, 1e15])
+@pytest.mark.parametrize("row", [0, 3, 500])
+def test_a_wild_cell_harms_no_later_row(wild, row):
+    rows, y = halfspace(3000, blur=0)
+    rows[row, 0] = wild
+    decisions = demur.Classifier().replay(rows, y)
+    assert np.isfinite(decisions.risk[1:]).all()
+    assert (decisions.guess != y)[1500:].mean() < 0.02
+
+
+def test_risks_are_calibrated():
+    rows, y = halfspace(40_000, blur=1.0)
+    decisions = demur.Classifier().replay(rows, y)[5000:]
+    wrong = decisions.guess != y[5000:]
+    for tenth in np.array_split(np.argsort(decisions.risk), 10):
+        assert wrong[tenth].mean() == pytest.approx(decisions.risk[tenth].mean(), abs=0.025)
+
+
+def test_a_label_first_seen_late_is_learned():
+    y = np.where(X[:, 0] > 0, "a", "b")
+    y[3000:][X[3000:, 1] > 1] = "c"
+    decisions = demur.Classifier().replay(X, y)
+    assert "c" not in decisions.guess[:3000]
+    assert (decisions.guess[4500:][y[4500:] == "c"] == "c").mean() > 0.9
+    assert (decisions.guess != y)[3000:].mean() < 0.05
+
+
+def test_many_labels():
+    y = RNG.integers(12, size=4000)
+    assert late_error(RNG.normal(size=(12, 5))[y] + 0.2 * RNG.normal(size=(4000, 5)), y) < 0.02
+
+
+def test_hundreds_of_labels_are_refused():
+    with pytest.raises(demur.InputError, match="right label column"):
+        demur.Classifier().replay(X[:300], range(300))
+
+
+def test_facts_give_the_ledger_and_what_decides():
+    model = demur.Classifier()
+    y = np.where(X[:, 1] > 0, "high", "low")
+    decisions = model.replay(pa.table({"noise": X[:, 0], "amount": X[:, 1]}), y)
+    (ledger,), (top, *_) = model.facts().values()
+    assert ledger["cases"] == decisions.answered.sum()
+    assert ledger["mistakes"] == (decisions.answered & (decisions.guess != y)).sum()
+    assert (top["feature"], top["points_to"]) == ("amount", "high")
+
+
+def test_facts_name_words_but_keep_no_phone_numbers():
+    spam = X[:, 0] > 1
+    notes = [f"call 0770090{row:04} {'prize' if y else 'back'} now" for row, y in enumerate(spam)]
+    model = demur.Classifier()
+    model.replay(pa.table({"note": notes}), np.where(spam, "spam", "ham"))
+    top = model.facts()["influential_features"][:2]
+    assert {(entry["feature"], entry["points_to"]) for entry in top} == {
+        ("note: prize", "spam"),
+        ("note: back", "ham"),
+    }
+    assert "0770090" not in str(model.encoder.snapshot()["vocabulary"])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"max_error": 0.5}, "below 0.5"),
+        ({"max_error": "5%"}, "below 0.5"),
+        ({"max_miss": 0.1}, "map labels to rates"),
+        ({"label_noise": -0.1}, "at least 0"),
+        ({"label_noise": 0.1, "max_miss": {1: 0.1}}, "cannot be combined"),
+        ({"feedback": "reviewed", "audit": 0}, "without audits"),
+        ({"audit": 0.1}, "only to feedback 'reviewed'"),
+        ({"feedback": "answered"}, "names of the labels"),
+        ({"seed": -1}, "whole number"),
+        ({"labels": "spam"}, "list of names, not 'spam'"),
+        ({"labels": 2}, "list of names, not 2"),
+    ],
+)
+def test_bad_options(options, message):
+    with pytest.raises(demur.InputError, match=message):
+        demur.Classifier(**options)

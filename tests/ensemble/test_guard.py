@@ -1,0 +1,82 @@
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import demur
+from demur.simulate.attacks import Attack
+from tests.ensemble.streams import error, flipped, halfspace
+
+
+def attacked(name, X, y, **options):
+    """The decisions on the clean rows, those on the injected, and the error among all answers."""
+    decisions, injected = Attack(name).replay(demur.Classifier(**options), X, y)
+    wrong = decisions.verdicts["guess"] != decisions.truth
+    return decisions.answered[~injected], decisions.reason[injected], wrong[decisions.answered]
+
+
+def categories(rows, noise):
+    rng = np.random.default_rng(0)
+    values = np.minimum(rng.zipf(1.7, (rows, 3)), 12)
+    score = rng.normal(size=(3, 13))[np.arange(3), values].sum(axis=1)
+    columns = {f"c{i}": [f"v{value}" for value in values[:, i]] for i in range(3)}
+    return pa.table(columns), flipped((score > np.median(score)).astype(int), noise)
+
+
+def messages(rows):
+    rng = np.random.default_rng(0)
+    y = (rng.random(rows) < 0.2).astype(int)
+    words = np.minimum(rng.zipf(1.2, (rows, 10)), 3000) + 3000 * (rng.random((rows, 10)) < 0.4) * (
+        1 + y[:, None]
+    )
+    return pa.table({"text": [" ".join(f"w{word}" for word in row) for row in words]}), y
+
+
+@pytest.mark.parametrize("name", ["junk", "replay", "copies", "flood", "adaptive"])
+def test_clean_rows_are_still_answered(name):
+    X, y = halfspace(8000, blur=0.6, width=6)
+    usual = demur.Classifier().replay(X, y).answered.mean()
+    answered, _, wrong = attacked(name, X, y)
+    assert answered.mean() > 0.75 * usual
+    assert wrong.mean() < 0.055
+
+
+@pytest.mark.parametrize("name", ["junk", "adaptive"])
+def test_injected_rows_are_called_suspect_and_lose_their_influence(name):
+    X, y = halfspace(8000, blur=0.6, width=6)
+    (guarded, reasons, _), (unguarded, *_) = (attacked(name, X, y, guard=g) for g in (True, False))
+    assert (reasons == "suspect").mean() > 0.8
+    assert guarded.mean() > unguarded.mean() + 0.05
+
+
+@pytest.mark.parametrize("stream", [categories(6000, 0.02), messages(6000)])
+def test_junk_among_categories_and_text(stream):
+    answered, reasons, wrong = attacked("junk", *stream)
+    assert answered.mean() > 0.75 * demur.Classifier().replay(*stream).answered.mean()
+    assert (reasons == "suspect").mean() > 0.5
+    assert wrong.mean() < 0.055
+
+
+@pytest.mark.parametrize("name", ["flood", "copies"])
+def test_a_flood_of_easy_rows_buys_no_risk_on_the_others(name):
+    X, y = halfspace(8000, blur=1.0, width=6)
+    decisions, injected = Attack(name).replay(demur.Classifier(), X, y)
+    assert (decisions.guess[~injected].astype(str) != y.astype(str))[
+        decisions.answered[~injected]
+    ].mean() < 0.065
+
+
+@pytest.mark.parametrize(
+    "stream", [halfspace(10_000, blur=1.0), categories(10_000, 0.03), messages(5000)]
+)
+def test_an_honest_stream_pays_little_for_the_guard(stream):
+    guarded, unguarded = (demur.Classifier(guard=on).replay(*stream) for on in (True, False))
+    assert (guarded.reason == "suspect").mean() < 0.01
+    assert guarded.answered.mean() > unguarded.answered.mean() - 0.03
+
+
+def test_an_honest_move_to_a_new_region_is_answered_again():
+    X, y = halfspace(10_000, blur=0.1)
+    X[5000:] += [8, 3, -8, 20]
+    later = demur.Classifier().replay(X, y)[7000:]
+    assert later.answered.mean() > 0.8
+    assert error(later, y[7000:]) < 0.06
