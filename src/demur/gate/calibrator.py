@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core import kalman
+from demur.core import kalman, regression
 from demur.core.contract import NO_LABEL, Floats, Records, Singles, Verdict, scalars
 from demur.core.jit import step
 from demur.core.simd import aligned
