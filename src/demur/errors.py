@@ -1,13 +1,23 @@
 """The one error that users are meant to read, and what many of its messages share."""
 
 import math
+import re
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
+MAX_NESTING = 32  # Levels of objects and lists in one row, the row itself included.
+
+# What a terminal would obey: control characters but for tab and line feed, and direction overrides.
+_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
 
 class InputError(ValueError):
     """Input that demur cannot use. The message names the cause and the place."""
+
+
+def nested_too_deeply() -> InputError:
+    return InputError(f"objects and lists are nested more than {MAX_NESTING} deep, the limit")
 
 
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
@@ -21,3 +31,8 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
 
 def first_few(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
+
+
+def without_controls(text: str) -> str:
+    """Users' text for a terminal, with each control character written as its escape sequence."""
+    return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)

@@ -26,10 +26,14 @@ def call():
     return constant()
 """
 MAIN = """
-from demur.core.jit import on_first_compile
+from contextlib import nullcontext
+from demur.core.jit import while_compiling
 from demur.tiny.caller import call
 
-with on_first_compile(lambda: print("compiling", end=" ")):
+def notice(cached):
+    return nullcontext(print("compiling" if cached else "uncached", end=" "))
+
+with while_compiling(notice):
     print(call())
 """
 
@@ -70,5 +74,13 @@ def test_kernels_run_where_no_cache_folder_can_be_made(package):
     # A file in the folder's place stops root too, which permissions would not.
     blocker = package / "tiny" / "__pycache__"
     blocker.touch()
-    assert run(package, HOME=str(blocker), XDG_CACHE_HOME=str(blocker)) == "compiling 1"
+    assert run(package, HOME=str(blocker), XDG_CACHE_HOME=str(blocker)) == "uncached 1"
     assert not list(package.parent.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbc", 0), ("nbc", 100)])
+def test_a_damaged_cache_file_is_compiled_again(package, suffix, kept):
+    run(package)
+    (path,) = package.rglob(f"*.{suffix}")
+    os.truncate(path, kept)
+    assert [run(package), run(package)] == ["compiling 1", "1"]

@@ -1,25 +1,28 @@
 """The command line: it parses arguments and prints. Heavy imports wait until a command runs."""
 
+import io
 import os
 import sys
 
-from demur.errors import InputError
+from demur.errors import InputError, without_controls
 
 
 def main() -> None:
     from demur.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a label's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
             app(sys.argv[1:])
         finally:
             sys.stdout.flush()
     except InputError as error:
-        sys.exit(f"demur: {error}")
+        sys.exit(without_controls(f"demur: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)
     except BrokenPipeError:
         # Otherwise Python complains when it flushes again on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        sys.exit(f"demur: {error}")
+        sys.exit(without_controls(f"demur: {error}"))

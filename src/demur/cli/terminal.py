@@ -4,17 +4,25 @@ import json
 import signal
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from rich.console import Console, RenderableType
 
 from demur.cli.render.parts import Summary
 from demur.cli.render.runs import run_summary
 from demur.commands.settings import STANDARD_STREAM, Settings
+from demur.errors import without_controls
+
+_COMPILING_ONCE = "Compiling this learner. The result is kept, so later runs start at once."
+_COMPILING_ALWAYS = (
+    "Compiling this learner. No cache folder is writable, so every run will have to. "
+    "Set NUMBA_CACHE_DIR to a folder in which to keep the result."
+)
 
 
 def say(remark: str) -> None:
-    _console(stderr=True).print(remark, style="dim")
+    _console(stderr=True).print(without_controls(remark), style="dim")
 
 
 def show(
@@ -28,7 +36,7 @@ def show(
     else:
         console = _console(stderr)
         with console.capture() as captured:
-            console.print(layout(summary))
+            console.print(layout(_harmless(summary)))
         print(
             *map(str.rstrip, captured.get().splitlines()), sep="\n", file=console.file, flush=True
         )
@@ -55,21 +63,70 @@ def run(settings: Settings, as_json: bool) -> None:
 @contextmanager
 def working(bar: bool = False) -> Iterator[Callable[[int, float | None], None]]:
     """Announce any compiling. With `bar`, a terminal also shows the progress reported."""
-    from demur.core.jit import on_first_compile
+    from demur.core.jit import while_compiling
 
-    with on_first_compile(lambda: say("Compiling. This happens once; later runs start at once.")):
-        if not (bar and sys.stderr.isatty()):
-            yield lambda rows, share: None
-            return
-        from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+    display = _display()
+    announced = False
 
-        columns = BarColumn(), TaskProgressColumn(), "{task.description}", TimeElapsedColumn()
-        console = Console(stderr=True)
-        with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bars:
-            task = bars.add_task("", total=None)
-            yield lambda rows, share: bars.update(
-                task, description=f"{rows:,} rows", completed=share, total=share and 1
-            )
+    @contextmanager
+    def compiling(cached: bool) -> Iterator[None]:
+        nonlocal announced
+        if not announced:
+            announced = True
+            console = display.console if display else _console(stderr=True)
+            console.print(_COMPILING_ONCE if cached else _COMPILING_ALWAYS, style="dim")
+        with _task(display, "Compiling", alone=not bar):
+            yield
+
+    with while_compiling(compiling), _task(display if bar else None, "", alone=True) as task:
+
+        def progress(rows: int, share: float | None) -> None:
+            if task is not None:
+                done = f"{rows:,} rows"
+                display.update(task, description=done, completed=share, total=share and 1)
+
+        yield progress
+
+
+@contextmanager
+def _task(display: Any, description: str, alone: bool) -> Iterator[Any]:
+    """A line of the display. The first line starts it, and stops it so that others can print."""
+    if display is None:
+        yield None
+        return
+    task = display.add_task(description, total=None)
+    try:
+        with display if alone else nullcontext():
+            yield task
+    finally:
+        display.remove_task(task)
+
+
+def _display() -> Any:
+    """Spinners, bars and elapsed times on standard error, or None if that is no terminal."""
+    if not sys.stderr.isatty():
+        return None
+    from rich import progress
+
+    return progress.Progress(
+        progress.SpinnerColumn("line"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        "{task.description}",
+        progress.TimeElapsedColumn(),
+        console=_console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+
+
+def _harmless(value: Any) -> Any:
+    """A summary in which no id, label or name can drive the terminal."""
+    if isinstance(value, dict):
+        return {_harmless(key): _harmless(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(_harmless, value))
+    return without_controls(value) if type(value) is str else value
 
 
 def _console(stderr: bool) -> Console:

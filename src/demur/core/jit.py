@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.core.types.containers import StructRef
 from numba.experimental import structref
 from numba.extending import register_jitable
@@ -39,9 +40,27 @@ def kernel(function: F) -> F:
     # Numba's cache watches only the kernel's own file, and would go stale when a callee changes.
     function.__qualname__ += f"_{_sources_digest()}"
     compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    with suppress(RuntimeError):  # No folder is writable.
+        compiled._cache = _Cache(function)
     return compiled
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, except that a damaged file or a full disk costs only a compilation."""
+
+    def load_overload(self, *signature_and_context: Any) -> Any:
+        try:
+            return super().load_overload(*signature_and_context)
+        except Exception:  # Unpickling damaged bytes can raise anything.
+            try:
+                self.flush()
+            except OSError:
+                self.disable()
+            return None
+
+    def save_overload(self, *signature_and_code: Any) -> None:
+        with suppress(OSError):
+            super().save_overload(*signature_and_code)
 
 
 @cache
@@ -89,19 +108,25 @@ def box(contents: Any) -> Any:
 
 
 @contextmanager
-def on_first_compile(announce: Callable[[], None]) -> Iterator[None]:
-    """Call `announce` once if anything has to be compiled, and not if the cache serves it all."""
+def while_compiling(notice: Callable[[bool], AbstractContextManager[Any]]) -> Iterator[None]:
+    """Hold `notice(cached)` open while a kernel compiles, and not while the cache serves one.
+
+    `cached` is whether the kernel has a folder in which to keep its code for later runs.
+    """
+    held = ExitStack()
 
     class Listener(event.Listener):
-        announced = False
+        depth = 0  # A kernel's callees compile within it.
 
-        def on_start(self, _: Any) -> None:
-            if not self.announced:
-                self.announced = True
-                announce()
+        def on_start(self, started: Any) -> None:
+            self.depth += 1
+            if self.depth == 1:
+                held.enter_context(notice(started.data["dispatcher"].stats.cache_path is not None))
 
         def on_end(self, _: Any) -> None:
-            pass
+            self.depth -= 1
+            if self.depth == 0:
+                held.close()
 
-    with event.install_listener("numba:compile", Listener()):
+    with held, event.install_listener("numba:compile", Listener()):
         yield
