@@ -19,17 +19,21 @@ from tests.cli.harness import orders, read, write
 from tests.commands.dying import die_once
 
 
-@pytest.fixture(scope="module")
-def address():
-    with LocalCluster(
-        n_workers=2,
+def local_cluster(workers):
+    return LocalCluster(
+        n_workers=workers,
         threads_per_worker=1,
         host="127.0.0.1",
         protocol="tcp://",
         processes=True,
         dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
-    ) as cluster:
+    )
+
+
+@pytest.fixture(scope="module")
+def address():
+    with local_cluster(2) as cluster:
         yield cluster.scheduler_address
 
 
@@ -96,6 +100,18 @@ with open_executor(2) as executor:
     # The output ends only when every process that inherited it has.
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=120)
     assert done.stdout == b"1\n"
+
+
+def test_a_cluster_that_loses_its_last_worker_ends_the_run(monkeypatch):
+    monkeypatch.setattr(executors, "WORKERLESS_SECONDS", 0.5)
+    with (
+        local_cluster(1) as cluster,
+        pytest.raises(InputError, match="has had no workers for"),
+        open_executor(scheduler=cluster.scheduler_address) as executor,
+    ):
+        (nanny,) = cluster.workers.values()
+        cluster.sync(nanny.close)
+        executor.submit(abs, -1).result(timeout=60)
 
 
 def test_an_unreachable_scheduler(monkeypatch):

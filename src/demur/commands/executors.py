@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -21,6 +21,8 @@ from demur.errors import InputError
 
 CONNECT_SECONDS = 3
 ATTEMPTS = 4
+WORKERLESS_SECONDS = 30.0  # Long enough for a cluster to restart a worker that died.
+_CHECKS = 10  # For workers, in that time.
 
 
 @contextmanager
@@ -132,8 +134,38 @@ def _cluster(address: str) -> Iterator[Executor]:
             raise InputError("install demur on the Dask scheduler and on every worker") from None
         warnings.filterwarnings("ignore", "Sending large graph")  # The rows are the task.
         try:
-            yield client.get_executor(pure=False)
+            with _needing_workers(client, address) as executor:
+                yield executor
         except CancelledError:
             raise InputError(f"lost the Dask scheduler at {address!r}") from None
         except distributed.KilledWorker:
             raise InputError("workers kept dying on one task. Is memory short?") from None
+
+
+@contextmanager
+def _needing_workers(client: Any, address: str) -> Iterator[Executor]:
+    """An executor that gives up on tasks with no worker, for which Dask would wait for ever."""
+    executor = client.get_executor(pure=False)
+    finished, deserted = threading.Event(), threading.Event()
+
+    def watch() -> None:
+        misses = 0
+        with suppress(Exception):  # A lost scheduler cancels the tasks by itself.
+            while misses < _CHECKS:
+                if finished.wait(WORKERLESS_SECONDS / _CHECKS):
+                    return
+                misses = misses + 1 if client.futures and not client.nthreads() else 0
+            deserted.set()
+            executor.shutdown(wait=False)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield executor
+    except (CancelledError, RuntimeError):
+        if not deserted.is_set():
+            raise
+        raise InputError(
+            f"the Dask scheduler at {address!r} has had no workers for {WORKERLESS_SECONDS:g} s"
+        ) from None
+    finally:
+        finished.set()
