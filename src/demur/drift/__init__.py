@@ -1,1 +1,27 @@
-"""Drifting halfspaces with Massart noise (https://arxiv.org/abs/2606.11149)."""
+"""Drifting halfspaces with Massart noise (https://arxiv.org/abs/2606.11149).
+
+docs/drift-paper.md maps the paper to the code. `epochs` and `pool` each have an `init` that makes
+their state, `Epochs` or `Pool`, and an `update`.
+"""
+
+from demur.drift import epochs, pool
+from demur.drift.classes import Finite, Halfplanes, Solvable, Thresholds
+from demur.drift.epochs import Epochs
+from demur.drift.erm import WindowedERM, window_length
+from demur.drift.plans import Plan, plan
+from demur.drift.pool import Pool
+
+__all__ = [
+    "Epochs",
+    "Finite",
+    "Halfplanes",
+    "Plan",
+    "Pool",
+    "Solvable",
+    "Thresholds",
+    "WindowedERM",
+    "epochs",
+    "plan",
+    "pool",
+    "window_length",
+]
