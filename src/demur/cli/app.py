@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from demur.cli import simulate
-from demur.cli.options import Jobs, Learning, Reading, Scheduler, given, share
+from demur.cli.options import Jobs, Learning, Na, Reading, Scheduler, given, share
 from demur.commands.settings import STANDARD_STREAM, Settings
 
 app = App(
@@ -63,6 +63,7 @@ def run(
     id: str | None = None,
     key: str | None = None,
     ignore: list[str] | None = None,
+    na: Na = None,
     delay: int | None = None,
     out: Output = None,
     report: str | None = None,
@@ -81,7 +82,7 @@ def run(
     Parameters
     ----------
     file
-        CSV, TSV, JSON Lines, Parquet, xlsx, ARFF or libsvm. Give - for standard input.
+        CSV, TSV, JSON Lines, Parquet, Arrow, xlsx, ARFF or libsvm. Give - for standard input.
     label
         The column of true labels. A row whose label is empty is decided but not learned from.
     id
@@ -116,6 +117,7 @@ def run(
         id=id,
         key=key,
         ignore=tuple(ignore or ()),
+        na=na,
         delay=delay,
         reading=given(reading),
         learner=learning.learner,
@@ -141,6 +143,7 @@ def label(
     id: str | None = None,
     label: str | None = None,
     key: str | None = None,
+    na: Na = None,
     json: bool = False,
     reading: Reading | None = None,
 ) -> None:
@@ -166,7 +169,7 @@ def label(
     from demur.commands.label import teach
 
     with terminal.working():
-        summary = teach(file, state, {"id": id, "label": label, "key": key}, given(reading))
+        summary = teach(file, state, {"id": id, "label": label, "key": key}, given(reading), na)
     terminal.show(summary, labelling, json)
 
 

@@ -13,6 +13,10 @@ _LEARNER = Parameter(group=Group("Learner", sort_key=2))
 _LABEL = Parameter(allow_leading_hyphen=True)  # A label may be -1.
 _WORKERS = Group("Workers", sort_key=4)
 
+Na = Annotated[
+    Literal["label", "blank"] | None,
+    Parameter(help="What NA means among labels that are words. The state remembers it."),
+]
 Jobs = Annotated[
     int | None, Parameter(group=_WORKERS, help="Work in this many local processes. Default: 1.")
 ]
@@ -103,9 +107,9 @@ class Reading:
     names: list[str] | None = None
     """Names for the columns, as in label,text."""
     format: str | None = None
-    """csv, tsv, jsonl, parquet, xlsx, arff or libsvm, if the name and content do not tell."""
+    """csv, tsv, jsonl, parquet, arrow, xlsx, arff or libsvm, if name and content do not tell."""
     encoding: str | None = None
-    """Needed for any but UTF-8, UTF-16 and Windows-1252."""
+    """Needed unless the file is UTF-8 or starts with a byte-order mark, as in cp1252."""
     delimiter: str | None = None
     """Needed for any but a comma, semicolon, tab or bar."""
     decimal: str | None = None

@@ -1,12 +1,16 @@
 """`demur demo`: the generated payments as a file, and the run to make on it."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import starmap, zip_longest
+from operator import eq
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from demur import io
 from demur.commands.settings import Settings
+from demur.errors import InputError
 from demur.simulate.demo import ATTACK_SPAN, DRIFT_AT, LABEL_NOISE, ROWS, payments
 
 STORY = (
@@ -19,8 +23,20 @@ STORY = (
 
 
 def save(path: str) -> None:
+    """Write the payments, unless that would replace a file that holds something else."""
+    if os.path.isfile(path) and os.path.getsize(path) and not _holds_payments(path):
+        raise InputError(f"--save would overwrite {path}, which holds something else")
     with io.write_decisions(path) as file:
         file.write(payments())
+
+
+def _holds_payments(path: str) -> bool:
+    """Compares rows, since the bytes of a spreadsheet differ from one save to the next."""
+    with TemporaryDirectory() as folder:
+        save(fresh := os.path.join(folder, os.path.basename(path)))
+        with suppress(InputError), io.read(path) as found, io.read(fresh) as expected:
+            return all(starmap(eq, zip_longest(found, expected)))
+    return False
 
 
 @contextmanager

@@ -68,7 +68,8 @@ class Keyed:
 
         def task(streams: list[Stream], lengths: list[int], rows: Integers) -> Task:
             labels, ids = (None if part is None else part.take(rows) for part in (y, id_column))
-            return Task(streams, lengths, features.take(rows), labels, ids, delay, self._keeps_open)
+            how = delay, self._keeps_open, self.labels.na
+            return Task(streams, lengths, features.take(rows), labels, ids, *how)
 
         if isinstance(self.executor, Processes) and not self._compiled:
             # One row here fills the cache of compiled code, which each worker would otherwise do.

@@ -25,13 +25,18 @@ _EXAMPLES = 5
 
 
 def teach(
-    file: str, state: str, columns: dict[str, str | None], reading: dict[str, Any]
+    file: str,
+    state: str,
+    columns: dict[str, str | None],
+    reading: dict[str, Any],
+    na: str | None = None,
 ) -> dict[str, Any]:
     """`columns` names the id, label and key, if given. Nothing is saved unless all goes well."""
     if not os.path.exists(state):
         raise InputError(f"there is no state at {state}. `demur run --state` makes one")
     with checkpoint.locked(state):
         model = open_state(state)
+        model.labels.settle_na(na)
         ran = model.metadata.get("run", {})
         told = [model.metadata.get("taught", {}), ran, {"id": "id", "label": "label"}]
         if columns["key"] and not isinstance(model, Keyed):
@@ -61,7 +66,7 @@ def teach(
         "examples": lesson.examples,
         "error": figures["error"],
         "guess_error": figures["guess_error"],
-        "notes": summary.new_labels(model, labels_before),
+        "notes": model.labels.notes() + summary.new_labels(model, labels_before),
         "state": {"path": state, **summary.state(model)},
     }
 
@@ -86,6 +91,7 @@ class _Lesson:
                 self._give_to(model, *some)
 
     def _give_to(self, model: Model, ids: Sequence[Any], labels: Sequence[Any]) -> None:
+        model.labels.settle_na(self.model.labels.na)
         learned, truth = [], []
         for id, label in zip(ids, labels, strict=True):
             outcome = model.label(id, label)

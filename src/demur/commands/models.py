@@ -70,6 +70,7 @@ def _label_names(settings: Settings, limit: int) -> list[Any]:
     if settings.piped or settings.label is None:
         raise InputError("this model must be told the labels' names: give --labels, as in a,b")
     labels = Labels(limit)
+    labels.settle_na(settings.na)
     with io.read(settings.source, label=settings.label, **settings.reading) as source:
         column = source.resolve(settings.label)
         for table in source:

@@ -134,6 +134,7 @@ class _Run:
         if self.resumed:
             models.check_agrees(shared_part(self.resumed), self.settings, source)
         model = self.resumed or models.new_model(self.settings, source)
+        model.labels.settle_na(self.settings.na)
         shared_part(model).check_delay(self.delay)
         if self.layout.key and not isinstance(model, Keyed):
             return Keyed(model, self.layout.key)

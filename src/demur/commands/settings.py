@@ -1,7 +1,9 @@
 """What a run is asked to do."""
 
 import os
+import stat
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from demur.errors import InputError
@@ -24,6 +26,8 @@ class Settings:
     learner: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     """Keywords for the learner's constructor."""
+    na: str | None = None
+    """Whether the label NA is a "label" or "blank"."""
     seed: int | None = None
     inject: str | None = None
     inject_rate: float | None = None
@@ -43,11 +47,13 @@ class Settings:
             raise InputError("--inject cannot go with --key: attack one key's rows at a time")
         if self.inject_rate is not None and not self.inject:
             raise InputError("--inject-rate needs --inject")
-        if _same_file(self.out, self.source):
-            raise InputError(f"--out would overwrite the input, {self.source}")
+        for option in ("out", "state", "report"):
+            if (path := getattr(self, option)) and is_input(path, self.source):
+                where = "standard output" if path == STANDARD_STREAM else path
+                raise InputError(f"{flag(option)} would overwrite the input, {where}")
         if _same_file(self.out, self.state):
             raise InputError(f"--out would overwrite the state, {self.state}")
-        for what, path in (("input", self.source), ("output", self.out), ("state", self.state)):
+        for what, path in (("output", self.out), ("state", self.state)):
             if _same_file(self.report, path):
                 raise InputError(f"--report would overwrite the {what}, {path}")
         if self.report is not None and not self.report.lower().endswith((".html", ".htm")):
@@ -58,7 +64,9 @@ class Settings:
     @property
     def piped(self) -> bool:
         """Whether the rows come only once, and maybe slowly."""
-        return self.source == STANDARD_STREAM or not os.path.isfile(self.source)
+        return self.source == STANDARD_STREAM or not (
+            os.path.isfile(self.source) or os.path.isdir(self.source)
+        )
 
 
 def flag(option: str) -> str:
@@ -72,6 +80,19 @@ def contradiction(option: str, given: Any, saved: Any) -> InputError:
         f"{flag(option)} contradicts the saved state: it has {option} = {saved!r}, not {given!r}. "
         "Leave the option out, or start a new state"
     )
+
+
+def is_input(path: str, source: str) -> bool:
+    """Whether writing to `path` would change the source. Either may be "-", and so redirected."""
+    if os.path.isdir(source):
+        inside = Path(path).resolve().is_relative_to(Path(source).resolve())
+        return inside and path != STANDARD_STREAM and path.lower().endswith((".parquet", ".pq"))
+    try:
+        written = os.stat(1 if path == STANDARD_STREAM else path)
+        read = os.stat(0 if source == STANDARD_STREAM else source)
+    except OSError:
+        return False
+    return stat.S_ISREG(read.st_mode) and os.path.samestat(read, written)
 
 
 def _same_file(one: str | None, other: str | None) -> bool:

@@ -82,6 +82,7 @@ class Task(NamedTuple):
     ids: pa.Array | None
     delay: int
     keep_open: bool
+    na: str | None
 
     def run(self) -> list[Done]:
         done, stop = [], 0
@@ -90,6 +91,7 @@ class Task(NamedTuple):
             labels, ids = (None if part is None else part[rows] for part in (self.labels, self.ids))
             stream = stream if self.keep_open else copy(stream)
             with stream.opened(self.keep_open) as model:
+                model.labels.settle_na(self.na)
                 expected = model.rows + length
                 decisions = model.replay(self.features[rows], labels, self.delay, ids)
                 done.append(

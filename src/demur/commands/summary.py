@@ -47,7 +47,7 @@ def new_labels(model: Model | Keyed, before: list[Any]) -> list[str]:
 
 
 def notes(model: Model | Keyed, layout: Layout, figures: dict[str, Any]) -> list[str]:
-    found = model.notes()
+    found = model.notes() + model.labels.notes()
     named = {label_key(name): name for name in shared_part(model).options.get("labels") or ()}
     seen = set(map(label_key, model.labels.seen()))
     if seen - named.keys() and (unseen := [name for key, name in named.items() if key not in seen]):
