@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-lowest lint benchmark
 
 demo: .venv/has-core
 	$(BIN)/demur demo
 
 test: .venv/has-test
 	$(BIN)/pytest -q -n 2
+
+# The file tests, with each dependency at the lowest version that pyproject.toml declares.
+test-lowest: .venv/has-test
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[xlsx]"
+	$(BIN)/uv pip install --quiet --python .venv/lowest hypothesis pytest
+	.venv/lowest/bin/pytest -q tests/io
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .

@@ -1,9 +1,11 @@
+import bz2
 import csv
 import gzip
 import json
-import os
+import lzma
+import math
 import sys
-import threading
+import zipfile
 from datetime import datetime
 from io import StringIO
 
@@ -18,24 +20,11 @@ from demur import io
 from demur.encoding.features import Features
 from demur.encoding.frames import dicts_of
 from demur.errors import InputError
-from demur.io import lines
+from demur.io import jsonl, lines
+from tests.io.tables import contents
 
 CLEAN = "id,amount,place,label\n007,1.5,Orléans,ham\n7,2.25,Besançon,spam\n"
 ROWS = [["007", "1.5", "Orléans", "ham"], ["7", "2.25", "Besançon", "spam"]]
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return tmp_path / name
-
-    return save
-
-
-def contents(path, **options):
-    with io.read(path, **options) as source:
-        return source.columns, [list(row.values()) for table in source for row in dicts_of(table)]
 
 
 def numbers(path, **options):
@@ -50,11 +39,16 @@ def numbers(path, **options):
     [
         *(CLEAN.replace(",", delimiter) for delimiter in (",", ";", "\t", "|", ", ")),
         *(CLEAN.replace("\n", end) for end in ("\r\n", "\r", "\n\n", "\n  \n", ",\n", "\n,,,\n")),
-        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")),
-        gzip.compress(CLEAN.encode()),
+        *(CLEAN.encode(encoding) for encoding in ("utf-8-sig", "utf-16")),
+        b"\xfe\xff" + CLEAN.encode("utf-16-be"),
+        gzip.compress(CLEAN.encode(), mtime=0),
+        bz2.compress(CLEAN.encode()),
+        lzma.compress(CLEAN.encode()),
         CLEAN.rstrip(),
         CLEAN.replace("Orléans", ' "Orléans"'),
         CLEAN.replace("\n7", "\nid,amount,place,label\n7"),
+        CLEAN.replace("\n7", "\n\ufeffid,amount,place,label\n7"),
+        CLEAN.replace("\n7", "\nID,Amount ,Place,Label\n7"),
         "Report, March\n\n" + CLEAN,
         "Report,,,\n,,,\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
@@ -78,6 +72,51 @@ def test_any_text_survives_any_cut_into_blocks(tmp_path_factory, rows, block):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lines, "BLOCK", block)
         assert contents(path, label="label")[1] == rows
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp850", "utf-16-le", "utf-32"])
+def test_a_named_encoding(save, encoding):
+    assert contents(save(CLEAN.encode(encoding)), encoding=encoding)[1] == ROWS
+
+
+def test_a_byte_order_mark_overrides_the_named_encoding(save):
+    assert contents(save(CLEAN.encode("utf-8-sig")), encoding="cp1252")[1] == ROWS
+
+
+def test_a_file_that_a_browser_unpacked_may_keep_its_name(save):
+    assert contents(save(CLEAN, "data.csv.gz"))[1] == ROWS
+
+
+def test_a_zip_file_with_one_table(tmp_path):
+    def zipped(members):
+        with zipfile.ZipFile(tmp_path / "data.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+        return tmp_path / "data.zip"
+
+    extras = {"d/": "", "README.md": "Orders", "__MACOSX/d/._a.csv": "\0"}
+    assert contents(zipped({"d/a.csv": CLEAN} | extras))[1] == ROWS
+    pq.write_table(pa.table({"a": [1]}), packed := pa.BufferOutputStream())
+    assert contents(zipped({"a.parquet": packed.getvalue().to_pybytes()})) == (["a"], [[1]])
+    with pytest.raises(InputError, match=r"one table, and this has 2 files: a\.csv, b\.csv"):
+        contents(zipped({"a.csv": CLEAN, "b.csv": CLEAN}))
+
+
+def test_joined_files_with_a_column_that_has_no_heading(save):
+    assert contents(save(",y\n0,a\n,y\n1,b\n"))[1] == [["0", "a"], ["1", "b"]]
+
+
+def test_a_row_that_looks_like_a_header_of_numbers_is_data(save):
+    assert contents(save("0,1\n0,1\n1,0\n"))[1] == [["0", "1"], ["1", "0"]]
+
+
+def test_one_empty_cell_among_numbers(save):
+    path = save("a,b\n" + "1.5,2\n" * 100 + ",2\n" + "1.5,2\n" * 100)
+    assert [math.isnan(a) for a, _ in numbers(path)] == [False] * 100 + [True] + [False] * 100
+
+
+def test_a_label_needs_no_decimal_mark(save):
+    assert contents(save('a,y\n1,"1,000"\n'), label="y")[1] == [["1", "1,000"]]
 
 
 def test_text_with_markup_quotes_and_a_line_break_is_one_row(save):
@@ -138,6 +177,31 @@ def test_a_json_array_reads_as_json_lines_do(save, monkeypatch, indent, block):
     assert contents(save(json.dumps(rows, indent=indent), "array")) == expected
 
 
+def test_an_array_on_one_line_has_a_limit_of_its_own(save, monkeypatch):
+    path = save(json.dumps([{"a": math.nan}] * 50), "data.json")
+    monkeypatch.setattr(lines, "MAX_LINE", 20)
+    assert contents(path)[1] == [["NaN"]] * 50
+    monkeypatch.setattr(jsonl, "MAX_ARRAY", 20)
+    with pytest.raises(InputError, match="save it as JSON Lines"):
+        contents(path)
+
+
+def test_json_at_the_limit_of_nesting_is_read(save):
+    assert contents(save('{"a":' + "[" * 31 + "1" + "]" * 31 + "}"))[1] == [["1"]]
+    assert contents(save('{"a":' * 32 + "1" + "}" * 32))[1] == [["1"]]
+
+
+def test_json_lists_of_floats_stay_lists_and_others_are_text(save):
+    cells = ["[3, 17]", "[0.5, 1]", "[0, 1]", "null", '"none"', '["0.5"]', "[1e3]"]
+    path = save("".join(f'{{"id": 1, "v": {cell}}}\n' for cell in cells))
+    expected = ["3 17", [0.5, 1], [0, 1], None, "none", "0.5", [1000]]
+    assert contents(path) == (["id", "v"], [["1", cell] for cell in expected])
+
+
+def test_half_a_surrogate_pair_in_json_is_no_fault(save):
+    assert contents(save(r'{"a\ud83d": "b\ud83d"}')) == (["a?"], [["b?"]])
+
+
 def test_libsvm_has_zeros_and_stays_sparse_when_wide(save):
     narrow = save("+1 1:0.5 3:2 # note\n-1 2:1\n", "data.txt")
     assert contents(narrow)[1] == [["+1", "0.5", "0", "2"], ["-1", "0", "1", "0"]]
@@ -145,19 +209,6 @@ def test_libsvm_has_zeros_and_stays_sparse_when_wide(save):
     (table,) = io.read(wide)
     assert table.nbytes < 200_000
     assert next(dicts_of(table)) == {"label": "1", "x0": "1", "x1000000": "2"}
-
-
-def test_arff(save):
-    head = "% note\n@relation r\n@attribute 'a b' numeric\n@attribute y {no,yes}\n@data\n"
-    path = save(head + "1.5,yes\n?,no\n{0 2}\n", "data")
-    assert contents(path) == (["a b", "y"], [["1.5", "yes"], [None, "no"], ["2", "no"]])
-    with pytest.raises(InputError, match="line 6"):
-        contents(save(head + "1,maybe\n"))
-
-
-def test_parquet_keeps_its_types(tmp_path):
-    pq.write_table(pa.table({"a": [1.5, None], "y": [1, 0]}), tmp_path / "data")
-    assert contents(tmp_path / "data") == (["a", "y"], [[1.5, 1], [None, 0]])
 
 
 def test_a_workbook_is_read_from_the_sheet_that_has_the_label(tmp_path):
@@ -171,6 +222,10 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_label(tmp_path):
     book.save(path := tmp_path / "data.xlsx")
     assert numbers(path, label="label") == [[1.125, 1], [0.5, 0], [1000.5, 0], [2000, 0]]
     assert contents(path, sheet="data") == contents(path, sheet=2) == contents(path, label="label")
+    expected = contents(path, label="label")
+    sheet["XFD1000000"].font = openpyxl.styles.Font(bold=True)
+    book.save(path)
+    assert contents(path, label="label") == expected
     sheet["XFD1000000"] = "far away"
     book.save(path)
     with pytest.raises(InputError, match="spans over 50,000,000 cells"):
@@ -192,13 +247,23 @@ REFUSALS = {
     "more than one column is named 'a'": "a,A \n1,2\n",
     "line 3 is not UTF-8": "a,b\né,1\n".encode() + b"\x81\xff\x8d,2\n",
     "line 2 is not valid JSON": '{"a": 1}\n{"a": \n',
-    "line 2 has '7', out of place": '[{"a": 1},\n7]',
+    "item 2 of its array is not an object": '[{"a": 1},\n7]',
     "line 3 is not valid JSON": '[\n{"a":\n}\n]',
-    "ends before its array does": '[{"a": 1},',
+    "line 1 is not valid JSON": '[{"a": 1},',
     "line 2 is not a label followed by": "1 1:2\n1 2\n",
-    "cannot read .*ended before": gzip.compress(CLEAN.encode())[:-12],
+    "cannot be unpacked: .*ended before": gzip.compress(CLEAN.encode())[:-12],
     "cannot read .*Parquet": b"PAR1 and no more",
     "not a spreadsheet": b"PK\3\4 and no more",
+    "line 2 is not UTF-8 text.*--encoding cp1252": CLEAN.encode("cp1252"),
+    "line 1 is not UTF-8": "zażółć,b\n1,2\n".encode("cp1250"),
+    "line 4 is not UTF-8": 'a,b\nrefusé,1\n"x\n'.encode() + b'\xe9",2\n',
+    "line 3 is not UTF-16": "a,b\n1,2\n".encode("utf-16") + b"\0\xdc,\0",
+    "line 2 is not UTF-8": b'[{"a": 1},\n{"a": "\xe9"}]',
+    "If it is text, give its --encoding": CLEAN.encode("utf-32"),
+    "line 3 repeats the header with the columns in another": "a,b,c\n1,2,3\nb,a,c\n2,1,3\n",
+    "line 1 cannot be read: .*nested more than 32": '{"a":' + "[" * 32 + "]" * 32 + "}",
+    "line 2 cannot be read: .*nested more than 32": '{"a":1}\n' + '{"a":' * 33 + "1" + "}" * 33,
+    "nested more than 32 deep": '{"a":' + "[" * 100_000,
     "holds units": "a,y\nkg,\n" + "1,2\n" * 9,
     "holds totals": "id,a\nx,1\ny,2\nTotal,3\n",
     "50,001 columns": ",".join(map(str, range(50_001))),
@@ -217,21 +282,3 @@ def test_refusals(save, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"cannot read .*nowhere.csv: No such file"):
         io.read(tmp_path / "nowhere.csv")
-
-
-@pytest.mark.parametrize(
-    ("first", "second"), [('a,b\n1,"x"\n', '2,"y\nz"\n'), ('{"a": 1}\n', '{"a": 2}\n')]
-)
-def test_a_pipe_gives_rows_as_they_arrive_and_can_be_stopped(monkeypatch, first, second):
-    reading, writing = os.pipe()
-    with open(reading) as stdin, open(writing, "wb", buffering=0) as pipe:
-        monkeypatch.setattr(sys, "stdin", stdin)
-        pipe.write(first.encode())
-        with io.read("-") as source:
-            tables = iter(source)
-            assert next(tables)["a"].to_pylist() == ["1"]
-            pipe.write(second.encode() + b"half a row")
-            assert next(tables)["a"].to_pylist() == ["2"]
-            assert source.progress() is None
-            threading.Timer(0.05, source.stop).start()
-            assert list(tables) == []

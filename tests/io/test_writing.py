@@ -1,11 +1,15 @@
 import os
+import pty
 import stat
+import subprocess
+import sys
 
 import pyarrow as pa
 import pytest
 
 from demur import io
 from demur.errors import InputError
+from tests.io.tables import contents
 
 IDS = ["007", "7", "12345678901234567890", "=1+1", "'=1", "-x", "'-1", 'a,"b"\n;=c', "é"]
 
@@ -74,3 +78,59 @@ def test_replacing_keeps_links_permissions_and_pipes(tmp_path):
 def test_refusals(tmp_path, name, message):
     with pytest.raises(InputError, match=message), io.write_decisions(tmp_path / name):
         pass
+
+
+def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd), os.listdir(tmp_path))))
+    with io.atomic(tmp_path / "out"):
+        pass
+    assert os.path.samestat(synced[-1][0], tmp_path.stat()) and synced[-1][1] == ["out"]
+
+
+@pytest.mark.parametrize("format", ["csv", "jsonl"])
+def test_escape_codes_in_ids_do_not_reach_a_terminal(format):
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", 0) as screen, open(theirs):
+        with io.write_decisions(os.ttyname(theirs), format=format) as writer:
+            writer.write(pa.table({"id": ["a\x1b[2J\x9b"]}))
+        shown = b""
+        while b"2J" not in shown:
+            shown += screen.read(1000)
+    assert b"x1b[2J" in shown and b"\x1b" not in shown and b"\x9b" not in shown
+
+
+FULL_DISK = """
+import resource, sys
+import pyarrow as pa
+from demur import io
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+try:
+    with io.write_decisions(sys.argv[1]) as writer:
+        writer.write(pa.table({"id": range(int(sys.argv[2]))}))
+except OSError as error:
+    sys.exit(error.strerror)
+"""
+
+
+@pytest.mark.parametrize(
+    ("suffix", "rows"), [("xlsx", 1), ("xlsx", 60), ("xlsx", 5000), ("parquet", 5000)]
+)
+def test_a_full_disk_gives_one_error_and_no_file(tmp_path, suffix, rows):
+    command = [sys.executable, "-B", "-c", FULL_DISK, tmp_path / f"out.{suffix}", str(rows)]
+    assert subprocess.run(command, capture_output=True, text=True).stderr == "File too large\n"
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_caller_can_act_between_the_last_byte_and_the_rename(tmp_path):
+    def fail():
+        (temporary,) = tmp_path.iterdir()
+        raise RuntimeError(contents(temporary))
+
+    with (
+        pytest.raises(RuntimeError, match="seven"),
+        io.write_decisions(tmp_path / "out.parquet", before_replace=fail) as writer,
+    ):
+        writer.write(pa.table({"id": ["seven"]}))
+    assert not list(tmp_path.iterdir())

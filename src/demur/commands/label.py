@@ -15,7 +15,7 @@ from demur.commands.keyed import Keyed, coded_keys, open_state, places_by_code, 
 from demur.core.contract import NO_LABEL
 from demur.encoding.cells import name_key
 from demur.errors import InputError
-from demur.io.layout import is_positional
+from demur.io import is_positional
 from demur.learners.decisions import Outcome
 from demur.learners.model import Model
 from demur.metrics import Metrics

@@ -20,7 +20,7 @@ from demur.commands.settings import STANDARD_STREAM, Settings, contradiction
 from demur.commands.sinks import Tally, output_table
 from demur.encoding.cells import name_key
 from demur.errors import InputError
-from demur.io.layout import is_positional
+from demur.io import is_positional
 from demur.learners.model import Model
 
 INJECT_RATE = 0.5

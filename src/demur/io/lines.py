@@ -2,58 +2,55 @@
 
 import codecs
 import io
-import os
-import select
-import threading
+import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
+import webencodings
 
+from demur.encoding.cells import MAX_CELL
 from demur.errors import InputError
 
+T = TypeVar("T")
+
 BLOCK = 1 << 21  # Bytes read at a time.
-MAX_LINE = 16_000_000  # Characters.
+MAX_LINE = 16_000_000  # Characters. More than a block, so only lines that span blocks need a look.
+_END_OF_FILE = "\x1a"  # As old Windows programs mark it.
 
-
-class Stopped(Exception):
-    """The wait for a pipe was called off."""
-
-
-class Pipe(io.RawIOBase):
-    """Gives all that has arrived, and waits only if that is nothing and `stop` is not set."""
-
-    def __init__(self, descriptor: int, stop: threading.Event) -> None:
-        self._descriptor, self._stop = descriptor, stop
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        while not self._stop.is_set() and not self._ready(0.05):
-            pass
-        if self._stop.is_set():
-            raise Stopped
-        size = 0
-        while data := os.read(self._descriptor, len(buffer) - size):
-            buffer[size : size + len(data)] = data
-            size += len(data)
-            # A busy writer refills the pipe within this pause, and large batches are faster.
-            if os.name != "posix" or not self._ready(0.001 if len(data) >= 4096 else 0):
-                break
-        return size
-
-    def _ready(self, timeout: float) -> bool:
-        return os.name != "posix" or bool(select.select([self._descriptor], [], [], timeout)[0])
+# Lone surrogates, which no text holds, stand in for what could not be read. A format's reader
+# meets them through `Lines.check`, in their turn, and so can refuse just the row that has one.
+_UNDECODABLE, _TOO_LONG = "\udcff", "\udcfe"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+codecs.register_error("demur.mark", lambda error: (_UNDECODABLE, error.end))
 
 
 class Lines:
     """Every line ends in "\\n", however it was saved. `number` counts the lines taken."""
 
-    def __init__(self, file: io.BufferedIOBase, encoding: str | None, live: bool) -> None:
+    def __init__(
+        self,
+        file: io.BufferedIOBase,
+        encoding: str | None,
+        live: bool,
+        on_bad_line: Callable[[InputError], None] | None = None,
+    ) -> None:
         self.number = 0
         self.live = live  # Whether reading ahead could mean waiting.
-        self._blocks = self._whole_lines(self._decoded(file, encoding))
+        self.on_bad_line = on_bad_line
+        self._decoder = _decoder(encoding or "utf-8")
+        self._encoding = encoding
+        pieces, first = self._decoded(file), []
+        for piece in pieces:
+            first.append(piece)
+            if piece.strip() or len(first) > 100:
+                break
+        self.start = "".join(first)
+        """The first text that arrived, which may end within a line."""
+        self._pieces = chain([self.start], pieces)
+        self._blocks = map(_without_joined_boms, _whole_lines(self._pieces))
         self._split: deque[str] = deque()
 
     def __iter__(self) -> "Lines":
@@ -65,17 +62,13 @@ class Lines:
         self.number += 1
         return self._split.popleft()
 
-    @property
-    def waiting(self) -> int:
-        """How many lines can be taken without reading."""
-        return len(self._split)
-
     def take(self) -> tuple[str, int]:
         """The waiting lines or else the next block, and how many lines that is: 0 at the end."""
         text = "".join(self._split) or next(self._blocks, "")
         self._split.clear()
         # Several times faster than str.count.
-        count = int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))
+        data = np.frombuffer(text.encode(errors="replace"), np.uint8)
+        count = int(np.count_nonzero(data == ord("\n")))
         self.number += count
         return text, count
 
@@ -90,45 +83,75 @@ class Lines:
             lines.append(line)
             size += len(line)
             at_least -= not line.isspace()
-            enough = len(lines) >= count or size > BLOCK or (self.live and not self.waiting)
-            if enough and at_least <= 0:
+            enough = len(lines) >= count or size > BLOCK or self._would_wait
+            if (enough and at_least <= 0) or line.startswith(_TOO_LONG):
                 break
         self.give_back(lines)
         return lines
 
-    def _whole_lines(self, pieces: Iterator[str]) -> Iterator[str]:
-        rest = ""
-        for piece in pieces:
-            end = piece.rfind("\n") + 1
-            if end:
-                yield rest + piece[:end]
-                rest = ""
-            rest += piece[end:]
-            if len(rest) > MAX_LINE:
-                raise InputError(f"line {self.number + 1} is longer than {MAX_LINE:,} characters")
-        if rest := rest.removesuffix("\x1a"):  # The end-of-file mark of old Windows programs.
-            yield rest + "\n"
+    def whole(self, limit: int) -> str | None:
+        """All the text, in place of any line of it. None if it has over `limit` characters."""
+        pieces, size = [], 0
+        for piece in self._pieces:
+            pieces.append(piece)
+            if (size := size + len(piece)) > limit:
+                return None
+        self.check(text := "".join(pieces).removesuffix(_END_OF_FILE), 1)
+        return text
 
-    def _decoded(self, file: io.BufferedIOBase, encoding: str | None) -> Iterator[str]:
-        decoder = _decoder(encoding or "utf-8")
-        settled = encoding is not None
+    def check(self, text: str, number: int) -> None:
+        """Refuse text that starts on line `number`, if any of it could not be read."""
+        if text.isascii() or not (mark := _SURROGATE.search(text)):
+            return
+        number += text.count("\n", 0, mark.start())
+        if mark[0] == _TOO_LONG:
+            raise InputError(f"line {number} is longer than {MAX_LINE:,} characters")
+        used = getattr(self._decoder, "encoding", None)  # A byte-order mark overrides the option.
+        raise InputError(
+            f"line {number} is not {(used.name if used else self._encoding or '').upper()} text. "
+            "Save the file as UTF-8, or name its encoding: --encoding cp1252 if it comes from "
+            "Excel on Western Windows"
+        )
+
+    def check_cells(self, cells: Iterable[object]) -> None:
+        """Where bad lines are skipped, a long cell must be found before it is in a table."""
+        if self.on_bad_line and any(isinstance(c, str) and len(c) > MAX_CELL for c in cells):
+            raise InputError(f"has a cell longer than {MAX_CELL:,} characters")
+
+    def refuse(self, error: InputError) -> None:
+        """Report a bad line if reading is to go on, and otherwise raise its error."""
+        if self.on_bad_line is None:
+            raise error from None
+        self.on_bad_line(error)
+
+    def batches(self, row_of: Callable[[str], T | None], size: int) -> Iterator[list[T]]:
+        """The rows of a format that has one a line, without waiting for more than have arrived."""
+        rows: list[T] = []
+        for line in self:
+            try:
+                self.check(line, self.number)
+                try:
+                    if not line.isspace() and (row := row_of(line)) is not None:
+                        rows.append(row)
+                except InputError as error:
+                    raise InputError(f"line {self.number} {error}") from None
+            except InputError as error:
+                self.refuse(error)
+            if len(rows) == size or (rows and self._would_wait):
+                yield rows
+                rows = []
+        if rows:
+            yield rows
+
+    @property
+    def _would_wait(self) -> bool:
+        return self.live and not self._split
+
+    def _decoded(self, file: io.BufferedIOBase) -> Iterator[str]:
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         while True:
             data = file.read1(BLOCK)
-            try:
-                text = decoder.decode(data, final=not data)
-            except UnicodeDecodeError as error:
-                guess = None if settled else _guess_encoding(error.object)
-                if guess is None:
-                    line = self.number + 1 + error.object.count(b"\n", 0, error.start)
-                    raise InputError(
-                        f"line {line} is not {encoding or 'UTF-8'} text. "
-                        "Name the file's encoding with --encoding, or save it as UTF-8"
-                    ) from None
-                encoding, decoder, settled = guess, _decoder(guess), True
-                text = decoder.decode(error.object, final=not data)
-            settled = settled or not text.isascii()
-            yield newlines.decode(text, final=not data).removeprefix("\ufeff")
+            yield newlines.decode(self._decoder.decode(data, not data), not data)
             if not data:
                 return
 
@@ -143,12 +166,31 @@ def _decoder(encoding: str) -> codecs.IncrementalDecoder:
         "".encode(encoding)
     except LookupError:
         raise InputError(f"{encoding!r} is not the name of an encoding") from None
-    return codecs.getincrementaldecoder(encoding)()
+    codec = codecs.lookup(encoding)
+    if codec.name.startswith("utf-32"):  # Its byte-order mark starts with that of UTF-16.
+        return codec.incrementaldecoder("demur.mark")
+    return webencodings.IncrementalDecoder(webencodings.Encoding(codec.name, codec), "demur.mark")
 
 
-def _guess_encoding(data: bytes) -> str | None:
-    from charset_normalizer import from_bytes
+def _whole_lines(pieces: Iterator[str]) -> Iterator[str]:
+    rest: list[str] = []  # The start of a line.
+    size = 0
+    for piece in pieces:
+        head, newline, tail = piece.partition("\n")
+        was_too_long, size = size > MAX_LINE, size + len(head)
+        if size > MAX_LINE:
+            rest, piece = [], tail
+            if not was_too_long:  # At once, since the line may never end.
+                yield _TOO_LONG + "\n"
+        if end := piece.rfind("\n") + 1:
+            yield "".join([*rest, piece[:end]])
+            rest = []
+        rest.append(piece[end:])
+        size = len(piece) - end if newline else size
+    if last := "".join(rest).removesuffix(_END_OF_FILE):
+        yield last + "\n"
 
-    # Left to choose among all encodings, it mistakes Western text for Baltic.
-    match = from_bytes(data, cp_isolation=["utf_16", "utf_32", "cp1252"]).best()
-    return match.encoding if match else None
+
+def _without_joined_boms(block: str) -> str:
+    """Files that were joined end to end keep the byte-order mark of each."""
+    return block.removeprefix("\ufeff").replace("\n\ufeff", "\n")

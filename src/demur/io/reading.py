@@ -1,16 +1,14 @@
 """Any file or pipe as a stream of Arrow tables."""
 
 import csv
-import gzip
 import io
 import os
-import re
 import stat
 import sys
 import threading
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -21,25 +19,32 @@ import pyarrow.compute as pc
 
 from demur.encoding.cells import MAX_CELL, name_key
 from demur.errors import InputError
-from demur.io.binary import read_parquet, read_workbook
-from demur.io.delimited import read_delimited
-from demur.io.layout import Opened, Options
-from demur.io.lines import BLOCK, Lines, Pipe, Stopped
-from demur.io.records import LIBSVM_LINE, read_arff, read_json_lines, read_libsvm
+from demur.io import unpacking
+from demur.io.arff import read_arff
+from demur.io.arrow import STREAM_SIGNATURE, read_arrow
+from demur.io.csv import read_csv
+from demur.io.excel import read_excel
+from demur.io.format import Opened, Options
+from demur.io.jsonl import ARRAY_START, read_jsonl
+from demur.io.libsvm import LIBSVM_LINE, read_libsvm
+from demur.io.lines import BLOCK, Lines
+from demur.io.parquet import read_parquet, read_parquet_folder
+from demur.io.pipe import Pipe, Stopped
 
 MAX_COLUMNS = 50_000
 
 _TEXT_READERS = {
-    "csv": read_delimited,
-    "tsv": read_delimited,
-    "jsonl": read_json_lines,
+    "csv": read_csv,
+    "tsv": read_csv,
+    "jsonl": read_jsonl,
     "arff": read_arff,
     "libsvm": read_libsvm,
 }
-_BINARY_READERS = {"parquet": read_parquet, "xlsx": read_workbook}
+_BINARY_READERS = {"parquet": read_parquet, "arrow": read_arrow, "xlsx": read_excel}
 FORMATS = (*_TEXT_READERS, *_BINARY_READERS)
 
-_SIGNATURES = {b"PAR1": "parquet", b"PK\3\4": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+_SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow", STREAM_SIGNATURE: "arrow"}
+_SIGNATURES |= {b"PK\3\4": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".arff": "arff"}
 _SUFFIXES |= {".libsvm": "libsvm", ".svm": "libsvm", ".svmlight": "libsvm"}
 
@@ -52,7 +57,14 @@ class Source:
     open_ended: bool
     """Whether rows name their own cells, so that `columns` may not be all."""
 
-    def __init__(self, path: str | os.PathLike[str], format: str | None, options: Options) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None,
+        options: Options,
+        on_bad_line: Callable[[InputError], None] | None = None,
+    ) -> None:
+        self._label, self._on_bad_line = name_key(options.label or ""), on_bad_line
         self.name = "standard input" if str(path) == "-" else str(path)
         self._stop = threading.Event()
         self._rows = 0
@@ -93,7 +105,7 @@ class Source:
     def __iter__(self) -> Iterator[pa.Table]:
         with self._explaining(), suppress(Stopped):
             for table in self._opened.tables:
-                _check_cells(table, self._rows)
+                _check_cells(table, self._rows, self._label)
                 self._rows += len(table)
                 if len(table):
                     yield table
@@ -108,26 +120,38 @@ class Source:
     def _open(
         self, path: str | os.PathLike[str], format: str | None, options: Options, cleanup: ExitStack
     ) -> Opened:
-        piped = str(path) == "-"
+        piped, name = str(path) == "-", str(path)
+        if not piped and os.path.isdir(path) and format in (None, "parquet"):
+            return read_parquet_folder(Path(path))
         file: Any = open(sys.stdin.fileno() if piped else path, "rb", BLOCK, closefd=not piped)  # noqa: SIM115
+        # Without a name, its contents alone tell xopen whether it is compressed.
+        file.raw.name = ""
         self._file = cleanup.enter_context(file)
         status = os.fstat(file.fileno())
         self._size = status.st_size if stat.S_ISREG(status.st_mode) else None
-        live = self._size is None
-        if live:
+        if live := self._size is None:
             file = io.BufferedReader(Pipe(file.fileno(), self._stop), BLOCK)
-        if file.peek(2).startswith(b"\x1f\x8b"):
-            file = gzip.GzipFile(fileobj=file)
-            file = file if live else io.BufferedReader(file, BLOCK)
-        start = file.peek(4)[:4]
-        format = format or _SIGNATURES.get(start)
+        file, name = unpacking.unpacked(file, name, live, cleanup)
+        start = file.peek(8)[:8]
+        format = format or next((f for s, f in _SIGNATURES.items() if start.startswith(s)), None)
         if format in _BINARY_READERS:
+            if start.startswith(STREAM_SIGNATURE) or file is self._file:
+                return _BINARY_READERS[format](file, options)
             if live:
                 raise InputError(f"{format} cannot be read from a pipe: give the file's name")
-            return _BINARY_READERS[format](file, options)
-        lines = Lines(file, options.encoding, live)
-        suffix = Path(str(path).lower().removesuffix(".gz")).suffix
-        return _TEXT_READERS[format or _SUFFIXES.get(suffix) or _text_format(lines)](lines, options)
+            return _BINARY_READERS[format](unpacking.seekable_copy(file, cleanup), options)
+        report = self._report if self._on_bad_line and (piped or live) else None
+        lines = Lines(file, options.encoding, live, report)
+        if "\0" in lines.start.lstrip()[:4]:
+            raise InputError(
+                "it is not a table in a known format. If it is text, give its --encoding"
+            )
+        format = format or _SUFFIXES.get(Path(name).suffix.lower()) or _text_format(lines)
+        return _TEXT_READERS[format](lines, options)
+
+    def _report(self, error: InputError) -> None:
+        if self._on_bad_line:
+            self._on_bad_line(InputError(f"{self.name}: {error}"))
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -137,7 +161,7 @@ class Source:
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
         except (OSError, EOFError, UnicodeError, zlib.error, csv.Error, pa.ArrowException) as error:
-            cause = getattr(error, "strerror", None) or error
+            cause = getattr(error, "strerror", None) or " ".join(str(error).split())
             raise InputError(f"cannot read {self.name}: {cause}") from None
 
 
@@ -153,8 +177,9 @@ def read(
     decimal: str | None = None,
     format: str | None = None,
     sheet: str | int | None = None,
+    on_bad_line: Callable[[InputError], None] | None = None,
 ) -> Source:
-    """Open a file, or "-" for standard input. Text formats give their cells as typed.
+    """Open a file, a Parquet folder, or "-" for standard input. Cells of text stay as typed.
 
     Parameters
     ----------
@@ -167,7 +192,7 @@ def read(
     names
         Names for the columns of a file without a header, or with `header`, in its place.
     encoding
-        Needed for any but UTF-8, UTF-16 and Windows-1252.
+        Needed unless the text is UTF-8 or starts with a byte-order mark.
     delimiter
         Needed for any but a comma, semicolon, tab or bar.
     decimal
@@ -176,6 +201,9 @@ def read(
         One of FORMATS. By default the file's name and first bytes tell.
     sheet
         A spreadsheet's sheet, by name or counted from 1.
+    on_bad_line
+        Hears of each malformed line of standard input or a pipe, which is then skipped. A bad line
+        in a named file, which can be mended and read again, is always an error.
     """
     if format not in (None, *FORMATS):
         raise InputError(f"the format must be one of {', '.join(FORMATS)}, not {format!r}")
@@ -183,15 +211,15 @@ def read(
         raise InputError(f"the decimal mark must be '.' or ',', not {decimal!r}")
     delimiter = delimiter or ("\t" if format == "tsv" else None)
     options = Options(label, expected_columns, header, names, encoding, delimiter, decimal, sheet)
-    return Source(source, format, options)
+    return Source(source, format, options, on_bad_line)
 
 
 def _text_format(lines: Lines) -> str:
+    if ARRAY_START.match(lines.start):
+        return "jsonl"
     head = [line.strip() for line in lines.peek(100) if not line.isspace()]
     first = next((line for line in head if not line.startswith(("%", "#"))), "")
-    if "\0" in first[:4]:
-        raise InputError("it is not a table in a known format. If it is text, give its --encoding")
-    if re.match(r"\{|\[\s*(\{|$)", first):
+    if first.startswith("{"):
         return "jsonl"
     if first.lower().startswith("@relation"):
         return "arff"
@@ -210,8 +238,10 @@ def _check_columns(columns: list[str]) -> None:
             )
 
 
-def _check_cells(table: pa.Table, rows_before: int) -> None:
+def _check_cells(table: pa.Table, rows_before: int, label: str) -> None:
     for name, cells in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_nested(cells.type) and name_key(name) == label:
+            raise InputError(f"the label column {name!r} must hold single values, not {cells.type}")
         if cells.type in (pa.string(), pa.large_string()) and cells.nbytes > MAX_CELL:
             index = pc.index(pc.greater(pc.utf8_length(cells), MAX_CELL), True).as_py()
             if index >= 0:

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -10,13 +10,20 @@ from demur.errors import InputError
 
 
 @contextmanager
-def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path with the same suffix, which replaces `path` on a clean exit."""
+def atomic(
+    path: str | os.PathLike[str], before_replace: Callable[[], None] | None = None
+) -> Iterator[Path]:
+    """Yield a temporary path with the same suffix, which replaces `path` on a clean exit.
+
+    `before_replace` runs once the new file is on disk. If it fails, the old one stays.
+    """
     target = Path(path)
     if target.is_dir():
         raise InputError(f"cannot write {path}: it is a folder")
     if target.exists() and not target.is_file():
         yield target  # A device or a pipe must not be replaced.
+        if before_replace:
+            before_replace()
         return
     target = target.resolve()
     temporary = target.with_name(f".{target.stem[:40]}.{secrets.token_hex(4)}.tmp{target.suffix}")
@@ -31,6 +38,8 @@ def atomic(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield temporary
         with temporary.open("rb+") as file:
             os.fsync(file.fileno())
+        if before_replace:
+            before_replace()
         temporary.replace(target)
         sync_folder(target.parent)
     finally:

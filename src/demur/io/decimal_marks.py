@@ -5,14 +5,15 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from demur.encoding.cells import name_key
 from demur.encoding.decimals import evidence, in_doubt, with_decimal_commas
 from demur.errors import InputError
-from demur.io.layout import Options
+from demur.io.format import Options
 
 _SAMPLE = 1000  # Rows.
 
 
-def marked(
+def with_decimal_marks(
     tables: Iterator[pa.Table], delimiter: str | None, options: Options
 ) -> Iterator[pa.Table]:
     """The tables, with the columns that have decimal commas marked as such."""
@@ -21,11 +22,11 @@ def marked(
         if options.decimal:
             commas = set(table.column_names if options.decimal == "," else ())
         elif commas is None:
-            commas = _comma_columns(table, delimiter)
+            commas = _comma_columns(table, delimiter, options.label)
         yield with_decimal_commas(table, commas) if commas else table
 
 
-def _comma_columns(table: pa.Table, delimiter: str | None) -> set[str] | None:
+def _comma_columns(table: pa.Table, delimiter: str | None, label: str | None) -> set[str] | None:
     """A column follows its own evidence, or else the file's. None while there is none."""
     leads = _leads(table[:_SAMPLE])
     if not any(leads.values()) and len(table) > _SAMPLE:
@@ -35,7 +36,8 @@ def _comma_columns(table: pa.Table, delimiter: str | None) -> set[str] | None:
     elif any(leads.values()):
         overall = sum(leads.values())
     else:  # Semicolons are what spreadsheets use where the comma is decimal.
-        _refuse_doubt(table, ",." if delimiter == ";" else ",")
+        features = [name for name in table.column_names if name_key(name) != name_key(label)]
+        _refuse_doubt(table.select(features), ",." if delimiter == ";" else ",")
         return None
     return {name for name, lead in leads.items() if (lead or overall) > 0}
 

@@ -12,7 +12,7 @@ _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal",
 _COMPARED = 5  # Rows below the first.
 
 
-def without_margins(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
+def refusing_units_and_totals(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Refuses them rather than skipping them, so that no row of data is ever dropped unseen."""
     latest = None
     for table in filter(len, tables):

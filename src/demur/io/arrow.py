@@ -1,0 +1,138 @@
+"""Arrow IPC (Feather), and what the typed columns of it and of Parquet become."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from demur.encoding.frames import SPARSE, table_of_dicts
+from demur.errors import MAX_NESTING, InputError, nested_too_deeply
+from demur.io.format import BATCH_CELLS, BATCH_ROWS, Opened, Options
+
+STREAM_SIGNATURE = b"\xff\xff\xff\xff"
+
+_CONTROL = r"[\x00-\x08\x0e-\x1f]"
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
+
+
+def read_arrow(file: BinaryIO, options: Options) -> Opened:
+    how = pa.ipc.IpcReadOptions(use_threads=False)
+    if file.peek(4).startswith(STREAM_SIGNATURE):  # type: ignore[attr-defined]
+        reader = batches = pa.ipc.open_stream(file, options=how)
+    else:
+        reader = pa.ipc.open_file(file, options=how)
+        batches = map(reader.get_batch, range(reader.num_record_batches))
+    size = 1 + BATCH_CELLS // max(len(reader.schema), 8)
+
+    def tables() -> Iterator[pa.Table]:
+        for batch in batches:
+            batch.validate(full=True)  # Nothing else checks its offsets before they are followed.
+            yield from (pa.table(batch.slice(at, size)) for at in range(0, len(batch), size))
+
+    return opened(reader.schema, tables(), None)
+
+
+def opened(schema: pa.Schema, tables: Iterator[pa.Table], rows: int | None) -> Opened:
+    """The keys of maps become columns, as those of JSON objects do."""
+    for field in schema:
+        if _depth(field.type) >= MAX_NESTING:
+            raise InputError(f"in column {field.name!r}, {nested_too_deeply()}")
+    # pandas stores an unnamed index under such a name.
+    kept = [i for i, name in enumerate(schema.names) if not name.startswith("__index_level_")]
+    fields = [schema.field(index) for index in kept]
+    tables = (_plain_table(table.select(kept)) for table in tables)
+    maps = [field.name for field in fields if _has_map(field.type)]
+    if not maps:
+        return Opened([field.name for field in fields], tables, rows)
+    pieces = (t.slice(at, BATCH_ROWS) for t in tables for at in range(0, len(t), BATCH_ROWS))
+    first = next(pieces, schema.empty_table().select(kept))
+    keys = [name for name in _keys_as_columns(first, maps, []).column_names if name != SPARSE]
+
+    def widened(table: pa.Table) -> pa.Table:
+        cells, table = _keys_as_columns(table, maps, keys), table.drop_columns(maps)
+        return pa.table(table.columns + cells.columns, table.column_names + cells.column_names)
+
+    names = [field.name for field in fields if field.name not in maps] + keys
+    return Opened(names, map(widened, chain([first], pieces)), rows, open_ended=True)
+
+
+def _keys_as_columns(table: pa.Table, maps: list[str], dense: list[str]) -> pa.Table:
+    rows = table.select(maps).to_pylist(maps_as_pydicts="lossy")
+    return table_of_dicts([{n: cell for n, cell in row.items() if cell} for row in rows], dense)
+
+
+def _depth(kind: pa.DataType) -> int:
+    return max((1 + _depth(kind.field(index).type) for index in range(kind.num_fields)), default=0)
+
+
+def _has_map(kind: pa.DataType) -> bool:
+    return pa.types.is_map(kind) or (
+        pa.types.is_struct(kind) and any(_has_map(f.type) for f in kind)
+    )
+
+
+def _plain_table(table: pa.Table) -> pa.Table:
+    columns = []
+    for name, cells in zip(table.column_names, table.columns, strict=True):
+        try:
+            cells.validate(full=True)
+            columns.append(_plain(cells.combine_chunks()))
+        except pa.ArrowException as error:
+            raise InputError(f"column {name!r} cannot be read: {error}") from None
+    return pa.table(columns, table.column_names)
+
+
+def _plain(cells: pa.Array) -> pa.Array:
+    """The same cells, in a type that Arrow's kernels take and that Python needs no pandas for."""
+    kind = cells.type
+    if kind == pa.uuid():
+        return pa.array([cell and str(cell) for cell in cells.to_pylist()], pa.string())
+    if isinstance(kind, pa.BaseExtensionType):
+        return _plain(cells.storage)
+    if pa.types.is_dictionary(kind):
+        return _plain(cells.dictionary).take(cells.indices)
+    if pa.types.is_run_end_encoded(kind):
+        return _plain(pc.run_end_decode(cells))
+    if kind in _BINARY or pa.types.is_fixed_size_binary(kind):
+        return _bytes_as_text(cells)
+    if pa.types.is_struct(kind) and kind.num_fields:
+        names = [field.name for field in kind]
+        return pa.StructArray.from_arrays(
+            [*map(_plain, cells.flatten())], names, mask=cells.is_null()
+        )
+    plain = _plain_type(kind)
+    return cells if plain == kind else cells.cast(plain, safe=False)
+
+
+def _plain_type(kind: Any) -> pa.DataType:
+    """Python's times stop at microseconds, and few kernels take views of text."""
+    if pa.types.is_timestamp(kind) and kind.unit == "ns":
+        return pa.timestamp("us", kind.tz)
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        item = _plain_type(kind.value_type)
+        return kind if item == kind.value_type else pa.large_list(item)
+    return {
+        pa.duration("ns"): pa.duration("us"),
+        pa.time64("ns"): pa.time64("us"),
+        pa.string_view(): pa.large_string(),
+    }.get(kind, kind)
+
+
+def _bytes_as_text(cells: pa.Array) -> pa.Array:
+    """Older writers store text as bytes. Other bytes, such as hashed ids, become hexadecimal."""
+    with suppress(pa.ArrowInvalid):
+        texts = cells.cast(pa.string())
+        if not pc.any(pc.match_substring_regex(texts, _CONTROL)).as_py():
+            return texts
+
+    def text(cell: bytes) -> str:
+        with suppress(UnicodeError):
+            if not re.search(_CONTROL, decoded := cell.decode()):
+                return decoded
+        return cell.hex()
+
+    return pa.array([None if c is None else text(c) for c in cells.to_pylist()], pa.string())

@@ -1,0 +1,237 @@
+"""CSV and TSV. Arrow reads regular blocks, and the csv module those that need a closer look."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from demur.encoding.cells import MAX_CELL
+from demur.encoding.frames import is_text
+from demur.errors import InputError
+from demur.io.decimal_marks import with_decimal_marks
+from demur.io.format import Opened, Options, Writer, table_of_rows, without_nan
+from demur.io.formulas import escaped, unescaped
+from demur.io.header import HEAD, Repeats, filled_width, find_header, is_blank
+from demur.io.lines import MAX_LINE, Lines, split
+from demur.io.totals import refusing_units_and_totals
+
+_DELIMITERS = "\t;|,"  # Ties go to the first: commas are the likeliest to be part of a cell.
+# A pipe cannot wait for its end to learn that a quote was never closed. So many lines in a row,
+# each with a row's number of cells, are rows rather than the text of one cell.
+_ROWS_IN_QUOTE = 20
+
+
+def read_csv(lines: Lines, options: Options) -> Opened:
+    # Long cells are refused later, with their place.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
+    delimiter = {"\\t": "\t", "tab": "\t"}.get(options.delimiter or "", options.delimiter)
+    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
+        raise InputError(f"the delimiter must be one character or 'tab', not {delimiter!r}")
+    if hint := re.fullmatch(r'"?sep=(.)"?\n', "".join(lines.peek(1))):  # Written for Excel.
+        delimiter = delimiter or hint[1]
+        next(lines)
+    head = lines.peek(HEAD, at_least=1 if options.headerless or options.names else 2)
+    delimiter = delimiter or _likeliest_delimiter(head, options)
+
+    reader = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
+    rows, ends = [], [0]
+    for row in reader:
+        rows.append(row)
+        ends.append(reader.line_num)
+    names, first = find_header(rows, options)
+    lines.check("".join(head[: ends[first]]), lines.number + 1)
+    if first and _has_row_names(rows[first:], len(rows[first - 1]), head[ends[first] :]):
+        names.insert(0, "row.names")
+    for _ in range(ends[first]):
+        next(lines)
+    tables = _Body(lines, names, delimiter, Repeats(rows[first - 1] if first else names)).tables()
+    tables = tables if lines.live else refusing_units_and_totals(tables)
+    return Opened(names, with_decimal_marks(tables, delimiter, options))
+
+
+def _likeliest_delimiter(head: list[str], options: Options) -> str:
+    """The one that reveals the header, or else splits most rows alike.
+
+    csv.Sniffer is misled by title rows, decimal commas and apostrophes.
+    """
+
+    def merit(delimiter: str) -> tuple[bool, int]:
+        rows = list(csv.reader(head, delimiter=delimiter, skipinitialspace=True))
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        known = any(len(row) > 1 and options.recognises(row) for row in rows)
+        alike = max(widths.values(), default=0)
+        return known, alike if known or 2 * alike > sum(map(bool, rows)) else 0
+
+    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
+    best = max(merits, key=merits.__getitem__)
+    return best if any(merits[best]) else ","
+
+
+def _has_row_names(rows: list[list[str]], width: int, lines: list[str]) -> bool:
+    """R starts each row with a name of its own, quoted or a count, and gives that no heading."""
+    rows = [row for row in rows if not is_blank(row)]
+    if not rows or any(len(row) != width + 1 for row in rows[:-1] or rows):
+        return False
+    names = [row[0] for row in rows]
+    counted = len(rows) > 2 and names == [str(index + 1) for index in range(len(rows))]
+    distinct = lines[0].startswith('"') and len(set(names)) == len(names)
+    return (counted or distinct) and any(filled_width(row) > width for row in rows)
+
+
+class _Body:
+    """The rows below the header."""
+
+    def __init__(self, lines: Lines, names: list[str], delimiter: str, repeats: Repeats) -> None:
+        self._lines, self._names, self._delimiter, self._repeats = lines, names, delimiter, repeats
+
+    def tables(self) -> Iterator[pa.Table]:
+        while True:
+            text, count = self._lines.take()
+            if not count:
+                return
+            table = self._regular(text, count)
+            if table is None:
+                self._lines.give_back(split(text))
+                table = table_of_rows(list(self._rows(self._lines.number + count)), self._names)
+            if "'" in text:
+                table = pa.table([unescaped(column) for column in table.columns], self._names)
+            yield table
+
+    def _regular(self, text: str, count: int) -> pa.Table | None:
+        """The block's table, if each of its lines is plainly one row of data."""
+        try:
+            data = text.encode()
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(data),
+                pyarrow.csv.ReadOptions(
+                    column_names=self._names, use_threads=False, block_size=len(data) + 1
+                ),
+                pyarrow.csv.ParseOptions(delimiter=self._delimiter),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(self._names, pa.string()), check_utf8=False
+                ),
+            )
+        except (UnicodeError, pa.ArrowInvalid):
+            return None
+        if len(table) != count or "\n" in table.column(-1)[-1].as_py():
+            return None
+        if " " in text and any(pc.any(pc.starts_with(c, " ")).as_py() for c in table.columns):
+            return None
+        if self._lines.on_bad_line and len(text) > MAX_CELL:
+            longest = max(pc.max(pc.binary_length(cells)).as_py() for cells in table.columns)
+            if longest > MAX_CELL:
+                return None
+        return None if self._may_repeat_header(table) else table
+
+    def _may_repeat_header(self, table: pa.Table) -> bool:
+        """Also true of a table with a blank row."""
+        known = pa.array(self._repeats.cells, pa.string())
+        suspects = None
+        for cells in table.columns:
+            cells = cells if suspects is None else cells.take(suspects)
+            fits = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(cells)), known)
+            fits = pc.or_(fits, pc.is_in(cells, pa.array(self._names)))
+            if not pc.any(fits).as_py():
+                return False
+            suspects = pc.indices_nonzero(fits) if suspects is None else suspects.filter(fits)
+        return True
+
+    def _rows(self, last: int) -> Iterator[list[str]]:
+        """The rows that start on lines up to `last`."""
+        lines = self._lines
+        while lines.number < last:
+            number, taken = lines.number + 1, [next(lines)]
+            try:
+                try:
+                    row = self._fitted(self._cells(taken))
+                except InputError as error:
+                    raise InputError(f"line {number} {error}") from None
+                finally:  # Text that could not be read is the likelier cause of any fault.
+                    lines.check("".join(taken), number)
+            except InputError as error:
+                lines.refuse(error)
+            else:
+                if row:
+                    yield row
+
+    def _fitted(self, row: list[str]) -> list[str] | None:
+        """The row's cell for each column, or None if it holds no data."""
+        width = len(self._names)
+        if is_blank(row) or self._repeats.includes(row):
+            return None
+        if len(row) < width or not is_blank(row[width:]):
+            raise InputError(
+                f"has {len(row)} cell{'s' * (len(row) != 1)} where {width} are expected: "
+                f"{self._delimiter.join(row)[:60]!r}"
+            )
+        self._lines.check_cells(row)
+        return row[:width]
+
+    def _cells(self, taken: list[str]) -> list[str]:
+        """The row that starts with the one line `taken`, to which any further lines are added."""
+        delimiter, line = self._delimiter, taken[0]
+        row = next(csv.reader(taken, delimiter=delimiter, skipinitialspace=True))
+        if not row or not row[-1].endswith("\n"):
+            return row
+        # A quote is open at the end of the line. Being strict keeps it from swallowing rows.
+        more = self._continued(taken)
+        with suppress(csv.Error):
+            row = next(csv.reader(more, delimiter=delimiter, skipinitialspace=True, strict=True))
+            if delimiter != "\t" or not any("\t" in cell and "\n" in cell for cell in row):
+                return row
+        self._lines.give_back(taken[1:])
+        del taken[1:]
+        if delimiter != "\t":
+            raise InputError("opens a quote that is not closed at the end of a cell")
+        return line[:-1].split("\t")  # Tab-separated files often quote nothing: the mark is text.
+
+    def _continued(self, taken: list[str]) -> Iterator[str]:
+        yield taken[0]
+        like_rows = 0
+        for line in self._lines:
+            taken.append(line)
+            like_rows = (
+                like_rows + 1 if 0 < line.count(self._delimiter) == len(self._names) - 1 else 0
+            )
+            if self._lines.on_bad_line and like_rows == _ROWS_IN_QUOTE:
+                return
+            yield line
+
+
+class CsvWriter(Writer):
+    """Quotes only the cells that need it, where Arrow's own writer would quote all text."""
+
+    def __init__(self, file: Any, delimiter: str = ",") -> None:
+        super().__init__(file)
+        self._delimiter = delimiter
+
+    def _start(self, schema: pa.Schema) -> None:
+        self._append(pa.table({name: [name] for name in schema.names}))
+
+    def _append(self, table: pa.Table) -> None:
+        for batch in filter(len, table.to_batches()):
+            fields = [_fields(column, self._delimiter) for column in batch.columns]
+            rows = pc.binary_join_element_wise(*fields, self._delimiter, null_handling="replace")
+            joined = pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), "\n")
+            self.file.writelines([joined[0].as_buffer(), b"\n"])
+
+
+def _fields(column: pa.Array, delimiter: str) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return _fields(column.dictionary, delimiter).take(column.indices)
+    cells = without_nan(column).cast(pa.string())
+    if not (is_text(column.type) or pa.types.is_binary(column.type)):
+        return cells
+    cells = escaped(cells)
+    # Some spreadsheets split at semicolons and tabs too, which could start a cell with "=".
+    special = pc.match_substring_regex(cells, f'[";\t\r\n{delimiter}]')
+    if not pc.any(special).as_py():
+        return cells
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(special, quoted, cells)
