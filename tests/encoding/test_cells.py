@@ -5,7 +5,8 @@ from decimal import Decimal
 import numpy as np
 import pytest
 
-from demur.encoding.cells import MAX_CELL, Time, parse
+from demur.encoding.cells import MAX_CELL, parse
+from demur.encoding.timestamps import Time
 from demur.errors import InputError
 
 SPELLINGS = [
@@ -19,12 +20,15 @@ SPELLINGS = [
     (1.0, [True, "TRUE", np.True_]),
     (None, [None, "", " ", "NA", "N/A", "null", "None", "?", "-", "#DIV/0!", "\\N", "NaT"]),
     (None, [math.nan, -math.inf, "Infinity", "1e999", 1e308, 10**400, np.datetime64("NaT")]),
-    (Time(14), ["2024-01-31T14:05:00Z", "2024-01-31 14:05:00.123+01:00", "31.01.2024 14:05"]),
-    (Time(14), ["1/31/24 2:05 PM", "Wed, 31 Jan 2024 14:05:00 GMT", "31/Jan/2024:14:05:00 +0000"]),
-    (Time(14), ["20240131T140500Z", "14:05", time(14), datetime(2024, 1, 31, 14)]),
-    (Time(0), ["2024-01-31 00:00:01", "1/31/2024 12:30 am", "00:00"]),
-    (Time(None), ["2024-01-31", "31/01/2024", "January 31, 2024", "31-Jan-24", date(2024, 1, 31)]),
-    (Time(None), [datetime(2024, 1, 31), "2024-01-31 00:00:00.000+01:00", "1/31/2024 12:00 AM"]),
+    (Time(14, 2), ["2024-01-31T14:05:00Z", "2024-01-31 14:05:00.123+01:00", "31.01.2024 14:05"]),
+    (Time(14, 2), ["Wed, 31 Jan 2024 14:05:00 GMT", "31/Jan/2024:14:05:00 +0000"]),
+    (Time(14, 2), ["20240131T140500Z", "1/31/2024 2:05 PM", datetime(2024, 1, 31, 14)]),
+    (Time(14), ["14:05", time(14), "1/31/24 2:05 PM", "02/03/2024 14:05", "2024-02-31 14:05"]),
+    (Time(0, 2), ["2024-01-31 00:00:01", "1/31/2024 12:30 am"]),
+    (Time(0), ["00:00"]),
+    (Time(None, 2), ["2024-01-31", "31/01/2024", "January 31, 2024", "31-Jan-24", "2024年1月31日"]),
+    (Time(None, 2), [datetime(2024, 1, 31), "2024-01-31 00:00:00.000+01:00", date(2024, 1, 31)]),
+    (Time(None), ["Jan 31", "03.04.2024", "Jan 31st"]),
     ("café", ["Café ", "cafe\u0301", "ＣＡＦÉ", "café\0"]),
 ]
 

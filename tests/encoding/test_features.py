@@ -4,6 +4,7 @@ import random
 import uuid
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,11 +13,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from demur.encoding.features import MAX_SLOTS, Features
+from demur.encoding import features
 from demur.encoding.frames import as_table
 from demur.encoding.profiling import ROWS
 from demur.encoding.roles import ROLES
+from demur.encoding.slots import MAX_SLOTS
 from demur.errors import InputError
+
+Features = partial(features.Features, all_slots=True)
 
 
 def bits(numbers, tokens, weights):
@@ -46,6 +50,7 @@ def roles_of(rows, roles=None):
 ODD = [None, "", "?", "n/a", math.nan, math.inf, "-inf", 1e300, "1e999", 10**40, True, "FALSE", 0]
 ODD += [-0.0, "+3", " 4 ", "1,5", "$1,200", "1_0", "0x1f", "two words", "2020-01-05", "7:15 pm"]
 ODD += [Decimal("1.25"), np.float32(0.1), date(2020, 1, 1), ["a", "b"], b"raw", timedelta(hours=1)]
+ODD += [[3, 17, 5], [], "ok 👍 see you at 5", "อาหารอร่อยมาก", "lone \ud800 half", "- - - -"]
 START = datetime(2024, 3, 1)
 MAKERS = [
     lambda rng, row: rng.gauss(0, 1),
@@ -62,6 +67,8 @@ MAKERS = [
     lambda rng, row: (START + timedelta(minutes=47 * row)).replace(tzinfo=UTC).isoformat(),
     lambda rng, row: rng.random() if row > 60 else None,
     lambda rng, row: {"inner": rng.random(), "tag": rng.choice("ab")},
+    lambda rng, row: rng.choice(["yes", "no way", "yes", "a longer answer than most"]),
+    lambda rng, row: f"C{rng.randrange(300)}",
     lambda rng, row: rng.choice(ODD),
 ]
 
@@ -178,7 +185,7 @@ def test_ids_are_told_from_measurements_categories_and_text():
 
 def test_an_id_keeps_its_slot_and_gives_nothing():
     rows = [{"n": row, "code": f"a{row}"} for row in range(ROWS + 1)]
-    assert by_row(Features(), rows)[-1] == bits([math.nan], [], [])
+    assert by_row(Features(), rows)[-1] == bits([math.nan] * 2, [], [])
 
 
 def test_roles_override():
@@ -186,7 +193,7 @@ def test_roles_override():
     rows = [{"n": row, "zip": 1234, "secret": 1, "epoch": 7200} for row in range(50)]
     tokens = Features().encode_row({"epoch": "02:30"})[1]
     tokens += Features(roles).encode_row({"zip": "1234.0"})[1]
-    assert by_table(Features(roles), rows)[-1] == bits([49], tokens, [1, 1])
+    assert by_table(Features(roles), rows)[-1] == bits([2, 3, 49, tokens[1]], tokens, [1, 1])
     assert list(roles_of(rows, roles).values()) == ["number", "category", "ignored", "time"]
     with pytest.raises(InputError, match="role of 'a' must be one of number"):
         Features({"a": "numeric"})

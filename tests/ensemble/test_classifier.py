@@ -108,7 +108,7 @@ def test_facts_name_words_but_keep_no_phone_numbers():
         ("note: prize", "spam"),
         ("note: back", "ham"),
     }
-    assert "0770090" not in str(model.encoder.snapshot()["vocabulary"])
+    assert "0770090" not in str(model.encoder.snapshot())
 
 
 @pytest.mark.parametrize(

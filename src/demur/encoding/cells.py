@@ -2,15 +2,19 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
-from typing import Any, NamedTuple
+from types import NoneType
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from demur.errors import InputError
+from demur.encoding.timestamps import Time, parse_time
+from demur.errors import MAX_NESTING, InputError, nested_too_deeply
 
 HUGE = 1e30  # No measurement is this large, and stand-ins for "no value" such as 3.4e38 are.
 MAX_CELL = 1_000_000  # Characters.
@@ -39,35 +43,22 @@ _NOTATIONS = [
     ]
 ]
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th)?"
-_DATE = (
-    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-    r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
-    rf"|{_DAY}\.?[-/ ]?{_MONTH}[-/, ]*\d\d(?:\d\d)?|{_MONTH} +{_DAY}(?:,? \d{{4}})?"
-    r"|\d{4}年\d\d?月\d\d?日)"
-)
-_CLOCK = (
-    r"(?P<hour>[01]?\d|2[0-3]):[0-5]\d(?::\d\d(?:[.,]\d+)?)? ?(?:(?P<half>[ap])\.?m\.?)?"
-    r" ?(?:z|utc|gmt|[a-z]{1,2}[sde]t)? ?(?:[-+]\d\d(?::?\d\d)?)?(?: \d{4})?"
-)
-_TIMESTAMP = re.compile(rf"(?:{_DATE}(?:$|[t_:]|,? +(?:at )?))?(?:{_CLOCK})?")
-# Spreadsheets save a midnight as a date alone, and data frames hold a date as its midnight.
-_MIDNIGHT = re.compile(r"00?:00(?![:.,0]*[1-9])|12:00(?::00)? ?a|000000")
-_COMPACT_TIMESTAMP = re.compile(r"\d{8}t(?P<hour>[01]\d|2[0-3])(?P<half>)\d{4}z?")
+_DIGIT = re.compile(r"\d")
+_WORDS_FOR_NUMBERS: dict[str, float | None] = {
+    **dict.fromkeys(_NO_VALUE),
+    **dict.fromkeys(sign + word for sign in ("", *"+-−") for word in ("inf", "infinity", "nan")),
+    **BOOLEANS,
+}
 
-
-class Time(NamedTuple):
-    hour: int | None  # As written, in the cell's own zone. None for a date alone.
-
-
-Cell = float | Time | str | None
+Vector = NDArray[np.float64]  # A list of numbers, with NaN for those that are missing.
+Cell = float | Time | Vector | str | None
 
 
 def fold(text: str) -> str:
     """Text without the differences of case, surrounding space and Unicode form."""
     if not (text.isascii() and text.isprintable()):
-        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+        text = _INVISIBLE.sub("", text).encode(errors="replace").decode()
+        text = unicodedata.normalize("NFKC", text)
     return text.strip().casefold()
 
 
@@ -78,15 +69,18 @@ def name_key(name: Any) -> str:
 
 
 def parse(value: Any) -> Cell:
-    """A number, a time, folded text, or None if the cell is missing."""
+    """A number, a time, a vector, folded text, or None if the cell is missing."""
     if type(value) is str:
         return _parse_short(value) if len(value) <= SHORT else _parse_text(value)
     if isinstance(value, (float, int)):
         return float(value) if -HUGE < value < HUGE else None
+    if _is_list(value) and is_numeric(value):
+        with suppress(OverflowError):
+            return _vector(value)
     return None if value is None else _parse_text(as_text(value) or "")
 
 
-def as_text(value: Any) -> str | None:
+def as_text(value: Any, depth: int = 1) -> str | None:
     """The text that a file would hold for a value. Numbers lose no digit."""
     if value is None or isinstance(value, str):
         return value
@@ -107,28 +101,49 @@ def as_text(value: Any) -> str | None:
         return value.decode(errors="replace")
     if isinstance(value, set | frozenset):
         value = sorted(value, key=str)
-    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        return " ".join(as_text(item) or "" for item in value)
-    return str(value)
+    if isinstance(value, dict) and depth > 1:
+        value = [(str(key), item) for key, item in value.items() if item is not None]
+        value.sort(key=lambda pair: pair[0])
+    if not _is_list(value):
+        return str(value)
+    if depth >= MAX_NESTING:
+        raise nested_too_deeply()
+    if depth == 1 and is_numeric(value):
+        return f"[{', '.join(as_text(item) or 'nan' for item in value)}]"
+    return " ".join(as_text(item, depth + 1) or "" for item in value)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
 
 def _parse_text(text: str) -> Cell:
     if len(text) > MAX_CELL:
         raise InputError(f"a cell is longer than {MAX_CELL:,} characters: {text[:30]!r}...")
     text = fold(text)
-    if text in _NO_VALUE:
-        return None
+    if text in _WORDS_FOR_NUMBERS:
+        return _WORDS_FOR_NUMBERS[text]
+    if text[0] == "[" and text[-1] == "]":  # As JSON, Python and NumPy write a list of numbers.
+        with suppress(ValueError):
+            return _vector(text[1:-1].replace(",", " ").replace("null", "nan").split())
+    if not _DIGIT.search(text):
+        return text
     number = _number(text.replace("−", "-"))
-    if number is not None:
-        return parse(number)
-    if stamp := _TIMESTAMP.fullmatch(text) or _COMPACT_TIMESTAMP.fullmatch(text):
-        if stamp["hour"] is None or (
-            stamp.start("hour") and _MIDNIGHT.match(text, stamp.start("hour"))
-        ):
-            return Time(None)
-        hour, half = int(stamp["hour"]), stamp["half"]
-        return Time(hour % 12 + 12 * (half == "p") if half else hour)
-    return text
+    return (parse_time(text) or text) if number is None else parse(number)
+
+
+def is_numeric(items: Any) -> bool:
+    """Whether a list holds numbers, and perhaps gaps, but nothing else."""
+    if isinstance(items, np.ndarray) and items.dtype != object:
+        return items.ndim == 1 and items.dtype.kind in "iuf"
+    kinds = set(map(type, items)) - {NoneType}
+    return all(issubclass(kind, Real) and kind is not bool for kind in kinds)
+
+
+def _vector(items: Any) -> Vector | None:
+    numbers = np.array(items, np.float64)
+    numbers[~(np.abs(numbers) < HUGE)] = np.nan
+    return None if np.isnan(numbers).all() else numbers
 
 
 _parse_short = lru_cache(maxsize=1 << 14)(_parse_text)
@@ -141,7 +156,7 @@ def _number(text: str) -> float | None:
     except ValueError:
         amount = _AMOUNT.fullmatch(text) if len(text) <= SHORT else None
     if amount is None or ("(" in amount["before"]) != (amount["after"] == ")"):
-        return BOOLEANS.get(text)
+        return None
     for notation, to_plain in _NOTATIONS:
         if notation.fullmatch(amount["digits"]):
             number = float(amount["digits"].translate(to_plain) + (amount["exponent"] or ""))

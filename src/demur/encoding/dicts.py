@@ -5,7 +5,7 @@ from math import hypot
 from typing import Any
 
 from demur.encoding.cells import HUGE, name_key, parse
-from demur.errors import InputError
+from demur.errors import MAX_NESTING, InputError, nested_too_deeply
 
 
 def plain_numbers(row: Mapping[Any, Any], keys: list[Any]) -> list[float] | None:
@@ -23,7 +23,7 @@ def twice(name: Any, other: Any) -> InputError:
     return InputError(f"{name!r} and {other!r} name the same column: case and spaces do not count")
 
 
-def flattened(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
+def flattened(row: Mapping[Any, Any], depth: int = 1) -> Mapping[Any, Any]:
     """The row with {"a": {"b": 1}} as {"a.b": 1}."""
     if not isinstance(row, dict | Mapping):
         if not hasattr(row, "to_dict"):  # A pandas Series has it.
@@ -31,10 +31,13 @@ def flattened(row: Mapping[Any, Any]) -> Mapping[Any, Any]:
         row = row.to_dict()
     if dict not in map(type, row.values()):
         return row
+    if depth >= MAX_NESTING:
+        raise nested_too_deeply()
     flat = {}
     for name, value in row.items():
         if type(value) is dict:
-            flat.update({f"{name}.{key}": cell for key, cell in flattened(value).items()})
+            inner = flattened(value, depth + 1)
+            flat.update({f"{name}.{key}": cell for key, cell in inner.items()})
         else:
             flat[name] = value
     return flat

@@ -19,7 +19,9 @@ class Column(NamedTuple):
 class Encoder(Protocol):
     """A row's encoding depends only on that row and the rows before it, however they were cut."""
 
-    names: list[str]  # The column behind each of a row's numbers. It only ever grows.
+    @property
+    def names(self) -> list[str]:
+        """The column behind each of a row's numbers. It only ever grows."""
 
     def encode_row(self, row: Mapping[Any, Any]) -> Encoded:
         """The numbers, tokens and token weights of one row."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demur.encoding.cells import as_text
+from demur.encoding.cells import as_text, is_numeric
 from demur.encoding.dicts import flattened, twice
 from demur.errors import InputError
 
@@ -78,6 +78,12 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def is_number_list(kind: pa.DataType) -> bool:
+    if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return False
+    return pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
+
+
 def table_of_dicts(rows: Sequence[Mapping[Any, Any]], dense: Sequence[Any] = ()) -> pa.Table:
     """Keys become columns, but if they are many, rare ones not named `dense` go in SPARSE."""
     rows = [flattened(row) for row in rows]
@@ -133,6 +139,10 @@ def _cells(values: Any) -> pa.Array | pa.ChunkedArray:
     if set(map(type, values)) - {NoneType} in (*_SAME_IN_ARROW, {int, float}):
         with suppress(*_UNFIT):
             return pa.array(values)
+    if set(map(type, values)) - {NoneType} in ({list}, {np.ndarray}):
+        with suppress(*_UNFIT):
+            if all(value is None or is_numeric(value) for value in values):
+                return pa.array(values, pa.list_(pa.float64()))
     texts = map(as_text, values)
     return pa.array([text and text.encode(errors="replace") for text in texts], pa.string())
 

@@ -1,14 +1,24 @@
 """The roles that users can give columns, and the tally that describes the others."""
 
+import re
 from collections.abc import Mapping
+from math import isnan
 from typing import Any
 
-from demur.encoding.cells import Cell, Time, as_text, fold, name_key, parse
+import numpy as np
+
+from demur.encoding.cells import Cell, Vector, as_text, fold, name_key, parse
+from demur.encoding.timestamps import Time, time_since_1970
+from demur.encoding.tokens import UNSPACED
 from demur.errors import InputError
 
 ROLES = ("number", "category", "text", "time", "id", "ignore")
 UNUSED = ("id", "ignore")
 KINDS = ("number", "category", "text", "time", "missing")  # Of single cells.
+
+_UNSPACED_RUN = re.compile(f"[{UNSPACED}]{{8}}")  # About four words.
+# Arrow and Python write one instant differently.
+_ISO_VARIANTS = re.compile(r"^(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d:\d\d).*")
 
 
 def checked_roles(roles: Mapping[str, str] | None) -> dict[str, str]:
@@ -21,26 +31,35 @@ def checked_roles(roles: Mapping[str, str] | None) -> dict[str, str]:
     return {name_key(name): name_key(role) for name, role in roles.items()}
 
 
-def parse_as(role: str, value: Any) -> Cell:
+def parse_as(role: str | None, value: Any) -> Cell:
     """A cell of a column with a given role. What cannot play that role is missing."""
     cell = parse(value)
-    if cell is None:
-        return None
+    if cell is None or role is None:
+        return cell
     if role == "number":
-        return cell if isinstance(cell, float) else None
-    if role != "time":
-        return fold(as_text(cell if isinstance(cell, float) else value) or "")
-    if isinstance(cell, float):  # Since 1970, in seconds or in thousandths, millionths and so on.
-        while abs(cell) >= 1e11:
-            cell /= 1000
-        return Time(int(cell // 3600 % 24))
-    return cell if isinstance(cell, Time) else None
+        return cell if isinstance(cell, float | np.ndarray) else None
+    if role == "time":
+        cell = time_since_1970(cell) if isinstance(cell, float) else cell
+        return cell if isinstance(cell, Time) else None
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, np.ndarray):
+        return spelled_out(cell)
+    text = fold(as_text(cell if isinstance(cell, float) else value) or "")
+    return _ISO_VARIANTS.sub(r"\1 \2", text)
+
+
+def spelled_out(vector: Vector) -> str:
+    return " ".join("" if isnan(item) else as_text(item) or "" for item in vector.tolist()).strip()
 
 
 def kind_of(cell: Cell) -> str:
     if isinstance(cell, str):
-        return "text" if cell.count(" ") >= 3 or len(cell) > 40 else "category"
-    return "missing" if cell is None else "time" if isinstance(cell, Time) else "number"
+        long = len(cell) > 40 or cell.count(" ") >= 3
+        return "text" if long or (not cell.isascii() and _UNSPACED_RUN.search(cell)) else "category"
+    if cell is None:
+        return "missing"
+    return "time" if isinstance(cell, Time) else "number"
 
 
 def usual_role(kinds: Mapping[str, int]) -> str:

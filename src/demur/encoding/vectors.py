@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from demur.core.contract import Floats, Integers
 from demur.encoding.cells import HUGE, Cell, as_text, parse
 from demur.encoding.decimals import with_decimal_points
-from demur.encoding.frames import SPARSE, is_text
+from demur.encoding.frames import SPARSE, is_number_list, is_text
 
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
 _ISO_TIMESTAMP = (
@@ -29,13 +29,17 @@ class Parsed(NamedTuple):
     others: list[Cell]
 
 
-def simplified(table: pa.Table) -> pa.Table:
-    """The same cells in columns of numbers and of text, besides the SPARSE one."""
+def simplified(table: pa.Table, lists: bool = False) -> pa.Table:
+    """The same cells in columns of numbers and of text, besides the SPARSE one.
+
+    With `lists`, columns that hold lists of numbers stay as they are.
+    """
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     table = with_decimal_points(table)
     for index, field in enumerate(table.schema):
-        if not (_is_number(field.type) or field.type == pa.string() or field.name == SPARSE):
+        kept = field.name == SPARSE or (lists and is_number_list(field.type))
+        if not (kept or _is_number(field.type) or field.type == pa.string()):
             table = table.set_column(index, field.name, _simplified(table.column(index)))
     return table
 
@@ -48,8 +52,8 @@ def parse_column(column: pa.ChunkedArray) -> Parsed:
     odd = np.flatnonzero(~(np.abs(numbers) < HUGE))
     cells = column.take(odd) if len(odd) < len(column) else column
     if cells.type == pa.string() and _seen(cells, _ISO_TIMESTAMP):
-        # Their hours alone are few.
-        hours = pc.binary_join_element_wise(pc.utf8_slice_codeunits(cells, 11, 13), "00", ":")
+        # Cut to the hour, they are few.
+        hours = pc.binary_join_element_wise(pc.utf8_slice_codeunits(cells, 0, 13), "30", ":")
         cells = pc.if_else(pc.match_substring_regex(cells, _ISO_TIMESTAMP), hours, cells)
     rest = parse_distinct(cells, parse)
     numbers = numbers.copy()
@@ -58,19 +62,29 @@ def parse_column(column: pa.ChunkedArray) -> Parsed:
 
 
 def parse_distinct(column: pa.ChunkedArray, rule: Callable[[Any], Cell]) -> Parsed:
-    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    cells = [rule(value) for value in encoded.dictionary.to_pylist()]
-    codes = encoded.indices.to_numpy().astype(np.int64)
-    numbers = np.array([cell if isinstance(cell, float) else np.nan for cell in cells])[codes]
+    values, codes = distinct(column)
+    return parsed_cells([*map(rule, values)], codes)
+
+
+def parsed_cells(cells: list[Cell], codes: Integers) -> Parsed:
+    numbers = np.array([cell if type(cell) is float else np.nan for cell in cells])[codes]
     rows = np.flatnonzero(np.isnan(numbers))
-    return Parsed(numbers, rows, codes[rows], [None if isinstance(c, float) else c for c in cells])
+    return Parsed(numbers, rows, codes[rows], [None if type(c) is float else c for c in cells])
+
+
+def distinct(column: pa.ChunkedArray) -> tuple[list[Any], Integers]:
+    """A column's values, and each row's index among them. Lists all count as distinct."""
+    if is_number_list(column.type):
+        return column.to_numpy().tolist(), np.arange(len(column))
+    encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
 
 
 def _plain_numbers(column: pa.ChunkedArray) -> Floats:
     """NaN where the cell needs a closer look."""
-    if column.type != pa.string():
+    if _is_number(column.type):
         return column.cast(pa.float64(), safe=False).to_numpy()
-    if not _seen(column, _PLAIN_NUMBER):
+    if column.type != pa.string() or not _seen(column, _PLAIN_NUMBER):
         return np.full(len(column), np.nan)
     try:
         return column.cast(pa.float64()).to_numpy()

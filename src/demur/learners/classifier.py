@@ -7,6 +7,7 @@ import numpy as np
 
 from demur.core.contract import carry_over
 from demur.encoding.features import Features
+from demur.encoding.vocabulary import named_tokens
 from demur.ensemble import classes, classifier
 from demur.ensemble.experts import additive
 from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
@@ -83,7 +84,7 @@ class Classifier(GatedModel):
         """The heaviest weights of the linear expert that never forgets."""
         state, names = self.engine.state, self.encoder.names[: self.engine.width]
         weights = additive.number_weights(state.experts.additive)
-        for column, terms in self.encoder.vocabulary.named().items():
+        for column, terms in named_tokens(self.encoder, self.encoder.recent).items():
             tokens = np.array(list(terms), np.uint32)
             found = additive.token_weights(state.experts.additive, tokens)
             names += [f"{column}: {term}" for term in terms.values()]

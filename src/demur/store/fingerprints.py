@@ -20,6 +20,7 @@ from demur.core.contract import Floats
 from demur.encoding.cells import HUGE, Time, as_text, name_key, parse
 from demur.encoding.dicts import flattened
 from demur.encoding.frames import SPARSE, as_column
+from demur.encoding.roles import spelled_out
 
 Digests = NDArray[np.uint64]
 
@@ -84,6 +85,8 @@ def _value(cell: Any) -> float:
     parsed = parse(cell)
     if isinstance(parsed, Time):  # Which keeps only the hour.
         parsed = "".join(filter(str.isdigit, as_text(cell) or ""))
+    if isinstance(parsed, np.ndarray):
+        parsed = spelled_out(parsed)
     if isinstance(parsed, str):
         return float(_hash(parsed))
     return math.nan if parsed is None else parsed

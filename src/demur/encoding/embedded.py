@@ -1,0 +1,49 @@
+"""The columns that a learner embeds, and the model that it does so with."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike, fspath
+
+import numpy as np
+
+from demur.encoding import sentences
+from demur.encoding.cells import Vector, name_key
+from demur.encoding.roles import UNUSED
+from demur.errors import InputError
+
+
+class Embedded:
+    """The model is loaded with the first row, so a state can be read without it."""
+
+    def __init__(
+        self,
+        columns: Iterable[str] | str | None,
+        model: str | PathLike[str] | None,
+        roles: Mapping[str, str],
+    ) -> None:
+        names = [columns] if isinstance(columns, str) else list(columns or ())
+        if model is not None and not names:
+            raise InputError("embed_model (--embed-model) needs a column to embed (--embed)")
+        for name in names:
+            if (role := roles.get(name_key(name), "text")) not in ("text", *UNUSED):
+                raise InputError(f"{name!r} cannot be embedded: it has the role {role}")
+        self.keys = {name_key(name) for name in names}
+        self.saved: list[str] | None = None  # The name and digest of the model, once it is used.
+        self._name = sentences.DEFAULT_MODEL if model is None else fspath(model)
+
+    def check(self) -> None:
+        """Refuse a model that does not load, or is not the one used so far."""
+        if not self.keys:
+            return
+        digest = sentences.load(self._name).digest
+        if self.saved and self.saved[1] != digest:
+            raise InputError(
+                f"the embedding model {self._name!r} differs from the one that this state learned "
+                f"with, then named {self.saved[0]!r}: restore those files, or start a new state"
+            )
+
+    def vector(self, text: str | None) -> Vector:
+        model = sentences.load(self._name)
+        if text is None:
+            return np.full(model.size, np.nan)
+        self.saved = self.saved or [self._name, model.digest]
+        return model.embed(text.encode(errors="replace").decode())

@@ -1,0 +1,91 @@
+"""Sentence embeddings from a model in the ONNX format, on Hugging Face or in a folder."""
+
+import json
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from xxhash import xxh3_128
+
+from demur.encoding.cells import Vector
+from demur.errors import InputError
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+# In order of choice. The quantised one is a quarter of the size, and as accurate here.
+_GRAPHS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_MAX_TOKENS = 256  # What sentence models are commonly trained on. Time grows with its square.
+_MAX_CHARACTERS = 16 * _MAX_TOKENS
+
+
+class SentenceModel:
+    def __init__(self, name: str) -> None:
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
+        graph = next(filter(None, (_file(name, path) for path in _GRAPHS)), None)
+        vocabulary = _file(name, "tokenizer.json")
+        if graph is None or vocabulary is None:
+            raise FileNotFoundError("it needs tokenizer.json, and model.onnx or onnx/model.onnx")
+        pooling = _file(name, "1_Pooling/config.json")
+        self._first_token = pooling and json.loads(pooling.read_bytes())["pooling_mode_cls_token"]
+        digest = xxh3_128(graph.read_bytes())
+        digest.update(vocabulary.read_bytes() + b"first" * bool(self._first_token))
+        self.digest = digest.hexdigest()
+
+        tokenizer = Tokenizer.from_file(str(vocabulary))
+        tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=_MAX_TOKENS)
+        self._tokenizer = tokenizer.compile()
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # So that sums do not depend on the number of cores.
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._inputs = [given.name for given in self._session.get_inputs()]
+        self.size = len(self.embed("a"))
+
+    def embed(self, text: str) -> Vector:
+        """A vector of length 1.
+
+        One text at a time: in a batch, padding and the quantiser's scale depend on the others.
+        """
+        ids = np.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids or [0]], np.int64)
+        known = {"input_ids": ids, "attention_mask": np.ones_like(ids)}
+        inputs = {name: known.get(name, np.zeros_like(ids)) for name in self._inputs}
+        vector = self._session.run(None, inputs)[0][0].astype(np.float64)
+        if vector.ndim == 2:
+            vector = vector[0] if self._first_token else vector.mean(axis=0)
+        return vector / (np.sqrt(np.square(vector).sum()) or 1.0)
+
+
+@lru_cache(maxsize=4)
+def load(name: str) -> SentenceModel:
+    """All learners in a process share a model."""
+    try:
+        return SentenceModel(name)
+    except ImportError as error:
+        raise InputError(
+            f"embeddings need {error.name}: install demur with the extra embed, as demur[embed]"
+        ) from None
+    except Exception as error:  # The libraries raise many classes, with no common base.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"cannot load the embedding model {name!r}: {cause}") from None
+
+
+def _file(name: str, path: str) -> Path | None:
+    if Path(name).is_dir():
+        return Path(name, path) if Path(name, path).is_file() else None
+    if name.startswith((".", "~")) or Path(name).is_absolute() or Path(name).exists():
+        raise FileNotFoundError("there is no such folder")
+    import huggingface_hub as hub
+
+    # A cached file is used as it is, so that a new upload cannot change a running model.
+    cached: Any = hub.try_to_load_from_cache(name, path)
+    if cached is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    try:
+        return Path(hub.hf_hub_download(name, path))
+    except hub.errors.LocalEntryNotFoundError:
+        raise ConnectionError("it is not in the cache, and Hugging Face did not serve it") from None
+    except hub.errors.EntryNotFoundError:
+        return None
