@@ -5,17 +5,46 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.types.containers import StructRef
 from numba.experimental import structref
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _StepLibrary(JITCodeLibrary):
+    """A step's code, which is only ever linked into a kernel, and optimised there.
+
+    Numba would optimise it and make machine code again at each level of calls, which takes more
+    than a third of a compilation.
+    """
+
+    def finalize(self) -> None:
+        for library in dict.fromkeys(self._linking_libraries):
+            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+
+class _StepCompiler(Compiler):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _StepLibrary(self.state.targetctx.codegen(), "step")
+
 
 # Without the runtime a step cannot allocate, and pays no reference counts on its state's arrays.
 STEP_OPTIONS = {
@@ -23,6 +52,7 @@ STEP_OPTIONS = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
     "forceinline": True,
+    "pipeline_class": _StepCompiler,
 }
 
 

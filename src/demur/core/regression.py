@@ -55,12 +55,18 @@ def update(
     stacker: Stacker, kind: int, inputs: Floats, label: float, flip: float, drift: float
 ) -> None:
     """Learn a label of ±1. Any other size counts as so many labels."""
-    weights, covariance, spread = stacker.weights[kind], stacker.covariance[kind], stacker.spread
     variance = doubt(stacker, kind, inputs)
-    pull, shrink = kalman.gains(_dot(weights, inputs), variance, np.sign(label), flip)
+    pull, shrink = kalman.gains(score(stacker, kind, inputs), variance, np.sign(label), flip)
     if abs(label) != 1:
         repeated = abs(label) / (1 + (abs(label) - 1) * shrink * variance)
         pull, shrink = repeated * pull, repeated * shrink
+    move(stacker, kind, pull, shrink, drift)
+
+
+@step
+def move(stacker: Stacker, kind: int, pull: float, shrink: float, drift: float) -> None:
+    """Take the Kalman step along the inputs that `doubt` was last given."""
+    weights, covariance, spread = stacker.weights[kind], stacker.covariance[kind], stacker.spread
     for block in range(len(weights)):
         along = load(spread, block)
         store(weights, load(weights, block) + pull * along, block)

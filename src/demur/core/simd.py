@@ -18,7 +18,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike, NDArray
 
-from demur.core.jit import step
+from demur.core.jit import STEP_OPTIONS, step
 
 Lanes = Any  # A vector in compiled code, a short array in Python. Scalars broadcast to either.
 
@@ -50,6 +50,15 @@ def load(cells: NDArray[Any], at: int = 0) -> Lanes:
 
 def store(cells: NDArray[Any], lanes: Lanes, at: int = 0) -> None:
     cells.reshape(-1, _BYTES // cells.itemsize)[at] = lanes
+
+
+def load_wide(cells: NDArray[Any], at: int = 0) -> Lanes:
+    """8 float64 lanes from 8 cells of either precision. Tables in float32 take half the memory."""
+    return cells.reshape(-1, 8)[at].astype(np.float64)
+
+
+def store_wide(cells: NDArray[Any], lanes: Lanes, at: int = 0) -> None:
+    cells.reshape(-1, 8)[at] = lanes
 
 
 def where(condition: Lanes, if_true: Lanes, if_false: Lanes) -> Lanes:
@@ -148,30 +157,6 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: _Vect
     return _shuffle(builder, first, [0] * vector.count)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    first = builder.bitcast(data, context.get_value_type(_vector_of(array_type.dtype)).as_pointer())
-    return builder.gep(first, [at], inbounds=True)
-
-
-@intrinsic
-def _load(_: Any, cells: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, cells, *values), align=4)
-
-    return _vector_of(cells.dtype)(cells, types.intp), emit
-
-
-@intrinsic
-def _store(_: Any, cells: Any, lanes: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value = _broadcast(context, builder, values[1], lanes, _vector_of(cells.dtype))
-        builder.store(value, _address(context, builder, cells, values[0], values[2]), align=4)
-        return context.get_dummy_value()
-
-    return types.none(cells, lanes, types.intp), emit
-
-
 @intrinsic
 def _select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     vector = _vector_of(types.float32 if condition.count == 16 else types.float64)
@@ -188,17 +173,50 @@ def _is_contiguous(cells: Any) -> bool:
     return isinstance(cells, types.Array) and cells.layout == "C"
 
 
-_INLINE = {"strict": False, "jit_options": {"_nrt": False, "no_cfunc_wrapper": True}}
+_INLINE = {"strict": False, "jit_options": STEP_OPTIONS}
 
 
-@overload(load, **_INLINE)
-def _compile_load(cells: Any, at: Any = 0) -> Any:
-    return (lambda cells, at=0: _load(cells, at)) if _is_contiguous(cells) else None
+def _define_access(loader: Any, storer: Any, element: Any = None) -> None:
+    """The lanes are of the type `element`, or else of the cells' own."""
 
+    def address(context: Any, builder: Any, cells: Any, array: Any, at: Any) -> Any:
+        stored = _Vector(cells.dtype, _vector_of(element or cells.dtype).count)
+        data = context.make_array(cells)(context, builder, array).data
+        first = builder.bitcast(data, context.get_value_type(stored).as_pointer())
+        return builder.gep(first, [at], inbounds=True)
 
-@overload(store, **_INLINE)
-def _compile_store(cells: Any, lanes: Any, at: Any = 0) -> Any:
-    return (lambda cells, lanes, at=0: _store(cells, lanes, at)) if _is_contiguous(cells) else None
+    @intrinsic
+    def read(_: Any, cells: Any, at: Any) -> Any:
+        vector = _vector_of(element or cells.dtype)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = builder.load(address(context, builder, cells, *values), align=4)
+            return builder.fpext(value, context.get_value_type(vector))
+
+        return vector(cells, types.intp), emit
+
+    @intrinsic
+    def write(_: Any, cells: Any, lanes: Any, at: Any) -> Any:
+        vector = _vector_of(element or cells.dtype)
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            value = _broadcast(context, builder, values[1], lanes, vector)
+            place = address(context, builder, cells, values[0], values[2])
+            stored = context.get_value_type(_Vector(cells.dtype, vector.count))
+            builder.store(builder.fptrunc(value, stored), place, align=4)
+            return context.get_dummy_value()
+
+        return types.none(cells, lanes, types.intp), emit
+
+    @overload(loader, **_INLINE)
+    def _(cells: Any, at: Any = 0) -> Any:
+        return (lambda cells, at=0: read(cells, at)) if _is_contiguous(cells) else None
+
+    @overload(storer, **_INLINE)
+    def _(cells: Any, lanes: Any, at: Any = 0) -> Any:
+        if _is_contiguous(cells):
+            return lambda cells, lanes, at=0: write(cells, lanes, at)
+        return None
 
 
 @overload(where, **_INLINE)
@@ -277,6 +295,8 @@ def _build_smaller(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
+_define_access(load, store)
+_define_access(load_wide, store_wide, types.float64)
 _define_binary([operator.add, operator.iadd], ir.IRBuilder.fadd)
 _define_binary([operator.sub, operator.isub], ir.IRBuilder.fsub)
 _define_binary([operator.mul, operator.imul], ir.IRBuilder.fmul)
