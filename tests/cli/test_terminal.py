@@ -4,15 +4,18 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import pytest
+
 from tests.cli.harness import COMMAND, orders, write
 
 ESCAPE = "\x1b]0;title\x07"
 COMPILE = """
-import numba
+import sys, numba
 from demur.cli import terminal
 
-with terminal.working():
+with terminal.working(bar=sys.argv[1] == "True") as progress:
     numba.njit(lambda: 1)()
+    progress(1234, 0.5)
 """
 
 
@@ -47,6 +50,8 @@ def test_escape_codes_reach_no_summary_or_message(demur):
         assert "title" in shown and "\x1b" not in shown
 
 
-def test_compiling_shows_its_time_on_a_terminal_and_says_if_it_is_not_kept():
-    shown = on_a_terminal([sys.executable, "-c", COMPILE])
+@pytest.mark.parametrize("bar", [False, True])
+def test_compiling_shows_its_time_on_a_terminal_and_says_if_it_is_not_kept(bar):
+    shown = on_a_terminal([sys.executable, "-c", COMPILE, str(bar)])
+    assert ("1,234 rows" in shown) == bar and shown.count("Compiling") > 1
     assert "NUMBA_CACHE_DIR" in shown and "0:00:0" in shown

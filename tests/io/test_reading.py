@@ -44,6 +44,7 @@ def numbers(path, **options):
         gzip.compress(CLEAN.encode(), mtime=0),
         bz2.compress(CLEAN.encode()),
         lzma.compress(CLEAN.encode()),
+        pa.compress(CLEAN.encode(), "zstd", asbytes=True),
         CLEAN.rstrip(),
         CLEAN.replace("Orléans", ' "Orléans"'),
         CLEAN.replace("\n7", "\nid,amount,place,label\n7"),

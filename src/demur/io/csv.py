@@ -58,7 +58,7 @@ def read_csv(lines: Lines, options: Options) -> Opened:
 def _likeliest_delimiter(head: list[str], options: Options) -> str:
     """The one that reveals the header, or else splits most rows alike.
 
-    csv.Sniffer is misled by title rows, decimal commas and apostrophes.
+    csv.Sniffer is misled by decimal commas and free text, and often by the two lines of a pipe.
     """
 
     def merit(delimiter: str) -> tuple[bool, int]:
