@@ -17,6 +17,7 @@ from river.naive_bayes import GaussianNB
 
 import demur
 from demur import learners
+from demur.core.driver import is_labelled
 from demur.encoding.features import Features
 
 ROWS = 600
@@ -112,6 +113,12 @@ def without_ids(decisions):
     return [decision[1:] for decision in decisions]
 
 
+def label_if_asked(model, decision, label):
+    """A replay withholds the labels that the feedback mode does not ask for."""
+    if is_labelled(model.feedback.value, decision.reason is None, decision.audit):
+        model.label(decision.id, label)
+
+
 def test_every_learner_is_found_and_exported():
     names = {learner.name for learner in LEARNERS}
     assert names >= {"default", "score", "abstain-boost", "drift", "drift-epochs", "drift-erm"}
@@ -167,7 +174,7 @@ def test_row_by_row_equals_replay(case):
         decisions.append(model.decide(row))
         if index >= case.delay:
             due = index - case.delay
-            model.label(decisions[due].id, labels[due])
+            label_if_asked(model, decisions[due], labels[due])
     # In `replay` an empty label says that none will come, while here the row goes on waiting.
     assert decisions == [
         decision._replace(id=decision.id + 1)
@@ -181,7 +188,7 @@ def test_row_by_row_equals_replay_without_ids(case):
     for index, row in enumerate(rows):
         decisions.append(model.decide(row))
         if index >= case.delay:
-            model.label(index + 1 - case.delay, labels[index - case.delay])
+            label_if_asked(model, decisions[index - case.delay], labels[index - case.delay])
     assert decisions == list(case.new().replay(rows, labels, case.delay))
 
 

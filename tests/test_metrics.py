@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from demur.core.contract import Feedback, Reason
-from demur.core.driver import VERDICT
+from demur.core.contract import VERDICT, Feedback, Reason
 from demur.metrics import Metrics, proportion
 
 

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from demur.adapters.wrapped import Wrapped as Wrapped
     from demur.checkpoint import load as load
+    from demur.checkpoint import open as open
+    from demur.core.decisions import Decision as Decision
+    from demur.core.decisions import Decisions as Decisions
+    from demur.core.decisions import Outcome as Outcome
     from demur.errors import InputError as InputError
     from demur.learners.abstain_boost import AbstainBoost as AbstainBoost
     from demur.learners.classifier import Classifier as Classifier
-    from demur.learners.decisions import Decision as Decision
-    from demur.learners.decisions import Decisions as Decisions
-    from demur.learners.decisions import Outcome as Outcome
     from demur.learners.drift import DriftEpochs as DriftEpochs
     from demur.learners.drift import DriftPool as DriftPool
     from demur.learners.drift_erm import DriftERM as DriftERM
+    from demur.learners.keyed import Keyed as Keyed
     from demur.learners.model import Model as Model
     from demur.learners.scored import Scored as Scored
 
@@ -22,19 +24,21 @@ if TYPE_CHECKING:
 _HOMES = {
     "AbstainBoost": "demur.learners.abstain_boost",
     "Classifier": "demur.learners.classifier",
-    "Decision": "demur.learners.decisions",
-    "Decisions": "demur.learners.decisions",
+    "Decision": "demur.core.decisions",
+    "Decisions": "demur.core.decisions",
     "DriftERM": "demur.learners.drift_erm",
     "DriftEpochs": "demur.learners.drift",
     "DriftPool": "demur.learners.drift",
     "InputError": "demur.errors",
+    "Keyed": "demur.learners.keyed",
     "Model": "demur.learners.model",
-    "Outcome": "demur.learners.decisions",
+    "Outcome": "demur.core.decisions",
     "Scored": "demur.learners.scored",
     "Wrapped": "demur.adapters.wrapped",
     "load": "demur.checkpoint",
+    "open": "demur.checkpoint",
 }
-__all__ = list(_HOMES)
+__all__ = [name for name in _HOMES if name != "open"]  # `import *` must not hide the built-in.
 
 
 def __getattr__(name: str) -> Any:

@@ -20,6 +20,10 @@ def nested_too_deeply() -> InputError:
     return InputError(f"objects and lists are nested more than {MAX_NESTING} deep, the limit")
 
 
+class StorageError(InputError):
+    """A state file cannot be read or written, through no fault of the rows or labels given."""
+
+
 def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) -> int:
     """The value of the option `name` as an int, if it is one within these bounds."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:

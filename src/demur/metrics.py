@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core.contract import Feedback, Reason, Records
-from demur.learners.decisions import REASONS
+from demur.core.decisions import REASONS
 
 WINDOW = 1000
 

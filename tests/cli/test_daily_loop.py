@@ -4,9 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from demur import Classifier, InputError, checkpoint, load
-from demur.commands import reruns
-from demur.store import archive, history
+from demur import Classifier, checkpoint, load
 from tests.cli.harness import files, orders, read, spawned, without, write
 
 
@@ -68,7 +66,10 @@ def test_a_conflicting_label_is_reported_and_the_first_stands(demur, state):
     demur("run today.csv --state m.demur")
     labelled(("r601", "ham"), ("r601", "spam"), ("r602", ""))
     text = demur.text("label labels.csv --state m.demur")
-    assert "already had another label, which stands: r601" in text and "still wait: r602" in text
+    assert (
+        "already had another label, which stands without --correct: r601" in text
+        and "still wait: r602" in text
+    )
     decisions = load(state).recall(["r601"])
     assert decisions.labels[decisions.truth[0]] == "ham"
 
@@ -86,18 +87,6 @@ def test_a_file_run_again_is_not_learned_again(demur, naming):
     assert demur("run log.csv --state m.demur --out grown.csv")["state"]["rows"] == 900
     demur(f"run log.csv --label label {naming} --out whole.csv")
     assert read("grown.csv") == read("whole.csv")
-
-
-@pytest.mark.parametrize("naming", ["--id id", "--ignore id"])
-def test_a_file_too_old_to_be_remembered_is_refused(demur, monkeypatch, naming):
-    for module in (history, reruns):
-        monkeypatch.setattr(module, "REMEMBERED", 100)
-    write("old.csv", orders(90))
-    write("new.csv", orders(90, seed=1, first=91))
-    demur(f"run old.csv --label label {naming} --state m.demur")
-    demur("run new.csv --state m.demur")
-    assert demur("run new.csv --state m.demur")["state"]["decided_before"] == 90
-    assert "would be learned twice" in demur.refusal("run old.csv --state m.demur")
 
 
 def test_rows_past_the_cap_expire_and_are_counted(demur):
@@ -173,26 +162,3 @@ def test_a_state_in_use_is_refused(demur, state):
         other = subprocess.run(command, capture_output=True, text=True)
     assert other.returncode == 1 and "in use by another demur" in other.stderr
     assert demur("run today.csv --state m.demur")["state"]["rows"] == 650
-
-
-def test_the_output_is_committed_before_the_state(demur, state, monkeypatch):
-    def full_disk(*_):
-        raise InputError("no space left")
-
-    with monkeypatch.context() as patch:
-        patch.setattr(archive, "write", full_disk)
-        demur.refusal("run today.csv --state m.demur --out 1.csv")
-    assert demur("run today.csv --state m.demur --out 2.csv")["state"]["decided_before"] == 0
-    assert read("1.csv") == read("2.csv")
-
-
-def test_killed_at_any_moment_the_state_is_the_old_or_the_new(demur, state):
-    write("in.csv", orders(2000, seed=3, first=1000))
-    old = state.rename("old.demur").read_bytes()
-    subprocess.run([sys.executable, Path(__file__).with_name("kill_runs.py"), "50"], check=True)
-    new, output = Path("whole/m.demur").read_bytes(), Path("whole/out.csv").read_bytes()
-    assert load("whole/m.demur").rows == 2600
-    for folder in (Path(f"killed{number}") for number in range(50)):
-        left, out = (folder / "m.demur").read_bytes(), folder / "out.csv"
-        assert left in (old, new)
-        assert out.read_bytes() == output if out.exists() else left == old

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from demur import InputError, load
-from demur.commands import keyed
+from demur.store import streams
 from tests.cli.harness import files, orders, read, spawned, without, write
 
 KEYS = ["north", "../south", "007", "7", ""]
@@ -56,7 +56,7 @@ def test_two_jobs_give_the_same_output_and_state(demur, rows):
 def test_split_resumed_and_repeated_runs_equal_one_run(demur, rows, monkeypatch, naming):
     options = f"--label label --key shop --delay 9 {naming}"
     demur(f"run in.csv {options} --out whole.csv")
-    monkeypatch.setattr(keyed, "MAX_OPEN", 2)
+    monkeypatch.setattr(streams, "MAX_OPEN", 2)
     for number, part in enumerate([rows[:3], rows[3:700], rows[3:700], rows[700:]]):
         write("part.csv", part)
         summary = demur(
@@ -115,6 +115,6 @@ def test_refusals_name_the_key_or_its_column(demur, rows, monkeypatch):
     assert "needs the column 'shop'" in demur.refusal("run keyless.csv --state m.demur")
     assert "--key contradicts" in demur.refusal("run in.csv --state m.demur --key kind")
     assert f"key {rows[0]['shop']!r}: id 'r1'" in demur.refusal("run reused.csv --state m.demur")
-    monkeypatch.setattr(keyed, "MAX_KEYS", 100)
+    monkeypatch.setattr(streams, "MAX_KEYS", 100)
     assert "more than 100 keys" in demur.refusal("run in.csv --label label --key id --out out.csv")
     assert files() == before

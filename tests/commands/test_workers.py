@@ -12,7 +12,6 @@ from demur import InputError
 from demur.commands import executors
 from demur.commands import run as runs
 from demur.commands.executors import open_executor
-from demur.commands.keyed import Keyed
 from demur.commands.settings import Settings
 from demur.io import lines, reading
 from tests.cli.harness import orders, read, write
@@ -63,7 +62,7 @@ def test_a_worker_killed_mid_run_loses_and_repeats_nothing(workers, tmp_path, mo
     alone = run("alone")
     for module in (lines, reading):  # Several batches, so that the task killed holds a used model.
         monkeypatch.setattr(module, "BLOCK", 1 << 14)
-    monkeypatch.setattr(Keyed, "batch_bytes", lambda *_: 1)
+    monkeypatch.setattr(runs._Run, "_batch_bytes", lambda *_: 1)
     monkeypatch.setattr(runs, "open_executor", deadly)
     shared = run("shared", **workers)
     assert (tmp_path / "died").exists()

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from demur.core import engine, pending
+from demur.core.batch import batch_of, plan_of
 from demur.core.contract import NO_LABEL, Feedback, Reason, Rows, Verdict, numeric_rows
 from demur.core.engine import Engine
 
@@ -18,7 +19,7 @@ WIDTH = 2
 def verdict_for(number):
     """A row's first number encodes its verdict, so that the test chooses what is answered."""
     reason = Reason.UNCERTAIN if number % 3 == 0 else Reason.ANSWERED
-    return Verdict(int(number % 2), number / 1024, reason.value, number % 3 == 1)
+    return Verdict(int(number % 2), number / 1024, reason.value, number % 3 == 1, number / 8)
 
 
 def row_for(number):
@@ -36,11 +37,11 @@ class Diary:
         memo[0] = row.numbers[0]
         return verdict_for(int(row.numbers[0]))
 
-    def record(self, ticket):
+    def record(self, row, ticket):
         self._note("record", ticket)
 
     def update(self, row, ticket, label):
-        self._note("update", ticket, tuple(part.tolist() for part in row), label)
+        self._note("update", ticket, tuple(part.tolist() for part in row[:3]), label)
 
     def forget(self, ticket):
         self._note("forget", ticket)
@@ -53,6 +54,7 @@ class Literal:
     def __init__(self, limit, feedback):
         self.limit, self.feedback = limit, feedback
         self.rows, self.expired, self.waiting, self.events = 0, 0, {}, []
+        self.unasked = set()
 
     def decide(self, number, label=None, delay=0):
         self.rows += 1
@@ -66,16 +68,20 @@ class Literal:
             Feedback.ANSWERED: answered,
         }
         if not reaches_model[self.feedback]:
-            self.deliver(self.rows, NO_LABEL)
-        # Scheduled labels keep their order, even when a later one has the shorter delay.
+            self.unasked.add(self.rows)
+            if label is not None:  # It is withheld. Without one, the row stays open.
+                self.waiting[self.rows] = number, NO_LABEL, self.rows
         while True:
-            scheduled = [row for row, entry in self.waiting.items() if entry[1] is not None]
-            if scheduled and self.waiting[scheduled[0]][2] <= self.rows:
-                self.deliver(scheduled[0], self.waiting[scheduled[0]][1])
-            elif len(self.waiting) > self.limit:
-                self.expired += self.deliver(min(self.waiting), NO_LABEL)
+            due = [(entry[2], row) for row, entry in self.waiting.items() if entry[1] is not None]
+            if due and min(due)[0] <= self.rows:
+                self.deliver(min(due)[1], self.waiting[min(due)[1]][1])
+            elif len(self.awaited()) > self.limit:
+                self.expired += self.deliver(min(self.awaited()), NO_LABEL)
             else:
                 return verdict
+
+    def awaited(self):
+        return self.waiting.keys() - self.unasked
 
     def deliver(self, row, label):
         if row not in self.waiting:
@@ -124,6 +130,7 @@ actions = st.one_of(
         st.sampled_from([0, 1, 5, 70]),
     ),
     st.tuples(st.just("pickle")),
+    st.tuples(st.just("release")),
 )
 
 
@@ -144,16 +151,20 @@ def test_the_learner_hears_exactly_what_the_literal_driver_would_tell_it(script,
                     row = literal.rows - age
                     assert real.deliver(row, label) == literal.deliver(row, label)
             case "replay", some, delay:
-                codes = [pending.UNSCHEDULED if label is None else label for _, label in some]
-                rows = rows_for([number for number, _ in some])
-                with mock.patch.object(engine, "_SLICE_CELLS", 200):
-                    verdicts = verdicts_in(real.replay(rows, np.array(codes, np.int16), delay))
-                assert verdicts == [literal.decide(*row, delay) for row in some]
+                codes = [NO_LABEL if label is None else label for _, label in some]
+                lasting = [label is None for _, label in some]
+                plan = plan_of(len(some), label=codes, delay=delay, lasting=lasting)
+                batch = batch_of(rows_for([number for number, _ in some]), plan)
+                with mock.patch.object(engine, "_SPARE_CELLS", 200):
+                    real.run(batch)
+                assert verdicts_in(batch.verdicts) == [literal.decide(*row, delay) for row in some]
+            case ("release",):
+                real.admit([real.release()])
             case ("pickle",):
                 real = pickle.loads(pickle.dumps(real))
         assert real.state.events == literal.events
         cursor = real.pending.cursor[0]
-        assert (cursor["open"], cursor["expired"]) == (len(literal.waiting), literal.expired)
+        assert (cursor["awaited"], cursor["expired"]) == (len(literal.awaited()), literal.expired)
 
 
 def test_one_label_that_never_comes_does_not_make_the_log_grow():
@@ -162,7 +173,7 @@ def test_one_label_that_never_comes_does_not_make_the_log_grow():
     for number in range(3000):
         row, *_ = real.decide(*row_for(number))
         real.deliver(row, 0)
-    assert len(real.pending.entries) < 100
+    assert len(real.pending.entries) < 300
     assert real.deliver(1, 1)
     assert real.state.events[-1] == ("update", verdict_for(4), 4, 3000, row_for(4), 1)
 
@@ -170,7 +181,9 @@ def test_one_label_that_never_comes_does_not_make_the_log_grow():
 def test_a_pending_row_gains_missing_values_when_rows_grow_wider():
     narrow = blank_engine()
     narrow.decide(*row_for(7))
-    wide = Engine(narrow.state, narrow.pending, WIDTH + 1, 2)
+    held = narrow.release()
+    wide = Engine(narrow.state, narrow.pending, WIDTH + 1, 1)
+    wide.admit([held])
     wide.deliver(1, 0)
     _, _, memo, _, (row, tokens, _), _ = wide.state.events[-1]
     np.testing.assert_equal((memo, row, tokens), (7, [7, -7, np.nan], [7000, 7001]))

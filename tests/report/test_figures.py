@@ -7,9 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from demur.commands.deciders import Decided
-from demur.core.contract import NO_LABEL, Feedback, Reason
-from demur.core.driver import VERDICT
-from demur.learners.decisions import Decisions
+from demur.core.contract import NO_LABEL, VERDICT, Feedback, Reason
+from demur.core.decisions import Decisions
 from demur.metrics import Metrics
 from demur.report import charts, periods, tradeoff
 from demur.report.trace import Trace

@@ -27,7 +27,7 @@ class BySign:
     def update(self, row, ticket, label):
         self.last[len(row.numbers) > 0 and bool(row.numbers[0] > 0)] = label
 
-    def record(self, ticket):
+    def record(self, row, ticket):
         pass
 
     forget = record

@@ -1,27 +1,25 @@
 """The driver's way into a compiled window pool."""
 
-import numpy as np
-from numpy.typing import NDArray
-
 from demur.abstention.pool import WindowPool
-from demur.core.contract import Records, Rows
+from demur.core.batch import Batch
+from demur.core.driver import DECIDE, PREVIEW
 from demur.core.engine import Engine
 
 
 class PoolEngine(Engine):
     """Replays a pool over a closed-form class in compiled code, and any other learner as usual."""
 
-    def replay(self, rows: Rows, labels: NDArray[np.int16], delay: int) -> Records:
+    def run(self, batch: Batch, mode: int = DECIDE) -> None:
         pool = self.state
-        if not isinstance(pool, WindowPool) or not pool.compiled or delay:
-            return super().replay(rows, labels, delay)
-        pool.check(rows.numbers)
-        pool.reserve(len(labels))
-        self.state = pool.state
+        if not isinstance(pool, WindowPool) or not pool.compiled or mode == PREVIEW:
+            return super().run(batch, mode)
+        pool.check(batch.rows.numbers)
+        pool.reserve(len(batch.plan))
+        self.state, skipped = pool.state, self.rows - pool.played
         try:
-            verdicts = super().replay(rows, labels, delay)
+            super().run(batch, mode)
         finally:
             self.state = pool
-        self.pending.cursor["rows"] = pool.played  # Rows after a contradiction were not played.
-        pool.raise_contradiction()
-        return verdicts
+        # Rows after a contradiction were not played.
+        self.pending.cursor[["rows", "ticked"]] = pool.played + skipped
+        return pool.raise_contradiction()

@@ -49,7 +49,7 @@ class Learner(ABC):
         reason = Reason.UNCERTAIN if advice == ABSTAIN else Reason.ANSWERED
         return Verdict(max(advice, 0), np.nan, reason.value, False)
 
-    def record(self, ticket: Ticket) -> None:
+    def record(self, row: Row, ticket: Ticket) -> None:
         self._open = self._asked
 
     def update(self, row: Row, ticket: Ticket, label: int) -> None:

@@ -99,8 +99,8 @@ class WindowPool:
         self.check(row.numbers[None])
         return (_predict if self.compiled else rounds.predict)(self.state, row, memo)
 
-    def record(self, ticket: Ticket) -> None:
-        (_record if self.compiled else rounds.record)(self.state, ticket)
+    def record(self, row: Row, ticket: Ticket) -> None:
+        (_record if self.compiled else rounds.record)(self.state, row, ticket)
         self.reserve(0)
 
     def update(self, row: Row, ticket: Ticket, label: int) -> None:
@@ -198,8 +198,8 @@ def _predict(pool: Pool, row: Row, memo: Singles) -> Verdict:
 
 
 @kernel
-def _record(pool: Pool, ticket: Ticket) -> None:
-    rounds.record(pool, ticket)
+def _record(pool: Pool, row: Row, ticket: Ticket) -> None:
+    rounds.record(pool, row, ticket)
 
 
 @kernel

@@ -74,7 +74,7 @@ _forced, _advise, _enrol, _teach = map(_verb, ["forced", "advise", "enrol", "tea
 def predict(pool: Pool, row: Row, memo: Singles) -> Verdict:
     clock, asked = pool.clock[0], pool.scratch.facts[0]
     if clock["contradicted"]:
-        return Verdict(NO_LABEL, np.nan, Reason.UNCERTAIN.value, False)
+        return Verdict(NO_LABEL, np.nan, Reason.UNCERTAIN.value, False, np.nan)
     for column in range(len(row.numbers)):
         pool.scratch.x[column] = row.numbers[column]
     answer = _forced(pool.panel, row.numbers)
@@ -87,14 +87,14 @@ def predict(pool: Pool, row: Row, memo: Singles) -> Verdict:
     if answer == ABSTAIN and not clock["insists"]:
         reason = Reason.UNCERTAIN.value if clock["experts"] else Reason.WARMING_UP.value
     if answer == 1:
-        return Verdict(clock["positive"], np.nan, reason, False)
+        return Verdict(clock["positive"], np.nan, reason, False, np.nan)
     if not clock["negative_named"]:
-        return Verdict(NO_LABEL, np.nan, Reason.WARMING_UP.value, False)
-    return Verdict(1 - clock["positive"], np.nan, reason, False)
+        return Verdict(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan)
+    return Verdict(1 - clock["positive"], np.nan, reason, False, np.nan)
 
 
 @step
-def record(pool: Pool, ticket: Ticket) -> None:
+def record(pool: Pool, row: Row, ticket: Ticket) -> None:
     clock, asked = pool.clock[0], pool.scratch.facts[0]
     if clock["contradicted"]:
         return

@@ -5,7 +5,7 @@ from collections import OrderedDict
 import numpy as np
 
 from demur.core.contract import Floats
-from demur.learners.decisions import Decisions
+from demur.core.decisions import Decisions
 
 
 class Unlabelled:

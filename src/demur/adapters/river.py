@@ -16,7 +16,6 @@ from river import base, metrics
 
 from demur.adapters.hosting import Unlabelled, chances
 from demur.adapters.wrapped import Wrapped
-from demur.core.contract import NO_LABEL
 from demur.learners import classifier
 from demur.learners.gated import DEFAULT_ERROR, Rates
 
@@ -99,7 +98,7 @@ class Classifier(base.Classifier):
         if self._just_asked is None:
             return
         id = self._unlabelled.take(self._just_asked, newest=True)
-        self.learner.engine.deliver(id or 0, NO_LABEL)
+        self.learner._withdraw(id)
         if self._unlabelled:
             warnings.warn(
                 "a label came for a row unlike any that awaits one, so earlier answers go "

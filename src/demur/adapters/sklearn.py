@@ -22,10 +22,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from demur.adapters.hosting import Unlabelled, chances
 from demur.core.contract import Floats
+from demur.core.decisions import Decisions
 from demur.encoding.frames import as_table
 from demur.errors import InputError
 from demur.learners import classifier
-from demur.learners.decisions import Decisions
 from demur.learners.gated import DEFAULT_ERROR
 from demur.store import fingerprints
 

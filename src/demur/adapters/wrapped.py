@@ -37,6 +37,7 @@ class Wrapped(GatedModel):
     """
 
     name = "wrapped"
+    saves = False
 
     def __init__(
         self,
@@ -83,8 +84,8 @@ class Wrapped(GatedModel):
                 return _Consulting(state, self._adviser, self.labels, self._named)
         return state
 
-    def _memo_size(self, labels: int) -> int:
-        return answering.memo_size(self._ledger_count())
+    def _memo_layout(self, labels: int) -> dict[str, int]:
+        return {"memo": answering.memo_size(self._ledger_count())}
 
 
 class _Consulting:
@@ -102,8 +103,8 @@ class _Consulting:
                 chances[code] = chance
         return _compiled(advised.predict)(self.inner, row._replace(numbers=chances), memo)
 
-    def record(self, ticket: Ticket) -> None:
-        _compiled(answering.record)(self.inner, ticket)
+    def record(self, row: Row, ticket: Ticket) -> None:
+        _compiled(answering.record)(self.inner, row, ticket)
 
     def update(self, row: Row, ticket: Ticket, label: int) -> None:
         name = self.labels.names[label]

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from demur.cli import simulate
-from demur.cli.options import Jobs, Learning, Na, Reading, Scheduler, given, share
+from demur.cli import operate, simulate
+from demur.cli.options import File, Jobs, Learning, Na, Reading, Scheduler, given, share
 from demur.commands.settings import STANDARD_STREAM, Settings
 
 app = App(
@@ -14,7 +14,6 @@ app = App(
     default_parameter=Parameter(negative=(), show_default=False),
 )
 
-File = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Output = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 
 
@@ -64,8 +63,10 @@ def run(
     key: str | None = None,
     ignore: list[str] | None = None,
     na: Na = None,
-    delay: int | None = None,
+    delay: str | None = None,
+    label_time: str | None = None,
     out: Output = None,
+    probabilities: bool = False,
     report: str | None = None,
     state: str | None = None,
     json: bool = False,
@@ -92,13 +93,18 @@ def run(
     ignore
         A column to leave out. Repeatable.
     delay
-        Learn each label only after this many more rows. Default: 0.
+        Learn each label only after this many more rows or, with --time, a duration such as 7d.
+        Default: 0.
+    label_time
+        The column that says when each label became known. It needs --time.
     out
         Write one decision for each row: .csv, .tsv, .jsonl, .parquet, .xlsx, or - for stdout.
+    probabilities
+        Add a column p_LABEL to the output for each label.
     report
         Write a page about the run, with charts, to this .html file.
     state
-        Resume the model saved in this file, or start one, and save it at the end.
+        Resume the model saved in this file, or start one, and record the rows in it.
     json
         Print the summary as JSON.
     seed
@@ -119,6 +125,8 @@ def run(
         ignore=tuple(ignore or ()),
         na=na,
         delay=delay,
+        label_time=label_time,
+        probabilities=probabilities,
         reading=given(reading),
         learner=learning.learner,
         options=learning.options(),
@@ -134,65 +142,5 @@ def run(
     terminal.run(settings, json)
 
 
-@app.command(sort_key=3)
-def label(
-    file: File,
-    /,
-    *,
-    state: str,
-    id: str | None = None,
-    label: str | None = None,
-    key: str | None = None,
-    na: Na = None,
-    json: bool = False,
-    reading: Reading | None = None,
-) -> None:
-    """Teach a saved model the true labels of rows that it has decided, in any order.
-
-    Parameters
-    ----------
-    file
-        A table of ids and labels. Give - for standard input.
-    state
-        The saved model.
-    id
-        The column of ids. Default: the one named before.
-    label
-        The column of labels. Default: the one named before.
-    key
-        The column of keys, for a state with one model a key. Needed only if ids repeat across keys.
-    json
-        Print the summary as JSON.
-    """
-    from demur.cli import terminal
-    from demur.cli.render.states import labelling
-    from demur.commands.label import teach
-
-    with terminal.working():
-        summary = teach(file, state, {"id": id, "label": label, "key": key}, given(reading), na)
-    terminal.show(summary, labelling, json)
-
-
-@app.command(sort_key=4)
-def inspect(state: str, /, *, key: str | None = None, json: bool = False) -> None:
-    """Show a saved model's options, ledger, pending rows and most influential features.
-
-    Parameters
-    ----------
-    state
-        The saved model.
-    key
-        Show the model of this key, in a state with one model a key.
-    json
-        Print as JSON.
-    """
-    from demur.cli import terminal
-    from demur.cli.render.states import inspection
-    from demur.commands.inspect import describe
-
-    with terminal.working():
-        description = describe(state, key)
-    terminal.show(description, inspection, json)
-
-
+app.update(operate.app)
 app.command(simulate.app)

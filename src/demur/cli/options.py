@@ -11,8 +11,10 @@ from demur.errors import InputError
 _TARGETS = Parameter(group=Group("Targets and feedback", sort_key=1))
 _LEARNER = Parameter(group=Group("Learner", sort_key=2))
 _LABEL = Parameter(allow_leading_hyphen=True)  # A label may be -1.
+_CLOCK = Parameter(group=Group("Time and late labels", sort_key=1.5))
 _WORKERS = Group("Workers", sort_key=4)
 
+File = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Na = Annotated[
     Literal["label", "blank"] | None,
     Parameter(help="What NA means among labels that are words. The state remembers it."),
@@ -28,7 +30,7 @@ Scheduler = Annotated[
 
 @Parameter(name="*")
 @dataclass(kw_only=True)
-class Learning:
+class Targets:
     max_error: Annotated[list[str] | None, _TARGETS, _LABEL] = None
     """RATE limits the error among answers (default: 0.05), and LABEL=RATE among answers of that
     label. Repeatable."""
@@ -42,6 +44,42 @@ class Learning:
     """The share of answers that are checked under `reviewed`. Default: 0.05."""
     labels: Annotated[list[str] | None, _TARGETS, _LABEL] = None
     """The labels' names, as in ham,spam, for a model that must answer before it sees them."""
+    max_pending: Annotated[int | None, _TARGETS] = None
+    """The most rows that may await a label. Default: 1,000,000."""
+    review_delay: Annotated[str | None, _CLOCK] = None
+    """In a backtest, reviewed rows get their label after this duration or count of rows."""
+    time_format: Annotated[str | None, _CLOCK] = None
+    """dmy, mdy, seconds, spreadsheet or a pattern such as %Y%m%d, where times leave it in doubt."""
+
+    def options(self) -> dict[str, Any]:
+        """Keywords for the learner."""
+        options = given(self)
+        for name in options.keys() & {"audit", "label_noise"}:
+            options[name] = share(flag(name), options[name])
+        for name in ("max_error", "max_miss", "labels"):
+            if any(item.startswith("--") for item in getattr(self, name) or ()):
+                raise InputError(f"{flag(name)} lacks its value")
+        if self.max_error:
+            rates = _rates("--max-error", self.max_error)
+            options["max_error"] = rates[None] if rates.keys() == {None} else rates
+        if self.max_miss:
+            options["max_miss"] = _rates("--max-miss", self.max_miss)
+            if None in options["max_miss"]:
+                raise InputError("--max-miss takes LABEL=RATE, as in spam=0.05")
+        return options
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Learning(Targets):
+    time: Annotated[str | None, _CLOCK] = None
+    """The column of the rows' times, which gives durations such as 7d their meaning."""
+    assume: Annotated[str | None, _CLOCK, _LABEL] = None
+    """The label of a row that still has none once --after has passed: silence means good."""
+    after: Annotated[str | None, _CLOCK] = None
+    """That duration, such as 30d."""
+    weight: Annotated[str | None, _TARGETS] = None
+    """The column that scales the cost of a mistake on each row, such as its amount."""
 
     learner: Annotated[str | None, _LEARNER] = None
     """default, score, abstain-boost, drift, drift-epochs or drift-erm."""
@@ -53,8 +91,6 @@ class Learning:
     """COLUMN=ROLE overrides how a column is read: number, category, text, time, id or ignore."""
     no_guard: Annotated[bool, _LEARNER] = False
     """Turn off the guard against injected rows."""
-    max_pending: Annotated[int | None, _LEARNER] = None
-    """The most rows that may await a label. Default: 1,000,000."""
     hypotheses: Annotated[str | None, _LEARNER, Parameter(name="--class")] = None
     """abstain-boost: thresholds (default), intervals, boxes or halfspaces. drift-erm: thresholds
     (default) or halfplanes."""
@@ -75,27 +111,33 @@ class Learning:
     """drift-epochs: how many iterates an epoch chooses among."""
 
     def options(self) -> dict[str, Any]:
-        """Keywords for the learner's constructor."""
-        options = given(self)
+        options = super().options()
         options.pop("learner", None)
         if options.pop("no_guard"):
             options["guard"] = False
-        for name in options.keys() & {"audit", "label_noise"}:
-            options[name] = share(flag(name), options[name])
-        for name in ("max_error", "max_miss", "labels"):
-            if any(item.startswith("--") for item in getattr(self, name) or ()):
-                raise InputError(f"{flag(name)} lacks its value")
-        if self.max_error:
-            rates = _rates("--max-error", self.max_error)
-            options["max_error"] = rates[None] if rates.keys() == {None} else rates
-        if self.max_miss:
-            options["max_miss"] = _rates("--max-miss", self.max_miss)
-            if None in options["max_miss"]:
-                raise InputError("--max-miss takes LABEL=RATE, as in spam=0.05")
         if roles := options.pop("role", None):
-            options["roles"] = _pairs("--role", roles)
-            if None in options["roles"]:
-                raise InputError("--role takes COLUMN=ROLE, as in zip=category")
+            options["roles"] = pairs("--role", "COLUMN=ROLE, as in zip=category", roles, last=True)
+        return options
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Changes(Targets):
+    add_column: list[str] | None = None
+    """Learn from this column too. Repeatable."""
+    drop_column: list[str] | None = None
+    """Stop using and storing this column. Repeatable."""
+    rename_label: Annotated[list[str] | None, _LABEL] = None
+    """OLD=NEW renames a label, or merges it into NEW if that is one already. Repeatable."""
+    keep: str | None = None
+    """Keep the cells of this many latest rows (default: 1000000), or for a duration such as 90d."""
+
+    def options(self) -> dict[str, Any]:
+        options = super().options()
+        for name in options.keys() & {"add_column", "drop_column"}:
+            options[f"{name}s"] = options.pop(name)
+        if names := options.pop("rename_label", None):
+            options["rename_labels"] = pairs("--rename-label", "OLD=NEW", names)
         return options
 
 
@@ -118,12 +160,24 @@ class Reading:
     """A spreadsheet's sheet, by name or number."""
 
 
-def given(flags: Learning | Reading | None) -> dict[str, Any]:
+def given(flags: Targets | Reading | None) -> dict[str, Any]:
     values = {} if flags is None else asdict(flags)
     for listed in ("labels", "names"):
         if values.get(listed):
             values[listed] = [name.strip() for name in ",".join(values[listed]).split(",")]
     return {name: value for name, value in values.items() if value is not None}
+
+
+def pairs(flag: str, form: str, items: list[str], last: bool = False) -> dict[str, str]:
+    """From NAME=VALUE, cut at the first = or else the `last`."""
+    found: dict[str, str] = {}
+    for item in items:
+        name, equals, value = item.rpartition("=") if last else item.partition("=")
+        if not equals:
+            raise InputError(f"{flag} takes {form}")
+        if found.setdefault(name, value) != value:
+            raise InputError(f"{flag} is given twice for {name!r}")
+    return found
 
 
 def _pairs(flag: str, items: list[str]) -> dict[str | None, str]:

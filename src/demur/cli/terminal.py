@@ -48,16 +48,22 @@ def run(settings: Settings, as_json: bool) -> None:
         if settings.report:
             from demur.report import run_with_report
 
-            summary = run_with_report(settings, progress)
+            summary = run_with_report(settings, progress, _complain)
         else:
             from demur.commands.run import run
 
-            summary = run(settings, progress)
+            summary = run(settings, progress, complain=_complain)
     if summary["stopped"] == "closed-pipe":
         raise BrokenPipeError
     show(summary, run_summary, as_json, stderr=decisions_on_stdout)
     if summary["stopped"]:
         sys.exit(128 + signal.Signals[summary["stopped"]])
+    if summary["bad_lines"]:
+        sys.exit(1)
+
+
+def _complain(error: Exception) -> None:
+    print(f"demur: {without_controls(str(error))}", file=sys.stderr, flush=True)
 
 
 @contextmanager

@@ -1,23 +1,32 @@
 """Which of a file's columns is the label, which the id, and which the model sees."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from demur import io
 from demur.commands.settings import Settings, contradiction
+from demur.commands.states import Told
+from demur.encoding.cells import name_key
 from demur.encoding.encoder import Column
 from demur.errors import InputError
 
-_PARTS = ("label", "id", "key")
+_PARTS = ("label", "id", "key", "label_time")
 
 
 class Batch(NamedTuple):
     features: pa.Table
     labels: pa.ChunkedArray | None
     ids: pa.ChunkedArray | None
+    label_times: pa.ChunkedArray | None
+    whole: pa.Table
+    """With the ignored columns, which may hold the time or the weight."""
+
+    def rows(self, start: int, stop: int) -> "Batch":
+        return Batch(*(None if part is None else part[start:stop] for part in self))
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Layout:
     id: str | None
     key: str | None
     """Among the features, since keyed models take it from there."""
+    label_time: str | None
     ignored: list[str]
     features: dict[str, str]
     """The model's name for each column that it sees."""
@@ -36,31 +46,41 @@ class Layout:
 
     @classmethod
     def of(
-        cls, source: io.Source, settings: Settings, saved: dict[str, Any], met: list[Column]
+        cls,
+        source: io.Source,
+        settings: Settings,
+        saved: Told,
+        met: Sequence[Column] = (),
+        added: Sequence[str] = (),
     ) -> "Layout":
-        """`saved` is what `remember` wrote in an earlier run, and `met` all columns seen so far."""
+        """`saved` is from earlier runs, `met` has the columns so far, and `added` is `set`'s."""
         parts = {part: _column(source, settings, saved, part) for part in _PARTS}
         for part in ("id", "key"):
-            if parts[part] is None and saved.get(part):
-                raise _missing(saved[part])
+            if parts[part] is None and getattr(saved, part):
+                raise _missing(getattr(saved, part))
         for (one, name), (other, same) in combinations(parts.items(), 2):
             if name is not None and name == same:
-                raise InputError(f"{name!r} cannot be both the {one} and the {other}")
-        label, id, key = parts.values()
+                raise InputError(
+                    f"{name!r} cannot be both the {one} and the {other.replace('_', ' ')}"
+                )
+        label, id, key, label_time = parts.values()
         ignored = [name for name in map(source.resolve, settings.ignore) if name != key]
-        rest = [name for name in source.columns if name not in (label, id)]
-        if "columns" not in saved:
+        rest = [name for name in source.columns if name not in (label, id, label_time)]
+        if saved.columns is None:
             if "score" in settings.options:
                 ignored = _besides_score(source, settings, rest, ignored, key)
             features = {name: name for name in rest if name not in ignored}
             # A wide sparse file lists none of its features.
             if not features.keys() - {key} and not source.open_ended:
                 raise InputError("no column is left to learn from")
-            return cls(label, id, key, ignored, features, [])
+            return cls(label, id, key, label_time, ignored, features, [])
 
         gapped = {column.name for column in met if column.missing}
+        dropped = {name_key(column.name) for column in met if column.role == "ignored"}
+        expected = {name_key(name): name for name in (*added, *saved.columns)}
+        gapped.update(added)
         features = {}
-        for name in saved["columns"]:
+        for name in (name for key, name in expected.items() if key not in dropped):
             if (found := find(source, name)) is None:
                 if not (source.open_ended and name in gapped):
                     raise _missing(name)
@@ -75,29 +95,39 @@ class Layout:
         # Rows further down may have an ignored key that the first ones lack.
         ignored += (
             find(source, name) or name
-            for name in saved.get("ignore", ())
-            if source.open_ended or find(source, name)
+            for name in (*saved.ignore, *dropped)
+            if (source.open_ended or find(source, name)) and find(source, name) not in features
         )
         ignored = list(dict.fromkeys(ignored))
         names = {column.name for column in met}
-        if source.open_ended and names - {*saved["columns"]}:  # New keys have come all along.
-            return cls(label, id, key, ignored, features, [])
+        if source.open_ended and names - {*saved.columns, *added}:  # New keys have come all along.
+            return cls(label, id, key, label_time, ignored, features, [])
         known = {*features, *ignored, *names}
-        return cls(label, id, key, ignored, features, [name for name in rest if name not in known])
+        return cls(
+            label,
+            id,
+            key,
+            label_time,
+            ignored,
+            features,
+            [name for name in rest if name not in known],
+        )
 
-    def remember(self, saved: dict[str, Any]) -> None:
+    def remember(self, saved: Told) -> None:
         for part in _PARTS:
-            saved[part] = saved.get(part) or getattr(self, part)
-        saved["ignore"] = list(dict.fromkeys([*saved.get("ignore", ()), *self.ignored]))
-        saved["columns"] = list(self.features.values())
+            setattr(saved, part, getattr(saved, part) or getattr(self, part))
+        saved.ignore = list(dict.fromkeys([*saved.ignore, *self.ignored]))
+        if saved.columns is None:
+            saved.columns = list(self.features.values())
 
     def split(self, table: pa.Table) -> Batch:
         """In formats without a header, a table may lack columns or bring new ones."""
-        left_out = {self.label, self.id, *self.ignored, *self.unknown}
+        left_out = {self.label, self.id, self.label_time, *self.ignored, *self.unknown}
         features = table.select([name for name in table.column_names if name not in left_out])
         names = [self.features.get(name, name) for name in features.column_names]
-        labels, ids = (cells(table, name) if name else None for name in (self.label, self.id))
-        return Batch(features.rename_columns(names), labels, ids)
+        parts = self.label, self.id, self.label_time
+        labels, ids, times = (cells(table, name) if name else None for name in parts)
+        return Batch(features.rename_columns(names), labels, ids, times, table)
 
 
 def cells(table: pa.Table, name: str) -> pa.ChunkedArray:
@@ -106,14 +136,21 @@ def cells(table: pa.Table, name: str) -> pa.ChunkedArray:
     return pa.chunked_array([pa.nulls(len(table), pa.string())])
 
 
-def _column(source: io.Source, settings: Settings, saved: dict[str, Any], part: str) -> str | None:
-    given, before = getattr(settings, part), saved.get(part)
+def _column(source: io.Source, settings: Settings, saved: Told, part: str) -> str | None:
+    given, before = getattr(settings, part), getattr(saved, part)
     found = find(source, before) if before else None
     if given is None:
         # Labels may start further down, and must not then pass for a feature.
-        return found or (before if part == "label" and source.open_ended else None)
-    if part == "key" and "columns" in saved and not before:
+        return found or (before if part.startswith("label") and source.open_ended else None)
+    if part == "key" and saved.columns is not None and not before:
         raise InputError("--key contradicts the saved state, which holds a single model")
+    if (
+        part.startswith("label")
+        and settings.piped
+        and source.open_ended
+        and not find(source, given)
+    ):
+        return before or given  # A pipe's labels may all come in later lines.
     if before and source.resolve(given) != found:
         raise contradiction(part, given, before)
     return source.resolve(given)

@@ -1,7 +1,7 @@
 """The ways to decide a batch. Each gives one decision for each row of the input, and maybe more."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from demur.commands import reruns
 from demur.commands.columns import Batch
-from demur.commands.keyed import Keyed
-from demur.encoding.labels import label_key
+from demur.core.contract import NO_LABEL
+from demur.core.decisions import Decisions
+from demur.encoding.frames import as_column
 from demur.errors import InputError
-from demur.learners.decisions import Decisions
-from demur.learners.model import Model
-from demur.store.history import id_text
+from demur.learners.clock import Wait
+from demur.store import deciding
+from demur.store.state import State
+from demur.store.texts import id_text
 
 if TYPE_CHECKING:
     from demur.simulate.attacks import Attack
@@ -32,69 +34,75 @@ class Decided(NamedTuple):
 class Decider:
     """Remembers no row, so that memory stays flat. Ids only pass through."""
 
-    def __init__(self, model: Model | Keyed, delay: int) -> None:
-        self.model, self.delay = model, delay
-        self.rows = 0  # Of this run's input.
+    def __init__(self, state: State, delay: Wait, live: bool, probabilities: bool) -> None:
+        self.state, self.delay, self.live, self.probabilities = state, delay, live, probabilities
+        self.rows = 0  # Of this run's input, before the batch at hand.
 
     def __call__(self, batch: Batch) -> Decided:
+        column = self.state.key_column
         decided = self._decide(batch)
-        self.rows += len(batch.features)
-        if isinstance(self.model, Keyed):
-            return decided._replace(keys=batch.features[self.model.column])
-        return decided
+        return decided._replace(keys=batch.features[column]) if column else decided
+
+    def finish(self) -> None:
+        pass
 
     def _decide(self, batch: Batch) -> Decided:
-        decisions = self.model.replay(batch.features, batch.labels, self.delay)
-        return Decided(self._ids(batch), decisions)
+        numbers = pa.array(self.rows + 1 + np.arange(len(batch.features)))
+        return Decided(numbers if batch.ids is None else batch.ids, self._replay(batch, None))
 
-    def _ids(self, batch: Batch) -> pa.Array | pa.ChunkedArray:
-        if batch.ids is not None:
-            return batch.ids
-        return pa.array(self.rows + 1 + np.arange(len(batch.features)))
+    def _replay(self, batch: Batch, ids: Sequence[str] | None) -> Decisions:
+        labels = None if batch.labels is None else as_column(batch.labels)
+        how = self.delay, batch.label_times, labels is not None, self.live, self.rows + 1
+        plan = self.state.shared.clock.plan(batch.whole, *how)
+        return deciding.replay(self.state, batch.features, labels, plan, ids, self.probabilities)
 
 
 class Attacked(Decider):
-    model: Model
-
-    def __init__(self, model: Model, delay: int, attack: "Attack") -> None:
-        super().__init__(model, delay)
+    def __init__(self, state: State, delay: Wait, attack: "Attack") -> None:
+        super().__init__(state, delay, False, False)
         self.attack = attack
 
     def _decide(self, batch: Batch) -> Decided:
-        replayed = self.attack.replay(self.model, batch.features, batch.labels, self.delay)
-        return Decided(self._ids(batch), *replayed)
+        numbers = pa.array(self.rows + 1 + np.arange(len(batch.features)))
+        model: Any = self.state.shared
+        replayed = self.attack.replay(model, batch.features, batch.labels, self.delay)  # type: ignore[arg-type]
+        return Decided(numbers if batch.ids is None else batch.ids, *replayed)
 
 
 class ById(Decider):
     """For a saved model, which remembers each row by its id."""
 
     def _decide(self, batch: Batch) -> Decided:
-        ids = self._ids(batch).to_pylist()
-        keys = list(map(id_text, ids))
-        if "" in keys:
-            raise InputError(f"row {self.rows + keys.index('') + 1:,} has an empty id")
-        if self.rows == 0:
-            reruns.note_first_row(self.model, batch, keys[0])
-        return Decided(batch.ids, self.model.replay(batch.features, batch.labels, self.delay, keys))
+        assert batch.ids is not None
+        ids = list(map(id_text, as_column(batch.ids).to_pylist()))
+        if "" in ids:
+            raise InputError(f"row {self.rows + ids.index('') + 1:,} has an empty id")
+        return Decided(batch.ids, self._replay(batch, ids))
 
 
 class ByContent(Decider):
     """For a saved model and rows without ids, which are known again by how their file begins."""
 
-    def __init__(self, model: Model | Keyed, delay: int, look_ahead: Iterator[Batch]) -> None:
-        super().__init__(model, delay)
-        self.trail = reruns.Trail(model, look_ahead)
+    trail: reruns.Trail
+
+    def look_ahead(self, batches: Iterator[Batch]) -> "ByContent":
+        self.trail = reruns.Trail(self.state.record, batches, self.live)
+        return self
+
+    def finish(self) -> None:
+        self.trail.finish()
 
     def _decide(self, batch: Batch) -> Decided:
         labels = pa.nulls(1) if batch.labels is None else batch.labels
-        if any(label_key(label) is None for label in labels.unique().to_pylist()):
-            row = self.rows + 1 + list(map(label_key, labels.to_pylist())).index(None)
+        find = self.state.labels.find
+        silent = self.state.shared.clock.assumes and batch.labels is not None
+        if not silent and NO_LABEL in map(find, labels.unique().to_pylist()):
+            row = self.rows + 1 + list(map(find, labels.to_pylist())).index(NO_LABEL)
             raise InputError(
                 f"row {row:,} has no label. With --state, name an --id column "
                 "so that the label can find its row later"
             )
         numbers = self.trail.numbers(len(batch.features))
-        keys = list(map(reruns.row_key, numbers.tolist()))
-        decisions = self.model.replay(batch.features, batch.labels, self.delay, keys)
+        decisions = self._replay(batch, list(map(reruns.row_key, numbers.tolist())))
         self.trail.extend(batch, numbers)
         return Decided(pa.array(numbers), decisions)

@@ -1,35 +1,85 @@
-"""`demur inspect`: what a saved state holds, as JSON values."""
+"""The commands that only read a state: `inspect`, `log` and `export`."""
 
+import json
 from typing import Any
 
 from demur import checkpoint
-from demur.commands import summary
-from demur.commands.keyed import Keyed, open_state, shared_part
+from demur.commands import states
+from demur.commands.settings import check_output
+from demur.commands.states import Told
+from demur.store import history
+from demur.store.lines import SummaryLine
+from demur.store.record import Record, options_in
 
-_TOLD = ("label", "id", "key", "ignore", "delay")
+_TOLD = ("label", "id", "key", "label_time", "ignore", "delay")
+_COUNTS = ("rows", "pending", "expired")
+_MAX_PENDING = 1_000_000
 
 
-def describe(state: str, key: str | None = None) -> dict[str, Any]:
+def describe(path: str, key: str | None = None) -> dict[str, Any]:
     """Of the whole state, or with `key` of that key's model."""
-    model = open_state(state) if key is None else checkpoint.load(state, key)
-    shared, told = shared_part(model), model.metadata.get("run", {})
+    if key is not None:
+        model = checkpoint.load(path, key)
+        return _described(path, model._state.record, _summaries_of(model)) | {"key": key}
+    with checkpoint.reading(path) as record:
+        lines = record.database.select(SummaryLine)
+        if record.checkpoints()[-1].event == record.header.event:
+            return _described(path, record, {x.key: json.loads(x.summary) for x in lines})
+        # A writer is at work or was killed, so the latest events must be replayed.
+        return _described(path, record, _summaries_of(checkpoint.model_of(record)))
+
+
+def log(path: str) -> dict[str, Any]:
+    with checkpoint.reading(path) as record:
+        return {"state": {"path": path}, "batches": history.log(record)}
+
+
+def export(path: str, out: str) -> dict[str, Any]:
+    from demur import io
+
+    check_output("--out", out, path)
+    rows = 0
+    with checkpoint.reading(path) as record, io.write_decisions(out) as file:
+        for table in history.tables(record):
+            file.write(table)
+            rows += len(table)
+        return {"out": out, "rows": rows, "without_cells": rows - record.header.retained}
+
+
+def _summaries_of(model: Any) -> dict[str, dict[str, Any]]:
+    summaries = model._state.streams.summaries()
+    if model._state.key_column is None:
+        return {key: summary | {"facts": model.facts()} for key, summary in summaries.items()}
+    return summaries
+
+
+def _described(path: str, record: Record, summaries: states.Summaries) -> dict[str, Any]:
+    header, settings, told = record.header, record.settings(), Told.of(record)
+    keyed = header.key_column is not None
+    names = (header.labels or {}).get("names", [])
     found = {
-        "state": {"path": state, **summary.state(model)},
-        "key": key,
-        "learner": shared.name,
-        "options": shared.options,
-        "run": {part: told[part] for part in _TOLD if told.get(part)},
-        "labels": model.labels.names,
-        "max_pending": shared.max_pending,
-        "remembered": model.remembered,
-        "outcomes": {outcome: count for outcome, count in model.outcomes.items() if count},
-        "columns": [column._asdict() for column in model.columns()],
+        "state": {"path": path, **states.counts(summaries, header.rows, keyed)},
+        "key": None,
+        "learner": header.learner,
+        "options": options_in(settings),
+        "run": {part: getattr(told, part) for part in _TOLD if getattr(told, part)},
+        "labels": list(
+            dict.fromkeys(
+                names
+                if keyed or not summaries
+                else next(iter(summaries.values()))["labels"]["names"]
+            )
+        ),
+        "max_pending": settings.get("max_pending", _MAX_PENDING),
+        "remembered": header.remembered,
+        "retained": header.retained,
+        "keep": settings["keep"],
+        "outcomes": {str(outcome): count for outcome, count in header.outcomes.items() if count},
+        "columns": [column._asdict() for column in states.columns(summaries, header.key_column)],
+        "facts": {} if keyed else next((own["facts"] for own in summaries.values()), {}),
     }
-    if not isinstance(model, Keyed):
-        return found | {"facts": model.facts()}
-    sketches = {key: stream.sketch() for key, stream in model.streams.items()}
-    keys = [
-        {"key": key} | {count: sketch.get(count, 0) for count in ("rows", "pending", "expired")}
-        for key, sketch in sketches.items()
-    ]
-    return found | {"facts": {}, "keys": keys}
+    if keyed:
+        found["keys"] = [
+            {"key": k} | {c: own[c] for c in _COUNTS} for k, own in sorted(summaries.items())
+        ]
+    return found

@@ -1,144 +1,153 @@
 """`demur label`: give a file's labels to the rows that await them in a saved state."""
 
-import os
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from demur import checkpoint, io
-from demur.commands import summary
+from demur import io
+from demur.commands import states, summary
 from demur.commands.columns import cells, find
-from demur.commands.keyed import Keyed, coded_keys, open_state, places_by_code, shared_part
-from demur.core.contract import NO_LABEL
+from demur.commands.states import Told
+from demur.commands.wording import source_name
+from demur.core.decisions import Outcome
 from demur.encoding.cells import name_key
 from demur.errors import InputError
 from demur.io import is_positional
-from demur.learners.decisions import Outcome
-from demur.learners.model import Model
 from demur.metrics import Metrics
-from demur.store.history import id_text
+from demur.store import teaching
+from demur.store.recovery import Names
+from demur.store.state import State
+from demur.store.teaching import Giving
 
 _EXAMPLES = 5
+_TAKEN = (Outcome.LEARNED, Outcome.CORRECTED)
 
 
-def teach(
-    file: str,
-    state: str,
-    columns: dict[str, str | None],
-    reading: dict[str, Any],
-    na: str | None = None,
-) -> dict[str, Any]:
-    """`columns` names the id, label and key, if given. Nothing is saved unless all goes well."""
-    if not os.path.exists(state):
-        raise InputError(f"there is no state at {state}. `demur run --state` makes one")
-    with checkpoint.locked(state):
-        model = open_state(state)
-        model.labels.settle_na(na)
-        ran = model.metadata.get("run", {})
-        told = [model.metadata.get("taught", {}), ran, {"id": "id", "label": "label"}]
-        if columns["key"] and not isinstance(model, Keyed):
-            raise InputError("--key contradicts the saved state, which holds a single model")
-        lesson, labels_before = _Lesson(model), model.labels.seen()
-        heading = columns["label"] or told[0].get("label") or ran.get("label")
-        with io.read(file, label=heading, **reading) as source:
-            id, label = (_column(source, columns, told, part) for part in ("id", "label"))
-            if id == label:
-                raise InputError(f"{label!r} cannot be both the label and the id")
-            features = map(name_key, ran.get("columns", ()))
-            if name_key(label) in features and not is_positional(label):
-                raise InputError(
-                    f"the model was given {label!r} as a feature, so it cannot be the label too. "
-                    "Start a new state, and name that column with --label"
-                )
-            model.metadata["taught"] = {"id": id, "label": label}
-            keys_of = _key_finder(model, source, columns, id) if isinstance(model, Keyed) else None
-            for table in source:
-                ids, labels = cells(table, id).to_pylist(), cells(table, label).to_pylist()
-                lesson.give(ids, labels, keys_of(table) if keys_of else None)
-        model.save(state)
-    figures = lesson.metrics.figures(model.labels.names)
+@dataclass(frozen=True)
+class Labelling:
+    """What `demur label` is asked to do. A column that is None was not named."""
+
+    source: str
+    id: str | None = None
+    label: str | None = None
+    key: str | None = None
+    label_time: str | None = None
+    reading: dict[str, Any] = field(default_factory=dict)
+    na: str | None = None
+    correct: bool = False
+    force: bool = False
+    dry_run: bool = False
+
+
+def teach(path: str, asked: Labelling) -> dict[str, Any]:
+    with states.changing(path, asked.dry_run) as model:
+        state = model._state
+        with state.transaction():
+            found = teach_state(state, asked)
+            state.finish()
+        return found | {"state": states.counts_of(state, path)}
+
+
+def teach_state(state: State, asked: Labelling, name: str | None = None) -> dict[str, Any]:
+    """Within a transaction, so that nothing is kept unless all goes well."""
+    told, labels_before = Told.of(state.record), state.labels.seen()
+    if asked.key and state.key_column is None:
+        raise InputError("--key contradicts the saved state, which holds a single model")
+    state.labels.settle_na(asked.na)
+    heading = asked.label or told.taught.get("label") or told.label
+    with (
+        io.read(asked.source, label=heading, **asked.reading) as source,
+        state.record.batches_from(name or source_name(asked.source)),
+    ):
+        lesson = _Lesson(state, asked, _columns(source, asked, told, state.key_column))
+        for table in source:
+            lesson.give(table)
+        if not asked.force:
+            lesson.check.refuse_if_swapped()
+    told.taught = {part: lesson.columns[part] for part in ("id", "label", "label_time")}
+    told.keep(state.record)
+    figures = lesson.metrics.figures(state.labels.names)
+    notes = state.labels.notes() + summary.new_labels(state.labels, labels_before)
+    if amended := state.record.database.value(
+        "SELECT count(*) FROM labels WHERE event > ? AND replaced IS NOT NULL AND NOT relearned",
+        lesson.first_event,
+    ):
+        notes.append(
+            f"{amended:,} of the old labels were learned before the oldest snapshot. The ledgers "
+            "are corrected, but the model cannot unlearn them."
+        )
     return {
-        "source": file,
+        "source": asked.source,
+        "dry_run": asked.dry_run,
         "outcomes": {outcome.value: lesson.outcomes[outcome] for outcome in Outcome},
         "examples": lesson.examples,
         "error": figures["error"],
         "guess_error": figures["guess_error"],
-        "notes": model.labels.notes() + summary.new_labels(model, labels_before),
-        "state": {"path": state, **summary.state(model)},
+        "notes": notes,
     }
 
 
 class _Lesson:
-    def __init__(self, model: Model | Keyed) -> None:
-        self.model = model
-        self.outcomes, self.metrics = Counter[str](), Metrics()
+    def __init__(self, state: State, asked: Labelling, columns: dict[str, str | None]) -> None:
+        self.state, self.correct, self.columns = state, asked.correct, columns
+        self.outcomes, self.metrics, self.check = (
+            Counter[str](),
+            Metrics(),
+            teaching.SwapCheck(state),
+        )
         self.examples: dict[str, list[Any]] = {}
+        self.first_event = state.record.header.event
 
-    def give(self, ids: list[Any], labels: list[Any], keys: pa.ChunkedArray | None) -> None:
-        if not isinstance(self.model, Keyed):
-            self._give_to(self.model, ids, labels)
-            return
-        names, codes = coded_keys(keys)
-        for key, rows in zip(names, places_by_code(codes), strict=True):
-            some = [ids[row] for row in rows], [labels[row] for row in rows]
-            if key not in self.model.streams:  # A model that has decided nothing knows no id.
-                self._give_to(shared_part(self.model), *some)
-                continue
-            with self.model.opened(key) as model:
-                self._give_to(model, *some)
-
-    def _give_to(self, model: Model, ids: Sequence[Any], labels: Sequence[Any]) -> None:
-        model.labels.settle_na(self.model.labels.na)
-        learned, truth = [], []
-        for id, label in zip(ids, labels, strict=True):
-            outcome = model.label(id, label)
+    def give(self, table: pa.Table) -> None:
+        state, first = self.state, self.outcomes.total() + 1
+        columns: list[Any] = [n and cells(table, n).to_pylist() for n in self.columns.values()]
+        ids, labels, keys, times = columns
+        rows = teaching.find_all(state, ids, keys)
+        hows = [Giving(self.correct, time) for time in teaching.times_of(state, times, rows, first)]
+        outcomes = teaching.teach_all(state, rows, labels, hows)
+        self.check.add(rows, labels, outcomes)
+        taken, truth = [], []
+        for id, row, label, outcome in zip(ids, rows, labels, outcomes, strict=True):
             self.outcomes[outcome] += 1
-            if outcome is Outcome.LEARNED:
-                learned.append(id)
-                truth.append(self.model.labels.code(label))
-            elif self.outcomes[outcome] <= _EXAMPLES:
+            if row and outcome in _TAKEN:
+                taken.append(row)
+                truth.append(state.labels.find(state.renamed(label)))
+            if outcome is not Outcome.LEARNED and self.outcomes[outcome] <= _EXAMPLES:
                 self.examples.setdefault(outcome, []).append(id)
-        verdicts = model.recall(learned).verdicts
-        codes = np.array([*map(self.model.labels.reserve, model.labels.names), NO_LABEL])
-        verdicts["guess"] = codes[verdicts["guess"]]
+        verdicts = Names(state.record).verdicts(state.labels, taken)
         self.metrics.add(verdicts, np.array(truth, np.int16))
+        state.flush()
 
 
-def _column(
-    source: io.Source, given: dict[str, str | None], told: list[dict[str, Any]], part: str
-) -> str:
-    """The column named now, or else the first that the file has of those named before."""
-    if name := given[part]:
-        return source.resolve(name)
-    for names in told:
-        if names.get(part) and (found := find(source, names[part])):
-            return found
-    listed = ", ".join(repr(column[:40]) for column in source.columns[:40])
-    raise InputError(f"name the {part} column of {source.name} with --{part}. It has {listed}")
-
-
-def _key_finder(
-    keyed: Keyed, source: io.Source, given: dict[str, str | None], id: str
-) -> Callable[[pa.Table], pa.ChunkedArray]:
-    """Keys come from a column of the file or, if it has none, from who remembers each id."""
-    name = given["key"] and source.resolve(given["key"])
-    if column := name or find(source, keyed.column) or find(source, "key"):
-        return lambda table: cells(table, column)
-    owners = defaultdict[str, list[str]](list)
-    for key, stream in keyed.streams.items():
-        for known in stream.ids():
-            owners[known].append(key)
-
-    def owner(cell: Any) -> str:
-        key, *others = owners.get(id_text(cell), [""])
-        if others:
+def _columns(
+    source: io.Source, asked: Labelling, told: Told, key_column: str | None
+) -> dict[str, str | None]:
+    """Each is the column named now, or else the first that the file has of those named before."""
+    earlier = {
+        part: [told.taught.get(part), getattr(told, part), part] for part in ("id", "label")
+    } | {
+        "key": [key_column, key_column and "key"],
+        "label_time": [told.taught.get("label_time"), told.label_time],
+    }
+    columns = {}
+    for part, names in earlier.items():
+        found = (find(source, name) for name in names if name)
+        given = getattr(asked, part)
+        columns[part] = source.resolve(given) if given else next(filter(None, found), None)
+        if columns[part] is None and part in ("id", "label"):
+            listed = ", ".join(repr(column[:40]) for column in source.columns[:40])
             raise InputError(
-                f"the keys {key!r} and {others[0]!r} both have a row with the id {cell!r}. "
-                f"Add the column {keyed.column!r} to {source.name}, or name it with --key"
+                f"name the {part} column of {source.name} with --{part}. It has {listed}"
             )
-        return key
-
-    return lambda table: pa.chunked_array([list(map(owner, cells(table, id).to_pylist()))])
+    label = str(columns["label"])
+    if label == columns["id"]:
+        raise InputError(f"{label!r} cannot be both the label and the id")
+    if name_key(label) in map(name_key, told.columns or ()) and not is_positional(label):
+        raise InputError(
+            f"the model was given {label!r} as a feature, so it cannot be the label too. "
+            "Start a new state, and name that column with --label"
+        )
+    return columns

@@ -3,16 +3,21 @@
 import inspect
 import json
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from demur import io
+from demur.commands.columns import Layout, find
 from demur.commands.settings import Settings, contradiction, flag
 from demur.encoding.labels import Labels, label_key
 from demur.errors import InputError
 from demur.learners.catalog import learner_named
 from demur.learners.model import Model
+from demur.store.state import State
 
 
 def new_model(settings: Settings, source: io.Source) -> Model:
@@ -20,11 +25,11 @@ def new_model(settings: Settings, source: io.Source) -> Model:
     options = _options(learner, settings, source)
     takes_names = "labels" in inspect.signature(learner).parameters
     if takes_names and not options.get("labels") and learner.needs_label_names(options):
-        options["labels"] = _label_names(settings, learner.max_labels)
+        options["labels"] = _label_names(settings, settings.label, Labels(learner.max_labels))
     return _build(learner, options)
 
 
-def check_agrees(model: Model, settings: Settings, source: io.Source) -> None:
+def check_agrees(model: Any, settings: Settings, source: io.Source) -> None:
     """Refuse any option that differs from the one a saved model was built with."""
     if (name := _learner_name(settings)) not in (None, model.name):
         raise contradiction("learner", name, model.name)
@@ -45,8 +50,8 @@ def _options(learner: type[Model], settings: Settings, source: io.Source) -> dic
         raise InputError(f"the {learner.name} learner does not take {', '.join(refused)}")
     if settings.seed is not None and "seed" in taken:
         options["seed"] = settings.seed
-    if "score" in options:
-        options["score"] = source.resolve(options["score"])
+    for name in options.keys() & {"score", "time", "weight"}:
+        options[name] = source.resolve(options[name])
     if "roles" in options:
         options["roles"] = {source.resolve(name): role for name, role in options["roles"].items()}
     return options
@@ -57,26 +62,51 @@ def _build(learner: type[Model], options: dict[str, Any]) -> Model:
     required = [name for name, parameter in taken.items() if parameter.default is parameter.empty]
     if missing := [flag(name) for name in required if name not in options]:
         raise InputError(f"the {learner.name} learner needs {', '.join(missing)}")
-    try:
+    with named_by_flags(learner):
         return learner(**options)
+
+
+@contextmanager
+def named_by_flags(learner: type[Model]) -> Iterator[None]:
+    """Have errors name the flag in place of the keyword."""
+    taken = inspect.signature(learner).parameters
+    try:
+        yield
     except InputError as error:
         keywords = r"\b[a-z]+_[a-z]+\b"
         message = re.sub(keywords, lambda m: flag(m[0]) if m[0] in taken else m[0], str(error))
-        raise InputError(message) from None
+        raise type(error)(message) from None
 
 
-def _label_names(settings: Settings, limit: int) -> list[Any]:
+def all_labels(state: State, settings: Settings, layout: Layout, reading: Any) -> list[Any]:
+    """Those that get a column of probabilities. A table's columns cannot wait for a new label."""
+    if not settings.probabilities:
+        return []
+    names = list(state.labels.names)
+    if layout.label and not settings.piped:
+        found = _label_names(replace(settings, reading=reading), layout.label, state.labels)
+        names += [state.renamed(name) for name in found]
+    elif not names:
+        raise InputError("--probabilities must be told the labels' names: give --labels, as in a,b")
+    return _sorted({label_key(name): name for name in reversed(names)}.values())
+
+
+def _label_names(settings: Settings, column: str | None, like: Labels) -> list[Any]:
     """The names in the label column, sorted so that they tell nothing about any row."""
-    if settings.piped or settings.label is None:
+    if settings.piped or column is None:
         raise InputError("this model must be told the labels' names: give --labels, as in a,b")
-    labels = Labels(limit)
-    labels.settle_na(settings.na)
-    with io.read(settings.source, label=settings.label, **settings.reading) as source:
-        column = source.resolve(settings.label)
+    labels = Labels(like.limit)
+    labels.settle_na(settings.na or like.na)
+    with io.read(settings.source, label=column, **settings.reading) as source:
+        column = find(source, column) or column
         for table in source:
             if column in table.column_names:
                 labels.codes(pa.array(table[column].unique()))
-    return sorted(labels.names, key=lambda name: label_key(name) or "")
+    return _sorted(labels.names)
+
+
+def _sorted(names: Iterable[Any]) -> list[Any]:
+    return sorted(names, key=lambda name: label_key(name) or "")
 
 
 def _canonical(option: str, value: Any) -> Any:
@@ -84,7 +114,7 @@ def _canonical(option: str, value: Any) -> Any:
     value = json.loads(json.dumps(value, default=str))
     if option == "labels":
         return {label_key(label) for label in value or ()}
-    if option == "positive":
+    if option in ("positive", "assume"):
         return label_key(value)
     if option in ("max_error", "max_miss") and isinstance(value, list):
         return {label_key(label): rate for label, rate in value}

@@ -1,21 +1,25 @@
-"""Knowing a file that a saved model has already been run on, so that it is not learned twice."""
+"""Knowing a file without ids that a state has been run on, so that it is not learned twice."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from demur.commands.columns import Batch
-from demur.commands.keyed import Keyed
 from demur.core.contract import Integers
 from demur.errors import InputError
-from demur.learners.model import Model
 from demur.store import fingerprints
 from demur.store.fingerprints import Digests
-from demur.store.history import REMEMBERED
+from demur.store.lines import InputLine
+from demur.store.record import RUN, Record
+from demur.store.texts import to_json
 
 _RUNS_KEPT = 1000
+_DIGESTS_KEPT = 1_000_000
+_FEWEST = 20  # Fewer new rows may all be repeats by chance.
+_STRETCH = 8  # Rows. Where rows often recur, a stretch of them still does not.
 
 
 def row_key(number: int) -> str:
@@ -23,41 +27,47 @@ def row_key(number: int) -> str:
     return f"row {number}"
 
 
-def note_first_row(model: Model | Keyed, batch: Batch, id: str) -> None:
-    """Ids find their own rows again, unless the model has since forgotten them."""
-    mark = f"{fingerprints.of_table(batch.features[:1])[0]:x} {id}"
-    firsts = model.metadata.setdefault("first_rows", {})
-    _check_remembered(model, firsts.setdefault(mark, model.rows + 1))
-    if len(firsts) > _RUNS_KEPT:
-        del firsts[next(iter(firsts))]
-
-
 class Trail:
     """A running digest of a file's rows, and the numbers that the model gave them.
 
     A file that begins with the whole of an earlier run, labels and all, repeats those rows. That
-    covers a rerun, a run that was interrupted, and a log that has grown since.
+    covers a rerun, a run that was interrupted, and a log that has grown since. Any other file that
+    mostly repeats earlier rows is refused, since nothing tells which row is which.
     """
 
-    def __init__(self, model: Model | Keyed, look_ahead: Iterator[Batch]) -> None:
-        self._model, self._rows, self._digest = model, 0, 0
-        self._runs = model.metadata.setdefault("runs", [])
+    def __init__(self, record: Record, look_ahead: Iterator[Batch], piped: bool) -> None:
+        self._record, self._rows, self._digest = record, 0, 0
         # Marks are [rows, digest] at each power of two and at the end. Spans are [first, count].
         self._run: dict[str, Any] = {"marks": [], "spans": []}
-        spans = _longest_repeat(self._runs, look_ahead) if self._runs else []
-        if spans:
-            _check_remembered(model, spans[0][0])
+        self._batch: int | None = None
+        self._new: list[Digests] = []
+        lines, spans = record.database.select(InputLine, "ORDER BY batch"), []
+        if lines:
+            ahead, seen = map(_contents, look_ahead), list[Digests]()
+            spans = _longest_repeat([json.loads(line.trail) for line in lines], ahead, seen)
+            seen += () if piped else ahead
+            rest = np.concatenate([np.empty(0, np.uint64), *seen])[sum(n for _, n in spans) :]
+            _check_mostly_new(rest, (line.digests for line in lines))
         self._repeated = np.concatenate([np.arange(0), *(np.arange(a, a + n) for a, n in spans)])
+        if (
+            spans
+            and spans[0][0] <= _forgotten(record)
+            and not record.find_all([row_key(spans[0][0])])
+        ):
+            raise InputError(
+                "this file has already been run on this state, and would be learned twice: "
+                "the state no longer remembers its decisions"
+            )
 
     def numbers(self, count: int) -> Integers:
         """Of the next rows: the ones they had before, then the model's next."""
         old = self._repeated[self._rows : self._rows + count]
-        return np.append(old, self._model.rows + 1 + np.arange(count - len(old)))
+        return np.append(old, self._record.header.rows + 1 + np.arange(count - len(old)))
 
     def extend(self, batch: Batch, numbers: Integers) -> None:
-        if self._rows == 0:
-            self._runs[:] = [*self._runs, self._run][-_RUNS_KEPT:]
-        digests = _running_digests(batch, self._rows, self._digest)
+        contents = _contents(batch)
+        self._new.append(contents[max(len(self._repeated) - self._rows, 0) :])
+        digests = _running_digests(contents, self._rows, self._digest)
         before, self._rows, self._digest = self._rows, self._rows + len(digests), int(digests[-1])
         marks, spans = self._run["marks"], self._run["spans"]
         powers = [1 << bit for bit in range(before.bit_length(), self._rows.bit_length())]
@@ -69,14 +79,62 @@ class Trail:
                 spans[-1][1] += len(span)
             else:
                 spans.append([int(span[0]), len(span)])
+        if self._rows > len(self._repeated):
+            self._batch = self._batch or self._record.batch(RUN).batch
+            self._record.database.put([InputLine(self._batch, to_json(self._run))])
+
+    def finish(self) -> None:
+        """Keep the new rows' digests, and let go of the oldest."""
+        if self._batch is None:
+            return
+        database, digests = self._record.database, np.concatenate(self._new)[-_DIGESTS_KEPT:]
+        database.put([InputLine(self._batch, to_json(self._run), digests.tobytes())])
+        sizes = database.execute("SELECT batch, length(digests) FROM inputs ORDER BY batch DESC")
+        room = _DIGESTS_KEPT
+        for batch, size in sizes:
+            if size and room <= 0:
+                (line,) = database.select(InputLine, "WHERE batch = ?", batch)
+                database.put([InputLine(batch, line.trail)])
+            room -= (size or 0) // 8
+        for batch, _ in sizes[_RUNS_KEPT:]:
+            database.execute("DELETE FROM inputs WHERE batch = ?", batch)
 
 
-def _longest_repeat(runs: list[dict[str, Any]], batches: Iterator[Batch]) -> list[list[int]]:
+def _forgotten(record: Record) -> int:
+    """How many rows are not in the record."""
+    return record.checkpoints()[0].rows
+
+
+def _check_mostly_new(contents: Digests, earlier: Iterable[bytes | None]) -> None:
+    """Only what came exactly once before counts. A fresh sample meets under 1/e of those."""
+    past = np.frombuffer(b"".join(filter(None, earlier)), np.uint64)
+    if len(contents) < _FEWEST:
+        return
+    for view in (np.asarray, _stretches):
+        distinct, counts = np.unique(view(past), return_counts=True)
+        once, new = np.append(distinct[counts == 1], np.uint64(2**64 - 1)), view(contents)
+        if (share := np.mean(once[np.searchsorted(once, new)] == new)) > 0.5:
+            raise InputError(
+                f"about {share:.0%} of this file's new rows repeat ones that the state has already "
+                "learned. Leave those out, or start a state with --id, which knows each row"
+            )
+
+
+def _stretches(contents: Digests) -> Digests:
+    """A digest of each row with those just after it."""
+    sums = np.cumsum(contents)
+    return sums[_STRETCH:] - sums[:-_STRETCH]
+
+
+def _longest_repeat(
+    runs: list[dict[str, Any]], batches: Iterator[Digests], seen: list[Digests]
+) -> list[list[int]]:
     """The spans of the longest run that the batches begin with. Reads no further than it must."""
     longest: dict[str, Any] = {"marks": [[0, 0]], "spans": []}
     rows = digest = 0
-    for batch in batches:
-        digests = _running_digests(batch, rows, digest)
+    for contents in batches:
+        seen.append(contents)
+        digests = _running_digests(contents, rows, digest)
         before, rows, digest = rows, rows + len(digests), int(digests[-1])
         runs = [
             run
@@ -95,17 +153,13 @@ def _length(run: dict[str, Any]) -> int:
     return run["marks"][-1][0]
 
 
-def _running_digests(batch: Batch, rows_before: int, digest_before: int) -> Digests:
-    content = fingerprints.of_table(batch.features)
+def _contents(batch: Batch) -> Digests:
+    contents = fingerprints.of_table(batch.features)
     if batch.labels is not None:
-        content += fingerprints.of_table(pa.table({"": batch.labels}))
-    places = np.arange(rows_before, rows_before + len(content), dtype=np.uint64)
-    return np.cumsum(fingerprints.mix(content + places)) + np.uint64(digest_before)
+        contents += fingerprints.of_table(pa.table({"": batch.labels}))
+    return contents
 
 
-def _check_remembered(model: Model | Keyed, row_number: int) -> None:
-    if model.remembered < model.rows and model.rows - row_number >= REMEMBERED:
-        raise InputError(
-            "this file has already been run on this state, and would be learned twice: "
-            f"the state remembers only the latest {REMEMBERED:,} decisions"
-        )
+def _running_digests(contents: Digests, rows_before: int, digest_before: int) -> Digests:
+    places = np.arange(rows_before, rows_before + len(contents), dtype=np.uint64)
+    return np.cumsum(fingerprints.mix(contents + places)) + np.uint64(digest_before)

@@ -1,29 +1,35 @@
-"""`demur run`: decide a file's rows in order, write the decisions, then save the model."""
+"""`demur run`: decide a file's rows in order, and write the decisions and the state."""
 
 import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from copy import copy
 from itertools import takewhile, tee
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from demur import checkpoint, io
-from demur.commands import deciders, flow, models, summary
+from demur.commands import deciders, flow, models, pipes, states, summary
 from demur.commands.columns import Batch, Layout, find
 from demur.commands.deciders import Decided, Decider
 from demur.commands.executors import open_executor
-from demur.commands.keyed import Keyed, open_state, shared_part
 from demur.commands.settings import STANDARD_STREAM, Settings, contradiction
 from demur.commands.sinks import Tally, output_table
+from demur.commands.states import Told
+from demur.commands.wording import source_name
 from demur.encoding.cells import name_key
 from demur.errors import InputError
 from demur.io import is_positional
-from demur.learners.model import Model
+from demur.learners.keyed import Keyed
+from demur.store.state import State
+from demur.store.streams import MAX_OPEN
 
 INJECT_RATE = 0.5
+_MEGABYTE = 1 << 20
 
 Progress = Callable[[int, float | None], None]
 """Hears the rows done so far, and their share of the input if that is known."""
@@ -31,177 +37,248 @@ Progress = Callable[[int, float | None], None]
 Watcher = Callable[[Decided], None]
 """Sees every batch of decisions, in order."""
 
+Complaint = Callable[[InputError], None]
+"""Hears of each bad line in a pipe, which then goes on."""
+
 
 def run(
     settings: Settings,
     progress: Progress = lambda rows, share: None,
     watch: Watcher = lambda decided: None,
+    complain: Complaint = lambda error: None,
 ) -> dict[str, Any]:
     """Do the run, and give its summary as JSON values."""
     if settings.label is None and settings.state is None:
         raise InputError("name the label column with --label, or a saved model with --state")
-    with checkpoint.locked(settings.state) if settings.state else nullcontext():
-        return _Run(settings, watch).finish(progress)
+    with ExitStack() as stack:
+        if settings.state:
+            stack.enter_context(checkpoint.locked(settings.state))
+        return _Run(settings, stack, watch, complain).finish(progress)
 
 
 class _Run:
-    def __init__(self, settings: Settings, watch: Watcher) -> None:
-        self.settings, self.watch, self.started = settings, watch, time.perf_counter()
-        resumed = settings.state is not None and os.path.lexists(settings.state)
-        self.resumed = open_state(str(settings.state)) if resumed else None
-        self.saved = _saved_settings(self.resumed) if self.resumed else {}
-        self.delay = self.saved.setdefault("delay", settings.delay or 0)
-        if settings.delay not in (None, self.delay):
-            raise contradiction("delay", settings.delay, self.delay)
+    def __init__(
+        self, settings: Settings, stack: ExitStack, watch: Watcher, complain: Complaint
+    ) -> None:
+        self.settings, self.stack, self.watch, self._complain = settings, stack, watch, complain
+        self.started, self.tally, self.bad_lines = time.perf_counter(), Tally(), 0
+        resumes = settings.state is not None and os.path.lexists(settings.state)
+        self.resumed = self._opened() if resumes else None
+        self.told = Told.of(self.resumed.record) if self.resumed else Told()
         # How to read a file is remembered for its kind, and may always be said again.
         kind = "".join(Path(settings.source).suffixes[-1:]).lower()
-        self.reading = self.saved.setdefault("reading", {}).setdefault(kind, {})
+        self.reading = self.told.reading.setdefault(kind, {})
         self.reading.update(settings.reading)
-        self.tally = Tally()
 
     def finish(self, progress: Progress) -> dict[str, Any]:
-        settings = self.settings
-        with self._open() as source, ExitStack() as workers:
-            self.source_name = source.name
-            self._adopt_taught_label(source)
-            met = self.resumed.columns() if self.resumed else []
-            layout = self.layout = Layout.of(source, settings, self.saved, met)
-            model = self.model = self._model(source)
-            if isinstance(model, Keyed):
-                executor = open_executor(settings.jobs, settings.scheduler)
-                model.executor = workers.enter_context(executor)
-            elif settings.jobs not in (None, 1) or settings.scheduler is not None:
-                option = "--jobs" if settings.scheduler is None else "--scheduler"
-                raise InputError(f"{option} needs --key: one model takes its rows one by one")
-            rows_before, outcomes_before = model.rows, Counter(model.outcomes)
-            labels_before = model.labels.seen()
-            decide, batches = self._decider(self._batches(source))
+        settings, stack = self.settings, self.stack
+        met = self._columns_met()
+        source = stack.enter_context(self._open())
+        self._adopt_taught_label(source)
+        added = self.resumed.added if self.resumed else ()
+        layout = self.layout = Layout.of(source, settings, self.told, met, added)
+        state = self.state = self._state(source)
+        if state.key_column is None and (
+            settings.jobs not in (None, 1) or settings.scheduler is not None
+        ):
+            option = "--jobs" if settings.scheduler is None else "--scheduler"
+            raise InputError(f"{option} needs --key: one model takes its rows one by one")
+        if settings.jobs not in (None, 1) or settings.scheduler is not None:
+            state.executor = stack.enter_context(open_executor(settings.jobs, settings.scheduler))
+        header = state.record.header
+        rows_before, outcomes_before = header.rows, Counter(header.outcomes)
+        labels_before = state.labels.seen()
+        decide, batches = self._decider(self._batches(source))
 
-            def stop() -> None:
-                if not decide.rows:  # Nothing to keep, and compiling is slow to wait for.
-                    raise KeyboardInterrupt
-                source.stop()
+        def stop() -> None:
+            if not decide.rows:  # Nothing to keep, and compiling is slow to wait for.
+                raise KeyboardInterrupt
+            source.stop()
 
-            with flow.deferred_signals(stop) as signals:
-                try:
-                    until_signal = takewhile(lambda _: not signals, batches)
-                    self._pump(until_signal, decide, lambda rows: progress(rows, source.progress()))
-                    stopped = next(iter(signals), None)
-                except BrokenPipeError:
-                    stopped = "closed-pipe"
-                except InputError:
-                    # Rows that came through a pipe and were answered will not come again.
-                    if settings.piped and settings.out == STANDARD_STREAM and decide.rows:
-                        self._save()
-                    raise
-                self._save()
+        with flow.deferred_signals(stop) as signals:
+            try:
+                until_signal = takewhile(lambda _: not signals, batches)
+                self._pump(until_signal, decide, lambda rows: progress(rows, source.progress()))
+                stopped = next(iter(signals), None)
+            except BrokenPipeError:
+                stopped = "closed-pipe"
+                self._commit(decide, ExitStack())
 
-        shared = shared_part(model)
+        shared, header = state.shared, state.record.header
         figures = self.tally.figures(shared)
         found = {
             "source": settings.source,
             "learner": shared.name,
             "options": shared.options,
-            "delay": self.delay,
+            "delay": self.told.delay,
             "attack": settings.inject,
             **figures,
             "targets": summary.targets(shared, figures),
-            "columns": summary.columns(model, layout),
-            "notes": summary.notes(model, layout, figures)
-            + summary.new_labels(model, labels_before),
+            "columns": summary.columns(state, layout),
+            "notes": summary.notes(state, layout, figures)
+            + summary.new_labels(state.labels, labels_before),
             "stopped": stopped,
+            "bad_lines": self.bad_lines,
             "out": settings.out,
             "seconds": time.perf_counter() - self.started,
         }
         if settings.state:
-            found["state"] = {
-                "path": settings.state,
-                **summary.state(model),
-                "decided_before": decide.rows - (model.rows - rows_before),
-                "outcomes": dict(Counter(model.outcomes) - outcomes_before),
+            found["state"] = states.counts_of(state, settings.state) | {
+                "decided_before": figures["rows"] - (header.rows - rows_before),
+                "outcomes": {
+                    str(k): n for k, n in (Counter(header.outcomes) - outcomes_before).items()
+                },
             }
         return found
 
+    def complain(self, error: InputError) -> None:
+        self.bad_lines += 1
+        self._complain(error)
+
+    def _opened(self) -> State:
+        assert self.settings.state is not None
+        state = self.stack.enter_context(
+            states.closing(checkpoint.writing(self.settings.state))
+        )._state
+        state.recovers = self.settings.piped
+        state.record.source = source_name(self.settings.source)
+        return state
+
+    def _columns_met(self) -> list[Any]:
+        if self.resumed is None:
+            return []
+        met = states.columns(self.resumed.streams.summaries(), self.resumed.key_column)
+        self.told.key = self.resumed.key_column
+        if self.told.columns is None and self.resumed.record.header.rows:  # Saved from Python.
+            self.told.columns = [column.name for column in met]
+        return met
+
     def _adopt_taught_label(self, source: io.Source) -> None:
         """A model that only `demur label` has taught knows its label column from there."""
-        taught = self.resumed.metadata.get("taught", {}).get("label") if self.resumed else None
-        if taught and not (self.settings.label or self.saved.get("label")):
-            ignored = map(name_key, [*self.settings.ignore, *self.saved.get("ignore", ())])
+        taught = self.told.taught.get("label")
+        if taught and not (self.settings.label or self.told.label):
+            ignored = map(name_key, [*self.settings.ignore, *self.told.ignore])
             if name_key(taught) not in ignored and not is_positional(taught):
-                self.saved["label"] = taught if source.open_ended else find(source, taught)
+                self.told.label = taught if source.open_ended else find(source, taught)
 
-    def _model(self, source: io.Source) -> Model | Keyed:
-        if self.resumed:
-            models.check_agrees(shared_part(self.resumed), self.settings, source)
-        model = self.resumed or models.new_model(self.settings, source)
-        model.labels.settle_na(self.settings.na)
-        shared_part(model).check_delay(self.delay)
-        if self.layout.key and not isinstance(model, Keyed):
-            return Keyed(model, self.layout.key)
-        return model
+    def _state(self, source: io.Source) -> State:
+        settings, told, state = self.settings, self.told, self.resumed
+        if state is None:
+            model = models.new_model(settings, source)
+            state = (Keyed(model, self.layout.key) if self.layout.key else model)._state
+        else:
+            models.check_agrees(state.shared, settings, source)
+            if self.layout.key and not state.key_column:
+                raise InputError("--key contradicts the saved state, which holds a single model")
+        state.labels.settle_na(settings.na)
+        delay = None if settings.delay is None else state.shared.check_delay(settings.delay)
+        if told.delay is not None and delay not in (None, told.delay):
+            raise contradiction("delay", delay, told.delay)
+        told.delay = state.shared.check_delay(told.delay or delay or 0)
+        self.layout.remember(told)
+        self.output_labels = models.all_labels(state, settings, self.layout, self.reading)
+        if settings.state and self.resumed is None:
+            state.save(settings.state)
+            self.stack.push(self._remove_if_unused)
+            state = self._opened()
+        return state
 
-    def _open(self) -> io.Source:
+    def _remove_if_unused(self, failure: Any, *_: Any) -> None:
+        """A first run that fails leaves no state."""
+        assert self.settings.state is not None
+        if failure and not (hasattr(self, "state") and self.state.record.header.rows):
+            Path(self.settings.state).unlink(missing_ok=True)
+
+    def _open(self, again: bool = False) -> io.Source:
         return io.read(
             self.settings.source,
             label=self.settings.label,
-            expected_columns=self.saved.get("columns"),
+            expected_columns=self.told.columns,
+            on_bad_line=None if again else self.complain,
             **self.reading,
         )
 
     def _batches(self, source: io.Source) -> Iterator[Batch]:
-        tables, model, key = iter(source), self.model, self.layout.key
-        if isinstance(model, Keyed) and not self.settings.piped:
-            tables = flow.gathered(tables, lambda table: model.batch_bytes(table[key]))
+        tables = iter(source)
+        if self.layout.key and not self.settings.piped:
+            tables = flow.gathered(tables, self._batch_bytes)
         return map(self.layout.split, tables)
 
+    def _batch_bytes(self, sample: pa.Table) -> int:
+        """How much to decide at once. Each key's turn has a fixed cost, more so if it is packed."""
+        keys = len(sample[self.layout.key].unique())
+        each = 1 if self.state.executor is None and keys <= MAX_OPEN else 4
+        return min(max(each * keys, 16), 64) * _MEGABYTE
+
     def _decider(self, batches: Iterator[Batch]) -> tuple[Decider, Iterator[Batch]]:
-        settings, model = self.settings, self.model
-        if settings.inject and isinstance(model, Model):
+        settings, delay = self.settings, self.told.delay or 0
+        how = self.state, delay, settings.piped, settings.probabilities
+        if settings.inject:
             from demur.simulate.attacks import Attack
 
             rate = INJECT_RATE if settings.inject_rate is None else settings.inject_rate
             attack = Attack(settings.inject, rate, settings.seed or 0)
-            return deciders.Attacked(model, self.delay, attack), batches
+            return deciders.Attacked(self.state, delay, attack), batches
         if not settings.state:
-            return Decider(model, self.delay), batches
+            return Decider(*how), batches
         if self.layout.id:
-            return deciders.ById(model, self.delay), batches
+            return deciders.ById(*how), batches
         if settings.piped:
             (batches,) = tee(batches, 1)
-            return deciders.ByContent(model, self.delay, copy(batches)), batches
-        with self._open() as again:
-            return deciders.ByContent(model, self.delay, self._batches(again)), batches
+            return deciders.ByContent(*how).look_ahead(copy(batches)), batches
+        with self._open(again=True) as again:
+            return deciders.ByContent(*how).look_ahead(self._batches(again)), batches
 
     def _pump(self, batches: Iterator[Batch], decide: Decider, tick: Callable[[int], None]) -> None:
-        """Send each batch through the decider to the sinks, and commit the output."""
-        with ExitStack() as stack:
-            out = self.settings.out
-            writer = stack.enter_context(io.write_decisions(out)) if out else None
+        """Send each batch through the decider to the sinks.
+
+        A file's run is all or nothing, and is committed just before its output appears. What is
+        printed, or came through a pipe, is committed batch by batch before it is written.
+        """
+        settings, state, out = self.settings, self.state, self.settings.out
+        with ExitStack() as whole, ExitStack() as stack:
+            if settings.state and not (settings.piped or out == STANDARD_STREAM):
+                whole.enter_context(state.transaction())
+            if out:
+                commit = lambda: self._commit(decide, whole)  # noqa: E731
+                writer = stack.enter_context(io.write_decisions(out, before_replace=commit))
+            prioritised = any(map(state.shared.options.get, ("review_budget", "weight", "cost")))
 
             def sink(decided: Decided) -> None:
                 self.tally.add(decided)
                 self.watch(decided)
-                if writer:
-                    writer.write(output_table(decided))
+                if out:
+                    writer.write(output_table(decided, prioritised, self.output_labels))
 
             send: Callable[[Decided], None] = sink
-            if not self.settings.piped:  # A closed pipe must be noticed at once.
+            if not settings.piped:  # A closed pipe must be noticed at once.
                 batches = stack.enter_context(flow.read_ahead(batches))
                 send = stack.enter_context(flow.write_behind(sink))
             for batch in batches:
-                send(decide(batch))
+                for decided in self._decided(decide, batch):
+                    send(decided)
                 tick(decide.rows)
-            if not decide.rows:
-                raise InputError(f"{self.source_name} has a header but no rows")
+            if not (decide.rows or self.bad_lines):
+                raise InputError(f"{source_name(settings.source)} has a header but no rows")
+            stack.close()
+            if not out:
+                self._commit(decide, whole)
 
-    def _save(self) -> None:
+    def _decided(self, decide: Decider, batch: Batch) -> Iterator[Decided]:
+        if self.settings.state and not decide.rows:
+            with self.state.transaction():
+                self.told.keep(self.state.record)
+        if self.settings.piped:
+            yield from pipes.decided(decide, batch, self.complain)
+            return
+        with self.state.transaction() if self.settings.state else ExitStack():
+            decided = decide(batch)
+        decide.rows += len(batch.features)
+        yield decided
+
+    def _commit(self, decide: Decider, whole: ExitStack) -> None:
         if self.settings.state:
-            self.layout.remember(self.saved)
-            self.model.metadata["run"] = self.saved
-            self.model.save(self.settings.state)
-
-
-def _saved_settings(model: Model | Keyed) -> dict[str, Any]:
-    """What earlier runs were told. A model saved from Python knows only its columns."""
-    met = [column.name for column in model.columns()]
-    return model.metadata.get("run") or ({"columns": met} if met else {})
+            with self.state.transaction():
+                decide.finish()
+                self.state.finish()
+        whole.close()

@@ -20,7 +20,8 @@ class Settings:
     id: str | None = None
     key: str | None = None
     ignore: tuple[str, ...] = ()
-    delay: int | None = None
+    delay: int | str | None = None
+    label_time: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
     """Keywords for `demur.io.read`."""
     learner: str | None = None
@@ -32,6 +33,7 @@ class Settings:
     inject: str | None = None
     inject_rate: float | None = None
     out: str | None = None
+    probabilities: bool = False
     state: str | None = None
     jobs: int | None = None
     scheduler: str | None = None
@@ -56,8 +58,11 @@ class Settings:
         for what, path in (("output", self.out), ("state", self.state)):
             if _same_file(self.report, path):
                 raise InputError(f"--report would overwrite the {what}, {path}")
-        if self.report is not None and not self.report.lower().endswith((".html", ".htm")):
-            raise InputError(f"--report takes a file name that ends in .html, not {self.report!r}")
+        if self.report is not None:
+            check_page("--report", self.report)
+        for option in ("probabilities", "label_time"):
+            if self.inject and getattr(self, option):
+                raise InputError(f"--inject cannot go with {flag(option)}")
         if self.state == STANDARD_STREAM:
             raise InputError("--state must be a file")
 
@@ -78,8 +83,18 @@ def flag(option: str) -> str:
 def contradiction(option: str, given: Any, saved: Any) -> InputError:
     return InputError(
         f"{flag(option)} contradicts the saved state: it has {option} = {saved!r}, not {given!r}. "
-        "Leave the option out, or start a new state"
+        "Leave the option out, change it with `demur set`, or start a new state"
     )
+
+
+def check_page(option: str, path: str) -> None:
+    if not path.lower().endswith((".html", ".htm")):
+        raise InputError(f"{option} takes a file name that ends in .html, not {path!r}")
+
+
+def check_output(option: str, path: str, state: str) -> None:
+    if is_input(path, state):
+        raise InputError(f"{option} would overwrite the state, {state}")
 
 
 def is_input(path: str, source: str) -> bool:

@@ -1,25 +1,28 @@
 """Where decisions go: the output table, and the counts behind the summary."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from demur.commands.deciders import Decided
-from demur.commands.keyed import coded_keys
+from demur.core.contract import Verdict
+from demur.core.decisions import REASONS, Decisions
 from demur.encoding.cells import as_text
-from demur.learners.decisions import REASONS
-from demur.learners.model import Model
+from demur.encoding.labels import label_key
+from demur.learners.base import Learner
 from demur.metrics import Metrics, proportion
+from demur.store.turns import Keys
 
 
-def output_table(decided: Decided) -> pa.Table:
-    """One line for each row of the input."""
-    verdicts = decided.decisions.verdicts
-    if decided.injected is not None:
-        verdicts = verdicts[~decided.injected]
-    guess, risk, reason, audit = (
-        np.ascontiguousarray(verdicts[field]) for field in ("guess", "risk", "reason", "audit")
+def output_table(decided: Decided, prioritised: bool, labels: Sequence[Any]) -> pa.Table:
+    """One line for each row of the input, with a probability for each of `labels`."""
+    own = slice(None) if decided.injected is None else ~decided.injected
+    verdicts = decided.decisions.verdicts[own]
+    guess, risk, reason, audit, priority = (
+        np.ascontiguousarray(verdicts[field]) for field in Verdict._fields
     )
     # Always text, since a column's type cannot wait for the first label.
     names = pa.array([as_text(name) for name in decided.decisions.labels], pa.string())
@@ -34,7 +37,21 @@ def output_table(decided: Decided) -> pa.Table:
             "audit": audit,
         }
         | ({} if decided.keys is None else {"key": decided.keys})
+        | ({"priority": pa.array(priority, mask=np.isnan(priority))} if prioritised else {})
+        | _probabilities(decided.decisions, labels, own)
     )
+
+
+def _probabilities(decisions: Decisions, labels: Sequence[Any], rows: Any) -> dict[str, pa.Array]:
+    if decisions.probabilities is None:
+        return {}
+    table, codes, columns = decisions.probabilities[rows], defaultdict(list), {}
+    for code, name in enumerate(decisions.labels):
+        codes[label_key(name)].append(code)
+    for label in labels:
+        chances = table[:, codes[label_key(label)]].sum(axis=1)
+        columns[f"p_{as_text(label)}"] = pa.array(chances, mask=np.isnan(chances))
+    return columns
 
 
 def _coded(codes: Any, empty: Any, names: pa.Array) -> pa.Array:
@@ -61,7 +78,7 @@ class Tally:
         if decided.keys is not None:
             self._add_by_key(decided)
 
-    def figures(self, model: Model) -> dict[str, Any]:
+    def figures(self, model: Learner) -> dict[str, Any]:
         names, feedback = model.labels.names, model.feedback
         parts = {part: metrics.figures(names, feedback) for part, metrics in self.parts.items()}
         figures = self.overall.figures(names, feedback) | parts
@@ -70,7 +87,7 @@ class Tally:
         return figures
 
     def _add_by_key(self, decided: Decided) -> None:
-        keys, codes = coded_keys(decided.keys)
+        keys, codes = Keys.of(decided.keys)
         decisions = decided.decisions
         verified = decisions.answered & (decisions.truth >= 0)
         wrong = verified & (decisions.verdicts["guess"] != decisions.truth)

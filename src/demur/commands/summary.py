@@ -1,23 +1,32 @@
 """What a run has to say, as JSON values."""
 
+from collections import Counter
 from typing import Any
 
+from demur.commands import states
 from demur.commands.columns import Layout
-from demur.commands.keyed import Keyed, shared_part
 from demur.commands.wording import listed
-from demur.encoding.labels import label_key
-from demur.learners.model import Model
+from demur.encoding.cells import name_key
+from demur.encoding.labels import Labels, label_key
+from demur.learners.base import Learner
+from demur.store.state import State
+
+_FEW_ROWS = 100
 
 
-def columns(model: Model | Keyed, layout: Layout) -> list[dict[str, Any]]:
-    set_aside = [(layout.label, "label"), (layout.id, "id")]
-    set_aside += [(name, "ignored") for name in (*layout.ignored, *layout.unknown)]
-    return [column._asdict() for column in model.columns()] + [
-        {"name": name, "role": role, "missing": 0} for name, role in set_aside if name
-    ]
+def columns(state: State, layout: Layout | None = None) -> list[dict[str, Any]]:
+    met = states.columns(state.streams.summaries(), state.key_column)
+    found = {name_key(column.name): column._asdict() for column in met}
+    if layout:
+        set_aside = [(layout.label, "label"), (layout.id, "id"), (layout.label_time, "label time")]
+        set_aside += [(name, "ignored") for name in (*layout.ignored, *layout.unknown)]
+        for name, role in set_aside:
+            if name:
+                found.setdefault(name_key(name), {"name": name, "role": role, "missing": 0})
+    return list(found.values())
 
 
-def targets(model: Model, figures: dict[str, Any]) -> list[dict[str, Any]]:
+def targets(model: Learner, figures: dict[str, Any]) -> list[dict[str, Any]]:
     """Each target with what was measured, and a verdict: met, missed, unknown or never-appeared."""
     held = getattr(model, "targets", None)
     if held is None:
@@ -35,20 +44,16 @@ def targets(model: Model, figures: dict[str, Any]) -> list[dict[str, Any]]:
     return judged
 
 
-def state(model: Model | Keyed) -> dict[str, int]:
-    counts = {"rows": model.rows, "pending": model.pending, "expired": model.expired}
-    return counts | ({"keys": len(model.streams)} if isinstance(model, Keyed) else {})
-
-
-def new_labels(model: Model | Keyed, before: list[Any]) -> list[str]:
+def new_labels(labels: Labels, before: list[Any]) -> list[str]:
     """A mistyped verdict becomes a label of its own, so a saved model tells of each new one."""
-    new = [name for name in model.labels.seen() if name not in before]
+    new = [name for name in labels.seen() if name not in before]
     return [f"New to the model, and now among its labels: {listed(new)}."] if new and before else []
 
 
-def notes(model: Model | Keyed, layout: Layout, figures: dict[str, Any]) -> list[str]:
-    found = model.notes() + model.labels.notes()
-    named = {label_key(name): name for name in shared_part(model).options.get("labels") or ()}
+def notes(state: State, layout: Layout | None, figures: dict[str, Any]) -> list[str]:
+    model = state.shared
+    found = _of_models(state) + model.labels.notes()
+    named = {label_key(name): name for name in model.options.get("labels") or ()}
     seen = set(map(label_key, model.labels.seen()))
     if seen - named.keys() and (unseen := [name for key, name in named.items() if key not in seen]):
         found = [*found, f"Rows have labels that --labels lacks, and none has: {listed(unseen)}."]
@@ -57,15 +62,33 @@ def notes(model: Model | Keyed, layout: Layout, figures: dict[str, Any]) -> list
             "Most rows were held back because earlier answers still await their labels. "
             "Each answer that gets its label lets more be given."
         )
-        if shared_part(model).options.get("feedback") == "all":
-            note += " If only abstentions are reviewed, start anew with --feedback reviewed."
+        if model.options.get("feedback") == "all":
+            note += " If only abstentions are reviewed, use `demur set --feedback reviewed`."
         found = [*found, note]
     if "injected" in figures and not figures["injected"]["rows"]:
         note = "Nothing was injected: the stream is too short, or the attack found no row to copy."
         found = [*found, note]
-    if layout.unknown:
+    if layout and layout.unknown:
         names = listed([repr(name) for name in layout.unknown])
-        found = [*found, f"Ignored, because the saved model never had them: {names}."]
+        found = [
+            *found,
+            f"Ignored, because the saved model never had them: {names}. "
+            "`demur set --add-column` adds one.",
+        ]
+    return found
+
+
+def _of_models(state: State) -> list[str]:
+    summaries = state.streams.summaries().values()
+    counts, keys = Counter(note for own in summaries for note in own["notes"]), len(summaries)
+    if state.key_column is None:
+        return list(counts)
+    found = [f"{note} ({count:,} of {keys:,} keys)" for note, count in counts.most_common(3)]
+    if 2 * (young := sum(own["rows"] < _FEW_ROWS for own in summaries)) > keys:
+        found.append(
+            f"Each key learns alone, and {young:,} of {keys:,} "
+            f"have had fewer than {_FEW_ROWS} rows."
+        )
     return found
 
 

@@ -3,15 +3,27 @@
 A learner is a state and four verbs:
 
 - `predict(state, row, memo)` gives a verdict and changes nothing but `memo` and scratch space.
-- `record(state, ticket)` books the verdict just given, when the decision is a real one.
+- `record(state, row, ticket)` books a real decision. While a saved record is replayed, the
+  ticket holds the verdict that was given at the time, which need not be the one just predicted.
 - `update(state, row, ticket, label)` learns from a recorded row's label, whenever it comes.
 - `forget(state, ticket)` hears that a recorded row's label will never come.
 
-Every recorded row gets at most one `update` or `forget`. A compiled state is a NamedTuple of arrays
-(nested at will) registered with `implement`; any other state has the verbs as methods. Labels are
-codes counted from 0. Delay and censoring belong to the driver.
+Every recorded row gets at most one `update` or `forget`. The other verbs are optional:
+
+- `probabilities(state, out)` and `explain(state, row, memo, out)` say more of the last `predict`.
+- Where silence stands for a label, `update` waits until the row is old enough. `notice(state,
+  row, ticket, label)` hears of a real label when it comes, and `revise(state, row, ticket,
+  assumed, label)` that it contradicts the label that `update` was given.
+- `needs_upkeep(state)` is asked after every row and label. If so, the driver pauses, and
+  `upkeep(state, jobs)` runs in Python and gives the state to go on with. It may grow arrays or
+  call a library. `jobs` is a dict for work in progress, which is lost when the model is saved.
+
+A compiled state is a NamedTuple of arrays (nested at will) registered with `implement`; any other
+state has the verbs as methods. Labels are codes counted from 0. Delay and censoring belong to the
+driver.
 """
 
+import math
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -49,10 +61,13 @@ class Feedback(IntEnum):
     ANSWERED = 2
 
 
+# Numba ignores defaults: compiled code must give every field of these tuples.
 class Row(NamedTuple):
     numbers: Floats  # NaN where missing.
     tokens: NDArray[np.uint32]  # Hashes of categories and words.
     weights: Singles  # One for each token.
+    time: float = math.nan  # The clock when it was decided, in seconds since 1970. NaN if none.
+    stake: float = 1.0  # What scales the cost of a mistake on it.
 
 
 class Rows(NamedTuple):
@@ -69,6 +84,14 @@ class Verdict(NamedTuple):
     risk: float  # NaN from a learner that estimates none.
     reason: int  # The value of a Reason.
     audit: bool
+    priority: float = math.nan  # The loss to expect from answering with the guess.
+
+
+VERDICT = np.dtype(
+    [("guess", "i2"), ("risk", "f8"), ("reason", "u1"), ("audit", "?"), ("priority", "f8")],
+    align=True,
+)
+"""A `Verdict` in an array."""
 
 
 class Ticket(NamedTuple):
@@ -77,6 +100,10 @@ class Ticket(NamedTuple):
     verdict: Verdict
     memo: Singles  # Whatever `predict` wrote there.
     age: int  # Rows decided since.
+    now: float = math.nan  # The clock.
+    asked: bool = (
+        True  # Whether the feedback mode asks for its label. If not, it is no fair sample.
+    )
 
 
 def scalars(**fields: float) -> Records:
@@ -103,17 +130,23 @@ def numeric_rows(numbers: Floats) -> Rows:
 
 
 @step
-def row_at(rows: Rows, index: int) -> Row:
-    start, stop = rows.starts[index], rows.starts[index + 1]
-    return Row(rows.numbers[index], rows.tokens[start:stop], rows.weights[start:stop])
+def read_verdict(cell: Any) -> Verdict:
+    """From an element of an array that has the fields of VERDICT."""
+    guess, reason = np.int64(cell["guess"]), np.int64(cell["reason"])
+    return Verdict(guess, cell["risk"], reason, cell["audit"], cell["priority"])  # type: ignore[arg-type]
+
+
+@step
+def write_verdict(cell: Any, verdict: Verdict) -> None:
+    cell["guess"], cell["risk"], cell["reason"], cell["audit"], cell["priority"] = verdict
 
 
 def predict(state: Any, row: Row, memo: Singles) -> Verdict:
     return state.predict(row, memo)
 
 
-def record(state: Any, ticket: Ticket) -> None:
-    state.record(ticket)
+def record(state: Any, row: Row, ticket: Ticket) -> None:
+    state.record(row, ticket)
 
 
 def update(state: Any, row: Row, ticket: Ticket, label: int) -> None:
@@ -124,24 +157,48 @@ def forget(state: Any, ticket: Ticket) -> None:
     state.forget(ticket)
 
 
-def _do_nothing(state: Any, ticket: Ticket) -> None:
-    pass
+def probabilities(state: Any, out: Singles) -> None:
+    """Write the probability of each label code. `out` starts as NaN, which means no estimate."""
+    getattr(state, "probabilities", _do_nothing)(out)
 
 
+def explain(state: Any, row: Row, memo: Singles, out: Singles) -> None:
+    """Write what moved the verdict, in a form that the learner's class can put into words."""
+    getattr(state, "explain", _do_nothing)(row, memo, out)
+
+
+def notice(state: Any, row: Row, ticket: Ticket, label: int) -> None:
+    getattr(state, "notice", _do_nothing)(row, ticket, label)
+
+
+def revise(state: Any, row: Row, ticket: Ticket, assumed: int, label: int) -> None:
+    getattr(state, "revise", _do_nothing)(row, ticket, assumed, label)
+
+
+def needs_upkeep(state: Any) -> bool:
+    return getattr(state, "needs_upkeep", _do_nothing)()
+
+
+def upkeep(state: Any, jobs: dict[str, Any]) -> Any:
+    if is_compiled(state):
+        return _IMPLEMENTATIONS[type(state)]["upkeep"](state, jobs)
+    return state.upkeep(jobs)
+
+
+def _do_nothing(*arguments: Any) -> bool:
+    return False
+
+
+_COMPILED = (predict, record, update, forget, probabilities, explain, notice, revise, needs_upkeep)
 _IMPLEMENTATIONS: dict[Any, dict[str, Callable[..., Any]]] = {}
 
 
-def implement(
-    state_class: type,
-    *,
-    predict: Callable[..., Verdict],
-    update: Callable[..., None],
-    record: Callable[..., None] = _do_nothing,
-    forget: Callable[..., None] = _do_nothing,
-) -> None:
-    """Make a NamedTuple class a compiled learner. The verbs are compiled as steps."""
-    verbs = {"predict": predict, "record": record, "update": update, "forget": forget}
-    _IMPLEMENTATIONS[state_class] = verbs
+def implement(state_class: type, **verbs: Callable[..., Any]) -> None:
+    """Make a NamedTuple class a compiled learner. Its verbs but `upkeep` are compiled as steps."""
+    defaults = {verb.__name__: _do_nothing for verb in (*_COMPILED, upkeep)}
+    if not {"predict", "update"} <= verbs.keys() <= defaults.keys():
+        raise TypeError(f"a learner has predict, update and any of {', '.join(defaults)}")
+    _IMPLEMENTATIONS[state_class] = defaults | verbs
 
 
 def is_compiled(state: Any) -> bool:
@@ -154,5 +211,5 @@ def _dispatch_by_state(verb: Callable[..., Any]) -> None:
         return _IMPLEMENTATIONS[state.instance_class][verb.__name__]
 
 
-for _verb in (predict, record, update, forget):
+for _verb in _COMPILED:
     _dispatch_by_state(_verb)

@@ -1,105 +1,195 @@
-"""The one loop over rows. It delays, hides and expires labels, so that no learner has to.
+"""The one loop over rows and labels. It delays, hides and expires labels, so no learner has to.
 
-These steps run as plain Python for a Python learner, and inside the kernels for a compiled one.
+These steps run as plain Python for a Python learner, and inside one kernel for a compiled one.
+Each verb is called in one place, because every call of a step is compiled anew.
 """
 
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from demur.core import contract
+from demur.core import contract, timers
 from demur.core import pending as log
-from demur.core.contract import NO_LABEL, Feedback, Reason, Records, Row, Rows, Verdict
+from demur.core.batch import Batch
+from demur.core.contract import NO_LABEL, Feedback, Reason, Row, Verdict
 from demur.core.jit import step
-from demur.core.pending import UNSCHEDULED, Pending
+from demur.core.pending import NEVER, Pending
 
-VERDICT = np.dtype([("risk", "f8"), ("guess", "i2"), ("reason", "u1"), ("audit", "?")], align=True)
+DECIDE, RECORDED, PREVIEW = range(3)
+"""Modes. Under RECORDED the batch's verdicts stand, and PREVIEW changes nothing."""
+DONE, PAUSED, FULL, NOT_PENDING = range(4)
+"""Why the loop stopped: at the end, for upkeep, for room in the log, or for want of the row."""
+_ARRIVAL, _MATURITY, _EXPIRY = range(3)
+
+# A weekend without rows is ordinary. A longer step of the clock must be confirmed by the next row.
+LEAP = 3 * 86400.0
 
 
 @step
 def is_labelled(feedback: int, answered: Any, audit: Any) -> Any:
-    """Whether a decision's label reaches the model. Works on single decisions and on arrays."""
+    """Whether the feedback mode asks for a decision's label. Works on arrays too."""
     if feedback == Feedback.REVIEWED.value:
         return np.logical_not(answered) | audit
     return answered | (feedback == Feedback.ALL.value)
 
 
 @step
-def settle(state: Any, pending: Pending, slot: int, label: int) -> None:
-    """Deliver an open entry's label, or with NO_LABEL the news that none will come."""
-    ticket = log.ticket(pending, slot)
+def drive(
+    state: Any, pending: Pending, batch: Batch, mode: int, index: int, stop: int, slot: int
+) -> tuple[int, int]:
+    """Deliver the label of `slot` unless that is -1, then decide the rows from `index` to `stop`.
+
+    Labels are delivered as they fall due. Gives why it stopped, and the next row's index.
+    """
+    cursor, event = pending.cursor[0], _ARRIVAL
+    while True:
+        if slot < 0 and mode != PREVIEW:
+            if contract.needs_upkeep(state):
+                return PAUSED, index
+            slot, event = _next_event(pending)
+        if slot >= 0:
+            _settle(state, pending, slot, event)
+            slot = -1
+        elif index == stop:
+            return DONE, index
+        elif mode != PREVIEW and cursor["ticked"] <= cursor["rows"]:
+            _tick(cursor, batch.plan[index]["time"])
+        elif log.has_room(pending, batch.rows.starts[index + 1] - batch.rows.starts[index]):
+            _decide(state, pending, batch, mode, index)
+            index += 1
+        else:
+            return FULL, index
+
+
+@step
+def announce(pending: Pending, slot: int, label: int, time: float, reviewed: bool) -> int:
+    """Give an entry its label. Gives the slot to deliver now, or -1 if `time` is yet to come."""
+    entry = pending.entries[slot]
+    entry["label"], entry["reviewed"] = label, reviewed
+    if time > pending.cursor[0]["now"] and entry["due_time"] == NEVER:
+        entry["due_time"] = time
+        timers.push(pending.by_time, time, entry["row"], slot)
+        return -1
+    return slot
+
+
+@step
+def _tick(cursor: Any, time: float) -> None:
+    """Move the clock to the coming row's time. One stray time does not move it."""
+    now, last = cursor["now"], cursor["last_time"]
+    if math.isnan(now) or abs(time - now) <= LEAP:
+        cursor["now"] = now if now > time else time
+    elif abs(time - last) <= LEAP:
+        cursor["now"] = time
+    elif time > last > now:
+        cursor["now"] = last
+    cursor["last_time"], cursor["ticked"] = time, cursor["rows"] + 1
+
+
+@step
+def _decide(state: Any, pending: Pending, batch: Batch, mode: int, index: int) -> None:
+    cursor, rows, plan = pending.cursor[0], batch.rows, batch.plan[index]
+    start, stop = rows.starts[index], rows.starts[index + 1]
+    now = plan["time"] if mode == PREVIEW and plan["time"] > cursor["now"] else cursor["now"]
+    row = Row(
+        rows.numbers[index], rows.tokens[start:stop], rows.weights[start:stop], now, plan["stake"]
+    )
+    memo = pending.memos[cursor["used"]]
+    verdict = contract.predict(state, row, memo)
+    if batch.probabilities.shape[1]:
+        contract.probabilities(state, batch.probabilities[index])
+    if batch.evidence.shape[1]:
+        contract.explain(state, row, memo, batch.evidence[index])
+    if mode != RECORDED:
+        contract.write_verdict(batch.verdicts[index], verdict)
+    if mode != PREVIEW:
+        slot = log.push(pending, row)
+        _schedule(pending, slot, contract.read_verdict(batch.verdicts[index]), plan)
+        contract.record(state, row, log.ticket(pending, slot))
+
+
+@step
+def _schedule(pending: Pending, slot: int, verdict: Verdict, plan: Any) -> None:
+    """Settle when the label of the row just decided arrives, if at all."""
+    cursor, entry = pending.cursor[0], pending.entries[slot]
+    answered = verdict.reason == Reason.ANSWERED.value
+    asked = is_labelled(cursor["feedback"], answered, verdict.audit)
+    assumes, lasting = cursor["assume"] != NO_LABEL, plan["lasting"]
+    reviews = min(plan["review_delay"], plan["review_time"]) < NEVER
+    if reviews and (verdict.audit or not answered) and (assumes or plan["label"] != NO_LABEL):
+        plan["label"] = cursor["assume"] if plan["label"] == NO_LABEL else plan["label"]
+        plan["delay"] = min(plan["delay"], plan["review_delay"])
+        plan["due_time"] = min(plan["due_time"], plan["review_time"])
+        plan["reviewed"] = True
+    elif not (asked or plan["volunteered"]):
+        lasting = lasting and cursor["takes_delay"] != 0
+        plan["label"], plan["delay"], plan["due_time"] = NO_LABEL, 0.0, NEVER
+    if plan["label"] == NO_LABEL and (lasting or assumes):
+        plan["delay"] = plan["due_time"] = NEVER
+
+    contract.write_verdict(entry, verdict)
+    entry["asked"] = entry["awaited"] = asked
+    cursor["awaited"] += asked
+    entry["label"], entry["lasting"] = plan["label"], lasting
+    entry["due_row"], entry["due_time"] = entry["row"] + plan["delay"], plan["due_time"]
+    entry["matures"] = plan["time"] + cursor["after"] if assumes else NEVER
+    entry["reviewed"] = plan["reviewed"]
+    log.start_timers(pending, slot)
+
+
+@step
+def _next_event(pending: Pending) -> tuple[int, int]:
+    """The slot of the next entry that something happens to, or -1, and what happens."""
+    cursor = pending.cursor[0]
+    while timers.is_due(pending.by_row, cursor["rows"]):
+        due, slot = timers.pop(pending.by_row)
+        if pending.entries[slot]["open"] and pending.entries[slot]["due_row"] == due:
+            return slot, _ARRIVAL
+    # A row that is out of order must not be decided with labels from after its own time.
+    while timers.is_due(pending.by_time, min(cursor["now"], cursor["last_time"])):
+        due, slot = timers.pop(pending.by_time)
+        entry = pending.entries[slot]
+        if entry["open"] and (due == entry["due_time"] or due == entry["matures"]):
+            return slot, _ARRIVAL if due == entry["due_time"] else _MATURITY
+    overtaken = not cursor["takes_delay"] and cursor["ticked"] > cursor["rows"]
+    if cursor["awaited"] > (0 if overtaken else cursor["limit"]):
+        slot = log.oldest_awaited(pending)
+        cursor["expired"] += slot >= 0 and not overtaken
+        return slot, _EXPIRY
+    return -1, _EXPIRY
+
+
+@step
+def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
+    entry, assume = pending.entries[slot], pending.cursor[0]["assume"]
+    row, ticket = log.stored_row(pending, slot), log.ticket(pending, slot)
+    label: Any = np.int64(NO_LABEL if event == _EXPIRY else entry["label"])
+    stays_open = False
+    if event == _MATURITY:
+        entry["matures"] = NEVER
+        if not entry["reported"]:
+            stays_open = entry["lasting"] or label != NO_LABEL
+            label, entry["assumed"] = assume, True
+    elif assume != NO_LABEL and label != NO_LABEL:
+        entry["due_row"] = entry["due_time"] = NEVER
+        contract.notice(state, row, ticket, label)
+        if entry["assumed"]:
+            if label != assume:
+                contract.revise(state, row, ticket, assume, label)
+            log.close(pending, slot)
+            return
+        # Reports come for one label only. Learned before the silent rows, they would be all.
+        if not entry["reviewed"]:
+            entry["reported"] = True
+            log.stop_waiting(pending, slot)
+            return
+
     if label == NO_LABEL:
         contract.forget(state, ticket)
     else:
-        contract.update(state, log.stored_row(pending, slot), ticket, label)
-    log.close(pending, slot)
-
-
-@step
-def advance(state: Any, pending: Pending, row: Row, label: Any, delay: int) -> Verdict:
-    """Decide one row, schedule its label `delay` rows on, and deliver the labels now due."""
-    cursor = pending.cursor[0]
-    slot = cursor["used"]
-    verdict = contract.predict(state, row, pending.memos[slot])
-    log.push(pending, row, verdict, label, delay)
-    contract.record(state, log.ticket(pending, slot))
-    if not is_labelled(cursor["feedback"], verdict.reason == Reason.ANSWERED.value, verdict.audit):
-        label = NO_LABEL
+        contract.update(state, row, ticket, label)
+    if stays_open:
+        log.stop_waiting(pending, slot)
     else:
-        slot, label = _next_to_settle(pending)
-    while slot >= 0:
-        settle(state, pending, slot, label)
-        slot, label = _next_to_settle(pending)
-    return verdict
-
-
-@step
-def _next_to_settle(pending: Pending) -> tuple[int, int]:
-    """The slot and label of the first entry that is due or has expired. The slot is -1 if none."""
-    cursor = pending.cursor[0]
-    while cursor["next_due"] < cursor["used"]:
-        entry = pending.entries[cursor["next_due"]]
-        if entry["open"] and entry["label"] != UNSCHEDULED:
-            if entry["due"] <= cursor["rows"]:
-                return cursor["next_due"], int(entry["label"])
-            break
-        cursor["next_due"] += 1
-    if cursor["open"] <= cursor["limit"]:
-        return -1, NO_LABEL
-    while not pending.entries[cursor["oldest"]]["open"]:
-        cursor["oldest"] += 1
-    cursor["expired"] += 1
-    return cursor["oldest"], NO_LABEL
-
-
-@step
-def replay(
-    state: Any, pending: Pending, rows: Rows, labels: NDArray[np.int16], delay: int, out: Records
-) -> None:
-    for index in range(len(out)):
-        row = contract.row_at(rows, index)
-        _write(out, index, advance(state, pending, row, np.int64(labels[index]), delay))
-
-
-@step
-def preview(state: Any, pending: Pending, rows: Rows, out: Records) -> None:
-    """Predict each row as if it came next, recording nothing."""
-    memo = pending.memos[pending.cursor[0]["used"]]
-    for index in range(len(out)):
-        _write(out, index, contract.predict(state, contract.row_at(rows, index), memo))
-
-
-@step
-def deliver(state: Any, pending: Pending, row_number: int, label: int) -> bool:
-    """Give a row its label now. False if the row awaits none."""
-    slot = log.find(pending, row_number)
-    if slot >= 0:
-        settle(state, pending, slot, label)
-    return slot >= 0
-
-
-@step
-def _write(out: Records, index: int, verdict: Verdict) -> None:
-    cell = out[index]
-    cell["guess"], cell["risk"], cell["reason"], cell["audit"] = verdict
+        log.close(pending, slot)

@@ -1,29 +1,45 @@
-"""A learner's state and its pending rows, driven from Python through the right kernel."""
+"""A learner's state and its pending rows, driven from Python through one kernel."""
 
+import math
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core import driver
+from demur.core import contract, driver
 from demur.core import pending as log
-from demur.core.contract import Floats, Records, Row, Rows, Singles, is_compiled
+from demur.core.batch import BLANK_PLAN, Batch, batch_of, plan_of
+from demur.core.contract import Records, Rows, is_compiled
+from demur.core.driver import DECIDE, DONE, FULL, NOT_PENDING, PAUSED, PREVIEW, RECORDED
 from demur.core.jit import bind, box, kernel_for, step
-from demur.core.pending import UNSCHEDULED, Pending
+from demur.core.pending import Entries, Pending
 
-_SLICE_CELLS = 1 << 18  # Numbers replayed at a time, which bounds the log's spare room.
-_NO_TOKENS, _NO_WEIGHTS = np.empty(0, np.uint32), np.empty(0, np.float32)
-_NO_ROOM = -2
+_SPARE_CELLS = 1 << 18  # The log's room for a long batch, in numbers.
+_FIND = -2  # In place of a slot: look the row up by its number.
+_SAVED = ("state", "pending", "width", "memo_size")
 
 
 class Engine:
-    """Checks shapes and reserves memory, which the kernels never do."""
+    """Checks shapes and reserves memory, which the kernel never does."""
 
     def __init__(self, state: Any, pending: Pending, width: int, memo_size: int) -> None:
-        self.state, self.width, self.memo_size = state, width, memo_size
-        self.pending = log.compacted(pending, width, memo_size, rows=1, tokens=0)
+        """`pending` must hold no entry: `admit` adds them."""
+        blank = log.log_of(pending.cursor, [], width, memo_size, 1, 0)
+        self.__setstate__(dict(zip(_SAVED, (state, blank, width, memo_size), strict=True)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SAVED}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        self.state, self.width, self.memo_size = saved["state"], saved["width"], saved["memo_size"]
+        self.pending: Pending = saved["pending"]
+        self.jobs: dict[str, Any] = {}
+        self._boxed_state: tuple[Any, Any] = None, None
+        self.single = self._single(0, 0, 0)
+        """The batch that `decide` fills."""
+        self.wanted, self.planned = (0, 0), False
+        self._call: Callable[..., Any] | None = None  # The kernel, bound to `single`.
 
     @property
     def rows(self) -> int:
@@ -31,112 +47,197 @@ class Engine:
         return int(self.pending.cursor[0]["rows"])
 
     def replay(self, rows: Rows, labels: NDArray[np.int16], delay: int) -> Records:
-        """Decide the rows in order. Each label is a code, NO_LABEL or UNSCHEDULED."""
-        self._check(rows.numbers.shape, (len(labels), self.width))
-        out = np.empty(len(labels), driver.VERDICT)
-        run = self._kernel(_replay) if is_compiled(self.state) else driver.replay
-        length = 1 + _SLICE_CELLS // (self.width + self.memo_size + 8)
-        for start in range(0, len(out), length):
-            part = slice(start, start + length)
-            starts = rows.starts[start : part.stop + 1]
-            self._reserve(len(starts) - 1, starts[-1] - starts[0])
-            some = Rows(rows.numbers[part], starts, rows.tokens, rows.weights)
-            run(self.state, self.pending, some, labels[part], delay, out[part])
-        return out
+        """The verdicts on rows whose labels come `delay` rows late, or with NO_LABEL never."""
+        batch = batch_of(rows, plan_of(len(labels), label=labels, delay=delay, lasting=False))
+        self.run(batch)
+        return batch.verdicts
 
     def preview(self, rows: Rows) -> Records:
-        self._check(rows.numbers.shape[1:], (self.width,))
-        self._reserve(1, 0)
-        out = np.empty(len(rows.numbers), driver.VERDICT)
-        run = self._kernel(_preview) if is_compiled(self.state) else driver.preview
-        run(self.state, self.pending, rows, out)
-        return out
+        """The verdict on each row if it came next."""
+        batch = batch_of(rows, plan_of(len(rows.numbers)))
+        self.run(batch, PREVIEW)
+        return batch.verdicts
+
+    def run(self, batch: Batch, mode: int = DECIDE) -> None:
+        """Take the rows in order, and fill in the batch."""
+        count = len(batch.plan)
+        shapes = batch.rows.numbers.shape, batch.rows.starts.shape, batch.verdicts.shape
+        if shapes != ((count, self.width), (count + 1,), (count,)):
+            raise ValueError(f"rows of shape {shapes[0]} do not fit {(count, self.width)}")
+        self._finish(batch, mode, count, self._bound(batch)(mode, 0, count, *_NO_LABEL))
 
     def decide(
-        self, numbers: Sequence[float], tokens: Sequence[int], weights: Sequence[float]
-    ) -> tuple[int, int, float, int, bool]:
+        self,
+        numbers: Sequence[float],
+        tokens: Sequence[int],
+        weights: Sequence[float],
+        mode: int = DECIDE,
+    ) -> tuple[Any, ...]:
         """Decide one row and keep it pending. Gives the row's number, then the verdict's fields."""
-        if len(numbers) != self.width or len(tokens) != len(weights):
+        count, rows = len(tokens), self.single.rows
+        if len(numbers) != self.width or count != len(weights):
             raise ValueError("the row does not fit the learner")
-        row = (
-            np.array(numbers, np.float64),
-            np.array(tokens, np.uint32) if tokens else _NO_TOKENS,
-            np.array(weights, np.float32) if tokens else _NO_WEIGHTS,
+        if count > len(rows.tokens):
+            rows = self.want(*self.wanted, 2 * count)
+        rows.numbers[0], rows.starts[1] = numbers, count
+        if count:
+            rows.tokens[:count], rows.weights[:count] = tokens, weights
+        result = (self._call or self._bind())(mode, 0, 1, 0, -1, 0, 0.0, False)
+        if result[0] != DONE:
+            result = self._finish(self.single, mode, 1, result)
+        return result[2:]
+
+    def want(self, labels: int, evidence: int, tokens: int = 0) -> Rows:
+        """Have `decide` fill in so many probabilities and so much evidence."""
+        old, self.wanted, self._call = self.single, (labels, evidence), None
+        self.single = self._single(labels, evidence, max(tokens, len(old.rows.tokens)))
+        self.single.plan[:], self.single.verdicts[:] = old.plan, old.verdicts
+        return self.single.rows
+
+    def plan(self, time: float, stake: float) -> None:
+        """For the next `decide`."""
+        cell, self.planned = self.single.plan[0], time == time or stake != 1
+        cell["time"], cell["stake"] = time, stake
+
+    def redecide(self, numbers: Any, tokens: Any, weights: Any, plan: Any, verdict: Any) -> None:
+        self.single.plan[0], self.single.verdicts[0] = plan, verdict
+        try:
+            self.decide(numbers, tokens, weights, RECORDED)
+        finally:
+            self.single.plan[:] = BLANK_PLAN
+
+    def deliver(
+        self, row_number: int, label: int, time: float = math.nan, reviewed: bool = False
+    ) -> bool:
+        """Give a row its label code, now or at a later `time`. False if the log lacks the row."""
+        result = (self._call or self._bind())(
+            DECIDE, 0, 0, row_number, _FIND, label, time, reviewed
         )
-        result = self._decide(*row)
-        if result[0] == _NO_ROOM:
-            self._reserve(1, len(tokens))
-            return self._decide(*row)
+        if result[0] == PAUSED:
+            self._finish(self.single, DECIDE, 0, result)
+        return result[0] != NOT_PENDING
+
+    def deliver_to(self, one: Entries, label: int, reviewed: bool) -> None:
+        """The same, now, for a row that `release` gave up. It costs less than `admit`."""
+        if not log.has_room(self.pending, len(one.tokens)):
+            self._make_room([], 1, len(one.tokens))
+        slot, call = log.append(self.pending, one), self._call or self._bind()
+        self._finish(self.single, DECIDE, 0, call(DECIDE, 0, 0, 0, slot, label, math.nan, reviewed))
+
+    def release(self) -> Entries:
+        """Give up the open entries. They still count as awaited."""
+        entries = log.open_entries(self.pending)
+        self.pending = log.log_of(self.pending.cursor, [], self.width, self.memo_size, 1, 0)
+        self._call = None
+        return entries
+
+    def admit(self, parts: Sequence[Entries]) -> None:
+        """Take back entries that were given up."""
+        if any(len(part.entries) for part in parts):
+            self._make_room(parts, 1, 0)
+
+    def _finish(self, batch: Batch, mode: int, count: int, result: Any) -> Any:
+        """Do whatever the kernel stopped for, until it is done."""
+        while result[0] != DONE:
+            status, index = result[:2]
+            if status == FULL:
+                rows = min(count - index, 1 + _SPARE_CELLS // (self.width + self.memo_size + 8))
+                self._make_room(
+                    [], rows, batch.rows.starts[index + rows] - batch.rows.starts[index]
+                )
+            else:
+                self.state, self._call = contract.upkeep(self.state, self.jobs), None
+            result = self._bound(batch)(mode, index, count, *_NO_LABEL)
         return result
 
-    @cached_property
-    def deliver(self) -> Callable[[int, int], bool]:
-        """Give a row number its label code now. False if the row awaits none."""
-        if is_compiled(self.state):
-            return self._bound(_deliver, 0, 0)
-        return partial(driver.deliver, self.state, self.pending)
-
-    @cached_property
-    def _decide(self) -> Callable[..., Any]:
-        if is_compiled(self.state):
-            return self._bound(_decide, np.empty(0), _NO_TOKENS, _NO_WEIGHTS)
-        return lambda *row: _decide_if_room(self.state, self.pending, Row(*row))
-
-    def _bound(self, function: Callable[..., Any], *example: Any) -> Callable[..., Any]:
-        boxed = self._kernel(box)((self.state, self.pending))
-        code = bind(self._kernel(function), boxed, *example)
-        # Not a partial: River measures a model by walking into those, and would walk all of Numba.
-        return lambda *arguments: code(boxed, *arguments)
-
-    def _kernel(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return kernel_for(function, self.state.__class__)
-
-    def _reserve(self, rows: int, tokens: int) -> None:
-        if log.has_room(self.pending, rows, tokens):
-            return
+    def _make_room(self, more: Sequence[Entries], rows: int, tokens: int) -> None:
         # Room in proportion to what is kept makes compaction cost O(1) a row.
-        kept = self.pending.entries[: self.pending.cursor[0]["used"]]
-        kept = kept[kept["open"]]
-        rows += len(kept) // 2 + 64
-        tokens = 2 * tokens + int(kept["token_count"].sum()) // 2
-        self.pending = log.compacted(self.pending, self.width, self.memo_size, rows, tokens)
-        self.__dict__ = self.__getstate__()
+        parts = [*more, log.open_entries(self.pending)]
+        kept = sum(len(part.entries) for part in parts)
+        kept_tokens = sum(len(part.tokens) for part in parts)
+        spare = kept // 2 + 256
+        tokens = 2 * tokens + spare * kept_tokens // max(kept, 1)
+        sizes = self.width, self.memo_size, rows + spare, tokens
+        self.pending, self._call = log.log_of(self.pending.cursor, parts, *sizes), None
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Everything but the bindings to the current arrays."""
-        return {name: getattr(self, name) for name in ("state", "pending", "width", "memo_size")}
+    def _single(self, labels: int, evidence: int, tokens: int) -> Batch:
+        room = np.zeros(tokens, np.uint32), np.zeros(tokens, np.float32)
+        rows = Rows(np.zeros((1, self.width)), np.zeros(2, np.int64), *room)
+        return batch_of(rows, plan_of(1), labels, evidence)
 
-    @staticmethod
-    def _check(shape: tuple[int, ...], expected: tuple[int, ...]) -> None:
-        if shape != expected:
-            raise ValueError(f"rows of shape {shape} do not fit {expected}")
+    def _bind(self) -> Callable[..., Any]:
+        self._call = self._bound(self.single)
+        return self._call
+
+    def _bound(self, batch: Batch) -> Callable[..., Any]:
+        state, pending = self.state, self.pending
+        if not is_compiled(state):
+            return lambda *arguments: _plain(_drive(state, pending, batch, *arguments))
+        if self._boxed_state[0] is not state:
+            self._boxed_state = state, kernel_for(box, state.__class__)(state)
+        learner, work = self._boxed_state[1], kernel_for(box, Batch)((pending, batch))
+        code = _machine_code(type(state), learner, work)
+        # Not a partial: River measures a model by walking into those, and would walk all of Numba.
+        return lambda *arguments: code(learner, work, *arguments)
+
+
+_NO_LABEL = (0, -1, 0, 0.0, False)
+_BOUND: dict[tuple[int, ...], Callable[..., Any]] = {}
+
+
+def _plain(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(value.item() if isinstance(value, np.generic) else value for value in values)
+
+
+def _machine_code(state_class: type, *boxes: Any) -> Callable[..., Any]:
+    types = tuple(boxed._type._code for boxed in boxes)  # Numba's own look-up hashes every field.
+    if types not in _BOUND:
+        _BOUND[types] = bind(kernel_for(_drive_boxed, state_class), *boxes, 0, 0, 0, *_NO_LABEL)
+    return _BOUND[types]
 
 
 @step
-def _decide_if_room(state: Any, pending: Pending, row: Row) -> tuple[int, int, float, int, bool]:
-    cursor = pending.cursor[0]
-    tokens_fit = cursor["tokens_used"] + len(row.tokens) <= len(pending.tokens)
-    if cursor["used"] == len(pending.entries) or not tokens_fit:
-        return _NO_ROOM, 0, 0.0, 0, False
-    guess, risk, reason, audit = driver.advance(state, pending, row, np.int64(UNSCHEDULED), 0)
-    return int(cursor["rows"]), guess, risk, reason, audit
+def _drive(
+    state: Any,
+    pending: Pending,
+    batch: Batch,
+    mode: int,
+    index: int,
+    stop: int,
+    row_number: int,
+    slot: int,
+    label: int,
+    time: float,
+    reviewed: bool,
+) -> tuple[Any, ...]:
+    """A label, if a row's number or slot is given, and then rows. Also gives the first verdict."""
+    status = DONE
+    if slot == _FIND:
+        slot = log.find(pending, row_number)
+        status = DONE if slot >= 0 else NOT_PENDING
+    if slot >= 0:
+        slot = driver.announce(pending, slot, label, time, reviewed)
+    if status == DONE:
+        status, index = driver.drive(state, pending, batch, mode, index, stop, slot)
+    if not len(batch.verdicts):
+        return status, index, 0, 0, 0.0, 0, False, 0.0
+    guess, risk, reason, audit, priority = contract.read_verdict(batch.verdicts[0])
+    return status, index, pending.cursor[0]["rows"], guess, risk, reason, audit, priority
 
 
-def _decide(boxed: Any, numbers: Floats, tokens: NDArray[np.uint32], weights: Singles) -> Any:
-    state, pending = boxed.contents
-    return _decide_if_room(state, pending, Row(numbers, tokens, weights))
-
-
-def _deliver(boxed: Any, row_number: int, label: int) -> bool:
-    state, pending = boxed.contents
-    return driver.deliver(state, pending, row_number, label)
-
-
-def _replay(
-    state: Any, pending: Pending, rows: Rows, labels: NDArray[np.int16], delay: int, out: Records
-) -> None:
-    driver.replay(state, pending, rows, labels, delay, out)
-
-
-def _preview(state: Any, pending: Pending, rows: Rows, out: Records) -> None:
-    driver.preview(state, pending, rows, out)
+def _drive_boxed(
+    learner: Any,
+    work: Any,
+    mode: int,
+    index: int,
+    stop: int,
+    row_number: int,
+    slot: int,
+    label: int,
+    time: float,
+    reviewed: bool,
+) -> Any:
+    pending, batch = work.contents
+    return _drive(
+        learner.contents, pending, batch, mode, index, stop, row_number, slot, label, time, reviewed
+    )

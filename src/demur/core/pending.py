@@ -1,30 +1,61 @@
-"""The rows that await their labels: a log in row order, compacted when it fills."""
+"""The rows that may still get a label: a log in row order, compacted when it fills."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, scalars
+from demur.core import timers
+from demur.core.contract import (
+    NO_LABEL,
+    VERDICT,
+    Floats,
+    Records,
+    Row,
+    Singles,
+    Ticket,
+    read_verdict,
+    scalars,
+)
 from demur.core.jit import step
 
-UNSCHEDULED = -2  # In place of a label: none is scheduled, but one may be given at any time.
+NEVER = math.inf
 
-_ENTRY = np.dtype(
+ENTRY = np.dtype(
     [
         ("row", "i8"),
-        ("due", "i8"),  # The row after whose decision `label` is delivered.
+        ("rank", "i8"),  # The highest row so far in the log, which `append` may leave unsorted.
+        ("time", "f8"),
+        ("stake", "f8"),
+        ("due_row", "f8"),  # `label` arrives after this row's decision,
+        ("due_time", "f8"),  # or at this time if that is sooner.
+        ("matures", "f8"),  # When silence counts as a label.
         ("first_token", "i8"),
         ("token_count", "i8"),
-        ("risk", "f8"),
-        ("guess", "i2"),
+        *((name, VERDICT[name]) for name in VERDICT.names or ()),
         ("label", "i2"),
-        ("reason", "u1"),
-        ("audit", "?"),
         ("open", "?"),
+        ("asked", "?"),  # By the feedback mode.
+        ("awaited", "?"),  # It was asked for, and is neither known nor assumed. These can expire.
+        ("lasting", "?"),  # It may come although none is scheduled.
+        ("reviewed", "?"),  # It is a reviewer's, so it is learned without waiting to mature.
+        ("reported", "?"),  # It has arrived, and waits to mature.
+        ("assumed", "?"),  # The row has matured without one.
     ],
     align=True,
 )
+
+
+class Entries(NamedTuple):
+    """Pending rows outside a log. Their tokens lie end to end."""
+
+    entries: Records
+    numbers: Floats
+    memos: Singles
+    tokens: NDArray[np.uint32]
+    weights: Singles
 
 
 class Pending(NamedTuple):
@@ -34,72 +65,126 @@ class Pending(NamedTuple):
     memos: Singles
     tokens: NDArray[np.uint32]
     weights: Singles
+    by_row: Floats  # Heaps of the entries' due dates.
+    by_time: Floats
 
 
-def init(limit: int, feedback: int) -> Pending:
+def init(
+    limit: int,
+    feedback: int,
+    takes_delay: bool = True,
+    assume: int = NO_LABEL,
+    after: float = NEVER,
+) -> Pending:
+    """Without `takes_delay`, a label comes before the next row or never."""
     cursor = scalars(
         rows=0,  # Decided in the model's whole life.
         used=0,
         tokens_used=0,
         open=0,
-        oldest=0,  # No entry before this one is open.
-        next_due=0,  # No entry before this one has a label to deliver.
+        oldest=0,  # No entry before this one is awaited.
+        awaited=0,  # Also counts the entries that the record holds in place of the log.
         expired=0,
+        ticked=0,  # The latest row whose time the clock has seen.
+        now=math.nan,
+        last_time=math.nan,
         limit=limit,
         feedback=feedback,
+        takes_delay=takes_delay,
+        assume=assume,
+        after=float(after),
     )
-    return Pending(
-        cursor,
-        np.zeros(0, _ENTRY),
-        np.zeros((0, 0)),
-        np.zeros((0, 0), np.float32),
-        np.zeros(0, np.uint32),
-        np.zeros(0, np.float32),
+    return log_of(cursor, [], 0, 0, 0, 0)
+
+
+def no_entries(count: int, width: int, memo_size: int, tokens: int) -> Entries:
+    return Entries(
+        np.zeros(count, ENTRY),
+        np.zeros((count, width)),
+        np.zeros((count, memo_size), np.float32),
+        np.zeros(tokens, np.uint32),
+        np.zeros(tokens, np.float32),
     )
 
 
-def has_room(pending: Pending, rows: int, tokens: int) -> bool:
+def open_entries(pending: Pending) -> Entries:
+    return selected(pending, np.flatnonzero(pending.entries[: pending.cursor[0]["used"]]["open"]))
+
+
+def selected(source: Pending | Entries, indices: NDArray[np.intp]) -> Entries:
+    entries = source.entries[indices]
+    counts = entries["token_count"]
+    starts = np.cumsum(counts) - counts
+    tokens = np.arange(counts.sum()) + np.repeat(entries["first_token"] - starts, counts)
+    entries["first_token"] = starts
+    rows = source.numbers[indices], source.memos[indices]
+    return Entries(entries, *rows, source.tokens[tokens], source.weights[tokens])
+
+
+def log_of(
+    cursor: Records, parts: Sequence[Entries], width: int, memo_size: int, rows: int, tokens: int
+) -> Pending:
+    """A log of these entries, with room for `rows` and `tokens` more."""
+    count = sum(len(part.entries) for part in parts)
+    room = no_entries(count + rows, width, memo_size, tokens + sum(len(p.tokens) for p in parts))
+    numbers = np.concatenate([np.arange(0), *(part.entries["row"] for part in parts)])
+    slots, cursor = np.argsort(np.argsort(numbers, kind="stable"), kind="stable"), cursor.copy()
+    cursor[["used", "tokens_used", "open", "oldest"]] = 0
+    for part in parts:
+        _place(cursor[0], room, slots[cursor[0]["used"] :][: len(part.entries)], part)
+    kept = room.entries[:count]
+    kept["rank"] = kept["row"]
+
+    def heap(*fields: str) -> Floats:
+        dues = [np.column_stack([kept[due], kept["row"], np.arange(count)]) for due in fields]
+        return timers.init(np.concatenate(dues), len(fields) * len(room.entries))
+
+    return Pending(cursor, *room, heap("due_row"), heap("due_time", "matures"))
+
+
+def append(pending: Pending, one: Entries) -> int:
+    """Add an old row whose label is about to be delivered, without sorting the log again."""
     cursor = pending.cursor[0]
-    rows_fit = cursor["used"] + rows <= len(pending.entries)
-    return bool(rows_fit and cursor["tokens_used"] + tokens <= len(pending.tokens))
+    slot = int(cursor["used"])
+    _place(cursor, pending, np.array([slot]), one)
+    entry = pending.entries[slot]
+    entry["rank"] = cursor["rows"]
+    start_timers(pending, slot)
+    return slot
 
 
-def compacted(pending: Pending, width: int, memo_size: int, rows: int, tokens: int) -> Pending:
-    """A log of the open entries alone, with room for exactly `rows` and `tokens` more."""
-    log = pending.entries[: pending.cursor[0]["used"]]
-    kept = np.flatnonzero(log["open"])
-    kept_tokens = np.flatnonzero(np.repeat(log["open"], log["token_count"]))
-    count, token_count = len(kept), len(kept_tokens)
-    fresh = Pending(
-        pending.cursor.copy(),
-        np.zeros(count + rows, _ENTRY),
-        np.zeros((count + rows, width)),
-        np.zeros((count + rows, memo_size), np.float32),
-        np.zeros(token_count + tokens, np.uint32),
-        np.zeros(token_count + tokens, np.float32),
-    )
-    entries = fresh.entries[:count]
-    entries[:] = log[kept]
-    entries["first_token"] = np.cumsum(entries["token_count"]) - entries["token_count"]
-    fresh.numbers[:count] = np.nan
-    fresh.numbers[:count, : pending.numbers.shape[1]] = pending.numbers[kept]
-    fresh.memos[:count, : pending.memos.shape[1]] = pending.memos[kept]
-    fresh.tokens[:token_count] = pending.tokens[kept_tokens]
-    fresh.weights[:token_count] = pending.weights[kept_tokens]
-    fresh.cursor[["used", "tokens_used", "oldest", "next_due"]] = (count, token_count, 0, 0)
-    return fresh
+def _place(cursor: Any, log: Pending | Entries, slots: NDArray[np.intp], part: Entries) -> None:
+    first, width = cursor["tokens_used"], part.numbers.shape[1]
+    log.entries[slots] = part.entries
+    log.entries["first_token"][slots] += first
+    log.numbers[slots, :width], log.numbers[slots, width:] = part.numbers, np.nan
+    log.memos[slots] = part.memos
+    log.tokens[first : first + len(part.tokens)] = part.tokens
+    log.weights[first : first + len(part.tokens)] = part.weights
+    cursor["used"] += len(slots)
+    cursor["open"] += len(slots)
+    cursor["tokens_used"] += len(part.tokens)
 
 
 @step
-def push(pending: Pending, row: Row, verdict: Verdict, label: int, delay: int) -> None:
-    """Open an entry in the next slot, whose memo is already written."""
+def has_room(pending: Pending, tokens: int) -> bool:
+    """For one more row."""
+    cursor = pending.cursor[0]
+    tokens_fit = cursor["tokens_used"] + tokens <= len(pending.tokens)
+    return cursor["used"] < len(pending.entries) and tokens_fit
+
+
+@step
+def push(pending: Pending, row: Row) -> int:
+    """Open an entry for the next row in the next slot, whose memo is already written."""
     cursor = pending.cursor[0]
     slot, first_token = cursor["used"], cursor["tokens_used"]
     cursor["rows"] += 1
     entry = pending.entries[slot]
-    entry["row"], entry["due"], entry["label"] = cursor["rows"], cursor["rows"] + delay, label
-    entry["guess"], entry["risk"], entry["reason"], entry["audit"] = verdict
-    entry["first_token"], entry["token_count"], entry["open"] = first_token, len(row.tokens), True
+    entry["row"] = entry["rank"] = cursor["rows"]
+    entry["time"], entry["stake"] = row.time, row.stake
+    entry["first_token"], entry["token_count"] = first_token, len(row.tokens)
+    entry["open"], entry["reported"], entry["assumed"] = True, False, False
     for column in range(len(row.numbers)):
         pending.numbers[slot, column] = row.numbers[column]
     for index in range(len(row.tokens)):
@@ -108,15 +193,44 @@ def push(pending: Pending, row: Row, verdict: Verdict, label: int, delay: int) -
     cursor["used"] += 1
     cursor["tokens_used"] += len(row.tokens)
     cursor["open"] += 1
+    return slot
+
+
+@step
+def start_timers(pending: Pending, slot: int) -> None:
+    entry = pending.entries[slot]
+    timers.push(pending.by_row, entry["due_row"], entry["row"], slot)
+    timers.push(pending.by_time, entry["due_time"], entry["row"], slot)
+    timers.push(pending.by_time, entry["matures"], entry["row"], slot)
+
+
+@step
+def stop_waiting(pending: Pending, slot: int) -> None:
+    pending.cursor[0]["awaited"] -= pending.entries[slot]["awaited"]
+    pending.entries[slot]["awaited"] = False
 
 
 @step
 def close(pending: Pending, slot: int) -> None:
     cursor = pending.cursor[0]
+    stop_waiting(pending, slot)
     pending.entries[slot]["open"] = False
     cursor["open"] -= 1
     if cursor["open"] == 0:
-        cursor["used"] = cursor["tokens_used"] = cursor["oldest"] = cursor["next_due"] = 0
+        cursor["used"] = cursor["tokens_used"] = cursor["oldest"] = 0
+        timers.clear(pending.by_row)
+        timers.clear(pending.by_time)
+
+
+@step
+def oldest_awaited(pending: Pending) -> int:
+    """Its slot, or -1 if the log holds none."""
+    cursor = pending.cursor[0]
+    while cursor["oldest"] < cursor["used"]:
+        if pending.entries[cursor["oldest"]]["awaited"]:
+            return cursor["oldest"]
+        cursor["oldest"] += 1
+    return -1
 
 
 @step
@@ -125,26 +239,25 @@ def find(pending: Pending, row_number: int) -> int:
     low, high = 0, pending.cursor[0]["used"]
     while low < high:
         middle = (low + high) // 2
-        entry = pending.entries[middle]
-        if entry["row"] == row_number:
-            return middle if entry["open"] else -1
-        if entry["row"] < row_number:
+        if pending.entries[middle]["rank"] < row_number:
             low = middle + 1
         else:
             high = middle
-    return -1
+    if low == pending.cursor[0]["used"] or pending.entries[low]["row"] != row_number:
+        return -1
+    return low if pending.entries[low]["open"] else -1
 
 
 @step
 def stored_row(pending: Pending, slot: int) -> Row:
-    start = pending.entries[slot]["first_token"]
-    stop = start + pending.entries[slot]["token_count"]
-    return Row(pending.numbers[slot], pending.tokens[start:stop], pending.weights[start:stop])
+    entry = pending.entries[slot]
+    start, stop = entry["first_token"], entry["first_token"] + entry["token_count"]
+    tokens, weights = pending.tokens[start:stop], pending.weights[start:stop]
+    return Row(pending.numbers[slot], tokens, weights, entry["time"], entry["stake"])
 
 
 @step
 def ticket(pending: Pending, slot: int) -> Ticket:
-    entry = pending.entries[slot]
-    guess, reason = np.int64(entry["guess"]), np.int64(entry["reason"])
-    verdict = Verdict(guess, entry["risk"], reason, entry["audit"])  # type: ignore[arg-type]
-    return Ticket(verdict, pending.memos[slot], pending.cursor[0]["rows"] - entry["row"])
+    cursor, entry = pending.cursor[0], pending.entries[slot]
+    age = cursor["rows"] - entry["row"]
+    return Ticket(read_verdict(entry), pending.memos[slot], age, cursor["now"], entry["asked"])

@@ -42,7 +42,7 @@ class WindowedERM:
             return found
         return found._replace(guess=1 - found.guess if self.learned else NO_LABEL)
 
-    def record(self, ticket: Ticket) -> None:
+    def record(self, row: Row, ticket: Ticket) -> None:
         self.decided += 1
 
     def update(self, row: Row, ticket: Ticket, label: int) -> None:

@@ -27,4 +27,4 @@ def sign(label: int) -> float:
 def verdict(score: float, ready: bool) -> Verdict:
     """A halfspace's verdict. As in the paper, a score of zero counts as positive."""
     reason = Reason.ANSWERED.value if ready else Reason.WARMING_UP.value
-    return Verdict(1 if score >= 0 else 0, math.nan, reason, False)
+    return Verdict(1 if score >= 0 else 0, math.nan, reason, False, math.nan)

@@ -39,9 +39,9 @@ def predict(state: Scaled, row: Row, memo: Singles) -> Verdict:
     inner = contract.predict(state.inner, unit, memo[:0])
     positive, negative = state.labels[0]["positive"], state.labels[0]["negative"]
     if positive == NO_LABEL:
-        return Verdict(NO_LABEL, math.nan, Reason.WARMING_UP.value, False)
+        return Verdict(NO_LABEL, math.nan, Reason.WARMING_UP.value, False, math.nan)
     guess = positive if (inner.guess == 1) | (negative == NO_LABEL) else negative
-    return Verdict(guess, inner.risk, inner.reason, inner.audit)
+    return Verdict(guess, inner.risk, inner.reason, inner.audit, math.nan)
 
 
 def update(state: Scaled, row: Row, ticket: Ticket, label: int) -> None:
@@ -60,7 +60,7 @@ def update(state: Scaled, row: Row, ticket: Ticket, label: int) -> None:
 @step
 def _noted(row: Row, memo: Any) -> Row:
     """The scaled row lives in the memo, so that a prompt label need not scale it again."""
-    return Row(memo[: len(row.numbers) + 1], row.tokens, row.weights)
+    return Row(memo[: len(row.numbers) + 1], row.tokens, row.weights, row.time, row.stake)
 
 
 @step

@@ -100,9 +100,9 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     )
 
 
-def record(state: State, ticket: Ticket) -> None:
+def record(state: State, row: Row, ticket: Ticket) -> None:
     state.counts[0]["fresh"] = True
-    answering.record(state, ticket)
+    answering.record(state, row, ticket)
 
 
 def update(state: State, row: Row, ticket: Ticket, label: int) -> None:

@@ -13,7 +13,7 @@ def memo_size(ledgers: int) -> int:
 
 
 @step
-def record(state: Any, ticket: Ticket) -> None:
+def record(state: Any, row: Row, ticket: Ticket) -> None:
     calibrator.record(state.calibrator, gate.censors(state.gate))
     gate.record(state.gate, ticket)
 

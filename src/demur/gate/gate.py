@@ -99,7 +99,7 @@ def judge(
         and counts["feedback"] == Feedback.REVIEWED.value
         and _coin(counts["seed"], counts["rows"]) < counts["audit"]
     )
-    return Verdict(guess, math.nan if guess == NO_LABEL else risk, reason, audit)
+    return Verdict(guess, math.nan if guess == NO_LABEL else risk, reason, audit, math.nan)
 
 
 @step
@@ -124,6 +124,8 @@ def record(gate: Gate, ticket: Ticket) -> None:
 def update(gate: Gate, ticket: Ticket, label: int) -> None:
     counts, verdict = gate.counts[0], ticket.verdict
     answered = verdict.reason == Reason.ANSWERED.value
+    if not ticket.asked:
+        return
     counts["labels"] += 1
     counts["settled"] += answered
     counts["lag"] += (ticket.age - counts["lag"]) / min(counts["labels"], 1000)

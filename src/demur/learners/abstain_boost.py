@@ -52,6 +52,7 @@ class AbstainBoost(Model):
 
     name = "abstain-boost"
     takes_delay = False
+    engine_class = PoolEngine
 
     def __init__(
         self,
@@ -102,11 +103,6 @@ class AbstainBoost(Model):
         if not isinstance(pool, WindowPool):
             return {}
         return {"experts": pool.experts, "window": pool.window or pool.experts + 1}
-
-    def make_room(self, width: int) -> None:
-        super().make_room(width)
-        if not isinstance(engine := self.engine, PoolEngine):
-            self.engine = PoolEngine(engine.state, engine.pending, engine.width, engine.memo_size)
 
     def _grown(self, state: Any, width: int, labels: int) -> Any:
         if isinstance(state, WindowPool):

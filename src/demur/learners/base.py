@@ -1,42 +1,48 @@
 """The part of a model that knows nothing of ids: its options, and a state that grows to fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from demur.core import pending
-from demur.core.contract import NO_LABEL, Feedback, Records
-from demur.core.driver import VERDICT
+from demur.core.batch import batch_of
+from demur.core.contract import NO_LABEL, Feedback, Reason, Records, Singles, Verdict, is_compiled
+from demur.core.decisions import Output
+from demur.core.driver import DECIDE, PREVIEW, RECORDED
 from demur.core.engine import Engine
+from demur.core.parts import Arrays, Parts, arrays_of, fill, require, within
+from demur.core.pending import Entries
 from demur.encoding.encoder import Column, Encoder
-from demur.encoding.frames import as_table
 from demur.encoding.labels import Labels
 from demur.errors import InputError, whole_number
-from demur.learners.decisions import Decisions
-
-Codes = NDArray[np.int16]
+from demur.learners.clock import MAX_ROWS, Clock, Wait
+from demur.store.snapshots import MemoLayout, Snapshot
+from demur.store.waiting import Held
 
 MAX_PENDING = 1_000_000
-_MAX_ROWS = 2**62 - 1  # Added to a row's number, it still fits 64 bits.
+SAMPLE = 1000  # Recent rows from which hashed words are named.
+_COUNTS = ("rows", "awaited", "expired", "ticked", "now", "last_time")
 
 
-class Base(ABC):
+class Learner(ABC):
     """A learner's class fills in `name` and `_grown`, and whichever other hooks it needs."""
 
     name: ClassVar[str]
-    """What `--learner` and checkpoints call this class."""
+    """What `--learner` and state files call this class."""
     max_labels: ClassVar[int] = 2
     takes_delay: ClassVar[bool] = True
     """If not, a row's label comes before the next row or never."""
+    saves: ClassVar[bool] = True
+    """Whether its state can be written as arrays."""
+    engine_class: ClassVar[type[Engine]] = Engine
 
     def __init__(self, options: dict[str, Any], encoder: Encoder) -> None:
         """`options` are the subclass's constructor arguments, as JSON values.
 
-        The base reads `feedback`, `labels` and `max_pending`, where the subclass takes them.
+        The base reads `feedback`, `labels`, `max_pending` and those of `Clock`, if there are any.
         """
         self.options = options
         self.encoder = encoder
@@ -50,9 +56,17 @@ class Base(ABC):
         for label in options.get("labels") or ():
             self.labels.reserve(label)
         self.max_pending = options.get("max_pending", MAX_PENDING)
-        whole_number("max_pending", self.max_pending, 1, _MAX_ROWS)
-        self.engine = Engine(None, pending.init(self.max_pending, self.feedback.value), 0, 0)
+        whole_number("max_pending", self.max_pending, 1, MAX_ROWS)
+        self.pending_limit = self.max_pending if self.takes_delay else 0
+        self.clock = Clock(options)
+        assumed = self.labels.reserve(options["assume"]) if self.clock.assumes else NO_LABEL
+        log = pending.init(
+            self.max_pending, self.feedback.value, self.takes_delay, assumed, self.clock.after
+        )
+        self.engine = self.engine_class(None, log, 0, 0)
         self.label_room = 0  # The label codes that the state has room for.
+        self.memo_layout: MemoLayout = {}
+        self._sample = pa.table({})  # The latest rows. It is never saved.
 
     @abstractmethod
     def _grown(self, state: Any, width: int, labels: int) -> Any:
@@ -62,13 +76,41 @@ class Base(ABC):
         decision: codes are given out before their labels are due.
         """
 
-    def _memo_size(self, labels: int) -> int:
-        """How many floats `predict` notes down for `update`."""
-        return 0
+    def _memo_layout(self, labels: int) -> MemoLayout:
+        """The sections of the floats that `predict` notes for `update`, in order, with their sizes.
 
-    def in_use(self, state: Any) -> Any:
-        """A compiled state with its tables cut to the rows in use. The rest must still be blank."""
-        return state
+        A pending row's memo follows a new layout by name. What it lacks is zeros.
+        """
+        return {}
+
+    def _parts(self, state: Any) -> Parts:
+        """All that the state has learned."""
+        return {"state@1": arrays_of(state) if is_compiled(state) else state.snapshot()}
+
+    def _restored(self, blank: Any, parts: Parts) -> Any:
+        """The state that `_parts` gave these for, in this release or an earlier one.
+
+        `blank` comes from `_grown`. The options may have been changed by `set` since.
+        """
+        if is_compiled(blank):
+            return fill(blank, parts["state@1"])
+        blank.restore(parts["state@1"])
+        return blank
+
+    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+        """The parts for a state that 0.1.0 saved, and its pending rows' memos by section."""
+        return {"state@1": arrays}, dict.fromkeys(self.memo_layout, memos)
+
+    def _resolve_labels(self) -> None:  # noqa: B027
+        """Look up again the codes of the labels that options name. `labels` has been restored."""
+
+    def _amend(self, row_number: int, verdict: Verdict, old: int, new: int) -> None:  # noqa: B027
+        """Correct the counts for a label that was learned too long ago to be unlearned."""
+
+    @property
+    def evidence_size(self) -> int:
+        """How many floats the verb `explain` writes."""
+        return 0
 
     @classmethod
     def needs_label_names(cls, options: Mapping[str, Any]) -> bool:
@@ -83,6 +125,14 @@ class Base(ABC):
         """What this learner can tell about its state, as JSON values."""
         return {}
 
+    def columns(self) -> list[Column]:
+        """The columns met so far, each with its role and its count of missing cells."""
+        return self.encoder.columns()
+
+    def _recent_rows(self) -> pa.Table:
+        """A sample of the rows still retained, from which hashed words can be named."""
+        return self._sample
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.rows:,} rows decided, {self.pending:,} pending>"
 
@@ -94,67 +144,163 @@ class Base(ABC):
     @property
     def pending(self) -> int:
         """Rows that await a label. Beyond `max_pending`, the oldest expire."""
-        return int(self.engine.pending.cursor[0]["open"])
+        return int(self.engine.pending.cursor[0]["awaited"])
 
     @property
     def expired(self) -> int:
         """Rows that stopped waiting for a label because too many were."""
         return int(self.engine.pending.cursor[0]["expired"])
 
-    def columns(self) -> list[Column]:
-        """The columns met so far, each with its role and its count of missing cells."""
-        return self.encoder.columns()
+    def reset(self, options: dict[str, Any]) -> None:
+        """Become blank, with these options."""
+        type(self).__init__(self, **options)
 
-    def preview(self, X: Any) -> Decisions:
-        """What each row would get if it came next. The model is left exactly as it was."""
-        parts = [np.empty(0, VERDICT)]
-        self.make_room(self.engine.width)
-        for rows in self.encoder.frozen().encode(as_table(X)):
-            known = np.ascontiguousarray(rows.numbers[:, : self.engine.width])
-            parts.append(self.engine.preview(rows._replace(numbers=known)))
-        verdicts = np.concatenate(parts)
-        truth = np.full(len(verdicts), NO_LABEL, np.int16)
-        return Decisions([None] * len(verdicts), tuple(self.labels.names), verdicts, truth)
-
-    def check_delay(self, delay: int) -> None:
-        whole_number("delay", delay, 0, _MAX_ROWS)
+    def check_delay(self, delay: Any) -> Wait:
+        delay = self.clock.checked("delay", delay)
         if delay and not self.takes_delay:
             raise InputError(f"{self.name} takes no delay: it needs each label before the next row")
-        if delay > self.max_pending:
+        if isinstance(delay, int) and delay > self.max_pending:
             raise InputError(
                 f"with a delay of {delay:,} every label would expire: "
                 f"at most {self.max_pending:,} rows can wait"
             )
+        return delay
 
     def make_room(self, width: int) -> None:
         """Grow the state to take rows of this width and every label named so far."""
         if width != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
-            labels = max(2, len(self.labels.names))
+            labels, old, layout = max(2, len(self.labels.names)), self.engine, self.memo_layout
             # Before the first row, a state is only what a preview or a save stood in.
-            state = self._grown(self.engine.state if self.rows else None, width, labels)
-            self.engine = Engine(state, self.engine.pending, width, self._memo_size(labels))
-            self.label_room = labels
+            started = old.pending.cursor[0]["ticked"] > 0
+            state = self._grown(old.state if started else None, width, labels)
+            entries = old.release()
+            self.label_room, self.memo_layout = labels, self._memo_layout(labels)
+            self.engine = self.engine_class(
+                state, old.pending, width, sum(self.memo_layout.values())
+            )
+            self.engine.jobs = old.jobs
+            self.admit([(entries, layout)])
 
-    def _run(self, table: pa.Table, labels: Codes, delay: int) -> Records:
-        verdicts, done = np.empty(len(table), VERDICT), 0
+    def run(
+        self,
+        table: pa.Table,
+        plan: Records,
+        recorded: Records | None = None,
+        probabilities: bool = False,
+        evidence: bool = False,
+    ) -> Output:
+        """Decide rows in order. Verdicts that are `recorded` stand in place of its own."""
+        outputs, done = [], 0
         for rows in self.encoder.encode(table) if len(table) else ():
             self.make_room(rows.numbers.shape[1])
-            part = slice(done, done + len(rows.numbers))
-            if not self.takes_delay:
-                self._forget_last()
-            verdicts[part], done = self.engine.replay(rows, labels[part], int(delay)), part.stop
-        return verdicts
+            part = slice(done, done := done + len(rows.numbers))
+            sizes = probabilities * self.label_room, evidence * self.evidence_size
+            batch = batch_of(rows, plan[part], *sizes)
+            if recorded is not None:
+                batch.verdicts[:] = recorded[part]
+            self.engine.run(batch, DECIDE if recorded is None else RECORDED)
+            outputs.append(Output(plan[part], *batch[2:]))
+        if not evidence and len(table) >= max(min(len(self._sample), SAMPLE), 1):
+            self._sample = table.take(np.arange(max(len(table) - SAMPLE, 0), len(table)))
+        return Output.joined(outputs)
 
-    def _codes(self, labels: pa.Array | None, rows: int) -> Codes:
-        return np.full(rows, NO_LABEL, np.int16) if labels is None else self.labels.codes(labels)
+    def run_one(
+        self, row: Mapping[Any, Any], time: float, stake: float, probabilities: bool
+    ) -> tuple[Any, ...]:
+        """Decide a row that then waits for its label. Gives its number and its verdict's fields."""
+        numbers, tokens, weights = self.encoder.encode_row(row)
+        if len(numbers) != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
+            self.make_room(len(numbers))
+        engine, wanted = self.engine, (probabilities and self.label_room, self.evidence_size)
+        if wanted != engine.wanted:
+            engine.want(*wanted)
+        if time == time or stake != 1 or engine.planned:
+            engine.plan(time=time, stake=stake)
+        return engine.decide(numbers, tokens, weights)
 
-    def _forget_last(self) -> None:
-        """For a learner that takes no delay, the last row's label can no longer come."""
-        if self.pending:
-            self.engine.deliver(self.rows, NO_LABEL)
+    def rerun_one(self, row: Mapping[Any, Any], plan: Any, verdict: Any) -> None:
+        """`run` for one recorded row, at less cost."""
+        numbers, tokens, weights = self.encoder.encode_row(row)
+        self.make_room(len(numbers))
+        self.engine.redecide(numbers, tokens, weights, plan, verdict)
+
+    def skip_to(self, rows: int) -> None:
+        """Count rows that are no longer in the record, so that no number is given twice."""
+        self.engine.pending.cursor["rows"] = max(rows, self.rows)
+
+    def run_preview(self, table: pa.Table, plan: Records, probabilities: bool) -> Output:
+        self.make_room(self.engine.width)
+        outputs, done = [], 0
+        for rows in self.encoder.frozen().encode(table):
+            known = np.ascontiguousarray(rows.numbers[:, : self.engine.width])
+            part = plan[done : (done := done + len(known))]
+            batch = batch_of(rows._replace(numbers=known), part, probabilities * self.label_room)
+            self.engine.run(batch, PREVIEW)
+            outputs.append(Output(part, *batch[2:]))
+        return Output.joined(outputs)
+
+    def admit(self, held: Sequence[Held]) -> None:
+        self.engine.admit([self.fitted(*one) for one in held])
+
+    def fitted(self, entries: Entries, layout: MemoLayout) -> Entries:
+        """Pending rows from an earlier layout in the present one, checked for the kernel's sake."""
+        found, memos = entries.entries, entries.memos
+        require(
+            entries.numbers.shape[1] <= self.engine.width
+            and memos.shape[1] == sum(layout.values())
+            and within(found["guess"], NO_LABEL, self.label_room)
+            and within(found["label"], NO_LABEL, self.label_room)
+            and within(found["reason"], 0, len(Reason)),
+            "the pending rows",
+        )
+        if list(layout.items()) == list(self.memo_layout.items()):
+            return entries
+        fresh = np.zeros((len(memos), self.engine.memo_size), np.float32)
+        old, new = _sections(memos, layout), _sections(fresh, self.memo_layout)
+        for name in old.keys() & new.keys():
+            size = min(layout[name], self.memo_layout[name])
+            new[name][:, :size] = old[name][:, :size]
+        return entries._replace(memos=fresh)
+
+    def snapshot(self) -> Snapshot:
+        """All that it knows, but for the pending rows."""
+        if self.label_room:
+            self.make_room(self.engine.width)
+        cursor = self.engine.pending.cursor[0]
+        manifest = {
+            "width": self.engine.width if self.label_room else None,
+            "encoder": self.encoder.snapshot(),
+            "labels": self.labels.snapshot(),
+            "counts": {name: cursor[name].item() for name in _COUNTS},
+        }
+        return Snapshot.of(manifest, self._parts(self.engine.state) if self.label_room else {})
+
+    def restore(self, manifest: dict[str, Any], parts: Parts) -> None:
+        """Fill a blank learner. Without `parts`, its state stays blank."""
+        self.encoder.restore(manifest["encoder"])
+        self.labels.restore(manifest["labels"])
+        require(len(self.labels.names) <= self.max_labels, "the labels")
+        if self.clock.assumes:
+            self.engine.pending.cursor["assume"] = self.labels.reserve(self.options["assume"])
+        for label in self.options.get("labels") or ():
+            self.labels.reserve(label)
+        self._resolve_labels()
+        if manifest["width"] is not None:
+            require(0 <= manifest["width"] <= len(self.encoder.names), "the columns")
+            self.make_room(manifest["width"])
+            if parts:
+                self.engine.state = self._restored(self.engine.state, parts)
+        for name in _COUNTS:
+            self.engine.pending.cursor[name] = manifest["counts"][name]
+        require(0 <= self.pending <= self.rows <= MAX_ROWS, "the counts of rows")
 
 
 def label_list(labels: Iterable[Any] | None) -> list[Any] | None:
     if isinstance(labels, str) or not isinstance(labels, Iterable | None):
         raise InputError(f"labels must be a list of names, not {labels!r}")
     return None if labels is None else list(labels)
+
+
+def _sections(memos: Singles, layout: MemoLayout) -> dict[str, Singles]:
+    ends = np.cumsum(list(layout.values()), dtype=int)
+    return dict(zip(layout, np.split(memos, ends, axis=1), strict=False))

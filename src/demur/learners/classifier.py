@@ -109,8 +109,8 @@ class Classifier(GatedModel):
         blank = classifier.init(width, labels, self._blank_gate(labels), guard, seed)
         return carry_over(state and classifier.trimmed(state), blank)
 
-    def in_use(self, state: classifier.State) -> classifier.State:
-        return classifier.trimmed(state)
+    def _parts(self, state: classifier.State) -> Any:
+        return super()._parts(classifier.trimmed(state))
 
-    def _memo_size(self, labels: int) -> int:
-        return classifier.memo_size(labels, self._ledger_count())
+    def _memo_layout(self, labels: int) -> dict[str, int]:
+        return {"memo": classifier.memo_size(labels, self._ledger_count())}

@@ -56,8 +56,8 @@ class _HalfspaceModel(Model):
         # The first row fixes the columns, so a state of another width has learned nothing.
         return state if state is not None and len(state.scaler) == width else self._blank(width)
 
-    def _memo_size(self, labels: int) -> int:
-        return len(self.encoder.names) + 1
+    def _memo_layout(self, labels: int) -> dict[str, int]:
+        return {"memo": len(self.encoder.names) + 1}
 
 
 class DriftPool(_HalfspaceModel):

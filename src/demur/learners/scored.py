@@ -58,5 +58,5 @@ class Scored(GatedModel):
     def _grown(self, state: Any, width: int, labels: int) -> scored.State:
         return state or scored.init(self._blank_gate(labels), self._positive)
 
-    def _memo_size(self, labels: int) -> int:
-        return answering.memo_size(self._ledger_count())
+    def _memo_layout(self, labels: int) -> dict[str, int]:
+        return {"memo": answering.memo_size(self._ledger_count())}

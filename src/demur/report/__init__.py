@@ -1,21 +1,56 @@
-"""One self-contained HTML page about a run."""
+"""One self-contained HTML page about a run, or about a state's life."""
 
+import os
+from collections.abc import Callable
 from typing import Any
 
-from demur.commands.run import Progress, run
-from demur.commands.settings import Settings
+from demur import checkpoint
+from demur.commands.history import summarised
+from demur.commands.run import Complaint, Progress, Watcher, run
+from demur.commands.settings import Settings, check_output, check_page
 from demur.io import atomic
+from demur.learners.operations import Operations
 from demur.report import page, periods
 from demur.report.trace import Trace
 
+__all__ = ["write"]
 
-def run_with_report(settings: Settings, progress: Progress) -> dict[str, Any]:
-    """Do the run and write its page to `settings.report`. The summary gains the page's periods."""
+
+def write(
+    model: Operations | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    since: int | str | None = None,
+) -> dict[str, Any]:
+    """Write the page for a model or a state file: its whole record, or `since` a batch or duration.
+
+    Gives the summary, as `demur report --json` prints it.
+    """
+    out = os.fspath(out)
+    check_page("--out", out)
+    if isinstance(model, Operations):
+        with model._lock:
+            model._state.flush()
+            return _written(out, lambda watch: summarised(model._state, "the model", since, watch))
+    check_output("--out", out, name := os.fspath(model))
+    with checkpoint.reading(name) as record:
+        state = checkpoint.model_of(record)._state
+        return _written(out, lambda watch: summarised(state, name, since, watch))
+
+
+def run_with_report(
+    settings: Settings, progress: Progress, complain: Complaint = lambda error: None
+) -> dict[str, Any]:
+    """Do the run and write its page to `settings.report`."""
     assert settings.report is not None
+    return _written(settings.report, lambda watch: run(settings, progress, watch, complain))
+
+
+def _written(out: str, summarise: Callable[[Watcher], dict[str, Any]]) -> dict[str, Any]:
+    """The summary gains the page's periods."""
     trace = Trace()
-    with atomic(settings.report) as file:  # First, so that a bad path costs no run.
-        summary = run(settings, progress, trace.add)
+    with atomic(out) as file:  # First, so that a bad path costs no run.
+        summary = summarise(trace.add)
         found = [period._asdict() for period in periods.find(trace, summary)]
-        summary["report"] = {"path": settings.report, "periods": found}
+        summary["report"] = {"path": out, "periods": found}
         file.write_text(page.render(summary, trace), encoding="utf-8")
     return summary

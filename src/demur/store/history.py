@@ -1,134 +1,137 @@
-"""The decisions that a model remembers by id, so that nothing is decided or learned twice."""
+"""Reading a record: its batches, and its rows with their decisions and labels."""
 
-import struct
-from collections.abc import Mapping, Sequence
-from itertools import compress
+import json
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import msgspec
+import pyarrow as pa
 
-from demur.core.contract import NO_LABEL, Integers, Records
-from demur.core.driver import VERDICT
-from demur.encoding.cells import as_text
+from demur.core.driver import LEAP
+from demur.encoding.times import seconds_in
 from demur.errors import InputError
-from demur.store import fingerprints
-from demur.store.fingerprints import Digests
+from demur.store.lines import BatchLine, LabelLine, RowLine, SettingsLine
+from demur.store.record import SET, Record
 
-REMEMBERED = 1_000_000  # Rows kept besides those that await a label.
-
-# One layout, read by `struct` for a single row and by NumPy for many.
-RECORD = np.dtype(
-    [
-        ("label", "<i2"),
-        ("row", "<i8"),
-        ("guess", "<i2"),
-        ("risk", "<f8"),
-        ("reason", "u1"),
-        ("audit", "?"),
-        ("fingerprint", "<u8"),
-    ]
-)
-_RECORD, _LABEL = struct.Struct("<hqhdB?8x"), struct.Struct("<h")
-_UNHASHED_ROWS = 512  # Fingerprints are far cheaper in bulk.
+_TIME = pa.timestamp("us")
+_NUMBERS = {"integer": pa.int64(), "real": pa.float64(), "boolean": pa.bool_()}
 
 
-def id_text(id: Any) -> str:
-    """Ids are compared as text: 7 meets "7" and 7.0, but not "007". Empty if there is none."""
-    if type(id) is int:
-        return str(id)
-    if type(id) is not str:
-        id = "" if id is None or (isinstance(id, float) and id != id) else as_text(id)
-    return id.strip()
+def log(record: Record) -> list[dict[str, Any]]:
+    return [described(record, line) for line in record.database.select(BatchLine, "ORDER BY batch")]
 
 
-def _reused(id: str) -> InputError:
-    return InputError(
-        f"id {id!r} already belongs to a row with different content. Each row needs its own id"
+def described(record: Record, batch: BatchLine) -> dict[str, Any]:
+    found = {
+        "batch": batch.batch,
+        "kind": batch.kind,
+        "at": datetime.fromtimestamp(batch.at, UTC).isoformat(timespec="seconds"),
+        "source": batch.source,
+        "count": batch.count,
+        "undone": bool(batch.undone),
+    }
+    if batch.kind == SET:
+        lines = record.database.select(SettingsLine, "WHERE batch = ?", batch.batch)
+        found["changes"] = {k: v for line in lines for k, v in json.loads(line.changes).items()}
+    return found
+
+
+def event_before(record: Record, since: int | str | None) -> int:
+    """The last event before a batch, or before the rows of the latest stretch of time."""
+    if since is None:
+        return 0
+    if isinstance(since, str) and not since.strip().isdecimal():
+        seconds = seconds_in(since, "--since, if it is no batch's number,")
+        if record.settings().get("time") is None:
+            raise InputError("--since is a duration, but the state has no clock. Give a batch")
+        return (first_within(record, seconds, 0) or 1) - 1
+    found = record.database.select(BatchLine, "WHERE batch = ?", min(int(since), 2**62))
+    if not found:
+        raise InputError(f"there is no batch {since}. `demur log` lists them")
+    return found[0].first_event - 1
+
+
+def first_within(record: Record, seconds: float, after: int) -> int | None:
+    """The event of the first row that is at most this old by the state's clock."""
+    latest = "SELECT time FROM rows WHERE event > ? AND time NOTNULL ORDER BY event DESC LIMIT 3"
+    times = sorted(time for (time,) in record.database.execute(latest, after))
+    if not times:
+        return None
+    # One stray time does not move the clock.
+    now = times[-1] if len(times) < 2 or times[-1] - times[-2] <= LEAP else times[-2]
+    first = "SELECT event FROM rows WHERE event > ? AND time BETWEEN ? AND ? ORDER BY event LIMIT 1"
+    return record.database.value(first, after, now - seconds, now)
+
+
+def pages(record: Record, after: int = 0) -> Iterator[tuple[list[RowLine], dict[int, LabelLine]]]:
+    """The rows after an event, with the standing label of each that got one later."""
+    for rows in record.database.pages(RowLine, after=after):
+        span = "WHERE row BETWEEN ? AND ? ORDER BY event"
+        later = record.database.select(LabelLine, span, rows[0].event, rows[-1].event)
+        yield rows, {line.row: line for line in later}
+
+
+def tables(record: Record) -> Iterator[pa.Table]:
+    """The whole record, in tables of one schema. A cell's column that is named like one of the
+    record's own gets "row." in front."""
+    kinds, timed = _cell_types(record), record.settings().get("time") is not None
+    empty = True
+    for rows, later in pages(record):
+        empty = False
+        yield _table(record, rows, later, kinds, timed)
+    if empty:
+        yield _table(record, [], {}, kinds, timed)
+
+
+def _table(
+    record: Record, rows: list[RowLine], later: dict[int, LabelLine], kinds: Any, timed: bool
+) -> pa.Table:
+    lines = [later.get(row.event) for row in rows]
+
+    def of_rows(field: str, kind: Any = None) -> pa.Array:
+        return pa.array([getattr(row, field) for row in rows], kind or pa.string())
+
+    def of_labels(field: str, kind: Any = None) -> pa.Array:
+        return pa.array([line and getattr(line, field) for line in lines], kind or pa.string())
+
+    labels = [(line or row).label for row, line in zip(rows, lines, strict=True)]
+    front = {"id": of_rows("id")} | ({"key": of_rows("key")} if record.header.key_column else {})
+    back = {
+        "answer": pa.array([None if row.reason else row.guess for row in rows], pa.string()),
+        "guess": of_rows("guess"),
+        "risk": of_rows("risk", pa.float64()),
+        "reason": of_rows("reason"),
+        "audit": of_rows("audit", pa.int8()).cast(pa.bool_()),
+        "priority": of_rows("priority", pa.float64()),
+        "batch": of_rows("batch", pa.int64()),
+        "label": pa.array(labels, pa.string()),
+        "label_batch": of_labels("batch", pa.int64()),
+        "reviewer": of_labels("reviewer"),
+        "reviewer_note": of_labels("note"),
+    }
+    if timed:
+        seconds = [row.time and round(row.time * 1e6) for row in rows]
+        back["decided_at"] = pa.array(seconds, _TIME)
+    cells = [msgspec.json.decode(row.cells or "{}") for row in rows]
+    for name, kind in kinds.items():
+        values = [row.get(name) for row in cells]
+        if kind == pa.string():
+            values = [v if v is None or type(v) is str else json.dumps(v) for v in values]
+        elif kind == pa.float64():
+            values = [None if value is None else float(value) for value in values]
+        front[f"row.{name}" if name in front or name in back else name] = pa.array(values, kind)
+    return pa.table(front | back)
+
+
+def _cell_types(record: Record) -> dict[str, pa.DataType]:
+    """Each column of the cells, in order of appearance, with a type that holds all its values."""
+    found = record.database.execute(
+        "SELECT cell.key, group_concat(DISTINCT CASE cell.type WHEN 'null' THEN NULL WHEN 'true' "
+        "THEN 'boolean' WHEN 'false' THEN 'boolean' WHEN 'integer' THEN iif(typeof(cell.value) = "
+        "'integer', 'integer', 'text') ELSE cell.type END) FROM rows, json_each(cells) AS cell "
+        "WHERE event > ? GROUP BY cell.key ORDER BY min(event * 1000000 + cell.id)",
+        record.header.cleared,
     )
-
-
-class History:
-    """Records in the order decided. A record's position is its slot."""
-
-    def __init__(self, ids: Sequence[str] = (), records: bytes = b"") -> None:
-        self.slots = dict(zip(ids, range(len(ids)), strict=True))
-        self.trim_at = max(len(ids), REMEMBERED) + REMEMBERED // 4
-        self._records = bytearray(records)
-        self._unhashed: dict[int, dict[Any, Any]] = {}  # By slot.
-
-    def add(self, id: str, decided: tuple[Any, ...], row: dict[Any, Any] | None = None) -> None:
-        """Remember what `Engine.decide` returned. Without the row, nothing counts as its repeat."""
-        slot = self.slots[id] = len(self.slots)
-        self._records += _RECORD.pack(NO_LABEL, *decided)
-        if row is not None:
-            self._unhashed[slot] = row.copy()
-            if len(self._unhashed) >= _UNHASHED_ROWS:
-                self._hash_recent()
-
-    def extend(
-        self, ids: Sequence[str], digests: Digests, first_row: int, verdicts: Records, labels: Any
-    ) -> None:
-        records = np.empty(len(ids), RECORD)
-        records[list(VERDICT.names or ())] = verdicts
-        records["label"], records["fingerprint"] = labels, digests
-        records["row"] = np.arange(first_row, first_row + len(ids))
-        self.slots.update(zip(ids, range(len(self.slots), len(self.slots) + len(ids)), strict=True))
-        self._records += records.tobytes()
-
-    def get(self, slot: int) -> tuple[Any, ...]:
-        """The label, the row's number, then the verdict's fields."""
-        return _RECORD.unpack_from(self._records, slot * _RECORD.size)
-
-    def set_label(self, slot: int, label: int) -> None:
-        _LABEL.pack_into(self._records, slot * _RECORD.size, label)
-
-    def read(self, slots: Any = slice(None)) -> Records:
-        self._hash_recent()
-        return np.frombuffer(self._records, RECORD)[slots].copy()
-
-    def repeat(self, id: str, row: Mapping[Any, Any]) -> tuple[Any, ...]:
-        """What was added under this id, provided that the row is the same."""
-        if self.read([self.slots[id]])["fingerprint"] != fingerprints.of_rows([row]):
-            raise _reused(id)
-        return self.get(self.slots[id])[1:]
-
-    def place(self, ids: Sequence[str], digests: Digests) -> tuple[Integers, NDArray[np.bool_]]:
-        """The slot that each row has or will have, and which rows are new. Changes nothing."""
-        known, new = self.slots, dict[str, int]()
-        size = len(known)
-        slots = np.array(
-            [known[id] if id in known else new.setdefault(id, size + len(new)) for id in ids],
-            np.int64,
-        )
-        is_new = slots > np.maximum.accumulate(np.append(size - 1, slots))[:-1]
-        clashes = np.flatnonzero(
-            self.first_values("fingerprint", digests, slots, is_new) != digests
-        )
-        if len(clashes):
-            raise _reused(ids[clashes[0]])
-        return slots, is_new
-
-    def first_values(self, field: str, values: Any, slots: Integers, is_new: Any) -> NDArray[Any]:
-        """For rows just placed, a field as it was when each row's id first came."""
-        old, first = slots < len(self.slots), values.copy()
-        first[old] = self.read(slots[old])[field]
-        first[~old] = values[is_new][slots[~old] - len(self.slots)]
-        return first
-
-    def trimmed(self, pending_rows: Integers) -> "History":
-        """Only the pending rows and the latest others."""
-        records = self.read()
-        kept = np.isin(records["row"], pending_rows)
-        kept[np.flatnonzero(~kept)[-REMEMBERED:]] = True
-        return History(list(compress(self.slots, kept.tolist())), records[kept].tobytes())
-
-    def _hash_recent(self) -> None:
-        if self._unhashed:
-            digests = fingerprints.of_rows(list(self._unhashed.values()))
-            np.frombuffer(self._records, RECORD)["fingerprint"][list(self._unhashed)] = digests
-            self._unhashed.clear()
-
-
-def verdicts_of(records: Records) -> Records:
-    return records[list(VERDICT.names or ())].astype(VERDICT)
+    mixed = {"integer,real": "real", "real,integer": "real"}
+    return {name: _NUMBERS.get(mixed.get(kinds, kinds), pa.string()) for name, kinds in found}

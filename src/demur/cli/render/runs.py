@@ -37,7 +37,8 @@ _VERDICTS = {
 @group()
 def run_summary(summary: Summary) -> Iterator[RenderableType]:
     source = source_name(summary["source"])
-    pace = f"{summary['rows']:,} rows, {summary['learner']} learner, {summary['seconds']:.1f} s"
+    pace = f"{summary['rows']:,} rows, {summary['learner']} learner"
+    pace += "" if summary["seconds"] is None else f", {summary['seconds']:.1f} s"
     yield Text.assemble((plain(source), "bold"), "  ", (pace, "dim"))
     yield lines_of(roles(summary["columns"]))
     yield lines_of(_figures(summary))
@@ -118,6 +119,8 @@ def _by_origin(summary: Summary) -> RenderableType:
 def _kept(summary: Summary) -> Iterator[Line]:
     if summary["stopped"]:
         yield "Stopped", f"by {summary['stopped']}; the rows above are kept"
+    if summary["bad_lines"]:
+        yield "Bad lines", remarked(f"{summary['bad_lines']:,}", "were reported and left out")
     if summary["out"] not in (None, "-"):
         yield "Decisions", plain(summary["out"])
     if report := summary.get("report"):

@@ -20,13 +20,15 @@ from demur.cli.render.parts import (
 )
 from demur.commands.wording import key_name, listed, plain
 
+_BY_LABEL = ("max_error", "max_miss", "cost")
 _OUTCOMES = {
     "learned": "",
+    "corrected": "replaced another label",
     "repeated": "already had this label",
-    "conflicting": "already had another label, which stands",
+    "conflicting": "already had another label, which stands without --correct",
     "unknown": "no remembered row has the id",
     "expired": "had stopped waiting",
-    "not-asked": "not taken under this feedback mode",
+    "not-asked": "had not been kept for a label",
     "empty": "had no label, and still wait",
 }
 
@@ -49,7 +51,7 @@ def labelling(summary: Summary) -> Iterator[RenderableType]:
     yield lines_of(
         [("Error", rate(summary["error"], "answers just labelled")), state_line(summary["state"])]
     )
-    for note in summary["notes"]:
+    for note in summary["notes"] + ["A dry run: nothing was changed."] * summary["dry_run"]:
         yield Text(f"\n{note}")
 
 
@@ -63,8 +65,10 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
         about += f" of key {key_name(summary['key'])}"
     yield Text.assemble((plain(state["path"]), "bold"), (about, "dim"))
     cap = f"{summary['max_pending']:,}" + " a key" * ("keys" in summary)
+    keep = summary["keep"] if isinstance(summary["keep"], str) else f"{summary['keep']:,} rows"
+    kept = f"{summary['remembered']:,} remembered, {summary['retained']:,} with cells; keeps {keep}"
     options = {
-        key: _by_label(value) if key in ("max_error", "max_miss") else value
+        key: _by_label(value) if key in _BY_LABEL else value
         for key, value in (summary["run"] | summary["options"]).items()
         if value not in (None, [], {})
     }
@@ -72,7 +76,7 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
         [
             (
                 "Decided",
-                remarked(f"{state['rows']:,} rows", f"{summary['remembered']:,} remembered"),
+                remarked(f"{state['rows']:,} rows", kept),
             ),
             (
                 "Pending",
@@ -95,6 +99,10 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
     for name, fact in summary["facts"].items():
         yield Text(f"\n{_title(name)}", "bold")
         yield _fact(fact)
+
+
+def setting(name: str, value: Any) -> str:
+    return _value(_by_label(value) if name in _BY_LABEL else value)
 
 
 def _by_label(rates: Any) -> Any:

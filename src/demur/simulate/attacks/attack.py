@@ -7,11 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from demur.core.contract import NO_LABEL, Records
-from demur.core.driver import VERDICT
+from demur.core.contract import NO_LABEL, VERDICT, Records
+from demur.core.decisions import Decisions
 from demur.encoding.frames import as_column, as_table
 from demur.errors import InputError, whole_number
-from demur.learners.decisions import Decisions
 from demur.learners.model import Model
 from demur.simulate.attacks import forgers
 from demur.simulate.attacks.forgers import Clean, Forger, play, stack

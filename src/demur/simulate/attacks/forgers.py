@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL, Floats, Integers, Reason, Records
-from demur.learners.decisions import Decisions
+from demur.core.decisions import Decisions
 from demur.learners.model import Model
 from demur.simulate.attacks.profile import Profile
 

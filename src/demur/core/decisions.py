@@ -8,14 +8,13 @@ from typing import Any, NamedTuple, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import Reason, Records
+from demur.core.batch import PLAN
+from demur.core.contract import VERDICT, Reason, Records, Singles
 
 REASONS = (None, *(reason.name.lower().replace("_", "-") for reason in Reason if reason))
 
 
-class Decision(NamedTuple):
-    """One row's decision."""
-
+class _Fields(NamedTuple):
     id: Any
     """The id given. Rows without one are numbered from 1, across saves."""
     answer: Any
@@ -30,13 +29,57 @@ class Decision(NamedTuple):
     """True for the random answers that need a label under feedback "reviewed"."""
 
 
-def decision(id: Any, names: Sequence[Any], decided: tuple[Any, ...]) -> Decision:
-    """From what `Engine.decide` returns."""
-    _, guess, risk, reason, audit = decided
+class Decision(_Fields):
+    """One row's decision: a named tuple of id, answer, guess, risk, reason and audit."""
+
+    priority: float | None = None
+    """The loss to expect from answering with the guess. Review the highest first."""
+    probabilities: dict[Any, float] | None = None
+    """Each label's probability, if they were asked for."""
+
+
+def decision(id: Any, names: Sequence[Any], decided: Sequence[Any]) -> Decision:
+    """From a row's number and its verdict's fields."""
+    _, guess, risk, reason, audit, priority = decided
     name = names[guess] if guess >= 0 else None
     known_risk = risk if risk == risk else None
     fields = (id, None if reason else name, name, known_risk, REASONS[reason], audit)
-    return tuple.__new__(Decision, fields)  # Half the cost of Decision(*fields).
+    made = tuple.__new__(Decision, fields)  # Half the cost of Decision(*fields).
+    if priority == priority:
+        made.priority = priority
+    return made
+
+
+class Output(NamedTuple):
+    """What a learner gives for many rows."""
+
+    plan: Records
+    verdicts: Records
+    probabilities: Singles
+    evidence: Singles
+
+    @classmethod
+    def joined(cls, parts: Sequence["Output"]) -> "Output":
+        if len(parts) == 1:
+            return parts[0]
+        nothing = np.empty((0, 0), np.float32)
+        blank = cls(np.empty(0, PLAN), np.empty(0, VERDICT), nothing, nothing)
+        plans, verdicts, *tables = zip(blank, *parts, strict=True)
+        return cls(np.concatenate(plans), np.concatenate(verdicts), *map(_stacked, tables))
+
+
+def _stacked(tables: Sequence[Singles]) -> Singles:
+    width = max(table.shape[1] for table in tables)
+    return np.concatenate([np.pad(t, [(0, 0), (0, width - t.shape[1])]) for t in tables])
+
+
+def completed(probabilities: Singles, verdicts: Records, labels: int) -> Singles:
+    """A column for each label. Where the learner gave none, those that the verdict implies."""
+    table = _stacked([probabilities, np.empty((0, labels), np.float32)])[:, :labels]
+    lacking = np.isnan(probabilities).all(axis=1)
+    guess, risk = verdicts["guess"][lacking, None], verdicts["risk"][lacking, None]
+    table[lacking] = np.where(np.arange(labels) == guess, 1 - risk, risk if labels == 2 else np.nan)
+    return table
 
 
 class Outcome(StrEnum):
@@ -52,9 +95,11 @@ class Outcome(StrEnum):
     EXPIRED = "expired"
     """The row had stopped waiting."""
     NOT_ASKED = "not-asked"
-    """The feedback mode takes no label for a row decided that way."""
+    """The feedback mode asked for none, and the row was not kept for one."""
     EMPTY = "empty"
     """The label is blank, so the row goes on waiting."""
+    CORRECTED = "corrected"
+    """It replaced another label, as was asked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +110,11 @@ class Decisions:
     labels: tuple[Any, ...]
     """The label that each code stands for."""
     verdicts: Records
-    """For each row: `guess` as a code (-1 for none), `risk`, `reason` as a code, and `audit`."""
+    """For each row: `guess` as a code (-1 for none), `risk`, `reason` as a code, and the rest."""
     truth: NDArray[np.int16]
     """The code of the label given with each row, negative where there was none."""
+    probabilities: Singles | None = None
+    """If they were asked for, a column for each of `labels`."""
 
     @property
     def answered(self) -> NDArray[np.bool_]:
@@ -95,6 +142,10 @@ class Decisions:
     def audit(self) -> NDArray[np.bool_]:
         return self.verdicts["audit"]
 
+    @property
+    def priority(self) -> NDArray[np.float64]:
+        return self.verdicts["priority"]
+
     def __len__(self) -> int:
         return len(self.verdicts)
 
@@ -106,10 +157,14 @@ class Decisions:
     @overload
     def __getitem__(self, index: slice) -> "Decisions": ...
     def __getitem__(self, index: int | slice) -> "Decision | Decisions":
+        chances = None if self.probabilities is None else self.probabilities[index]
         if isinstance(index, slice):
-            return Decisions(self.ids[index], self.labels, self.verdicts[index], self.truth[index])
-        risk, guess, reason, audit = self.verdicts[index].item()
-        return decision(self.ids[index], self.labels, (index, guess, risk, reason, audit))
+            some = self.verdicts[index], self.truth[index], chances
+            return Decisions(self.ids[index], self.labels, *some)
+        made = decision(self.ids[index], self.labels, (index, *self.verdicts[index].item()))
+        if chances is not None:
+            made.probabilities = dict(zip(self.labels, chances.tolist(), strict=True))
+        return made
 
     def __iter__(self) -> Iterator[Decision]:
         return (self[index] for index in range(len(self)))

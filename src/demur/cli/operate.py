@@ -1,0 +1,219 @@
+"""The commands that operate a saved state."""
+
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from demur.cli.options import Changes, File, Na, Reading, given, pairs
+
+app = App()
+
+
+@app.command(sort_key=3)
+def label(
+    file: File,
+    /,
+    *,
+    state: str,
+    id: str | None = None,
+    label: str | None = None,
+    key: str | None = None,
+    label_time: str | None = None,
+    correct: bool = False,
+    dry_run: bool = False,
+    force: bool = False,
+    na: Na = None,
+    json: bool = False,
+    reading: Reading | None = None,
+) -> None:
+    """Teach a saved model the true labels of rows that it has decided, in any order.
+
+    Parameters
+    ----------
+    file
+        A table of ids and labels. Give - for standard input.
+    state
+        The saved model.
+    id
+        The column of ids. Default: the one named before.
+    label
+        The column of labels. Default: the one named before.
+    key
+        The column of keys, for a state with one model a key. Needed only if ids repeat across keys.
+    label_time
+        The column that says when each label became known.
+    correct
+        Replace the labels that rows already have, and unlearn those.
+    dry_run
+        Report what would happen, and change nothing.
+    force
+        Learn the labels even if they look swapped.
+    json
+        Print the summary as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.states import labelling
+    from demur.commands.label import Labelling, teach
+
+    columns, flags = (id, label, key, label_time), (correct, force, dry_run)
+    with terminal.working():
+        summary = teach(state, Labelling(file, *columns, given(reading), na, *flags))
+    terminal.show(summary, labelling, json)
+
+
+@app.command(sort_key=4)
+def inspect(state: str, /, *, key: str | None = None, json: bool = False) -> None:
+    """Show a saved model's options, ledger, pending rows and most influential features.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    key
+        Show the model of this key, in a state with one model a key.
+    json
+        Print as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.states import inspection
+    from demur.commands.inspect import describe
+
+    terminal.show(describe(state, key), inspection, json)
+
+
+@app.command(sort_key=5)
+def report(state: str, /, *, out: str, since: str | None = None, json: bool = False) -> None:
+    """Write a page, with charts, about the rows that a saved model has decided.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    out
+        The .html file to write.
+    since
+        Start at this batch of `demur log`, or a duration such as 30d ago.
+    json
+        Print the summary as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.runs import run_summary
+    from demur.report import write
+
+    terminal.show(write(state, out, since), run_summary, json)
+
+
+@app.command(sort_key=6)
+def log(state: str, /, *, json: bool = False) -> None:
+    """List the batches of rows, labels and settings that a saved model has been given.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    json
+        Print as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.edits import batches
+    from demur.commands.inspect import log
+
+    terminal.show(log(state), batches, json)
+
+
+@app.command(sort_key=7)
+def undo(state: str, batch: int | None = None, /, *, json: bool = False) -> None:
+    """Take back a batch, as if it had never come.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    batch
+        Its number in `demur log`. Default: the latest batch of labels.
+    json
+        Print the summary as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.edits import undoing
+    from demur.commands.edit import undo
+
+    with terminal.working():
+        summary = undo(state, batch)
+    terminal.show(summary, undoing, json)
+
+
+@app.command(name="set", sort_key=8)
+def change(state: str, /, *, changes: Changes | None = None, json: bool = False) -> None:
+    """Change a saved model's targets, feedback, columns, labels or retention, from now on.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    json
+        Print the summary as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.edits import changing
+    from demur.commands.edit import change
+
+    with terminal.working():
+        summary = change(state, (changes or Changes()).options())
+    terminal.show(summary, changing, json)
+
+
+@app.command(sort_key=9)
+def forget(
+    state: str,
+    /,
+    *,
+    where: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None,
+    ids: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    id: str | None = None,
+    json: bool = False,
+    reading: Reading | None = None,
+) -> None:
+    """Remove rows from a saved model's file and from what it has learned. This cannot be undone.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    where
+        COLUMN=VALUE picks the rows with that value. Repeated, it picks those that meet all.
+    ids
+        A table or a plain list of the rows' ids.
+    id
+        That table's column of ids. Default: the one named before.
+    json
+        Print the summary as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.edits import forgetting
+    from demur.commands.edit import forget
+
+    conditions = pairs("--where", "COLUMN=VALUE, as in customer=c42", where or [])
+    with terminal.working():
+        summary = forget(state, conditions, ids, id, given(reading))
+    terminal.show(summary, forgetting, json)
+
+
+@app.command(sort_key=10)
+def export(state: str, /, *, out: File, json: bool = False) -> None:
+    """Write the rows that a saved model has decided, with their decisions and labels.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    out
+        The table to write: .csv, .tsv, .jsonl, .parquet, .xlsx, or - for stdout.
+    json
+        Print the summary as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.edits import exporting
+    from demur.commands.inspect import export
+
+    terminal.show(export(state, out), exporting, json, stderr=out == "-")

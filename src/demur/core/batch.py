@@ -1,0 +1,48 @@
+"""Rows on their way through the driver, with when their labels come and what they are given."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.contract import NO_LABEL, VERDICT, Records, Rows, Singles
+from demur.core.pending import NEVER
+
+_FIELDS = [
+    ("time", "f8", math.nan),
+    ("stake", "f8", 1.0),
+    ("delay", "f8", NEVER),  # The label arrives this many rows later,
+    ("due_time", "f8", NEVER),  # or at this time if that is sooner.
+    ("review_delay", "f8", NEVER),  # The same, for a row that goes to review.
+    ("review_time", "f8", NEVER),
+    ("label", "i2", NO_LABEL),
+    ("lasting", "?", True),  # If no label is scheduled, one may still be given later.
+    ("volunteered", "?", False),  # The label arrives even if the feedback mode asks for none.
+    ("reviewed", "?", False),  # It is a reviewer's.
+]
+PLAN = np.dtype([field[:2] for field in _FIELDS], align=True)
+"""What is known of a row besides its cells. The driver rewrites the schedule as it came out."""
+BLANK_PLAN = np.array([tuple(field[2] for field in _FIELDS)], PLAN)
+
+
+class Batch(NamedTuple):
+    rows: Rows
+    plan: Records
+    verdicts: Records
+    probabilities: Singles  # These two have no columns unless they are wanted.
+    evidence: Singles
+
+
+def plan_of(count: int, **fields: object) -> Records:
+    """By default each row waits for a label that is given later."""
+    plan = np.repeat(BLANK_PLAN, count)
+    for name, values in fields.items():
+        plan[name] = values
+    return plan
+
+
+def batch_of(rows: Rows, plan: Records, labels: int = 0, evidence: int = 0) -> Batch:
+    def blank(columns: int) -> Singles:
+        return np.full((len(plan), columns), np.nan, np.float32)
+
+    return Batch(rows, plan, np.zeros(len(plan), VERDICT), blank(labels), blank(evidence))

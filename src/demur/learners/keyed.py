@@ -1,0 +1,38 @@
+"""One model for each value of a key column."""
+
+from demur.learners.model import Model
+from demur.learners.operations import Operations
+from demur.store.state import State
+
+
+class Keyed(Operations):
+    """Each key's decisions are those of a model that saw only that key's rows.
+
+    It has the methods of a model, but for `preview`. The key is one of a row's cells.
+
+    Parameters
+    ----------
+    blank
+        A model that has decided nothing, whose options every key gets. It is not used itself.
+    column
+        The key column.
+    """
+
+    def __init__(self, blank: Model, column: str) -> None:
+        self._state = State.new(type(blank)(**blank.options), column)
+
+    def __repr__(self) -> str:
+        return f"<Keyed by {self._state.key_column!r}: {self.rows:,} rows decided>"
+
+    @property
+    def rows(self) -> int:
+        return self._state.record.header.rows
+
+    @property
+    def pending(self) -> int:
+        with self._lock:
+            return sum(summary["pending"] for summary in self._state.streams.summaries().values())
+
+    def keys(self) -> list[str]:
+        with self._lock:
+            return list(self._state.streams.summaries())

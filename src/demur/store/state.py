@@ -1,0 +1,278 @@
+"""A record with the models derived from it: transactions, checkpoints and retention."""
+
+import math
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from demur.encoding.cells import name_key
+from demur.encoding.labels import Labels, label_key
+from demur.errors import InputError
+from demur.store import checkpoints, recovery, retention
+from demur.store.database import Place
+from demur.store.record import DEFAULTS, Header, Record, options_in
+from demur.store.streams import Stream, Streams
+
+if TYPE_CHECKING:
+    from demur.learners.base import Learner
+
+MAX_LABELS = 1000  # Over all keys.
+_REPLAYED = 20_000  # Single events between a file's checkpoints, which opening may have to replay.
+_GATHERED = 250_000  # The same in memory, where it only bounds the room that they take.
+_MILESTONES = 8  # Checkpoints kept over the retained rows.
+_EVENTS_A_KEY = 200  # That take as long as its snapshot.
+
+
+class State:
+    """Without a key column it has one model, which is `shared`."""
+
+    def __init__(self, shared: "Learner", record: Record) -> None:
+        self.record, self.shared = record, shared
+        self.key_column = record.header.key_column
+        self.streams = Streams(record, shared, is_host=self.key_column is None)
+        self.durable = False
+        """Whether each transaction goes to a file."""
+        self.executor: Executor | None = None
+        """Where many keys' rows are decided, if not here."""
+        self.recording = False
+        """Once the record has begun, every row enters it."""
+        self.keep: int | str = DEFAULTS["keep"]
+        self.added: list[str] = []
+        self.stale_from = math.inf
+        """The earliest event that the models learned otherwise than the record now says."""
+        self.touched = False
+        """Whether a rollback must also take the models back."""
+        self.recovers = True
+        """If not, it must be closed after a failure."""
+        self.checkpointed = self.next_checkpoint = 0
+        self.on_close: Callable[[], Any] = tuple
+        self._depth, self._never_saved = 0, True
+        if self.key_column is not None:
+            shared.labels.limit = MAX_LABELS
+        self.settle()
+
+    @classmethod
+    def new(cls, shared: "Learner", key_column: str | None = None) -> "State":
+        return cls(shared, Record(Header(shared.name, key_column), shared.options))
+
+    @classmethod
+    def attached(cls, shared: "Learner", record: Record) -> "State":
+        """Of a saved record. `reload` then brings the models to where it ends."""
+        state = cls(shared, record)
+        state.recording, state._never_saved = True, False
+        return state
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy lives in memory."""
+        if self._depth:
+            raise InputError("a model cannot be copied in the middle of a transaction")
+        return vars(self) | {"durable": False, "executor": None, "on_close": tuple}
+
+    @property
+    def labels(self) -> Labels:
+        return self.shared.labels
+
+    def only(self) -> Stream:
+        return self.streams.loaded[self.record.header.key]
+
+    def renamed(self, label: Any) -> Any:
+        return self.aliases.get(label_key(label), label)
+
+    def settle(self) -> None:
+        """Take note of settings that have changed."""
+        roles = self.streams.options.get("roles") or {}
+        self.unstored = {name_key(name) for name, role in roles.items() if role == "ignore"}
+        times = self.shared.clock.times
+        times.format = times.format or self.record.header.time_format
+        self.aliases: dict[str | None, Any] = dict(self.record.header.aliases)
+
+    def begin_recording(self) -> None:
+        """Rows that were replayed before are in no record, so a checkpoint must stand for them."""
+        self.recording, self.next_checkpoint = True, _GATHERED
+        if self.record.header.rows and self.shared.saves:
+            self.checkpoint()
+            checkpoints.start_at(self.record, self.checkpointed)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All that is done inside is kept, or none of it. An inner one adds nothing to that."""
+        if self._depth:
+            yield
+            return
+        if not self.recording:
+            self.begin_recording()
+        execute = self.record.database.execute
+        if not self.durable:
+            self.flush()
+        execute("BEGIN IMMEDIATE")
+        self._depth, self.touched, before = 1, False, self.record.header.event
+        try:
+            yield
+            self.tidy()
+            self.flush()
+            execute("COMMIT")
+        except BaseException:
+            if self.record.database.connection.in_transaction:
+                execute("ROLLBACK")
+            self.touched |= self.record.header.event != before
+            self.stale_from, self._depth = math.inf, 0
+            self.record.revert()
+            if self.recovers and self.touched and self.shared.saves:
+                self.reload()
+            elif self.key_column is None:
+                self.record.header.rows = self.shared.rows
+            raise
+        finally:
+            self._depth = 0
+
+    def flush(self) -> None:
+        header = self.record.header
+        header.labels, header.time_format = self.labels.snapshot(), self.shared.clock.times.format
+        self.record.flush()
+
+    def tidy(self) -> None:
+        """Do what the latest events have made due."""
+        if self.stale_from < math.inf:
+            self.rebuild()
+        if self.record.header.event >= self.next_checkpoint:
+            self.checkpoint()
+            self._retain(exactly=False)
+
+    def checkpoint(self) -> None:
+        self.flush()
+        header, changed = self.record.header, sum(s.changed for s in self.streams.loaded.values())
+        if changed and self.shared.saves:
+            self.touched = True
+            header.event = max(header.event, self.checkpointed + 1)
+            self._write_checkpoint(header.event, header.rows)
+        pace = _REPLAYED if self.durable else _GATHERED
+        self.next_checkpoint = header.event + max(pace, _EVENTS_A_KEY * changed)
+
+    def finish(self) -> None:
+        """Leave nothing to replay, and nothing past the retention limit."""
+        with self.transaction():
+            if self.stale_from < math.inf:
+                self.rebuild()
+            self.checkpoint()
+            self._retain(exactly=True)
+
+    def save(self, path: Place) -> None:
+        if not self.shared.saves:
+            raise InputError(f"a {self.shared.name} model holds your own objects: use pickle")
+        if self._depth:
+            raise InputError("a model cannot be saved in the middle of a transaction")
+        was_recording = self.recording
+        self.finish()
+        database = self.record.database
+        if not (database.path and database.path.exists() and _same(database.path, path)):
+            database.save(path)
+        self.recording, self._never_saved = was_recording, False
+
+    def close(self, finish: bool = True) -> None:
+        if self.record.database.path:
+            try:
+                if finish and self.durable:
+                    self.finish()
+            finally:
+                self.record.database.close()
+                self.record.database.path = None
+                self.on_close()
+
+    def reload(self) -> None:
+        """Make the models what the database says."""
+        self._start_from(self.record.checkpoints()[-1].event)
+        for _ in recovery.catch_up(self.record, self.streams, self.checkpointed, ()):
+            pass
+        self._caught_up()
+
+    def rebuild(self, new_start: int | None = None, prepare: Callable[[], Any] = tuple) -> None:
+        """Learn everything from `stale_from` on again. `prepare` runs at the checkpoint before.
+
+        The event `new_start` becomes the oldest checkpoint.
+        """
+        record, self.touched = self.record, True
+        self.flush()
+        lines = record.checkpoints()
+        start, self.stale_from = checkpoints.before(lines, self.stale_from).event, math.inf
+        stops = {line.event: line.rows for line in lines if line.event > start}
+        if new_start is not None:
+            stops[new_start] = record.header.rows - retention.rows_after(record, new_start)
+        stops.pop(record.header.event, None)
+        keys = checkpoints.rewind(record, start)
+        prepare()
+        self._start_from(start)
+        for key in keys:
+            if self.key_column is None or self.streams.stream(key).waiting:
+                self.streams.open(key).changed = True
+        for stop in recovery.catch_up(record, self.streams, start, list(stops)):
+            self._write_checkpoint(stop, stops[stop])
+            if stop == new_start:
+                checkpoints.start_at(record, stop)
+        self._caught_up()
+        if self.key_column is not None:
+            self._gather_labels()
+        self.checkpoint()
+
+    def _start_from(self, event: int) -> None:
+        saved = self.record.header.labels
+        if saved and self.key_column is not None:
+            self.labels.restore(saved)
+        elif saved:
+            self.labels.na = saved.get("na")
+        self.checkpointed, self.next_checkpoint = event, event + _REPLAYED
+        self.streams.reset(options_in(self.record.settings(event)))
+
+    def _caught_up(self) -> None:
+        self.keep, self.added = map(self.record.settings().__getitem__, DEFAULTS)
+        self.settle()
+        if self.key_column is None:
+            self.shared.skip_to(self.record.header.rows)
+
+    def _gather_labels(self) -> None:
+        """A label that no key has any more is no longer the state's."""
+        fresh = type(self.shared)(**self.streams.options).labels
+        fresh.limit, fresh.na = MAX_LABELS, self.labels.na
+        for summary in self.streams.summaries().values():
+            for code, name in enumerate(summary["labels"]["names"]):
+                fresh.reserve(name)
+                if code not in summary["labels"]["unseen"]:
+                    fresh.code(name)
+        self.shared.labels = fresh
+
+    def _write_checkpoint(self, event: int, rows: int) -> None:
+        checkpoints.write(self.record, self.streams, event, rows, self._spacing())
+        self.checkpointed = event
+
+    def _spacing(self) -> float:
+        rows = self.keep if isinstance(self.keep, int) else self.record.header.retained
+        return max(rows / _MILESTONES, 1)
+
+    def _retain(self, exactly: bool) -> None:
+        """Clear the rows past the limit. A checkpoint must stand for them from then on."""
+        record = self.record
+        if (boundary := retention.boundary(record, self.keep)) is None:
+            return
+        if self.shared.saves:
+            lines = record.checkpoints()
+            start = checkpoints.before(lines, boundary + 1).event
+            if start < boundary and not exactly:
+                boundary = start
+            elif start < boundary:
+                start = next(line.event for line in lines if line.event > boundary)
+                near = 2 * max(self._spacing(), _EVENTS_A_KEY * (len(self.streams.loaded) - 1))
+                # Retained rows before the oldest checkpoint could no longer be unlearned.
+                if retention.rows_after(record, boundary, start) > near:
+                    self.stale_from, start = boundary, boundary
+                    self.rebuild(new_start=boundary)
+            checkpoints.start_at(record, start)
+        retention.clear(record, boundary)
+        if self._never_saved:
+            retention.drop(record, self.streams)
+
+
+def _same(path: Any, other: Place) -> bool:
+    try:
+        return path.samefile(other)
+    except OSError:
+        return False
