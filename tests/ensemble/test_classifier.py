@@ -92,7 +92,7 @@ def test_facts_give_the_ledger_and_what_decides():
     model = demur.Classifier()
     y = np.where(X[:, 1] > 0, "high", "low")
     decisions = model.replay(pa.table({"noise": X[:, 0], "amount": X[:, 1]}), y)
-    (ledger,), (top, *_) = model.facts().values()
+    ledger, top = (model.facts()[name][0] for name in ("ledgers", "influential_features"))
     assert ledger["cases"] == decisions.answered.sum()
     assert ledger["mistakes"] == (decisions.answered & (decisions.guess != y)).sum()
     assert (top["feature"], top["points_to"]) == ("amount", "high")
@@ -116,7 +116,7 @@ def test_facts_name_words_but_keep_no_phone_numbers():
     [
         ({"max_error": 0.5}, "below 0.5"),
         ({"max_error": "5%"}, "below 0.5"),
-        ({"max_miss": 0.1}, "map labels to rates"),
+        ({"max_miss": [0.1]}, "map labels to numbers"),
         ({"label_noise": -0.1}, "at least 0"),
         ({"label_noise": 0.1, "max_miss": {1: 0.1}}, "cannot be combined"),
         ({"feedback": "reviewed", "audit": 0}, "without audits"),

@@ -30,7 +30,7 @@ adversaries = st.sampled_from(sorted(ADVERSARIES))
 
 class Game:
     def __init__(self, adversary, delay, seed, scored=False, **options):
-        options |= {"seed": seed, "labels": [0, 1]}
+        options = {"max_miss": None, "seed": seed, "labels": [0, 1]} | options
         model = demur.Scored("a", **options) if scored else demur.Classifier(**options)
         rng = np.random.default_rng(seed)
         decisions, labels, waiting = [], [], deque()
@@ -52,17 +52,22 @@ class Game:
         """The most answers that have awaited labels at once, up to each row."""
         return np.maximum.accumulate(np.convolve(chargeable, np.ones(self.delay + 1))[:ROWS])
 
-    def keeps(self, rate, among, audit=1.0):
-        mistakes, answers = np.cumsum(self.wrong & among) / audit, np.cumsum(among) / audit
-        slack = np.sqrt(np.arange(1, ROWS + 1) / audit) + self.peak(among) / audit
-        return (mistakes <= rate * answers + slack + 1e-9).all()
+    def slack(self, rate, trials, among, wrong, audit=1.0):
+        spread = 2 * np.sqrt(rate * (1 - rate) * trials / audit)
+        return spread + np.minimum(self.peak(among), 3 * self.peak(wrong)) / audit + 1e-9
+
+    def keeps(self, rate, among, audit=1.0, loose=False):
+        wrong, rows = self.wrong & among, np.arange(1, ROWS + 1)
+        slack = self.slack(rate, rows, among, wrong, audit)
+        slack = np.sqrt(rows) + self.peak(among) if loose else slack
+        return (np.cumsum(wrong) / audit <= rate * np.cumsum(among) / audit + slack).all()
 
 
 @cases
 @given(adversaries, rates, delays, seeds, st.booleans(), st.sampled_from(["all", "answered"]))
 def test_error_among_answers(adversary, rate, delay, seed, scored, feedback):
     game = Game(adversary, delay, seed, scored, max_error=rate, feedback=feedback)
-    assert game.keeps(rate, game.answered)
+    assert game.keeps(rate, game.answered, loose=feedback == "answered")
 
 
 @cases
@@ -74,12 +79,13 @@ def test_error_among_the_answers_of_one_label(adversary, rate, delay, seed):
 
 
 @cases
-@given(adversaries, rates, delays, seeds)
-def test_misses_of_one_label(adversary, rate, delay, seed):
-    game = Game(adversary, delay, seed, max_error=0.45, max_miss={1: rate})
-    of_class = np.cumsum(game.labels == 1)
-    misses = np.cumsum((game.labels == 1) & (game.answers == 0))
-    assert (misses <= rate * of_class + np.sqrt(of_class) + game.peak(game.answers == 0)).all()
+@given(adversaries, rates, delays, seeds, st.booleans())
+def test_misses_of_one_label(adversary, rate, delay, seed, named):
+    game = Game(adversary, delay, seed, max_error=0.45, max_miss={1: rate} if named else rate)
+    of_class, missed = np.cumsum(game.labels == 1), (game.labels == 1) & (game.answers == 0)
+    trials = of_class if named else np.arange(1, ROWS + 1)
+    slack = game.slack(rate, trials, game.answers == 0, missed)
+    assert (np.cumsum(missed) <= rate * of_class + slack).all()
 
 
 @cases

@@ -17,7 +17,7 @@ from river import base, metrics
 from demur.adapters.hosting import Unlabelled, chances
 from demur.adapters.wrapped import Wrapped
 from demur.learners import classifier
-from demur.learners.gated import DEFAULT_ERROR, Rates
+from demur.learners.targets import DEFAULT_ERROR, Rates
 
 
 class Classifier(base.Classifier):
@@ -47,7 +47,7 @@ class Classifier(base.Classifier):
         self,
         max_error: float | Rates = DEFAULT_ERROR,
         model: Any = None,
-        max_miss: Rates | None = None,
+        max_miss: float | Rates | str | None = "auto",
         label_noise: float = 0.0,
         labels: Iterable[Any] | None = None,
         seed: int | None = 0,

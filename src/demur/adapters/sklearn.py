@@ -26,7 +26,7 @@ from demur.core.decisions import Decisions
 from demur.encoding.frames import as_table
 from demur.errors import InputError
 from demur.learners import classifier
-from demur.learners.gated import DEFAULT_ERROR
+from demur.learners.targets import DEFAULT_ERROR
 from demur.store import fingerprints
 
 
@@ -52,7 +52,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self,
         max_error: float | Mapping[Any, float] = DEFAULT_ERROR,
         *,
-        max_miss: Mapping[Any, float] | None = None,
+        max_miss: float | Mapping[Any, float] | str | None = "auto",
         label_noise: float = 0.0,
         guard: bool = True,
         roles: Mapping[str, str] | None = None,

@@ -12,10 +12,10 @@ from demur.core.jit import kernel_for
 from demur.encoding.labels import Labels, label_key
 from demur.ensemble import advised
 from demur.errors import InputError
-from demur.gate import answering
+from demur.gate import verbs
 from demur.learners.base import label_list
-from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
-from demur.learners.model import MAX_PENDING
+from demur.learners.gated import GatedModel
+from demur.learners.targets import Rates
 
 
 class Wrapped(GatedModel):
@@ -42,32 +42,17 @@ class Wrapped(GatedModel):
     def __init__(
         self,
         model: Any,
-        max_error: float | Rates = DEFAULT_ERROR,
+        max_error: float | Rates | None = None,
         *,
         learn: bool | None = None,
-        max_miss: Rates | None = None,
-        label_noise: float = 0.0,
-        feedback: str = "all",
-        audit: float | None = None,
         labels: Iterable[Any] | None = None,
-        seed: int = 0,
-        max_pending: int = MAX_PENDING,
+        **shared: Any,
     ) -> None:
         labels = label_list(labels)
         self.model = model
         self._adviser = own = adviser(model, learn, labels)
-        options = {
-            "max_error": max_error,
-            "learn": own.learns,
-            "max_miss": max_miss,
-            "label_noise": label_noise,
-            "feedback": feedback,
-            "audit": audit,
-            "labels": labels or (own.classes if isinstance(own, Scikit) else None),
-            "seed": seed,
-            "max_pending": max_pending,
-        }
-        super().__init__(options, Verbatim())
+        labels = labels or (own.classes if isinstance(own, Scikit) else None)
+        super().__init__({"learn": own.learns}, Verbatim(), max_error, labels=labels, **shared)
         self._named = len(self.labels.names)
         if isinstance(own, Scikit):
             codes = [self.labels.reserve(name) for name in own.classes]
@@ -78,14 +63,12 @@ class Wrapped(GatedModel):
                 self.make_room(max(codes) + 1)
 
     def _grown(self, state: Any, width: int, labels: int) -> Any:
-        if state is None:
-            state = advised.init(self._blank_gate(self.max_labels))
-            if isinstance(self.encoder, Verbatim):
-                return _Consulting(state, self._adviser, self.labels, self._named)
-        return state
-
-    def _memo_layout(self, labels: int) -> dict[str, int]:
-        return {"memo": answering.memo_size(self._ledger_count())}
+        inner = advised.State(self._grown_gate(state and state.gate, labels))
+        if not isinstance(self.encoder, Verbatim):
+            return inner
+        grown = _Consulting(inner, self._adviser, self.labels, self._named)
+        grown.codes = state.codes if state else grown.codes
+        return grown
 
 
 class _Consulting:
@@ -104,17 +87,23 @@ class _Consulting:
         return _compiled(advised.predict)(self.inner, row._replace(numbers=chances), memo)
 
     def record(self, row: Row, ticket: Ticket) -> None:
-        _compiled(answering.record)(self.inner, row, ticket)
+        _compiled(verbs.record)(self.inner, row, ticket)
 
     def update(self, row: Row, ticket: Ticket, label: int) -> None:
         name = self.labels.names[label]
         if self.adviser.learns:  # First, so that a label that it refuses changes nothing.
             self.adviser.learn(Verbatim.decode(row), name)
         self.codes[label_key(name)] = int(label)
-        _compiled(answering.update)(self.inner, row, ticket, int(label))
+        _compiled(verbs.update)(self.inner, row, ticket, int(label))
 
     def forget(self, ticket: Ticket) -> None:
-        _compiled(answering.forget)(self.inner, ticket)
+        _compiled(verbs.forget)(self.inner, ticket)
+
+    def revise(self, row: Row, ticket: Ticket, assumed: int, label: int) -> None:
+        _compiled(verbs.revise)(self.inner, row, ticket, int(assumed), int(label))
+
+    def probabilities(self, out: Singles) -> None:
+        _compiled(verbs.probabilities)(self.inner, out)
 
 
 def _compiled(verb: Callable[..., Any]) -> Callable[..., Any]:

@@ -35,7 +35,12 @@ class Targets:
     """RATE limits the error among answers (default: 0.05), and LABEL=RATE among answers of that
     label. Repeatable."""
     max_miss: Annotated[list[str] | None, _TARGETS, _LABEL] = None
-    """LABEL=RATE limits the share of that class answered as something else. Repeatable."""
+    """RATE limits the share of each label's rows answered as something else (default: 0.25, with up
+    to ten labels), LABEL=RATE that of one label, and none lifts it. Repeatable."""
+    review_budget: Annotated[str | None, _TARGETS] = None
+    """A hard cap on reviews and audits, as in 150/day or 2%, in place of the default targets."""
+    cost: Annotated[list[str] | None, _TARGETS, _LABEL] = None
+    """LABEL=C is the cost of answering a row of that label as something else. Default: 1."""
     label_noise: Annotated[str | None, _TARGETS] = None
     """The share of labels that are wrong, to aim the target at the true ones."""
     feedback: Annotated[Literal["all", "reviewed", "answered"] | None, _TARGETS] = None
@@ -56,16 +61,18 @@ class Targets:
         options = given(self)
         for name in options.keys() & {"audit", "label_noise"}:
             options[name] = share(flag(name), options[name])
-        for name in ("max_error", "max_miss", "labels"):
+        for name in ("max_error", "max_miss", "cost", "labels"):
             if any(item.startswith("--") for item in getattr(self, name) or ()):
                 raise InputError(f"{flag(name)} lacks its value")
         if self.max_error:
-            rates = _rates("--max-error", self.max_error)
-            options["max_error"] = rates[None] if rates.keys() == {None} else rates
+            options["max_error"] = _rates("--max-error", self.max_error)
         if self.max_miss:
-            options["max_miss"] = _rates("--max-miss", self.max_miss)
-            if None in options["max_miss"]:
-                raise InputError("--max-miss takes LABEL=RATE, as in spam=0.05")
+            lifted = _is_none(*self.max_miss)
+            options["max_miss"] = None if lifted else _rates("--max-miss", self.max_miss)
+        if self.review_budget and _is_none(self.review_budget):
+            options["review_budget"] = None
+        if self.cost:
+            options["cost"] = None if _is_none(*self.cost) else _costs(self.cost)
         return options
 
 
@@ -190,8 +197,22 @@ def _pairs(flag: str, items: list[str]) -> dict[str | None, str]:
     return pairs
 
 
-def _rates(flag: str, items: list[str]) -> dict[str | None, float]:
-    return {name: share(flag, text) for name, text in _pairs(flag, items).items()}
+def _is_none(*items: str) -> bool:
+    return {item.strip().lower() for item in items} == {"none"}
+
+
+def _rates(flag: str, items: list[str]) -> float | dict[str | None, float]:
+    rates = {name: share(flag, text) for name, text in _pairs(flag, items).items()}
+    return rates[None] if rates.keys() == {None} else rates
+
+
+def _costs(items: list[str]) -> dict[str, float]:
+    form = "LABEL=NUMBER, as in fraud=20"
+    costs = pairs("--cost", form, items, last=True)
+    try:
+        return {label: float(text) for label, text in costs.items()}
+    except ValueError:
+        raise InputError(f"--cost takes {form}, not {' '.join(items)!r}") from None
 
 
 def share(flag: str, text: str) -> float:

@@ -116,6 +116,6 @@ def _canonical(option: str, value: Any) -> Any:
         return {label_key(label) for label in value or ()}
     if option in ("positive", "assume"):
         return label_key(value)
-    if option in ("max_error", "max_miss") and isinstance(value, list):
+    if option in ("max_error", "max_miss", "cost") and isinstance(value, list):
         return {label_key(label): rate for label, rate in value}
     return sorted(value, key=repr) if isinstance(value, list) else value

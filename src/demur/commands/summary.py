@@ -32,7 +32,7 @@ def targets(model: Learner, figures: dict[str, Any]) -> list[dict[str, Any]]:
     if held is None:
         return []
     overall = figures["error"] or figures["audited_error"]
-    judged = [_judged("error", None, held.error, overall, held.label_noise)]
+    judged = [_judged("error", None, held.error, overall, held.label_noise)] if held.error else []
     kinds = [("error", held.error_by_label, held.label_noise), ("miss", held.miss, 0.0)]
     for kind, rates, noise in kinds:
         for code, rate in rates.items():

@@ -7,41 +7,29 @@ import math
 from typing import NamedTuple
 
 from demur.core import kalman
-from demur.core.contract import NO_LABEL, Row, Singles, Verdict, implement
-from demur.gate import answering, calibrator, gate
+from demur.core.contract import NO_LABEL, Row, Singles, Verdict
+from demur.gate import gate, verbs
 
 _LEAST_CHANCE = 1e-4
 
 
 class State(NamedTuple):
-    calibrator: calibrator.Calibrator
     gate: gate.Gate
-
-
-def init(exit_gate: gate.Gate) -> State:
-    return State(calibrator.init(1), exit_gate)
 
 
 def predict(state: State, row: Row, memo: Singles) -> Verdict:
     """Missing probabilities count as 0. With none above it there is no guess."""
     guess, most, total = 0 if gate.explores(state.gate) else NO_LABEL, 0.0, 0.0
-    for code in range(min(len(row.numbers), len(state.gate.odds))):
-        chance = min(row.numbers[code], 1.0) if row.numbers[code] > 0 else 0.0
+    for code in range(len(state.gate.odds)):
+        given = code < len(row.numbers) and row.numbers[code] > 0
+        chance = min(row.numbers[code], 1.0) if given else 0.0
         state.gate.odds[code] = chance + _LEAST_CHANCE * (state.gate.seen[code] > 0)
         total += chance
         if chance > most:
             guess, most = code, chance
     odds = (most + _LEAST_CHANCE) / (total - most + _LEAST_CHANCE)
     margin = math.log(odds) / kalman.LOGIT_PER_PROBIT
-    own = memo[gate.memo_size(len(state.gate.ledgers)) :]
-    risk = calibrator.risk(state.calibrator, 0, margin, guess == 0, 0.0, own)
-    return gate.judge(state.gate, guess, risk, False, False, memo)
+    return gate.judge(state.gate, row, gate.plain(guess, margin), memo)
 
 
-implement(
-    State,
-    predict=predict,
-    record=answering.record,
-    update=answering.update,
-    forget=answering.forget,
-)
+verbs.implement(State, predict=predict)

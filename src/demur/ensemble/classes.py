@@ -11,6 +11,7 @@ import numpy as np
 from demur.core import kalman
 from demur.core.contract import NO_LABEL, Floats, Integers, Records, scalars
 from demur.core.jit import step
+from demur.core.simd import exp
 from demur.gate import gate
 from demur.gate.gate import Gate
 
@@ -57,8 +58,7 @@ def leader(classes: Classes) -> tuple[int, float]:
 @step
 def propose(classes: Classes, best: int, exit_gate: Gate) -> int:
     """The code to guess for the leading class. Also tells the gate the odds of the others."""
-    if gate.reads_odds(exit_gate):
-        for index in range(known(classes)):
-            lead = classes.utilities[index] - classes.utilities[best]
-            exit_gate.odds[classes.codes[index]] = math.exp(kalman.LOGIT_PER_PROBIT * lead / 2)
+    for index in range(known(classes)):
+        lead = classes.utilities[index] - classes.utilities[best]
+        exit_gate.odds[classes.codes[index]] = exp(kalman.LOGIT_PER_PROBIT * lead / 2)
     return classes.codes[best] if known(classes) or gate.explores(exit_gate) else NO_LABEL

@@ -1,6 +1,6 @@
-"""The default classifier: row → experts → guard → stacker → calibrator → gate.
+"""The default classifier: row → experts → guard → stacker → gate.
 
-The stacker and the calibrator learn from what the experts said when the row was decided. Under
+The stacker and the gate learn from what the experts said when the row was decided. Under
 delay they would otherwise trust fast experts that only look good with instant labels.
 """
 
@@ -12,13 +12,11 @@ import numpy as np
 from demur.core import regression as stacker
 from demur.core.contract import (
     Floats,
-    Reason,
     Records,
     Row,
     Singles,
     Ticket,
     Verdict,
-    implement,
     scalars,
 )
 from demur.core.jit import step
@@ -28,16 +26,15 @@ from demur.ensemble import panel as experts
 from demur.ensemble.experts import additive
 from demur.ensemble.experts import neighbours as recent
 from demur.ensemble.panel import BLOCKS
-from demur.gate import answering, calibrator, gate
+from demur.gate import gate, verbs
 
 _STACKER_PRIOR = 0.04
 _SURE = 0.02  # The risk below which a right guess counts as foreseen.
 _STACKER_FLIP = 0.005
 _STACKER_DRIFT = 1e-6
 
-# The memo, after the gate's part: the row's kind, the classes known, and then the inputs.
-_KIND, _KNOWN, _CALIBRATOR = range(3)
-_SCORES = _CALIBRATOR + calibrator.MEMO_SIZE
+# The memo, after the gate's part: the classes known, and then the stacker's inputs.
+_KNOWN, _SCORES = range(2)
 _PER_HEAD = 8 * BLOCKS
 
 
@@ -48,12 +45,14 @@ class State(NamedTuple):
     guard: guard.Guard
     stacker: stacker.Stacker
     contrast: Floats  # Scratch for the stacker's input.
-    calibrator: calibrator.Calibrator
     gate: gate.Gate
 
 
-def memo_size(labels: int, ledgers: int) -> int:
-    return gate.memo_size(ledgers) + _SCORES + _PER_HEAD * experts.heads(labels)
+State.UNSAVED = ("gate",)  # type: ignore[attr-defined]
+
+
+def memo_size(labels: int) -> int:
+    return _SCORES + _PER_HEAD * experts.heads(labels)
 
 
 def init(width: int, labels: int, exit_gate: gate.Gate, guarded: bool, seed: int) -> State:
@@ -67,7 +66,6 @@ def init(width: int, labels: int, exit_gate: gate.Gate, guarded: bool, seed: int
         guard.init(guarded),
         stacker.init(guard.KINDS, experts.FIRST_WEIGHTS, _STACKER_PRIOR),
         aligned((BLOCKS, 8), np.float64),
-        calibrator.init(guard.KINDS),
         exit_gate,
     )
 
@@ -84,47 +82,45 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     kind, known = state.guard.counts[0]["kind"], classes.known(state.classes)
     best, margin = _stack(state, kind)
 
-    own = memo[gate.memo_size(len(state.gate.ledgers)) :]
-    own[_KIND], own[_KNOWN] = kind, known
+    own = memo[gate.MEMO_SIZE :]
+    own[_KNOWN] = known
     for head in range(experts.heads(known)):
         noted, scores = own[_SCORES + head * _PER_HEAD :], state.experts.scores[head]
         for block in range(BLOCKS):
             for lane in range(8):
                 noted[8 * block + lane] = scores[block, lane]
     novelty = guard.novelty(state.guard, state.experts.memory)
-    risk = calibrator.risk(state.calibrator, kind, margin, best == 0, novelty, own[_CALIBRATOR:])
     guess = classes.propose(state.classes, best, state.gate)
     flood = guard.is_flood(state.guard, state.experts.memory)
-    return gate.judge(
-        state.gate, guess, risk, guard.blocks(state.guard, state.experts.memory), flood, memo
-    )
+    blocked = guard.blocks(state.guard, state.experts.memory)
+    proposal = gate.Proposal(guess, margin, kind, novelty, blocked, flood)
+    return gate.judge(state.gate, row, proposal, memo)
 
 
 def record(state: State, row: Row, ticket: Ticket) -> None:
     state.counts[0]["fresh"] = True
-    answering.record(state, row, ticket)
+    gate.record(state.gate, row, ticket)
 
 
 def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
     counts = state.counts[0]
-    gate.update(state.gate, ticket, label)
+    gate.update(state.gate, row, ticket, label)
     known_before = classes.known(state.classes)
     truth = classes.learn(state.classes, label)
     if ticket.age or not counts["fresh"] or truth == known_before:
         _look(state, row)
     counts["fresh"] = False
 
-    own = ticket.memo[gate.memo_size(len(state.gate.ledgers)) :]
-    kind, verdict, known = int(own[_KIND]), ticket.verdict, classes.known(state.classes)
+    own = ticket.memo[gate.MEMO_SIZE :]
+    kind, known = gate.noted_kind(ticket.memo), classes.known(state.classes)
+    right = gate.noted_guess(ticket) == label
     blocked = guard.blocks(state.guard, state.experts.memory)
     best, margin = _stack(state, guard.ORDINARY)
     margin = margin if best == truth else -margin
-    _remember(state, row, truth, margin, verdict.guess != label)
-    typical = verdict.reason != Reason.SUSPECT.value
-    calibrator.update(state.calibrator, kind, own[_CALIBRATOR:], verdict, label, typical)
-    counts["burst"] = 0 if verdict.guess == label else min(counts["burst"], ticket.age) + 1
+    _remember(state, row, truth, margin, not right)
+    counts["burst"] = 0 if right else min(counts["burst"], ticket.age) + 1
     # A late label always teaches: how long the experts stay right is then the hard part.
-    foreseen = ticket.age == 0 and verdict.guess == label and verdict.risk < _SURE
+    foreseen = ticket.age == 0 and right and gate.noted_risk(ticket.memo) < _SURE
     if not foreseen and own[_KNOWN] and experts.heads(int(own[_KNOWN])) == experts.heads(known):
         _teach_stacker(state, kind, own[_SCORES:], truth)
     if not blocked:
@@ -185,4 +181,4 @@ def _contrast(out: Floats, noted: Singles, one: int, a: float, other: int, b: fl
             out[block, lane] = a * ones[8 * block + lane] + b * others[8 * block + lane]
 
 
-implement(State, predict=predict, record=record, update=update, forget=answering.forget)
+verbs.implement(State, predict=predict, record=record, update=update)

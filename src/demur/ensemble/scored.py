@@ -7,11 +7,11 @@ import numpy as np
 
 from demur.core import kalman, scaler
 from demur.core import regression as stacker
-from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement
+from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict
 from demur.core.jit import step
 from demur.core.simd import aligned
 from demur.ensemble import classes
-from demur.gate import answering, calibrator, gate
+from demur.gate import gate, verbs
 
 _STANDARD, _SQUASHED, _LOGIT = 1, 2, 3
 _PRIOR = 4.0
@@ -25,8 +25,10 @@ class State(NamedTuple):
     scaler: Records
     forms: Floats  # A constant, and the score in several increasing forms.
     cut: stacker.Stacker
-    calibrator: calibrator.Calibrator
     gate: gate.Gate
+
+
+State.UNSAVED = ("forms", "gate")  # type: ignore[attr-defined]
 
 
 def init(exit_gate: gate.Gate, positive: int | None) -> State:
@@ -36,7 +38,6 @@ def init(exit_gate: gate.Gate, positive: int | None) -> State:
         scaler.init(1),
         aligned((1, 8), np.float64, np.eye(8)[0]),
         stacker.init(1, np.zeros((1, 8)), _PRIOR),
-        calibrator.init(1),
         exit_gate,
     )
     if positive is not None:
@@ -51,14 +52,12 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     utilities[0] = stacker.score(state.cut, 0, state.forms)
     utilities[1] = -utilities[0]
     best, margin = classes.leader(state.classes)
-    own = memo[gate.memo_size(len(state.gate.ledgers)) :]
-    risk = calibrator.risk(state.calibrator, 0, margin, best == 0, 1.0 * missing, own)
     guess = classes.propose(state.classes, best, state.gate)
-    return gate.judge(state.gate, guess, max(risk, 0.5 * missing), False, False, memo)
+    return gate.judge(state.gate, row, gate.plain(guess, math.nan if missing else margin), memo)
 
 
 def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
-    answering.update(state, row, ticket, label)
+    gate.update(state.gate, row, ticket, label)
     sign = 1.0 if classes.learn(state.classes, label) == 0 else -1.0
     scaler.update(state.scaler, row.numbers)
     if not _fill_forms(state, row):
@@ -78,4 +77,4 @@ def _fill_forms(state: State, row: Row) -> bool:
     return math.isnan(score)
 
 
-implement(State, predict=predict, record=answering.record, update=update, forget=answering.forget)
+verbs.implement(State, predict=predict, update=update)

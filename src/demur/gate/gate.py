@@ -1,9 +1,11 @@
-"""From a guess and its risk to an answer or an abstention, through every ledger."""
+"""From a model's guess to a verdict: its risk, and an answer or an abstention.
+
+A model fills `odds` and calls `judge`. It passes on `record`, `update`, `forget`, `revise` and
+`probabilities`, and leaves the first `MEMO_SIZE` floats of each memo to the gate.
+"""
 
 import math
 from typing import NamedTuple
-
-import numpy as np
 
 from demur.core.contract import (
     NO_LABEL,
@@ -12,183 +14,435 @@ from demur.core.contract import (
     Integers,
     Reason,
     Records,
+    Row,
     Singles,
     Ticket,
     Verdict,
-    scalars,
 )
 from demur.core.jit import step
-from demur.gate import ledger as accounts
-from demur.gate import threshold
-from demur.gate.ledger import MISS, Ledger
+from demur.gate import budget, calibrator, ledger, memos, sampling, threshold
+from demur.gate.ledger import MISS
+
+MEMO_SIZE = memos.SIZE
 
 _ENOUGH_OF_A_LABEL = 5  # Answers begin once two labels have each come this often,
 _ENOUGH_LABELS = 1000  # or this many in all: a rare label must not hold up the rest for ever.
-_FIRST_PENDING = 6  # Slow start: so many answers may await labels, and two more for each settled.
-_RESIZE_EVERY = 16
-_AUDIT_TRUST = 0.6  # Audits are noisy, so the steering shrinks them towards the estimated risks.
+_PENDING_PER_CHECKED = 2  # Answers that may await labels, for each guess that has had one.
+_PLAN_EVERY = 128  # Rows and labels. Planning costs as much as some ten rows.
 
 # When only answers get labels:
+_FIRST_PENDING = 6
 _ENOUGH_EXPLORED = 60
 _PATIENCE = 0.42  # The longest run without an answer is this times √(rows + head start).
 _HEAD_START = 1000.0
-_HASTE = 0.2  # How much each mistake in hand shortens that run.
+_HASTE = 0.2  # How much each mistake of credit shortens that run.
+
+
+class Proposal(NamedTuple):
+    """What a model says of a row."""
+
+    guess: int
+    margin: float  # At face value, the guess is right with probability Φ(margin). NaN: no idea.
+    kind: int  # Each kind of row, of `calibrator.KINDS`, is calibrated apart.
+    novelty: float  # From −1 for a row seen before to 1 for one far from all.
+    suspect: bool  # Not to be answered.
+    flood: bool  # One of many near-copies. What they earn pays for no other row's risk.
 
 
 class Gate(NamedTuple):
+    settings: Records
     counts: Records
-    ledgers: Records  # The first is the overall error.
+    calibrator: calibrator.Calibrator
+    ledgers: Records  # The first is the overall error, and those for every label come last.
+    steering: Records  # One for each ledger.
+    regimes: Records
+    budget: Records
     seen: Integers  # Labels of each code.
-    odds: Floats  # Relative odds of the codes other than the guess. The caller fills it, if read.
+    costs: Floats  # Of missing each code.
+    odds: Floats  # The model's, of each code: on any scale, and 0 for a label it has not learned.
+    chances: Floats  # The probability of each code, for the row last judged.
+    scratch: Singles  # A memo for rehearsals.
 
 
-def init(
-    ledgers: Records, labels: int, feedback: Feedback, audit: float, noise: float, seed: int
-) -> Gate:
-    counts = scalars(
-        rows=0,
-        labels=0,
-        familiar_labels=0,
-        settled=0,  # Answers whose label has come.
-        idle=0,  # Rows since the last answer.
-        lag=0.0,
-        feedback=feedback.value,
-        audit=float(audit),
-        noise=float(noise),
-        seed=seed,
-    )
-    gate = Gate(counts, ledgers, np.zeros(labels, np.int64), np.zeros(labels))
-    _resize(gate)
-    return gate
+Gate.UNSAVED = ("settings", "costs", "odds", "chances", "scratch")  # type: ignore[attr-defined]
 
 
 @step
-def memo_size(ledgers: int) -> int:
-    """The gate takes the start of a memo: whether the row is of a flood, then each chance."""
-    return 1 + ledgers
-
-
-@step
-def reads_odds(gate: Gate) -> bool:
-    return gate.ledgers[-1]["kind"] == MISS
-
-
-@step
-def censors(gate: Gate) -> bool:
-    return gate.counts[0]["feedback"] != Feedback.ALL.value
+def plain(guess: int, margin: float) -> Proposal:
+    """From a model that has no guard."""
+    return Proposal(guess, margin, 0, 0.0, False, False)
 
 
 @step
 def explores(gate: Gate) -> bool:
     """Whether only answers get labels, so that some must be given without grounds."""
-    return gate.counts[0]["feedback"] == Feedback.ANSWERED.value
+    return gate.regimes[0]["feedback"] == Feedback.ANSWERED.value
 
 
 @step
-def judge(
-    gate: Gate, guess: int, risk: float, suspect: bool, flood: bool, memo: Singles
-) -> Verdict:
-    """The verdict on a guess. What the rows of a `flood` earn pays for no other row's risk."""
-    counts = gate.counts[0]
-    memo[0] = flood
-    for index in range(len(gate.ledgers)):
-        memo[1 + index] = _chance(gate, gate.ledgers[index], guess, risk)
-    reason = _reason(gate, guess, suspect, memo)
-    audit = (
-        reason == Reason.ANSWERED.value
-        and counts["feedback"] == Feedback.REVIEWED.value
-        and _coin(counts["seed"], counts["rows"]) < counts["audit"]
-    )
-    return Verdict(guess, math.nan if guess == NO_LABEL else risk, reason, audit, math.nan)
+def staleness(gate: Gate) -> int:
+    """The rows decided since the latest one that has a label."""
+    return gate.counts[0]["rows"] - gate.counts[0]["newest_labelled"]
 
 
 @step
-def record(gate: Gate, ticket: Ticket) -> None:
-    counts, verdict = gate.counts[0], ticket.verdict
-    answered = verdict.reason == Reason.ANSWERED.value
+def noted_staleness(memo: Singles) -> int:
+    return int(memo[memos.STALENESS])
+
+
+@step
+def noted_kind(memo: Singles) -> int:
+    return calibrator.kind_of(memo)
+
+
+@step
+def noted_risk(memo: Singles) -> float:
+    return memo[memos.RISK]
+
+
+@step
+def noted_guess(ticket: Ticket) -> int:
+    """The model's own guess, which costs may have overruled."""
+    return memos.guess(ticket)
+
+
+@step
+def judge(gate: Gate, row: Row, proposal: Proposal, memo: Singles) -> Verdict:
+    settings, regime, cap = gate.settings[0], gate.regimes[0], gate.budget[0]
+    _calibrate(gate, proposal, staleness(gate), memo)
+    guess, risk, loss = _least_loss(gate, proposal.guess, memo)
+    if _plan_is_due(gate, row):  # Only `record` marks it as done, so a preview changes nothing.
+        _plan(gate, row)
+
+    coin = sampling.coin(settings["seed"], gate.counts[0]["rows"])
+    audit = regime["feedback"] == Feedback.REVIEWED.value and coin < regime["audit"]
+    if not cap["reviews"]:
+        reason = _reason(gate, proposal, guess, memo)
+    elif guess == NO_LABEL:
+        reason = Reason.WARMING_UP.value
+    elif budget.left(cap, row.time) < 1:
+        reason, audit = Reason.ANSWERED.value, False
+    elif budget.wants(cap, loss * row.stake, coin * 2.0**24 % 1):
+        reason = Reason.SUSPECT.value if proposal.suspect else Reason.UNCERTAIN.value
+    else:
+        reason = Reason.ANSWERED.value
+    return Verdict(guess, risk, reason, audit and reason == Reason.ANSWERED.value, loss * row.stake)
+
+
+@step
+def probabilities(gate: Gate, out: Singles) -> None:
+    """Of each label, for the row last judged."""
+    for code in range(min(len(out), len(gate.chances))):
+        out[code] = gate.chances[code]
+
+
+@step
+def record(gate: Gate, row: Row, ticket: Ticket) -> None:
+    counts, verdict, memo = gate.counts[0], ticket.verdict, ticket.memo
+    answered, flood = verdict.reason == Reason.ANSWERED.value, memo[memos.FLOOD] > 0
+    planned = _plan_is_due(gate, row)
+    counts["events"] = 1 if planned else counts["events"] + 1
+    counts["band"] = threshold.band(staleness(gate))
     counts["rows"] += 1
+    counts["guessed"] += verdict.guess != NO_LABEL
     counts["idle"] = 0 if answered else counts["idle"] + 1
-    if counts["rows"] % _RESIZE_EVERY == 0:
-        _resize(gate)
-    conditions = _conditions(gate)
-    for index in range(len(gate.ledgers)):
-        ledger, chance = gate.ledgers[index], ticket.memo[1 + index]
-        charged = answered and accounts.could_charge(ledger, verdict.guess)
-        if charged and _will_be_checked(gate, verdict):
-            accounts.expect_label(ledger)
-        cases = chance if ledger["kind"] == MISS else 1.0 * charged
-        threshold.add(ledger, conditions, cases, charged * chance, ticket.memo[0] > 0)
+    calibrator.record(gate.calibrator, memo, counts["rows"])
+    weight = sampling.weight(gate.regimes, counts["rows"], verdict)
+    if answered:
+        _count_unchecked(gate, verdict, 1)
+        counts["awaited"] += weight > 0
+
+    for index in range(in_force(gate)):
+        account, steering = gate.ledgers[index], gate.steering[index]
+        account["rows"] += 1 / gate.regimes[0]["audit"]
+        chargeable = ledger.could_charge(account, verdict.guess)
+        charged = answered and chargeable
+        chance = _chance(gate, account, memos.guess(ticket), verdict.guess, memo)
+        if charged:
+            ledger.expect_label(account, weight)
+            steering["unchecked"] += 1
+        cases = chance if account["kind"] == MISS else 1.0 * charged
+        threshold.add_credit(steering, account["rate"] * cases - charged * chance, memo)
+        if planned:
+            threshold.fade_traffic(steering, account)
+        if not flood and verdict.guess != NO_LABEL:
+            steering["all_rows"] += 1
+            if chance > 0 and (chargeable or account["kind"] == MISS):
+                threshold.add_traffic(steering, chance, chargeable)
+    if gate.budget[0]["reviews"]:
+        _spend(gate, row, verdict, planned)
 
 
 @step
-def update(gate: Gate, ticket: Ticket, label: int) -> None:
-    counts, verdict = gate.counts[0], ticket.verdict
-    answered = verdict.reason == Reason.ANSWERED.value
-    if not ticket.asked:
+def update(gate: Gate, row: Row, ticket: Ticket, label: int) -> None:
+    counts, verdict, memo = gate.counts[0], ticket.verdict, ticket.memo
+    answered, number = verdict.reason == Reason.ANSWERED.value, counts["rows"] - ticket.age
+    counts["newest_labelled"] = max(counts["newest_labelled"], number)
+    _count_label(gate, label, 1)
+    forget(gate, ticket)
+    if answered:
+        _count_unchecked(gate, verdict, -1)
+    weight = sampling.weight(gate.regimes, number, verdict) * ticket.asked
+    if not weight:
+        counts["unasked"] += 1
+        counts["unasked_mistakes"] += answered and label != verdict.guess
         return
-    counts["labels"] += 1
-    counts["settled"] += answered
-    counts["lag"] += (ticket.age - counts["lag"]) / min(counts["labels"], 1000)
-    gate.seen[label] += 1
-    counts["familiar_labels"] += gate.seen[label] == _ENOUGH_OF_A_LABEL
-    conditions = _conditions(gate)
-    weight = 1 / counts["audit"] if answered else 1.0
-    for index in range(len(gate.ledgers)):
-        ledger, chance = gate.ledgers[index], ticket.memo[1 + index]
-        chargeable = accounts.could_charge(ledger, verdict.guess)
-        charged = answered and chargeable
-        mistaken = label == ledger["label"] if ledger["kind"] == MISS else label != verdict.guess
-        accounts.settle(ledger, charged, mistaken, weight)
 
-        excess = (1 + _AUDIT_TRUST * (weight - 1)) * (mistaken - chance)
-        cases = excess if ledger["kind"] == MISS else 0.0
-        if chargeable and verdict.reason == Reason.UNCERTAIN.value:
-            threshold.repay(ledger, chance, mistaken)
-        threshold.add(ledger, conditions, cases, charged * excess, ticket.memo[0] > 0)
+    guessed = memos.guess(ticket)
+    for index in range(in_force(gate)):
+        account, steering = gate.ledgers[index], gate.steering[index]
+        if number > account["since"]:
+            charged = answered and ledger.could_charge(account, verdict.guess)
+            mistaken = ledger.is_mistake(account, verdict.guess, label)
+            ledger.count(account, charged, mistaken, weight)
+            if charged and mistaken:
+                ledger.track_burst(account, number, counts["rows"], weight)
+            steering["unchecked"] -= weight * charged
+            excess = weight * (mistaken - _chance(gate, account, guessed, verdict.guess, memo))
+            earned = excess * (account["rate"] * (account["kind"] == MISS) - charged)
+            threshold.add_credit(steering, earned, memo)
+    if guessed != NO_LABEL:
+        if verdict.reason != Reason.SUSPECT.value:  # Those say nothing of the stream at large.
+            calibrator.track_surprise(gate.calibrator, memo[memos.RISK], guessed != label)
+        _learn(gate, memo, number, guessed, verdict.guess, label, weight)
+
+
+@step
+def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int) -> None:
+    """Learn how a model would have fared with that staleness. It has filled `odds`, as ever."""
+    if proposal.guess != NO_LABEL:
+        _calibrate(gate, proposal, stale_by, gate.scratch)
+        guess = _least_loss(gate, proposal.guess, gate.scratch)[0]
+        number = gate.counts[0]["newest_labelled"]
+        _learn(gate, gate.scratch, number, proposal.guess, guess, label, 1.0)
 
 
 @step
 def forget(gate: Gate, ticket: Ticket) -> None:
-    verdict = ticket.verdict
-    if verdict.reason == Reason.ANSWERED.value and _will_be_checked(gate, verdict):
-        for index in range(len(gate.ledgers)):
-            ledger = gate.ledgers[index]
-            ledger["pending"] -= accounts.could_charge(ledger, verdict.guess)
+    counts, verdict = gate.counts[0], ticket.verdict
+    number = counts["rows"] - ticket.age
+    weight = sampling.weight(gate.regimes, number, verdict)
+    if verdict.reason == Reason.ANSWERED.value and weight:
+        counts["awaited"] = max(counts["awaited"] - 1, 0)
+        for index in range(in_force(gate)):
+            account = gate.ledgers[index]
+            if number > account["since"] and ledger.could_charge(account, verdict.guess):
+                ledger.stop_expecting(account, weight)
 
 
 @step
-def _chance(gate: Gate, ledger: Ledger, guess: int, risk: float) -> float:
-    """The chance that the guess is wrong or, for MISS, that the row has the ledger's label."""
+def revise(gate: Gate, row: Row, ticket: Ticket, assumed: int, label: int) -> None:
+    """Hear that the label that `update` was given was not the true one."""
+    memo, guessed = ticket.memo, memos.guess(ticket)
+    amend(gate, gate.counts[0]["rows"] - ticket.age, ticket.verdict, assumed, label)
+    if ticket.asked and guessed != NO_LABEL:
+        first = guessed == gate.counts[0]["first_label"]
+        calibrator.update(gate.calibrator, memo, first, memo[memos.RISK], guessed != label)
+
+
+@step
+def amend(gate: Gate, number: int, verdict: Verdict, old: int, new: int) -> None:
+    """Make the ledgers what they would be had row `number` got the `new` label."""
+    answered, guess = verdict.reason == Reason.ANSWERED.value, verdict.guess
+    weight = sampling.weight(gate.regimes, number, verdict)
+    _count_label(gate, old, -1)
+    _count_label(gate, new, 1)
+    if answered and not weight:
+        gate.counts[0]["unasked_mistakes"] += 1 * (new != guess) - 1 * (old != guess)
+    for index in range(in_force(gate)):
+        account = gate.ledgers[index]
+        if number > account["since"]:
+            charged, before = (
+                answered and ledger.could_charge(account, guess),
+                ledger.balance(account),
+            )
+            ledger.count(account, charged, ledger.is_mistake(account, guess, old), -weight)
+            ledger.count(account, charged, ledger.is_mistake(account, guess, new), weight)
+            gate.steering[index]["credit"] += ledger.balance(account) - before
+
+
+@step
+def _calibrate(gate: Gate, proposal: Proposal, stale_by: int, memo: Singles) -> None:
+    """Fill the memo and `chances`. The risk is shared among the other labels by their odds."""
+    guess, odds = proposal.guess, gate.odds
+    for index in range(memos.GUESS, MEMO_SIZE):
+        memo[index] = 0.0
+    memo[memos.FLOOD] = proposal.flood
+    calibrator.note(
+        gate.calibrator, proposal.kind, proposal.margin, proposal.novelty, stale_by, memo
+    )
     if guess == NO_LABEL:
-        return 0.0
-    if ledger["kind"] != MISS:
-        return risk
-    if guess == ledger["label"]:
-        return 1 - risk
-    others = 1e-300
-    for code in range(len(gate.odds)):
-        others += gate.odds[code] * (code != guess)
-    return risk * gate.odds[ledger["label"]] / others
+        for code in range(len(odds)):
+            gate.chances[code] = math.nan
+        return
+
+    rivals, total, most = 0, 0.0, 0.0
+    for code in range(len(odds)):
+        if code != guess and odds[code] > 0:
+            rivals, total, most = rivals + 1, total + odds[code], max(most, odds[code])
+    risk = calibrator.risk(gate.calibrator, memo, guess == gate.counts[0]["first_label"])
+    # The guess must stay the likeliest label, so a high risk is spread more evenly.
+    even = 1 / max(rivals, 1)
+    risk = min(risk, 0.9999 / (1 + even))
+    uneven = 1.0
+    if risk * most > 0.9999 * (1 - risk) * total:
+        uneven = (0.9999 * (1 - risk) / risk - even) / (most / total - even)
+    for code in range(len(odds)):
+        chance = 0.0
+        if code != guess and odds[code] > 0:
+            chance = risk * (uneven * odds[code] / total + (1 - uneven) * even)
+            memos.note_rival(memo, code, chance)
+        gate.chances[code] = chance
+    gate.chances[guess] = 1 - risk
+    memo[memos.GUESS], memo[memos.RISK] = guess + 1, risk
+    rest = risk
+    for at in range(memos.RIVALS, MEMO_SIZE, 2):
+        rivals, rest = rivals - 1, rest - memo[at + 1]
+    memo[memos.REST] = max(rest, 0.0) / rivals if rivals > 0 else 0.0
 
 
 @step
-def _reason(gate: Gate, guess: int, suspect: bool, memo: Singles) -> int:
-    counts, conditions = gate.counts[0], _conditions(gate)
+def _least_loss(gate: Gate, guess: int, memo: Singles) -> tuple[int, float, float]:
+    """The guess of the least expected loss, its risk, and that loss for a row of weight 1."""
+    settings = gate.settings[0]
+    # A budget cannot wait for the model. Until then, answer as silence would.
+    if gate.budget[0]["reviews"] and settings["assumed"] != NO_LABEL and not _is_warm(gate):
+        return settings["assumed"], 0.5, 0.5 * settings["highest_cost"]
+    if guess == NO_LABEL:
+        return guess, math.nan, settings["highest_cost"]
+    risk = 1.0 * memo[memos.RISK]
+    if not settings["costed"]:
+        return guess, risk, risk
+    best, costs, chances = guess, gate.costs, gate.chances
+    for code in range(len(costs)):
+        if costs[code] * chances[code] > costs[best] * chances[best]:
+            best = code
+    loss = 0.0
+    for code in range(len(costs)):
+        loss += (code != best) * costs[code] * chances[code]
+    return best, risk if best == guess else 1 - chances[best], loss if loss else risk
+
+
+@step
+def _chance(gate: Gate, account: ledger.Ledger, guessed: int, answer: int, memo: Singles) -> float:
+    """The chance that the answer is wrong or, for MISS, that the row has the ledger's label."""
+    if account["kind"] == MISS:
+        label = account["label"]
+        known = label != NO_LABEL and gate.seen[label] > 0
+        return memos.chance(memo, guessed, label) if known else 0.0
+    return memo[memos.RISK] if answer == guessed else 1 - memos.chance(memo, guessed, answer)
+
+
+@step
+def _reason(gate: Gate, proposal: Proposal, guess: int, memo: Singles) -> int:
+    counts = gate.counts[0]
     curiosity = _curiosity(gate) if explores(gate) else 0.0
     if guess == NO_LABEL or (not _is_warm(gate) and curiosity < 1):
         return Reason.WARMING_UP.value
-    if suspect and curiosity < 1:
+    if proposal.suspect and curiosity < 1:
         return Reason.SUSPECT.value
-    for index in range(len(gate.ledgers)):
-        ledger = gate.ledgers[index]
-        if accounts.could_charge(ledger, guess):
-            if not threshold.permits(ledger, conditions, memo[1 + index] - curiosity):
-                return Reason.UNCERTAIN.value
-            if not accounts.can_afford(ledger, counts["rows"] + 1, counts["audit"]):
-                return Reason.OVER_BUDGET.value
-    if gate.ledgers[0]["pending"] >= _FIRST_PENDING + 2 * counts["settled"]:
+    most_awaited = _PENDING_PER_CHECKED * counts["checked"] + _FIRST_PENDING * explores(gate)
+    if counts["awaited"] >= most_awaited:
         return Reason.AWAITING_LABELS.value
+    for index in range(in_force(gate)):
+        account = gate.ledgers[index]
+        if ledger.could_charge(account, guess):
+            chance = _chance(gate, account, proposal.guess, guess, memo) - curiosity
+            if chance > 0 and threshold.level(chance) >= gate.steering[index]["limit"]:
+                return Reason.UNCERTAIN.value
+            if not ledger.can_afford(account, 1 / gate.regimes[0]["audit"]):
+                return Reason.OVER_BUDGET.value
     return Reason.ANSWERED.value
+
+
+@step
+def _learn(
+    gate: Gate, memo: Singles, number: int, guessed: int, answer: int, label: int, weight: float
+) -> None:
+    """Teach the calibrator, and add to each ledger's evidence."""
+    counts = gate.counts[0]
+    counts["checked"] += 1
+    counts["events"] += 1
+    first = guessed == counts["first_label"]
+    calibrator.update(gate.calibrator, memo, first, memo[memos.RISK], guessed != label)
+    for index in range(0 if memo[memos.FLOOD] else in_force(gate)):
+        account = gate.ledgers[index]
+        chargeable = ledger.could_charge(account, answer)
+        if chargeable or account["kind"] == MISS:
+            threshold.add_evidence(
+                gate.steering[index],
+                account,
+                number,
+                memo[memos.STALENESS],
+                _chance(gate, account, guessed, answer, memo),
+                chargeable,
+                ledger.is_mistake(account, answer, label),
+                weight,
+            )
+
+
+@step
+def _plan_is_due(gate: Gate, row: Row) -> bool:
+    """Early on, each row and label tells much, so plans are made more often."""
+    counts = gate.counts[0]
+    return (
+        counts["events"] >= min(counts["guessed"] // 8, _PLAN_EVERY)
+        or counts["band"] != threshold.band(staleness(gate))
+        or budget.is_new_period(gate.budget[0], row.time)
+    )
+
+
+@step
+def _plan(gate: Gate, row: Row) -> None:
+    for index in range(in_force(gate)):
+        account = gate.ledgers[index]
+        rows = gate.counts[0]["rows"] - account["since"]
+        threshold.plan(gate.steering[index], account, rows, staleness(gate))
+    if gate.budget[0]["reviews"]:
+        regime = gate.regimes[0]
+        audit = regime["audit"] * (regime["feedback"] == Feedback.REVIEWED.value)
+        budget.plan(gate.budget[0], row.time, audit)
+
+
+@step
+def _spend(gate: Gate, row: Row, verdict: Verdict, planned: bool) -> None:
+    cap, regime = gate.budget[0], gate.regimes[0]
+    reviewed = verdict.audit or verdict.reason != Reason.ANSWERED.value
+    budget.record(cap, row.time, verdict.priority if verdict.guess != NO_LABEL else -1.0, reviewed)
+    if planned:
+        budget.fade(cap)
+    if cap["period"] and regime["feedback"] == Feedback.REVIEWED.value:
+        # Each change is a regime to remember, so audits follow the traffic only roughly.
+        audit = min(gate.settings[0]["audit"], budget.AUDIT_SHARE * budget.share(cap))
+        if not 0.6 * audit <= regime["audit"] <= 1.25 * audit:
+            sampling.change_audit(gate.regimes, gate.counts[0]["rows"], audit)
+
+
+@step
+def _count_label(gate: Gate, label: int, change: int) -> None:
+    counts, before = gate.counts[0], gate.seen[label]
+    after = gate.seen[label] = max(before + change, 0)
+    if not counts["labels"]:
+        counts["first_label"] = label
+    counts["labels"] += after - before
+    counts["distinct_labels"] += before == 0 and after > 0 and change > 0
+    counts["familiar_labels"] += 1 * (after >= _ENOUGH_OF_A_LABEL) - (before >= _ENOUGH_OF_A_LABEL)
+
+
+@step
+def _count_unchecked(gate: Gate, answer: Verdict, change: int) -> None:
+    counts = gate.counts[0]
+    counts["unchecked"] = max(counts["unchecked"] + change, 0)
+    total = max(counts["unchecked_risk"] + change * answer.risk, 0.0)
+    counts["unchecked_risk"] = total if counts["unchecked"] else 0.0
+
+
+@step
+def in_force(gate: Gate) -> int:
+    """How many ledgers are in force. A default for every label lapses once there are too many."""
+    settings = gate.settings[0]
+    lapsed = gate.counts[0]["distinct_labels"] > settings["most_labels"]
+    return settings["named_ledgers"] if lapsed else len(gate.ledgers)
 
 
 @step
@@ -201,32 +455,5 @@ def _is_warm(gate: Gate) -> bool:
 def _curiosity(gate: Gate) -> float:
     """The extra risk to take for a label: more with each row unanswered. At 1, any row will do."""
     counts = gate.counts[0]
-    haste = 1 + _HASTE * max(gate.ledgers[0]["lifetime"], 0.0)
+    haste = 1 + _HASTE * max(gate.steering[0]["credit"], 0.0)
     return (counts["idle"] * haste / _PATIENCE) ** 2 / (counts["rows"] + _HEAD_START)
-
-
-@step
-def _will_be_checked(gate: Gate, answer: Verdict) -> bool:
-    return answer.audit or gate.counts[0]["feedback"] != Feedback.REVIEWED.value
-
-
-@step
-def _resize(gate: Gate) -> None:
-    for index in range(len(gate.ledgers)):
-        threshold.resize(gate.ledgers[index], _conditions(gate))
-
-
-@step
-def _conditions(gate: Gate) -> threshold.Conditions:
-    counts = gate.counts[0]
-    rows, lag, audit, noise = counts["rows"], counts["lag"], counts["audit"], counts["noise"]
-    return threshold.Conditions(rows, lag, audit, noise, explores(gate))
-
-
-@step
-def _coin(seed: int, row: int) -> float:
-    """A uniform number that depends on nothing but the seed and the row (SplitMix64)."""
-    bits = (np.uint64(row) + (np.uint64(seed) << np.uint64(40))) * np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(bits >> np.uint64(11)) / 2.0**53

@@ -6,11 +6,13 @@ A ledger counts cases and mistakes:
 - LABEL_ERROR: the answers of one label, and the wrong ones.
 - MISS: the rows of one label, and those answered as something else.
 
-Under audits at share a, an audited answer counts 1/a times and the others not at all.
+Every count is weighted. Under audits at share a, an audited answer counts 1/a times and the others
+not at all. docs/promise.md has the proof.
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,27 +23,39 @@ ERROR, LABEL_ERROR, MISS = range(3)
 
 Ledger = Any  # One element of the records that `init` gives.
 
+
+class Target(NamedTuple):
+    kind: int
+    label: int
+    rate: float
+    named: bool = True  # If not, it is one of a set that covers every label, or only measures.
+
+
 _LEDGER = np.dtype(
     [
         ("kind", "i8"),
         ("label", "i8"),
         ("rate", "f8"),
+        ("named", "i8"),
+        ("since", "i8"),  # Its period begins after this row.
+        ("loose", "i8"),  # Whether it has the wider slack, √t + P.
+        ("rows", "f8"),
         ("cases", "f8"),
         ("mistakes", "f8"),
-        ("pending", "i8"),  # Answers that could become mistakes, and whose label is awaited.
-        ("peak", "i8"),  # The most there have been.
-        ("lifetime", "f8"),  # The steering's balances.
-        ("recent", "f8"),
-        ("flood", "f8"),
-        ("width", "f8"),
+        ("pending", "f8"),  # Answers that could become mistakes, and whose label is awaited.
+        ("peak", "f8"),  # The most there have been.
+        ("burst_row", "i8"),  # The row at which the latest burst of mistakes was all pending.
+        ("burst", "f8"),
+        ("last_burst", "f8"),
+        ("worst_bursts", "f8"),  # The most in two bursts in a row.
     ]
 )
 
 
-def init(targets: list[tuple[int, int, float]]) -> Records:
-    """A ledger for each kind, label and rate."""
+def init(targets: Sequence[Target]) -> Records:
     ledgers = np.zeros(len(targets), _LEDGER)
-    ledgers["kind"], ledgers["label"], ledgers["rate"] = zip(*targets, strict=True)
+    for field, values in zip(Target._fields, zip(*targets, strict=True), strict=True):
+        ledgers[field] = values
     return ledgers
 
 
@@ -54,33 +68,56 @@ def could_charge(ledger: Ledger, answer: int) -> bool:
 
 
 @step
+def is_mistake(ledger: Ledger, answer: int, label: int) -> bool:
+    """For MISS: whether the row has the ledger's label, whatever the answer."""
+    return label == ledger["label"] if ledger["kind"] == MISS else label != answer
+
+
+@step
 def balance(ledger: Ledger) -> float:
     """How many more mistakes the target would have allowed so far."""
     return ledger["rate"] * ledger["cases"] - ledger["mistakes"]
 
 
 @step
-def can_afford(ledger: Ledger, rows: int, audit: float) -> bool:
+def can_afford(ledger: Ledger, weight: float) -> bool:
     """The hard stop: the promise survives even if this and every pending answer is wrong."""
     if balance(ledger) >= 0:
         return True
-    slack = math.sqrt((ledger["cases"] if ledger["kind"] == MISS else rows) / audit)
-    unused_peak = max(ledger["peak"] - ledger["pending"] - 1, 0)
-    return balance(ledger) + slack + unused_peak / audit >= 0
+    # A label that nobody named may be a typing error. With slack only for its own rows, three of
+    # them would stop every answer for good.
+    own_rows = ledger["kind"] == MISS and ledger["named"]
+    trials = ledger["cases"] * weight if own_rows else ledger["rows"]
+    unused_peak = max(ledger["peak"] - ledger["pending"] - weight, 0.0)
+    if ledger["loose"]:
+        return balance(ledger) + math.sqrt(trials) + unused_peak >= 0
+    slack = 2 * math.sqrt(ledger["rate"] * (1 - ledger["rate"]) * trials)
+    return balance(ledger) + slack + min(unused_peak, ledger["worst_bursts"]) >= 0
 
 
 @step
-def expect_label(ledger: Ledger) -> None:
-    ledger["pending"] += 1
+def expect_label(ledger: Ledger, weight: float) -> None:
+    ledger["pending"] += weight
     ledger["peak"] = max(ledger["peak"], ledger["pending"])
 
 
 @step
-def settle(ledger: Ledger, charged: bool, mistaken: bool, weight: float) -> None:
-    """Book a label. `mistaken`: answering the row as guessed was, or would have been, a mistake.
+def stop_expecting(ledger: Ledger, weight: float) -> None:
+    left = ledger["pending"] - weight
+    ledger["pending"] = left if left > 0.5 else 0.0  # No weight is under 1: the rest is rounding.
 
-    For MISS that is: the row has the ledger's label.
-    """
-    ledger["pending"] -= charged
+
+@step
+def count(ledger: Ledger, charged: bool, mistaken: bool, weight: float) -> None:
+    """Book a label, or with a negative weight take it back."""
     ledger["cases"] += weight * (mistaken if ledger["kind"] == MISS else charged)
     ledger["mistakes"] += weight * (charged and mistaken)
+
+
+@step
+def track_burst(ledger: Ledger, row: int, now: int, weight: float) -> None:
+    """Hear of a wrong answer. A burst is a set of them that all awaited labels at one time."""
+    if row > ledger["burst_row"]:
+        ledger["burst_row"], ledger["last_burst"], ledger["burst"] = now, ledger["burst"], 0.0
+    ledger["burst"] += weight
+    ledger["worst_bursts"] = max(ledger["worst_bursts"], ledger["burst"] + ledger["last_burst"])

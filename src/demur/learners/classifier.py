@@ -1,17 +1,20 @@
 """The default learner."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from demur.core.contract import carry_over
+from demur.core.contract import Singles, carry_over
+from demur.core.parts import Arrays, Parts, arrays_of, fill
 from demur.encoding.features import Features
 from demur.encoding.vocabulary import named_tokens
 from demur.ensemble import classes, classifier
 from demur.ensemble.experts import additive
-from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
-from demur.learners.model import MAX_PENDING
+from demur.gate import format1
+from demur.learners.gated import GatedModel
+from demur.learners.targets import Rates
+from demur.store.snapshots import MemoLayout
 
 _INFLUENTIAL = 10
 
@@ -22,10 +25,26 @@ class Classifier(GatedModel):
     Parameters
     ----------
     max_error
-        The share of answers that may be wrong. A mapping from labels to rates also limits the error
-        among the answers of each; its key None sets the overall target.
+        The share of answers that may be wrong, by default 0.05. A mapping from labels to rates also
+        limits the error among the answers of each; its key None sets the overall target.
     max_miss
-        For each label named, the share of its rows that may be answered as something else.
+        The share of each label's rows that may be answered as something else: one rate, a mapping
+        from labels to rates (its key None stands for all others), or None for no limit. "auto" is
+        0.25 with up to ten labels, except under `label_noise` and feedback "answered".
+    review_budget
+        A hard cap on abstentions and audits, such as "150/day" or "2%", spent on the rows of the
+        highest `priority`. It replaces the default targets, and overrules any that are given.
+    cost
+        For each label named, the cost of answering one of its rows as something else. Others cost
+        1. The guess is then the label of the least expected loss.
+    weight
+        The column that scales the cost of a mistake on each row, such as its amount.
+    time, time_format
+        The column of the rows' times, and how to read it where that is in doubt.
+    assume, after
+        The label of a row that still has none after a duration, such as "30d".
+    review_delay
+        In `replay`, reviewed rows get their label after this duration or count of rows.
     label_noise
         The rate at which two labels are flipped at random. The targets then aim at the true labels.
     feedback
@@ -46,34 +65,18 @@ class Classifier(GatedModel):
 
     name = "default"
     encoder: Features
+    format1_memo = (2, 0)
 
     def __init__(
         self,
-        max_error: float | Rates = DEFAULT_ERROR,
+        max_error: float | Rates | None = None,
         *,
-        max_miss: Rates | None = None,
-        label_noise: float = 0.0,
-        feedback: str = "all",
-        audit: float | None = None,
-        labels: Iterable[Any] | None = None,
         guard: bool = True,
         roles: Mapping[str, str] | None = None,
-        seed: int = 0,
-        max_pending: int = MAX_PENDING,
+        **shared: Any,
     ) -> None:
-        options = {
-            "max_error": max_error,
-            "max_miss": max_miss,
-            "label_noise": label_noise,
-            "feedback": feedback,
-            "audit": audit,
-            "labels": labels,
-            "guard": bool(guard),
-            "roles": dict(roles) if roles else None,
-            "seed": seed,
-            "max_pending": max_pending,
-        }
-        super().__init__(options, Features(roles))
+        options = {"guard": bool(guard), "roles": dict(roles) if roles else None}
+        super().__init__(options, Features(roles), max_error, **shared)
 
     def facts(self) -> dict[str, Any]:
         if self.engine.state is None:
@@ -84,7 +87,7 @@ class Classifier(GatedModel):
         """The heaviest weights of the linear expert that never forgets."""
         state, names = self.engine.state, self.encoder.names[: self.engine.width]
         weights = additive.number_weights(state.experts.additive)
-        for column, terms in named_tokens(self.encoder, self.encoder.recent).items():
+        for column, terms in named_tokens(self.encoder, self._recent_rows()).items():
             tokens = np.array(list(terms), np.uint32)
             found = additive.token_weights(state.experts.additive, tokens)
             names += [f"{column}: {term}" for term in terms.values()]
@@ -106,11 +109,27 @@ class Classifier(GatedModel):
 
     def _grown(self, state: Any, width: int, labels: int) -> classifier.State:
         guard, seed = self.options["guard"], self.options["seed"]
-        blank = classifier.init(width, labels, self._blank_gate(labels), guard, seed)
-        return carry_over(state and classifier.trimmed(state), blank)
+        exit_gate = self._grown_gate(state and state.gate, labels)
+        blank = classifier.init(width, labels, exit_gate, guard, seed)
+        return carry_over(state and _learned(state), blank)
 
-    def _parts(self, state: classifier.State) -> Any:
-        return super()._parts(classifier.trimmed(state))
+    def _memo_layout(self, labels: int) -> MemoLayout:
+        return super()._memo_layout(labels) | {"experts": classifier.memo_size(labels)}
 
-    def _memo_layout(self, labels: int) -> dict[str, int]:
-        return {"memo": classifier.memo_size(labels, self._ledger_count())}
+    def _parts(self, state: Any) -> Parts:
+        return super()._parts(state) | {"ensemble@1": arrays_of(classifier.trimmed(state))}
+
+    def _restored(self, blank: Any, parts: Parts) -> Any:
+        return fill(super()._restored(blank, parts), parts["ensemble@1"])
+
+    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+        parts, sections = super()._from_format1(arrays, memos)
+        own = memos[
+            :, format1.memo_size(arrays) :
+        ]  # The kind, the classes known, 8 inputs, scores.
+        sections["experts"] = np.hstack([own[:, 1:2], own[:, 10:]])
+        return parts | {"ensemble@1": format1.without_gate(arrays)}, sections
+
+
+def _learned(state: Any) -> Any:
+    return classifier.trimmed(state._replace(gate=None))

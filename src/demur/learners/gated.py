@@ -1,81 +1,160 @@
 """The base of the learners that hold targets."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations
+import inspect
+from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
-from demur.core.contract import Feedback
+import numpy as np
+
+from demur.core.contract import NO_LABEL, Feedback, Singles, Verdict
+from demur.core.parts import Arrays, Parts
 from demur.encoding.encoder import Encoder
 from demur.encoding.labels import label_key
 from demur.errors import InputError, whole_number
-from demur.gate import gate, ledger
+from demur.gate import format1, gate, ledger, setup
+from demur.gate.gate import Gate
+from demur.gate.ledger import ERROR, LABEL_ERROR, MISS, Target
+from demur.learners import targets
+from demur.learners.base import MAX_PENDING
+from demur.learners.clock import Wait
 from demur.learners.model import Model
-
-Rates = Mapping[Any, float] | Iterable[Sequence[Any]]
-
-DEFAULT_ERROR = 0.05
-DEFAULT_AUDIT = 0.05
-
-
-class Targets(NamedTuple):
-    """Limits on error rates. The keys are label codes."""
-
-    error: float
-    error_by_label: dict[int, float]
-    miss: dict[int, float]
-    label_noise: float
+from demur.learners.targets import Rates, Targets, observed_rate
+from demur.store.snapshots import MemoLayout
 
 
 class GatedModel(Model):
-    """A model whose answers pass the ledgers. Its state has them as `gate`."""
+    """A model whose answers pass a gate, which its state has as `gate`.
+
+    A subclass takes `max_error`, its own options and `**shared`. Its signature then lists the
+    shared options too. `Classifier` documents them.
+    """
 
     max_labels = 100
+    format1_memo: tuple[int, int | None] = (0, None)
+    """Where 0.1.0 noted the calibrator's inputs and the row's kind, after the gate's own notes."""
 
-    def __init__(self, options: dict[str, Any], encoder: Encoder) -> None:
-        if not isinstance(options["max_error"], Real | str):
-            options["max_error"] = _pairs("max_error", options["max_error"])
-        if options["max_miss"] is not None:
-            options["max_miss"] = _pairs("max_miss", options["max_miss"])
-        super().__init__(options, encoder)
-        self.targets = self._checked_targets()
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        signature = inspect.signature(cls.__init__)
+        *own, last = signature.parameters.values()
+        if last.kind == last.VAR_KEYWORD and last.name == "shared":
+            shared = inspect.signature(GatedModel.__init__).parameters.values()
+            own += [
+                each
+                for each in shared
+                if each.kind == each.KEYWORD_ONLY and each.name not in signature.parameters
+            ]
+            cls.__init__.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
+
+    def __init__(
+        self,
+        own_options: dict[str, Any],
+        encoder: Encoder,
+        max_error: float | Rates | None,
+        *,
+        max_miss: float | Rates | Literal["auto"] | None = "auto",
+        review_budget: str | None = None,
+        cost: Rates | None = None,
+        weight: str | None = None,
+        time: str | None = None,
+        time_format: str | None = None,
+        assume: Any = None,
+        after: str | None = None,
+        review_delay: Wait | None = None,
+        label_noise: float = 0.0,
+        feedback: str = "all",
+        audit: float | None = None,
+        labels: Iterable[Any] | None = None,
+        seed: int = 0,
+        max_pending: int = MAX_PENDING,
+    ) -> None:
+        review_budget, self._cap = targets.review_budget(review_budget)
+        if max_error is None and not review_budget:
+            max_error = targets.DEFAULT_ERROR
+        options = {
+            "max_error": targets.as_json("max_error", max_error),
+            "max_miss": targets.as_json("max_miss", max_miss),
+            "review_budget": review_budget,
+            "cost": targets.as_json("cost", cost),
+            "weight": weight,
+            "time": time,
+            "time_format": time_format,
+            "assume": assume,
+            "after": after,
+            "review_delay": review_delay,
+            "label_noise": label_noise,
+            "feedback": feedback,
+            "audit": audit,
+            "labels": labels,
+            "seed": whole_number("seed", seed, 0, 2**63 - 1),
+            "max_pending": max_pending,
+        }
+        super().__init__(options | own_options, encoder)
+        self.clock.by_wall = bool(self._cap and self._cap.period)
         self._check_feedback()
-        options["seed"] = whole_number("seed", options["seed"], 0, 2**63 - 1)
+        self._check_noise()
+        self._resolve_labels()
+
+    @property
+    def targets(self) -> Targets:
+        """Those in force. A limit on misses of every label is listed for each that has come."""
+        named, options = self._named_targets, self._gate_options
+        seen = [code for code in range(len(self.labels.names)) if code not in self.labels.unseen]
+        if not options.miss or len(seen) > options.most_labels:
+            return named
+        return named._replace(miss=dict.fromkeys(seen, options.miss) | named.miss)
 
     def facts(self) -> dict[str, Any]:
         if self.engine.state is None:
             return {}
-        return {"ledgers": [self._described(entry) for entry in self.engine.state.gate.ledgers]}
-
-    def _described(self, entry: ledger.Ledger) -> dict[str, Any]:
-        label = None if entry["kind"] == ledger.ERROR else self.labels.names[entry["label"]]
+        own: Gate = self.engine.state.gate
+        counts = own.counts[0]
+        unchecked = int(counts["unchecked"])
+        stated = counts["unchecked_risk"] / max(unchecked, 1)
+        expected = min(stated + max(own.steering[0]["bias"], 0.0), 1.0)
         return {
-            "limits": "misses" if entry["kind"] == ledger.MISS else "error",
-            "label": label,
-            "rate": float(entry["rate"]),
-            "cases": round(entry["cases"]),
-            "mistakes": round(entry["mistakes"]),
-            "balance": round(float(ledger.balance(entry)), 2),
-            "awaiting_labels": int(entry["pending"]),
+            "ledgers": [self._described(each) for each in self._reported(own)],
+            "unchecked": {
+                "answers": unchecked,
+                "awaiting_labels": int(counts["awaited"]),
+                "expected_error": round(float(expected), 6) if unchecked else None,
+            },
+            "unasked": {
+                "labels": int(counts["unasked"]),
+                "mistakes": int(counts["unasked_mistakes"]),
+            },
+            "staleness": int(gate.staleness(own)),
         }
 
-    def _checked_targets(self) -> Targets:
-        errors, noise = self.options["max_error"], self.options["label_noise"]
-        errors = dict(errors) if isinstance(errors, list) else {None: errors}
-        overall = _rate("max_error", errors.pop(None, DEFAULT_ERROR))
-        misses = dict(self.options["max_miss"] or ())
+    def _reported(self, own: Gate) -> list[ledger.Ledger]:
+        return [
+            each
+            for each in own.ledgers[: gate.in_force(own)]
+            if each["named"] or (each["label"] != NO_LABEL and own.seen[each["label"]])
+        ]
+
+    def _described(self, each: ledger.Ledger) -> dict[str, Any]:
+        return {
+            "limits": "misses" if each["kind"] == MISS else "error",
+            "label": None if each["kind"] == ERROR else self.labels.names[each["label"]],
+            "rate": float(each["rate"]),
+            "since_row": int(each["since"]),
+            "cases": round(each["cases"]),
+            "mistakes": round(each["mistakes"]),
+            "balance": round(float(ledger.balance(each)), 2),
+            "awaiting_labels": round(each["pending"] * self.engine.state.gate.regimes[0]["audit"]),
+        }
+
+    def _check_noise(self) -> None:
+        noise = self.options["label_noise"]
         if not (isinstance(noise, Real) and 0 <= float(noise) < 0.5):
             raise InputError(f"label_noise must be at least 0 and below 0.5, not {noise!r}")
-        if noise and misses:
+        if noise and self.options["max_miss"] not in ("auto", None, []):
             raise InputError("max_miss cannot be combined with label_noise")
         if noise:
             # A flip is only defined between two labels.
             self.labels.limit, self.labels.taker = 2, "a learner with label noise"
-        by_label, miss = (
-            {self.labels.reserve(label): _rate(name, rate) for label, rate in rates.items()}
-            for name, rates in (("max_error", errors), ("max_miss", misses))
-        )
-        return Targets(overall, by_label, miss, float(noise))
 
     def _check_feedback(self) -> None:
         audit = self.options["audit"]
@@ -83,7 +162,7 @@ class GatedModel(Model):
             if audit is not None:
                 raise InputError("audit applies only to feedback 'reviewed'")
         elif audit is None:
-            self.options["audit"] = DEFAULT_AUDIT
+            self.options["audit"] = targets.DEFAULT_AUDIT
         elif not (isinstance(audit, Real) and 0 < float(audit) <= 1):
             raise InputError(
                 f"audit must be above 0 and at most 1, not {audit!r}: "
@@ -98,36 +177,55 @@ class GatedModel(Model):
                 "since the model must answer before it has seen one"
             )
 
-    def _ledger_count(self) -> int:
-        return 1 + len(self.targets.error_by_label) + len(self.targets.miss)
+    def _resolve_labels(self) -> None:
+        super()._resolve_labels()
+        options, noise = self.options, float(self.options["label_noise"])
+        automatic = options["max_miss"] == "auto"
+        errors = targets.rates("max_error", options["max_error"])
+        misses = targets.rates("max_miss", None if automatic else options["max_miss"])
+        error = errors.pop(None, None if self._cap else targets.DEFAULT_ERROR)
+        every = misses.pop(None, None)
+        if automatic and not (self._cap or noise or self.feedback == Feedback.ANSWERED):
+            every = targets.DEFAULT_MISS
+        by_label, miss = self._by_code(errors), self._by_code(misses)
+        self._named_targets = Targets(error, by_label, miss, noise)
 
-    def _blank_gate(self, labels: int) -> gate.Gate:
-        error, by_label, miss, noise = self.targets
-        errors = [(ledger.ERROR, 0, error)]
-        errors += [(ledger.LABEL_ERROR, code, rate) for code, rate in by_label.items()]
-        observed = [(kind, code, observed_rate(rate, noise)) for kind, code, rate in errors]
-        ledgers = ledger.init(observed + [(ledger.MISS, *target) for target in miss.items()])
-        audit = self.options["audit"] or 1.0
-        return gate.init(ledgers, labels, self.feedback, audit, noise, self.options["seed"])
+        overall = observed_rate(error or targets.DEFAULT_ERROR, noise)
+        held = [Target(ERROR, NO_LABEL, overall, named=error is not None)]
+        held += [Target(LABEL_ERROR, code, observed_rate(r, noise)) for code, r in by_label.items()]
+        held += [Target(MISS, code, rate) for code, rate in miss.items()]
+        assumed = options["assume"]
+        self._gate_options = setup.Options(
+            held,
+            every,
+            targets.MOST_PROTECTED_LABELS if automatic else np.iinfo(np.int64).max,
+            self.feedback,
+            options["audit"] or 1.0,
+            self._cap,
+            self._by_code(targets.costs(options["cost"])),
+            NO_LABEL if assumed is None else self.labels.reserve(assumed),
+            options["seed"],
+        )
 
+    def _by_code(self, numbers: Mapping[Any, float]) -> dict[int, float]:
+        return {self.labels.reserve(label): number for label, number in numbers.items()}
 
-def observed_rate(rate: float, noise: float) -> float:
-    """What an error rate against the true labels comes to against labels flipped at `noise`."""
-    return noise + (1 - 2 * noise) * rate
+    def _grown_gate(self, old: Gate | None, labels: int) -> Gate:
+        blank = setup.init(self._gate_options, labels)
+        return blank if old is None else setup.restored(blank, setup.arrays(old))
 
+    def _memo_layout(self, labels: int) -> MemoLayout:
+        return {"gate": gate.MEMO_SIZE}
 
-def _pairs(name: str, rates: Rates) -> list[list[Any]]:
-    try:
-        pairs = [[label, rate] for label, rate in dict(rates).items()]  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must map labels to rates, not {rates!r}") from None
-    for (one, _), (other, _) in combinations(pairs, 2):
-        if label_key(one) == label_key(other):
-            raise InputError(f"{name} is given twice for one label: {one!r} and {other!r}")
-    return pairs
+    def _parts(self, state: Any) -> Parts:
+        return {setup.PART: setup.arrays(state.gate)}
 
+    def _restored(self, blank: Any, parts: Parts) -> Any:
+        return blank._replace(gate=setup.restored(blank.gate, parts[setup.PART]))
 
-def _rate(name: str, rate: Any) -> float:
-    if not (isinstance(rate, Real) and 0 < float(rate) < 0.5):
-        raise InputError(f"{name} must be above 0 and below 0.5 (0.05 means 5%), not {rate!r}")
-    return float(rate)
+    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+        memo = format1.memo(arrays, memos, *self.format1_memo)
+        return {setup.PART: format1.part(arrays)}, {"gate": memo}
+
+    def _amend(self, row_number: int, verdict: Verdict, old: int, new: int) -> None:
+        gate.amend(self.engine.state.gate, row_number, verdict, old, new)

@@ -1,13 +1,14 @@
 """The targets around a model of the user's own, given as a column of its scores."""
 
-from collections.abc import Iterable
 from typing import Any
 
+from demur.core.contract import Singles
+from demur.core.parts import Arrays, Parts, arrays_of, fill
 from demur.encoding.one_column import OneColumn
 from demur.ensemble import scored
-from demur.gate import answering
-from demur.learners.gated import DEFAULT_ERROR, GatedModel, Rates
-from demur.learners.model import MAX_PENDING
+from demur.gate import format1
+from demur.learners.gated import GatedModel
+from demur.learners.targets import Rates
 
 
 class Scored(GatedModel):
@@ -29,34 +30,31 @@ class Scored(GatedModel):
     def __init__(
         self,
         score: str,
-        max_error: float | Rates = DEFAULT_ERROR,
+        max_error: float | Rates | None = None,
         *,
         positive: Any = None,
-        max_miss: Rates | None = None,
-        label_noise: float = 0.0,
-        feedback: str = "all",
-        audit: float | None = None,
-        labels: Iterable[Any] | None = None,
-        seed: int = 0,
-        max_pending: int = MAX_PENDING,
+        **shared: Any,
     ) -> None:
-        options = {
-            "score": score,
-            "max_error": max_error,
-            "positive": positive,
-            "max_miss": max_miss,
-            "label_noise": label_noise,
-            "feedback": feedback,
-            "audit": audit,
-            "labels": labels,
-            "seed": seed,
-            "max_pending": max_pending,
-        }
-        super().__init__(options, OneColumn(score))
+        options = {"score": score, "positive": positive}
+        super().__init__(options, OneColumn(score), max_error, **shared)
+
+    def _resolve_labels(self) -> None:
+        super()._resolve_labels()
+        positive = self.options["positive"]
         self._positive = None if positive is None else self.labels.reserve(positive)
 
     def _grown(self, state: Any, width: int, labels: int) -> scored.State:
-        return state or scored.init(self._blank_gate(labels), self._positive)
+        return state or scored.init(self._grown_gate(None, labels), self._positive)
 
-    def _memo_layout(self, labels: int) -> dict[str, int]:
-        return {"memo": answering.memo_size(self._ledger_count())}
+    def _parts(self, state: Any) -> Parts:
+        return super()._parts(state) | {"cut@1": arrays_of(state)}
+
+    def _restored(self, blank: Any, parts: Parts) -> Any:
+        return fill(super()._restored(blank, parts), parts["cut@1"])
+
+    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+        parts, sections = super()._from_format1(arrays, memos)
+        cut = {
+            name: array for name, array in format1.without_gate(arrays).items() if name != "forms"
+        }
+        return parts | {"cut@1": cut}, sections

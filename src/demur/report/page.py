@@ -6,7 +6,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from demur.commands import wording
 from demur.core.contract import Reason
-from demur.learners.gated import observed_rate
+from demur.learners.targets import observed_rate
 from demur.report import charts, tradeoff
 from demur.report.trace import Trace, rests_on_audits
 
@@ -37,7 +37,7 @@ def render(summary: dict[str, Any], trace: Trace) -> str:
 def _context(summary: dict[str, Any], trace: Trace) -> dict[str, Any]:
     on_audits = rests_on_audits(summary)
     error = summary["audited_error" if on_audits else "error"]
-    target = summary["targets"][0]["target"] if summary["targets"] else None
+    target = next((each["target"] for each in summary["targets"] if each["label"] is None), None)
     noise = summary["options"].get("label_noise") or 0.0
     limit = target and observed_rate(target, noise)
     edges, counts = trace.over_time(charts.MAX_BARS)

@@ -1,0 +1,165 @@
+"""Whether the targets hold on real streams when labels are late.
+
+python -m benchmarks.targets STREAMS
+"""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import demur
+from benchmarks.data import Stream, read_folder
+from benchmarks.measure import percent, print_table
+
+TARGETS = (0.05, 0.01)
+KEYS = 200
+LOW_RISK = 0.01
+
+
+class Run(NamedTuple):
+    """The rows that are scored."""
+
+    answered: NDArray[np.bool_]
+    wrong: NDArray[np.bool_]  # The guess, whether or not it was the answer.
+    risk: NDArray[np.float64]
+
+    @classmethod
+    def of(cls, batches: Sequence[demur.Decisions], labels: Sequence[Any]) -> "Run":
+        answered, guess, risk = (
+            np.concatenate([getattr(batch, field) for batch in batches])
+            for field in ("answered", "guess", "risk")
+        )
+        return cls(answered, guess != np.array(labels, object), risk)
+
+    @property
+    def mistakes(self) -> int:
+        return int((self.answered & self.wrong).sum())
+
+    @property
+    def error(self) -> float | None:
+        return self.mistakes / self.answered.sum() if self.answered.any() else None
+
+    def misses(self, target: float) -> bool:
+        return self.mistakes > 1.1 * target * self.answered.sum() + 2
+
+    def misses_badly(self, target: float) -> bool:
+        return self.mistakes > 2 * target * self.answered.sum() + 10
+
+    def is_overconfident(self) -> bool:
+        sure = self.risk < LOW_RISK
+        return (sure & self.wrong).sum() > 2.5 * LOW_RISK * sure.sum() + 5
+
+
+def at_once(model: demur.Model, stream: Stream, delay: int = 0) -> Run:
+    return Run.of([model.replay(stream.rows, stream.labels, delay)], stream.labels.to_pylist())
+
+
+def late(model: demur.Model, stream: Stream) -> Run:
+    """Labels come 2% of the stream late, and at most 1,000 rows."""
+    return at_once(model, stream, min(round(0.02 * len(stream.rows)), 1000))
+
+
+def daily(model: demur.Model, stream: Stream, history: int = 0, day: int = 0) -> Run:
+    """After a labelled history, each day is decided and then labelled. Only the days are scored."""
+    labels = stream.labels.to_pylist()
+    history, day = history or len(labels) // 5, day or len(labels) // 25
+    model.replay(stream.rows[:history], stream.labels[:history])
+    days = []
+    for start in range(history, len(labels), day):
+        ids = range(start, min(start + day, len(labels)))
+        days.append(model.replay(stream.rows[start : ids.stop], ids=ids))
+        asked = ~days[-1].answered | days[-1].audit | (model.options["feedback"] == "all")
+        for id in np.array(ids)[asked].tolist():
+            model.label(id, labels[id])
+    return Run.of(days, labels[history:])
+
+
+PROTOCOLS: dict[str, Callable[[demur.Model, Stream], Run]] = {"late": late, "daily": daily}
+
+
+def plain(target: float, **options: Any) -> demur.Classifier:
+    return demur.Classifier(target, max_miss=None, **options)
+
+
+def main_table(streams: Sequence[Stream]) -> None:
+    columns = [("at once", TARGETS[0]), *((name, t) for t in TARGETS for name in PROTOCOLS)]
+    runs: dict[tuple[str, str, float], Run] = {}
+
+    def row(stream: Stream) -> list[str]:
+        cells = [stream.name]
+        for name, target in columns:
+            run = PROTOCOLS.get(name, at_once)(plain(target), stream)
+            runs[stream.name, name, target] = run
+            mark = "**" if run.misses(target) else ""
+            cells.append(f"{run.answered.mean():.0%} at {mark}{percent(run.error)}{mark}")
+        return cells
+
+    header = ["Stream", *(f"{target:.0%}, {name}" for name, target in columns)]
+    print_table("Share answered and error, with misses in bold", header, map(row, streams))
+
+    # clinc150 is left out of these counts, so that they compare with 0.1.0's, which refused it.
+    held = [(t, run) for (s, name, t), run in runs.items() if name in PROTOCOLS and s != "clinc150"]
+    first = [run for target, run in held if target == TARGETS[0]]
+    lines = [
+        (f"Runs that miss, of {len(held)}", sum(run.misses(t) for t, run in held)),
+        ("Runs that miss badly", sum(run.misses_badly(t) for t, run in held)),
+        (f"Overconfident, of {len(first)}", sum(run.is_overconfident() for run in first)),
+    ]
+    for target in TARGETS:
+        share = np.mean([run.answered.mean() for t, run in held if t == target])
+        lines.append((f"Mean share answered at {target:.0%}", f"{share:.3f}"))
+    for name, target in columns[:2]:
+        own = [runs[stream.name, name, target] for stream in streams]
+        share = np.mean([run.answered.mean() for run in own])
+        lines.append((f"All streams, {name}: mean share answered", f"{share:.3f}"))
+        lines.append((f"All streams, {name}: misses", sum(run.misses(target) for run in own)))
+    print_table("In all", ["Measure", "Result"], ([name, str(value)] for name, value in lines))
+
+
+def reviewed_loop(stream: Stream) -> list[str]:
+    runs = [daily(plain(0.05, feedback="reviewed", seed=s), stream, 5000, 5000) for s in range(3)]
+    worst = max(runs, key=lambda run: run.error or 0)
+    return _cells(f"{stream.name}, reviewed, 5,000 rows a day (worst of 3 seeds)", worst)
+
+
+def keyed(stream: Stream) -> list[str]:
+    runs = []
+    for key in range(KEYS):
+        own = np.arange(key, len(stream.rows), KEYS)
+        part = Stream(stream.name, stream.rows.take(own), stream.labels.take(own))
+        runs.append(at_once(demur.Classifier(), part))
+    whole = Run(*map(np.concatenate, zip(*runs, strict=True)))
+    return _cells(f"{stream.name}, dealt to {KEYS} keys", whole)
+
+
+def rare_label(stream: Stream) -> list[str]:
+    run, rare = at_once(demur.Classifier(), stream), stream.labels.to_numpy() == 1
+    missed = (run.answered & run.wrong)[rare].mean()
+    return [*_cells(f"{stream.name}, no options", run)[:3], percent(missed)]
+
+
+def _cells(title: str, run: Run) -> list[str]:
+    return [title, percent(run.answered.mean()), percent(run.error), "–"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("names", nargs="*", help="streams to run; by default all")
+    arguments = parser.parse_args()
+    streams = {stream.name: stream for stream in read_folder(arguments.folder, arguments.names)}
+    main_table(list(streams.values()))
+    cases = [("elec2", reviewed_loop), ("elec2", keyed), ("insurance_fraud", rare_label)]
+    print_table(
+        "Other ways to run, at 5%",
+        ["Case", "Answered", "Error", "Label 1 missed"],
+        (case(streams[name]) for name, case in cases if name in streams),
+    )
+
+
+if __name__ == "__main__":
+    main()
