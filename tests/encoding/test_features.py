@@ -18,27 +18,11 @@ from demur.encoding.frames import as_table
 from demur.encoding.profiling import ROWS
 from demur.encoding.roles import ROLES
 from demur.encoding.slots import MAX_SLOTS
+from demur.encoding.tokens import token
 from demur.errors import InputError
+from tests.encoding.paths import bits, by_row, by_table
 
 Features = partial(features.Features, all_slots=True)
-
-
-def bits(numbers, tokens, weights):
-    return np.float64(numbers).tobytes(), list(tokens), np.float32(weights).tobytes()
-
-
-def by_row(encoder, rows):
-    return [bits(*encoder.encode_row(row)) for row in rows]
-
-
-def by_table(encoder, rows):
-    encoded = []
-    for piece in encoder.encode(as_table(rows)):
-        assert piece.numbers.flags.c_contiguous
-        assert piece.numbers.flags.writeable
-        for numbers, (start, stop) in zip(piece.numbers, pairwise(piece.starts), strict=True):
-            encoded.append(bits(numbers, piece.tokens[start:stop], piece.weights[start:stop]))
-    return encoded
 
 
 def roles_of(rows, roles=None):
@@ -215,3 +199,153 @@ def test_dense_columns_past_the_last_slot_become_weighted_tokens():
     encoded = by_table(Features(), array)
     assert encoded == by_row(Features(), as_table(array).to_pylist())
     assert len(encoded[-1][1]) == 5
+
+
+def test_a_category_gets_a_slot_for_its_hash_and_free_text_gets_none():
+    rows = [
+        {
+            "shop": ["Ann's", None, "B"][row % 3],
+            "note": "ok" if row % 5 == 0 else "it came a day late",
+        }
+        for row in range(90)
+    ]
+    encoder = Features()
+    values = np.concatenate([piece.numbers for piece in encoder.encode(as_table(rows))][-1:])[
+        -3:, 0
+    ]
+    assert (encoder.names, encoder.kinds) == (["shop"], ["category"])
+    np.testing.assert_array_equal(values, [token("shop", "ann's"), math.nan, token("shop", "b")])
+
+
+def test_a_timestamp_fills_two_slots():
+    encoder = Features()
+    assert encoder.encode_row({"at": "2024-03-01 14:05"})[0] == [14, 4]
+    assert (encoder.names, encoder.kinds) == (["at (hour)", "at (weekday)"], ["time", "time"])
+    np.testing.assert_array_equal(encoder.encode_row({"at": "01/03/2024 9:00"})[0], [9, math.nan])
+
+
+@pytest.mark.parametrize("spell", [int, "C{}".format])
+@pytest.mark.parametrize("customers", [5000, 200_000])
+def test_customers_reach_the_model_though_the_first_never_return(spell, customers):
+    drawn = np.random.default_rng(0).integers(customers, size=customers // 4).tolist()
+    ids = [*range(10**6, 10**6 + 40), *drawn]
+    encoder = Features()
+    table = pa.table({"customer_id": [*map(spell, ids)], "row": [*map(spell, range(len(ids)))]})
+    *_, last = encoder.encode(table)
+    found = dict(zip(encoder.names, last.numbers[-1], strict=True))
+    assert not math.isnan(found["customer_id"])
+    assert math.isnan(found["row"])
+
+
+def test_a_few_repeated_rows_leave_an_id_an_id():
+    assert roles_of([{"ref": f"T{row - (row % 200 == 199)}"} for row in range(5000)]) == {
+        "ref": "id"
+    }
+
+
+@pytest.mark.parametrize("count", [10, 100])
+def test_a_snapshot_holds_no_cell(count):
+    encoder = Features()
+    card, note = 4111111111110000, "my name is Zebedee, obviously"
+    rows = [
+        {"ref": f"QX{row}z", "card": card + row, "note": note, "city": "Ulm"}
+        for row in range(count)
+    ]
+    by_table(encoder, rows)
+    saved = json.dumps(encoder.snapshot()).lower()
+    assert [cell for cell in ("qx", "411111111", "zebedee", "ulm") if cell in saved] == []
+    assert encoder.terms(rows[0])[token("note", "zebedee")] == ("note", "zebedee")
+
+
+def test_a_snapshot_of_the_first_release_goes_on_with_its_slots_and_ids():
+    tally = dict.fromkeys(["number", "category", "text", "time", "missing"], 0)
+    ids = {"ref": [f"T{row}" for row in range(32)]}
+    encoder = Features()
+    encoder.restore(
+        {
+            "names": ["x"],
+            "probation": {"rows_left": 0, "sample": {}, "dense": {"x": True}, "ids": ids},
+            "tallies": [["x", tally | {"number": 50}], ["a", tally | {"category": 50}]],
+            "plain_rows": 0,
+            "vocabulary": {"a": [[token("a", "red"), "red"]]},
+        }
+    )
+    red = token("a", "red")
+    assert encoder.encode_row({"a": "red", "ref": "T99", "x": 2}) == ([2, red], [red], [1])
+    assert "red" not in json.dumps(encoder.snapshot())
+    assert "T1" not in json.dumps(encoder.snapshot())
+
+
+@pytest.mark.parametrize("encode", [by_row, by_table])
+def test_a_column_can_be_ignored_and_used_again(encode):
+    rows = [{"x": row / 7, "shop": "ab"[row % 2]} for row in range(50)]
+    encoder, found = Features(), []
+    for roles in ({"shop": "ignore", "x": "ignore"}, None, None):
+        found.append(encode(encoder, rows)[-1])
+        saved, encoder = encoder.snapshot(), Features(roles)
+        encoder.restore(saved)
+    assert found[1] == bits([math.nan] * 2, [], [])
+    assert found[2] == found[0]
+
+
+@pytest.mark.parametrize("role", [None, "category", "text"])
+def test_arrow_types_are_read_as_their_stored_values(role):
+    when = [datetime(2024, 3, 1, 9, 30, tzinfo=UTC) + timedelta(hours=row) for row in range(60)]
+    columns = {
+        "at": pa.array(when, pa.timestamp("ns", "Asia/Tokyo")),
+        "day": pa.array([each.date() for each in when]),
+        "code": pa.array([row % 3 for row in range(60)], pa.int8()).dictionary_encode(),
+        "ratio": pa.array([row / 7 for row in range(60)], pa.float32()),
+        "vector": pa.array([[row / 7, 0.1] for row in range(60)], pa.list_(pa.float32(), 2)),
+        "tags": pa.array([[row, 7][: 1 + row % 2] for row in range(60)]),
+        "items": pa.array([[{"sku": "a", "n": None}, {"sku": "b", "n": 2}]] * 60),
+    }
+    table, roles = pa.table(columns), role and dict.fromkeys(columns, role)
+    stored = json.loads(json.dumps(table.to_pylist(), default=lambda cell: cell.isoformat()))
+    assert by_table(Features(roles), table) == by_row(Features(roles), stored)
+
+
+DEEP = {"x": 1}
+for _ in range(40):
+    DEEP = {"a": DEEP}
+
+
+@pytest.mark.parametrize("encode", [by_row, by_table])
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ({"z": "a" * 1_000_001}, "row .*, column 'z': a cell is longer"),
+        ({"v": [0.5]}, "row .*, column 'v': this list has 1 numbers, and earlier ones had 2"),
+        ({"z": [0.5] * 9000}, "may hold 8,192 numbers"),
+        ({"z": 1, "Z": 2}, "name the same column"),
+        ({"z": DEEP}, "nested more than 32"),
+        ({"z": [DEEP]}, "nested more than 32"),
+    ],
+)
+def test_a_refusal_changes_nothing(encode, cells, message):
+    rows = [{"a": row, "note": "fine", "v": [0.5, row]} for row in range(50)]
+    encoder = Features()
+    encode(encoder, rows[:5])
+    before = encoder.snapshot()
+    with pytest.raises(InputError, match=message):
+        encode(encoder, [*rows[: 40 * (encode is by_table)], rows[0] | {"b": 1} | cells])
+    assert encoder.snapshot() == before
+
+
+@pytest.mark.parametrize("encode", [by_row, by_table])
+@pytest.mark.parametrize("spell", [list, tuple, np.array, json.dumps, lambda v: str(np.array(v))])
+def test_lists_of_floats_are_numbers(encode, spell):
+    vectors = [[0.5, -2.0, 3.25], [0.0, 0.0, 0.0], [1.5, math.nan, 1e300]] * 20
+    encoder = Features()
+    found = encode(encoder, [*({"v": spell(vector)} for vector in vectors), {"v": None}])
+    assert (encoder.names, encoder.kinds) == (["v[0]", "v[1]", "v[2]"], ["number"] * 3)
+    expected = [*vectors[:2], [1.5, math.nan, math.nan], [math.nan] * 3]
+    assert found[-4:] == [bits(vector, [], []) for vector in expected]
+
+
+def test_long_lists_are_embeddings_and_whole_numbers_are_codes():
+    encoder = Features()
+    tokens = encoder.encode_row({"v": [0.5] * 100, "tags": [3, 17]})[1]
+    assert encoder.kinds == ["embedding"] * 100
+    assert tokens == Features().encode_row({"tags": "3 17"})[1]
+    assert Features({"v": "number"}).encode_row({"v": [3, 17]})[0] == [3, 17]

@@ -5,11 +5,12 @@ from typing import Any
 
 from demur.abstention import ABSTAIN, NO_LABEL
 from demur.adapters.advisers import Cells, adviser
+from demur.adapters.locking import Locking, locked
 from demur.encoding.labels import label_key
 from demur.errors import InputError
 
 
-class Expert:
+class Expert(Locking):
     """Advises 0 or 1 where its classifier is confident, and abstains elsewhere.
 
     Parameters
@@ -29,6 +30,7 @@ class Expert:
         self.model, self.confidence = model, confidence
         self._adviser = adviser(model, learn, [0, 1])
 
+    @locked
     def advise(self, x: Any) -> int:
         for label, chance in self._adviser.chances(self._cells(x)).items():
             if (key := label_key(label)) not in ("0", "1"):
@@ -37,6 +39,7 @@ class Expert:
                 return int(key == "1")
         return ABSTAIN
 
+    @locked
     def observe(self, x: Any, label: int) -> None:
         if label != NO_LABEL and self._adviser.learns:
             self._adviser.learn(self._cells(x), label)

@@ -37,12 +37,7 @@ class Unlabelled:
 
 
 def chances(decisions: Decisions) -> Floats:
-    """For each row and label code: 1 − risk for the guess, and equal shares for the others."""
-    count, guess = len(decisions.labels), decisions.verdicts["guess"]
-    if count < 2:
-        return np.ones((len(guess), count))
-    risk = np.minimum(decisions.risk, 1 - 1 / count - 1e-9)  # The guess stays the likeliest.
-    spread = np.where(
-        np.arange(count) == guess[:, None], 1 - risk[:, None], risk[:, None] / (count - 1)
-    )
-    return np.where(guess[:, None] < 0, 1 / count, spread)
+    """The probabilities as the hosts want them: with no gaps, and summing to 1 in float64."""
+    found = np.nan_to_num(np.asarray(decisions.probabilities, np.float64))
+    found[~found.any(axis=1)] = 1
+    return found / found.sum(axis=1, keepdims=True)

@@ -15,12 +15,13 @@ require_extra("river", "river")
 from river import base, metrics
 
 from demur.adapters.hosting import Unlabelled, chances
+from demur.adapters.locking import Locking, locked
 from demur.adapters.wrapped import Wrapped
 from demur.learners import classifier
 from demur.learners.targets import DEFAULT_ERROR, Rates
 
 
-class Classifier(base.Classifier):
+class Classifier(Locking, base.Classifier):
     """A classifier whose `predict_one` gives None, to abstain, as its error target requires.
 
     Each `predict_one` is a decision on the record. `learn_one` scores the decision that was made on
@@ -39,8 +40,8 @@ class Classifier(base.Classifier):
     ----------
     learner
         The `demur.Model` inside.
-    asked, answered
-        How often `predict_one` was called, and how often it gave a label.
+    asked, answered, coverage
+        How often `predict_one` was called, how often it gave a label, and the ratio of the two.
     """
 
     def __init__(
@@ -72,6 +73,12 @@ class Classifier(base.Classifier):
     def _multiclass(self) -> bool:
         return not self.label_noise and getattr(self.model, "_multiclass", True)
 
+    @property
+    @locked
+    def coverage(self) -> float:
+        return self.answered / max(self.asked, 1)
+
+    @locked
     def predict_one(self, x: Mapping[Any, Any], **kwargs: Any) -> Any:
         decision = self.learner.decide(x)
         self._just_asked = _digest(x)
@@ -80,11 +87,13 @@ class Classifier(base.Classifier):
         self.answered += decision.reason is None
         return decision.answer
 
+    @locked
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
         """Never abstains, and records nothing."""
-        preview = self.learner.preview([x])
+        preview = self.learner.preview([x], probabilities=True)
         return dict(zip(preview.labels, chances(preview)[0].tolist(), strict=True))
 
+    @locked
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         id = self._unlabelled.take(_digest(x)) if self._unlabelled else None
         if id is None:
@@ -124,7 +133,7 @@ class Coverage(metrics.base.ClassificationMetric):
         pass
 
     def get(self) -> float:
-        return self.classifier.answered / max(self.classifier.asked, 1)
+        return self.classifier.coverage
 
 
 def _digest(row: Mapping[Any, Any]) -> int:

@@ -21,6 +21,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from demur.adapters.hosting import Unlabelled, chances
+from demur.adapters.locking import Locking, locked
 from demur.core.contract import Floats
 from demur.core.decisions import Decisions
 from demur.encoding.frames import as_table
@@ -30,7 +31,7 @@ from demur.learners.targets import DEFAULT_ERROR
 from demur.store import fingerprints
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
+class Classifier(Locking, ClassifierMixin, BaseEstimator):
     """A classifier of rows in time order. `predict` always answers, and `decide` may abstain.
 
     Columns may hold numbers, categories, text and missing values.
@@ -61,10 +62,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.max_error, self.max_miss, self.label_noise = max_error, max_miss, label_noise
         self.guard, self.roles, self.seed = guard, roles, seed
 
+    @locked
     def fit(self, X: Any, y: Any) -> Self:
         """Start afresh, and learn the rows in one pass, in order."""
         return self._learn(X, y, None, afresh=True)
 
+    @locked
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn more rows. Those that `decide` saw are scored against the decisions they got.
 
@@ -72,15 +75,18 @@ class Classifier(ClassifierMixin, BaseEstimator):
         """
         return self._learn(X, y, classes, afresh=not hasattr(self, "learner_"))
 
+    @locked
     def predict(self, X: Any) -> NDArray[Any]:
         """The best guess for each row. It records nothing, and no target covers it."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
+    @locked
     def predict_proba(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return chances(self.learner_.preview(self._table(X)))
+        return chances(self.learner_.preview(self._table(X), probabilities=True))
 
+    @locked
     def decide(self, X: Any) -> Decisions:
         """Answer each row or abstain, on the record. Give `partial_fit` the same rows' labels."""
         check_is_fitted(self)

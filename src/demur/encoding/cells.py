@@ -126,9 +126,9 @@ def _parse_text(text: str) -> Cell:
     if text[0] == "[" and text[-1] == "]":  # As JSON, Python and NumPy write a list of numbers.
         with suppress(ValueError):
             return _vector(text[1:-1].replace(",", " ").replace("null", "nan").split())
-    if not _DIGIT.search(text):
+    if (len(text) > SHORT and " " in text) or not _DIGIT.search(text):
         return text
-    number = _number(text.replace("−", "-"))
+    number = None if text[0].isalpha() else _number(text.replace("−", "-"))
     return (parse_time(text) or text) if number is None else parse(number)
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
 
 from demur.encoding import sentences
-from demur.encoding.cells import Vector, name_key
+from demur.encoding.cells import Vector, as_text, name_key, parse
 from demur.encoding.roles import UNUSED
 from demur.errors import InputError
 
@@ -41,9 +42,10 @@ class Embedded:
                 f"with, then named {self.saved[0]!r}: restore those files, or start a new state"
             )
 
-    def vector(self, text: str | None) -> Vector:
+    def vector(self, value: Any) -> Vector:
+        """NaN for a missing cell."""
         model = sentences.load(self._name)
-        if text is None:
+        if parse(value) is None:
             return np.full(model.size, np.nan)
         self.saved = self.saved or [self._name, model.digest]
-        return model.embed(text.encode(errors="replace").decode())
+        return model.embed((as_text(value) or "").encode(errors="replace").decode())

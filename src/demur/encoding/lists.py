@@ -8,10 +8,10 @@ import pyarrow.compute as pc
 
 from demur.core.contract import Floats
 from demur.encoding.cells import MAX_CELL, Cell, Vector, name_key, parse
+from demur.encoding.columns import Parsed, parsed_cells
 from demur.encoding.frames import is_number_list
 from demur.encoding.roles import spelled_out
 from demur.encoding.slots import MAX_VECTOR_SLOTS
-from demur.encoding.vectors import Parsed, parsed_cells
 from demur.errors import InputError
 
 

@@ -10,11 +10,11 @@ import pyarrow as pa
 
 from demur.core.contract import Rows, numeric_rows
 from demur.encoding.cells import name_key, parse
+from demur.encoding.columns import parse_column, simplified
 from demur.encoding.dicts import flattened, plain_numbers, twice
 from demur.encoding.encoder import Column, Encoded
 from demur.encoding.frames import SPARSE, dicts_of
 from demur.encoding.packing import packed
-from demur.encoding.vectors import parse_column, simplified
 from demur.errors import InputError
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from demur.encoding.cells import Cell, as_text, parse
-from demur.encoding.vectors import parse_column
+from demur.encoding.columns import parse_column
 
 ROWS = 32
 _FILLED = 0.9 * ROWS

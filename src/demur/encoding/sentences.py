@@ -1,9 +1,9 @@
 """Sentence embeddings from a model in the ONNX format, on Hugging Face or in a folder."""
 
 import json
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from xxhash import xxh3_128
@@ -12,8 +12,9 @@ from demur.encoding.cells import Vector
 from demur.errors import InputError
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-# In order of choice. The quantised one is a quarter of the size, and as accurate here.
+# In order of choice. The quantised one is a quarter of the size, and quicker.
 _GRAPHS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_TOKENIZER, _POOLING = "tokenizer.json", "1_Pooling/config.json"
 _MAX_TOKENS = 256  # What sentence models are commonly trained on. Time grows with its square.
 _MAX_CHARACTERS = 16 * _MAX_TOKENS
 
@@ -23,14 +24,14 @@ class SentenceModel:
         import onnxruntime
         from tokenizers import Tokenizer, Truncation
 
-        graph = next(filter(None, (_file(name, path) for path in _GRAPHS)), None)
-        vocabulary = _file(name, "tokenizer.json")
-        if graph is None or vocabulary is None:
+        folder = _folder(name)
+        graph, vocabulary, pooling = _graph(folder), folder / _TOKENIZER, folder / _POOLING
+        if graph is None or not vocabulary.is_file():
             raise FileNotFoundError("it needs tokenizer.json, and model.onnx or onnx/model.onnx")
-        pooling = _file(name, "1_Pooling/config.json")
-        self._first_token = pooling and json.loads(pooling.read_bytes())["pooling_mode_cls_token"]
+        modes = json.loads(pooling.read_bytes()) if pooling.is_file() else {}
+        self._first_token = bool(modes.get("pooling_mode_cls_token"))
         digest = xxh3_128(graph.read_bytes())
-        digest.update(vocabulary.read_bytes() + b"first" * bool(self._first_token))
+        digest.update(vocabulary.read_bytes() + b"first" * self._first_token)
         self.digest = digest.hexdigest()
 
         tokenizer = Tokenizer.from_file(str(vocabulary))
@@ -72,20 +73,29 @@ def load(name: str) -> SentenceModel:
         raise InputError(f"cannot load the embedding model {name!r}: {cause}") from None
 
 
-def _file(name: str, path: str) -> Path | None:
-    if Path(name).is_dir():
-        return Path(name, path) if Path(name, path).is_file() else None
-    if name.startswith((".", "~")) or Path(name).is_absolute() or Path(name).exists():
+def _folder(name: str) -> Path:
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return path
+    if name.startswith(".") or path.is_absolute() or path.exists():
         raise FileNotFoundError("there is no such folder")
     import huggingface_hub as hub
 
-    # A cached file is used as it is, so that a new upload cannot change a running model.
-    cached: Any = hub.try_to_load_from_cache(name, path)
-    if cached is not None:
-        return Path(cached) if isinstance(cached, str) else None
+    # A cached model is used as it is: no request is made, and a new upload changes nothing.
+    cached = hub.try_to_load_from_cache(name, _TOKENIZER)
+    if isinstance(cached, str) and _graph(Path(cached).parent):
+        return Path(cached).parent
     try:
-        return Path(hub.hf_hub_download(name, path))
-    except hub.errors.LocalEntryNotFoundError:
-        raise ConnectionError("it is not in the cache, and Hugging Face did not serve it") from None
-    except hub.errors.EntryNotFoundError:
-        return None
+        folder = Path(hub.hf_hub_download(name, _TOKENIZER)).parent
+    except (hub.errors.EntryNotFoundError, hub.errors.HfHubHTTPError):
+        raise FileNotFoundError("it is no folder, and Hugging Face did not serve it") from None
+    for file in (_POOLING, *_GRAPHS):
+        with suppress(hub.errors.EntryNotFoundError):
+            hub.hf_hub_download(name, file)
+        if _graph(folder):
+            break
+    return folder
+
+
+def _graph(folder: Path) -> Path | None:
+    return next((folder / file for file in _GRAPHS if (folder / file).is_file()), None)

@@ -7,7 +7,7 @@ from demur.encoding.cells import name_key
 MAX_SLOTS = 1024  # For single values. Vectors have a limit of their own.
 MAX_VECTOR_SLOTS = 8192
 # Longer lists go to the embedding expert. The others' cost grows with the square of the width.
-_SHORT_VECTOR = 32
+_SHORT_VECTOR = 64
 
 PARTS = ("number", "category", "hour", "weekday", "vector", "embedding")
 """What a column can give. Parts that first come in the same row get slots in this order."""

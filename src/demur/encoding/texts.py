@@ -19,7 +19,7 @@ Packed = tuple[Integers, Hashes, Singles]  # The starts, tokens and weights of `
 
 # N-grams come from the start of a cell. A long text has words enough, and its row stays small.
 _NGRAM_CHARACTERS = 400
-_SHORTEST, _LONGEST = 3, 5
+_SHORTEST, _LONGEST = 3, 4  # Five as well was no more accurate, with a fifth more n-grams.
 _MOST_PER_CHARACTER = _LONGEST - _SHORTEST + 3  # With a word's tag and its pair.
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. Filled in as characters are met.

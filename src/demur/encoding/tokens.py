@@ -3,12 +3,14 @@
 import math
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from demur.core.jit import step
+from demur.encoding.cells import SHORT, Cell
+from demur.encoding.timestamps import Time
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han."""
@@ -73,3 +75,22 @@ def tokenize(column: str, role: str | None, cell: str) -> tuple[list[int], float
     """The tokens of a cell, and the weight of each."""
     found = list(dict.fromkeys(token(column, term) for term in terms(role, cell)))
     return found, word_weight(len(found))
+
+
+_tokenize_short = lru_cache(maxsize=1 << 15)(tokenize)
+
+
+def cell_tokens(column: str, role: str | None, cell: Cell) -> tuple[list[int], float]:
+    """The same for any cell but a number. A time gives its hour."""
+    if type(cell) is str:
+        return (_tokenize_short if len(cell) <= SHORT else tokenize)(column, role, cell)
+    hour = cell.hour if type(cell) is Time else None
+    return [] if hour is None else [token(column, f"{hour}:00")], 1.0
+
+
+def squashed(number: Any) -> Any:
+    """The weight of a number's token: between -2 and 2, with 1 left as it is.
+
+    Arithmetic only, so arrays round as floats do.
+    """
+    return 2 * number / (1 + abs(number))

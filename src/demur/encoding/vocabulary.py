@@ -5,9 +5,9 @@ from collections import defaultdict
 
 import pyarrow as pa
 
+from demur.encoding.columns import simplified
 from demur.encoding.features import Features
 from demur.encoding.frames import dicts_of
-from demur.encoding.vectors import simplified
 
 _UNFIT = re.compile(r"@|\d.*\d.*\d.*\d|.{31}|\n")  # Keeps out addresses, phone and card numbers.
 
