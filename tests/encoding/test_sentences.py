@@ -68,7 +68,7 @@ def test_a_model_that_cannot_be_loaded_is_named(folder, tmp_path):
 
 def test_without_the_extra_the_error_names_it(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(InputError, match=r"demur\[embed\]"):
+    with pytest.raises(InputError, match="the embed extra is missing"):
         Features(embed="text", embed_model=tmp_path).encode_row({"text": "hello"})
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from demur.io.extras import require_extra
+from demur.core.extras import require_extra
 
 require_extra("river", "river")
 

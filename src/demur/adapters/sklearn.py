@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from demur.io.extras import require_extra
+from demur.core.extras import require_extra
 
 require_extra("sklearn", "sklearn")
 

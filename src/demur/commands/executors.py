@@ -111,7 +111,7 @@ def _serve(lifeline: Any) -> None:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[Executor]:
-    from demur.io.extras import require_extra  # Slow, and workers must start quickly.
+    from demur.core.extras import require_extra  # Slow, and workers must start quickly.
 
     if not address.strip():
         raise InputError("--scheduler is empty. It takes an address such as tcp://HOST:8786")

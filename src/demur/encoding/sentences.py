@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from xxhash import xxh3_128
 
+from demur.core.extras import require_extra
 from demur.encoding.cells import Vector
 from demur.errors import InputError
 
@@ -62,12 +63,10 @@ class SentenceModel:
 @lru_cache(maxsize=4)
 def load(name: str) -> SentenceModel:
     """All learners in a process share a model."""
+    for module in ("onnxruntime", "tokenizers", "huggingface_hub"):
+        require_extra(module, "embed")
     try:
         return SentenceModel(name)
-    except ImportError as error:
-        raise InputError(
-            f"embeddings need {error.name}: install demur with the extra embed, as demur[embed]"
-        ) from None
     except Exception as error:  # The libraries raise many classes, with no common base.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"cannot load the embedding model {name!r}: {cause}") from None
