@@ -108,12 +108,14 @@ def _is_sqlite(path: Place) -> bool:
         return True
     try:
         with target.open("rb") as file:
-            start = file.read(len(database.MAGIC))
+            start = file.read(20)
     except OSError as error:
         raise InputError(f"cannot open {path}: {error.strerror}") from None
-    if start != database.MAGIC and not start.startswith(b"PK"):
+    if not start.startswith((database.MAGIC, b"PK")):
         raise StorageError(f"{path} is not a demur state")
-    return start == database.MAGIC
+    if start.startswith(database.MAGIC) and not {*start[18:]} <= {1, 2}:  # SQLite's own versions.
+        raise database.damaged(path, "its header is wrong")
+    return start.startswith(database.MAGIC)
 
 
 def _migrated(path: Place) -> Database:

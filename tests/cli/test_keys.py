@@ -49,7 +49,7 @@ def test_two_jobs_give_the_same_output_and_state(demur, rows):
     probes = without(rows[:20], "id", "label", "shop")
     for key in KEYS:
         one, two = (load(f"{jobs}.demur", key).preview(probes) for jobs in (1, 2))
-        assert one.verdicts.tolist() == two.verdicts.tolist()
+        assert list(one) == list(two)
 
 
 @pytest.mark.parametrize("naming", ["--id id", "--ignore id"])

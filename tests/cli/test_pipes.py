@@ -7,7 +7,7 @@ from subprocess import PIPE, Popen
 import pytest
 
 from demur import load
-from tests.cli.harness import COMMAND, orders, read, write
+from tests.cli.harness import COMMAND, orders, read, without, write
 
 OPTIONS = "--label label --id id --delay 5"
 
@@ -62,9 +62,39 @@ def test_a_closed_pipe_ends_quietly(expected):
     assert load("m.demur").rows == 11
 
 
-def test_a_bad_row_keeps_those_already_answered(expected):
-    with piped("--key kind") as process:
-        converse(process, 10)
-        print("1,2", file=process.stdin)
-        assert process.wait() == 1 and "line 12" in process.stderr.read()
-    assert sum(load("m.demur", key).rows for key in {row["kind"] for row in orders(10)}) == 10
+@pytest.mark.parametrize("options", ["", "--key kind"])
+def test_a_bad_line_is_reported_and_the_pipe_goes_on(demur, options):
+    rows = orders(30)
+    lines = [",".join(map(str, row.values())) for row in [*rows[:10], rows[3] | {"a": 9}]]
+    lines += ["1,2", *(",".join(map(str, row.values())) for row in rows[10:])]
+    with piped(options) as process:
+        out, errors = process.communicate("\n".join([",".join(rows[0]), *lines, ""]))
+    assert process.returncode == 1 and "line 13" in errors and "Traceback" not in errors
+    assert "row 11: " in errors and "id 'r4' already belongs" in errors
+    assert [line.split(",")[0] for line in out.splitlines()[1:]] == [row["id"] for row in rows]
+    assert demur("inspect m.demur")["state"]["rows"] == 30
+
+
+def test_what_was_printed_survives_a_kill_and_can_be_read_meanwhile(demur, expected):
+    with piped() as process:
+        converse(process, 25)
+        assert demur("inspect m.demur")["state"]["rows"] == 25
+        assert demur("export m.demur --out so-far.csv")["rows"] == 25
+    write("rest.csv", orders(100)[25:])
+    demur("run rest.csv --state m.demur --out rest-out.csv")
+    assert read("rest-out.csv") == read("expected.csv")[25:]
+
+
+@pytest.mark.parametrize("as_json", [False, True])
+def test_a_line_with_only_an_id_and_a_label_teaches(demur, as_json):
+    rows = orders(5)
+    lines = [*without(rows, "label"), *({"id": row["id"], "label": row["label"]} for row in rows)]
+    lines.append({"id": "nobody", "label": "ham"})
+    text = [json.dumps(line) for line in lines]
+    if not as_json:
+        text = [",".join(rows[0]), *(",".join(str(x.get(c, "")) for c in rows[0]) for x in lines)]
+    with piped() as process:
+        out, errors = process.communicate("\n".join([*text, ""]))
+    assert len(out.splitlines()) == 6 and "'nobody' was not taught" in errors
+    found = demur("inspect m.demur")
+    assert (found["state"]["pending"], found["outcomes"]) == (0, {"learned": 5, "unknown": 1})

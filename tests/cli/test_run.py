@@ -134,7 +134,7 @@ def test_injected_rows_are_reported_apart_and_not_written(demur):
         (f"{RUN} --inject junk --state new.demur", "would poison"),
         (f"{RUN} --out ./in.csv", "would overwrite the input"),
         (f"{RUN} --out nowhere/out.csv --state new.demur", "folder does not exist"),
-        (f"{RUN} --state old.csv", "not a demur checkpoint"),
+        (f"{RUN} --state old.csv", "not a demur state"),
         (f"{RUN} --jobs 2", "needs --key"),
         (f"{RUN} --key kind --jobs 0", "1 or more"),
         (f"{RUN} --key kind --inject junk", "cannot go with --key"),

@@ -278,13 +278,8 @@ class Learner(ABC):
     def restore(self, manifest: dict[str, Any], parts: Parts) -> None:
         """Fill a blank learner. Without `parts`, its state stays blank."""
         self.encoder.restore(manifest["encoder"])
-        self.labels.restore(manifest["labels"])
+        self.restore_labels(manifest["labels"])
         require(len(self.labels.names) <= self.max_labels, "the labels")
-        if self.clock.assumes:
-            self.engine.pending.cursor["assume"] = self.labels.reserve(self.options["assume"])
-        for label in self.options.get("labels") or ():
-            self.labels.reserve(label)
-        self._resolve_labels()
         if manifest["width"] is not None:
             require(0 <= manifest["width"] <= len(self.encoder.names), "the columns")
             self.make_room(manifest["width"])
@@ -293,6 +288,14 @@ class Learner(ABC):
         for name in _COUNTS:
             self.engine.pending.cursor[name] = manifest["counts"][name]
         require(0 <= self.pending <= self.rows <= MAX_ROWS, "the counts of rows")
+
+    def restore_labels(self, saved: dict[str, Any]) -> None:
+        self.labels.restore(saved)
+        if self.clock.assumes:
+            self.engine.pending.cursor["assume"] = self.labels.reserve(self.options["assume"])
+        for label in self.options.get("labels") or ():
+            self.labels.reserve(label)
+        self._resolve_labels()
 
 
 def label_list(labels: Iterable[Any] | None) -> list[Any] | None:

@@ -49,7 +49,7 @@ class Clock:
 
     def checked(self, name: str, wait: Any, rows: bool = True) -> Wait:
         """A wait as a JSON value."""
-        if isinstance(wait, str) and wait.strip().isdecimal() and rows:
+        if isinstance(wait, str) and wait.strip().removeprefix("-").isdecimal() and rows:
             wait = int(wait)
         if rows and (isinstance(wait, Integral | float) or wait is None):
             return whole_number(name, wait, 0, MAX_ROWS)

@@ -9,7 +9,7 @@ from typing import Any
 from demur.encoding.cells import name_key, parse
 from demur.encoding.labels import label_key
 from demur.errors import InputError, first_few
-from demur.store.lines import BatchLine, LabelLine, PartLine, RowLine, SettingsLine
+from demur.store.lines import BatchLine, LabelLine, PartLine, RowLine, SettingsLine, SummaryLine
 from demur.store.record import CORRECT, FORGET, LABEL, RUN, SET, options_in
 from demur.store.snapshots import MANIFEST
 from demur.store.state import State
@@ -76,7 +76,7 @@ def change(state: State, changes: Mapping[str, Any]) -> dict[str, Any]:
 
 def rename(state: State, old: Any, new: Any) -> bool:
     """Give a label another name, in the record too. Gives whether that merged two labels."""
-    labels, record, database = state.labels, state.record, state.record.database
+    labels, record = state.labels, state.record
     if (code := labels.find(old)) is None or code < 0:
         known = first_few([repr(name) for name in labels.names])
         raise InputError(f"no label is called {old!r}. There are: {known or 'none yet'}")
@@ -101,11 +101,10 @@ def rename(state: State, old: Any, new: Any) -> bool:
     labels.restore(saved)
     with record.batches_from(f"{old} to {new}"):
         record.count_event(RENAME)
-    database.execute("DELETE FROM summaries")
     state.stale_from = 0 if merges else math.inf
     state.rebuild()
-    for (key,) in database.execute("SELECT DISTINCT key FROM snapshots"):
-        state.streams.open(key).changed = True
+    if state.key_column is None:
+        state.only().changed = True  # Its summary names labels elsewhere too.
     return merges
 
 
@@ -233,10 +232,16 @@ def _rewrite_labels(state: State, renamed: Any) -> None:
     database.put(settings)
     manifests = database.select(PartLine, "WHERE part = ?", MANIFEST)
     for part in manifests:
-        manifest = json.loads(part.data)
-        manifest["labels"]["names"] = list(map(renamed, manifest["labels"]["names"]))
-        part.data = to_json(manifest).encode()
+        part.data = _renamed_labels(part.data, renamed).encode()
     database.put(manifests)
+    summaries = database.select(SummaryLine)
+    database.put([SummaryLine(x.key, _renamed_labels(x.summary, renamed)) for x in summaries])
+
+
+def _renamed_labels(saved: str | bytes, renamed: Any) -> str:
+    found = json.loads(saved)
+    found["labels"]["names"] = list(map(renamed, found["labels"]["names"]))
+    return to_json(found)
 
 
 def _renamed_chances(saved: bytes, renamed: Any) -> bytes:

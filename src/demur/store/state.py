@@ -17,7 +17,6 @@ from demur.store.streams import Stream, Streams
 if TYPE_CHECKING:
     from demur.learners.base import Learner
 
-MAX_LABELS = 1000  # Over all keys.
 _REPLAYED = 20_000  # Single events between a file's checkpoints, which opening may have to replay.
 _GATHERED = 250_000  # The same in memory, where it only bounds the room that they take.
 _MILESTONES = 8  # Checkpoints kept over the retained rows.
@@ -48,8 +47,6 @@ class State:
         self.checkpointed = self.next_checkpoint = 0
         self.on_close: Callable[[], Any] = tuple
         self._depth, self._never_saved = 0, True
-        if self.key_column is not None:
-            shared.labels.limit = MAX_LABELS
         self.settle()
 
     @classmethod
@@ -120,7 +117,7 @@ class State:
             self.record.revert()
             if self.recovers and self.touched and self.shared.saves:
                 self.reload()
-            elif self.key_column is None:
+            elif not self.shared.saves:
                 self.record.header.rows = self.shared.rows
             raise
         finally:
@@ -162,12 +159,12 @@ class State:
             raise InputError(f"a {self.shared.name} model holds your own objects: use pickle")
         if self._depth:
             raise InputError("a model cannot be saved in the middle of a transaction")
-        was_recording = self.recording
+        was_recording, self._never_saved = self.recording, False
         self.finish()
         database = self.record.database
         if not (database.path and database.path.exists() and _same(database.path, path)):
             database.save(path)
-        self.recording, self._never_saved = was_recording, False
+        self.recording = was_recording
 
     def close(self, finish: bool = True) -> None:
         if self.record.database.path:
@@ -231,14 +228,16 @@ class State:
 
     def _gather_labels(self) -> None:
         """A label that no key has any more is no longer the state's."""
-        fresh = type(self.shared)(**self.streams.options).labels
-        fresh.limit, fresh.na = MAX_LABELS, self.labels.na
+        na = self.labels.na
+        self.streams.reset_shared(None)
+        fresh = self.labels
+        fresh.settle_na(na)
         for summary in self.streams.summaries().values():
             for code, name in enumerate(summary["labels"]["names"]):
                 fresh.reserve(name)
                 if code not in summary["labels"]["unseen"]:
                     fresh.code(name)
-        self.shared.labels = fresh
+        self.settle()
 
     def _write_checkpoint(self, event: int, rows: int) -> None:
         checkpoints.write(self.record, self.streams, event, rows, self._spacing())

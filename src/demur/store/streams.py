@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from demur.learners.base import Learner
 
 MAX_KEYS = 20_000
+MAX_LABELS = 1000  # Over all keys.
 MAX_OPEN = 500  # Beyond it the least recently used are packed, which bounds memory.
 
 Summary = dict[str, Any]
@@ -135,6 +136,8 @@ class Streams:
         if is_host:
             self._add(record.header.key, None, None)
             self._opened(self.loaded[record.header.key], shared)
+        else:
+            shared.labels.limit = MAX_LABELS
 
     def reset(self, options: dict[str, Any]) -> None:
         """Start again from the database's latest checkpoint, where these options held."""
@@ -149,9 +152,14 @@ class Streams:
         if self.is_host:
             self.open(self.record.header.key)
         else:
-            labels = self.shared.labels
-            self.shared.reset(options)
-            self.shared.labels = labels
+            self.reset_shared(self.shared.labels.snapshot())
+
+    def reset_shared(self, labels: dict[str, Any] | None) -> None:
+        """Give a keyed state's blank learner the options, and the labels of all keys."""
+        self.shared.reset(self.options)
+        self.shared.labels.limit = MAX_LABELS
+        if labels:
+            self.shared.restore_labels(labels)
 
     def stream(self, key: str) -> Stream:
         if key not in self.loaded:
