@@ -23,6 +23,7 @@ from demur.core.jit import step
 
 NEVER = math.inf
 
+# Not aligned: a copy would leave garbage in the padding, and equal models would pickle unequally.
 ENTRY = np.dtype(
     [
         ("row", "i8"),
@@ -43,8 +44,7 @@ ENTRY = np.dtype(
         ("reviewed", "?"),  # It is a reviewer's, so it is learned without waiting to mature.
         ("reported", "?"),  # It has arrived, and waits to mature.
         ("assumed", "?"),  # The row has matured without one.
-    ],
-    align=True,
+    ]
 )
 
 
