@@ -83,9 +83,9 @@ def test_many_labels():
     assert late_error(RNG.normal(size=(12, 5))[y] + 0.2 * RNG.normal(size=(4000, 5)), y) < 0.02
 
 
-def test_hundreds_of_labels_are_refused():
+def test_over_a_thousand_labels_are_refused():
     with pytest.raises(demur.InputError, match="right label column"):
-        demur.Classifier().replay(X[:300], range(300))
+        demur.Classifier().replay(X[:1001], range(1001))
 
 
 def test_facts_give_the_ledger_and_what_decides():

@@ -3,15 +3,28 @@
 import numpy as np
 import pytest
 
-from demur.core import kalman as probit
-from demur.core import regression as stacker
+from demur.core import kalman, regression
 from demur.core.contract import Row
-from demur.ensemble.experts import additive
-from demur.ensemble.experts import linear as trackers
-from demur.ensemble.experts import neighbours as memory
+from demur.ensemble.experts import additive, exemplars, linear, neighbours
+from demur.ensemble.inputs import Inputs, Shape
 from tests.oracles.kalman import NORMAL, Kalman
 
-NO_TOKENS = np.empty(0, np.uint32), np.empty(0, np.float32)
+
+def shape(numbers, labels=2):
+    return Shape(["number"] * numbers, labels, 1 if labels == 2 else labels, False, False, 0)
+
+
+def inputs(x, tokens=(), known=2):
+    x = np.asarray(x, float)
+    row = Row(x[1:], np.array(tokens, np.uint32), np.ones(len(tokens), np.float32))
+    heads = 1 if known == 2 else known
+    return Inputs(row, row, x, x.astype(np.float32), np.empty(0, np.float32), known, heads)
+
+
+def scores_of(expert, state, shown):
+    scores = np.zeros((shown.known, expert.SCORES))
+    expert.score(state, shown, scores, 0)
+    return scores
 
 
 def examples(width, count=40):
@@ -23,46 +36,52 @@ def examples(width, count=40):
 
 @pytest.mark.parametrize("z", np.linspace(-6, 6, 25))
 def test_the_normal_distribution_is_close_to_exact(z):
-    assert probit.normal(z) == pytest.approx((NORMAL.pdf(z), NORMAL.cdf(z)), abs=2e-5)
+    assert kalman.normal(z) == pytest.approx((NORMAL.pdf(z), NORMAL.cdf(z)), abs=2e-5)
 
 
-def test_each_tracker_is_a_kalman_halfspace():
-    state, scores = trackers.init(1, 4), np.zeros(8)
-    settings = trackers._PRIOR, trackers._INTERCEPT_DRIFT, trackers._DRIFT, trackers._FLIP
+@pytest.mark.parametrize("chance", [0.001, 0.05, 0.4, 0.5, 0.9, 0.999])
+def test_the_probit_is_close_to_exact(chance):
+    assert kalman.probit(chance, 1 - chance) == pytest.approx(NORMAL.inv_cdf(chance), rel=0.05)
+
+
+def test_each_linear_expert_is_a_kalman_halfspace():
+    state = linear.init(shape(3))
+    settings = linear._PRIOR, linear._INTERCEPT_DRIFT, linear._DRIFT, linear._FLIP
     oracles = [
         Kalman(np.zeros(4), [prior] * 4, [intercept, *[drift] * 3], flip)
         for prior, intercept, drift, flip in zip(*settings, strict=True)
     ]
     for x, y in examples(4):
-        trackers.score(state, 0, x, scores)
+        scores = scores_of(linear, state, inputs(x))[0]
         assert scores == pytest.approx([oracle.score(x) for oracle in oracles], abs=0.02)
-        trackers.update(state, 0, y)
-        trackers.drift(state, 0)
+        linear.update(state, inputs(x), int(y < 0), False)
         for oracle in oracles:
             oracle.update(x, y)
 
 
-def test_the_stacker_is_a_kalman_halfspace():
+def test_the_regression_is_a_kalman_halfspace():
     first = np.linspace(0, 0.2, 16)
-    state = stacker.init(2, first.reshape(2, 8), 0.1)
+    state = regression.init(2, first.reshape(2, 8), 0.1)
     oracle = Kalman(first, [0.1] * 16, [1e-3] * 16, 0.01)
     for x, y in examples(16):
-        stacker.update(state, 1, x.reshape(2, 8), y, 0.01, 1e-3)
+        regression.update(state, 1, x.reshape(2, 8), y, 0.01, 1e-3)
         oracle.update(x, y)
     assert state.weights[1].ravel() == pytest.approx(oracle.w, abs=1e-3)
-    assert stacker.doubt(state, 1, x.reshape(2, 8)) == pytest.approx(x @ oracle.P @ x, rel=1e-2)
+    assert regression.doubt(state, 1, x.reshape(2, 8)) == pytest.approx(x @ oracle.P @ x, rel=1e-2)
+    assert regression.matrices(state.covariance)[1] == pytest.approx(oracle.P, abs=1e-3)
+    assert (regression.tiles(regression.matrices(state.covariance)) == state.covariance).all()
     assert (state.weights[0].ravel() == first).all()
 
 
-def test_a_wide_prior_keeps_the_stackers_covariance_positive():
-    state = stacker.init(1, np.zeros((1, 8)), 4.0)
+def test_a_wide_prior_keeps_the_regressions_covariance_positive():
+    state = regression.init(1, np.zeros((1, 8)), 4.0)
     for x, y in examples(8):
-        stacker.update(state, 0, x.reshape(1, 8) * np.eye(8)[:2].sum(axis=0), y, 0.01, 1e-5)
+        regression.update(state, 0, x.reshape(1, 8) * np.eye(8)[:2].sum(axis=0), y, 0.01, 1e-5)
         assert np.linalg.eigvalsh(state.covariance[0, 0, 0]).min() > 0
 
 
 def test_each_additive_expert_is_a_diagonal_kalman_halfspace_over_tokens():
-    state, scores, constant = additive.init(1, 1), np.zeros(8), np.ones(1)
+    state = additive.init(shape(0))
     kinds = [additive._INTERCEPT, *[additive._TOKEN] * 5]
     oracles = [
         Kalman(np.zeros(6), prior, drift, additive._FLIP, diagonal=True)
@@ -70,11 +89,10 @@ def test_each_additive_expert_is_a_diagonal_kalman_halfspace_over_tokens():
     ]
     for x, y in examples(6):
         x = (x > 0) * 1.0
-        tokens = np.flatnonzero(x[1:]).astype(np.uint32) * 1001
-        row = Row(np.empty(0), tokens, np.ones(len(tokens), np.float32))
-        additive.score(state, 0, constant, row, scores)
+        shown = inputs([1.0], np.flatnonzero(x[1:]) * 1001)
+        scores = scores_of(additive, state, shown)[0]
         assert scores == pytest.approx([oracle.score(x) for oracle in oracles], abs=0.02)
-        additive.update(state, 0, constant, row, y)
+        additive.update(state, shown, int(y < 0), False)
         for oracle in oracles:
             oracle.update(x, y)
 
@@ -82,16 +100,30 @@ def test_each_additive_expert_is_a_diagonal_kalman_halfspace_over_tokens():
 def test_the_memory_weighs_its_latest_rows_by_distance():
     rng = np.random.default_rng(0)
     points, labels = rng.normal(size=(601, 3)).astype(np.float32), rng.integers(2, size=600)
-    state, row = memory.init(3), Row(np.empty(0), *NO_TOKENS)
+    state, last = neighbours.init(shape(3)), inputs([1, *points[-1]])
     for point, label in zip(points, labels, strict=False):
         state.point[-3:] = point
-        memory.remember(state, row, label, memory.Marks(point[0], 1.0))
-    marks = memory.locate(state, np.append(np.float32(1), points[-1]), row, 0.25)
+        neighbours.remember(state, last.row, label, neighbours.Marks(point[0], 1.0))
+    marks = neighbours.locate(state, last.single, last.row, 0.25)
 
     kept, labels = points[-257:-1], labels[-256:]
     distances = ((kept - points[-1]) ** 2).sum(axis=1)
     weights = ((distances.min() + 0.5) / (distances + 0.5)) ** 4
     assert state.counts[0]["nearest"] == pytest.approx(distances.min(), rel=1e-4)
-    assert memory.votes(state, 1)[1] == pytest.approx(weights @ labels, rel=1e-4)
+    assert neighbours.votes(state, 1)[1] == pytest.approx(weights @ labels, rel=1e-4)
     assert marks == pytest.approx((np.average(kept[:, 0], weights=weights), 1), rel=1e-3)
-    assert memory.latest_within(state, 1.0) == labels[distances < 1][-1]
+    assert neighbours.latest_within(state, 1.0) == labels[distances < 1][-1]
+
+
+def test_exemplars_rank_the_classes_by_their_nearest_rows():
+    rng = np.random.default_rng(0)
+    points, labels = rng.normal(size=(101, 3)), rng.integers(6, size=100)
+    state = exemplars.init(shape(3, 6))
+    for point, label in zip(points, labels, strict=False):
+        exemplars.update(state, inputs([1, *point], known=6), label, False)
+        if exemplars.needs_upkeep(state):
+            state = exemplars.upkeep(state, {})
+    distances = ((points[:-1] - points[-1]) ** 2).sum(axis=1)
+    nearest = [distances[labels == label].min() for label in range(6)]
+    scores = scores_of(exemplars, state, inputs([1, *points[-1]], known=6))[:, 0]
+    assert np.argsort(-scores).tolist() == np.argsort(nearest).tolist()

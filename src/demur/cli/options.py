@@ -98,6 +98,8 @@ class Learning(Targets):
     """COLUMN=ROLE overrides how a column is read: number, category, text, time, id or ignore."""
     no_guard: Annotated[bool, _LEARNER] = False
     """Turn off the guard against injected rows."""
+    no_trees: Annotated[bool, _LEARNER] = False
+    """Leave out the boosted trees: several times faster, and less accurate on most tables."""
     hypotheses: Annotated[str | None, _LEARNER, Parameter(name="--class")] = None
     """abstain-boost: thresholds (default), intervals, boxes or halfspaces. drift-erm: thresholds
     (default) or halfplanes."""
@@ -122,6 +124,8 @@ class Learning(Targets):
         options.pop("learner", None)
         if options.pop("no_guard"):
             options["guard"] = False
+        if options.pop("no_trees"):
+            options["trees"] = False
         if roles := options.pop("role", None):
             options["roles"] = pairs("--role", "COLUMN=ROLE, as in zip=category", roles, last=True)
         return options

@@ -76,7 +76,7 @@ class Settings:
 
 def flag(option: str) -> str:
     """The command line's name for a constructor keyword."""
-    renamed = {"hypotheses": "class", "roles": "role", "guard": "no-guard"}
+    renamed = {"hypotheses": "class", "roles": "role", "guard": "no-guard", "trees": "no-trees"}
     return "--" + renamed.get(option, option).replace("_", "-")
 
 

@@ -16,7 +16,7 @@ class Stacker(NamedTuple):
     """Inputs lie along the lanes, in blocks of 8."""
 
     weights: Floats  # Kind × block × lane.
-    covariance: Floats  # Kind × block × block × lane × lane.
+    covariance: Floats  # Kind × row's block × column's block × column × row.
     spread: Floats  # Scratch for Px.
 
 
@@ -30,9 +30,20 @@ def init(kinds: int, weights: Floats, variance: float) -> Stacker:
     )
 
 
+def matrices(covariance: Floats) -> Floats:
+    """Each kind's covariance as one square."""
+    size = 8 * covariance.shape[1]
+    return covariance.transpose(0, 1, 4, 2, 3).reshape(-1, size, size)
+
+
+def tiles(squares: Floats) -> Floats:
+    blocks = squares.shape[1] // 8
+    return squares.reshape(-1, blocks, 8, blocks, 8).transpose(0, 1, 3, 4, 2)
+
+
 @step
 def score(stacker: Stacker, kind: int, inputs: Floats) -> float:
-    return _dot(stacker.weights[kind], inputs)
+    return dot(stacker.weights[kind], inputs)
 
 
 @step
@@ -47,7 +58,7 @@ def doubt(stacker: Stacker, kind: int, inputs: Floats) -> float:
                 even += load(tile, 2 * pair) * x[2 * pair]
                 odd += load(tile, 2 * pair + 1) * x[2 * pair + 1]
         store(spread, even + odd, block)
-    return max(_dot(spread, inputs), 0.0)
+    return max(dot(spread, inputs), 0.0)
 
 
 @step
@@ -81,7 +92,8 @@ def move(stacker: Stacker, kind: int, pull: float, shrink: float, drift: float) 
 
 
 @step
-def _dot(a: Floats, b: Floats) -> float:
+def dot(a: Floats, b: Floats) -> float:
+    """`b` may be flat."""
     product = zeros(a)
     for block in range(len(a)):
         product += load(a, block) * load(b, block)

@@ -1,6 +1,7 @@
 """Online standardisation that one wild cell cannot spoil."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,13 @@ _COLUMN = np.dtype(
 
 def init(width: int) -> Records:
     return np.zeros(width, _COLUMN)
+
+
+def reset(column: Any, values: Floats) -> None:
+    """Give one column the moments of these values, which must not all be equal."""
+    column["seen"], column["lowest"], column["highest"] = len(values), values.min(), values.max()
+    column["mean"], column["variance"] = values.mean(), values.var()
+    column["scale"] = 1 / values.std()
 
 
 @step

@@ -20,15 +20,18 @@ import numpy as np
 
 from demur.core.contract import Records, Row, Singles, scalars
 from demur.core.jit import step
-from demur.core.simd import aligned, clip
-from demur.ensemble.experts import neighbours as recent
+from demur.core.simd import clip
+from demur.ensemble import table
+from demur.ensemble.arrays import fields
+from demur.ensemble.experts import neighbours
 from demur.ensemble.experts.neighbours import Marks, Memory
+from demur.ensemble.inputs import Inputs
 
 ORDINARY, REPEAT, SUSPECT = range(3)
 KINDS = 3
 
 _FIRST_ROWS = 100  # Until so many are stored, distances mean little.
-_TOKEN_SLOTS = 1 << 15
+TOKEN_KEYS = 1 << 15
 _RATE = 0.02  # Of the running shares.
 
 _STRANGE = 2.0  # From this multiple of a wide gap on, a row starts to lose its neighbours' record
@@ -41,7 +44,7 @@ _ALARM_RELIEF = 0.7  # So the alarm rises while flagged rows are wrong over 41% 
 _ALARM_FADE = 0.002
 _ALARM_ARMED = 14.0
 _ALARM_MOST = 30.0
-_MOST_FLAGGED = 0.9  # If nearly every row is flagged, the stream has changed.
+_MOST_FLAGGED = 0.9  # If nearly every row is flagged or a repeat, the stream has changed.
 
 _REPEAT_RADIUS = 0.05  # As a share of a wide gap,
 _RADIUS_GROWTH = 0.03  # which grows with the gap, so that a text with one more word repeats,
@@ -52,9 +55,11 @@ _FLOOD = 0.25  # The share of repeats from which they count as a flood,
 _FLOOD_RATE = 0.005  # averaged at this rate.
 
 
+@fields(growing=("tokens",))
 class Guard(NamedTuple):
     counts: Records
-    tokens: Singles  # The two scores of each slot that tokens hash to.
+    table: table.Table
+    tokens: Singles  # The two scores of each token in the table.
 
 
 def init(enabled: bool) -> Guard:
@@ -69,19 +74,33 @@ def init(enabled: bool) -> Guard:
         echoes=0.0,  # and their mistakes on repeats beyond that rate, as a share of all rows.
         # The row at hand.
         kind=ORDINARY,
-        twin=-1,  # The class of the row that it repeats, if any.
         flag=False,  # Whether both scores are positive, for its neighbours or for its tokens.
         misfit=0.0,
         discord=0.0,
     )
-    return Guard(counts, aligned((_TOKEN_SLOTS, 2), np.float32))
+    return Guard(counts, table.init(most=TOKEN_KEYS), np.zeros((table.WAYS, 2), np.float32))
 
 
 @step
-def inspect(guard: Guard, memory: Memory, row: Row, around: Marks) -> None:
-    """Find the kind of the row that the memory last located."""
-    state, nearest = guard.counts[0], memory.counts[0]["nearest"]
-    state["kind"], state["twin"] = ORDINARY, -1
+def record(guard: Guard, row: Row) -> None:
+    table.reserve(guard.table, len(row.tokens) * guard.counts[0]["enabled"])
+
+
+@step
+def needs_upkeep(guard: Guard) -> bool:
+    return table.is_crowded(guard.table)
+
+
+def upkeep(guard: Guard) -> Guard:
+    return Guard(guard.counts, *table.grown(guard.table, guard.tokens))
+
+
+@step
+def inspect(guard: Guard, memory: Memory, inputs: Inputs) -> None:
+    """Locate a row in the memory, and find its kind."""
+    state, near, row = guard.counts[0], memory.counts[0], inputs.row
+    around = neighbours.locate(memory, inputs.single, row, state["typical_gap"])
+    state["kind"], near["twin"], nearest = ORDINARY, -1, near["nearest"]
     if not state["enabled"] or memory.counts[0]["stored"] < _FIRST_ROWS:
         state["misfit"] = state["discord"] = -1.0
         return
@@ -94,32 +113,36 @@ def inspect(guard: Guard, memory: Memory, row: Row, around: Marks) -> None:
     if state["flag"] and state["alarm"] > _ALARM_ARMED and state["flagged"] < _MOST_FLAGGED:
         state["kind"] = SUSPECT
     elif nearest < radius and radius > 1e-6:  # Where nearly all rows recur, none stands out.
-        state["kind"], state["twin"] = REPEAT, recent.latest_within(memory, radius)
+        state["kind"], near["twin"] = REPEAT, neighbours.latest_within(memory, radius)
 
 
 @step
 def blocks(guard: Guard, memory: Memory) -> bool:
     """Whether to abstain on the row at hand, and to keep it from the experts."""
     state = guard.counts[0]
-    if state["kind"] == REPEAT and state["echoes"] > _MOST_ECHOES:
+    if (
+        state["kind"] == REPEAT
+        and state["echoes"] > _MOST_ECHOES
+        and state["repeats"] < _MOST_FLAGGED
+    ):
         return not _is_exact(memory) or max(state["misfit"], state["discord"]) > -_GOOD_RECORD
     return state["kind"] == SUSPECT
 
 
 @step
-def refutes(guard: Guard, memory: Memory, truth: int) -> bool:
+def _refutes(guard: Guard, memory: Memory, truth: int) -> bool:
     """Whether the row at hand is a blocked copy under another label, which is best forgotten.
 
     Stored, it would spoil the record of the honest rows around it.
     """
-    twin = guard.counts[0]["twin"]
+    twin = memory.counts[0]["twin"]
     return twin >= 0 and twin != truth and blocks(guard, memory) and not _is_exact(memory)
 
 
 @step
 def is_flood(guard: Guard, memory: Memory) -> bool:
     """Whether the row at hand is one of many near-copies, or of a row that fills the memory."""
-    if _is_exact(memory) and memory.counts[0]["sharp"] < _FLOOD * recent.ROWS:
+    if _is_exact(memory) and memory.counts[0]["sharp"] < _FLOOD * neighbours.ROWS:
         return False
     return guard.counts[0]["kind"] == REPEAT and guard.counts[0]["repeats"] > _FLOOD
 
@@ -132,15 +155,14 @@ def novelty(guard: Guard, memory: Memory) -> float:
 
 
 @step
-def update(
-    guard: Guard, memory: Memory, row: Row, margin: float, support: float, missed: bool
-) -> Marks:
-    """Learn the row at hand, and give the marks to store with it.
+def update(guard: Guard, memory: Memory, row: Row, truth: int, margin: float, missed: bool) -> None:
+    """Learn the class of the row at hand, and store the row in the memory.
 
-    `margin` is the experts' for its label, and `support` the share of neighbours that have it.
-    `missed` says whether its guess was wrong. If flagged rows can be guessed, they are no attack.
+    `margin` is the experts' for that class, and `missed` says whether the guess was wrong. If
+    flagged rows can be guessed, they are no attack.
     """
-    state = guard.counts[0]
+    state, refuted = guard.counts[0], _refutes(guard, memory, truth)
+    support = neighbours.votes(memory, truth)[1] / memory.counts[0]["broad"]
     flagged, repeat, wrong = state["flag"], state["kind"] == REPEAT, margin < 0
     alarm = state["alarm"] + flagged * (1.0 if missed else -_ALARM_RELIEF) - _ALARM_FADE
     state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
@@ -154,10 +176,15 @@ def update(
     margin = min(max(margin, -1.25), 1.33)
     misfit = margin * (0.3 * margin - 0.8)  # About ln(½ / Φ(margin)): the log loss beyond a coin's.
     discord = 1.0 if support < 0.5 else -_DISCORD_RELIEF
-    for token in row.tokens:
-        scores = guard.tokens[token % _TOKEN_SLOTS]
+    for index in range(len(row.tokens) * state["enabled"]):
+        slot, is_new = table.claim(guard.table, int(row.tokens[index]) % TOKEN_KEYS)
+        scores = guard.tokens[slot]
+        if is_new:
+            scores[0] = scores[1] = 0
         scores[0], scores[1] = _marks(scores[0] + misfit + _TOKEN_DOUBT, scores[1] + discord)
-    return _marks(state["misfit"] + misfit, state["discord"] + discord)
+    if not refuted:
+        marks = _marks(state["misfit"] + misfit, state["discord"] + discord)
+        neighbours.remember(memory, row, truth, marks)
 
 
 @step
@@ -170,8 +197,9 @@ def _has_bad_tokens(guard: Guard, row: Row) -> bool:
     """Distances between texts are too blurred to go by alone."""
     misfit = discord = 0.0
     for token in row.tokens:
-        scores = guard.tokens[token % _TOKEN_SLOTS]
-        misfit, discord = misfit + scores[0], discord + scores[1]
+        slot = table.find(guard.table, int(token) % TOKEN_KEYS)
+        if slot >= 0:
+            misfit, discord = misfit + guard.tokens[slot, 0], discord + guard.tokens[slot, 1]
     return min(misfit, discord) > 0
 
 

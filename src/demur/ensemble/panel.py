@@ -1,127 +1,99 @@
-"""The default classifier's experts, side by side. Each gives every head a signed score.
+"""The default classifier's experts, by name. A new one needs its file, and a line in `EXPERTS`.
 
-A head tells one class from the rest. Two classes need only the first head.
+An expert's module has a `VERSION`, its number of `SCORES`, which of those are `SLOW` to go stale,
+and these functions, of which all but the first two are optional:
+
+- `init(shape)` gives a blank state: a NamedTuple of arrays, small however much it may grow.
+- `score(state, inputs, scores, at)` writes from column `at` on, in a row of zeros for each class.
+  Half the difference of two classes' scores is roughly a probit. With two classes only the first
+  row counts, and the second is taken as its negative.
+- `record(state, inputs)` hears that the row last scored was decided.
+- `update(state, inputs, truth, foreseen)` learns the class of the row last scored. If it was
+  `foreseen`, the ensemble was sure and right, and the expert may save itself the work.
+- `needs_upkeep(state)` and `upkeep(state, jobs)` are as for a learner.
+- `check(state, known)` requires that a restored state's counts and indices fit its arrays.
 """
 
-import math
-from typing import NamedTuple
+from collections import namedtuple
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from demur.core import scaler
-from demur.core.contract import Floats, Records, Row, Singles
 from demur.core.jit import step
-from demur.core.simd import aligned
-from demur.drift import pool
-from demur.ensemble.experts import additive
-from demur.ensemble.experts import fourier as waves
-from demur.ensemble.experts import linear as trackers
-from demur.ensemble.experts import neighbours as recent
-
-# A head's scores come in three blocks of 8, and these are the places in the last.
-_TRACKERS, _ADDITIVE, _OTHERS = range(3)
-_WAVES, _SHARP_VOTE, _BROAD_VOTE, _POOL_SIDE, _POOL_MARGIN, _TWIN = range(6)
-BLOCKS = 3
-FIRST_WEIGHTS = np.full((BLOCKS, 8), 0.05)
-FIRST_WEIGHTS[_OTHERS, _POOL_MARGIN:] = 0
-
-_SCALED_ROWS = 1000  # After these the scaler learns from a sample,
-_SCALED_EVERY = 13  # with a period that no calendar shares.
+from demur.ensemble.experts import (
+    additive,
+    exemplars,
+    fourier,
+    linear,
+    massart,
+    neighbours,
+    shares,
+)
+from demur.ensemble.history import values
+from demur.ensemble.inputs import Shape
+from demur.ensemble.trees import boosted
 
 
-class Experts(NamedTuple):
-    scaler: Records
-    trackers: trackers.Trackers
-    additive: additive.Additive
-    waves: waves.Waves
-    pool: pool.Pool
-    memory: recent.Memory
-    # The row at hand: a constant and the standardised numbers, then the same in other forms.
-    x: Floats
-    single: Singles
-    unit: Singles
-    scores: Floats  # Head × block × expert.
-    support: Floats  # Each class's share of the neighbours.
+class Expert(NamedTuple):
+    module: Any
+    fresh: Any  # The stacker's first weights for its scores, while labels are fresh,
+    stale: Any  # and while they are stale.
 
 
-@step
-def heads(classes: int) -> int:
-    return 1 if classes <= 2 else classes
+EXPERTS = {
+    "linear": Expert(linear, 0.05, [0.15, 0, 0, 0, 0.1, 0, 0, 0]),
+    "additive": Expert(additive, 0.05, [0.1, 0, 0, 0.2, 0, 0, 0, 0]),
+    "fourier": Expert(fourier, 0.05, 0.1),
+    "neighbours": Expert(neighbours, [0.05, 0.05, 0], 0),
+    "massart": Expert(massart, [0.05, 0], 0),
+    "shares": Expert(shares, 0, 0),
+    "exemplars": Expert(exemplars, 0.1, 0.1),
+    "history": Expert(values, 0, 0),
+    "trees": Expert(boosted, 0.1, 0.3),
+}
+_ENDS = list(accumulate(expert.module.SCORES for expert in EXPERTS.values()))
+COLUMNS = dict(zip(EXPERTS, map(range, [0, *_ENDS], _ENDS), strict=False))
+"""Where each expert's scores lie in a row of them all."""
+BLOCKS = -(-_ENDS[-1] // 8)
+WIDTH = 8 * BLOCKS
+
+if TYPE_CHECKING:
+    Panel = Any
+else:
+    Panel = namedtuple("Panel", EXPERTS)
 
 
-def init(width: int, classes: int, seed: int) -> Experts:
-    count, dimension = heads(classes), width + 1
-    return Experts(
-        scaler.init(width),
-        trackers.init(count, dimension),
-        additive.init(count, dimension),
-        waves.init(count, dimension, seed),
-        pool.init(dimension),
-        recent.init(width),
-        aligned((dimension,), np.float64, 1),
-        aligned((dimension,), np.float32),
-        aligned((dimension,), np.float32),
-        aligned((count, BLOCKS, 8), np.float64),
-        np.zeros(classes),
-    )
+def init(shape: Shape) -> Panel:
+    return Panel._make(expert.module.init(shape) for expert in EXPERTS.values())
 
 
-@step
-def locate(experts: Experts, row: Row, typical_gap: float) -> recent.Marks:
-    """Make this the row at hand, and give its neighbours' marks."""
-    x = experts.x
-    scaler.standardise(experts.scaler, row.numbers, x[1:])
-    squared_norm = 0.0
-    for index in range(len(x)):
-        squared_norm += x[index] * x[index]
-        experts.single[index] = x[index]
-    shrink = 1 / math.sqrt(squared_norm)
-    for index in range(len(x)):
-        experts.unit[index] = x[index] * shrink
-    additive.locate(experts.additive, x, row)
-    waves.locate(experts.waves, experts.single)
-    return recent.locate(experts.memory, experts.single, row, typical_gap)
+def upkeep(panel: Panel, jobs: dict[str, Any]) -> Panel:
+    """The same object, unless an expert has new arrays."""
+    for name, (module, *_) in EXPERTS.items():
+        state = getattr(panel, name)
+        if hasattr(module, "upkeep") and module.needs_upkeep(state):
+            kept = module.upkeep(state, jobs)
+            panel = panel if kept is state else panel._replace(**{name: kept})
+    return panel
 
 
-@step
-def score(experts: Experts, row: Row, classes: int, twin: int) -> None:
-    """Fill in `scores` for the row at hand, each on roughly the scale of a probit.
+def _on_each(verb: str, *parameters: str) -> Any:
+    """A step that calls a verb of each expert that has it.
 
-    `twin` is the class of a row that it nearly copies, or -1.
+    Numba cannot loop over functions, so the calls are written out, as `dataclasses` does.
     """
-    near = experts.memory.counts[0]
-    for head in range(heads(classes)):
-        scores = experts.scores[head, _OTHERS]
-        trackers.score(experts.trackers, head, experts.x, experts.scores[head, _TRACKERS])
-        additive.score(experts.additive, head, experts.x, row, experts.scores[head, _ADDITIVE])
-        scores[_WAVES] = waves.score(experts.waves, head)
-        sharp, broad = recent.votes(experts.memory, head)
-        experts.support[head] = broad / near["broad"]
-        scores[_SHARP_VOTE] = 2 * (2 * sharp - near["sharp"]) / (near["sharp"] + 0.5)
-        lead = (2 * broad - near["broad"]) / (near["broad"] + 0.2)
-        scores[_BROAD_VOTE] = lead / (1 - 0.6 * lead * lead)
-        margin = pool.score(experts.pool, experts.unit) if classes <= 2 else 0.0
-        scores[_POOL_SIDE], scores[_POOL_MARGIN] = margin / (abs(margin) + 0.003), 3 * margin
-        scores[_TWIN] = 0.0 if twin < 0 else 2.0 if twin == head else -2.0
-    if classes <= 2:
-        experts.support[1] = 1 - experts.support[0]
+    modules = {name: each.module for name, each in EXPERTS.items() if hasattr(each.module, verb)}
+    calls = [
+        f"{name}.{verb}(panel.{name}, {', '.join(parameters)}{place})"
+        for name in modules
+        for place in [f", {COLUMNS[name].start}" if verb == "score" else ""]
+    ]
+    body = "return " + " | ".join(calls) if verb == "needs_upkeep" else "; ".join(calls)
+    scope: dict[str, Any] = modules | {"__name__": __name__}
+    exec(f"def {verb}(panel, {', '.join(parameters)}): {body}", scope)
+    return step(scope[verb])
 
 
-@step
-def update(experts: Experts, row: Row, classes: int, truth: int, foreseen: bool) -> None:
-    """Learn the class of the row last scored. The memory is taught apart.
-
-    A label that was `foreseen` moves no weight. That saves work, and measures no worse.
-    """
-    for head in range(heads(classes)):
-        if not foreseen:
-            sign = 1.0 if truth == head else -1.0
-            trackers.update(experts.trackers, head, sign)
-            additive.update(experts.additive, head, experts.x, row, sign)
-            waves.update(experts.waves, head, sign)
-        trackers.drift(experts.trackers, head)
-    if classes <= 2 and not foreseen:
-        pool.update(experts.pool, experts.unit, 1.0 if truth == 0 else -1.0)
-    stored = experts.memory.counts[0]["stored"]
-    if stored < _SCALED_ROWS or stored % _SCALED_EVERY == 0:
-        scaler.update(experts.scaler, row.numbers)
+score = _on_each("score", "inputs", "scores")
+record = _on_each("record", "inputs")
+update = _on_each("update", "inputs", "truth", "foreseen")
+needs_upkeep = _on_each("needs_upkeep")

@@ -1,17 +1,20 @@
 """The default learner."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from demur.core.contract import Singles, carry_over
-from demur.core.parts import Arrays, Parts, arrays_of, fill
+from demur.core.contract import Singles
+from demur.core.parts import Arrays, Parts, require
 from demur.encoding.features import Features
 from demur.encoding.vocabulary import named_tokens
-from demur.ensemble import classes, classifier
+from demur.ensemble import classes, classifier, format1, snapshot
+from demur.ensemble.classifier import MOST_HEADS, State
 from demur.ensemble.experts import additive
-from demur.gate import format1
+from demur.ensemble.inputs import Shape
+from demur.gate.format1 import memo_size as format1_gate_size
 from demur.learners.gated import GatedModel
 from demur.learners.targets import Rates
 from demur.store.snapshots import MemoLayout
@@ -55,16 +58,23 @@ class Classifier(GatedModel):
         The names of the labels. Needed only under "answered".
     guard
         Whether to abstain on rows that look injected, and to keep them from teaching the model.
+    trees
+        Whether boosted trees are among the experts. Without them it is several times faster.
     roles
         Overrides of how columns are read: number, category, text, time, id or ignore.
+    embed
+        Text columns to read with a sentence model too. It needs the extra `embed`.
+    embed_model
+        That model's Hugging Face name, or its folder.
     seed
-        Fixes the random features and the audits.
+        Fixes the random features, the trees and the audits.
     max_pending
         How many rows may await labels. Beyond it the oldest expire.
     """
 
     name = "default"
     encoder: Features
+    max_labels = 1000
     format1_memo = (2, 0)
 
     def __init__(
@@ -72,11 +82,23 @@ class Classifier(GatedModel):
         max_error: float | Rates | None = None,
         *,
         guard: bool = True,
+        trees: bool = True,
         roles: Mapping[str, str] | None = None,
+        embed: Iterable[str] | str | None = None,
+        embed_model: str | os.PathLike[str] | None = None,
         **shared: Any,
     ) -> None:
-        options = {"guard": bool(guard), "roles": dict(roles) if roles else None}
-        super().__init__(options, Features(roles), max_error, **shared)
+        options: dict[str, Any] = {
+            "guard": bool(guard),
+            "trees": bool(trees),
+            "roles": dict(roles) if roles else None,
+            "embed": [embed] if isinstance(embed, str) else list(embed or ()) or None,
+            "embed_model": embed_model and os.fspath(embed_model),
+        }
+        clock = {shared["time"]: "time"} if isinstance(shared.get("time"), str) else {}
+        roles = clock | (options["roles"] or {})
+        encoder = Features(roles, options["embed"], options["embed_model"], all_slots=True)
+        super().__init__(options, encoder, max_error, **shared)
 
     def facts(self) -> dict[str, Any]:
         if self.engine.state is None:
@@ -85,15 +107,18 @@ class Classifier(GatedModel):
 
     def _influential(self) -> list[dict[str, Any]]:
         """The heaviest weights of the linear expert that never forgets."""
-        state, names = self.engine.state, self.encoder.names[: self.engine.width]
-        weights = additive.number_weights(state.experts.additive)
+        state = self.engine.state
+        names = [self.encoder.names[slot] for slot in self._shape.slots("number")]
+        known = classes.known(state.classes)
+        if known > max(state.heads, 2):
+            return []
+        weights = additive.number_weights(state.panel.additive)
         for column, terms in named_tokens(self.encoder, self._recent_rows()).items():
             tokens = np.array(list(terms), np.uint32)
-            found = additive.token_weights(state.experts.additive, tokens)
+            found = additive.token_weights(state.panel.additive, tokens)
             names += [f"{column}: {term}" for term in terms.values()]
             # What all of a column's values share tells nothing about any of them.
             weights = np.vstack([weights, found - found.mean(axis=0)])
-        known = classes.known(state.classes)
         weights = np.hstack([weights[:, :1], -weights[:, :1]]) if known <= 2 else weights
         weights = weights[:, :known]
         heaviest = np.argsort(-weights.max(axis=1, initial=0), kind="stable")[:_INFLUENTIAL]
@@ -107,29 +132,32 @@ class Classifier(GatedModel):
             if weights[index].max(initial=0) > 0
         ]
 
-    def _grown(self, state: Any, width: int, labels: int) -> classifier.State:
-        guard, seed = self.options["guard"], self.options["seed"]
-        exit_gate = self._grown_gate(state and state.gate, labels)
-        blank = classifier.init(width, labels, exit_gate, guard, seed)
-        return carry_over(state and _learned(state), blank)
+    def _grown(self, state: Any, width: int, labels: int) -> State:
+        kinds, options = self.encoder.kinds[:width], self.options
+        heads = max(1 if labels <= 2 else min(labels, MOST_HEADS), state.heads if state else 0)
+        timed = options["time"] is not None or "time" in kinds
+        self._shape = Shape(kinds, labels, heads, timed, options["trees"], options["seed"])
+        blank = self._blank(self._grown_gate(state and state.gate, labels))
+        return snapshot.grown(state, blank) if state else blank
+
+    def _blank(self, gate: Any) -> State:
+        assumed = self.engine.pending.cursor[0]["assume"]
+        return classifier.init(self._shape, gate, self.options["guard"], int(assumed))
 
     def _memo_layout(self, labels: int) -> MemoLayout:
-        return super()._memo_layout(labels) | {"experts": classifier.memo_size(labels)}
+        return super()._memo_layout(labels) | classifier.memo_layout(self._shape)
 
-    def _parts(self, state: Any) -> Parts:
-        return super()._parts(state) | {"ensemble@1": arrays_of(classifier.trimmed(state))}
+    def _parts(self, state: State) -> Parts:
+        return super()._parts(state) | snapshot.parts(state)
 
-    def _restored(self, blank: Any, parts: Parts) -> Any:
-        return fill(super()._restored(blank, parts), parts["ensemble@1"])
+    def _restored(self, blank: State, parts: Parts) -> State:
+        if (heads := snapshot.heads(parts)) != blank.heads:  # 0.1.0 had one for each of 100 labels.
+            require(blank.heads < heads <= self.label_room, "the number of heads")
+            self._shape = self._shape._replace(heads=heads)
+            blank = self._blank(blank.gate)
+        return snapshot.restored(super()._restored(blank, parts), parts)
 
     def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
         parts, sections = super()._from_format1(arrays, memos)
-        own = memos[
-            :, format1.memo_size(arrays) :
-        ]  # The kind, the classes known, 8 inputs, scores.
-        sections["experts"] = np.hstack([own[:, 1:2], own[:, 10:]])
-        return parts | {"ensemble@1": format1.without_gate(arrays)}, sections
-
-
-def _learned(state: Any) -> Any:
-    return classifier.trimmed(state._replace(gate=None))
+        sections |= format1.memo(arrays, memos[:, format1_gate_size(arrays) :], self.label_room)
+        return parts | format1.parts(self.engine.state, arrays), sections

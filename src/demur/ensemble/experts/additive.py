@@ -4,25 +4,30 @@ A row touches only its own terms, so the cost is linear in its size.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from demur.core import kalman
-from demur.core.contract import Floats, Records, Row, scalars
+from demur.core.contract import Floats, Integers, Records, Singles, scalars
 from demur.core.jit import step
 from demur.core.scaler import LIMIT
-from demur.core.simd import Lanes, aligned, load, minimum, store
+from demur.core.simd import Lanes, aligned, load, load_wide, minimum, store, store_wide
+from demur.ensemble import table
+from demur.ensemble.arrays import fields
+from demur.ensemble.inputs import Inputs, Shape
 
-EXPERTS = 8
-_TOKEN_SLOTS = 1 << 17
+VERSION = 1
+SCORES = 8
+SLOW = (0, 3)
+TOKEN_KEYS = 1 << 17
 _BINNED_COLUMNS = 64
 # A column has 13 bins one standard deviation wide, 49 of a quarter, and one for missing.
 _FINE, _MISSING, _BINS = 13, 62, 63
 _INTERCEPT, _NUMBER, _BIN, _TOKEN = range(4)
 
-# A row for each kind of term, a column for each expert. A prior of 0 leaves that kind out.
+# A row for each kind of term, a column for each model. A prior of 0 leaves that kind out.
 _PRIOR = np.array(
     [
         [1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0],
@@ -42,39 +47,44 @@ _DRIFT = np.array(
 _FLIP = 0.002
 
 
+@fields(growing=("tokens",), unsaved=("slots", "counts", "hits", "moments"))
 class Additive(NamedTuple):
-    """Tables have the axes term, head, [weight, variance less the prior], expert."""
+    """Terms have the axes term, head, [weight, variance less the prior], model."""
 
-    counts: Records
     numbers: Floats  # The first is the intercept.
-    bins: Floats
-    tokens: Floats  # Filled from the front, so unused pages cost no memory. Term 0 stays blank.
-    places: NDArray[np.uint32]  # The term of each slot that tokens hash to, or 0.
+    bins: Singles
+    tokens: Singles
+    table: table.Table  # Of the tokens' terms.
+    slots: Integers  # Of the numbers that have bins.
+    counts: Records
     hits: NDArray[np.uint32]  # The bins of the row at hand.
-    moments: Floats  # Its w·x and x·Px, for each head.
+    moments: Floats  # Its w·x and x·Px for each head, and then the gains from its label.
 
 
-def init(heads: int, dimension: int) -> Additive:
-    binned = min(dimension - 1, _BINNED_COLUMNS)
+def init(shape: Shape) -> Additive:
+    slots, term = shape.slots("number")[:_BINNED_COLUMNS], (shape.heads, 2, SCORES)
     return Additive(
-        scalars(tokens=0, hits=0),
-        aligned((dimension, heads, 2, EXPERTS), np.float64),
-        aligned((binned * _BINS, heads, 2, EXPERTS), np.float64),
-        aligned((_TOKEN_SLOTS, heads, 2, EXPERTS), np.float64),
-        aligned((_TOKEN_SLOTS,), np.uint32),
-        np.zeros(2 * binned, np.uint32),
-        aligned((heads, 2, EXPERTS), np.float64),
+        aligned((shape.dimension, *term), np.float64),
+        aligned((len(slots) * _BINS, *term), np.float32),
+        aligned((table.WAYS, *term), np.float32),
+        table.init(),
+        slots,
+        scalars(hits=0),
+        np.zeros(2 * len(slots), np.uint32),
+        aligned(term, np.float64),
     )
 
 
-def trimmed(model: Additive) -> Additive:
-    """A view without the unused token terms, to copy from."""
-    return model._replace(tokens=model.tokens[: 1 + model.counts[0]["tokens"]])
+def check(model: Additive, known: int) -> None:
+    table.check(model.table, model.tokens)
 
 
 def token_weights(model: Additive, tokens: NDArray[np.uint32]) -> Floats:
-    """Token × head: the weights of the expert that never forgets."""
-    return model.tokens[model.places[tokens % _TOKEN_SLOTS] % _TOKEN_SLOTS, :, 0, 0]
+    """Token × head: the weights of the model that never forgets."""
+    slots = np.array(
+        [table.find(model.table, token % TOKEN_KEYS) for token in tokens.tolist()], int
+    )
+    return model.tokens[slots, :, 0, 0] * (slots >= 0)[:, None].astype(float)
 
 
 def number_weights(model: Additive) -> Floats:
@@ -82,15 +92,83 @@ def number_weights(model: Additive) -> Floats:
 
 
 @step
-def locate(model: Additive, x: Floats, row: Row) -> None:
-    """Find each number's bins. A zero has none, which keeps sparse rows cheap."""
+def score(model: Additive, inputs: Inputs, scores: Floats, at: int) -> None:
+    x, row, moments = inputs.x, inputs.row, model.moments
+    _find_bins(model, inputs)
+    for head in range(inputs.heads):
+        intercept = model.numbers[0, head]
+        sums = load(intercept, 0), load(intercept, 1) + load(_PRIOR, _INTERCEPT)
+        for index in range(1, len(x)):
+            sums = _add(model.numbers[index, head], _NUMBER, x[index], sums)
+        for index in range(model.counts[0]["hits"]):
+            sums = _add(model.bins[model.hits[index], head], _BIN, 1.0, sums)
+        _keep(moments, head, sums)
+    for index in range(len(row.tokens) if inputs.heads else 0):
+        slot = table.find(model.table, int(row.tokens[index]) % TOKEN_KEYS)
+        value = float(row.weights[index])
+        for head in range(inputs.heads):
+            sums = _kept(moments, head)
+            if slot >= 0:
+                sums = _add(model.tokens[slot, head], _TOKEN, value, sums)
+            else:
+                sums = sums[0], sums[1] + load(_PRIOR, _TOKEN) * (value * value)
+            _keep(moments, head, sums)
+    for head in range(inputs.heads):
+        mean, variance = _kept(moments, head)
+        store(scores[head, at : at + SCORES], kalman.score(mean, variance))
+
+
+@step
+def record(model: Additive, inputs: Inputs) -> None:
+    table.reserve(model.table, len(inputs.row.tokens) if inputs.heads else 0)
+
+
+@step
+def update(model: Additive, inputs: Inputs, truth: int, foreseen: bool) -> None:
+    if foreseen or not inputs.heads:
+        return
+    x, row, moments = inputs.x, inputs.row, model.moments
+    for head in range(inputs.heads):
+        mean, variance = _kept(moments, head)
+        gains = kalman.gains(mean, variance, 1.0 if truth == head else -1.0, _FLIP)
+        _keep(moments, head, gains)
+        for index in range(len(x)):
+            if x[index] != 0:
+                _learn(
+                    model.numbers[index, head], _NUMBER if index else _INTERCEPT, x[index], gains
+                )
+        for index in range(model.counts[0]["hits"]):
+            _learn(model.bins[model.hits[index], head], _BIN, 1.0, gains)
+    model.table.counts[0]["most"] = table.MOST_SLOTS // inputs.heads  # 8 MB of terms.
+    for index in range(len(row.tokens)):
+        slot, is_new = table.claim(model.table, int(row.tokens[index]) % TOKEN_KEYS)
+        for head in range(inputs.heads):
+            term = model.tokens[slot, head]
+            if is_new:
+                store(term, 0.0)
+            _learn(term, _TOKEN, float(row.weights[index]), _kept(moments, head))
+
+
+@step
+def needs_upkeep(model: Additive) -> bool:
+    return table.is_crowded(model.table)
+
+
+def upkeep(model: Additive, jobs: dict[str, Any]) -> Additive:
+    larger, tokens = table.grown(model.table, model.tokens)
+    return model._replace(table=larger, tokens=tokens)
+
+
+@step
+def _find_bins(model: Additive, inputs: Inputs) -> None:
+    """A zero has no bin, which keeps sparse rows cheap."""
     count = 0
-    for column in range(len(model.hits) // 2):
-        first, value = column * _BINS, x[column + 1]
-        if math.isnan(row.numbers[column]):
+    for column in range(len(model.slots)):
+        first, value = column * _BINS, inputs.x[column + 1]
+        if math.isnan(inputs.row.numbers[model.slots[column]]):
             model.hits[count] = first + _MISSING
             count += 1
-        elif value != 0:
+        elif abs(value) > 0:
             # The coarse edges are shifted off the fine ones.
             model.hits[count] = first + int(value + LIMIT + 0.4)
             model.hits[count + 1] = first + _FINE + int(4 * (value + LIMIT))
@@ -99,57 +177,26 @@ def locate(model: Additive, x: Floats, row: Row) -> None:
 
 
 @step
-def score(model: Additive, head: int, x: Floats, row: Row, out: Floats) -> None:
-    """Write each expert's score for the row last located. x's first coordinate is the constant."""
-    intercept = model.numbers[0, head]
-    moments = load(intercept, 0), load(intercept, 1) + load(_PRIOR, _INTERCEPT)
-    for index in range(1, len(x)):
-        moments = _add(model.numbers[index, head], _NUMBER, x[index], moments)
-    for index in range(model.counts[0]["hits"]):
-        moments = _add(model.bins[model.hits[index], head], _BIN, 1.0, moments)
-    for index in range(len(row.tokens)):
-        place = model.places[row.tokens[index] % _TOKEN_SLOTS] % _TOKEN_SLOTS
-        moments = _add(model.tokens[place, head], _TOKEN, row.weights[index], moments)
-    store(model.moments[head, 0], moments[0])
-    store(model.moments[head, 1], moments[1])
-    store(out, kalman.score(moments[0], moments[1]))
+def _keep(moments: Floats, head: int, pair: tuple[Lanes, Lanes]) -> None:
+    store(moments, pair[0], 2 * head)
+    store(moments, pair[1], 2 * head + 1)
 
 
 @step
-def update(model: Additive, head: int, x: Floats, row: Row, label: float) -> None:
-    """Learn the label of the row last scored."""
-    moments = model.moments[head]
-    gains = kalman.gains(load(moments[0]), load(moments[1]), label, _FLIP)
-    _learn(model.numbers[0, head], _INTERCEPT, 1.0, gains)
-    for index in range(1, len(x)):
-        if x[index] != 0:
-            _learn(model.numbers[index, head], _NUMBER, x[index], gains)
-    for index in range(model.counts[0]["hits"]):
-        _learn(model.bins[model.hits[index], head], _BIN, 1.0, gains)
-    for index in range(len(row.tokens)):
-        place = _claim_place(model, row.tokens[index] % _TOKEN_SLOTS)
-        _learn(model.tokens[place, head], _TOKEN, row.weights[index], gains)
+def _kept(moments: Floats, head: int) -> tuple[Lanes, Lanes]:
+    return load(moments, 2 * head), load(moments, 2 * head + 1)
 
 
 @step
-def _claim_place(model: Additive, slot: int) -> int:
-    if not model.places[slot]:
-        counts = model.counts[0]
-        counts["tokens"] = min(counts["tokens"] + 1, _TOKEN_SLOTS - 1)
-        model.places[slot] = counts["tokens"]
-    return model.places[slot] % _TOKEN_SLOTS
+def _add(term: Any, kind: int, value: float, sums: tuple[Lanes, Lanes]) -> tuple[Lanes, Lanes]:
+    variance = load_wide(term, 1) + load(_PRIOR, kind)
+    return sums[0] + load_wide(term, 0) * value, sums[1] + variance * (value * value)
 
 
 @step
-def _add(term: Floats, kind: int, value: float, sums: tuple[Lanes, Lanes]) -> tuple[Lanes, Lanes]:
-    variance = load(term, 1) + load(_PRIOR, kind)
-    return sums[0] + load(term, 0) * value, sums[1] + variance * (value * value)
-
-
-@step
-def _learn(term: Floats, kind: int, value: float, gains: tuple[Lanes, Lanes]) -> None:
+def _learn(term: Any, kind: int, value: float, gains: tuple[Lanes, Lanes]) -> None:
     pull, shrink = gains
-    spread = (load(term, 1) + load(_PRIOR, kind)) * value
-    variance = load(term, 1) - shrink * spread * spread + load(_DRIFT, kind)
-    store(term, load(term, 0) + pull * spread, 0)
-    store(term, minimum(variance, kalman.MAX_VARIANCE), 1)
+    spread = (load_wide(term, 1) + load(_PRIOR, kind)) * value
+    variance = load_wide(term, 1) - shrink * spread * spread + load(_DRIFT, kind)
+    store_wide(term, load_wide(term, 0) + pull * spread, 0)
+    store_wide(term, minimum(variance, kalman.MAX_VARIANCE), 1)

@@ -8,7 +8,12 @@ from demur.core import kalman
 from demur.core.contract import Floats, Singles
 from demur.core.jit import step
 from demur.core.simd import aligned, floor, load, store, total, zeros
+from demur.ensemble.arrays import fields
+from demur.ensemble.inputs import Inputs, Shape
 
+VERSION = 1
+SCORES = 1
+SLOW = (0,)
 _MAX_DIMENSION = 64
 _BLOCKS = 8  # Of 16 waves, each block with a bandwidth of its own.
 _COLUMNS_PER_WAVE = 3.0  # On average, besides one that each wave is sure to have.
@@ -17,26 +22,25 @@ _DRIFT = 3e-06
 _FLIP = 0.01
 
 
-class Waves(NamedTuple):
+@fields(unsaved=("features", "moments"))
+class Fourier(NamedTuple):
     frequencies: Singles  # Block × coordinate × wave, in cycles. The constant's are the phases.
     weights: Singles  # Head × [weight, variance] × block × wave.
     features: Singles  # Of the row last scored.
     moments: Floats  # Its w·x and x·Px.
 
 
-def init(heads: int, dimension: int, seed: int) -> Waves:
-    size = min(dimension, _MAX_DIMENSION)
-    random = np.random.default_rng(seed)
-    shape = (_BLOCKS, size, 16)
-    used = random.random(shape) < _COLUMNS_PER_WAVE / max(size - 1, 1)
+def init(shape: Shape) -> Fourier:
+    heads, size = shape.heads, min(shape.dimension, _MAX_DIMENSION)
+    random = np.random.default_rng(shape.seed)
+    axes = (_BLOCKS, size, 16)
+    used = random.random(axes) < _COLUMNS_PER_WAVE / max(size - 1, 1)
     used |= np.arange(size)[:, None] == random.integers(min(1, size - 1), size, (_BLOCKS, 1, 16))
     bandwidths = np.geomspace(0.5, 3.0, _BLOCKS)[:, None, None] / (2 * np.pi)
-    frequencies = (
-        random.normal(size=shape) * used * bandwidths / np.sqrt(used.sum(1, keepdims=True))
-    )
+    frequencies = random.normal(size=axes) * used * bandwidths / np.sqrt(used.sum(1, keepdims=True))
     frequencies[:, 0] = random.random((_BLOCKS, 16))
-    return Waves(
-        aligned(shape, np.float32, frequencies),
+    return Fourier(
+        aligned(axes, np.float32, frequencies),
         aligned((heads, 2, _BLOCKS, 16), np.float32, [[[0]], [[_PRIOR]]]),
         aligned((_BLOCKS, 16), np.float32),
         np.zeros((heads, 2)),
@@ -44,35 +48,38 @@ def init(heads: int, dimension: int, seed: int) -> Waves:
 
 
 @step
-def locate(waves: Waves, x: Singles) -> None:
-    frequencies, size = waves.frequencies, waves.frequencies.shape[1]
+def _locate(model: Fourier, x: Singles) -> None:
+    frequencies, size = model.frequencies, model.frequencies.shape[1]
     for block in range(_BLOCKS):
         phase = load(frequencies, block * size)
         for index in range(1, size):
             phase += load(frequencies, block * size + index) * x[index]
         # A smoothed triangle wave is within 2% of a cosine.
         triangle = abs(phase - floor(phase) - 0.5) * 4.0 - 1.0
-        store(waves.features, triangle * (1.5 - 0.5 * triangle * triangle), block)
+        store(model.features, triangle * (1.5 - 0.5 * triangle * triangle), block)
 
 
 @step
-def score(waves: Waves, head: int) -> float:
-    weights, variances = waves.weights[head, 0], waves.weights[head, 1]
-    mean, variance = zeros(waves.features), zeros(waves.features)
-    for block in range(_BLOCKS):
-        features = load(waves.features, block)
-        mean += load(weights, block) * features
-        variance += load(variances, block) * features * features
-    waves.moments[head, 0], waves.moments[head, 1] = total(mean), total(variance)
-    return kalman.score(waves.moments[head, 0], waves.moments[head, 1])
+def score(model: Fourier, inputs: Inputs, scores: Floats, at: int) -> None:
+    _locate(model, inputs.single)
+    for head in range(inputs.heads):
+        weights, variances = model.weights[head, 0], model.weights[head, 1]
+        mean, variance = zeros(model.features), zeros(model.features)
+        for block in range(_BLOCKS):
+            features = load(model.features, block)
+            mean += load(weights, block) * features
+            variance += load(variances, block) * features * features
+        model.moments[head, 0], model.moments[head, 1] = total(mean), total(variance)
+        scores[head, at] = kalman.score(model.moments[head, 0], model.moments[head, 1])
 
 
 @step
-def update(waves: Waves, head: int, label: float) -> None:
-    """Learn the label of the row last scored."""
-    weights, variances = waves.weights[head, 0], waves.weights[head, 1]
-    pull, shrink = kalman.gains(waves.moments[head, 0], waves.moments[head, 1], label, _FLIP)
-    for block in range(_BLOCKS):
-        spread = load(variances, block) * load(waves.features, block)
-        store(weights, load(weights, block) + pull * spread, block)
-        store(variances, load(variances, block) - shrink * spread * spread + _DRIFT, block)
+def update(model: Fourier, inputs: Inputs, truth: int, foreseen: bool) -> None:
+    for head in range(0 if foreseen else inputs.heads):
+        weights, variances = model.weights[head, 0], model.weights[head, 1]
+        label = 1.0 if truth == head else -1.0
+        pull, shrink = kalman.gains(model.moments[head, 0], model.moments[head, 1], label, _FLIP)
+        for block in range(_BLOCKS):
+            spread = load(variances, block) * load(model.features, block)
+            store(weights, load(weights, block) + pull * spread, block)
+            store(variances, load(variances, block) - shrink * spread * spread + _DRIFT, block)

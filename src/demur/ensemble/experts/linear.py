@@ -1,4 +1,4 @@
-"""Eight Kalman halfspaces with full covariance, from one that never forgets to one that darts."""
+"""Eight Kalman halfspaces with full covariance, with process noise from none to very high."""
 
 from typing import NamedTuple
 
@@ -8,8 +8,12 @@ from demur.core import kalman
 from demur.core.contract import Floats
 from demur.core.jit import step
 from demur.core.simd import aligned, load, maximum, minimum, store, zeros
+from demur.ensemble.arrays import fields
+from demur.ensemble.inputs import Inputs, Shape
 
-EXPERTS = 8
+VERSION = 1
+SCORES = 8
+SLOW = (0, 4)
 _MAX_DIMENSION = 64  # The cost is quadratic. Later columns are left to the other experts.
 _PRIOR = np.array([10.0, 10.0, 10.0, 10.0, 10.0, 10.0, 1.0, 1.0])
 _DRIFT = np.array([0.0, 1e-4, 1e-2, 1.0, 1e-5, 0.1, 1e-5, 1e-3])
@@ -17,8 +21,9 @@ _INTERCEPT_DRIFT = np.array([0.0, 1e-4, 1e-2, 1.0, 1e-5, 3.0, 1e-1, 1e-3])
 _FLIP = np.array([0.005, 0.005, 0.005, 0.005, 0.1, 0.001, 0.005, 0.1])
 
 
-class Trackers(NamedTuple):
-    """Axes: head, then coordinates, then expert."""
+@fields(unsaved=("spread", "moments"))
+class Linear(NamedTuple):
+    """Axes: head, then coordinates, then model."""
 
     weights: Floats
     covariance: Floats
@@ -26,54 +31,59 @@ class Trackers(NamedTuple):
     moments: Floats  # Its w·x and x·Px.
 
 
-def init(heads: int, dimension: int) -> Trackers:
-    size = min(dimension, _MAX_DIMENSION)
-    return Trackers(
-        aligned((heads, size, EXPERTS), np.float64),
-        aligned((heads, size, size, EXPERTS), np.float64, np.eye(size)[..., None] * _PRIOR),
-        aligned((heads, size, EXPERTS), np.float64),
-        aligned((heads, 2, EXPERTS), np.float64),
+def init(shape: Shape) -> Linear:
+    heads, size = shape.heads, min(shape.dimension, _MAX_DIMENSION)
+    return Linear(
+        aligned((heads, size, SCORES), np.float64),
+        aligned((heads, size, size, SCORES), np.float64, np.eye(size)[..., None] * _PRIOR),
+        aligned((heads, size, SCORES), np.float64),
+        aligned((heads, 2, SCORES), np.float64),
     )
 
 
 @step
-def score(trackers: Trackers, head: int, x: Floats, out: Floats) -> None:
-    """Write each expert's score for x, whose first coordinate is the constant 1."""
-    weights, covariance = trackers.weights[head], trackers.covariance[head]
-    spread, moments, size = trackers.spread[head], trackers.moments[head], len(weights)
-    mean, variance = zeros(_FLIP), zeros(_FLIP)
-    for i in range(size):
-        along = load(covariance, i * size)
-        for j in range(1, size):
-            along += load(covariance, i * size + j) * x[j]
-        store(spread, along, i)
-        mean += load(weights, i) * x[i]
-        variance += along * x[i]
-    variance = maximum(variance, 0.0)
-    store(moments, mean, 0)
-    store(moments, variance, 1)
-    store(out, kalman.score(mean, variance))
+def score(model: Linear, inputs: Inputs, scores: Floats, at: int) -> None:
+    x, size = inputs.x, model.weights.shape[1]
+    for head in range(inputs.heads):
+        weights, covariance, spread = (
+            model.weights[head],
+            model.covariance[head],
+            model.spread[head],
+        )
+        mean, variance = zeros(_FLIP), zeros(_FLIP)
+        for i in range(size):
+            along = load(covariance, i * size)
+            for j in range(1, size):
+                along += load(covariance, i * size + j) * x[j]
+            store(spread, along, i)
+            mean += load(weights, i) * x[i]
+            variance += along * x[i]
+        variance = maximum(variance, 0.0)
+        store(model.moments, mean, 2 * head)
+        store(model.moments, variance, 2 * head + 1)
+        store(scores[head, at : at + SCORES], kalman.score(mean, variance))
 
 
 @step
-def update(trackers: Trackers, head: int, label: float) -> None:
-    """Learn the label of the row last scored."""
-    weights, covariance = trackers.weights[head], trackers.covariance[head]
-    spread, moments, size = trackers.spread[head], trackers.moments[head], len(weights)
-    pull, shrink = kalman.gains(load(moments, 0), load(moments, 1), label, load(_FLIP))
-    for i in range(size):
-        along = load(spread, i)
-        store(weights, load(weights, i) + pull * along, i)
-        for j in range(size):
-            at = i * size + j
-            store(covariance, load(covariance, at) - shrink * (along * load(spread, j)), at)
-
-
-@step
-def drift(trackers: Trackers, head: int) -> None:
-    """Allow for the boundary's moving by one row."""
-    covariance, added = trackers.covariance[head], load(_INTERCEPT_DRIFT)
-    for i in range(len(covariance)):
-        at = i * (len(covariance) + 1)
-        store(covariance, minimum(load(covariance, at) + added, kalman.MAX_VARIANCE), at)
-        added = load(_DRIFT)
+def update(model: Linear, inputs: Inputs, truth: int, foreseen: bool) -> None:
+    size = model.weights.shape[1]
+    for head in range(inputs.heads):
+        weights, covariance, spread = (
+            model.weights[head],
+            model.covariance[head],
+            model.spread[head],
+        )
+        if not foreseen:
+            mean, variance = load(model.moments, 2 * head), load(model.moments, 2 * head + 1)
+            pull, shrink = kalman.gains(mean, variance, 1.0 if truth == head else -1.0, load(_FLIP))
+            for i in range(size):
+                along = load(spread, i)
+                store(weights, load(weights, i) + pull * along, i)
+                for j in range(size):
+                    at = i * size + j
+                    store(covariance, load(covariance, at) - shrink * (along * load(spread, j)), at)
+        noise = load(_INTERCEPT_DRIFT)
+        for i in range(size):
+            at = i * (size + 1)
+            store(covariance, minimum(load(covariance, at) + noise, kalman.MAX_VARIANCE), at)
+            noise = load(_DRIFT)

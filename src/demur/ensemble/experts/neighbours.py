@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Records, Row, Singles, scalars
+from demur.core.contract import Floats, Records, Row, Singles, scalars
 from demur.core.jit import step
+from demur.core.parts import require, within
 from demur.core.simd import (
     Lanes,
     aligned,
@@ -18,7 +19,12 @@ from demur.core.simd import (
     where,
     zeros,
 )
+from demur.ensemble.arrays import fields
+from demur.ensemble.inputs import Inputs, Shape
 
+VERSION = 1
+SCORES = 3  # A sharp vote, a broad one, and the class of a row that this one nearly copies.
+SLOW = ()
 ROWS = 256
 _BLOCKS = ROWS // 16
 _SKETCH = 16  # Coordinates that stand for the tokens.
@@ -39,6 +45,7 @@ class Marks(NamedTuple):
     discord: float
 
 
+@fields(unsaved=("point", "distances", "sharp", "broad"))
 class Memory(NamedTuple):
     """Stored rows lie along the lanes, in blocks of 16. All distances are squared."""
 
@@ -54,14 +61,18 @@ class Memory(NamedTuple):
     broad: Singles
 
 
-def init(width: int) -> Memory:
-    size = _SKETCH + min(width, _MAX_NUMBERS)
+def init(shape: Shape) -> Memory:
+    size = _SKETCH + min(shape.dimension - 1, _MAX_NUMBERS)
     return Memory(
-        scalars(stored=0, has_tokens=False, nearest=0.0, sharp=0.0, broad=0.0),
+        scalars(stored=0, has_tokens=False, nearest=0.0, sharp=0.0, broad=0.0, twin=-1),
         aligned((ROWS // 64, size, 64), np.float32),
         aligned((ROWS,), np.float32, _FAR),
         *(aligned((length,), np.float32) for length in (*[ROWS] * 3, size, *[ROWS] * 3)),
     )
+
+
+def check(memory: Memory, known: int) -> None:
+    require(within(memory.classes, 0, max(known, 1)), "the neighbours' classes")
 
 
 @step
@@ -89,6 +100,24 @@ def locate(memory: Memory, x: Singles, row: Row, typical: float) -> Marks:
     counts["sharp"], counts["broad"] = total(sharp_sum), total(broad_sum)
     share = 1 / counts["broad"]
     return Marks(total(misfit) * share, total(discord) * share)
+
+
+@step
+def score(memory: Memory, inputs: Inputs, scores: Floats, at: int) -> None:
+    """For the row last located."""
+    counts = memory.counts[0]
+    if inputs.known <= 2:
+        scores[0, at], scores[0, at + 1] = votes(memory, 0)
+    else:
+        for place in range(ROWS):
+            scores[int(memory.classes[place]), at] += memory.sharp[place]
+            scores[int(memory.classes[place]), at + 1] += memory.broad[place]
+    for index in range(inputs.known if inputs.known > 2 else 1):
+        own = scores[index, at:]
+        own[0] = 2 * (2 * own[0] - counts["sharp"]) / (counts["sharp"] + 0.5)
+        lead = (2 * own[1] - counts["broad"]) / (counts["broad"] + 0.2)
+        own[1] = lead / (1 - 0.6 * lead * lead)
+        own[2] = 0.0 if counts["twin"] < 0 else 2.0 if counts["twin"] == index else -2.0
 
 
 @step

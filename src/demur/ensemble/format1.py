@@ -1,0 +1,106 @@
+"""The default classifier that 0.1.0 saved, as today's parts. Its weights keep their meaning."""
+
+from typing import Any
+
+import numpy as np
+
+from demur.core import regression
+from demur.core.contract import Records, Singles
+from demur.core.parts import Arrays, Parts, arrays_of, require, under, within
+from demur.ensemble import guard, snapshot, stacker, table
+from demur.ensemble.classifier import ENOUGH_STALE, State
+from demur.ensemble.scaling import LAST_LOGARITHM
+
+# Where each expert's scores lay in its stacker, and in its memos for each head.
+_COLUMNS = {
+    "linear": [*range(8)],
+    "additive": [*range(8, 16)],
+    "fourier": [16],
+    "neighbours": [17, 18, 21],
+    "massart": [19, 20],
+}
+_WIDTH = 24
+_KIND, _KNOWN, _SCORES = 0, 1, 10  # In a memo, after the gate's part.
+
+
+def parts(blank: State, old: Arrays) -> Parts:
+    """`blank` has the old state's width and labels. It lends the fields that are new."""
+
+    def own(state: Any, prefix: str, **others: Any) -> Arrays:
+        found = under(prefix, old) | others
+        return {name: _like(array, found.get(name)) for name, array in arrays_of(state).items()}
+
+    scaling = own(blank.scaling, "experts", moments=old["experts.scaler"])
+    rows = scaling["counts"]["rows"] = old["experts.memory.counts"]["stored"] + LAST_LOGARITHM
+    scaling["counts"]["check_at"] = rows + LAST_LOGARITHM
+    counts = _like(blank.counts, old["counts"])
+    counts["labels"], counts["stale_labels"] = old["gate.counts"]["labels"], ENOUGH_STALE
+
+    additive = under("experts.additive", old)
+    keys = np.flatnonzero(additive["places"])
+    require(within(additive["places"], 0, len(additive["tokens"])), "the tokens' places")
+    terms = _in_table(keys, additive["tokens"][additive["places"][keys]], table.MOST_SLOTS)
+    terms |= {"numbers": additive["numbers"], "bins": additive["bins"].astype(np.float32)}
+    keys = np.flatnonzero(old["guard.tokens"].any(axis=1))
+    marks = _in_table(keys, old["guard.tokens"][keys], guard.TOKEN_KEYS)
+
+    columns = np.concatenate(list(_COLUMNS.values()))
+    names = [f"{name}.{index}" for name, own in _COLUMNS.items() for index in range(len(own))]
+    weights = np.tile(old["stacker.weights"].reshape(-1, _WIDTH)[:, columns], (2, 1))
+    covariance = regression.matrices(old["stacker.covariance"])
+    covariance = np.tile(covariance[:, columns[:, None], columns], (2, 1, 1))
+    heads = np.array([len(old["experts.trackers.weights"])])
+    return {
+        "ensemble@1": {"counts": counts, "heads": heads},
+        "stacker@1": snapshot.stacker_part(names, weights, covariance),
+        "classes@1": own(blank.classes, "classes"),
+        "scaling@1": scaling,
+        "guard@1": own(blank.guard, "guard", **marks),
+        "linear@1": own(blank.panel.linear, "experts.trackers"),
+        "additive@1": terms,
+        "fourier@1": own(blank.panel.fourier, "experts.waves"),
+        "neighbours@1": own(blank.panel.neighbours, "experts.memory"),
+        "massart@1": own(blank.panel.massart, "experts"),
+    }
+
+
+def memo(old: Arrays, memos: Singles, labels: int) -> dict[str, Singles]:
+    """The sections for pending rows, from what their memos hold after the gate's part."""
+    known, listed = memos[:, _KNOWN : _KNOWN + 1], stacker.listed(labels)
+    heads = (memos.shape[1] - _SCORES) // _WIDTH
+    scores = memos[:, _SCORES:].reshape(len(memos), heads, _WIDTH)
+    utilities = scores @ old["stacker.weights"][guard.ORDINARY].ravel()
+    utilities[np.arange(heads) >= np.where(known > 2, known, 1)] = -np.inf
+    shortlist = np.argsort(-utilities, axis=1, kind="stable")[:, :listed]
+    scores = np.take_along_axis(scores, shortlist[..., None], axis=1)
+    is_stale = old["gate.counts"][0]["lag"] >= stacker.STALE_ROWS
+    model = stacker.model_for(memos[:, _KIND : _KIND + 1], is_stale)  # type: ignore[arg-type]
+    sections = {"stacker": np.hstack([model, known, shortlist]).astype(np.float32)}
+    for name, columns in _COLUMNS.items():
+        sections[name] = scores[..., columns].reshape(len(memos), listed * len(columns))
+    return sections
+
+
+def _like(blank: Any, old: Any) -> Any:
+    """The old array if there is one. Records keep the fields that they still have."""
+    if old is not None and not blank.dtype.names:
+        return old
+    merged: Records = blank.copy()
+    if old is not None:
+        for name in set(blank.dtype.names) & set(old.dtype.names):
+            merged[name] = old[name]
+    return merged
+
+
+def _in_table(keys: Any, contents: Any, most: int) -> Arrays:
+    """The arrays of a table that holds all these keys, and their contents as `tokens`."""
+    require(within(keys, 0, most), "the tokens")
+    slots = table.WAYS
+    while np.bincount(keys % (slots // table.WAYS), minlength=1).max() > table.WAYS:
+        slots *= 2
+    filled = table.init(slots, most)
+    tokens = np.zeros((slots, *contents.shape[1:]), np.float32)
+    tokens[[table.claim(filled, key)[0] for key in keys.tolist()]] = contents
+    return {f"table.{name}": array for name, array in arrays_of(filled).items()} | {
+        "tokens": tokens
+    }

@@ -1,0 +1,263 @@
+"""What each value's rows and labels have been, in a table that forgets the stalest values first.
+
+Label rates tell two sides apart: the first class learned, and all the others.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core import kalman
+from demur.core.contract import Floats, Integers, Records, Row, Singles, scalars
+from demur.core.jit import step
+from demur.core.parts import require
+from demur.ensemble import table
+from demur.ensemble.arrays import fields, lengthened
+from demur.ensemble.hashing import mix
+from demur.ensemble.history import columns, events
+from demur.ensemble.history.columns import VALUE_FEATURES
+from demur.ensemble.inputs import Inputs, Shape
+
+VERSION = 1
+SCORES = 2  # A sum of the values' effects, and their latest labels' vote.
+SLOW = (0,)
+RATE, FREQUENCY = range(VALUE_FEATURES)
+
+_PRIOR_LABELS = 2.0  # A value's label rate starts as so many labels at the overall rate.
+_RECENT = 0.25  # The weight of the latest label in its recent rate.
+_MOST_COUNT = 1e6  # Float32 must still count by ones.
+_EFFECT_PRIOR = 0.15
+_EFFECT_DRIFT = 1e-5
+_FLIP = 0.002
+_DAY = 86400.0
+
+_VALUE = np.dtype(
+    [("rows", "f8")]
+    + [
+        (name, "f4")
+        for name in (
+            *("first_side", "second_side", "recent"),
+            *("leader", "lead"),  # The commonest class, by Boyer and Moore's majority vote.
+            *("effect", "variance"),  # Of a diagonal Kalman model. The variance is less the prior.
+        )
+    ]
+)
+_NO_VALUE, _NO_EVENTS, _NO_AMOUNT = (
+    np.zeros(1, kind) for kind in (_VALUE, events.EVENTS, events.AMOUNT)
+)
+
+
+@fields(growing=("values", "events", "amounts"), unsaved=("settings", "slots"))
+class History(NamedTuple):
+    counts: Records
+    columns: columns.Columns
+    table: table.Table
+    values: Records
+    events: Records  # These two have no rows until there is an entity.
+    amounts: Records
+    settings: Records
+    slots: Integers  # In the table, for each chosen column of the row at hand, or -1.
+
+
+def init(shape: Shape) -> History:
+    chosen = columns.init(shape)
+    return History(
+        scalars(first_side=0.0, second_side=0.0, intercept=0.0, variance=1.0),
+        chosen,
+        table.init(),
+        np.zeros(table.WAYS, _VALUE),
+        np.zeros(0, events.EVENTS),
+        np.zeros((0, events.AMOUNTS), events.AMOUNT),
+        scalars(timed=shape.timed, features=columns.feature_count(shape), mean=0.0, doubt=0.0),
+        np.zeros(len(chosen.chosen), np.int64),
+    )
+
+
+def check(history: History, known: int) -> None:
+    columns.check(history.columns, history.settings[0]["features"])
+    timed = history.events, history.amounts
+    has_entities = history.columns.chosen["is_entity"].any()
+    table.check(history.table, history.values, *(timed if has_entities else ()))
+    require(has_entities or not any(map(len, timed)), "the histories")
+    leaders = history.values["leader"]
+    require(((leaders >= 0) & (leaders < max(known, 1))).all(), "the histories' classes")
+
+
+@step
+def time_of(history: History, row: Row, age: int) -> float:
+    """Of a row decided `age` rows before the latest. Without a clock, rows stand for time."""
+    return history.columns.counts[0]["rows"] - age if math.isnan(row.time) else row.time
+
+
+@step
+def locate(history: History, row: Row, claims: bool) -> None:
+    """Make this the row at hand. If it `claims`, its new values get blank histories."""
+    for index in range(history.columns.counts[0]["columns"]):
+        column = history.columns.chosen[index]["slot"]
+        number, slot = row.numbers[column], -1
+        if abs(number) < 2.0**62:
+            key = mix(int(number), int(column))
+            if claims:
+                slot, is_new = table.claim(history.table, key)
+                if is_new:
+                    _clear(history, slot)
+            else:
+                slot = table.find(history.table, key)
+        history.slots[index] = slot
+
+
+@step
+def describe(history: History, row: Row, known: int, out: Singles) -> None:
+    """Write the features of the row at hand, which is about to be decided. 0 means no history."""
+    counts, totals = history.columns.counts[0], history.counts[0]
+    for index in range(len(out)):
+        out[index] = 0.0
+    if counts["clock"] >= 0 and not math.isnan(row.time):
+        out[counts["clock"]] = row.time % _DAY / 3600
+        out[counts["clock"] + 1] = (row.time // _DAY + 3) % 7  # 1970 began on a Thursday.
+    time, share = time_of(history, row, -1), _share(history)
+    slots = history.columns.amounts[: counts["amounts"]]
+    for index in range(counts["columns"]):
+        column, slot = history.columns.chosen[index], history.slots[index]
+        own = out[column["first"] :]
+        if column["is_entity"]:
+            own[VALUE_FEATURES + events.SINCE_RARE] = events.NEVER
+        if slot < 0:
+            continue
+        value = history.values[slot]
+        labels = value["first_side"] + value["second_side"]
+        own[RATE] = (value["second_side"] - share * labels) / (labels + _PRIOR_LABELS)
+        if known > 2 and labels:  # In order of the commonest class, and then of its lead.
+            own[RATE] = 1 + value["leader"] + value["lead"] / (labels + _PRIOR_LABELS)
+        own[FREQUENCY] = value["rows"] / counts["rows"]
+        if column["is_entity"]:
+            past, own = history.events[slot], own[VALUE_FEATURES:]
+            events.describe(past, history.amounts[slot], time, row.numbers, slots, own)
+            own[events.RECENT_RATE] = value["recent"]
+            if totals["second_side"] < totals["first_side"]:
+                if value["second_side"]:
+                    own[events.SINCE_RARE] = time - past["second_side"]
+            elif value["first_side"]:
+                own[events.SINCE_RARE] = time - past["first_side"]
+
+
+@step
+def score(history: History, inputs: Inputs, scores: Floats, at: int) -> None:
+    """For the row last located."""
+    count, totals, share = history.columns.counts[0]["columns"], history.counts[0], _share(history)
+    if not count:
+        return
+    mean, variance, vote = totals["intercept"], totals["variance"] + count * _EFFECT_PRIOR, 0.0
+    for index in range(count):
+        if history.slots[index] >= 0:
+            value = history.values[history.slots[index]]
+            mean, variance = mean + value["effect"], variance + value["variance"]
+            labels = value["first_side"] + value["second_side"]
+            if inputs.known > 2:
+                scores[int(value["leader"]), at + 1] += 4 * value["lead"] / (labels + 1)
+            elif labels:
+                vote += (share - value["recent"]) * labels / (labels + _PRIOR_LABELS)
+    if inputs.known <= 2:
+        history.settings[0]["mean"], history.settings[0]["doubt"] = mean, variance
+        scores[0, at], scores[0, at + 1] = kalman.score(mean, variance), 2 * vote / math.sqrt(count)
+
+
+@step
+def record(history: History, inputs: Inputs) -> None:
+    row = inputs.row
+    columns.record(history.columns, row.numbers)
+    counts, time = history.columns.counts[0], time_of(history, row, 0)
+    slots = history.columns.amounts[: counts["amounts"]]
+    locate(history, row, True)
+    for index in range(counts["columns"]):
+        slot = history.slots[index]
+        if slot >= 0:
+            value = history.values[slot]
+            if history.columns.chosen[index]["is_entity"]:
+                past, usual = history.events[slot], history.amounts[slot]
+                events.record(past, usual, value["rows"], time, row.numbers, slots)
+            value["rows"] += 1
+
+
+@step
+def note_label(history: History, row: Row, age: int, truth: int) -> None:
+    """Count a label, which may be an early report that no expert can learn yet."""
+    totals, second, time = history.counts[0], truth != 0, time_of(history, row, age)
+    totals["first_side"] += not second
+    totals["second_side"] += second
+    locate(history, row, True)
+    for index in range(history.columns.counts[0]["columns"]):
+        slot = history.slots[index]
+        if slot < 0:
+            continue
+        value = history.values[slot]
+        firsts, seconds = value["first_side"], value["second_side"]
+        if history.columns.chosen[index]["is_entity"]:
+            same, other = (seconds, firsts) if second else (firsts, seconds)
+            events.learn(history.events[slot], time, second, same, other)
+        fade = 0.5 if firsts + seconds > _MOST_COUNT else 1.0
+        value["first_side"], value["second_side"] = (
+            fade * firsts + (not second),
+            fade * seconds + second,
+        )
+        value["recent"] += max(_RECENT, 1 / (firsts + seconds + 1)) * (second - value["recent"])
+        if not value["lead"]:
+            value["leader"] = truth
+        value["lead"] = max(fade * value["lead"] + (1 if value["leader"] == truth else -1), 0.0)
+
+
+@step
+def update(history: History, inputs: Inputs, truth: int, foreseen: bool) -> None:
+    """Learn the values' effects from the row last scored."""
+    count, totals, row = (
+        history.columns.counts[0]["columns"],
+        history.counts[0],
+        history.settings[0],
+    )
+    if inputs.known > 2 or not count:
+        return
+    pull, shrink = kalman.gains(row["mean"], row["doubt"], 1.0 if truth == 0 else -1.0, _FLIP)
+    totals["intercept"] += pull * totals["variance"]
+    totals["variance"] += _EFFECT_DRIFT - shrink * totals["variance"] ** 2
+    for index in range(count):
+        if history.slots[index] >= 0:
+            value = history.values[history.slots[index]]
+            variance = value["variance"] + _EFFECT_PRIOR
+            value["effect"] += pull * variance
+            value["variance"] += _EFFECT_DRIFT - shrink * variance * variance
+
+
+@step
+def needs_upkeep(history: History) -> bool:
+    return columns.is_due(history.columns) or table.is_crowded(history.table)
+
+
+def upkeep(history: History, jobs: dict[str, Any]) -> History:
+    if columns.is_due(history.columns):
+        columns.judge(history.columns, bool(history.settings[0]["timed"]))
+        table.reserve(history.table, history.columns.counts[0]["columns"])
+        if history.columns.counts[0]["entities"] and not len(history.events):
+            slots = len(history.values)
+            timed = lengthened(history.events, slots), lengthened(history.amounts, slots)
+            return history._replace(events=timed[0], amounts=timed[1])
+        return history
+    names = ["values", "events", "amounts"] if len(history.events) else ["values"]
+    larger = table.grown(history.table, *(getattr(history, name) for name in names))
+    return history._replace(**dict(zip(("table", *names), larger, strict=True)))
+
+
+@step
+def _share(history: History) -> float:
+    """Of the labels on the second side."""
+    totals = history.counts[0]
+    return (totals["second_side"] + 0.5) / (totals["first_side"] + totals["second_side"] + 1)
+
+
+@step
+def _clear(history: History, slot: int) -> None:
+    history.values[slot] = _NO_VALUE[0]
+    if len(history.events):
+        history.events[slot] = _NO_EVENTS[0]
+        for index in range(events.AMOUNTS):
+            history.amounts[slot, index] = _NO_AMOUNT[0]

@@ -1,0 +1,51 @@
+"""What every expert is built for, and what it is shown of a row."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core import kalman
+from demur.core.contract import Floats, Integers, Row, Singles
+from demur.core.jit import step
+
+_LEAST_LOG_ODDS = -14.0  # One in a million. No expert's word counts for more.
+
+
+class Shape(NamedTuple):
+    kinds: Sequence[str]  # Of each slot in a row's numbers: number, category, time or embedding.
+    labels: int
+    heads: int  # Models of one class against the rest.
+    timed: bool  # Whether rows are events in time.
+    trees: bool
+    seed: int
+
+    def slots(self, *kinds: str) -> Integers:
+        return np.array([slot for slot, kind in enumerate(self.kinds) if kind in kinds], np.int64)
+
+    @property
+    def dimension(self) -> int:
+        """The length of `Inputs.x`."""
+        return 1 + self.kinds.count("number")
+
+
+class Inputs(NamedTuple):
+    row: Row  # Without its n-grams.
+    whole: Row  # With them.
+    x: Floats  # The constant 1, then the standardised numbers.
+    single: Singles  # The same in float32.
+    features: Singles  # What the value histories said of the row when it was decided.
+    known: int  # Classes.
+    heads: int  # 1 for two classes, else one for each. 0 if there are too many.
+
+
+@step
+def write_log_odds(logs: Floats, known: int, scores: Floats, at: int) -> None:
+    """Turn log-probabilities of the classes, give or take a constant, into an expert's scores."""
+    most = logs[0]
+    for index in range(known):
+        most = max(most, logs[index])
+    for index in range(known):
+        scores[index, at] = max(logs[index] - most, _LEAST_LOG_ODDS) * (2 / kalman.LOGIT_PER_PROBIT)
+    if known == 2:
+        scores[0, at] = (scores[0, at] - scores[1, at]) / 2

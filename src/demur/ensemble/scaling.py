@@ -1,0 +1,155 @@
+"""Standardised numbers that follow the stream, and withstand sentinels and heavy tails.
+
+Running moments do the everyday work. Now and then they are checked against the quantiles of a small
+sample, and corrected only if they are far off, since each change unsettles the experts' weights.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core import scaler
+from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.jit import step
+from demur.core.parts import require
+from demur.core.simd import aligned
+from demur.ensemble.arrays import fields
+from demur.ensemble.hashing import uniform
+from demur.ensemble.inputs import Shape
+
+_EVERY_ROW = 1000  # After so many rows the moments learn from a sample,
+_PERIOD = 13  # with a period that no calendar shares.
+_MEMORY = 2000.0  # Rows of that sample. Older ones fade.
+
+_SAMPLE = 128
+_LEAST_ADMISSION = 1 / 32  # So the sample covers at most the latest few thousand rows.
+_FIRST_CHECK = 64
+_LONGEST_WAIT = 16384
+LAST_LOGARITHM = 1024  # Later, a change of form would cost more learning than it saves.
+_ENOUGH_VALUES = 16
+_HEAVY = 6.0  # The upper tail against the lower, as in a log-normal column with σ = 1.4.
+_INFLATED = 8.0  # A running deviation so many times the sample's comes from a few wild cells.
+_FENCE = 4.0  # Times the span from the 10th to the 90th percentile: 10 deviations, if normal.
+
+# A column has moved once it is far out in over two thirds of the rows, which junk in half is not.
+_FAR, _RELIEF, _ALARM = 4.0, 2.0, 40.0
+_RESTART = 13.0  # The old moments then count as about ten rows.
+
+_COLUMN = np.dtype([(name, "f8") for name in ("unit", "centre", "reach", "alarm")])
+
+
+@fields(unsaved=("slots", "values", "x", "single"))
+class Scaling(NamedTuple):
+    counts: Records
+    columns: Records  # With a `unit`, logarithms. With a `reach`, cells beyond it are not learned.
+    moments: Records
+    sample: Singles
+    slots: Integers
+    values: Floats  # The row at hand, before it is standardised,
+    x: Floats  # and after, behind the constant 1.
+    single: Singles
+
+
+def init(shape: Shape) -> Scaling:
+    width = shape.dimension - 1
+    return Scaling(
+        scalars(rows=0, sampled=0, check_at=_FIRST_CHECK),
+        np.zeros(width, _COLUMN),
+        scaler.init(width),
+        np.zeros((_SAMPLE, width), np.float32),
+        shape.slots("number"),
+        np.zeros(width),
+        aligned((width + 1,), np.float64, 1),
+        aligned((width + 1,), np.float32, 1),
+    )
+
+
+def check(scaling: Scaling) -> None:
+    counts = scaling.counts[0]
+    require(0 <= counts["sampled"] <= counts["rows"] <= counts["check_at"], "the scaler's counts")
+
+
+@step
+def standardise(scaling: Scaling, numbers: Floats) -> None:
+    """Make these the row at hand."""
+    for index in range(len(scaling.slots)):
+        value, unit = numbers[scaling.slots[index]], scaling.columns[index]["unit"]
+        if unit > 0:
+            value = math.copysign(math.log1p(abs(value) / unit), value)
+        scaling.values[index] = value
+    scaler.standardise(scaling.moments, scaling.values, scaling.x[1:])
+    for index in range(len(scaling.x)):
+        scaling.single[index] = scaling.x[index]
+
+
+@step
+def update(scaling: Scaling, trusted: bool) -> None:
+    """Learn the row at hand. One that is not `trusted` can only show that a column has moved."""
+    counts = scaling.counts[0]
+    for index in range(len(scaling.columns)):
+        column = scaling.columns[index]
+        is_far = abs(scaling.x[index + 1]) > _FAR
+        column["alarm"] = max(column["alarm"] + (1.0 if is_far else -_RELIEF), 0.0)
+        if column["alarm"] > _ALARM:
+            column["alarm"] = column["reach"] = 0.0
+            scaling.moments[index]["seen"] = _RESTART
+            counts["rows"], counts["sampled"], counts["check_at"] = 0, 0, _FIRST_CHECK
+    if not trusted:
+        return
+    rows = counts["rows"] = counts["rows"] + 1
+    place = counts["sampled"]
+    if place == _SAMPLE:
+        place = int(uniform(rows) * min(rows / 2, _SAMPLE / _LEAST_ADMISSION))
+    if place < _SAMPLE:
+        counts["sampled"] = min(counts["sampled"] + 1, _SAMPLE)
+        for index in range(len(scaling.values)):
+            scaling.sample[place, index] = min(max(scaling.values[index], -1e30), 1e30)
+    if rows < _EVERY_ROW or rows % _PERIOD == 0:
+        for index in range(len(scaling.columns)):
+            column, moments = scaling.columns[index], scaling.moments[index]
+            moments["seen"] = min(moments["seen"], _MEMORY)
+            if 0 < column["reach"] < abs(scaling.values[index] - column["centre"]):
+                scaling.values[index] = math.nan
+        scaler.update(scaling.moments, scaling.values)
+
+
+@step
+def needs_upkeep(scaling: Scaling) -> bool:
+    return scaling.counts[0]["rows"] >= scaling.counts[0]["check_at"]
+
+
+def upkeep(scaling: Scaling) -> None:
+    counts, columns = scaling.counts[0], scaling.columns
+    counts["check_at"] = counts["rows"] + min(3 * counts["rows"] + 1, _LONGEST_WAIT)
+    sample = scaling.sample[: min(counts["sampled"], _SAMPLE)]
+    if not sample.size:
+        return
+    low, middle, high = _quantiles(sample)
+    heavy = (low > 0) & (high - middle > _HEAVY * (middle - low)) & (columns["unit"] == 0)
+    heavy &= counts["rows"] <= LAST_LOGARITHM
+    if heavy.any():
+        unit = columns["unit"][heavy] = low[heavy] / 2
+        sample[:, heavy] = np.sign(sample[:, heavy]) * np.log1p(abs(sample[:, heavy]) / unit)
+        low, middle, high = _quantiles(sample)
+    inflated = scaling.moments["variance"] > (_INFLATED * (high - low) / 2.56) ** 2
+    for index in np.flatnonzero(heavy | inflated):
+        values, reach = sample[:, index].astype(float), _FENCE * (high[index] - low[index])
+        values = values[abs(values - middle[index]) <= reach]
+        columns[["centre", "reach"]][index] = middle[index], reach * inflated[index] * ~heavy[index]
+        scaler.reset(scaling.moments[index], values)
+
+
+def _quantiles(sample: Singles) -> Floats:
+    """The 10th, 50th and 90th percentile of each column's distinct values, or NaN if it has few.
+
+    So a sentinel or a zero counts once, however often it comes.
+    """
+    values = np.sort(sample, axis=0)
+    values[1:][values[1:] == values[:-1]] = np.nan
+    values.sort(axis=0)
+    counts = np.count_nonzero(~np.isnan(values), axis=0)
+    ranks = np.multiply.outer([0.1, 0.5, 0.9], counts).astype(int)
+    return np.where(
+        counts >= _ENOUGH_VALUES, np.take_along_axis(values, ranks, 0).astype(float), np.nan
+    )

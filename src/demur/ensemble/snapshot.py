@@ -1,0 +1,84 @@
+"""The default classifier's state as named, versioned parts, and back. The gate is saved apart."""
+
+from typing import Any
+
+import numpy as np
+
+from demur.core import regression
+from demur.core.parts import Arrays, Parts, arrays_of, fill, require, within
+from demur.ensemble import classes, scaling, stacker, table
+from demur.ensemble.arrays import carried, loaded
+from demur.ensemble.classifier import State
+from demur.ensemble.panel import BLOCKS, COLUMNS, EXPERTS, WIDTH
+
+_OWN = ("classes", "scaling", "guard")
+_SCORE_NAMES = [f"{name}.{index}" for name, own in COLUMNS.items() for index in range(len(own))]
+
+
+def part_name(expert: str) -> str:
+    return f"{expert}@{EXPERTS[expert].module.VERSION}"
+
+
+def parts(state: State) -> Parts:
+    models, count = state.stacker.models, len(_SCORE_NAMES)
+    covariance = regression.matrices(models.covariance)
+    weights = models.weights.reshape(-1, WIDTH)
+    return {
+        "ensemble@1": {"counts": state.counts, "heads": state.settings["heads"].copy()},
+        "stacker@1": stacker_part(_SCORE_NAMES, weights[:, :count], covariance[:, :count, :count]),
+        **{f"{name}@1": arrays_of(getattr(state, name)) for name in _OWN},
+        **{part_name(name): arrays_of(getattr(state.panel, name)) for name in EXPERTS},
+    }
+
+
+def stacker_part(names: list[str], weights: Any, covariance: Any) -> Arrays:
+    text = np.frombuffer(" ".join(names).encode(), np.uint8)
+    return {"names": text, "weights": weights.copy(), "covariance": covariance.copy()}
+
+
+def heads(saved: Parts) -> int:
+    """How many a state needs to take these parts."""
+    return int(saved["ensemble@1"]["heads"][0])
+
+
+def restored(blank: State, saved: Parts) -> State:
+    """An expert whose part is missing starts blank, and with no weight."""
+    fill(blank.counts, {"": saved["ensemble@1"]["counts"]})
+    own = {name: loaded(getattr(blank, name), saved[f"{name}@1"]) for name in _OWN}
+    known, codes = classes.known(own["classes"]), own["classes"].codes
+    require(0 <= known <= len(codes) and within(codes, 0, len(codes)), "the classes")
+    require(len(set(codes[:known])) == known, "the classes' codes")
+    scaling.check(own["scaling"])
+    table.check(own["guard"].table, own["guard"].tokens)
+    own["guard"].counts["enabled"] = blank.settings["guarded"]
+
+    experts = {}
+    for name, (module, *_) in EXPERTS.items():
+        if part_name(name) in saved:
+            experts[name] = loaded(getattr(blank.panel, name), saved[part_name(name)])
+            if hasattr(module, "check"):
+                module.check(experts[name], known)
+    _restore_stacker(blank.stacker, saved["stacker@1"], set(experts))
+    return blank._replace(**own, panel=blank.panel._replace(**experts))
+
+
+def grown(old: State, blank: State) -> State:
+    """What `old` has learned, in the shape of `blank`."""
+    fields = {name: carried(getattr(old, name), getattr(blank, name)) for name in (*_OWN, "panel")}
+    models = blank.stacker._replace(models=old.stacker.models)
+    return blank._replace(counts=old.counts, stacker=models, **fields)
+
+
+def _restore_stacker(blank: stacker.Stacker, saved: Arrays, experts: set[str]) -> None:
+    names = saved["names"].tobytes().decode().split()
+    count = len(names)
+    require(saved["weights"].shape == (stacker.MODELS, count), "the stacker's weights")
+    require(saved["covariance"].shape == (stacker.MODELS, count, count), "the stacker's covariance")
+    kept = [name for name in _SCORE_NAMES if name in names and name.split(".")[0] in experts]
+    old, new = (np.array([own.index(name) for name in kept], int) for own in (names, _SCORE_NAMES))
+    weights = np.zeros((stacker.MODELS, WIDTH))
+    covariance = np.tile(stacker.PRIOR * np.eye(WIDTH), (stacker.MODELS, 1, 1))
+    weights[:, new] = saved["weights"][:, old]
+    covariance[:, new[:, None], new] = saved["covariance"][:, old[:, None], old]
+    blank.models.weights[:] = weights.reshape(-1, BLOCKS, 8)
+    blank.models.covariance[:] = regression.tiles(covariance)

@@ -1,0 +1,180 @@
+"""Joins the experts' scores into odds of each class, by logistic regression with a Kalman step.
+
+Each score has one weight, shared by all classes, so any number of classes can be stacked. There is
+a set of weights for each kind of row, and for fresh and for stale labels: an expert that follows
+the latest labels is the best while they are a row old, and among the worst a day later.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.core import regression
+from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.jit import step
+from demur.core.kalman import LOGIT_PER_PROBIT
+from demur.core.simd import aligned, exp, load, store, zeros
+from demur.ensemble import guard
+from demur.ensemble.panel import BLOCKS, COLUMNS, EXPERTS, WIDTH
+
+SHORTLIST = 5  # Of more classes, only the likeliest are noted for a pending row.
+STALE_ROWS = 8  # From so many rows since the latest labelled one, labels count as stale.
+MODELS = 2 * guard.KINDS
+PRIOR = 0.04
+# Of the weights, with fresh labels and with stale ones. Weights that chase late labels oscillate.
+_DRIFT = (1e-6, 2e-9)
+_FLIP = 0.001
+
+_MODEL, _KNOWN, _CLASSES = range(3)  # The stacker's own section of a memo.
+
+IS_SLOW = np.zeros(WIDTH)
+_FIRST_WEIGHTS = np.zeros((2, guard.KINDS, WIDTH))
+for _name, _expert in EXPERTS.items():
+    IS_SLOW[[COLUMNS[_name][index] for index in _expert.module.SLOW]] = 1
+    _FIRST_WEIGHTS[0][:, COLUMNS[_name]] = _expert.fresh
+    _FIRST_WEIGHTS[1][:, COLUMNS[_name]] = _expert.stale
+
+
+class Stacker(NamedTuple):
+    models: regression.Stacker
+    lesson: Records  # The model, and the classes known, for the scores in `noted`.
+    classes: Integers  # On the shortlist, likeliest first.
+    noted: Floats  # Their scores.
+    contrast: Floats
+    utilities: Floats
+    places: NDArray[np.uint16]  # Shortlist × score: where it lies in a memo.
+
+
+def memo_layout(labels: int) -> dict[str, int]:
+    count = listed(labels)
+    return {"stacker": _CLASSES + count} | {n: len(own) * count for n, own in COLUMNS.items()}
+
+
+def init(labels: int) -> Stacker:
+    count = listed(labels)
+    places = [
+        _CLASSES + count * (1 + own.start) + np.arange(count * len(own)).reshape(count, -1)
+        for own in COLUMNS.values()
+    ]
+    models = regression.init(MODELS, np.zeros((BLOCKS, 8)), PRIOR)
+    models.weights[:] = _FIRST_WEIGHTS.reshape(MODELS, BLOCKS, 8)
+    return Stacker(
+        models,
+        scalars(model=0, known=0),
+        np.zeros(count, np.int64),
+        aligned((count, WIDTH), np.float64),
+        aligned((BLOCKS, 8), np.float64),
+        np.zeros(count),
+        np.hstack(places).astype(np.uint16),
+    )
+
+
+@step
+def model_for(kind: int, is_stale: bool) -> int:
+    return kind + guard.KINDS * is_stale
+
+
+@step
+def weight(stacker: Stacker, model: int, column: int) -> float:
+    return stacker.models.weights[model, column // 8, column % 8]
+
+
+@step
+def stack(stacker: Stacker, model: int, scores: Floats, known: int, utilities: Floats) -> None:
+    """Write each class's utility, and note the shortlist's scores as a lesson for this model."""
+    stacker.lesson[0]["model"], stacker.lesson[0]["known"] = model, known
+    for index in range(known if known > 2 else 1):
+        utilities[index] = regression.dot(stacker.models.weights[model], scores[index])
+    if known <= 2:
+        utilities[1] = -utilities[0]
+    count, classes = listed(known), stacker.classes
+    for index in range(known if known > 2 else 1):
+        rank = min(index, count)
+        while rank and utilities[index] > utilities[classes[rank - 1]]:
+            if rank < count:
+                classes[rank] = classes[rank - 1]
+            rank -= 1
+        if rank < count:
+            classes[rank] = index
+    for rank in range(count):
+        for block in range(BLOCKS):
+            store(stacker.noted[rank], load(scores[classes[rank]], block), block)
+
+
+@step
+def write_lesson(stacker: Stacker, memo: Singles) -> None:
+    lesson = stacker.lesson[0]
+    memo[_MODEL], memo[_KNOWN] = lesson["model"], lesson["known"]
+    for rank in range(listed(lesson["known"])):
+        memo[_CLASSES + rank] = stacker.classes[rank]
+        for column in range(stacker.places.shape[1]):
+            memo[stacker.places[rank, column]] = stacker.noted[rank, column]
+
+
+@step
+def read_lesson(stacker: Stacker, memo: Singles) -> None:
+    """A memo comes from a file, so its counts are held within bounds."""
+    lesson = stacker.lesson[0]
+    lesson["model"] = memo[_MODEL] if 0 <= memo[_MODEL] < MODELS else 0
+    lesson["known"] = memo[_KNOWN] if 0 <= memo[_KNOWN] < 1e6 else 0
+    for rank in range(min(listed(lesson["known"]), len(stacker.classes))):
+        stacker.classes[rank] = memo[_CLASSES + rank]
+        for column in range(stacker.places.shape[1]):
+            stacker.noted[rank, column] = memo[stacker.places[rank, column]]
+
+
+@step
+def learn(stacker: Stacker, truth: int, labels: float) -> None:
+    """Learn the lesson noted, as so many labels. A class that was not listed teaches nothing."""
+    model, known = stacker.lesson[0]["model"], stacker.lesson[0]["known"]
+    if truth >= known or known < 2:
+        return
+    if known == 2:
+        for block in range(BLOCKS):
+            store(stacker.contrast, load(stacker.noted, block) * (1.0 - 2 * truth), block)
+        lead = regression.score(stacker.models, model, stacker.contrast)
+    else:
+        lead = _contrast(stacker, model, min(listed(known), len(stacker.classes)), truth)
+    if not math.isnan(lead):
+        variance = regression.doubt(stacker.models, model, stacker.contrast)
+        chance = 1 / (1 + exp(-LOGIT_PER_PROBIT * lead))
+        belief = (1 - 2 * _FLIP) * chance / (_FLIP + (1 - 2 * _FLIP) * chance)
+        curvature = labels * LOGIT_PER_PROBIT**2 * chance * (1 - chance)
+        damping = 1 / (1 + curvature * variance)
+        pull = labels * LOGIT_PER_PROBIT * (1 - chance) * belief * damping
+        drift = _DRIFT[model // guard.KINDS]
+        regression.move(stacker.models, model, pull, curvature * damping, drift * labels)
+
+
+@step
+def _contrast(stacker: Stacker, model: int, count: int, truth: int) -> float:
+    """Set the true class against its rivals, each in proportion to its odds, and give its lead.
+
+    The gradient of the softmax loss lies along that contrast.
+    """
+    odds, own, most = stacker.utilities, -1, -math.inf
+    for rank in range(count):
+        odds[rank] = regression.dot(stacker.models.weights[model], stacker.noted[rank]) / 2
+        if stacker.classes[rank] == truth:
+            own = rank
+        else:
+            most = max(most, odds[rank])
+    if own < 0:
+        return math.nan
+    lead, total = odds[own] - most, 0.0
+    for rank in range(count):
+        odds[rank] = exp(LOGIT_PER_PROBIT * (odds[rank] - most)) * (rank != own)
+        total += odds[rank]
+    for block in range(BLOCKS):
+        rivals = zeros(IS_SLOW)
+        for rank in range(count):
+            rivals += load(stacker.noted[rank], block) * (odds[rank] / total)
+        store(stacker.contrast, (load(stacker.noted[own], block) - rivals) * 0.5, block)
+    return lead - math.log(total) / LOGIT_PER_PROBIT
+
+
+@step
+def listed(classes: int) -> int:
+    return 1 if classes <= 2 else min(classes, SHORTLIST)

@@ -1,0 +1,104 @@
+"""A hash table of bounded size, from hashes to slots in the caller's arrays.
+
+It is set-associative, like a processor's cache: a key belongs to one bucket of 16 slots, and a
+full bucket gives up the key that was claimed longest ago.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.core.contract import Records, Singles, scalars
+from demur.core.jit import step
+from demur.core.parts import require
+from demur.core.simd import aligned
+from demur.ensemble.arrays import fields
+
+WAYS = 16
+MOST_SLOTS = 1 << 17
+_USED = 1 << 31  # Set in every stored key.
+_WAY_SHIFT = 13  # The bits below choose the bucket. Those above choose where a search starts.
+_GROWTH = 4
+
+
+@fields(growing=("keys", "stamps"))
+class Table(NamedTuple):
+    counts: Records
+    keys: NDArray[np.uint32]
+    stamps: Singles  # When each key was last claimed, or 0.
+
+
+def init(slots: int = WAYS, most: int = MOST_SLOTS) -> Table:
+    counts = scalars(
+        used=0,
+        claims=0,
+        reserved=0,  # The most keys that one row has had.
+        most=most,
+    )
+    return Table(counts, np.zeros(slots, np.uint32), np.zeros(slots, np.float32))
+
+
+@step
+def find(table: Table, key: int) -> int:
+    """The key's slot, or -1."""
+    first, start = (key * WAYS) & (len(table.keys) - 1), key >> _WAY_SHIFT
+    for way in range(WAYS):
+        slot = first + ((start + way) & (WAYS - 1))
+        if table.keys[slot] == key | _USED:
+            return slot
+    return -1
+
+
+@step
+def claim(table: Table, key: int) -> tuple[int, bool]:
+    """The key's slot, and whether it is new to the key, so that the caller must clear it."""
+    counts, slot = table.counts[0], find(table, key)
+    is_new = slot < 0
+    if is_new:
+        first, start = (key * WAYS) & (len(table.keys) - 1), key >> _WAY_SHIFT
+        slot = first + (start & (WAYS - 1))
+        for way in range(1, WAYS):
+            other = first + ((start + way) & (WAYS - 1))
+            if table.stamps[other] < table.stamps[slot]:
+                slot = other
+        counts["used"] += table.keys[slot] == 0
+        table.keys[slot] = key | _USED
+    counts["claims"] += 1
+    table.stamps[slot] = counts["claims"]
+    return slot, is_new
+
+
+@step
+def reserve(table: Table, keys: int) -> None:
+    """Ask for room to claim so many keys at once."""
+    table.counts[0]["reserved"] = max(table.counts[0]["reserved"], keys)
+
+
+@step
+def is_crowded(table: Table) -> bool:
+    """Up to half full, fewer than one bucket in 250 overflows."""
+    counts, slots = table.counts[0], len(table.keys)
+    return 2 * (counts["used"] + counts["reserved"]) > slots and 2 * slots <= counts["most"]
+
+
+def grown(table: Table, *contents: NDArray[Any]) -> tuple[Any, ...]:
+    """A larger table, then each of the caller's arrays in its order."""
+    size = len(table.keys) * (_GROWTH if len(table.keys) * _GROWTH <= table.counts["most"] else 2)
+    old = np.flatnonzero(table.keys)
+    new = (table.keys[old].astype(np.int64) * WAYS + old % WAYS) % size
+
+    def moved(array: NDArray[Any]) -> NDArray[Any]:
+        larger = aligned((size, *array.shape[1:]), array.dtype)
+        larger[new] = array[old]
+        return larger
+
+    return Table(table.counts, moved(table.keys), moved(table.stamps)), *map(moved, contents)
+
+
+def check(table: Table, *contents: NDArray[Any]) -> None:
+    slots = len(table.keys)
+    require(WAYS <= slots <= MOST_SLOTS and slots & (slots - 1) == 0, "a table's size")
+    require(all(len(array) == slots for array in (table.stamps, *contents)), "a table's arrays")
+    require(table.counts["used"] == np.count_nonzero(table.keys), "a table's count")
+    require(table.counts["most"] <= MOST_SLOTS, "a table's limit")

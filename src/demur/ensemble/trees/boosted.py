@@ -1,0 +1,192 @@
+"""The trees as an expert, and when to fit them again.
+
+A fit starts at one decided row and is adopted a fixed number of rows later. So it can run in the
+background, and its result does not depend on how long it takes, or on a save in between.
+"""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.jit import step
+from demur.core.parts import require
+from demur.ensemble.arrays import fields
+from demur.ensemble.history import columns
+from demur.ensemble.inputs import Inputs, Shape, write_log_odds
+from demur.ensemble.trees import fitting, forest, sample, selection
+
+VERSION = 1
+SCORES = 1
+SLOW = (0,)
+MOST_CLASSES = 10  # Each costs a tree a round.
+MISSING = -1e30
+
+_MOST_NUMBERS = 256
+_FIRST_LABELS = 256  # With fewer, the other experts do as well.
+_NEWS = 0.2  # A fit is due when the summed hardness has grown by this share,
+_NEWS_IF_UNUSED = 3.0  # or by this one while the stacker gives the trees little weight.
+_LEAST_HARDNESS = 0.02  # Of a row that the trees get right, over its class's share.
+_WAIT = 1 / 128  # Rows until a fit is adopted, for each label so far,
+_LONGEST_WAIT = 4096  # up to about a second of a busy service.
+
+
+@fields(unsaved=("settings", "slots", "cells", "logs", "sources"))
+class Boosted(NamedTuple):
+    counts: Records
+    sample: sample.Sample
+    forest: forest.Forest
+    labels: Floats  # Of each class.
+    settings: Records
+    slots: Integers
+    cells: Singles  # The row at hand: numbers at even places, and history features at odd ones.
+    logs: Floats  # Its log-odds.
+    sources: Integers  # For each feature that is a value's label rate, its column's slot, or -1.
+
+
+def init(shape: Shape) -> Boosted:
+    slots = shape.slots("number", "category", "time")[: _MOST_NUMBERS * shape.trees]
+    features = columns.feature_count(shape) * shape.trees
+    return Boosted(
+        scalars(
+            classes=0,
+            fitted=0.0,  # The summed hardness when the last fit started.
+            due=False,
+            wait=0,  # Rows until the fit in progress is adopted.
+            fit_rows=0,  # Its rows and classes, or 0.
+            fit_classes=0,
+            fits=0,
+        ),
+        sample.init(len(slots), features),
+        forest.init(),
+        np.zeros(MOST_CLASSES),
+        scalars(seed=shape.seed),
+        slots,
+        np.zeros(2 * max(len(slots), features), np.float32),
+        np.zeros(MOST_CLASSES),
+        np.full(features, -1),
+    )
+
+
+def check(model: Boosted, known: int) -> None:
+    counts, most = model.counts[0], min(known, MOST_CLASSES)
+    require(0 <= counts["fit_classes"] <= counts["classes"] <= most, "the trees' classes")
+    require(0 <= counts["fit_rows"] <= model.sample.counts[0]["rows"], "the fit in progress")
+    sample.check(model.sample, counts["classes"])
+    forest.check(model.forest, len(model.cells), most)
+
+
+@step
+def score(model: Boosted, inputs: Inputs, scores: Floats, at: int) -> None:
+    if not len(model.slots) or inputs.known > MOST_CLASSES:
+        return
+    for index in range(len(model.slots)):
+        number = inputs.row.numbers[model.slots[index]]
+        model.cells[2 * index] = min(number, -MISSING) if number > MISSING else MISSING
+    for index in range(len(inputs.features)):
+        feature = inputs.features[index]
+        model.cells[2 * index + 1] = min(feature, -MISSING) if feature > MISSING else MISSING
+    fitted = model.forest.counts[0]["classes"]
+    if fitted:
+        forest.walk(model.forest, model.cells, model.logs)
+        mean = 0.0
+        for index in range(fitted):
+            mean += model.logs[index] / fitted
+        for index in range(fitted, inputs.known):
+            model.logs[index] = mean
+        write_log_odds(model.logs, inputs.known, scores, at)
+
+
+@step
+def update(model: Boosted, inputs: Inputs, truth: int, foreseen: bool) -> None:
+    if not len(model.slots) or inputs.known > MOST_CLASSES:
+        return
+    model.counts[0]["classes"] = inputs.known
+    model.labels[truth] += 1
+    hardness = 0.5
+    if model.forest.counts[0]["classes"]:
+        odds = 0.0
+        for index in range(inputs.known):
+            if index != truth:
+                odds += math.exp(min(model.logs[index] - model.logs[truth], 30.0))
+        hardness = odds / (1 + odds)
+    rarity = (model.sample.counts[0]["offered"] + 1) / (model.labels[truth] * inputs.known)
+    sample.offer(model.sample, model.cells, truth, min(hardness + _LEAST_HARDNESS * rarity, 1.0))
+
+
+@step
+def schedule(model: Boosted, known: int, is_used: bool) -> None:
+    """A row has been decided. Fits start here, so that a batch of labels costs only one."""
+    counts, taken = model.counts[0], model.sample.counts[0]
+    if counts["fit_rows"]:
+        counts["wait"] -= 1
+    elif taken["offered"] >= _FIRST_LABELS and 2 <= known <= MOST_CLASSES:
+        news = _NEWS if is_used else _NEWS_IF_UNUSED
+        counts["due"] = taken["hardness"] > counts["fitted"] + news * min(
+            counts["fitted"], sample.HORIZON
+        )
+
+
+@step
+def needs_upkeep(model: Boosted) -> bool:
+    counts = model.counts[0]
+    is_ready = counts["fit_rows"] > 0 and counts["wait"] <= 0
+    return counts["due"] > 0 or is_ready or sample.is_full(model.sample)
+
+
+def follow(model: Boosted, chosen: columns.Columns) -> None:
+    """Hear which features belong to which column. A fit needs that."""
+    if len(model.sources):
+        found = chosen.chosen[: chosen.counts[0]["columns"]]
+        model.sources[found["first"]] = found["slot"]
+
+
+def upkeep(model: Boosted, jobs: dict[str, Any]) -> Boosted:
+    counts, taken = model.counts[0], model.sample.counts[0]
+    most = sample.most_rows(model.sample, counts["classes"])
+    if sample.is_full(model.sample) and len(model.sample.rows) < most:
+        return model._replace(sample=sample.grown(model.sample, most))
+    if counts["fit_rows"]:  # Also early if the sample is full, since thinning would lose its rows.
+        job = jobs.pop("trees", None)
+        is_current = job and job[0] == counts["fits"]
+        fitted = job[1].result() if is_current else fitting.fit(_problem(model))
+        counts["fit_rows"] = counts["fit_classes"] = counts["wait"] = counts["due"] = 0
+        return model._replace(forest=fitted)
+    if sample.is_full(model.sample):
+        sample.thin(model.sample, most)
+        return model
+    counts["fit_rows"], counts["fit_classes"] = taken["rows"], counts["classes"]
+    counts["fitted"], counts["due"] = taken["hardness"], False
+    counts["wait"] = min(1 + _WAIT * taken["offered"], _LONGEST_WAIT)
+    counts["fits"] += 1
+    worker = ThreadPoolExecutor(1, "demur-trees")
+    jobs["trees"] = int(counts["fits"]), worker.submit(fitting.fit, _problem(model))
+    worker.shutdown(wait=False)
+    return model
+
+
+def _problem(model: Boosted) -> fitting.Problem:
+    """A copy of the rows of the fit in progress, without the columns that tell nothing."""
+    counts, kept = model.counts[0], model.sample
+    count = counts["fit_rows"]
+    numbers, features, rows = kept.numbers[:count], kept.features[:count], kept.rows[:count]
+    truths, weights = rows["truth"].astype(np.int64), sample.weights(kept, count)
+    used = [np.flatnonzero((array != array[:1]).any(axis=0)) for array in (numbers, features)]
+    places = {slot: place for place, slot in enumerate(model.slots.tolist())}
+    for rate in np.flatnonzero(model.sources >= 0):
+        place = places.get(model.sources[rate])
+        if place is None or not selection.is_informative(
+            numbers[:, place], features[:, rate], truths, weights
+        ):
+            used[1] = used[1][(used[1] < rate) | (used[1] >= rate + columns.VALUE_FEATURES)]
+    return fitting.Problem(
+        np.hstack([numbers.take(used[0], axis=1), features.take(used[1], axis=1)]),
+        np.concatenate([2 * used[0], 2 * used[1] + 1]),
+        truths,
+        weights,
+        float(np.average(rows["hardness"][count // 2 :], weights=weights[count // 2 :])),
+        int(counts["fit_classes"]),
+        int(model.settings[0]["seed"]) + int(counts["fits"]),
+    )

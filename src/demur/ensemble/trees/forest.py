@@ -1,0 +1,69 @@
+"""Fitted trees as plain arrays, and the walk down them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.core.contract import Floats, Records, Singles, scalars
+from demur.core.jit import step
+from demur.core.parts import require, within
+from demur.ensemble.arrays import fields
+
+MOST_DEPTH = 8
+
+NODE = np.dtype([("threshold", "f8"), ("left", "u2"), ("cell", "u2"), ("value", "f4")])
+"""The right child follows the left. A leaf is its own left child, under an infinite threshold."""
+
+
+@fields(growing=("nodes", "roots", "reached"))
+class Forest(NamedTuple):
+    """Tree t adds to the log-odds of class t modulo `classes`. With two, all add to the second."""
+
+    counts: Records
+    nodes: Records
+    roots: NDArray[np.uint16]
+    reached: NDArray[np.uint16]  # Each tree's node for the row at hand.
+
+
+def of(nodes: Records, roots: NDArray[np.uint16], classes: int) -> Forest:
+    return Forest(scalars(classes=classes), nodes, roots, roots.copy())
+
+
+def init() -> Forest:
+    return of(np.zeros(0, NODE), np.zeros(0, np.uint16), 0)
+
+
+def check(forest: Forest, cells: int, known: int) -> None:
+    nodes, classes = forest.nodes, forest.counts[0]["classes"]
+    last = nodes["left"].astype(int) + (nodes["threshold"] != np.inf)
+    require(
+        len(forest.roots) == len(forest.reached)
+        and (2 <= classes <= known if len(forest.roots) else classes == 0)
+        and within(forest.roots, 0, len(nodes))
+        and within(last, 0, len(nodes))
+        and within(nodes["cell"], 0, cells),
+        "the trees",
+    )
+
+
+@step
+def walk(forest: Forest, cells: Singles, logs: Floats) -> None:
+    """Write the log-odds of each class fitted.
+
+    All trees descend one level at a time, without a branch, so that the processor overlaps them.
+    """
+    nodes, reached, classes = forest.nodes, forest.reached, forest.counts[0]["classes"]
+    for tree in range(len(reached)):
+        reached[tree] = forest.roots[tree]
+    for _ in range(MOST_DEPTH):
+        for tree in range(len(reached)):
+            node = nodes[reached[tree]]
+            reached[tree] = node["left"] + (cells[node["cell"]] > node["threshold"])
+    logs[0] = 0.0
+    first = 1 if classes == 2 else 0
+    for index in range(first, classes):
+        total = 0.0
+        for tree in range(index - first, len(reached), classes - first):
+            total += nodes[reached[tree]]["value"]
+        logs[index] = total

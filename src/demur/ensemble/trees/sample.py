@@ -1,0 +1,102 @@
+"""A bounded sample of labelled rows that favours recent rows, hard ones and rare classes.
+
+This is priority sampling (Duffield, Lund and Thorup). A row is kept while its importance over a
+uniform draw exceeds a threshold, and its weight in a fit undoes the favour shown to hard rows.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.contract import Floats, Records, Singles, scalars
+from demur.core.jit import step
+from demur.core.parts import require, within
+from demur.ensemble.arrays import fields, lengthened
+from demur.ensemble.hashing import uniform
+
+_FIRST_ROWS = 32
+_MOST_ROWS = 32768
+_MOST_CELLS = 1 << 21  # 8 MB.
+_KEPT = 0.75  # Of a full sample.
+HORIZON = 30_000.0  # In summed hardness. A row's importance falls by e over so much.
+
+_ROW = np.dtype([("priority", "f8"), ("recency", "f8"), ("hardness", "f4"), ("truth", "i4")])
+
+
+@fields(growing=("rows", "numbers", "features"))
+class Sample(NamedTuple):
+    """Priorities and recencies are logarithms."""
+
+    counts: Records
+    rows: Records
+    numbers: Singles
+    features: Singles
+
+
+def init(numbers: int, features: int) -> Sample:
+    return Sample(
+        scalars(rows=0, offered=0, hardness=0.0, recency=0.0, threshold=-math.inf),
+        np.zeros(_FIRST_ROWS, _ROW),
+        np.zeros((_FIRST_ROWS, numbers), np.float32),
+        np.zeros((_FIRST_ROWS, features), np.float32),
+    )
+
+
+def check(sample: Sample, known: int) -> None:
+    rows = sample.counts[0]["rows"]
+    require(len(sample.rows) == len(sample.numbers) == len(sample.features), "the trees' sample")
+    require(0 <= rows <= len(sample.rows) >= _FIRST_ROWS, "the trees' sample's count")
+    require(within(sample.rows["truth"][:rows], 0, known), "the trees' sample's classes")
+
+
+@step
+def offer(sample: Sample, cells: Singles, truth: int, hardness: float) -> None:
+    """`cells` holds the numbers at even places and the features at odd ones. `hardness` is ≤ 1."""
+    counts = sample.counts[0]
+    counts["offered"] += 1
+    counts["hardness"] += hardness
+    counts["recency"] += hardness / min(counts["hardness"], HORIZON)
+    priority = counts["recency"] + math.log(hardness / uniform(counts["offered"]))
+    place = counts["rows"]
+    if priority > counts["threshold"] and place < len(sample.rows):
+        row = sample.rows[place]
+        row["priority"], row["recency"] = priority, counts["recency"]
+        row["hardness"], row["truth"] = hardness, truth
+        for index in range(sample.numbers.shape[1]):
+            sample.numbers[place, index] = cells[2 * index]
+        for index in range(sample.features.shape[1]):
+            sample.features[place, index] = cells[2 * index + 1]
+        counts["rows"] += 1
+
+
+@step
+def is_full(sample: Sample) -> bool:
+    return sample.counts[0]["rows"] == len(sample.rows)
+
+
+def most_rows(sample: Sample, classes: int) -> int:
+    """A fit takes time in proportion to rows, columns and, beyond two, classes."""
+    cells = _MOST_CELLS // (1 + sample.numbers.shape[1] + sample.features.shape[1])
+    return min(_MOST_ROWS, cells) * 2 // max(classes, 2)
+
+
+def grown(sample: Sample, most: int) -> Sample:
+    length = min(4 * len(sample.rows), most)
+    return Sample(sample.counts, *(lengthened(array, length) for array in sample[1:]))
+
+
+def thin(sample: Sample, most: int) -> None:
+    counts, priorities = sample.counts[0], sample.rows["priority"]
+    counts["threshold"] = np.sort(priorities)[-int(_KEPT * most) - 1]
+    kept = np.flatnonzero(priorities > counts["threshold"])
+    for array in sample[1:]:
+        array[: len(kept)] = array[kept]
+    counts["rows"] = len(kept)
+
+
+def weights(sample: Sample, count: int) -> Floats:
+    """Of the first rows: the chance of keeping a wholly hard row of that age, over their own."""
+    rows = sample.rows[:count]
+    lead = np.exp(np.minimum(rows["recency"] - sample.counts[0]["threshold"], 30))
+    return np.minimum(lead, 1) / np.minimum(lead * rows["hardness"], 1)

@@ -1,0 +1,25 @@
+"""Which values' label rates the trees are given.
+
+A rate drifts as labels accumulate. Where it tells nothing that its column does not, as with ages
+or a dozen categories, trees fitted with it measured worse.
+"""
+
+import numpy as np
+
+from demur.core.contract import Floats, Integers, Singles
+
+_BINS = 48  # Of a column's distinct values. Trees tell about so many groups apart by themselves.
+_EVIDENCE = 4.0  # Standard errors.
+_ROWS = 8000  # The latest of the sample, whose rates rest on the most labels.
+
+
+def is_informative(cells: Singles, rates: Singles, truths: Integers, weights: Floats) -> bool:
+    """Whether a value's earlier labels foretell its next, within bins of neighbouring values."""
+    values, ranks = np.unique(cells[-_ROWS:], return_inverse=True)
+    if len(values) <= _BINS:
+        return False
+    bins, weights = ranks * _BINS // len(values), weights[-_ROWS:]
+    totals, products = np.bincount(bins, weights), weights
+    for each in (rates[-_ROWS:], truths[-_ROWS:] > 0):
+        products = products * (each - (np.bincount(bins, each * weights) / totals)[bins])
+    return bool(products.sum() > _EVIDENCE * np.sqrt(np.square(products).sum()))
