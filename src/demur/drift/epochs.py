@@ -21,11 +21,12 @@ from demur.core.contract import (
     scalars,
 )
 from demur.core.jit import step
+from demur.core.parts import require, within
 from demur.drift.massart import sign, slope, verdict
 from demur.drift.plans import Plan
 from demur.errors import InputError
 
-MAX_WEIGHTS = 1 << 26
+MAX_WEIGHTS = 1 << 26  # Half a gigabyte.
 
 
 class Epochs(NamedTuple):
@@ -47,13 +48,7 @@ def init(plan: Plan, dimension: int) -> Epochs:
             "weights: keep fewer iterates, give the noise, or use the practical preset"
         )
     return Epochs(
-        scalars(
-            half=plan.half,
-            step=float(plan.step),
-            margin=float(plan.margin),
-            iterates=plan.iterates,
-            warm_start=plan.warm_start,
-        ),
+        _record_of(plan),
         scalars(epochs=0, position=0),
         np.array(plan.signals, np.float64),
         np.zeros(dimension),
@@ -61,6 +56,22 @@ def init(plan: Plan, dimension: int) -> Epochs:
         np.zeros((dimension, count)),
         np.zeros(count, np.int64),
         np.zeros(count),
+    )
+
+
+def check(state: Epochs, plan: Plan) -> None:
+    """Refuse a restored state that would misdirect a kernel."""
+    position = state.counts["position"]
+    require(state.plan == _record_of(plan) and within(position, 0, 2 * plan.half), "the epoch")
+
+
+def _record_of(plan: Plan) -> Records:
+    return scalars(
+        half=plan.half,
+        step=float(plan.step),
+        margin=float(plan.margin),
+        iterates=plan.iterates,
+        warm_start=plan.warm_start,
     )
 
 

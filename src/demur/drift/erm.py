@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL, Row, Singles, Ticket, Verdict
-from demur.drift.classes import Solvable
+from demur.core.parts import require, within
+from demur.drift.classes import Finite, Solvable
 from demur.drift.massart import sign, verdict
 from demur.errors import InputError
 
@@ -28,7 +29,7 @@ class WindowedERM:
         self.space, self.refit_every = space, refit_every
         self.rows, self.labels = np.zeros((window, space.width)), np.zeros(window)
         self.hypothesis = np.zeros(space.size)
-        self.sayable = np.full(2, named)
+        self.guessable = np.full(2, named)
         self.decided = self.learned = 0
 
     def predict(self, row: Row, memo: Singles) -> Verdict:
@@ -38,7 +39,7 @@ class WindowedERM:
         except InputError as error:
             raise InputError(f"row {self.decided + 1}: {error}") from None
         found = verdict(score, self.learned >= self.refit_every)
-        if self.sayable[found.guess]:
+        if self.guessable[found.guess]:
             return found
         return found._replace(guess=1 - found.guess if self.learned else NO_LABEL)
 
@@ -47,7 +48,7 @@ class WindowedERM:
 
     def update(self, row: Row, ticket: Ticket, label: int) -> None:
         slot = self.learned % len(self.labels)
-        self.rows[slot], self.labels[slot], self.sayable[label] = row.numbers, sign(label), True
+        self.rows[slot], self.labels[slot], self.guessable[label] = row.numbers, sign(label), True
         self.learned += 1
         if self.learned % self.refit_every == 0:
             kept = slice(self.learned)
@@ -61,13 +62,18 @@ class WindowedERM:
 
     def restore(self, snapshot: dict[str, NDArray[Any]]) -> None:
         self.decided, self.learned = snapshot["counts"].tolist()
+        require(snapshot["counts"].dtype == np.int64 and self.learned >= 0, "the counts of rows")
         for name, array in self._arrays().items():
             array[...] = snapshot[name].reshape(array.shape)
+        if isinstance(self.space, Finite):
+            hypotheses, points = self.space.table.shape
+            fits = within(self.hypothesis, 0, hypotheses) and within(self.rows, 0, points)
+            require(fits, "the finite class's indices")
 
     def _arrays(self) -> dict[str, NDArray[Any]]:
         return {
             "rows": self.rows[: self.learned],
             "labels": self.labels[: self.learned],
             "hypothesis": self.hypothesis,
-            "sayable": self.sayable,
+            "sayable": self.guessable,
         }

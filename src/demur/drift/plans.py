@@ -10,7 +10,8 @@ from demur.drift import ranges
 from demur.errors import InputError
 
 PRESETS = ("practical", "theorem", "realizable")
-_MAX_HALF = 10**10
+_MAX_HALF = 10**10  # Times the most iterates that can be kept, it still fits 64 bits.
+_PRACTICAL_ITERATES = 32  # Each costs a dot product on every row of an epoch's second half.
 
 
 class Plan(NamedTuple):
@@ -47,7 +48,7 @@ def plan(
     practical = preset == "practical"
     half = _whole(drift_rate ** (-2 / 3) * (0.5 if practical else -math.log(drift_rate)))
     signals = _grid(drift_rate) if noise is None else (1.0 - 2 * noise,)
-    kept = min(half, iterates or (32 if practical else half))
+    kept = min(half, iterates or (_PRACTICAL_ITERATES if practical else half))
     return Plan(half, margin / math.sqrt(half), margin, signals, kept, practical)
 
 

@@ -9,22 +9,27 @@ import numpy as np
 
 from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement, scalars
 from demur.core.jit import step
+from demur.core.parts import require
 from demur.core.simd import Lanes, aligned, load, maximum, sqrt, store, total, where
 from demur.drift.massart import sign, slope, verdict
 
-LEARNERS = 16
+LEARNERS = 16  # One vector register of single floats.
+# A grid of 1 − 2η with γ, from little noise to much, by speeds about 4 apart. These and the
+# constants below were chosen together on the generated streams, under seed 0.
 _SIGNALS = np.repeat(np.array([0.8, 0.4, 0.1, 0.1], np.float32), 4)
 _MARGINS = np.repeat(np.array([0.1, 0.03, 0.012, 0.05], np.float32), 4)
 _SPEEDS = np.tile(np.array([0.15, 0.04, 0.01, 0.0025], np.float32), 4)
-_PENALTY = float(np.exp(-0.5))
-_SHARE = 1e-4  # Of the trust, spread evenly after each row, so that a former loser can return.
-_RESEED_EVERY = 1024
+_PENALTY = float(np.exp(-0.5))  # Exponential weights, at a learning rate of 1/2.
+_SHARE = 1e-4  # Fixed share: this much weight is spread evenly, so that any learner can lead again.
+_AVERAGING = 0.2  # Times the speed: an average spans five of its learner's time constants.
+_RESEED_EVERY = 1024  # Rows: more than the slowest learner's time constant.
+_NEGLIGIBLE = 0.01  # Of an even share of the weight. That is about nine more mistakes.
 
 
 class Pool(NamedTuple):
     counts: Records
     vectors: Singles  # [iterates, averages] × coordinate × learner.
-    trust: Singles  # [iterates, averages] × learner.
+    trust: Singles  # Exponential weights: [iterates, averages] × learner.
 
 
 def init(dimension: int) -> Pool:
@@ -33,6 +38,12 @@ def init(dimension: int) -> Pool:
         aligned((2, dimension, LEARNERS), np.float32),
         aligned((2, LEARNERS), np.float32, 1 / (2 * LEARNERS)),
     )
+
+
+def check(pool: Pool) -> None:
+    """Refuse a restored state that would misdirect a kernel."""
+    kind, leading = leader(pool)
+    require(0 <= kind < 2 and 0 <= leading < LEARNERS, "the pool's leader")
 
 
 @step
@@ -72,7 +83,7 @@ def update(pool: Pool, x: Floats | Singles, label: float) -> None:
         moved = _flush((load(iterates[index]) - stride * x[index]) * shrink)
         average = load(averages[index])
         store(iterates[index], moved)
-        store(averages[index], _flush(average + 0.2 * speeds * (moved - average)))
+        store(averages[index], _flush(average + _AVERAGING * speeds * (moved - average)))
 
     pool.counts[0]["rows"] += 1
     if pool.counts[0]["rows"] % _RESEED_EVERY == 0:
@@ -109,7 +120,7 @@ def _reweigh(pool: Pool, iterate_scores: Lanes, average_scores: Lanes, label: fl
 
 @step
 def _reseed(pool: Pool) -> None:
-    """Restart the hopeless learners from the leader."""
+    """Restart from the leader each learner that has almost no weight."""
     kind, leading = leader(pool)
     normal = pool.vectors[kind, :, leading]
     squared_norm = 0.0
@@ -118,8 +129,8 @@ def _reseed(pool: Pool) -> None:
     if squared_norm == 0:
         return
     for learner in range(LEARNERS):
-        hopeless = pool.trust[0, learner] + pool.trust[1, learner] < 0.01 / LEARNERS
-        if hopeless and learner != leading:
+        negligible = pool.trust[0, learner] + pool.trust[1, learner] < _NEGLIGIBLE / LEARNERS
+        if negligible and learner != leading:
             for index in range(len(normal)):
                 weight = normal[index] / np.sqrt(squared_norm)
                 pool.vectors[0, index, learner] = pool.vectors[1, index, learner] = weight

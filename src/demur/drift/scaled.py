@@ -1,17 +1,13 @@
-"""Raw rows and any two label codes, for a learner that takes unit rows and has a positive label.
+"""Raw rows, for a learner that takes unit rows: standardised, given a constant, and normalised."""
 
-Rows are standardised, given a constant for the intercept, and brought to norm 1. The first label
-delivered is the positive one, so decisions do not depend on which code a label has.
-"""
-
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demur.core import contract, scaler
-from demur.core.contract import NO_LABEL, Floats, Reason, Records, Row, Singles, Ticket, Verdict
+from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict
 from demur.core.jit import step
+from demur.drift import labels
 
 
 class Scaled(NamedTuple):
@@ -30,31 +26,21 @@ class ScaledEpochs(Scaled):
 
 
 def init(kind: type[Scaled], inner: Any, width: int) -> Scaled:
-    return kind(inner, scaler.init(width), contract.scalars(positive=NO_LABEL, negative=NO_LABEL))
+    return kind(inner, scaler.init(width), labels.init())
 
 
 def predict(state: Scaled, row: Row, memo: Singles) -> Verdict:
     unit = _noted(row, memo)
     _scale(state, row.numbers, unit.numbers)
-    inner = contract.predict(state.inner, unit, memo[:0])
-    positive, negative = state.labels[0]["positive"], state.labels[0]["negative"]
-    if positive == NO_LABEL:
-        return Verdict(NO_LABEL, math.nan, Reason.WARMING_UP.value, False, math.nan)
-    guess = positive if (inner.guess == 1) | (negative == NO_LABEL) else negative
-    return Verdict(guess, inner.risk, inner.reason, inner.audit, math.nan)
+    return labels.decoded(state.labels, contract.predict(state.inner, unit, memo[:0]))
 
 
 def update(state: Scaled, row: Row, ticket: Ticket, label: int) -> None:
-    labels = state.labels[0]
-    if labels["positive"] == NO_LABEL:
-        labels["positive"] = label
-    positive = label == labels["positive"]
-    labels["negative"] = max(labels["negative"], NO_LABEL if positive else label)
     unit = _noted(row, ticket.memo)
     if ticket.age > 0:  # The scaler may have moved on since the decision.
         _scale(state, row.numbers, unit.numbers)
     scaler.update(state.scaler, row.numbers)
-    contract.update(state.inner, unit, ticket, 1 if positive else 0)
+    contract.update(state.inner, unit, ticket, labels.encoded(state.labels, label))
 
 
 @step

@@ -1,21 +1,29 @@
 """The drift paper's learners, for raw rows of numbers with two labels."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from demur.core.contract import NO_LABEL, Floats
-from demur.drift import epochs, plans, pool, scaled
+from demur.core.contract import NO_LABEL, Floats, Rows
+from demur.core.parts import Parts
+from demur.drift import epochs, plans, pool, scaled, unit
+from demur.drift import labels as label_codes
+from demur.encoding.encoder import Encoded
 from demur.encoding.numbers import Numbers
+from demur.errors import InputError
 from demur.learners.model import MAX_PENDING, Model
+
+_LONGEST = 1.01  # A unit row that was written with a few decimals may be a little longer than 1.
 
 
 class Boundary(NamedTuple):
     """A halfspace in the columns' own units.
 
-    The guess is `positive` where intercept + Σ weight × value ≥ 0, and `negative` elsewhere. That
-    holds for complete rows within six standard deviations, beyond which values are clipped.
+    The guess is `positive` where intercept + Σ weight × value ≥ 0, and `negative` elsewhere. Unless
+    rows are taken as they are, that holds for complete rows within six standard deviations.
     """
 
     weights: dict[str, float]
@@ -24,25 +32,66 @@ class Boundary(NamedTuple):
     negative: Any
 
 
+class _UnitRows(Numbers):
+    """Complete rows of norm at most 1."""
+
+    def encode_row(self, row: Mapping[Any, Any]) -> Encoded:
+        before, encoded = self.snapshot(), super().encode_row(row)
+        self._check(np.array([encoded[0]]), before)
+        return encoded
+
+    def encode(self, table: pa.Table) -> Iterator[Rows]:
+        before, batches = self.snapshot(), list(super().encode(table))
+        if batches:
+            self._check(np.concatenate([rows.numbers for rows in batches]), before)
+        return iter(batches)
+
+    @np.errstate(over="ignore")
+    def _check(self, numbers: Floats, before: dict[str, Any]) -> None:
+        norms = np.linalg.norm(numbers, axis=1)
+        for index in np.flatnonzero(norms > _LONGEST)[:1]:
+            self.restore(before)
+            raise InputError(
+                f"row {before['rows'] + index + 1:,} has norm {norms[index]:.3g}, and a unit row "
+                "has at most 1. Divide each row by its norm, or leave out --unit-rows"
+            )
+
+
+def encoder_for(unit_rows: Any, allow_missing: bool) -> Numbers:
+    if not isinstance(unit_rows, bool):
+        raise InputError(f"unit_rows must be True or False, not {unit_rows!r}")
+    return _UnitRows(allow_missing=False) if unit_rows else Numbers(allow_missing)
+
+
 class _HalfspaceModel(Model):
     """Answers with one halfspace whenever it has one. It estimates no risk and holds no target."""
 
+    _scaled: ClassVar[type[scaled.Scaled]]
+    _unit: ClassVar[type[unit.Unit]]
+
     def __init__(self, options: dict[str, Any]) -> None:
-        super().__init__(options, Numbers(allow_missing=True))
+        super().__init__(options, encoder_for(options["unit_rows"], allow_missing=True))
 
     @abstractmethod
-    def _blank(self, width: int) -> scaled.Scaled: ...
+    def _blank(self, dimension: int) -> Any:
+        """The inner learner's state."""
+
+    @abstractmethod
+    def _check(self, inner: Any) -> None:
+        """Refuse a restored state of the inner learner that would misdirect a kernel."""
 
     @abstractmethod
     def _normal(self) -> Floats:
-        """The halfspace that predicts, on scaled rows."""
+        """The inner learner's halfspace."""
 
     def halfspace(self) -> Boundary | None:
         """The rule behind the next guess. None until both labels have been learned."""
         state = self.engine.state
         if state is None or state.labels[0]["negative"] == NO_LABEL:
             return None
-        weights, intercept = scaled.unscaled(state, self._normal())
+        weights, intercept = self._normal(), 0.0
+        if not self.options["unit_rows"]:
+            weights, intercept = scaled.unscaled(state, weights)
         names = (self.labels.names[code] for code in state.labels[0].item())
         return Boundary(
             dict(zip(self.encoder.names, weights.tolist(), strict=True)), intercept, *names
@@ -54,10 +103,20 @@ class _HalfspaceModel(Model):
 
     def _grown(self, state: Any, width: int, labels: int) -> Any:
         # The first row fixes the columns, so a state of another width has learned nothing.
-        return state if state is not None and len(state.scaler) == width else self._blank(width)
+        if state is not None and self.engine.width == width:
+            return state
+        if self.options["unit_rows"]:
+            return self._unit(self._blank(width), label_codes.init())
+        return scaled.init(self._scaled, self._blank(width + 1), width)
+
+    def _restored(self, blank: Any, parts: Parts) -> Any:
+        state = super()._restored(blank, parts)
+        label_codes.check(state.labels)
+        self._check(state.inner)
+        return state
 
     def _memo_layout(self, labels: int) -> dict[str, int]:
-        return {"memo": len(self.encoder.names) + 1}
+        return {} if self.options["unit_rows"] else {"memo": len(self.encoder.names) + 1}
 
 
 class DriftPool(_HalfspaceModel):
@@ -70,15 +129,21 @@ class DriftPool(_HalfspaceModel):
     ----------
     max_pending
         How many rows may await labels. Beyond it the oldest expire.
+    unit_rows
+        Take the rows as they are, with no scaling and no intercept. Their norms must be at most 1.
     """
 
     name = "drift"
+    _scaled, _unit = scaled.ScaledPool, unit.UnitPool
 
-    def __init__(self, max_pending: int = MAX_PENDING) -> None:
-        super().__init__({"max_pending": max_pending})
+    def __init__(self, max_pending: int = MAX_PENDING, unit_rows: bool = False) -> None:
+        super().__init__({"max_pending": max_pending, "unit_rows": unit_rows})
 
-    def _blank(self, width: int) -> scaled.Scaled:
-        return scaled.init(scaled.ScaledPool, pool.init(width + 1), width)
+    def _blank(self, dimension: int) -> pool.Pool:
+        return pool.init(dimension)
+
+    def _check(self, inner: pool.Pool) -> None:
+        pool.check(inner)
 
     def _normal(self) -> Floats:
         inner = self.engine.state.inner
@@ -87,14 +152,14 @@ class DriftPool(_HalfspaceModel):
 
 
 class DriftEpochs(_HalfspaceModel):
-    """Algorithms 1 and 2 of https://arxiv.org/abs/2606.11149, on rows scaled for you.
+    """Algorithms 1 and 2 of https://arxiv.org/abs/2606.11149.
 
     Parameters
     ----------
     drift_rate
         Δ, the most that the stream's law changes from row to row, in total variation.
     margin
-        γ, the least distance from a scaled row, of norm 1, to the true boundary.
+        γ, the least distance from a row, once it has norm 1, to the true boundary.
     noise
         η, the highest probability that a label is wrong. None searches for it.
     preset
@@ -103,9 +168,12 @@ class DriftEpochs(_HalfspaceModel):
         How many iterates an epoch chooses among. None is 32 if practical, else all.
     max_pending
         How many rows may await labels. Beyond it the oldest expire.
+    unit_rows
+        Take the rows as they are, with no scaling and no intercept. Their norms must be at most 1.
     """
 
     name = "drift-epochs"
+    _scaled, _unit = scaled.ScaledEpochs, unit.UnitEpochs
 
     def __init__(
         self,
@@ -115,6 +183,7 @@ class DriftEpochs(_HalfspaceModel):
         preset: str = "practical",
         iterates: int | None = None,
         max_pending: int = MAX_PENDING,
+        unit_rows: bool = False,
     ) -> None:
         self.plan = plans.plan(preset, drift_rate, margin, noise, iterates)
         options = {
@@ -124,6 +193,7 @@ class DriftEpochs(_HalfspaceModel):
             "preset": preset,
             "iterates": None if iterates is None else int(iterates),
             "max_pending": max_pending,
+            "unit_rows": unit_rows,
         }
         super().__init__(options)
 
@@ -144,8 +214,11 @@ class DriftEpochs(_HalfspaceModel):
         """Epochs finished, and rows learned in the current one."""
         return (0, 0) if self.engine.state is None else self.engine.state.inner.counts[0].item()
 
-    def _blank(self, width: int) -> scaled.Scaled:
-        return scaled.init(scaled.ScaledEpochs, epochs.init(self.plan, width + 1), width)
+    def _blank(self, dimension: int) -> epochs.Epochs:
+        return epochs.init(self.plan, dimension)
+
+    def _check(self, inner: epochs.Epochs) -> None:
+        epochs.check(inner, self.plan)
 
     def _normal(self) -> Floats:
         return self.engine.state.inner.output

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from demur.drift import classes, erm, ranges
-from demur.encoding.numbers import Numbers
 from demur.errors import InputError, first_few
+from demur.learners.drift import encoder_for
 from demur.learners.model import MAX_PENDING, Model
 
-MAX_WINDOW = 10**7
-_REFITS_PER_WINDOW = 8
+MAX_WINDOW = 10**7  # Rows. Each fit sorts them.
+_REFITS_PER_WINDOW = 8  # So the rule is at most an eighth of a window older than its rows.
 _NAMED: dict[str, classes.Solvable] = {
     "thresholds": classes.Thresholds(),
     "halfplanes": classes.Halfplanes(),
@@ -39,6 +39,8 @@ class DriftERM(Model):
         Labelled rows between fits. By default an eighth of the window.
     max_pending
         How many rows may await labels. Beyond it the oldest expire.
+    unit_rows
+        Refuse a row whose norm is over 1, as the other drift learners then do.
     """
 
     name = "drift-erm"
@@ -51,6 +53,7 @@ class DriftERM(Model):
         window: int | None = None,
         refit_every: int | None = None,
         max_pending: int = MAX_PENDING,
+        unit_rows: bool = False,
     ) -> None:
         options: dict[str, Any] = {
             "hypotheses": hypotheses if isinstance(hypotheses, str) else _listed(hypotheses),
@@ -59,8 +62,9 @@ class DriftERM(Model):
             "window": ranges.count("window", window),
             "refit_every": ranges.count("refit_every", refit_every),
             "max_pending": max_pending,
+            "unit_rows": unit_rows,
         }
-        super().__init__(options, Numbers(allow_missing=False))
+        super().__init__(options, encoder_for(unit_rows, allow_missing=False))
         self._space = self._class_of(options["hypotheses"])
         self.window = options["window"] or erm.window_length(
             self._space.vc_dimension, options["drift_rate"], options["noise"]

@@ -1,0 +1,41 @@
+"""Any two label codes, for a learner whose label 1 is positive.
+
+The first label delivered is the positive one, so decisions do not depend on which code a label has.
+"""
+
+import math
+
+from demur.core.contract import NO_LABEL, Reason, Records, Verdict, scalars
+from demur.core.jit import step
+from demur.core.parts import require
+
+
+def init() -> Records:
+    return scalars(positive=NO_LABEL, negative=NO_LABEL)
+
+
+def check(labels: Records) -> None:
+    possible = [(NO_LABEL, NO_LABEL), (0, NO_LABEL), (1, NO_LABEL), (0, 1), (1, 0)]
+    require(labels.item() in possible, "the labels' codes")
+
+
+@step
+def decoded(labels: Records, inner: Verdict) -> Verdict:
+    """The inner learner's verdict, guessing only a label that has been delivered."""
+    positive, negative = labels[0]["positive"], labels[0]["negative"]
+    if positive == NO_LABEL:
+        return Verdict(NO_LABEL, math.nan, Reason.WARMING_UP.value, False, math.nan)
+    guess = positive if (inner.guess == 1) | (negative == NO_LABEL) else negative
+    return Verdict(guess, inner.risk, inner.reason, inner.audit, math.nan)
+
+
+@step
+def encoded(labels: Records, label: int) -> int:
+    """Note a delivered label, and give it as the inner learner's 1 or 0."""
+    codes = labels[0]
+    if codes["positive"] == NO_LABEL:
+        codes["positive"] = label
+    if label == codes["positive"]:
+        return 1
+    codes["negative"] = label
+    return 0
