@@ -22,6 +22,7 @@ from demur.encoding.features import Features
 
 ROWS = 600
 DELAY = 7
+EXACT = ("abstain-boost", "vote")  # These need labels that a threshold fits.
 
 # For whichever learner has a parameter of this name: the required ones, and short epochs.
 ARGUMENTS = {"score": "x", "model": GaussianNB(), "drift_rate": 0.02}
@@ -69,7 +70,7 @@ class Case:
         """The hardest rows that the learner takes, and their labels, some of them empty."""
         model, random = self.new(), np.random.default_rng(0)
         x = random.random(ROWS)
-        clean = not model.takes_delay  # Such a learner needs labels that a threshold fits.
+        clean = model.name in EXACT
         labels = np.where(x + random.normal(0, 0 if clean else 0.05, ROWS) > 0.5, "1", "0").tolist()
         rows = [{"x": value} for value in x.tolist()]
         for index, row in enumerate(rows):
@@ -218,7 +219,10 @@ def test_no_decision_depends_on_a_label_not_yet_due(case, row):
     flipped = ["0" if label == "1" else "1" for label in labels[row:stop]]
     unheard_of = ["other"] * len(flipped) if case.learner.max_labels > 2 else flipped
     # A label that contradicts its class stops a learner, so that one's is only withheld.
-    for future in [[None] * len(flipped), *[flipped, unheard_of] * case.learner.takes_delay]:
+    for future in [
+        [None] * len(flipped),
+        *[flipped, unheard_of] * (case.learner.name not in EXACT),
+    ]:
         decisions = case.new().replay(rows[:stop], labels[:row] + future, case.delay)
         assert list(decisions) == case.unbroken()[:stop]
 

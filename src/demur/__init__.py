@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from demur.learners.keyed import Keyed as Keyed
     from demur.learners.model import Model as Model
     from demur.learners.scored import Scored as Scored
+    from demur.learners.vote import Vote as Vote
 
 # Imported on first use, so that `demur --help` does not wait for Numba.
 _HOMES = {
@@ -34,6 +35,7 @@ _HOMES = {
     "Model": "demur.learners.model",
     "Outcome": "demur.core.decisions",
     "Scored": "demur.learners.scored",
+    "Vote": "demur.learners.vote",
     "Wrapped": "demur.adapters.wrapped",
     "load": "demur.checkpoint",
     "open": "demur.checkpoint",

@@ -6,7 +6,14 @@ from fractions import Fraction
 import pytest
 
 from demur import InputError
-from demur.abstention import Aggregate, Boosting, ContradictionError, Delete, enumerated, votes
+from demur.abstention import (
+    Aggregate,
+    Boosting,
+    ContradictionError,
+    Delete,
+    aggregation,
+    enumerated,
+)
 from demur.abstention.classes import Thresholds
 from demur.abstention.theory import boosting_mistake_bound
 from tests.abstention import cases
@@ -53,7 +60,7 @@ def test_boosting_equals_the_oracle(censored, random):
 @seeded(200)
 def test_the_weighted_vote_is_exact_where_floats_are_not(random):
     """Heavy weights cancel, and ones smaller by 2^-2000 decide."""
-    state = votes.init(1, 6, 1)
+    state = aggregation.init(1, 6, 1)
     heavy = random.choice([0, 29, 30, 31, 60, 2000], 2)
     state.halvings[0] = [
         *heavy,
@@ -63,7 +70,7 @@ def test_the_weighted_vote_is_exact_where_floats_are_not(random):
     state.scratch.margins[:] = [1, 1, -1, -1, *random.integers(-1, 2, 3)]
     pairs = zip(state.scratch.margins.tolist(), state.halvings[0].tolist(), strict=True)
     lead = sum(Fraction(1 if margin > 0 else -1, 2**count) for margin, count in pairs)
-    assert votes.aggregate(state, 0) == (lead > 0)
+    assert aggregation.aggregate(state, 0) == (lead > 0)
 
 
 @pytest.mark.parametrize("censored", [False, True], ids=["theorem 8", "corollary 16"])

@@ -5,7 +5,12 @@ import math
 import pytest
 
 from demur import InputError
-from demur.abstention.theory import log2_labelled_subsets, parameters, pool_mistake_bound
+from demur.abstention.theory import (
+    log2_labelled_subsets,
+    parameters,
+    pool_mistake_bound,
+    weak_mistake_bound,
+)
 
 T = math.exp(256)  # So log T = 4^4, and with α = 1/4, T^α = e^64.
 
@@ -52,6 +57,20 @@ def test_the_bounds_say_something_at_last():
 def test_the_size_of_the_enumeration_is_bounded_closely(most):
     exact = math.log2(sum(2**k * math.comb(30, k) for k in range(most + 1)))
     assert exact - 1e-9 <= log2_labelled_subsets(30, most) <= exact + 4
+
+
+def test_the_abstention_bound_has_theorem_7s_constant():
+    found = parameters(T, 2, 0.25)
+    deleted = found.deletions * (math.floor(found.log2_experts) + 1.0)
+    assert found.abstention_bound == pytest.approx(deleted + 18 * found.epsilon * T)
+
+
+def test_the_proof_of_theorem_7_gives_its_mistake_bound_from_dimension_19():
+    epsilon = 1e-300  # So small that rounding each term up makes no difference.
+    failing = [
+        d for d in range(1, 60) if weak_mistake_bound(d, epsilon) >= -5 * d**2 * math.log(epsilon)
+    ]
+    assert failing == list(range(1, 19))
 
 
 def test_g1_counts_the_steps_down_from_each_level():

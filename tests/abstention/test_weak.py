@@ -85,7 +85,7 @@ def test_theorem_7_abstentions_as_corrected(rule, random):
     """On a far smaller sample than the theorem's. The disagreement rule would abstain on all."""
     stream, epsilon = [((x,), 0) for x in random.random(260)], 0.01
     learner = WeakLearner(Singletons(), dict.fromkeys(range(1, 61), 0), epsilon, 3, rule)
-    assert cases.run(learner, stream).count(None) <= 19 * epsilon * len(stream)
+    assert cases.run(learner, stream).count(None) <= 18 * epsilon * len(stream)
 
 
 @seeded(40)

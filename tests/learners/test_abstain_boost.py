@@ -47,7 +47,11 @@ def test_it_learns_the_rule_alike_by_rows_and_at_once(name):
 
 
 @EVERY
-@pytest.mark.parametrize("options", [{}, {"window": 12, "feedback": "answered"}], ids=str)
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"window": 12, "feedback": "answered"}, {"window": 4, "update": "restricted"}],
+    ids=str,
+)
 def test_a_saved_model_goes_on_exactly_even_with_a_label_pending(name, options, tmp_path):
     (rows, labels), path = stream(name), tmp_path / "m.demur"
     learner, decisions = model(name, **options), []
@@ -64,13 +68,14 @@ def test_a_saved_model_goes_on_exactly_even_with_a_label_pending(name, options, 
 
 
 @pytest.mark.parametrize("name", ["intervals", "boxes"])
-def test_previews_change_nothing(name):
-    (rows, labels), learner, decisions = stream(name, 80), model(name), []
+@pytest.mark.parametrize("update", ["always", "restricted"])
+def test_previews_change_nothing(name, update):
+    (rows, labels), learner, decisions = stream(name, 80), model(name, update=update), []
     for row, label in zip(rows, labels, strict=True):
         decisions.append(decision := learner.decide(row))
         learner.preview(rows[-2:])
         learner.label(decision.id, label)
-    assert said(decisions) == said(model(name).replay(rows, labels))
+    assert said(decisions) == said(model(name, update=update).replay(rows, labels))
 
 
 @EVERY
@@ -124,6 +129,7 @@ def test_rows_that_the_class_cannot_take(name, rows, cause):
         ({"feedback": "reviewed"}, "all or answered"),
         ({"feedback": "answered"}, "name both"),
         ({"labels": ["ham", "spam"]}, "--positive"),
+        ({"update": "never"}, "always or restricted"),
         ({"window": 0}, "window must be"),
         ({"seed": None}, "seed must be"),
     ],

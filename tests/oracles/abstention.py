@@ -179,7 +179,9 @@ def abstain_boost(hypotheses, d, stream, epsilon, m, size, s_max, tolerance, upd
     return [master.step([said[t] for said in advice], y) for t, (_, y) in enumerate(stream)]
 
 
-def window_pool(hypotheses, d, stream, window, size, s_max, censored=False, oldest_only=False):
+def window_pool(
+    hypotheses, d, stream, window, size, s_max, censored=False, oldest_only=False, update="always"
+):
     """Our pool, as the manual defines it. With no `window`, the i-th has i rounds."""
     experts, end = [], 0
     while end < len(stream):
@@ -187,7 +189,7 @@ def window_pool(hypotheses, d, stream, window, size, s_max, censored=False, olde
         experts.append(WeakLearner(hypotheses, d, dict.fromkeys(range(start + 1, end + 1))))
     master, outputs = Boosting(size, s_max), []
     for x, y in stream:
-        output = forced(hypotheses, x)
+        output, advice = forced(hypotheses, x), [None] * len(experts)
         if output is None:
             advice = [expert.advise(x) for expert in experts]
             if oldest_only:
@@ -199,6 +201,6 @@ def window_pool(hypotheses, d, stream, window, size, s_max, censored=False, olde
             y = None
         if y is not None:
             hypotheses = restrict(hypotheses, x, y)
-        for expert in experts:
-            expert.observe(x, y)
+        for expert, said in zip(experts, advice, strict=True):
+            expert.observe(x, y if update == "always" or said not in (y, None) else None)
     return outputs

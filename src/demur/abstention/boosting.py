@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from demur.abstention import votes
+from demur.abstention import aggregation
+from demur.abstention.aggregation import Advice, Votes
 from demur.abstention.learner import ABSTAIN, Expert, Learner
-from demur.abstention.votes import Advice, Votes
 from demur.core.contract import NO_LABEL
 from demur.core.jit import kernel
 from demur.errors import InputError
@@ -25,7 +25,7 @@ class _Committee(Learner):
         self.experts = list(experts)
         if not self.experts or deletions < 0:
             raise InputError("a vote needs at least one expert, and deletions of 0 or more")
-        self._votes = votes.init(len(self.experts), deletions, len(self.experts))
+        self._votes = aggregation.init(len(self.experts), deletions, len(self.experts))
         self._voted_on: Any = _NOTHING
 
     @abstractmethod
@@ -109,22 +109,22 @@ class Boosting(_Committee):
 
 @kernel
 def _delete(state: Votes) -> int:
-    votes.open_round(state, state.fed.shape[1])
-    return votes.delete(state, state.fed.shape[1], 0)
+    aggregation.open_round(state, state.fed.shape[1])
+    return aggregation.delete(state, state.fed.shape[1], 0)
 
 
 @kernel
 def _aggregate(state: Votes) -> int:
-    return votes.aggregate(state, 0)
+    return aggregation.aggregate(state, 0)
 
 
 @kernel
 def _boost(state: Votes) -> int:
-    return votes.boost(state, state.fed.shape[1])
+    return aggregation.boost(state, state.fed.shape[1])
 
 
 @kernel
 def _settle(state: Votes, label: int) -> None:
-    votes.record(state, state.fed.shape[1])
+    aggregation.record(state, state.fed.shape[1])
     if label != NO_LABEL:
-        votes.update(state, label)
+        aggregation.update(state, label)

@@ -14,8 +14,8 @@ from demur.abstention.weak import WeakLearner
 from demur.core.contract import NO_LABEL
 from demur.errors import InputError
 
-MAX_EXPERTS = 100_000
-_EXACT_BITS = 100
+MAX_EXPERTS = 100_000  # Each is a Python object, which is asked in every round.
+_EXACT_BITS = 100  # Past this, the error gives L as a power of ten.
 
 
 def enumerated(

@@ -16,7 +16,7 @@ class ContradictionError(InputError):
 
 
 def contradiction(row: int, loaded_at: int = 0) -> ContradictionError:
-    since = f" (row {row - loaded_at:,} since the model was loaded)" if loaded_at else ""
+    since = f" (row {row - loaded_at:,} since the model was loaded)" * (0 < loaded_at < row)
     return ContradictionError(
         f"row {row:,}{since} contradicts the class: no hypothesis fits its label and the earlier "
         "ones. This learner needs labels that the class fits exactly; for noisy or drifting "

@@ -1,28 +1,29 @@
 """The window pool: AbstainBoost with one weak learner for each window of time.
 
-Our own algorithm, not the paper's. docs/abstention-guarantees.md proves what it promises.
+Our own algorithm, not the paper's. docs/abstention-proofs.md proves what it promises.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.abstention import rounds, votes
+from demur.abstention import aggregation, rounds
 from demur.abstention.classes import VersionSpace
 from demur.abstention.compiled import panel as closed
-from demur.abstention.compiled.shape import kinds_of
+from demur.abstention.compiled.kinds import kinds_of
 from demur.abstention.learner import contradiction
 from demur.abstention.panel import Panel
 from demur.abstention.rounds import GROWING, NO_WINDOWS, Pool
-from demur.core.contract import Row, Singles, Ticket, Verdict, carry_over
+from demur.core.contract import Integers, Row, Singles, Ticket, Verdict, carry_over
 from demur.core.jit import kernel
+from demur.core.parts import Arrays, arrays_of, require, within
 from demur.errors import InputError, whole_number
 
 MAX_ROUNDS = 10**9
 _MAX_DELETIONS = 10**6
+_MAX_RESTRICTED_TUPLE = 6  # Testing a tuple of k points costs up to 2^k linear programs.
 _GROWING_DELETIONS = 8  # As for a window of 256, which growing windows reach at round 33,000.
 
 
@@ -46,6 +47,9 @@ class WindowPool:
         Boosting's s_max. By default log2 of the window, and 0 if censored.
     seed
         For random tuples.
+    update
+        "always", or "restricted" for experts who learn only from their own mistakes. With exact
+        counts, that bounds the abstentions against adaptive adversaries and under censoring too.
     """
 
     def __init__(
@@ -56,8 +60,15 @@ class WindowPool:
         censored: bool = False,
         deletions: int | None = None,
         seed: int = 0,
+        update: str = "always",
     ) -> None:
-        check_options(window, horizon, seed)
+        check_options(window, horizon, seed, update)
+        self.restricted = update == "restricted"
+        if self.restricted and space.tuples and space.vc_dimension > _MAX_RESTRICTED_TUPLE:
+            raise InputError(
+                "restricted updates are too slow for this class past a VC dimension of "
+                f"{_MAX_RESTRICTED_TUPLE}, and it has {space.vc_dimension}. Use the vote learner"
+            )
         if space.is_empty():
             raise InputError("the class has no hypothesis")
         window = window or (default_window(horizon) if horizon else GROWING)
@@ -75,21 +86,21 @@ class WindowPool:
     def baseline(cls, space: VersionSpace, always_predict: bool) -> Self:
         """A pool with no experts. Where no label is forced, it says 0 or else abstains."""
         pool = cls(space)
-        pool.state.clock[["window", "insists"]] = (NO_WINDOWS, always_predict)
+        pool.state.counts[["window", "always_predict"]] = (NO_WINDOWS, always_predict)
         return pool
 
     def name_labels(self, positive: int, negative_named: bool) -> None:
-        """Set the code of label 1. Unless label 0 has a name, it goes unsaid until it is seen."""
-        self.state.clock[["positive", "negative_named"]] = (positive, negative_named)
+        """Set the code of label 1. Label 0 is not guessed until it has a name."""
+        self.state.counts[["positive", "negative_named"]] = (positive, negative_named)
 
     @property
     def played(self) -> int:
         """Rounds so far."""
-        return int(self.state.clock[0]["rounds"])
+        return int(self.state.counts[0]["rounds"])
 
     @property
     def experts(self) -> int:
-        return int(self.state.clock[0]["experts"])
+        return int(self.state.counts[0]["experts"])
 
     @property
     def compiled(self) -> bool:
@@ -132,47 +143,79 @@ class WindowPool:
 
     def raise_contradiction(self) -> None:
         """Report a label that the class cannot fit. It has been left unlearned."""
-        if self.state.clock[0]["contradicted"]:
-            self.state.clock["contradicted"] = False
+        if self.state.counts[0]["contradicted"]:
+            self.state.counts["contradicted"] = False
             raise contradiction(self.played, self._loaded_at)
 
-    def snapshot(self) -> dict[str, NDArray[Any]]:
-        arrays = dict(_learned(self.state), room=np.array(self._room))
+    def snapshot(self) -> Arrays:
+        arrays = self._learned() | {"room": np.array(self._room)}
         return arrays if self.compiled else arrays | self.state.panel.snapshot()
 
-    def restore(self, snapshot: dict[str, NDArray[Any]]) -> None:
-        self.state = self._blank(int(snapshot["room"]) - 1)
-        for name, blank in _learned(self.state):
-            if (snapshot[name].shape, snapshot[name].dtype) != (blank.shape, blank.dtype):
-                raise ValueError(f"a mismatch in {name}")
+    def restore(self, snapshot: Arrays) -> None:
+        room = int(snapshot["room"].item())
+        # Checked against a saved array first, so that a wrong number cannot exhaust the memory.
+        table = snapshot["panel.experts.live" if self.compiled else "votes.fed"]
+        columns = room if self.compiled else self._windows(room)
+        require(room == _room(room - 1) and table.shape[1:] == (columns,), "the room")
+        self.state = self._blank(room - 1)
+        for name, blank in self._learned().items():
+            require(
+                (snapshot[name].shape, snapshot[name].dtype) == (blank.shape, blank.dtype), name
+            )
             blank[...] = snapshot[name]
-        if not self.compiled:
-            self.state.panel.restore(snapshot)
+        counts, starts = self.state.counts[0], self._starts(room)
+        require(
+            counts["window"] == self.window
+            and 0 <= self.played < room
+            and self.experts == np.searchsorted(starts, self.played, "right") - 1
+            and counts["filled"] == self.played - starts[self.experts]
+            and within(counts["updating"], 0, self.experts + 1)
+            and within(counts["positive"], 0, 2)
+            and not counts["contradicted"],
+            "the counts of rounds",
+        )
+        aggregation.check(self.state.votes, self._size)
+        sampled = np.diff(np.minimum(starts, self.played), append=self.played)
+        if self._kinds is not None:
+            closed.check(self.state.panel, self._kinds, starts, sampled)
+        else:
+            self.state.panel.restore(snapshot, sampled)
         self._loaded_at = self.played
+
+    def _learned(self) -> Arrays:
+        panel: Any = self.state.panel if self.compiled else ()
+        arrays = arrays_of(self.state._replace(panel=panel, restricted=()))  # type: ignore[arg-type]
+        return {name: array for name, array in arrays.items() if "scratch" not in name}
 
     def _counts_fit(self) -> bool:
         """Whether ten times any count fits in 64 bits."""
         longest = self.window or math.isqrt(2 * MAX_ROUNDS) + 1
         return 10 * math.comb(longest, min(self.space.vc_dimension, longest // 2)) < 2**63
 
+    def _windows(self, room: int) -> int:
+        """At least as many as begin within so many rounds."""
+        return -(-room // self.window) if self.window else math.isqrt(2 * max(room, 0)) + 1
+
+    def _starts(self, room: int) -> Integers:
+        numbers = np.arange(self._windows(room))
+        return numbers * self.window if self.window else numbers.cumsum()
+
     def _blank(self, played: int) -> Pool:
         self._room = room = _room(played)
-        if self.window:
-            starts = np.arange(0, room, self.window)
-        else:
-            starts = np.arange(math.isqrt(2 * room) + 1).cumsum()
-        panel: Any = Panel(self.space, self.seed)
+        panel: Any = Panel(self.space, self.seed, self.restricted)
         if self._kinds is not None:
-            panel = closed.init(self._kinds, self.space.vc_dimension, starts, room)
-        ballots = votes.init(self._size, self.deletions, len(starts))
-        return rounds.init(self.window, ballots, panel, self.space.width)
+            panel = closed.init(self._kinds, self.space.vc_dimension, self._starts(room), room)
+        votes = aggregation.init(self._size, self.deletions, self._windows(room))
+        return rounds.init(self.window, votes, panel, self.restricted, self.space.width)
 
 
 def default_window(horizon: int) -> int:
     return math.isqrt(horizon - 1) + 1
 
 
-def check_options(window: int | None, horizon: int | None, seed: int) -> None:
+def check_options(window: int | None, horizon: int | None, seed: int, update: str) -> None:
+    if update not in ("always", "restricted"):
+        raise InputError(f"update must be always or restricted, not {update!r}")
     for name, value in ("window", window), ("horizon", horizon):
         if value is not None:
             whole_number(name, value, 1, MAX_ROUNDS)
@@ -181,15 +224,6 @@ def check_options(window: int | None, horizon: int | None, seed: int) -> None:
 
 def _room(played: int) -> int:
     return max(256, 1 << played.bit_length())
-
-
-def _learned(state: Any, prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
-    """The arrays of a nested state, scratch space apart."""
-    for name, part in zip(state._fields, state, strict=True):
-        if isinstance(part, np.ndarray):
-            yield prefix + name, part
-        elif isinstance(part, tuple) and name != "scratch":
-            yield from _learned(part, f"{prefix}{name}.")
 
 
 @kernel

@@ -25,7 +25,7 @@ class Shattering(ABC):
         return self.rho(space, k)
 
     def narrow(self, space: VersionSpace) -> None:  # noqa: B027
-        """Hear that only this space and its restrictions will be asked about from now on."""
+        """A promise that only this space and its restrictions will be asked about from now on."""
 
 
 class Distribution(Shattering):
@@ -57,18 +57,33 @@ class Sample(Shattering):
         return Fraction(middle, math.comb(self.size, k))
 
 
-class RandomTuples(Shattering):
-    """The share shattered among fixed random tuples of a sample. It is 0 past LARGEST_TUPLE."""
+def random_positions(
+    size: int, tuples: int, largest: int, seed: int | Sequence[int]
+) -> dict[int, list[tuple[int, ...]]]:
+    """For each k up to `largest`, so many random k-subsets of a sample's positions, or all."""
+    random = np.random.default_rng(seed)
+    return {
+        k: list(combinations(range(size), k))
+        if math.comb(size, k) <= tuples
+        else [tuple(random.choice(size, k, replace=False).tolist()) for _ in range(tuples)]
+        for k in range(largest + 1)
+    }
 
-    def __init__(self, points: Sequence[Point], tuples: int, seed: int | Sequence[int] = 0) -> None:
-        random = np.random.default_rng(seed)
-        self._live: dict[int, list[tuple[Point, ...]]] = {}
-        for k in range(LARGEST_TUPLE + 1):
-            if math.comb(len(points), k) <= tuples:
-                self._live[k] = list(combinations(points, k))
-            else:
-                picks = (random.choice(len(points), k, replace=False) for _ in range(tuples))
-                self._live[k] = [tuple(points[index] for index in pick) for pick in picks]
+
+class RandomTuples(Shattering):
+    """The share shattered among fixed random tuples of a sample. It is 0 for k over `largest`."""
+
+    def __init__(
+        self,
+        points: Sequence[Point],
+        tuples: int,
+        seed: int | Sequence[int] = 0,
+        largest: int = LARGEST_TUPLE,
+    ) -> None:
+        self._live = {
+            k: [tuple(points[index] for index in subset) for subset in subsets]
+            for k, subsets in random_positions(len(points), tuples, largest, seed).items()
+        }
         self._drawn = {k: len(live) for k, live in self._live.items()}
         self._widest: VersionSpace | None = None
 

@@ -91,13 +91,12 @@ def parameters(
         "always" if big_d is None and not censored else "restricted",
         bits,
         boosting_mistake_bound(horizon, layers, deletions, tolerance),
-        # The terms in the proof of Theorem 7 sum to 18.5ε, not 18ε.
-        deletions * float(layers) + 19 * epsilon * horizon,
+        deletions * float(layers) + 18 * epsilon * horizon,
     )
 
 
 def weak_mistake_bound(vc_dimension: int, epsilon: float) -> int:
-    """In place of Theorem 7's 5d²·log(1/ε), which fails for d = 1."""
+    """The sum in the proof of Theorem 7. It exceeds the stated 5d²·ln(1/ε) for every d ≤ 18."""
     steps = math.log(1 / epsilon) / _LOG_SHRINK
     return sum(math.ceil(k * steps) for k in range(1, vc_dimension + 1))
 
@@ -106,6 +105,12 @@ def boosting_mistake_bound(horizon: float, layers: int, deletions: int, toleranc
     """Theorem 8 with its constants, and with ⌊log2 L⌋ + 1 layers."""
     each = 24.0 * tolerance * (horizon / (deletions + 1)) * layers + 3 * math.log2(deletions + 1)
     return layers * each
+
+
+def vote_bounds(width: int, margin: float, epsilon: float) -> tuple[float, float]:
+    """Our own bounds on the mistakes and abstentions of the vote by exact volumes."""
+    budget = (width + 1) * math.log(1 + 1 / margin)
+    return budget / -math.log(epsilon), budget / -math.log1p(-epsilon)
 
 
 def pool_mistake_bound(vc_dimension: int, window: int, experts: int) -> int:

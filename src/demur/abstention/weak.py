@@ -11,8 +11,7 @@ from demur.core.contract import NO_LABEL
 from demur.core.jit import step
 from demur.errors import InputError
 
-THETA_TENTHS = 9
-KNOWN_THETA_TENTHS = 6
+THETA_TENTHS, KNOWN_THETA_TENTHS = 9, 6  # The thresholds of Algorithms 3 and 2.
 
 
 @step

@@ -59,7 +59,7 @@ class Targets:
     def options(self) -> dict[str, Any]:
         """Keywords for the learner."""
         options = given(self)
-        for name in options.keys() & {"audit", "label_noise"}:
+        for name in options.keys() & {"audit", "label_noise", "epsilon"}:
             options[name] = share(flag(name), options[name])
         for name in ("max_error", "max_miss", "cost", "labels"):
             if any(item.startswith("--") for item in getattr(self, name) or ()):
@@ -89,11 +89,11 @@ class Learning(Targets):
     """The column that scales the cost of a mistake on each row, such as its amount."""
 
     learner: Annotated[str | None, _LEARNER] = None
-    """default, score, abstain-boost, drift, drift-epochs or drift-erm."""
+    """default, score, vote, abstain-boost, drift, drift-epochs or drift-erm."""
     score: Annotated[str | None, _LEARNER] = None
     """Abstain around your own model: the column of its scores, on any scale."""
     positive: Annotated[str | None, _LEARNER, _LABEL] = None
-    """The label that high scores stand for, or that abstain-boost's class holds (default: 1)."""
+    """The label that high scores stand for, or that an interval or box holds (default: 1)."""
     role: Annotated[list[str] | None, _LEARNER] = None
     """COLUMN=ROLE overrides how a column is read: number, category, text, time, id or ignore."""
     no_guard: Annotated[bool, _LEARNER] = False
@@ -101,8 +101,12 @@ class Learning(Targets):
     no_trees: Annotated[bool, _LEARNER] = False
     """Leave out the boosted trees: several times faster, and less accurate on most tables."""
     hypotheses: Annotated[str | None, _LEARNER, Parameter(name="--class")] = None
-    """abstain-boost: thresholds (default), intervals, boxes or halfspaces. drift-erm: thresholds
-    (default) or halfplanes."""
+    """vote: halfspaces (default) or boxes. abstain-boost: thresholds (default), intervals, boxes or
+    halfspaces. drift-erm: thresholds (default) or halfplanes."""
+    epsilon: Annotated[str | None, _LEARNER] = None
+    """vote: the highest risk at which it answers, up to 0.5. Default: 0.1."""
+    update: Annotated[str | None, _LEARNER] = None
+    """abstain-boost: always (default), or restricted for experts who learn only from mistakes."""
     window: Annotated[int | None, _LEARNER] = None
     """abstain-boost: the window that trades mistakes against abstentions. drift-erm: the rows
     that are fitted."""
@@ -118,6 +122,8 @@ class Learning(Targets):
     """drift-epochs: practical (default), theorem or realizable."""
     iterates: Annotated[int | None, _LEARNER] = None
     """drift-epochs: how many iterates an epoch chooses among."""
+    unit_rows: Annotated[bool | None, _LEARNER] = None
+    """drift, drift-epochs, drift-erm: take rows of norm at most 1 as they are."""
 
     def options(self) -> dict[str, Any]:
         options = super().options()

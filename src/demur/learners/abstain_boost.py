@@ -8,12 +8,21 @@ import numpy as np
 from demur.abstention.classes import Boxes, Halfspaces, Intervals, Rays, VersionSpace
 from demur.abstention.engine import PoolEngine
 from demur.abstention.pool import WindowPool, check_options
-from demur.core.contract import NO_LABEL, Feedback, Reason, Verdict
+from demur.core.contract import NO_LABEL, Feedback, Reason, Singles, Verdict
+from demur.core.parts import Arrays, Parts
+from demur.encoding.labels import Labels
 from demur.encoding.numbers import Numbers
 from demur.errors import InputError, first_few
 from demur.learners.model import Model
 
-MAX_COLUMNS = 100
+MAX_COLUMNS = 100  # Beyond this, one exact test of a halfspace can take minutes.
+_FORMAT1_NAMES = {
+    "clock": "counts",
+    "consensus": "space",
+    "tallies": "experts",
+    "fences": "neighbours",
+    "lessons": "examples",
+}
 
 _CLASSES: dict[str, Callable[[int], VersionSpace]] = {
     "thresholds": lambda width: Rays(),
@@ -48,6 +57,9 @@ class AbstainBoost(Model):
         negative label before having seen it. They are required under "answered".
     seed
         For the random tuples by which boxes and halfspaces are counted.
+    update
+        "always", or "restricted" for experts who learn only from their own mistakes. For thresholds
+        and intervals, that bounds the abstentions against adaptive adversaries too.
     """
 
     name = "abstain-boost"
@@ -63,12 +75,13 @@ class AbstainBoost(Model):
         feedback: str = "all",
         labels: Sequence[Any] | None = None,
         seed: int = 0,
+        update: str = "always",
     ) -> None:
         if not isinstance(hypotheses, str) or hypotheses not in _CLASSES:
             raise InputError(f"the class must be one of {', '.join(_CLASSES)}, not {hypotheses!r}")
         if feedback not in ("all", "answered"):
             raise InputError(f"{self.name} takes feedback all or answered, not {feedback!r}")
-        check_options(window, horizon, seed)
+        check_options(window, horizon, seed, update)
         options = {
             "hypotheses": hypotheses,
             "positive": positive,
@@ -77,16 +90,10 @@ class AbstainBoost(Model):
             "feedback": feedback,
             "labels": labels,
             "seed": seed,
+            "update": update,
         }
         super().__init__(options, Numbers(allow_missing=False))
-        try:
-            self._positive = self.labels.reserve(positive)
-        except InputError:
-            known = " and ".join(map(repr, self.labels.names))
-            raise InputError(
-                f"the positive label {positive!r} is not one of the labels{known and ', '}{known}. "
-                "Name it with --positive, or positive= in Python"
-            ) from None
+        self._positive = positive_code(self.labels, positive)
         self._negative_named = len(self.labels.names) == 2
         if feedback == "answered" and not self._negative_named:
             raise InputError(
@@ -103,6 +110,17 @@ class AbstainBoost(Model):
         if not isinstance(pool, WindowPool):
             return {}
         return {"experts": pool.experts, "window": pool.window or pool.experts + 1}
+
+    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+        """Its experts keep to their random tuples, so that they decide as they did."""
+        renamed = {
+            ".".join(_FORMAT1_NAMES.get(word, word) for word in name.split(".")): array
+            for name, array in arrays.items()
+        }
+        if renamed:
+            renamed["counts"] = renamed["counts"].view(self.engine.state.state.counts.dtype)
+            renamed |= {"mistakes": np.empty((0, 2), np.int64), "falls_back": np.array([False])}
+        return super()._from_format1(renamed, memos)
 
     def _grown(self, state: Any, width: int, labels: int) -> Any:
         if isinstance(state, WindowPool):
@@ -124,9 +142,21 @@ class AbstainBoost(Model):
             self.options["horizon"],
             censored=self.feedback == Feedback.ANSWERED,
             seed=self.options["seed"],
+            update=self.options["update"],
         )
         pool.name_labels(self._positive, self._negative_named)
         return pool
+
+
+def positive_code(labels: Labels, positive: Any) -> int:
+    try:
+        return labels.reserve(positive)
+    except InputError:
+        known = " and ".join(map(repr, labels.names))
+        raise InputError(
+            f"the positive label {positive!r} is not one of the labels{known and ', '}{known}. "
+            "Name it with --positive, or positive= in Python"
+        ) from None
 
 
 class _NoColumns:

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from demur.abstention.classes import Halfspaces
-from demur.abstention.classes.separation import _surround_zero, separate
-from demur.abstention.classes.simplex import separable
+from demur.abstention.classes.separation import _surround_zero, margins, separate
+from demur.abstention.classes.simplex import exact_separator
 from tests.abstention import cases
 from tests.abstention.cases import seeded
 
@@ -21,9 +21,16 @@ def signs(labels):
     return 2.0 * np.array(labels) - 1
 
 
+def fits(solver, points, sides):
+    """Whether it finds a witness, which must put no point on the wrong side beyond rounding."""
+    witness = solver(points, sides)
+    assert witness is None or not (margins(witness, points, -sides) > 0).any()
+    return witness is not None
+
+
 def test_the_exact_simplex_finds_the_58_halfspaces_of_a_grid():
     points = np.array(GRID.points)
-    assert [y for y in LABELLINGS if separable(points, signs(y))] == GRID.hypotheses
+    assert [y for y in LABELLINGS if fits(exact_separator, points, signs(y))] == GRID.hypotheses
     assert len(GRID.hypotheses) == 58
 
 
@@ -32,7 +39,7 @@ def test_the_exact_simplex_finds_the_58_halfspaces_of_a_grid():
 )
 def test_units_and_origin_change_no_verdict(scale, shift):
     points = (np.array(GRID.points) + shift) * scale
-    assert [y for y in LABELLINGS if separate(points, signs(y), None)[0]] == GRID.hypotheses
+    assert [y for y in LABELLINGS if fits(separate, points, signs(y))] == GRID.hypotheses
 
 
 @pytest.mark.parametrize(
@@ -42,7 +49,7 @@ def test_a_missing_or_false_verdict_is_not_believed(status, monkeypatch):
     claim = getattr(highspy.HighsModelStatus, status)
     monkeypatch.setattr(highspy.Highs, "getModelStatus", lambda self: claim)
     points = np.array(GRID.points)
-    assert [y for y in LABELLINGS if separate(points, signs(y), None)[0]] == GRID.hypotheses
+    assert [y for y in LABELLINGS if fits(separate, points, signs(y))] == GRID.hypotheses
 
 
 @seeded(60)
@@ -50,7 +57,7 @@ def test_the_solver_and_the_exact_simplex_agree(random):
     width = random.integers(1, 6)
     points = random.normal(size=(random.integers(2, 60), width)).round(random.choice([0, 1, 9]))
     labels = (points @ random.normal(size=width) > 0) ^ (random.random(len(points)) < 0.03)
-    assert separate(points, signs(labels), None)[0] == separable(points, signs(labels))
+    assert fits(separate, points, signs(labels)) == fits(exact_separator, points, signs(labels))
 
 
 @seeded(4)
@@ -75,7 +82,7 @@ def test_a_gap_below_the_solvers_tolerance_still_separates(gap, random):
     normal, sides = np.array([2, 3, 6]) / 7, random.choice([-1.0, 1.0], 40)
     points = random.normal(size=(40, 3))
     points += np.outer(gap * sides - points @ normal, normal)
-    assert separate(points, sides, None)[0]
+    assert fits(separate, points, sides)
 
 
 @pytest.mark.parametrize(("nudge", "proved"), [(0.5, True), (1e-17, False), (-1e-9, False)])

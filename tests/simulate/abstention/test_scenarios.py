@@ -13,8 +13,9 @@ from demur.abstention.classes import Thresholds
 from demur.abstention.pool import default_window
 from demur.abstention.theory import pool_mistake_bound
 from demur.simulate.abstention import SCENARIOS, Fixed, Rounds, play
+from demur.simulate.abstention.adversary import errors_by_round
 from demur.simulate.abstention.scenarios import bisection
-from demur.simulate.abstention.sweep import BASELINES, Trial, growth, measure
+from demur.simulate.abstention.sweep import BASELINES, Trial, build, growth, measure
 
 
 def mean(scenario, seeds=10, **options):
@@ -34,8 +35,13 @@ def test_errors_in_20000_rounds(scenario, censored, most):
     assert (mean(scenario, censored=censored) <= most).all()
 
 
-def test_each_baseline_fails_a_quarter_of_mixed():
-    found = np.array([mean("mixed", learner=name) for name in BASELINES])
+def test_the_majority_halves_a_float_threshold_to_its_last_bit():
+    mistakes, abstentions = mean("mixed", learner="majority")
+    assert 10 < mistakes < 40 and abstentions == 0
+
+
+def test_each_simple_baseline_fails_a_quarter_of_mixed():
+    found = np.array([mean("mixed", learner=name) for name in BASELINES[1:]])
     assert found == pytest.approx(np.diag([5000, 5000]), rel=0.02)
 
 
@@ -63,6 +69,30 @@ def test_g1_and_g4(name, deletions, horizon):
     plain = window + d * size
     bound = 2 * plain + deletions * layers * math.log2(window + 2) if deletions else plain
     assert abstentions.mean() <= bound
+
+
+@pytest.mark.parametrize("name", ["replay", "ambush", "interval"])
+@pytest.mark.parametrize("censored", [False, True])
+def test_restricted_updates_keep_both_errors_near_the_root_of_the_rounds(name, censored):
+    assert (mean(name, 2, update="restricted", censored=censored) < 10 * math.sqrt(20_000)).all()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "most"),
+    [("halfspace", (15, 150)), ("halfspace-white-box", (50, 300)), ("halfspace-replay", (5, 50))],
+)
+def test_the_vote_in_100000_rounds_and_20_dimensions(scenario, most):
+    assert (mean(scenario, 1, learner="vote", rounds=100_000, dimension=20) <= most).all()
+
+
+def test_seeing_the_hypotheses_causes_mistakes_at_the_margin():
+    game = SCENARIOS["halfspace-white-box"](2000, np.random.default_rng(0))
+    (points, labels, injected), vote = game.rounds, Trial("halfspace-white-box", "vote", 2000)
+    wrong = errors_by_round(build(vote, game.space), game, False)[:, 0]
+    assert wrong[injected].sum() > 5 + wrong[~injected].sum()
+    gaps = points[injected & labels][:, None] - points[injected & ~labels]
+    assert np.linalg.norm(gaps, axis=2).min() >= 0.02 - 1e-12
+    assert np.linalg.norm(points, axis=1).max() <= 1 + 1e-12
 
 
 def test_theorem_3_trades_one_error_for_the_other():
@@ -133,6 +163,14 @@ def test_malformed_rounds(rounds):
         (Trial("mxied"), "There are: needle"),
         (Trial("mixed", "best"), "There are: abstain-boost"),
         (Trial("tree", "known-distribution"), "no distribution"),
+        (Trial("tree", "majority"), "cannot play tree"),
+        (Trial("mixed", "vote"), "cannot play mixed"),
+        (Trial("box", "vote", censored=True), "abstain for ever"),
+        (Trial("box", "vote", epsilon=0.6), "epsilon must be"),
+        (Trial("mixed", dimension=3), "takes no --dimension"),
+        (Trial("halfspace", dimension=101), "at most 100"),
+        (Trial("halfspace", rounds=10**6, dimension=100), "rounds × dimension"),
+        (Trial("halfspace-white-box", margin=0), "margin must be"),
         (Trial("mixed", rounds=10**9), "rounds must be a whole number, at most 5,000,000"),
     ],
 )

@@ -10,7 +10,7 @@ from demur.errors import InputError
 
 
 class Geometric(VersionSpace):
-    tuples = 32
+    tuples: int = 32  # Enough for a share of 1 − θ to be three tuples.
 
     def __init__(self, width: int) -> None:
         if width < 1:

@@ -10,7 +10,7 @@ from demur.abstention.classes.separation import separate
 from demur.abstention.classes.space import Point
 from demur.core.contract import Floats
 
-_REMEMBERED = 20_000
+_REMEMBERED = 20_000  # Witnesses. In 100 dimensions they take 32 MB.
 
 
 class Halfspaces(Geometric):
@@ -32,6 +32,8 @@ class Halfspaces(Geometric):
         return self._fits((x,), (label,))
 
     def shatters(self, points: Sequence[Point]) -> bool:
+        if len(points) + self.restricted > self.vc_dimension:
+            return False  # By Radon's theorem, on these points and any one example.
         return all(self._fits(points, labels) for labels in product((1, 0), repeat=len(points)))
 
     def _fits(self, extra: Sequence[Point], labels: tuple[int, ...]) -> bool:
@@ -41,9 +43,10 @@ class Halfspaces(Geometric):
             return True
         question = (*extra, labels)
         guess = self._witnesses.get(question, self._witnesses.get("latest"))
-        fits, witness = separate(points, np.where(positive, 1.0, -1.0), guess)
-        if witness is not None:
-            if len(self._witnesses) > _REMEMBERED:
-                self._witnesses.clear()
-            self._witnesses[question] = self._witnesses["latest"] = witness
-        return fits
+        witness = separate(points, np.where(positive, 1.0, -1.0), guess)
+        if witness is None:
+            return False
+        if len(self._witnesses) > _REMEMBERED:
+            self._witnesses.clear()
+        self._witnesses[question] = self._witnesses["latest"] = witness
+        return True

@@ -8,47 +8,68 @@ import highspy
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.abstention.classes.simplex import separable
+from demur.abstention.classes.simplex import exact_separator
 from demur.core.contract import Floats
+from demur.core.jit import kernel, step
 
-_BATCH = 24  # Constraints added to a program at a time.
+_BATCH = 24  # The fewest constraints added at a time. Below this, HiGHS's set-up is the whole cost.
 _ROUNDING = 16 * np.finfo(float).eps  # More than the relative error that one term adds to a sum.
+_TINY = np.finfo(float).tiny  # More than the error of an underflow.
 
 
 @np.errstate(all="ignore")  # Whatever overflows fails the checks.
-def separate(points: Floats, signs: Floats, guess: Floats | None) -> tuple[bool, Floats | None]:
-    """The verdict, and maybe a witness: a normal, an origin and an offset, end to end.
+def separate(points: Floats, signs: Floats, guess: Floats | None = None) -> Floats | None:
+    """A witness that the points can be separated, or None if they cannot.
 
-    Few constraints matter, so the program starts with the newest and takes in the worst violated.
+    A witness is a separating hyperplane, rounded to floats: its normal, an origin and its value
+    there, end to end. This is a cutting-plane method, which starts with the newest points.
     """
-    if guess is not None and (_margins(guess, points, signs) > 0).all():
-        return True, guess
+    if guess is not None and (margins(guess, points, signs) > 0).all():
+        return guess
     chosen = np.arange(len(points))[-_BATCH:]
-    while True:
-        rows, origin, unit = _scaled(points[chosen], signs[chosen])
-        solution, conflict = _solve(rows)
-        if solution is None:
-            suspects = chosen[conflict]
-            if _surround_zero(rows[conflict]) or not separable(points[suspects], signs[suspects]):
-                return False, None
+    while (witness := _separate_all(points[chosen], signs[chosen])) is not None:
+        found = margins(witness, points, signs)
+        found[chosen] = np.inf
+        doubtful = np.flatnonzero(~(found > 0))
+        if not len(doubtful):
             break
+        worst = doubtful[np.argsort(found[doubtful])[: max(_BATCH, len(chosen) // 4)]]
+        chosen = np.concatenate([worst, chosen])
+    return witness
+
+
+@step
+def margin(witness: Floats, x: Floats, sign: float) -> float:
+    """How far x is on the side of its sign, at the least, allowing for all rounding."""
+    width, value, size, doubt = len(x), witness[-1], abs(witness[-1]), _TINY
+    for column in range(width):
+        shifted = x[column] - witness[width + column]
+        value += witness[column] * shifted
+        size += abs(witness[column] * shifted)
+        doubt += _TINY * max(abs(shifted), 1.0)
+    return sign * value - width * _ROUNDING * size - doubt
+
+
+@kernel
+def margins(witness: Floats, points: Floats, signs: Floats) -> Floats:
+    found = np.empty(len(points))
+    for row in range(len(points)):
+        found[row] = margin(witness, points[row], signs[row])
+    return found
+
+
+def _separate_all(points: Floats, signs: Floats) -> Floats | None:
+    rows, origin, unit = _scaled(points, signs)
+    solution, conflict = _solve(rows)
+    if solution is not None:
         witness = np.concatenate([solution[:-1] / unit, origin, solution[-1:]])
-        margins = _margins(witness, points, signs)
-        violated = np.flatnonzero(~(margins > 0))
-        if not len(violated):
-            return True, witness
-        if not (margins[chosen] > 0).all():
-            break
-        chosen = np.concatenate([violated[np.argsort(margins[violated])[:_BATCH]], chosen])
-    return separable(points, signs), None
-
-
-def _margins(witness: Floats, points: Floats, signs: Floats) -> Floats:
-    """How far each point is on its own side, at the least."""
-    width = points.shape[1]
-    shifted, normal, offset = points - witness[width:-1], witness[:width], witness[-1]
-    doubt = width * _ROUNDING * (np.abs(shifted) @ np.abs(normal) + abs(offset))
-    return signs * (shifted @ normal + offset) - doubt - np.finfo(float).tiny
+        if (margins(witness, points, signs) > 0).all():
+            return witness
+    elif conflict.any() and (
+        _surround_zero(rows[conflict]) or exact_separator(points[conflict], signs[conflict]) is None
+    ):
+        return None
+    return exact_separator(points, signs)
 
 
 def _scaled(points: Floats, signs: Floats) -> tuple[Floats, Floats, Floats]:

@@ -1,5 +1,6 @@
 """Linear separability in exact arithmetic."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -10,35 +11,44 @@ from demur.core.contract import Floats
 Exact = NDArray[Any]  # Of Python integers.
 
 
-def separable(points: Floats, signs: Floats) -> bool:
-    """By Gordan's theorem, it is unless some average of the vectors sign·(x, 1) is zero.
+def exact_separator(points: Floats, signs: Floats) -> Floats | None:
+    """The rounded normal, origin and offset of a separating hyperplane, or None if there is none.
 
-    Phase one of the simplex method looks for that average. The basis's inverse is held times its
-    determinant, which keeps it whole.
+    By Gordan's theorem there is one unless some average of the vectors sign·(x, 1) is zero. Phase
+    one of the simplex method looks for that average, and its dual solution is the hyperplane. The
+    basis's inverse is multiplied by its determinant, which keeps it in integers.
     """
-    if not len(points):
-        return True
     vectors = np.column_stack([points * signs[:, None], signs, np.ones(len(signs))])
-    columns = np.column_stack([_whole(coordinate) for coordinate in vectors.T])
+    scaled, scales = zip(*map(_as_integers, vectors.T), strict=True)
+    columns = np.column_stack(scaled)
     inverse, determinant = np.eye(columns.shape[1], dtype=object), 1
     artificial = np.ones(len(inverse), bool)
     while inverse[artificial, -1].any():
-        gains = columns @ inverse[artificial].sum(0)
+        dual = inverse[artificial].sum(0)
+        gains = columns @ dual
         if gains.max() <= 0:
-            return True
+            return _rounded((-dual * np.array(scales, object))[:-1], points[-1])
         entering = inverse @ columns[gains.argmax()]
         row = _leaving(inverse, entering)
         pivoted = (inverse * entering[row] - np.outer(entering, inverse[row])) // determinant
         pivoted[row] = inverse[row]
         inverse, determinant, artificial[row] = pivoted, entering[row], False
-    return False
+    return None
 
 
-def _whole(values: Floats) -> Exact:
-    """The values, times the least power of two that makes them all integers."""
+def _as_integers(values: Floats) -> tuple[Exact, int]:
+    """The values times the least power of two that makes them all integers, and that power."""
     ratios = [value.as_integer_ratio() for value in values.tolist()]
     scale = max(denominator for _, denominator in ratios)
-    return np.array([numerator * (scale // divisor) for numerator, divisor in ratios], object)
+    return np.array([top * (scale // bottom) for top, bottom in ratios], object), scale
+
+
+def _rounded(weights: Exact, origin: Floats) -> Floats:
+    """A hyperplane in floats, from its weights on (x, 1)."""
+    exact: list[Any] = [*weights[:-1], weights @ [*map(Fraction, origin.tolist()), 1]]
+    largest = max(map(abs, exact))
+    *normal, offset = (float(Fraction(value, largest)) for value in exact)
+    return np.array([*normal, *origin, offset])
 
 
 def _leaving(inverse: Exact, entering: Exact) -> int:

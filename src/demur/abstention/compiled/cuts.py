@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.abstention.compiled.shape import RAYS, STAR, SUBSETS, Place
-from demur.abstention.compiled.stretches import find, past_copies
+from demur.abstention.compiled.kinds import RAYS, STAR, SUBSETS, Place
+from demur.abstention.compiled.segments import find, past_copies
 from demur.core.contract import Floats, Integers
 from demur.core.jit import step
 
@@ -23,7 +23,7 @@ class Cut(NamedTuple):
 
 @step
 def cut_at(
-    live: Floats, fences: Floats, anchor: float, start: int, stop: int, at: int, x: Place
+    live: Floats, neighbours: Floats, anchor: float, start: int, stop: int, at: int, x: Place
 ) -> Cut:
     """The cut of live[start:stop] by x, whose place there is `at`.
 
@@ -37,9 +37,9 @@ def cut_at(
         return Cut(at, past, at, past, past, past)
     if np.isnan(anchor):
         low, high = (start, stop) if x.kind == RAYS else (at, past)
-        while low > start and fences[low - 1, 1] > x.first:
+        while low > start and neighbours[low - 1, 1] > x.first:
             low -= 1
-        while high < stop and fences[high, 0] < x.first:
+        while high < stop and neighbours[high, 0] < x.first:
             high += 1
         return Cut(low, high, at, past, at, past)
     middle = find(live, start, stop, anchor)[0]

@@ -6,6 +6,7 @@ import numpy as np
 
 from demur.core.contract import Floats, Integers
 from demur.core.jit import step
+from demur.core.parts import require, within
 
 
 class Ranges(NamedTuple):
@@ -19,6 +20,15 @@ class Ranges(NamedTuple):
 def init(sets: int, room: int) -> Ranges:
     nodes = sets + room
     return Ranges(np.full(1, sets), np.zeros(2 * nodes, np.int64), np.zeros((nodes, 2)))
+
+
+def check(ranges: Ranges, sets: int, added: int) -> None:
+    """Refuse a restored state unless its links make trees, of at most `added` nodes."""
+    used, links = int(ranges.used[0]), ranges.links[ranges.links != 0]
+    fits = sets <= used <= sets + added and not ranges.links[2 * used :].any()
+    require(
+        fits and within(links, sets, used) and len(np.unique(links)) == len(links), "the ranges"
+    )
 
 
 @step
@@ -61,4 +71,4 @@ def _link(ranges: Ranges, slot: int, node: int, key: float) -> None:
 
 @step
 def _priority(node: int) -> int:
-    return node * 2654435761 & 0xFFFFFFFF
+    return node * 2654435761 & 0xFFFFFFFF  # Multiplicative hashing, by 2³² over the golden ratio.

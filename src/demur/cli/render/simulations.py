@@ -22,6 +22,8 @@ def comparison(summary: Summary) -> RenderableType:
         _errors(summary["results"]),
         "MisErr counts wrong answers. AbsErr counts abstentions on clean rounds.",
     ]
+    if summary["left_out"]:
+        lines.append(f"Baselines that cannot play this game: {', '.join(summary['left_out'])}.")
     if (exponent := summary["growth_exponent"]) is not None:
         learner = summary["results"][0]["learner"]
         lines.append(f"For {learner}, MisErr + AbsErr grows as rounds^{exponent:.2f}.")

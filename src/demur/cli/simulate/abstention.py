@@ -24,10 +24,18 @@ SCENARIOS = {
     "box-empty": "Boxes in 3 dimensions, where every label is 0.",
     "halfspace": "A halfspace in 5 dimensions, with half the rounds injected near its boundary.",
     "halfspace-empty": "Halfspaces on a sphere in 5 dimensions, where every label is 0.",
+    "halfspace-replay": "As halfspace-empty, and each window repeats what the pool last sampled.",
+    "halfspace-white-box": "A halfspace, with half the rounds aimed at the vote's hypotheses.",
 }
 
 Learner = Literal[
-    "abstain-boost", "always-predict", "disagreement", "known-distribution", "enumeration"
+    "abstain-boost",
+    "vote",
+    "majority",
+    "always-predict",
+    "disagreement",
+    "known-distribution",
+    "enumeration",
 ]
 
 
@@ -45,6 +53,10 @@ def _scenario_command(scenario: str) -> Command:
         seeds: int | None = None,
         seed: int = 0,
         window: int | None = None,
+        update: Literal["always", "restricted"] = "always",
+        epsilon: float | None = None,
+        dimension: int | None = None,
+        margin: float | None = None,
         feedback: Literal["all", "answered"] = "all",
         unknown_horizon: bool = False,
         jobs: Jobs = None,
@@ -56,7 +68,7 @@ def _scenario_command(scenario: str) -> Command:
         Parameters
         ----------
         learner
-            Which to set beside the two baselines. Default: abstain-boost.
+            Which to set beside the baselines. Default: abstain-boost.
         rounds
             The horizon. Give several to fit how the errors grow. Default: 20,000, or 2,000 for
             boxes and halfspaces.
@@ -66,6 +78,14 @@ def _scenario_command(scenario: str) -> Command:
             The first of the seeds. Default: 0.
         window
             Longer ones make fewer mistakes and abstain more. Default: √rounds.
+        update
+            For abstain-boost's experts: always (default), or restricted to their own mistakes.
+        epsilon
+            The highest risk at which the vote answers. Default: 0.1.
+        dimension
+            Of boxes (default: 3) and halfspaces (default: 5), up to 100.
+        margin
+            The distance of halfspace-white-box's injections from the boundary. Default: 0.01.
         feedback
             all (default), or answered to hide the label after an abstention.
         unknown_horizon
@@ -82,24 +102,27 @@ def _scenario_command(scenario: str) -> Command:
         horizons = rounds or [2_000 if slow else 20_000]
         seeds = (1 if slow else 10) if seeds is None else seeds
         censored = feedback == "answered"
-        trial = sweep.Trial(scenario, learner, 0, window, censored, not unknown_horizon, seed)
+        settings = not unknown_horizon, seed, update, epsilon, dimension, margin
+        trial = sweep.Trial(scenario, learner, 0, window, censored, *settings)
         with picture(plot) as path, workers(jobs, scheduler) as executor:
             results = sweep.compare(trial, horizons, seeds, executor)
+            longest = [result for result in results if result.trial.rounds == max(horizons)]
             if path:
                 from demur.simulate.abstention import plots
 
-                longest = [result for result in results if result.trial.rounds == max(horizons)]
                 plots.over_time(longest).savefig(path)
         rows = [
             {"rounds": result.trial.rounds, "learner": result.trial.learner}
             | dict(zip(simulations.MEASURES, [*result.mean, *result.worst], strict=True))
             for result in results
         ]
+        played = {result.trial.learner for result in longest}
         summary = {
             "scenario": scenario,
             "seeds": seeds,
             "feedback": feedback,
             "results": rows,
+            "left_out": [name for name in sweep.BASELINES if name not in played],
             "growth_exponent": sweep.growth([r for r in results if r.trial.learner == learner]),
         }
         terminal.show(summary, simulations.comparison, json)

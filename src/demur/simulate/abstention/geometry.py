@@ -8,6 +8,9 @@ from numpy.random import Generator
 from demur.abstention.classes import Boxes, Halfspaces, VersionSpace
 from demur.core.contract import Floats
 from demur.simulate.abstention.adversary import Fixed, Rounds
+from demur.simulate.drift.geometry import on_sphere
+
+BOX_DIMENSION, SPHERE_DIMENSION = 3, 5  # By default: few enough for the pool to play.
 
 
 def near_boundary(
@@ -61,10 +64,11 @@ def hidden_halfspace(clean: Floats, random: Generator, share: float = 0.3) -> Fi
     return near_boundary(Halfspaces(clean.shape[1]), clean, lambda x: x @ normal - offset, random)
 
 
-def box(share: float, rounds: int, random: Generator) -> Fixed:
-    return hidden_box(random.random((rounds, 3)), random, share)
+def box(share: float, rounds: int, random: Generator, dimension: int = BOX_DIMENSION) -> Fixed:
+    return hidden_box(random.random((rounds, dimension)), random, share)
 
 
-def sphere(share: float, rounds: int, random: Generator) -> Fixed:
-    points = random.normal(size=(rounds, 5))
-    return hidden_halfspace(points / np.linalg.norm(points, axis=1, keepdims=True), random, share)
+def sphere(
+    share: float, rounds: int, random: Generator, dimension: int = SPHERE_DIMENSION
+) -> Fixed:
+    return hidden_halfspace(on_sphere(rounds, dimension, random), random, share)

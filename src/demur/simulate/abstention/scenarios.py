@@ -1,5 +1,7 @@
 """Named adversaries. Each takes the number of rounds and a source of randomness.
 
+Some also take settings, which are named as the fields of `sweep.Trial`.
+
 Several aim at the default window, the square root of the rounds, whatever window the learner has.
 """
 
@@ -26,6 +28,7 @@ from demur.abstention.classes import (
 from demur.abstention.pool import default_window
 from demur.abstention.shattering import Shattering
 from demur.core.contract import Floats, numeric_rows
+from demur.simulate.abstention.adaptive import replay_samples, white_box
 from demur.simulate.abstention.adversary import (
     Adversary,
     Fixed,
@@ -37,7 +40,7 @@ from demur.simulate.abstention.adversary import (
 from demur.simulate.abstention.geometry import box, sphere
 
 Flags = NDArray[np.bool_]
-Scenario = Callable[[int, Generator], Adversary]
+Scenario = Callable[..., Adversary]
 
 _LINE, _SINGLETON = 0, 1
 _STEP = 2.0**-52
@@ -171,9 +174,9 @@ def interval(rounds: int, random: Generator) -> Fixed:
     values, later = random.random(rounds), np.arange(rounds) > rounds // 2
     injected = later & (random.random(rounds) < 0.5)
     # The interval is narrower than the gap around it, so every clean point is negative.
-    fences = np.sort(np.concatenate([values, [0.0, 1.0]]))
-    widest = np.diff(fences).argmax()
-    low, high = fences[widest : widest + 2]
+    edges = np.sort(np.concatenate([values, [0.0, 1.0]]))
+    widest = np.diff(edges).argmax()
+    low, high = edges[widest : widest + 2]
     centre, on_left = (low + high) / 2, random.random(rounds) < 0.5
     left, right = injected & on_left, injected & ~on_left
     values[left], start = bisection(left.sum(), low, centre, random)
@@ -197,4 +200,6 @@ SCENARIOS: dict[str, Scenario] = {
     "box-empty": partial(box, 0.0),
     "halfspace": partial(sphere, 0.3),
     "halfspace-empty": partial(sphere, 0.0),
+    "halfspace-replay": replay_samples,
+    "halfspace-white-box": white_box,
 }

@@ -1,16 +1,16 @@
-"""Sorted stretches of one array, one for each expert: finding a value, and removing a run."""
+"""Sorted segments of one array, one for each expert: finding a value, and removing a run."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from demur.abstention.compiled.shape import Place
+from demur.abstention.compiled.kinds import Place
 from demur.core.contract import Floats, Integers
 from demur.core.jit import step
 
 
 class Search(NamedTuple):
-    """Scratch space: where the point last sought falls in each expert's stretch."""
+    """Scratch space: where the point last sought falls in each expert's segment."""
 
     sought: Floats  # Its factor, its value and the experts searched. NaN once they have changed.
     places: Integers
@@ -22,7 +22,7 @@ class Search(NamedTuple):
 def search(
     scratch: Search, live: Floats, starts: Integers, sizes: Integers, experts: int, x: Place
 ) -> None:
-    """Bisect all the stretches in step, so that their reads from memory overlap."""
+    """Bisect all the segments in step, so that their reads from memory overlap."""
     (sought, places, lengths, idle), longest = scratch, 0
     if sought[0] == x.part and sought[1] == x.first and sought[2] == experts:
         return
@@ -43,14 +43,14 @@ def search(
 
 
 @step
-def close_up(values: Floats, low: int, high: int, stop: int) -> None:
+def delete_run(values: Floats, low: int, high: int, stop: int) -> None:
     for index in range(high, stop if low < high else high):
         values[index - (high - low)] = values[index]
 
 
 @step
 def find(values: Floats, low: int, high: int, value: float) -> tuple[int, int]:
-    """The run of a value's copies within a sorted stretch."""
+    """The run of a value's copies within a sorted segment."""
     if low == high or value > values[high - 1]:
         return high, high
     length = high - low if value > values[low] else 0

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from demur.abstention.learner import ABSTAIN
 from demur.core.contract import Integers, Records, scalars
 from demur.core.jit import step
+from demur.core.parts import require, within
 
 Advice = NDArray[np.int8]
 
 _NOWHERE = -1
-_DIGIT = 30  # Bits of the weighted vote that are summed at a time.
+_DIGIT = 30  # Bits of the weighted vote summed at a time. With s_max ≤ 2²⁰, a sum fits 64 bits.
 
 
 class Ballot(NamedTuple):
@@ -47,6 +48,17 @@ def init(size: int, deletions: int, room: int) -> Votes:
         np.zeros((layers, deletions + 1), np.int64),
         margins,
         Ballot(np.zeros(room, np.int8), np.zeros(room, np.int8), margins.copy(), np.full(1, 0)),
+    )
+
+
+def check(votes: Votes, size: int) -> None:
+    """Refuse a restored state that would misdirect a kernel."""
+    require(
+        votes.counts[0]["size"] == size
+        and within(votes.counts["deciding"], _NOWHERE, len(votes.fed))
+        and within(votes.fed, 0, len(votes.margins))
+        and within(votes.halvings, 0, 2**62),
+        "Boosting's counts",
     )
 
 

@@ -5,22 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.abstention.compiled import ranges
+from demur.abstention.compiled.kinds import INTERVALS, RAYS, SUBSETS, Place
 from demur.abstention.compiled.ranges import Ranges
-from demur.abstention.compiled.shape import INTERVALS, RAYS, SUBSETS, Place
 from demur.abstention.learner import ABSTAIN
 from demur.core.contract import Floats
 from demur.core.jit import step
 
 
-class Consensus(NamedTuple):
+class Space(NamedTuple):
     negatives: Ranges  # One set for each factor.
     deepest: Floats  # Trees: the subtree of each factor's lowest positive.
     hulls: Floats  # Rays and intervals: the least and greatest point with each label.
     members: Floats  # Subsets: the positives, then NaN.
 
 
-def init(parts: int, dimension: int, room: int) -> Consensus:
-    return Consensus(
+def init(parts: int, dimension: int, room: int) -> Space:
+    return Space(
         ranges.init(parts, room),
         np.tile([-np.inf, np.inf], (parts, 1)),
         np.tile([np.inf, -np.inf], (2, 1)),
@@ -29,8 +29,8 @@ def init(parts: int, dimension: int, room: int) -> Consensus:
 
 
 @step
-def forced(consensus: Consensus, x: Place) -> int:
-    hulls, low, high = consensus.hulls, x.first, x.first
+def forced(space: Space, x: Place) -> int:
+    hulls, low, high = space.hulls, x.first, x.first
     if x.kind == RAYS:
         for label in range(2):
             low, high = min(hulls[label, 0], x.first), max(hulls[label, 1], x.first)
@@ -42,27 +42,27 @@ def forced(consensus: Consensus, x: Place) -> int:
             return 1
         low, high = min(hulls[1, 0], low), max(hulls[1, 1], high)
     elif x.kind == SUBSETS:
-        slot = slot_of(consensus.members, x.first)
-        if slot < 0 or consensus.members[slot] == x.first:
+        slot = slot_of(space.members, x.first)
+        if slot < 0 or space.members[slot] == x.first:
             return 0 if slot < 0 else 1
     else:
-        top, end = consensus.deepest[x.part, 0], consensus.deepest[x.part, 1]
+        top, end = space.deepest[x.part, 0], space.deepest[x.part, 1]
         if not top < x.first <= end:
             return 1 if x.first <= top <= x.last else 0
-    return 0 if ranges.overlapping(consensus.negatives, x.part, low, high) else ABSTAIN
+    return 0 if ranges.overlapping(space.negatives, x.part, low, high) else ABSTAIN
 
 
 @step
-def restrict(consensus: Consensus, x: Place, label: int) -> None:
+def restrict(space: Space, x: Place, label: int) -> None:
     """Take the label of a point whose label was not forced."""
-    consensus.hulls[label, 0] = min(consensus.hulls[label, 0], x.first)
-    consensus.hulls[label, 1] = max(consensus.hulls[label, 1], x.first)
+    space.hulls[label, 0] = min(space.hulls[label, 0], x.first)
+    space.hulls[label, 1] = max(space.hulls[label, 1], x.first)
     if not label:
-        ranges.add(consensus.negatives, x.part, x.first, x.last)
+        ranges.add(space.negatives, x.part, x.first, x.last)
     elif x.kind == SUBSETS:
-        consensus.members[slot_of(consensus.members, x.first)] = x.first
+        space.members[slot_of(space.members, x.first)] = x.first
     else:
-        consensus.deepest[x.part, 0], consensus.deepest[x.part, 1] = x.first, x.last
+        space.deepest[x.part, 0], space.deepest[x.part, 1] = x.first, x.last
 
 
 @step

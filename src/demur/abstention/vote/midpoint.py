@@ -1,0 +1,38 @@
+"""The version-space majority for a threshold on [0, 1] times a singleton, in closed form.
+
+It is the simulations' baseline on that class. A point is (0, x) on the line, or (1, a).
+"""
+
+import math
+from typing import NamedTuple
+
+from demur.core import contract
+from demur.core.contract import Reason, Records, Row, Singles, Ticket, Verdict
+
+
+class Midpoint(NamedTuple):
+    bounds: Records
+
+
+def init() -> Midpoint:
+    return Midpoint(contract.scalars(low=0.0, high=1.0, singleton=math.nan))
+
+
+def predict(state: Midpoint, row: Row, memo: Singles) -> Verdict:
+    bounds, x = state.bounds[0], row.numbers[1]
+    nearer_low = x - bounds["low"] < bounds["high"] - x
+    positive = x == bounds["singleton"] if row.numbers[0] else nearer_low
+    return Verdict(1 if positive else 0, math.nan, Reason.ANSWERED.value, False, math.nan)
+
+
+def update(state: Midpoint, row: Row, ticket: Ticket, label: int) -> None:
+    bounds, x = state.bounds[0], row.numbers[1]
+    if row.numbers[0]:
+        bounds["singleton"] = x if label else bounds["singleton"]
+    elif label:
+        bounds["low"] = max(bounds["low"], x)
+    else:
+        bounds["high"] = min(bounds["high"], x)
+
+
+contract.implement(Midpoint, predict=predict, update=update)

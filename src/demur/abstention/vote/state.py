@@ -1,0 +1,234 @@
+"""What the votes over halfspaces and boxes share: the examples, the count of votes, and upkeep.
+
+Compiled steps score each row and mark the hypotheses that its label refutes. Once half are gone,
+the driver pauses and Python draws new ones. Every example is kept, so a contradiction is found at
+the very label that makes it.
+"""
+
+from abc import abstractmethod
+from numbers import Real
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.random import Generator
+
+from demur.abstention.learner import contradiction
+from demur.abstention.vote.sampler import TOLERANCE
+from demur.core import contract
+from demur.core.contract import NO_LABEL, Floats, Integers, Reason, Records, Row, Ticket, Verdict
+from demur.core.jit import step
+from demur.core.parts import Arrays, fill, require, within
+from demur.errors import InputError, whole_number
+
+EPSILON = 0.1  # By the bounds, a third of the majority's mistakes. docs/vote.md shows other values.
+HYPOTHESES = 256  # At least 128 stand, so a share of 0.1 has a standard error under 0.03.
+MAX_WIDTH = 100  # The sampler needs two hypotheses for each dimension.
+_FIRST_ROOM = 256
+_EARLY = 64  # Examples. Until then each new scale is adopted, since starting again costs little.
+_STALE = 4  # A later scale must be this many times off. That adds only ln 4 a column to the bounds.
+
+
+class Scratch(NamedTuple):
+    row: Floats
+    scores: Floats  # Of the row last scored, by each hypothesis. Above TOLERANCE is positive.
+
+
+class _Fields(NamedTuple):
+    counts: Records
+    hypotheses: Floats  # Parameter × hypothesis.
+    refuted_by: Integers  # For each hypothesis, an example's number from 1, or 0 while it stands.
+    scale: Floats  # Each column's centre, and its unit.
+    constraints: Integers  # Halfspaces: the examples that the sampler obeys, padded with -1.
+    witness: Floats  # Halfspaces: one that fits every example.
+    points: Floats
+    signs: Floats
+    scratch: Scratch
+
+
+class VoteState(_Fields):
+    """A compiled learner. Upkeep replaces `points` and `signs`, and changes the rest in place."""
+
+    UNSAVED = ("scratch",)
+
+    @classmethod
+    @abstractmethod
+    def _sizes(cls, width: int) -> tuple[int, int, int]:
+        """The lengths of a hypothesis, of `constraints` and of `witness`."""
+
+    @abstractmethod
+    def _fits(self) -> bool:
+        """Whether some hypothesis fits every example, decided exactly."""
+
+    @abstractmethod
+    def _resample(self, scale: Floats, random: Generator) -> None:
+        """Replace the hypotheses with a sample under this scale, which may be new."""
+
+    @classmethod
+    def blank(
+        cls,
+        width: int,
+        epsilon: float = EPSILON,
+        seed: int = 0,
+        positive: int = 1,
+        negative: int = 0,
+    ) -> Self:
+        """`positive` and `negative` are label codes. NO_LABEL stands for the next new one."""
+        check_options(epsilon, seed)
+        whole_number("the number of columns", width, 0, MAX_WIDTH)
+        parameters, constraints, witness = cls._sizes(width)
+        counts = contract.scalars(
+            epsilon=float(epsilon),
+            seed=seed,
+            positive=positive,
+            negative=negative,
+            rows=0,
+            examples=0,
+            newest_row=0,  # That of the newest example.
+            loaded_at=0,
+            unproved=False,  # Whether the newest example might be a contradiction.
+            stale=False,  # Whether it is time to resample.
+        )
+        return cls(
+            counts,
+            np.zeros((parameters, HYPOTHESES)),
+            np.zeros(HYPOTHESES, np.int64),
+            np.array([np.zeros(width), np.ones(width)]),
+            np.full(constraints, -1),
+            np.zeros(witness),
+            np.zeros((_FIRST_ROOM, width)),
+            np.zeros(_FIRST_ROOM),
+            Scratch(np.zeros(width + 1), np.zeros(HYPOTHESES)),
+        )
+
+    def examples(self) -> tuple[Floats, Floats]:
+        count = self.counts[0]["examples"]
+        return self.points[:count], self.signs[:count]
+
+    def in_use(self) -> Self:
+        """Without the spare room."""
+        points, signs = self.examples()
+        return self._replace(points=points, signs=signs)
+
+    def restored(self, arrays: Arrays) -> Self:
+        """This blank state, filled with the arrays of one `in_use`."""
+        count, options = len(arrays["signs"]), self.counts[["epsilon", "seed"]].copy()
+        state = fill(self.with_room(max(2 * count, _FIRST_ROOM)), arrays)
+        counts, labels = state.counts[0], state.counts[["positive", "negative"]].item()
+        require(
+            counts["examples"] == count == len(arrays["points"])
+            and state.counts[["epsilon", "seed"]] == options
+            and all(NO_LABEL <= code < 2 for code in labels)
+            and not needs_upkeep(state)
+            and within(state.refuted_by, 0, count + 1)
+            and not state.refuted_by.all()
+            and within(state.constraints, -1, count)
+            and (np.abs(state.examples()[1]) == 1).all()
+            and all(np.isfinite(part).all() for part in (state.points, state.scale))
+            and (state.scale[1] > 0).all(),
+            "the vote's counts",
+        )
+        counts["loaded_at"] = counts["rows"]
+        return state
+
+    def with_room(self, room: int) -> Self:
+        grown = np.zeros((room, self.points.shape[1])), np.zeros(room)
+        points, signs = contract.carry_over(self.examples(), grown)
+        return self._replace(points=points, signs=signs)
+
+
+def check_options(epsilon: Any, seed: Any) -> None:
+    if not (isinstance(epsilon, Real) and 0 < float(epsilon) <= 0.5):
+        raise InputError(f"epsilon must be above 0 and at most 0.5, not {epsilon!r}")
+    whole_number("seed", seed, 0, 2**63 - 1)
+
+
+@step
+def verdict(state: VoteState, least_risk: float) -> Verdict:
+    """The vote on the row last scored. A score within the tolerance counts for neither label."""
+    counts, scores = state.counts[0], state.scratch.scores
+    standing = for_positive = for_negative = 0
+    for k in range(len(scores)):
+        stands = state.refuted_by[k] == 0
+        standing += stands
+        for_positive += stands & (scores[k] > TOLERANCE)
+        for_negative += stands & (scores[k] < -TOLERANCE)
+    risk = min(max((standing - max(for_positive, for_negative)) / standing, least_risk), 0.5)
+    guess = counts["positive"] if for_positive > for_negative else counts["negative"]
+    if guess == NO_LABEL:  # The label that wins has no name yet.
+        return Verdict(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan)
+    reason = Reason.ANSWERED.value if risk <= counts["epsilon"] else Reason.UNCERTAIN.value
+    return Verdict(guess, risk, reason, False, risk)
+
+
+def record(state: VoteState, row: Row, ticket: Ticket) -> None:
+    state.counts[0]["rows"] += 1
+
+
+@step
+def learn(state: VoteState, row: Row, ticket: Ticket, label: int) -> float:
+    """Take the row last scored as an example. Gives its sign."""
+    counts, scores = state.counts[0], state.scratch.scores
+    if counts["positive"] == NO_LABEL:
+        counts["positive"] = label
+    sign = 1.0 if label == counts["positive"] else -1.0
+    if sign < 0:
+        counts["negative"] = label
+    count = counts["examples"] + 1
+    for column in range(len(row.numbers)):
+        state.points[count - 1, column] = row.numbers[column]
+    state.signs[count - 1] = sign
+    counts["examples"], counts["newest_row"] = count, counts["rows"] - ticket.age
+    standing = 0
+    for k in range(len(scores)):
+        refuted = (state.refuted_by[k] == 0) & (sign * scores[k] < -TOLERANCE)
+        state.refuted_by[k] += count * refuted
+        standing += state.refuted_by[k] == 0
+    counts["unproved"] = standing == 0
+    counts["stale"] = 2 * standing < len(scores) or count & (count - 1) == 0
+    return sign
+
+
+def needs_upkeep(state: VoteState) -> bool:
+    counts = state.counts[0]
+    return (counts["unproved"] | counts["stale"]) != 0 or counts["examples"] == len(state.signs)
+
+
+def upkeep(state: VoteState, jobs: dict[str, Any]) -> VoteState:
+    """A label that contradicts the class is dropped, as if it had never come, and then reported."""
+    counts = state.counts[0]
+    count, resample = int(counts["examples"]), bool(counts["stale"])
+    fits = not counts["unproved"] or state._fits()
+    if not fits:
+        state.refuted_by[state.refuted_by == count] = 0
+        counts["examples"] = count - 1
+    elif resample:
+        scale = state.scale if count & (count - 1) else _rescaled(state)
+        state._resample(scale, np.random.default_rng([counts["seed"], count]))
+        state.scale[:] = scale
+    counts["unproved"] = counts["stale"] = False
+    if not fits:
+        raise contradiction(int(counts["newest_row"]), int(counts["loaded_at"]))
+    return state.with_room(2 * count) if count == len(state.signs) else state
+
+
+@np.errstate(over="ignore")
+def _rescaled(state: VoteState) -> Floats:
+    """Each column's median and its median distance from that, among the values that differ.
+
+    Unlike a mean and a deviation, these are not moved by a few wild rows.
+    """
+    scale = state.scale.copy()
+    for column, values in enumerate(state.examples()[0].T):
+        scale[0, column] = centre = np.quantile(values, 0.5, method="lower")
+        distances = np.abs(values[values != centre] - centre)
+        unit = np.quantile(distances, 0.5, method="lower") if len(distances) else abs(centre)
+        scale[1, column] = min(unit, np.finfo(float).max) or 1.0
+    (centres, units), (old_centres, old_units) = scale, state.scale
+    changes = [units / old_units, old_units / units, np.abs(centres - old_centres) / old_units]
+    adopt = state.counts[0]["examples"] <= _EARLY or np.max(changes) > _STALE
+    return scale if adopt else state.scale
+
+
+def implement(kind: type[VoteState], predict: Any, update: Any) -> None:
+    shared: Any = {"record": record, "needs_upkeep": needs_upkeep, "upkeep": upkeep}
+    contract.implement(kind, predict=predict, update=update, **shared)
