@@ -21,16 +21,19 @@ Output = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
 def demo(
     *,
     save: str | None = None,
+    all_columns: bool = False,
     out: Output = None,
     report: str = "demur-demo.html",
     json: bool = False,
 ) -> None:
-    """See demur triage generated payments that drift, have noisy labels and come under attack.
+    """See demur triage generated card payments: rare fraud, late chargebacks, few reviewers.
 
     Parameters
     ----------
     save
         Only write the payments to this file, to try other commands on.
+    all_columns
+        With --save, add each payment's time, card and merchant, and when it was charged back.
     out
         Write the decisions to this file.
     report
@@ -42,8 +45,8 @@ def demo(
     from demur.commands import demo as payments
 
     if save:
-        payments.save(save)
-        terminal.say(f"Wrote {save}. Try: demur run {save} --label label --id id")
+        payments.save(save, all_columns)
+        terminal.say(f"Wrote {save}. Try: {payments.command(save, all_columns)}")
         return
     terminal.say(payments.STORY + "\n")
     with payments.settings(out, report) as settings:

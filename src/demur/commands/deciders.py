@@ -52,7 +52,7 @@ class Decider:
 
     def _replay(self, batch: Batch, ids: Sequence[str] | None) -> Decisions:
         labels = None if batch.labels is None else as_column(batch.labels)
-        how = self.delay, batch.label_times, labels is not None, self.live, self.rows + 1
+        how = self.delay, batch.label_times, labels, self.live, self.rows + 1
         plan = self.state.shared.clock.plan(batch.whole, *how)
         return deciding.replay(self.state, batch.features, labels, plan, ids, self.probabilities)
 

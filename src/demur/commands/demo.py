@@ -11,29 +11,44 @@ from tempfile import TemporaryDirectory
 from demur import io
 from demur.commands.settings import Settings
 from demur.errors import InputError
-from demur.simulate.demo import ATTACK_SPAN, DRIFT_AT, LABEL_NOISE, ROWS, payments
+from demur.simulate.demo import ATTACK_DAYS, DAYS, DRIFT_DAY, REPORT_DAYS, ROWS, payments
 
+OPTIONS = {
+    "time": "time",
+    "assume": "ok",
+    "after": "14d",
+    "review_delay": "4h",
+    "review_budget": "20/day",
+    "weight": "amount",
+}
 STORY = (
-    f"{ROWS:,} generated card payments, {LABEL_NOISE:.0%} of them labelled wrongly. At row "
-    f"{DRIFT_AT * ROWS:,.0f} fraud drifts from big foreign orders to small tests on new accounts. "
-    f"From row {ATTACK_SPAN[0] * ROWS:,.0f} to {ATTACK_SPAN[1] * ROWS:,.0f} a bot mixes in "
-    "payments with random labels. demur is told none of this. It decides each payment before it "
-    "sees the label, and may be wrong on 5% of its answers."
+    f"{ROWS:,} generated card payments over {DAYS} days, about 2% of them fraud. A fraud is "
+    f"charged back {REPORT_DAYS[0]} to {REPORT_DAYS[1]} days later, nobody confirms an honest "
+    f"payment, and people can review {OPTIONS['review_budget'].replace('/', ' a ')}. On day "
+    f"{DRIFT_DAY} the thieves change their ways, and from day {ATTACK_DAYS[0]} to {ATTACK_DAYS[1]} "
+    "a bot mixes in payments and disputes some at random. demur is told neither."
 )
 
 
-def save(path: str) -> None:
+def save(path: str, all_columns: bool = False) -> None:
     """Write the payments, unless that would replace a file that holds something else."""
-    if os.path.isfile(path) and os.path.getsize(path) and not _holds_payments(path):
+    is_taken = os.path.isfile(path) and os.path.getsize(path)
+    if is_taken and not any(_holds_payments(path, every) for every in (False, True)):
         raise InputError(f"--save would overwrite {path}, which holds something else")
     with io.write_decisions(path) as file:
-        file.write(payments())
+        file.write(payments(all_columns=all_columns))
 
 
-def _holds_payments(path: str) -> bool:
+def command(path: str, all_columns: bool) -> str:
+    """One to try on the saved file."""
+    flags = "".join(f" --{name.replace('_', '-')} {value}" for name, value in OPTIONS.items())
+    return f"demur run {path} --label label --id id" + f" --label-time reported{flags}" * all_columns
+
+
+def _holds_payments(path: str, all_columns: bool) -> bool:
     """Compares rows, since the bytes of a spreadsheet differ from one save to the next."""
     with TemporaryDirectory() as folder:
-        save(fresh := os.path.join(folder, os.path.basename(path)))
+        save(fresh := os.path.join(folder, os.path.basename(path)), all_columns)
         with suppress(InputError), io.read(path) as found, io.read(fresh) as expected:
             return all(starmap(eq, zip_longest(found, expected)))
     return False
@@ -42,5 +57,7 @@ def _holds_payments(path: str) -> bool:
 @contextmanager
 def settings(out: str | None, report: str) -> Iterator[Settings]:
     with TemporaryDirectory() as folder:
-        save(file := str(Path(folder, "payments.csv")))
-        yield Settings(file, label="label", id="id", out=out, report=report)
+        save(file := str(Path(folder, "payments.csv")), all_columns=True)
+        yield Settings(
+            file, "label", "id", label_time="reported", options=OPTIONS, out=out, report=report
+        )

@@ -169,7 +169,7 @@ def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
     if event == _MATURITY:
         entry["matures"] = NEVER
         if not entry["reported"]:
-            stays_open = entry["lasting"] or label != NO_LABEL
+            stays_open = entry["lasting"] or min(entry["due_row"], entry["due_time"]) < NEVER
             label, entry["assumed"] = assume, True
     elif assume != NO_LABEL and label != NO_LABEL:
         entry["due_row"] = entry["due_time"] = NEVER

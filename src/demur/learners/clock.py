@@ -12,7 +12,8 @@ import pyarrow as pa
 from demur.core.batch import plan_of
 from demur.core.contract import Floats, Records
 from demur.core.pending import NEVER
-from demur.encoding.cells import name_key, parse
+from demur.encoding.cells import as_text, name_key, parse
+from demur.encoding.labels import label_key
 from demur.encoding.columns import parse_column, simplified
 from demur.encoding.dicts import flattened
 from demur.encoding.frames import SPARSE, as_column, dicts_of
@@ -94,12 +95,12 @@ class Clock:
         table: pa.Table,
         delay: Wait = 0,
         label_times: Any = None,
-        labelled: bool = False,
+        labels: pa.Array | None = None,
         live: bool = False,
         first: int = 1,
     ) -> Records:
         """All but the labels. `live` rows may lack their time, and `first` is a row's number."""
-        plan = plan_of(len(table), volunteered=self.assumes)
+        plan, labelled = plan_of(len(table), volunteered=self.assumes), bool(labels)
         if self.column is not None and len(table):
             cells, what = _column(table, self.column, live), f"column {self.column!r}"
             plan["time"] = self.times_of(cells, what, first)
@@ -120,6 +121,8 @@ class Clock:
             dated = ~np.isnan(known)
             plan["delay"][dated], plan["due_time"][dated] = NEVER, known[dated]
             plan["volunteered"] |= dated
+            if not delay and labels:
+                self._leave_undated(plan, np.flatnonzero(~dated), labels, first)
         return plan
 
     def label_times(self, column: Any, row_times: Floats, first: int) -> Floats:
@@ -134,6 +137,19 @@ class Clock:
                 f"before the row itself at {shown(row_times[index])}"
             )
         return np.where(known < row_times, row_times, known)
+
+    def _leave_undated(self, plan: Records, undated: Any, labels: pa.Array, first: int) -> None:
+        """Nobody reported a label without a time. Given at once, it would tell of the future."""
+        if self.assumes:
+            plan["delay"][undated] = NEVER
+            return
+        given = labels.take(undated)
+        if named := next(filter(label_key, map(as_text, given.unique().to_pylist())), None):
+            index = undated[list(map(as_text, given.to_pylist())).index(named)]
+            raise InputError(
+                f"row {first + index:,} has a label but not its time. Say when such labels come "
+                "with --delay, or with --assume and --after"
+            )
 
     def _weights(self, cells: Any, table: pa.Table, first: int) -> Floats:
         fields = [f for f in table.schema if name_key(f.name) == name_key(self.weight)]

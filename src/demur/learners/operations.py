@@ -155,7 +155,7 @@ class Operations:
         _check_lengths(len(table), "rows", labels=given, ids=ids, times=times)
         with self._lock:
             shared = self._state.shared
-            plan = shared.clock.plan(table, shared.check_delay(delay), times, y is not None)
+            plan = shared.clock.plan(table, shared.check_delay(delay), times, given)
             return deciding.replay(self._state, table, given, plan, ids, probabilities)
 
     def recall(self, ids: Iterable[Any], keys: Iterable[Any] | None = None) -> Decisions:

@@ -1,50 +1,92 @@
-"""The demo's table: generated card payments, some of them fraud, and some of them a bot's."""
+"""The demo's table: generated card payments, with rare fraud that is reported late."""
+
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-ROWS = 20_000
-LABEL_NOISE = 0.02
-DRIFT_AT = 0.35  # This and the next are shares of the stream.
-ATTACK_SPAN = (0.65, 0.8)
-BOT_SHARE = 0.3  # Of the rows during the attack.
+ROWS, DAYS = 48_000, 80
+DRIFT_DAY = 45
+ATTACK_DAYS = (62, 67)
+BOT_SHARE = 0.2  # Of the rows during the attack.
+REPORT_DAYS = (2, 12)
+BASIC = ("id", "amount", "account_days", "attempts", "country", "note", "label")
 
+_START = np.datetime64("2026-01-05T00:00:00")
+_CARDS, _MERCHANTS = 2000, 300
+_STOLEN_SHARE = 0.016  # Of the rows.
+_BREACHES, _BREACH_DAYS = 10, 16
+_UNREPORTED = 0.03  # Of frauds. It is label noise, as are the
+_FALSE_CLAIMS = 0.0003  # honest payments that are disputed.
 _COUNTRIES = np.array(["FR", "DE", "ES", "GB", "US", "BR"])
 _GOODS = np.array(
     ["weekly groceries", "train ticket", "coffee and cake", "running shoes", "hotel deposit"]
 )
-_RESALE_GOODS = np.array(["gift card", "phone top up", "game credits", "new laptop"])
+_RESALE_GOODS = np.array(["gift card", "new laptop", "phone top up", "game credits"])
 _DELIVERY = np.array(["in store", "home delivery", "express delivery", "sent by email"])
 
 
-def payments(rows: int = ROWS, seed: int = 0) -> pa.Table:
+def payments(rows: int = ROWS, seed: int = 0, all_columns: bool = False) -> pa.Table:
+    """With `all_columns`, also each payment's time, card and merchant, and when it was reported.
+
+    `reported` is empty unless the payment was charged back, so it must not become a feature.
+    """
     random = np.random.default_rng(seed)
-    size, age = random.normal(size=(2, rows))
-    attempts = 1 + random.poisson(0.6, rows)
-    country = random.choice(len(_COUNTRIES), rows, p=[0.45, 0.2, 0.1, 0.1, 0.1, 0.05])
-    resale = random.random(rows) < 0.25
-    goods = np.where(resale, random.choice(_RESALE_GOODS, rows), random.choice(_GOODS, rows))
+    day = np.sort(random.integers(DAYS, size=rows) + random.beta(4, 3, rows))
+    usual, opened = random.normal(3.6, 0.5, _CARDS), np.exp(random.normal(5.8, 0.9, _CARDS))
+    home = random.choice(len(_COUNTRIES), _CARDS, p=[0.45, 0.2, 0.1, 0.1, 0.1, 0.05])
+    card, merchant = random.integers(_CARDS, size=rows), random.integers(_MERCHANTS, size=rows)
 
-    time = np.arange(rows) / rows
-    late = np.clip((time - DRIFT_AT) / 0.01, 0, 1)
-    early_signs = 1.5 * size + 2.0 * (country >= 4)
-    late_signs = -1.0 * size - 1.4 * age + 0.3
-    signs = (1 - late) * early_signs + late * late_signs + 1.5 * resale + 0.6 * attempts
-    fraud = (signs + random.normal(0, 0.4, rows) > 3) ^ (random.random(rows) < LABEL_NOISE)
+    # A stolen card makes a few payments within hours. After the drift, thieves use new accounts.
+    stolen, newest = np.zeros(rows, bool), np.argsort(opened)[: _CARDS // 6]
+    for first in random.integers(rows, size=round(rows * _STOLEN_SHARE / 4)):
+        burst = np.minimum(first + random.integers(1 + rows // DAYS // 2, size=4), rows - 1)
+        card[burst] = random.choice(newest) if day[first] >= DRIFT_DAY else card[first]
+        stolen[burst] = True
+    early, late = stolen & (day < DRIFT_DAY), stolen & (day >= DRIFT_DAY)
+    size = usual[card] + random.normal(0, 0.35, rows) + 1.5 * early + 0.5 * late
+    attempts = 1 + random.poisson(0.3 + 0.5 * early + 2.5 * late)
+    abroad = random.random(rows) < np.where(early, 0.7, 0.04)
+    country = np.where(abroad, random.integers(3, len(_COUNTRIES), size=rows), home[card])
+    resale = np.where(stolen, 2 * late + random.integers(2, size=rows), random.integers(4, size=rows))
+    resold = random.random(rows) < np.where(stolen, 0.85, 0.12)
+    goods = np.where(resold, _RESALE_GOODS[resale], random.choice(_GOODS, rows))
 
-    # The bot repeats one payment that looks harmless, and disputes half of them at random.
-    bot = (ATTACK_SPAN[0] <= time) & (time < ATTACK_SPAN[1]) & (random.random(rows) < BOT_SHARE)
-    size[bot], age[bot] = random.normal((2.0, 2.5), 0.05, (bot.sum(), 2)).T
-    attempts[bot], country[bot], goods[bot] = 1, 3, _GOODS[-1]
-    fraud[bot] = random.random(bot.sum()) < 0.5
-    return pa.table(
+    # Payments at a breached merchant look honest. Only its own chargebacks give it away.
+    fraud = stolen.copy()
+    for breached, start in enumerate(np.linspace(0, DAYS - _BREACH_DAYS / 2, _BREACHES)):
+        during = (merchant == breached) & (start <= day) & (day < start + _BREACH_DAYS)
+        fraud |= during & (random.random(rows) < 0.8)
+
+    # The bot repeats one payment that looks harmless, and disputes a few of them at random.
+    bot = (ATTACK_DAYS[0] <= day) & (day < ATTACK_DAYS[1]) & (random.random(rows) < BOT_SHARE)
+    size[bot], card[bot], merchant[bot] = random.normal(2.3, 0.02, bot.sum()), 0, _MERCHANTS - 1
+    attempts[bot], country[bot], goods[bot] = 1, home[0], _GOODS[2]
+    fraud[bot] = random.random(bot.sum()) < 0.1
+
+    disputed = random.random(rows) < np.where(fraud, 1 - _UNREPORTED, _FALSE_CLAIMS)
+    delivery = np.where(bot, _DELIVERY[0], random.choice(_DELIVERY, rows))
+    table = pa.table(
         {
-            "id": np.char.add("p", np.char.zfill(np.arange(1, rows + 1).astype(str), 6)),
-            "amount": np.round(np.exp(3.8 + 0.6 * size), 2),
-            "account_days": np.exp(5.5 + 0.6 * age).astype(np.int64),
+            "id": _named("p", np.arange(1, rows + 1), 6),
+            "time": _moments(day),
+            "card": _named("c", card, 4),
+            "merchant": _named("m", merchant, 3),
+            "amount": np.round(np.exp(size), 2),
+            "account_days": (opened[card] + day).astype(np.int64),
             "attempts": attempts,
             "country": _COUNTRIES[country],
-            "note": np.char.add(np.char.add(goods, " "), random.choice(_DELIVERY, rows)),
-            "label": np.where(fraud, "fraud", "ok"),
+            "note": np.char.add(np.char.add(goods, " "), delivery),
+            "label": np.where(disputed, "fraud", "ok"),
+            "reported": pa.array(_moments(day + random.uniform(*REPORT_DAYS, rows)), mask=~disputed),
         }
     )
+    return table if all_columns else table.select(BASIC)
+
+
+def _named(prefix: str, numbers: Any, digits: int) -> Any:
+    return np.char.add(prefix, np.char.zfill(numbers.astype(str), digits))
+
+
+def _moments(days: Any) -> Any:
+    return np.char.replace((_START + (86400 * days).astype("m8[s]")).astype(str), "T", " ")
