@@ -17,6 +17,7 @@ from demur.store.record import Record, options_in
 if TYPE_CHECKING:
     from demur.learners.keyed import Keyed
     from demur.learners.model import Model
+    from demur.store.state import State
 
 
 def load(path: Place, key: Any = None) -> "Model":
@@ -70,17 +71,29 @@ def reading(path: Place) -> Iterator[Record]:
 
 
 def model_of(record: Record) -> "Model | Keyed":
-    from demur.learners.catalog import learner_named
     from demur.learners.keyed import Keyed
+    from demur.store.streams import checking
+
+    state = state_of(record)
+    model: Any = state.shared if state.key_column is None else Keyed.__new__(Keyed)
+    model._state = state
+    with checking(record.database.name):
+        state.reload()
+    return model
+
+
+def state_of(record: Record) -> "State":
+    """With a blank learner that has the latest options and labels, which is enough to read by."""
+    from demur.learners.catalog import learner_named
     from demur.store.state import State
     from demur.store.streams import checking
 
     with checking(record.database.name):
         shared = learner_named(record.header.learner)(**options_in(record.settings()))
-        model = shared if record.header.key_column is None else Keyed.__new__(Keyed)
-        model._state = State.attached(shared, record)
-        model._state.reload()
-    return model
+        state = State.attached(shared, record)
+        if record.header.labels:
+            shared.restore_labels(record.header.labels)
+    return state
 
 
 @contextmanager

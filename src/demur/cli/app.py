@@ -70,6 +70,7 @@ def run(
     label_time: str | None = None,
     out: Output = None,
     probabilities: bool = False,
+    explain: bool = False,
     report: str | None = None,
     state: str | None = None,
     json: bool = False,
@@ -104,6 +105,8 @@ def run(
         Write one decision for each row: .csv, .tsv, .jsonl, .parquet, .xlsx, or - for stdout.
     probabilities
         Add a column p_LABEL to the output for each label.
+    explain
+        Add a column to the output that says what moved each decision.
     report
         Write a page about the run, with charts, to this .html file.
     state
@@ -130,6 +133,7 @@ def run(
         delay=delay,
         label_time=label_time,
         probabilities=probabilities,
+        explain=explain,
         reading=given(reading),
         learner=learning.learner,
         options=learning.options(),

@@ -81,6 +81,28 @@ def inspect(state: str, /, *, key: str | None = None, json: bool = False) -> Non
     terminal.show(describe(state, key), inspection, json)
 
 
+@app.command(sort_key=4.5)
+def explain(state: str, id: File, /, *, key: str | None = None, json: bool = False) -> None:
+    """Say why a row got its decision: the likeliest labels, the reasons, and similar rows.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    id
+        The row's id.
+    key
+        Its key, if several keys have that id.
+    json
+        Print as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.explanations import explanation
+    from demur.commands.inspect import explain
+
+    terminal.show(explain(state, id, key), explanation, json)
+
+
 @app.command(sort_key=5)
 def report(state: str, /, *, out: str, since: str | None = None, json: bool = False) -> None:
     """Write a page, with charts, about the rows that a saved model has decided.

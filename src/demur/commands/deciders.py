@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from demur.commands import reruns
 from demur.commands.columns import Batch
+from demur.commands.settings import Settings
 from demur.core.contract import NO_LABEL
 from demur.core.decisions import Decisions
 from demur.encoding.frames import as_column
@@ -34,8 +35,9 @@ class Decided(NamedTuple):
 class Decider:
     """Remembers no row, so that memory stays flat. Ids only pass through."""
 
-    def __init__(self, state: State, delay: Wait, live: bool, probabilities: bool) -> None:
-        self.state, self.delay, self.live, self.probabilities = state, delay, live, probabilities
+    def __init__(self, state: State, delay: Wait, settings: Settings) -> None:
+        self.state, self.delay, self.live = state, delay, settings.piped
+        self._extras = settings.probabilities, settings.explain
         self.rows = 0  # Of this run's input, before the batch at hand.
 
     def __call__(self, batch: Batch) -> Decided:
@@ -54,12 +56,12 @@ class Decider:
         labels = None if batch.labels is None else as_column(batch.labels)
         how = self.delay, batch.label_times, labels, self.live, self.rows + 1
         plan = self.state.shared.clock.plan(batch.whole, *how)
-        return deciding.replay(self.state, batch.features, labels, plan, ids, self.probabilities)
+        return deciding.replay(self.state, batch.features, labels, plan, ids, *self._extras)
 
 
 class Attacked(Decider):
-    def __init__(self, state: State, delay: Wait, attack: "Attack") -> None:
-        super().__init__(state, delay, False, False)
+    def __init__(self, state: State, delay: Wait, settings: Settings, attack: "Attack") -> None:
+        super().__init__(state, delay, settings)
         self.attack = attack
 
     def _decide(self, batch: Batch) -> Decided:

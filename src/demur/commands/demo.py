@@ -42,7 +42,9 @@ def save(path: str, all_columns: bool = False) -> None:
 def command(path: str, all_columns: bool) -> str:
     """One to try on the saved file."""
     flags = "".join(f" --{name.replace('_', '-')} {value}" for name, value in OPTIONS.items())
-    return f"demur run {path} --label label --id id" + f" --label-time reported{flags}" * all_columns
+    return (
+        f"demur run {path} --label label --id id" + f" --label-time reported{flags}" * all_columns
+    )
 
 
 def _holds_payments(path: str, all_columns: bool) -> bool:

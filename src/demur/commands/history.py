@@ -10,7 +10,7 @@ from demur.commands.run import Watcher
 from demur.commands.sinks import Tally
 from demur.commands.states import Told
 from demur.errors import InputError
-from demur.store import deciding, history
+from demur.store import history, repeats
 from demur.store.state import State
 
 
@@ -21,7 +21,7 @@ def summarised(state: State, name: str, since: int | str | None, watch: Watcher)
     for rows, _ in history.pages(record, after):
         ids = [row.id for row in rows]
         keys = pa.chunked_array([[row.key for row in rows]]) if state.key_column else None
-        decided = Decided(pa.array(ids), deciding.recalled(state, ids, rows), None, keys)
+        decided = Decided(pa.array(ids), repeats.recalled(state, ids, rows), None, keys)
         tally.add(decided)
         watch(decided)
     figures = tally.figures(state.shared)

@@ -1,4 +1,4 @@
-"""The commands that only read a state: `inspect`, `log` and `export`."""
+"""The commands that only read a state: `inspect`, `explain`, `log` and `export`."""
 
 import json
 from typing import Any
@@ -27,6 +27,13 @@ def describe(path: str, key: str | None = None) -> dict[str, Any]:
             return _described(path, record, {x.key: json.loads(x.summary) for x in lines})
         # A writer is at work or was killed, so the latest events must be replayed.
         return _described(path, record, _summaries_of(checkpoint.model_of(record)))
+
+
+def explain(path: str, id: str, key: str | None) -> dict[str, Any]:
+    from demur.store.explaining import explain_id
+
+    with checkpoint.reading(path) as record:
+        return explain_id(checkpoint.state_of(record), id, key)
 
 
 def log(path: str) -> dict[str, Any]:

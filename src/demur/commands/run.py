@@ -212,13 +212,13 @@ class _Run:
 
     def _decider(self, batches: Iterator[Batch]) -> tuple[Decider, Iterator[Batch]]:
         settings, delay = self.settings, self.told.delay or 0
-        how = self.state, delay, settings.piped, settings.probabilities
+        how = self.state, delay, settings
         if settings.inject:
             from demur.simulate.attacks import Attack
 
             rate = INJECT_RATE if settings.inject_rate is None else settings.inject_rate
             attack = Attack(settings.inject, rate, settings.seed or 0)
-            return deciders.Attacked(self.state, delay, attack), batches
+            return deciders.Attacked(*how, attack), batches
         if not settings.state:
             return Decider(*how), batches
         if self.layout.id:

@@ -34,6 +34,7 @@ class Settings:
     inject_rate: float | None = None
     out: str | None = None
     probabilities: bool = False
+    explain: bool = False
     state: str | None = None
     jobs: int | None = None
     scheduler: str | None = None
@@ -60,7 +61,7 @@ class Settings:
                 raise InputError(f"--report would overwrite the {what}, {path}")
         if self.report is not None:
             check_page("--report", self.report)
-        for option in ("probabilities", "label_time"):
+        for option in ("probabilities", "explain", "label_time"):
             if self.inject and getattr(self, option):
                 raise InputError(f"--inject cannot go with {flag(option)}")
         if self.state == STANDARD_STREAM:

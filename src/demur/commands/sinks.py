@@ -39,6 +39,7 @@ def output_table(decided: Decided, prioritised: bool, labels: Sequence[Any]) -> 
         | ({} if decided.keys is None else {"key": decided.keys})
         | ({"priority": pa.array(priority, mask=np.isnan(priority))} if prioritised else {})
         | _probabilities(decided.decisions, labels, own)
+        | _explanations(decided.decisions)
     )
 
 
@@ -52,6 +53,13 @@ def _probabilities(decisions: Decisions, labels: Sequence[Any], rows: Any) -> di
         chances = table[:, codes[label_key(label)]].sum(axis=1)
         columns[f"p_{as_text(label)}"] = pa.array(chances, mask=np.isnan(chances))
     return columns
+
+
+def _explanations(decisions: Decisions) -> dict[str, pa.Array]:
+    if decisions.explanations is None:
+        return {}
+    texts = ["; ".join(reason["text"] for reason in own) for own in decisions.explanations]
+    return {"explanation": pa.array([text or None for text in texts], pa.string())}
 
 
 def _coded(codes: Any, empty: Any, names: pa.Array) -> pa.Array:

@@ -39,6 +39,7 @@ NO_LABEL = -1
 Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Integers = NDArray[np.int64]
+Codes = NDArray[np.int16]  # Of labels.
 Records = NDArray[Any]  # A structured array; with one element, the way a state holds its scalars.
 
 

@@ -115,6 +115,8 @@ class Decisions:
     """The code of the label given with each row, negative where there was none."""
     probabilities: Singles | None = None
     """If they were asked for, a column for each of `labels`."""
+    explanations: list[list[dict[str, Any]]] | None = None
+    """If they were asked for, each row's reasons, as `Model.explain` gives them."""
 
     @property
     def answered(self) -> NDArray[np.bool_]:
@@ -159,7 +161,12 @@ class Decisions:
     def __getitem__(self, index: int | slice) -> "Decision | Decisions":
         chances = None if self.probabilities is None else self.probabilities[index]
         if isinstance(index, slice):
-            some = self.verdicts[index], self.truth[index], chances
+            some = (
+                self.verdicts[index],
+                self.truth[index],
+                chances,
+                self.explanations and self.explanations[index],
+            )
             return Decisions(self.ids[index], self.labels, *some)
         made = decision(self.ids[index], self.labels, (index, *self.verdicts[index].item()))
         if chances is not None:

@@ -112,6 +112,13 @@ class Learner(ABC):
         """How many floats the verb `explain` writes."""
         return 0
 
+    def reasons(self, evidence: Singles, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """What moved a decision, from those floats: a `column`, a `text` and a `weight` each.
+
+        It may be asked of a blank learner, so it must depend on nothing learned.
+        """
+        return []
+
     @classmethod
     def needs_label_names(cls, options: Mapping[str, Any]) -> bool:
         """Whether, built with these options, it must answer before it has seen every label."""

@@ -13,10 +13,10 @@ from demur.core.batch import plan_of
 from demur.core.contract import Floats, Records
 from demur.core.pending import NEVER
 from demur.encoding.cells import as_text, name_key, parse
-from demur.encoding.labels import label_key
 from demur.encoding.columns import parse_column, simplified
 from demur.encoding.dicts import flattened
 from demur.encoding.frames import SPARSE, as_column, dicts_of
+from demur.encoding.labels import label_key
 from demur.encoding.times import DAY, BadTime, Times, seconds_in, shown
 from demur.errors import InputError, whole_number
 

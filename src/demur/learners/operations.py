@@ -15,7 +15,7 @@ from demur.encoding.frames import as_column, as_table
 from demur.errors import InputError
 from demur.learners import changes
 from demur.learners.clock import Wait
-from demur.store import deciding, editing, history, teaching
+from demur.store import deciding, editing, explaining, history, repeats, teaching
 from demur.store.state import State
 from demur.store.teaching import Giving
 from demur.store.texts import id_text
@@ -140,6 +140,7 @@ class Operations:
         *,
         label_time: Any = None,
         probabilities: bool = False,
+        explain: bool = False,
     ) -> Decisions:
         """Decide rows in order, learning row t's label just after row t + `delay` is decided.
 
@@ -155,8 +156,13 @@ class Operations:
         _check_lengths(len(table), "rows", labels=given, ids=ids, times=times)
         with self._lock:
             shared = self._state.shared
+<<<<<<< HEAD
             plan = shared.clock.plan(table, shared.check_delay(delay), times, given)
             return deciding.replay(self._state, table, given, plan, ids, probabilities)
+=======
+            plan = shared.clock.plan(table, shared.check_delay(delay), times, y is not None)
+            return deciding.replay(self._state, table, given, plan, ids, probabilities, explain)
+>>>>>>> 25e5295 (Explain decisions from the record, and test the clock)
 
     def recall(self, ids: Iterable[Any], keys: Iterable[Any] | None = None) -> Decisions:
         """The decisions that remembered rows were given, with the labels they have had since."""
@@ -165,7 +171,17 @@ class Operations:
             rows = teaching.find_all(self._state, ids, None if keys is None else _listed(keys))
             if None in rows:
                 raise InputError(f"no remembered row has the id {id_text(ids[rows.index(None)])!r}")
-            return deciding.recalled(self._state, ids, [row for row in rows if row])
+            return repeats.recalled(self._state, ids, [row for row in rows if row])
+
+    def explain(self, id: Any, key: Any = None) -> dict[str, Any]:
+        """A remembered row's decision, as it was made, with what lay behind it.
+
+        It has the row's `cells`, the `likeliest` labels, the `reasons` that moved the decision
+        most, and `similar` rows whose labels were known by then.
+        """
+        with self._lock:
+            self._state.flush()
+            return explaining.explain_id(self._state, id, key)
 
     def log(self) -> list[dict[str, Any]]:
         """The batches of rows, labels and settings, oldest first."""

@@ -48,7 +48,9 @@ def payments(rows: int = ROWS, seed: int = 0, all_columns: bool = False) -> pa.T
     attempts = 1 + random.poisson(0.3 + 0.5 * early + 2.5 * late)
     abroad = random.random(rows) < np.where(early, 0.7, 0.04)
     country = np.where(abroad, random.integers(3, len(_COUNTRIES), size=rows), home[card])
-    resale = np.where(stolen, 2 * late + random.integers(2, size=rows), random.integers(4, size=rows))
+    resale = np.where(
+        stolen, 2 * late + random.integers(2, size=rows), random.integers(4, size=rows)
+    )
     resold = random.random(rows) < np.where(stolen, 0.85, 0.12)
     goods = np.where(resold, _RESALE_GOODS[resale], random.choice(_GOODS, rows))
 
@@ -78,7 +80,9 @@ def payments(rows: int = ROWS, seed: int = 0, all_columns: bool = False) -> pa.T
             "country": _COUNTRIES[country],
             "note": np.char.add(np.char.add(goods, " "), delivery),
             "label": np.where(disputed, "fraud", "ok"),
-            "reported": pa.array(_moments(day + random.uniform(*REPORT_DAYS, rows)), mask=~disputed),
+            "reported": pa.array(
+                _moments(day + random.uniform(*REPORT_DAYS, rows)), mask=~disputed
+            ),
         }
     )
     return table if all_columns else table.select(BASIC)

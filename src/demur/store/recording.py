@@ -1,0 +1,78 @@
+"""Decided rows as lines of the record."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from demur.core.contract import NO_LABEL, Codes, Integers, Singles
+from demur.core.decisions import REASONS, Output
+from demur.store.lines import BY_REVIEW, SCHEDULED, WAITING, WITHHELD
+from demur.store.state import State
+from demur.store.texts import cells_of_row, label_text
+from demur.store.turns import Keys
+from demur.store.waiting import finite
+
+_ASKED, _UNASKED = 20, 3
+
+
+def keeps_probabilities(state: State) -> bool:
+    """Whether explanations need them. With two labels they follow from the risk."""
+    return len(state.labels.names) > 2
+
+
+def add_rows(
+    state: State,
+    keys: Keys | None,
+    numbers: Integers,
+    ids: list[str] | None,
+    cells: Any,
+    truth: Codes,
+    output: Output,
+    asked: bool,
+) -> None:
+    plan, verdicts, names = output.plan, output.verdicts, state.labels.names
+    texts = np.array([*map(label_text, names), None], object)
+    delivered = np.where(plan["reviewed"], BY_REVIEW, SCHEDULED)
+    undelivered = np.where(plan["lasting"], WAITING, WITHHELD)
+    chances = output.probabilities
+    first, batch = state.record.count_rows(len(plan))
+    state.record.put_rows(
+        event=list(range(first, first + len(plan))),
+        key=keys.texts() if keys else state.record.header.key,
+        number=numbers.tolist(),
+        id=ids,
+        batch=batch,
+        cells=cells,
+        guess=texts[verdicts["guess"]].tolist(),
+        risk=finite(verdicts["risk"]),
+        reason=np.array(REASONS, object)[verdicts["reason"]].tolist(),
+        audit=verdicts["audit"].astype(int).tolist(),
+        priority=finite(verdicts["priority"]),
+        time=finite(plan["time"]),
+        weight=finite(np.where(plan["stake"] == 1, np.nan, plan["stake"])),
+        label=texts[np.where(truth == NO_LABEL, plan["label"], truth)].tolist(),
+        delivery=np.where(plan["label"] == NO_LABEL, undelivered, delivered).tolist(),
+        delay=finite(plan["delay"]),
+        label_time=finite(plan["due_time"]),
+        probabilities=likeliest(chances, names, asked) if chances.size else None,
+        evidence=_blobs(output.evidence) if output.evidence.size else None,
+    )
+
+
+def likeliest(chances: Singles, names: Sequence[Any], asked: bool) -> list[bytes | None]:
+    """For each row, a JSON object of its likeliest labels. It has more if they were `asked` for."""
+    chances = chances[:, : len(names)]
+    best = np.argsort(-chances, axis=1, kind="stable")[:, : _ASKED if asked else _UNASKED]
+    texts = np.array(list(map(label_text, names)), object)[best].tolist()
+    values = np.take_along_axis(chances, best, axis=1).tolist()
+    return [
+        cells_of_row(dict(zip(own, some, strict=True)), ()).encode()
+        if some and not np.isnan(sum(some))
+        else None
+        for own, some in zip(texts, values, strict=True)
+    ]
+
+
+def _blobs(table: Singles) -> list[bytes]:
+    return np.ascontiguousarray(table).view(f"V{4 * table.shape[1]}")[:, 0].tolist()

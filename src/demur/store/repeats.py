@@ -1,0 +1,98 @@
+"""Rows that come again, and the decisions that they were given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.core.contract import NO_LABEL, Codes, Records, Singles
+from demur.core.decisions import Decisions, completed
+from demur.encoding.cells import name_key
+from demur.errors import InputError
+from demur.store import fingerprints
+from demur.store.lines import RowLine
+from demur.store.recovery import Names
+from demur.store.state import State
+from demur.store.texts import cells_from
+
+
+def recalled(
+    state: State, ids: Sequence[Any], lines: Sequence[RowLine], probabilities: bool = False
+) -> Decisions:
+    """The decisions that rows were given, with the labels that they have had since."""
+    names, labels = Names(state.record), state.labels
+    texts = state.record.labels_of(lines)
+    codes = {text: names.guess(labels, text) for text in dict.fromkeys(texts)}
+    truth = np.array([codes[text] for text in texts], np.int16)
+    verdicts = names.verdicts(labels, lines)
+    chances = np.full((len(lines), probabilities * len(labels.names)), np.nan, np.float32)
+    for index, line in enumerate(lines if probabilities else ()):
+        if line.probabilities:
+            chances[index] = 0
+            for text, chance in cells_from(line.probabilities.decode()).items():
+                if (code := labels.find(text)) not in (None, NO_LABEL):
+                    chances[index, code] += chance
+    return decisions_of(state, ids, verdicts, truth, chances, probabilities)
+
+
+def reasons_of(state: State, line: RowLine) -> list[dict[str, Any]]:
+    if line.cells is None:
+        return []
+    return state.shared.reasons(
+        np.frombuffer(line.evidence or b"", np.float32), cells_from(line.cells)
+    )
+
+
+def new_rows(
+    state: State, pairs: list[Any], cells: list[str], known: dict[Any, RowLine]
+) -> NDArray[np.bool_]:
+    """Which rows are the first with their key and id. The others must be the same rows again."""
+    first: dict[Any, RowLine] = dict(known)
+    is_new, lines, again = [], [], []
+    for pair, text in zip(pairs, cells, strict=True):
+        is_new.append(pair not in first)
+        if is_new[-1]:
+            first[pair] = RowLine(0, pair[0], 0, pair[1], 0, text, None, None, None, 0)
+        else:
+            lines.append(first[pair])
+            again.append(text)
+    check_same(state, lines, again)
+    return np.array(is_new, bool)
+
+
+def check_same(state: State, lines: Sequence[RowLine], cells: Sequence[str]) -> None:
+    pairs = [(line, text) for line, text in zip(lines, cells, strict=True) if line.cells != text]
+    if not pairs:
+        return
+
+    def digests(texts: Sequence[str | None], left_out: set[str]) -> list[int]:
+        rows = [cells_from(text or "{}") for text in texts]
+        if left_out:
+            rows = [{n: c for n, c in row.items() if name_key(n) not in left_out} for row in rows]
+        return fingerprints.of_rows(rows).view(np.int64).tolist()
+
+    # Columns may have been added or dropped since the row first came.
+    changed, again = state.unstored | {*map(name_key, state.added)}, [text for _, text in pairs]
+    olds, news = digests([line.cells for line, _ in pairs], changed), digests(again, changed)
+    wholes = digests(again, set()) if changed else news
+    for (line, _), old, new, whole in zip(pairs, olds, news, wholes, strict=True):
+        if new == old if line.cells else line.fingerprint in (new, whole):
+            continue
+        where = f"in the rows of key {line.key!r}: " * (state.key_column is not None)
+        raise InputError(
+            f"{where}id {line.id!r} already belongs to a row with different content. "
+            "Each row needs its own id"
+        )
+
+
+def decisions_of(
+    state: State, ids: Any, verdicts: Records, truth: Codes, chances: Singles, wanted: bool
+) -> Decisions:
+    names = tuple(state.labels.names)
+    if state.aliases:  # A model from before a merge may still guess the label that is gone.
+        verdicts["guess"] = np.array([*map(state.labels.reserve, names), NO_LABEL])[
+            verdicts["guess"]
+        ]
+    table = completed(chances, verdicts, len(names)) if wanted else None
+    return Decisions(ids, names, verdicts, truth, table)
