@@ -156,13 +156,8 @@ class Operations:
         _check_lengths(len(table), "rows", labels=given, ids=ids, times=times)
         with self._lock:
             shared = self._state.shared
-<<<<<<< HEAD
             plan = shared.clock.plan(table, shared.check_delay(delay), times, given)
-            return deciding.replay(self._state, table, given, plan, ids, probabilities)
-=======
-            plan = shared.clock.plan(table, shared.check_delay(delay), times, y is not None)
             return deciding.replay(self._state, table, given, plan, ids, probabilities, explain)
->>>>>>> 25e5295 (Explain decisions from the record, and test the clock)
 
     def recall(self, ids: Iterable[Any], keys: Iterable[Any] | None = None) -> Decisions:
         """The decisions that remembered rows were given, with the labels they have had since."""
