@@ -29,10 +29,9 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 from numpy.typing import NDArray
 
-from demur.core.jit import STEP_OPTIONS, step
+from demur.core.steps import dispatch, step
 
 NO_LABEL = -1
 
@@ -207,9 +206,7 @@ def is_compiled(state: Any) -> bool:
 
 
 def _dispatch_by_state(verb: Callable[..., Any]) -> None:
-    @overload(verb, jit_options=STEP_OPTIONS, strict=False)
-    def choose(state: Any, *_: Any) -> Any:
-        return _IMPLEMENTATIONS[state.instance_class][verb.__name__]
+    dispatch(verb, lambda state, *_: _IMPLEMENTATIONS[state.instance_class][verb.__name__])
 
 
 for _verb in _COMPILED:

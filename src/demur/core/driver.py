@@ -13,8 +13,8 @@ from demur.core import contract, timers
 from demur.core import pending as log
 from demur.core.batch import Batch
 from demur.core.contract import NO_LABEL, Feedback, Reason, Row, Verdict
-from demur.core.jit import step
 from demur.core.pending import NEVER, Pending
+from demur.core.steps import step
 
 DECIDE, RECORDED, PREVIEW = range(3)
 """Modes. Under RECORDED the batch's verdicts stand, and PREVIEW changes nothing."""
@@ -54,7 +54,7 @@ def drive(
         elif index == stop:
             return DONE, index
         elif mode != PREVIEW and cursor["ticked"] <= cursor["rows"]:
-            _tick(cursor, batch.plan[index]["time"])
+            tick(cursor, batch.plan[index]["time"])
         elif log.has_room(pending, batch.rows.starts[index + 1] - batch.rows.starts[index]):
             _decide(state, pending, batch, mode, index)
             index += 1
@@ -75,7 +75,7 @@ def announce(pending: Pending, slot: int, label: int, time: float, reviewed: boo
 
 
 @step
-def _tick(cursor: Any, time: float) -> None:
+def tick(cursor: Any, time: float) -> None:
     """Move the clock to the coming row's time. One stray time does not move it."""
     now, last = cursor["now"], cursor["last_time"]
     if math.isnan(now) or abs(time - now) <= LEAP:

@@ -15,7 +15,10 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.types.containers import StructRef
 from numba.experimental import structref
-from numba.extending import register_jitable
+from numba.extending import overload
+
+from demur.core import steps
+from demur.core.steps import step as step
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -56,13 +59,9 @@ STEP_OPTIONS = {
 }
 
 
-def step(function: F) -> F:
-    """Mark a function that compiled code may call. Called from Python, it stays plain Python.
-
-    A step allocates nothing and cannot return a bare array. Only another step may call one that
-    returns a tuple of arrays.
-    """
-    return register_jitable(**STEP_OPTIONS)(function)
+steps.register_with(
+    lambda function, choose: overload(function, jit_options=STEP_OPTIONS, strict=False)(choose)
+)
 
 
 def kernel(function: F) -> F:

@@ -19,7 +19,7 @@ from demur.core.contract import (
     read_verdict,
     scalars,
 )
-from demur.core.jit import step
+from demur.core.steps import step
 
 NEVER = math.inf
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from demur.core.contract import Floats
-from demur.core.jit import step
+from demur.core.steps import step
 
 # A heap is an array of these three columns. Its first line holds the number of timers.
 DUE, ROW, SLOT = range(3)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.contract import Records
-from demur.core.jit import step
+from demur.core.steps import step
 
 AUDIT_SHARE = 0.1  # Of the budget, at most.
 

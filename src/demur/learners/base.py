@@ -132,6 +132,10 @@ class Learner(ABC):
         """What this learner can tell about its state, as JSON values."""
         return {}
 
+    def accounts(self) -> dict[str, Any]:
+        """The counts by which its targets are judged, as JSON values. They are cheap to give."""
+        return {}
+
     def columns(self) -> list[Column]:
         """The columns met so far, each with its role and its count of missing cells."""
         return self.encoder.columns()

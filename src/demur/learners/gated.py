@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, Literal
 
-import numpy as np
-
 from demur.core.contract import NO_LABEL, Feedback, Singles, Verdict
 from demur.core.parts import Arrays, Parts
 from demur.encoding.encoder import Encoder
@@ -127,6 +125,14 @@ class GatedModel(Model):
             "staleness": int(gate.staleness(own)),
         }
 
+    def accounts(self) -> dict[str, Any]:
+        if self.engine.state is None:
+            return {}
+        own: Gate = self.engine.state.gate
+        # The ledger of the overall error is kept even where no target limits it.
+        overall, audit = self._described(own.ledgers[0]), float(own.regimes[0]["audit"])
+        return GatedModel.facts(self) | {"overall": overall, "audit": audit}
+
     def _reported(self, own: Gate) -> list[ledger.Ledger]:
         return [
             each
@@ -180,13 +186,7 @@ class GatedModel(Model):
     def _resolve_labels(self) -> None:
         super()._resolve_labels()
         options, noise = self.options, float(self.options["label_noise"])
-        automatic = options["max_miss"] == "auto"
-        errors = targets.rates("max_error", options["max_error"])
-        misses = targets.rates("max_miss", None if automatic else options["max_miss"])
-        error = errors.pop(None, None if self._cap else targets.DEFAULT_ERROR)
-        every = misses.pop(None, None)
-        if automatic and not (self._cap or noise or self.feedback == Feedback.ANSWERED):
-            every = targets.DEFAULT_MISS
+        error, errors, misses, every, most_labels = targets.limits(options)
         by_label, miss = self._by_code(errors), self._by_code(misses)
         self._named_targets = Targets(error, by_label, miss, noise)
 
@@ -198,7 +198,7 @@ class GatedModel(Model):
         self._gate_options = setup.Options(
             held,
             every,
-            targets.MOST_PROTECTED_LABELS if automatic else np.iinfo(np.int64).max,
+            most_labels,
             self.feedback,
             options["audit"] or 1.0,
             self._cap,

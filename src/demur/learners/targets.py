@@ -31,6 +31,26 @@ class Targets(NamedTuple):
     label_noise: float
 
 
+class Limits(NamedTuple):
+    """The targets that options set. The keys are labels as the options spell them."""
+
+    error: float | None
+    error_by_label: dict[Any, float]
+    miss: dict[Any, float]
+    other_miss: float | None  # The limit on misses of each other label,
+    most_labels: int  # while there are no more labels than this.
+
+
+def limits(options: Mapping[str, Any]) -> Limits:
+    automatic, budget = options["max_miss"] == "auto", options.get("review_budget")
+    errors = rates("max_error", options["max_error"])
+    misses = rates("max_miss", None if automatic else options["max_miss"])
+    error, other = errors.pop(None, None if budget else DEFAULT_ERROR), misses.pop(None, None)
+    if automatic and not (budget or options["label_noise"] or options["feedback"] == "answered"):
+        other = DEFAULT_MISS
+    return Limits(error, errors, misses, other, MOST_PROTECTED_LABELS if automatic else 2**63 - 1)
+
+
 def observed_rate(rate: float, noise: float) -> float:
     """What an error rate against the true labels comes to against labels flipped at `noise`."""
     return noise + (1 - 2 * noise) * rate

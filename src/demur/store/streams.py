@@ -58,6 +58,7 @@ def summary_of(learner: "Learner") -> Summary:
         "labels": learner.labels.snapshot(),
         "columns": [list(column) for column in learner.columns()],
         "notes": learner.notes(),
+        "accounts": learner.accounts(),
     }
 
 
