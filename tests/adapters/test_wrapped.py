@@ -161,3 +161,45 @@ def test_classifiers_are_experts_in_boosting():
 def test_an_experts_confidence_is_a_probability_above_a_coins():
     with pytest.raises(demur.InputError, match="confidence"):
         Expert(Parrot(), math.nan)
+
+
+def chance_of_high(row):
+    return 1 / (1 + math.exp(-4 * row["x"]))
+
+
+@pytest.mark.parametrize(
+    ("function", "labels"),
+    [
+        (lambda row: {"high": chance_of_high(row), "low": 1 - chance_of_high(row)}, None),
+        (lambda row: np.array([-row["x"], row["x"]]), ["low", "high"]),
+        (chance_of_high, ["low", "high"]),
+        (lambda row: "high" if row["x"] > 0 else "low", None),
+    ],
+    ids=["dict", "logits", "probability", "label"],
+)
+def test_a_function_is_wrapped(function, labels):
+    rows = [{"x": x} for x in np.random.default_rng(0).normal(size=1000).tolist()]
+    y = ["high" if row["x"] > 0 else "low" for row in rows]
+    decisions = demur.Wrapped(function, labels=labels).replay(rows, y)
+    assert decisions.guess.tolist() == y
+    assert decisions.answered[500:].mean() > 0.9
+    model = demur.Wrapped(function, labels=labels)
+    for row, label, expected in zip(rows[:200], y, decisions, strict=False):
+        assert model.decide(row) == expected
+        model.label(expected.id, label)
+
+
+@pytest.mark.parametrize(
+    ("result", "complaint"),
+    [
+        (3.5, "must give a score for each label"),
+        ({"a": "likely"}, "must give a score for each label"),
+        ([0.2, 0.3, 0.5], "scores for 3 labels, and `labels` names 2"),
+        ({"": 1}, "names no label"),
+    ],
+)
+def test_what_a_function_must_not_return(result, complaint):
+    model = demur.Wrapped(lambda row: result, labels=["a", "b"])
+    with pytest.raises(demur.InputError, match=complaint):
+        model.decide({"x": 1})
+    assert model.rows == 0

@@ -1,6 +1,7 @@
-"""One face for a River classifier and a scikit-learn one. Neither library is imported."""
+"""One interface to River classifiers, scikit-learn ones and functions. No library is imported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Protocol
 
 import numpy as np
@@ -30,7 +31,46 @@ def adviser(model: Any, learn: bool | None, labels: Sequence[Any] | None) -> Adv
             return River(model, learn is not False)
         if hasattr(model, "predict") and hasattr(model, "fit"):
             return Scikit(model, not hasattr(model, "classes_") if learn is None else learn, labels)
-    raise InputError(f"expected a River or scikit-learn classifier, not {model!r}")
+        if callable(model):
+            if learn:
+                raise InputError("a function cannot learn: leave `learn` out")
+            return Function(model, labels)
+    raise InputError(f"expected a River or scikit-learn classifier, or a function, not {model!r}")
+
+
+class Function:
+    """Called with a row's cells as a dict."""
+
+    learns = False
+
+    def __init__(self, function: Callable[[Cells], Any], labels: Sequence[Any] | None) -> None:
+        self._function, self._labels = function, labels
+
+    def chances(self, row: Cells) -> Mapping[Any, float]:
+        result = self._function(dict(row))
+        result = result.to_dict() if hasattr(result, "to_dict") else result  # A pandas Series.
+        result = result.tolist() if hasattr(result, "tolist") else result
+        if result is None or isinstance(result, str | int):
+            return {} if label_key(result) is None else {result: 1.0}
+        if isinstance(result, float) and not (result < 0 or result > 1):
+            result = [1 - result, result]
+        if isinstance(result, list | tuple):
+            labels = self._labels or range(len(result))
+            if len(labels) != len(result):
+                raise InputError(
+                    f"the function gave scores for {len(result)} labels, "
+                    f"and `labels` names {len(labels)}"
+                )
+            result = dict(zip(labels, result, strict=True))
+        with suppress(AttributeError, TypeError, ValueError):
+            return {label: float(score) for label, score in result.items()}
+        raise InputError(
+            "the function must give a score for each label (a dict or a list), a probability or "
+            f"a label, not {str(result)[:60]}"
+        )
+
+    def learn(self, row: Cells, label: Any) -> None:
+        raise InputError("a function cannot learn")
 
 
 class River:

@@ -1,17 +1,20 @@
 """How a wrapped classifier's rows reach the driver."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from copy import copy
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from demur.adapters.advisers import Cells, Scikit
-from demur.core.contract import Row, Rows, numeric_rows
+from demur.adapters.advisers import Cells, Function, Scikit
+from demur.core.contract import Floats, Row, Rows, numeric_rows
 from demur.encoding.encoder import Column, Encoded
 from demur.encoding.frames import SPARSE, as_table
+from demur.encoding.labels import label_key
 from demur.encoding.packing import packed
 from demur.errors import InputError
 
@@ -38,20 +41,53 @@ class _Opaque:
 
 
 class Asking(_Opaque):
-    """For a model that no longer learns: a row's numbers are its probabilities, by label code."""
+    """For a fitted scikit-learn model: a row's numbers are its probabilities of `labels`."""
 
-    def __init__(self, adviser: Scikit, codes: list[int]) -> None:
+    def __init__(self, adviser: Scikit) -> None:
         super().__init__()
-        self._adviser, self._codes = adviser, codes
+        self._adviser, self.labels = adviser, adviser.classes
 
     def encode_row(self, row: Cells) -> Encoded:
         return next(self.encode(as_table([row]))).numbers[0].tolist(), [], []
 
     def encode(self, table: pa.Table) -> Iterator[Rows]:
         if len(table):
-            chances = np.zeros((len(table), max(self._codes) + 1))
-            chances[:, self._codes] = self._adviser.many(table)
-            yield numeric_rows(chances)
+            yield numeric_rows(self._adviser.many(table))
+
+
+class Calling(_Opaque):
+    """For a function: a row's numbers are its scores of `labels`, which grows as it names more."""
+
+    def __init__(self, adviser: Function, labels: Iterable[Any], limit: int) -> None:
+        super().__init__()
+        self._adviser, self._limit = adviser, limit
+        self.labels: list[Any] = list({label_key(label): label for label in labels}.values())
+
+    def frozen(self) -> Self:
+        return copy(self)
+
+    def encode_row(self, row: Cells) -> Encoded:
+        return self._numbers([row])[0].tolist(), [], []
+
+    def encode(self, table: pa.Table) -> Iterator[Rows]:
+        yield numeric_rows(self._numbers(_dicts(table)))
+
+    def _numbers(self, rows: Iterable[Cells]) -> Floats:
+        """If the function fails on any row, nothing changes."""
+        results = [self._adviser.chances(row) for row in rows]
+        known = {label_key(label): label for label in self.labels}
+        keys = {label: label_key(label) for label in dict.fromkeys(chain.from_iterable(results))}
+        for label, key in keys.items():
+            if key is None:
+                raise InputError(f"the function gave a score for {label!r}, which names no label")
+            known.setdefault(key, label)
+        if len(known) > self._limit:
+            raise InputError(f"the function named more than {self._limit:,} labels")
+        self.labels, slots = list(known.values()), {key: slot for slot, key in enumerate(known)}
+        numbers = np.full((len(results), len(slots)), np.nan)
+        for scores, result in zip(numbers, results, strict=True):
+            scores[[slots[keys[label]] for label in result]] = list(result.values())
+        return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
 class Verbatim(_Opaque):
@@ -66,18 +102,19 @@ class Verbatim(_Opaque):
         return [], tokens, [0.0] * len(tokens)
 
     def encode(self, table: pa.Table) -> Iterator[Rows]:
-        rows = (row for batch in table.to_batches(256) for row in batch.to_pylist())
-        return packed(self.encode_row(_with_sparse_cells(row)) for row in rows)
+        return packed(map(self.encode_row, _dicts(table)))
 
     @staticmethod
     def decode(row: Row) -> Cells:
         return pickle.loads(row.tokens.tobytes())
 
 
-def _with_sparse_cells(row: dict[str, Any]) -> Cells:
+def _dicts(table: pa.Table) -> Iterator[Cells]:
     """A table holds its rare columns as text, and a bag of words needs its counts back."""
-    for name, text in row.pop(SPARSE, None) or ():
-        row[name] = text
-        with suppress(TypeError, ValueError):
-            row[name] = float(text)
-    return row
+    for batch in table.to_batches(256):
+        for row in batch.to_pylist():
+            for name, text in row.pop(SPARSE, None) or ():
+                row[name] = text
+                with suppress(TypeError, ValueError):
+                    row[name] = float(text)
+            yield row

@@ -1,12 +1,12 @@
-"""demur's targets around a River or scikit-learn classifier."""
+"""demur's targets around a River or scikit-learn classifier, or a function."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from demur.adapters.advisers import Adviser, Scikit, adviser
-from demur.adapters.encoders import Asking, Verbatim
+from demur.adapters.advisers import Adviser, Function, Scikit, adviser
+from demur.adapters.encoders import Asking, Calling, Verbatim
 from demur.core.contract import Row, Singles, Ticket, Verdict
 from demur.core.jit import kernel_for
 from demur.encoding.labels import Labels, label_key
@@ -26,7 +26,9 @@ class Wrapped(GatedModel):
     Parameters
     ----------
     model
-        A River or scikit-learn classifier, or a pipeline that ends in one.
+        A River or scikit-learn classifier, or a pipeline that ends in one. Or a function from a
+        row's dict to a dict of scores by label, a list of them in the order of `labels`, the
+        probability of the second label, or a label.
     learn
         Whether to teach the model each label when it comes, in place. By default it learns, unless
         it is a scikit-learn model that is already fitted.
@@ -37,6 +39,7 @@ class Wrapped(GatedModel):
     """
 
     name = "wrapped"
+    max_labels = 1000
     saves = False
 
     def __init__(
@@ -55,17 +58,28 @@ class Wrapped(GatedModel):
         super().__init__({"learn": own.learns}, Verbatim(), max_error, labels=labels, **shared)
         self._named = len(self.labels.names)
         if isinstance(own, Scikit):
-            codes = [self.labels.reserve(name) for name in own.classes]
-            if len(set(codes)) < len(codes):
+            if len({*map(self.labels.reserve, own.classes)}) < len(own.classes):
                 raise InputError(f"two of the classes {own.classes} read as the same label")
             if not own.learns:  # It can be asked about many rows at once.
-                self.encoder = Asking(own, codes)
-                self.make_room(max(codes) + 1)
+                self.encoder = Asking(own)
+        elif isinstance(own, Function):
+            self.encoder = Calling(own, labels or (), self.max_labels)
+        if width := len(getattr(self.encoder, "labels", ())):
+            self.make_room(width)
+
+    def make_room(self, width: int) -> None:
+        if width != self.engine.width:
+            self._codes(width)
+        super().make_room(width)
+
+    def _codes(self, width: int) -> list[int]:
+        return [*map(self.labels.reserve, getattr(self.encoder, "labels", ())[:width])]
 
     def _grown(self, state: Any, width: int, labels: int) -> Any:
-        inner = advised.State(self._grown_gate(state and state.gate, labels))
+        exit_gate = self._grown_gate(state and state.gate, labels)
         if not isinstance(self.encoder, Verbatim):
-            return inner
+            return advised.init(exit_gate, self._codes(width), state)
+        inner = advised.init(exit_gate, range(labels), state and state.inner)
         grown = _Consulting(inner, self._adviser, self.labels, self._named)
         grown.codes = state.codes if state else grown.codes
         return grown

@@ -92,10 +92,16 @@ class Learning(Targets):
     """default, score, vote, abstain-boost, drift, drift-epochs or drift-erm."""
     score: Annotated[str | None, _LEARNER] = None
     """Abstain around your own model: the column of its scores, on any scale."""
+    scores: Annotated[str | None, _LEARNER] = None
+    """The same with one column a label, as in 'p_*', where the star stands for the label."""
     positive: Annotated[str | None, _LEARNER, _LABEL] = None
     """The label that high scores stand for, or that an interval or box holds (default: 1)."""
     role: Annotated[list[str] | None, _LEARNER] = None
     """COLUMN=ROLE overrides how a column is read: number, category, text, time, id or ignore."""
+    embed: Annotated[list[str] | None, _LEARNER] = None
+    """Also give the model this column's sentence embeddings. Needs the extra embed. Repeatable."""
+    embed_model: Annotated[str | None, _LEARNER] = None
+    """A Hugging Face name or a folder with an ONNX model. Default: Xenova/all-MiniLM-L6-v2."""
     no_guard: Annotated[bool, _LEARNER] = False
     """Turn off the guard against injected rows."""
     no_trees: Annotated[bool, _LEARNER] = False

@@ -12,6 +12,7 @@ from demur.commands.settings import Settings, contradiction
 from demur.commands.states import Told
 from demur.encoding.cells import name_key
 from demur.encoding.encoder import Column
+from demur.encoding.scores import Pattern
 from demur.errors import InputError
 
 _PARTS = ("label", "id", "key", "label_time")
@@ -69,6 +70,13 @@ class Layout:
         if saved.columns is None:
             if "score" in settings.options:
                 ignored = _besides_score(source, settings, rest, ignored, key)
+            elif "scores" in settings.options:
+                ignored = _besides_scores(source, settings, rest, ignored, key)
+            for name in map(source.resolve, settings.options.get("embed", ())):
+                if name not in rest or name in (key, *ignored):
+                    raise InputError(
+                        f"{name!r} is embedded: it cannot be the label, id, key or ignored"
+                    )
             features = {name: name for name in rest if name not in ignored}
             # A wide sparse file lists none of its features.
             if not features.keys() - {key} and not source.open_ended:
@@ -164,6 +172,16 @@ def _besides_score(
     if score not in rest or score in (key, *ignored):
         raise InputError(f"{score!r} holds the scores: it cannot be the label, id, key or ignored")
     return [name for name in rest if name not in (score, key)]
+
+
+def _besides_scores(
+    source: io.Source, settings: Settings, rest: list[str], ignored: list[str], key: str | None
+) -> list[str]:
+    pattern = Pattern(settings.options["scores"])
+    scores = [name for name in rest if pattern.label(name) and name not in (key, *ignored)]
+    if len(scores) < 2 and not source.open_ended:
+        raise pattern.too_few(len(scores))
+    return [name for name in rest if name not in (key, *scores)]
 
 
 def find(source: io.Source, name: str) -> str | None:

@@ -41,7 +41,7 @@ def check_agrees(model: Any, settings: Settings, source: io.Source) -> None:
 
 
 def _learner_name(settings: Settings) -> str | None:
-    return settings.learner or ("score" if "score" in settings.options else None)
+    return settings.learner or ("score" if settings.options.keys() & {"score", "scores"} else None)
 
 
 def _options(learner: type[Model], settings: Settings, source: io.Source) -> dict[str, Any]:
@@ -52,6 +52,8 @@ def _options(learner: type[Model], settings: Settings, source: io.Source) -> dic
         options["seed"] = settings.seed
     for name in options.keys() & {"score", "time", "weight"}:
         options[name] = source.resolve(options[name])
+    if "embed" in options:
+        options["embed"] = [*map(source.resolve, options["embed"])]
     if "roles" in options:
         options["roles"] = {source.resolve(name): role for name, role in options["roles"].items()}
     return options

@@ -165,6 +165,7 @@ class _Run:
         settings, told, state = self.settings, self.told, self.resumed
         if state is None:
             model = models.new_model(settings, source)
+            model.hear_of(self.layout.features)
             state = (Keyed(model, self.layout.key) if self.layout.key else model)._state
         else:
             models.check_agrees(state.shared, settings, source)

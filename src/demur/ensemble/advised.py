@@ -1,35 +1,122 @@
-"""The gate over another classifier. A row's numbers are its probability for each label code.
+"""The gate over another classifier. Each of a row's numbers is its score for one label.
 
-The guess is that classifier's own. Only the risk is learned, so it need not be calibrated.
+The guess is that classifier's own, and it need not be calibrated: the labels teach a temperature
+for its scores (Guo, Pleiss, Sun and Weinberger, 2017), here by online Newton steps.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from demur.core import kalman
-from demur.core.contract import NO_LABEL, Row, Singles, Verdict
+from demur.core.contract import (
+    NO_LABEL,
+    Floats,
+    Integers,
+    Records,
+    Row,
+    Singles,
+    Ticket,
+    Verdict,
+    scalars,
+)
+from demur.core.jit import step
 from demur.gate import gate, verbs
 
-_LEAST_CHANCE = 1e-4
+_ZERO = 1e-6  # What a score of 0 counts as beside the highest, unless another score is lower.
+_LEAST_ODDS = 1e-30
+_FIRST_CURVATURE = 20.0  # The scores' own scale counts as about fifty labels,
+_MOST_CURVATURE = 2000.0  # and the temperature follows the latest few thousand.
+_MOST_GRADIENT = 10.0  # So that one wrong label cannot halve the sharpness.
 
 
 class State(NamedTuple):
+    counts: Records
+    codes: Integers  # The label of each number.
+    logits: Floats  # Of the row at hand, with the highest at 0.
     gate: gate.Gate
 
 
+State.UNSAVED = ("codes", "logits", "gate")  # type: ignore[attr-defined]
+
+
+def init(exit_gate: gate.Gate, codes: Sequence[int], old: State | None) -> State:
+    counts = old.counts if old else scalars(signed=False, sharpness=1.0, curvature=_FIRST_CURVATURE)
+    return State(counts, np.array(codes, np.int64), np.zeros(len(codes)), exit_gate)
+
+
 def predict(state: State, row: Row, memo: Singles) -> Verdict:
-    """Missing probabilities count as 0. With none above it there is no guess."""
-    guess, most, total = 0 if gate.explores(state.gate) else NO_LABEL, 0.0, 0.0
-    for code in range(len(state.gate.odds)):
-        given = code < len(row.numbers) and row.numbers[code] > 0
-        chance = min(row.numbers[code], 1.0) if given else 0.0
-        state.gate.odds[code] = chance + _LEAST_CHANCE * (state.gate.seen[code] > 0)
-        total += chance
-        if chance > most:
-            guess, most = code, chance
-    odds = (most + _LEAST_CHANCE) / (total - most + _LEAST_CHANCE)
-    margin = math.log(odds) / kalman.LOGIT_PER_PROBIT
+    best, odds, rest = _read(state, row), state.gate.odds, _LEAST_ODDS
+    for code in range(len(odds)):
+        odds[code] = _LEAST_ODDS * (state.gate.seen[code] > 0)
+    guess = 0 if gate.explores(state.gate) else NO_LABEL
+    if best >= 0:
+        guess = state.codes[best]
+        for slot in range(len(state.codes)):
+            chance = math.exp(state.logits[slot])
+            odds[state.codes[slot]] += chance
+            rest += chance * (slot != best)
+    margin = -math.log(rest) / kalman.LOGIT_PER_PROBIT if best >= 0 else 0.0
     return gate.judge(state.gate, row, gate.plain(guess, margin), memo)
 
 
-verbs.implement(State, predict=predict)
+def record(state: State, row: Row, ticket: Ticket) -> None:
+    state.counts[0]["signed"] |= _has_negative(row)
+    gate.record(state.gate, row, ticket)
+
+
+def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
+    gate.update(state.gate, row, ticket, label)
+    if _read(state, row) < 0:
+        return
+    own, total, mean, square = -math.inf, 0.0, 0.0, 0.0
+    for slot in range(len(state.codes)):
+        logit = state.logits[slot]
+        if state.codes[slot] == label:
+            own = logit
+        if logit > -math.inf:
+            chance = math.exp(logit)
+            total, mean, square = total + chance, mean + chance * logit, square + chance * logit**2
+    if own > -math.inf:
+        counts, mean = state.counts[0], mean / total
+        counts["curvature"] = min(counts["curvature"] + square / total - mean**2, _MOST_CURVATURE)
+        change = max(own - mean, -_MOST_GRADIENT) / counts["curvature"]
+        counts["sharpness"] = min(max(counts["sharpness"] * math.exp(change), 1e-6), 1e3)
+
+
+@step
+def _read(state: State, row: Row) -> int:
+    """Fill in `logits`, and give the slot of the highest score, or -1.
+
+    Scores are in proportion to probabilities, or are logits once any has been negative.
+    """
+    counts, scores = state.counts[0], row.numbers[: len(state.codes)]
+    signed = counts["signed"] or _has_negative(row)
+    best, most, least = -1, -math.inf if signed else 0.0, math.inf
+    for slot in range(len(scores)):
+        if scores[slot] > most:
+            best, most = slot, scores[slot]
+        if 0 < scores[slot] < least:
+            least = scores[slot]
+    for slot in range(len(state.codes) if best >= 0 else 0):
+        logit = -math.inf
+        if slot < len(scores) and not math.isnan(scores[slot]):
+            score = scores[slot]
+            logit = (
+                score - most if signed else math.log(max(score, min(least, _ZERO * most)) / most)
+            )
+        state.logits[slot] = counts["sharpness"] * logit
+    return best
+
+
+@step
+def _has_negative(row: Row) -> bool:
+    negative = False
+    for score in row.numbers:
+        negative |= score < -1e-6  # One minus the others can be just below 0.
+    return negative
+
+
+verbs.implement(State, predict=predict, record=record, update=update)

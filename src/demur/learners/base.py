@@ -162,6 +162,9 @@ class Learner(ABC):
         """Rows that stopped waiting for a label because too many were."""
         return int(self.engine.pending.cursor[0]["expired"])
 
+    def hear_of(self, columns: Iterable[str]) -> None:  # noqa: B027
+        """Take note of the columns to come, before the rows' labels get their codes."""
+
     def reset(self, options: dict[str, Any]) -> None:
         """Become blank, with these options."""
         type(self).__init__(self, **options)

@@ -22,6 +22,8 @@ HELD_BY_READER = (
 def apply(state: State, settings: Mapping[str, Any]) -> dict[str, Any]:
     changes, learner, done = dict(settings), state.shared, dict[str, Any]()
     for old, new in dict(changes.pop("rename_labels", None) or {}).items():
+        if state.streams.options.get("scores"):
+            raise InputError("labels cannot be renamed: the columns of scores are named after them")
         merged = editing.rename(state, old, new)
         done.setdefault("merged" if merged else "renamed", []).append([old, new])
     added, dropped = (changes.pop(name, None) or () for name in ("add_columns", "drop_columns"))

@@ -156,6 +156,7 @@ class Operations:
         _check_lengths(len(table), "rows", labels=given, ids=ids, times=times)
         with self._lock:
             shared = self._state.shared
+            shared.hear_of(table.column_names)
             plan = shared.clock.plan(table, shared.check_delay(delay), times, given)
             return deciding.replay(self._state, table, given, plan, ids, probabilities, explain)
 

@@ -1,56 +1,101 @@
-"""The targets around a model of the user's own, given as a column of its scores."""
+"""The targets around a model of the user's own, given as columns of its scores."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from demur.core.contract import Singles
 from demur.core.parts import Arrays, Parts, arrays_of, fill
-from demur.encoding.one_column import OneColumn
-from demur.ensemble import scored
+from demur.encoding.scores import ColumnPerLabel, OneColumn, Pattern
+from demur.ensemble import advised, scored
+from demur.errors import InputError, first_few
 from demur.gate import format1
 from demur.learners.gated import GatedModel
 from demur.learners.targets import Rates
 
 
 class Scored(GatedModel):
-    """Answers from one column of scores between two labels, with the promise of `Classifier`.
+    """Answers from your own model's scores, with the promise of `Classifier`.
 
     Parameters
     ----------
     score
-        The column. It may hold probabilities, margins or points: the labels teach where to cut it.
+        One column, between two labels. It may hold probabilities, margins or points: the labels
+        teach where to cut it.
+    scores
+        In its place, a pattern such as "p_*" for one column a label. The star stands for the label.
+        They may hold probabilities, votes or logits. The guess is the label of the highest.
     positive
-        The label that high scores stand for. Without it, the labels teach that too.
+        The label that a high `score` stands for. Without it, the labels teach that too.
 
     The other parameters are those of `Classifier`.
     """
 
     name = "score"
-    max_labels = 2
+    max_labels = 1000
 
     def __init__(
         self,
-        score: str,
+        score: str | None = None,
         max_error: float | Rates | None = None,
         *,
+        scores: str | None = None,
         positive: Any = None,
         **shared: Any,
     ) -> None:
-        options = {"score": score, "positive": positive}
-        super().__init__(options, OneColumn(score), max_error, **shared)
+        if (score is None) == (scores is None):
+            raise InputError("the score learner needs --score or else --scores (score=, scores=)")
+        if scores is not None and positive is not None:
+            raise InputError("positive applies only to a single column of scores")
+        self._pattern = None if scores is None else Pattern(scores)
+        self.max_labels = 2 if scores is None else Scored.max_labels  # type: ignore[misc]
+        options = {"score": score, "scores": scores, "positive": positive}
+        encoder = (
+            ColumnPerLabel(self._pattern, self.max_labels)
+            if self._pattern
+            else OneColumn(str(score))
+        )
+        super().__init__(options, encoder, max_error, **shared)
+
+    def hear_of(self, columns: Iterable[str]) -> None:
+        self._codes(columns)
+
+    def make_room(self, width: int) -> None:
+        if width != self.engine.width:
+            self._codes(self.encoder.names[:width])
+        super().make_room(width)
+
+    def notes(self) -> list[str]:
+        named = set(self._codes(self.encoder.names)) | self.labels.unseen
+        lacking = [repr(name) for code, name in enumerate(self.labels.names) if code not in named]
+        if not (self._pattern and lacking):
+            return super().notes()
+        return [*super().notes(), f"No column has scores for {first_few(lacking)}."]
+
+    def _codes(self, columns: Iterable[str]) -> list[int]:
+        """Of the labels that these columns are named after."""
+        labels = map(self._pattern.label, columns) if self._pattern else ()
+        return [self.labels.reserve(label) for label in labels if label]
 
     def _resolve_labels(self) -> None:
         super()._resolve_labels()
         positive = self.options["positive"]
         self._positive = None if positive is None else self.labels.reserve(positive)
 
-    def _grown(self, state: Any, width: int, labels: int) -> scored.State:
-        return state or scored.init(self._grown_gate(None, labels), self._positive)
+    def _grown(self, state: Any, width: int, labels: int) -> Any:
+        if not self._pattern:
+            return state or scored.init(self._grown_gate(None, labels), self._positive)
+        exit_gate = self._grown_gate(state and state.gate, labels)
+        return advised.init(exit_gate, self._codes(self.encoder.names[:width]), state)
+
+    @property
+    def _part(self) -> str:
+        return "scores@1" if self._pattern else "cut@1"
 
     def _parts(self, state: Any) -> Parts:
-        return super()._parts(state) | {"cut@1": arrays_of(state)}
+        return super()._parts(state) | {self._part: arrays_of(state)}
 
     def _restored(self, blank: Any, parts: Parts) -> Any:
-        return fill(super()._restored(blank, parts), parts["cut@1"])
+        return fill(super()._restored(blank, parts), parts[self._part])
 
     def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
         parts, sections = super()._from_format1(arrays, memos)
