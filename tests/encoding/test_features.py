@@ -4,7 +4,6 @@ import random
 import uuid
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from demur.encoding import features
+from demur.encoding.features import Features
 from demur.encoding.frames import as_table
 from demur.encoding.profiling import ROWS
 from demur.encoding.roles import ROLES
@@ -21,8 +20,6 @@ from demur.encoding.slots import MAX_SLOTS
 from demur.encoding.tokens import token
 from demur.errors import InputError
 from tests.encoding.paths import bits, by_row, by_table
-
-Features = partial(features.Features, all_slots=True)
 
 
 def roles_of(rows, roles=None):

@@ -41,10 +41,9 @@ class Features:
         roles: Mapping[str, str] | None = None,
         embed: Iterable[str] | str | None = None,
         embed_model: str | None = None,
-        all_slots: bool = False,
     ) -> None:
         given = checked_roles(roles)
-        self._schema = Schema(given, Embedded(embed, embed_model, given), all_slots)
+        self._schema = Schema(given, Embedded(embed, embed_model, given))
         self._by_row = RowEncoder(self._schema)
 
     @property

@@ -21,8 +21,7 @@ Plan = dict[Any, tuple[str, str | None]]  # For each name, in order of key: its 
 class Schema:
     """Columns go by their `name_key`."""
 
-    def __init__(self, roles: dict[str, str], embedded: Embedded, all_slots: bool) -> None:
-        self._all = all_slots
+    def __init__(self, roles: dict[str, str], embedded: Embedded) -> None:
         self.roles = dict.fromkeys(embedded.keys, "text") | roles
         self.embedded = embedded
         self.slots = Slots()
@@ -46,8 +45,6 @@ class Schema:
 
     def add_slot(self, name: Any, part: str, size: int) -> bool:
         """Gives whether there was room."""
-        if not self._all and part in ("category", "hour", "weekday"):
-            return False
         added = self.slots.add(name, part, size)
         if added and part == "number":
             self.tally(name)["number"] -= self.plain_rows
@@ -55,8 +52,6 @@ class Schema:
 
     def has_ngrams(self, key: str, is_text: bool) -> bool:
         """Whether a cell of text or a category gives n-grams. Text makes the later ones do so."""
-        if not self._all:
-            return False
         if key in self.roles:
             return self.roles[key] == "text"
         if is_text and key in self._tallies and not self.profile.frozen:

@@ -12,6 +12,8 @@ and these functions, of which all but the first two are optional:
   `foreseen`, the ensemble was sure and right, and the expert may save itself the work.
 - `needs_upkeep(state)` and `upkeep(state, jobs)` are as for a learner.
 - `check(state, known)` requires that a restored state's counts and indices fit its arrays.
+- `arrays(state)`, `restored(blank, arrays, known)` and `grown(state, blank)` save, check and grow
+  a state whose arrays are not fit to be saved as they are.
 """
 
 from collections import namedtuple
@@ -21,11 +23,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from demur.core.jit import step
 from demur.ensemble.experts import (
     additive,
+    embeddings,
     exemplars,
     fourier,
     linear,
     massart,
     neighbours,
+    ngrams,
     shares,
 )
 from demur.ensemble.history import values
@@ -47,6 +51,8 @@ EXPERTS = {
     "massart": Expert(massart, [0.05, 0], 0),
     "shares": Expert(shares, 0, 0),
     "exemplars": Expert(exemplars, 0.1, 0.1),
+    "ngrams": Expert(ngrams, 0.35, 0.35),
+    "embeddings": Expert(embeddings, [0.2, 0.4], [0.2, 0.4]),
     "history": Expert(values, 0, 0),
     "trees": Expert(boosted, 0.1, 0.3),
 }

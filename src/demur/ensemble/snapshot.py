@@ -27,7 +27,10 @@ def parts(state: State) -> Parts:
         "ensemble@1": {"counts": state.counts, "heads": state.settings["heads"].copy()},
         "stacker@1": stacker_part(_SCORE_NAMES, weights[:, :count], covariance[:, :count, :count]),
         **{f"{name}@1": arrays_of(getattr(state, name)) for name in _OWN},
-        **{part_name(name): arrays_of(getattr(state.panel, name)) for name in EXPERTS},
+        **{
+            part_name(name): getattr(module, "arrays", arrays_of)(getattr(state.panel, name))
+            for name, (module, *_) in EXPERTS.items()
+        },
     }
 
 
@@ -54,7 +57,11 @@ def restored(blank: State, saved: Parts) -> State:
 
     experts = {}
     for name, (module, *_) in EXPERTS.items():
-        if part_name(name) in saved:
+        if part_name(name) in saved and hasattr(module, "restored"):
+            experts[name] = module.restored(
+                getattr(blank.panel, name), saved[part_name(name)], known
+            )
+        elif part_name(name) in saved:
             experts[name] = loaded(getattr(blank.panel, name), saved[part_name(name)])
             if hasattr(module, "check"):
                 module.check(experts[name], known)
@@ -64,7 +71,11 @@ def restored(blank: State, saved: Parts) -> State:
 
 def grown(old: State, blank: State) -> State:
     """What `old` has learned, in the shape of `blank`."""
-    fields = {name: carried(getattr(old, name), getattr(blank, name)) for name in (*_OWN, "panel")}
+    fields = {name: carried(getattr(old, name), getattr(blank, name)) for name in _OWN}
+    fields["panel"] = blank.panel._make(
+        getattr(expert.module, "grown", carried)(*states)
+        for expert, *states in zip(EXPERTS.values(), old.panel, blank.panel, strict=True)
+    )
     models = blank.stacker._replace(models=old.stacker.models)
     return blank._replace(counts=old.counts, stacker=models, **fields)
 

@@ -12,7 +12,7 @@ from demur.encoding.features import Features
 from demur.encoding.vocabulary import named_tokens
 from demur.ensemble import classes, classifier, format1, snapshot
 from demur.ensemble.classifier import MOST_HEADS, State
-from demur.ensemble.experts import additive
+from demur.ensemble.experts import additive, ngrams
 from demur.ensemble.inputs import Shape
 from demur.gate.format1 import memo_size as format1_gate_size
 from demur.learners.gated import GatedModel
@@ -97,7 +97,7 @@ class Classifier(GatedModel):
         }
         clock = {shared["time"]: "time"} if isinstance(shared.get("time"), str) else {}
         roles = clock | (options["roles"] or {})
-        encoder = Features(roles, options["embed"], options["embed_model"], all_slots=True)
+        encoder = Features(roles, options["embed"], options["embed_model"])
         super().__init__(options, encoder, max_error, **shared)
 
     def facts(self) -> dict[str, Any]:
@@ -106,16 +106,19 @@ class Classifier(GatedModel):
         return super().facts() | {"influential_features": self._influential()}
 
     def _influential(self) -> list[dict[str, Any]]:
-        """The heaviest weights of the linear expert that never forgets."""
+        """The heaviest weights of the linear expert that never forgets, or else of the n-grams."""
         state = self.engine.state
         names = [self.encoder.names[slot] for slot in self._shape.slots("number")]
         known = classes.known(state.classes)
-        if known > max(state.heads, 2):
-            return []
         weights = additive.number_weights(state.panel.additive)
+        if many := known > max(state.heads, 2):
+            names, weights = [], np.zeros((0, known))
         for column, terms in named_tokens(self.encoder, self._recent_rows()).items():
             tokens = np.array(list(terms), np.uint32)
-            found = additive.token_weights(state.panel.additive, tokens)
+            if many:
+                found = ngrams.token_weights(state.panel.ngrams, tokens, known)
+            else:
+                found = additive.token_weights(state.panel.additive, tokens)
             names += [f"{column}: {term}" for term in terms.values()]
             # What all of a column's values share tells nothing about any of them.
             weights = np.vstack([weights, found - found.mean(axis=0)])

@@ -1,0 +1,229 @@
+"""Two views of a row's embedding: linear discriminant analysis, and its nearest neighbours.
+
+The discriminant shares one covariance among the classes, as in Hayes and Kanan (2020). They invert
+it afresh; here the inverse follows each label by the Sherman–Morrison formula. The neighbours vote
+with a weight that falls as a power of the distance, so no model's own scale matters.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.core.contract import Floats, Integers, Records, scalars
+from demur.core.jit import step
+from demur.core.parts import require, within
+from demur.core.simd import aligned
+from demur.ensemble.arrays import fields, lengthened
+from demur.ensemble.inputs import Inputs, Shape, write_log_odds
+
+VERSION = 1
+SCORES = 2
+SLOW = (0, 1)
+
+_MAX_DIMENSION = 512  # The cost is quadratic. Further slots are added on, with random signs.
+_RIDGE = 0.15  # Added to the scatter of unit vectors. Ten times as much did worse on banking77.
+_MEAN_ROWS = 2000  # A class's mean follows about so many of its latest rows.
+_MOST_ROWS = 8192  # On banking77, half as many answered 0.4 points fewer, and more gained nothing.
+_CLOSEST = 0.01  # Added to squared distances, so that an exact copy does not silence the others.
+_LEAST_VOTE = 1e-6  # Of a class with no row nearby. The nearest row has 1.
+
+
+@fields(
+    growing=("points", "stored"),
+    unsaved=("slots", "x", "rounded", "vectors", "by_class", "distances"),
+)
+class Embeddings(NamedTuple):
+    counts: Records
+    precision: Floats  # The inverse of the ridge plus the scatter within the classes.
+    means: Floats  # Coordinate × class.
+    norms: Floats  # Of each mean, squared, under the precision.
+    seen: Integers  # Rows of each class,
+    kept: Integers  # and how many of them are stored.
+    points: NDArray[np.int8]
+    stored: Records  # Each point's class, and the scale of its coordinates.
+    slots: Integers
+    # The row at hand as a unit vector and rounded, then scratch space.
+    x: Floats
+    rounded: NDArray[np.int8]
+    vectors: Floats
+    by_class: Floats
+    distances: Floats
+
+
+def init(shape: Shape) -> Embeddings:
+    slots = shape.slots("embedding")
+    size = min(len(slots), _MAX_DIMENSION)
+    return Embeddings(
+        scalars(stored=0, next=0, rows=0),
+        aligned((size, size), np.float64, np.eye(size) / _RIDGE),
+        aligned((size, shape.labels), np.float64),
+        np.zeros(shape.labels),
+        *np.zeros((2, shape.labels), np.int64),
+        aligned((64, size), np.int8),
+        np.zeros(64, [("class", "u4"), ("scale", "f4")]),
+        slots,
+        np.zeros(size),
+        np.zeros(size, np.int8),
+        np.zeros((2, size)),
+        np.zeros(shape.labels),
+        np.zeros(_MOST_ROWS if size else 0),
+    )
+
+
+def check(model: Embeddings, known: int) -> None:
+    counts, room = model.counts[0], len(model.stored)
+    require(0 < len(model.points) == room <= _MOST_ROWS, "the embeddings")
+    require(0 <= counts["next"] <= counts["stored"] <= room, "the embeddings' count")
+    require(counts["stored"] <= len(model.distances), "the embeddings' columns")
+    require(within(model.stored["class"], 0, max(known, 1)), "the embeddings' classes")
+    kept = np.bincount(model.stored["class"][: counts["stored"]], minlength=len(model.kept))
+    require((kept == model.kept).all() and (kept <= model.seen).all(), "the embeddings' tally")
+
+
+@step
+def score(model: Embeddings, inputs: Inputs, scores: Floats, at: int) -> None:
+    if not (model.counts[0]["stored"] and _read(model, inputs.row.numbers)):
+        return
+    logs, known, most = model.by_class, inputs.known, -math.inf
+    _product(model.precision, model.x, model.vectors[0])
+    _product(model.means, model.vectors[0], logs[:known])
+    for index in range(known):
+        fit = model.counts[0]["rows"] * (logs[index] - model.norms[index] / 2)
+        logs[index] = fit + math.log(model.seen[index]) if model.seen[index] else -math.inf
+        most = max(most, logs[index])
+    # Embeddings are far from Gaussian, and the discriminant's long odds are far too long.
+    for index in range(known):
+        logs[index] = -math.sqrt(1 + most - logs[index])
+    write_log_odds(logs, known, scores, at)
+    _vote(model, known)
+    write_log_odds(logs, known, scores, at + 1)
+
+
+@step
+def update(model: Embeddings, inputs: Inputs, truth: int, foreseen: bool) -> None:
+    if not _read(model, inputs.row.numbers):
+        return
+    model.counts[0]["rows"] += 1
+    model.seen[truth] += 1
+    precision, gap, along = model.precision, model.vectors[0], model.vectors[1]
+    share = 1 / min(model.seen[truth], _MEAN_ROWS)
+    for index in range(len(gap)):
+        gap[index] = model.x[index] - model.means[index, truth]
+    _product(precision, gap, along)
+    shrink = math.sqrt((1 - share) / (1 + (1 - share) * _dot(gap, along)))
+    for index in range(len(gap)):
+        along[index] *= shrink
+    for index in range(len(gap)):
+        line, factor = precision[index], along[index]
+        for other in range(len(gap)):
+            line[other] -= factor * along[other]
+    _product(model.means, along, model.by_class[: inputs.known])
+    for index in range(inputs.known):
+        model.norms[index] -= model.by_class[index] ** 2
+
+    mean = gap
+    for index in range(len(gap)):
+        mean[index] = model.means[index, truth] = model.means[index, truth] + share * gap[index]
+    _product(precision, mean, along)
+    model.norms[truth] = _dot(mean, along)
+    _store(model, truth, inputs.known)
+
+
+@step
+def needs_upkeep(model: Embeddings) -> bool:
+    return model.counts[0]["stored"] == len(model.stored) < _MOST_ROWS
+
+
+def upkeep(model: Embeddings, jobs: dict[str, Any]) -> Embeddings:
+    room = min(2 * len(model.stored), _MOST_ROWS)
+    points, stored = lengthened(model.points, room), lengthened(model.stored, room)
+    return model._replace(points=points, stored=stored)
+
+
+@step
+def _read(model: Embeddings, numbers: Floats) -> bool:
+    """Make this the row at hand. Gives whether it has an embedding."""
+    x = model.x
+    for index in range(len(x)):
+        x[index] = 0
+    for index in range(len(model.slots)):
+        value = numbers[model.slots[index]]
+        flipped = index >= _MAX_DIMENSION and (index * index * 0x9E3779B1) >> 20 & 1
+        if not math.isnan(value):
+            x[index % _MAX_DIMENSION] += -value if flipped else value
+    length = math.sqrt(_dot(x, x))
+    for index in range(len(x) if length > 0 else 0):
+        x[index] /= length
+    return length > 0
+
+
+@step
+def _round(model: Embeddings) -> float:
+    """Round the row at hand to bytes, and give what they must be multiplied by."""
+    most, squares = 0.0, 0.0
+    for value in model.x:
+        most = max(most, abs(value))
+    for index in range(len(model.x)):
+        rounded = math.floor(model.x[index] * 127 / most + 0.5)
+        model.rounded[index], squares = rounded, squares + rounded * rounded
+    return 1 / math.sqrt(squares)
+
+
+@step
+def _vote(model: Embeddings, known: int) -> None:
+    """Write the logarithm of each class's vote."""
+    stored, votes, rounded = model.counts[0]["stored"], model.by_class, model.rounded
+    scale, nearest = _round(model), math.inf
+    for place in range(stored):
+        point, total = model.points[place], np.int32(0)
+        for index in range(len(rounded)):
+            total = np.int32(total + np.int32(point[index]) * np.int32(rounded[index]))
+        cosine = total * scale * model.stored[place]["scale"]
+        model.distances[place] = max(2 - 2 * cosine, 0) + _CLOSEST
+        nearest = min(nearest, model.distances[place])
+    for index in range(known):
+        votes[index] = _LEAST_VOTE
+    for place in range(stored):
+        votes[model.stored[place]["class"]] += (nearest / model.distances[place]) ** 10
+    for index in range(known):
+        votes[index] = math.log(votes[index])
+
+
+@step
+def _store(model: Embeddings, truth: int, known: int) -> None:
+    """Once there is no room, in place of the oldest row whose class is not scarce."""
+    counts, room = model.counts[0], len(model.stored)
+    place = counts["stored"]
+    if place < room:
+        counts["stored"] += 1
+    else:
+        place = counts["next"] % room
+        while 2 * known * model.kept[model.stored[place]["class"]] < room:
+            place = (place + 1) % room
+        counts["next"] = place + 1
+        model.kept[model.stored[place]["class"]] -= 1
+    model.kept[truth] += 1
+    model.stored[place]["class"], model.stored[place]["scale"] = truth, _round(model)
+    for index in range(len(model.rounded)):
+        model.points[place, index] = model.rounded[index]
+
+
+@step
+def _product(matrix: Floats, vector: Floats, out: Floats) -> None:
+    """The vector times the matrix's first columns. In this order the sums vectorise."""
+    for column in range(len(out)):
+        out[column] = 0
+    for index in range(len(vector)):
+        line, factor = matrix[index], vector[index]
+        for column in range(len(out)):
+            out[column] += factor * line[column]
+
+
+@step
+def _dot(one: Floats, other: Floats) -> float:
+    total = 0.0
+    for index in range(len(one)):
+        total += one[index] * other[index]
+    return total

@@ -1,0 +1,372 @@
+"""Softmax regression on the TF-IDF of a row's tokens, word pairs and character n-grams.
+
+It learns by AdaGrad (Duchi, Hazan and Singer, 2011) on the softmax-margin loss (Gimpel and Smith,
+2010). A label moves only the few classes with a sizeable gradient, so a feature keeps a short list
+of classes and not a weight for each. The state is therefore bounded, however many labels there are.
+
+The constants were chosen on banking77, clinc150 and sms_spam, where they lie on a broad optimum.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core import tags
+from demur.core.contract import Floats, Integers, Records, Row, Singles, scalars
+from demur.core.jit import step
+from demur.core.parts import Arrays, require, within
+from demur.core.simd import aligned
+from demur.ensemble.inputs import Inputs, Shape, write_log_odds
+
+VERSION = 1
+SCORES = 1
+SLOW = (0,)
+
+_RATE = 0.6
+_MARGIN = 4.0  # By which the true class should lead. One pass then does what several would.
+_FIRST_SQUARES = 0.005  # AdaGrad's sum of squared gradients starts here,
+_MOST_SQUARES = 4.0  # and stops here, so that a weight can always follow a drift.
+_LEAST_GRADIENT = 0.04  # Smaller ones are skipped, which spares all but about three classes.
+_BLOCK_NORMS = np.array([0.7, 0.7, 1.0])  # Of the tokens, the word pairs and the n-grams.
+
+_MAX_FEATURES, _MAX_WEIGHTS = 1 << 18, 3 << 18  # About 10 MB. The weakest quarter then goes.
+_MAX_CLASSES = 64  # In one feature's list.
+_MAX_TOKENS = 4096  # Read of one row.
+_MAX_ROWS = 1 << 15  # Document frequencies are then halved, so that they follow the stream.
+_LOGS = np.log1p(np.arange(_MAX_ROWS + 2)).astype(np.float32)
+_SPARE_WEIGHTS = 2 * _MAX_CLASSES * _MAX_TOKENS  # The most that one label can take up.
+
+EXPLAINED_WORDS = 5
+EVIDENCE_SIZE = 3 * EXPLAINED_WORDS
+
+_FEATURE = np.dtype(
+    [("token", "u4"), ("start", "u4"), ("rows", "u2"), ("size", "u1"), ("room", "u1")]
+)
+_WEIGHT = np.dtype([("weight", "f4"), ("squares", "f4"), ("class", "u2")])
+
+
+class Ngrams(NamedTuple):
+    counts: Records
+    features: Records  # A hash table with linear probing, in which the token 0 marks a free place.
+    weights: Records  # Each feature's list. One that outgrows its room moves to the end.
+    # The row at hand: the place and the TF-IDF of each token, and the score of each class.
+    places: Integers
+    x: Singles
+    credits: Singles  # Only for `explain`.
+    logits: Floats
+
+
+def init(shape: Shape) -> Ngrams:
+    """It has no tables until it is started."""
+    empty = (np.zeros(0, kind) for kind in (_FEATURE, _WEIGHT, np.int64, np.float32, np.float32))
+    counts = scalars(started=False, rows=0, features=0, weights=0, end=0, shift=0, located=0)
+    return Ngrams(counts, *empty, np.zeros(shape.labels))  # type: ignore[call-arg, arg-type]
+
+
+def grown(model: Ngrams, blank: Ngrams) -> Ngrams:
+    model.counts["located"] = 0
+    return model._replace(logits=blank.logits)
+
+
+@step
+def score(model: Ngrams, inputs: Inputs, scores: Floats, at: int) -> None:
+    row, logits = inputs.whole, model.logits
+    model.counts[0]["located"] = 0
+    if not len(model.features):
+        return
+    for target in range(inputs.known):
+        logits[target] = 0
+    for index in range(_locate(model, row)):
+        feature, value = model.features[model.places[index]], model.x[index]
+        for entry in range(feature["start"], feature["start"] + feature["size"]):
+            logits[model.weights[entry]["class"]] += value * model.weights[entry]["weight"]
+    write_log_odds(logits, inputs.known, scores, at)
+
+
+@step
+def record(model: Ngrams, inputs: Inputs) -> None:
+    """It starts with the first text, or once there are too many classes for the other experts."""
+    if len(inputs.whole.tokens) > (len(inputs.row.tokens) if inputs.heads else 0):
+        model.counts[0]["started"] = True
+
+
+@step
+def update(model: Ngrams, inputs: Inputs, truth: int, foreseen: bool) -> None:
+    counts, odds, x = model.counts[0], model.logits, model.x
+    count, counts["located"] = min(counts["located"], len(inputs.whole.tokens)), 0
+    if not count or _is_full(model):
+        return
+    odds[truth] -= _MARGIN
+    most, total = odds[truth], 0.0
+    for target in range(inputs.known):
+        most = max(most, odds[target])
+    for target in range(inputs.known):
+        odds[target] = math.exp(odds[target] - most)
+        total += odds[target]
+    if odds[truth] > (1 - _LEAST_GRADIENT) * total:  # Nor does it count in the frequencies.
+        return
+    counts["rows"] += 1
+    tokens = inputs.whole.tokens[len(inputs.whole.tokens) - count :]
+    for index in range(count):
+        if x[index] != 0:
+            model.places[index] = _count_feature(model, tokens[index], model.places[index])
+    for target in range(inputs.known):
+        pull = (target == truth) - odds[target] / total
+        for index in range(count if abs(pull) >= _LEAST_GRADIENT else 0):
+            if x[index] != 0:
+                _learn(model, model.places[index], target, pull * x[index])
+
+
+@step
+def explain(model: Ngrams, row: Row, guess: int, out: Singles) -> None:
+    """Write the words of the row last scored that speak most for the class `guess`.
+
+    A word is credited with the pair that it ends and the n-grams that begin in it.
+    """
+    count, x = min(model.counts[0]["located"], len(row.tokens)), model.credits
+    tokens, weights = row.tokens[len(row.tokens) - count :], row.weights[len(row.tokens) - count :]
+    words, owner = 0, -1
+    for index in range(count):
+        x[index] = model.x[index] * _lead(model, model.places[index], guess)
+        words += weights[index] > tags.WORD
+        if weights[index] == tags.WORD:
+            owner = words - 1
+            while owner >= 0 and tokens[owner] != tokens[index]:
+                owner -= 1
+        elif weights[index] < tags.WORD and owner >= 0:
+            x[owner] += x[index]
+    for rank in range(EXPLAINED_WORDS):
+        best = 0
+        for index in range(words):
+            best = index if x[index] > x[best] else best
+        if words and x[best] > 0:  # A float32 holds half a token exactly.
+            out[3 * rank], out[3 * rank + 1] = tokens[best] >> 16, tokens[best] & 0xFFFF
+            out[3 * rank + 2], x[best] = x[best], 0
+
+
+def explained_words(evidence: Singles) -> list[tuple[int, float]]:
+    """Each word's token and what it adds to the log-odds, from the heaviest down."""
+    found = evidence[:EVIDENCE_SIZE].reshape(-1, 3).tolist()
+    return [(int(high) << 16 | int(low), weight) for high, low, weight in found if weight > 0]
+
+
+def token_weights(model: Ngrams, tokens: Any, known: int) -> Floats:
+    """Token × class."""
+    found = np.zeros((len(tokens), known))
+    for row, token in enumerate(tokens if len(model.features) else ()):
+        feature = model.features[_find(model, token)]
+        listed = model.weights[feature["start"] :][: feature["size"]]
+        found[row, listed["class"]] = listed["weight"]
+    return found
+
+
+@step
+def needs_upkeep(model: Ngrams) -> bool:
+    counts = model.counts[0]
+    crowded = counts["features"] > _MAX_FEATURES or counts["weights"] > _MAX_WEIGHTS
+    return counts["started"] and (crowded or _is_full(model))
+
+
+def upkeep(model: Ngrams, jobs: dict[str, Any]) -> Ngrams:
+    """Make room. What is dropped depends on what was learned, never on where it is stored."""
+    rows, (features, weights) = int(model.counts[0]["rows"]), _contents(model)
+    if rows >= _MAX_ROWS:
+        rows, features["rows"] = rows // 2, features["rows"] // 2
+    if len(features) > _MAX_FEATURES or len(weights) > _MAX_WEIGHTS:
+        features, weights = _pruned(features, weights)
+    return _built(len(model.logits), rows, features, weights)
+
+
+def arrays(model: Ngrams) -> Arrays:
+    features, weights = _contents(model)
+    saved = {name: features[name] for name in ("token", "rows", "size")}
+    saved |= {name: weights[name] for name in ("weight", "squares", "class")}
+    counts = np.array([model.counts[0]["started"], model.counts[0]["rows"]])
+    return {"counts": counts} | {name: array.copy() for name, array in saved.items()}
+
+
+def restored(blank: Ngrams, saved: Arrays, known: int) -> Ngrams:
+    started, rows = saved["counts"].tolist()
+    features, weights = (
+        np.zeros(len(saved["token"]), _FEATURE),
+        np.zeros(len(saved["class"]), _WEIGHT),
+    )
+    for table, names in (features, ("token", "rows", "size")), (weights, _WEIGHT.names or ()):
+        for name in names:
+            require(
+                (saved[name].shape, saved[name].dtype) == (table.shape, table[name].dtype), name
+            )
+            table[name] = saved[name]
+    require(
+        0 <= rows <= _MAX_ROWS
+        and len(weights) == features["size"].sum() <= _MAX_WEIGHTS + _SPARE_WEIGHTS
+        and within(np.diff(features["token"].astype(np.int64), prepend=0), 1, math.inf)
+        and within(features["rows"], 0, rows + 1)
+        and within(features["size"], 0, _MAX_CLASSES + 1)
+        and within(weights["class"], 0, known)
+        and within(weights["squares"], 1e-9, math.inf)
+        and np.isfinite(weights["weight"]).all(),
+        "the n-grams",
+    )
+    return _built(len(blank.logits), rows, features, weights) if started else blank
+
+
+@step
+def _is_full(model: Ngrams) -> bool:
+    counts = model.counts[0]
+    return (
+        2 * (counts["features"] + _MAX_TOKENS) > 1 << 32 - counts["shift"]
+        or counts["end"] + _SPARE_WEIGHTS > len(model.weights)
+        or counts["rows"] >= _MAX_ROWS
+    )
+
+
+@step
+def _find(model: Ngrams, token: Any) -> int:
+    """The place of a token, or the free one that it would take."""
+    features, place = model.features, np.int64(token) >> model.counts[0]["shift"]
+    while features[place]["token"] != token and features[place]["token"] != 0:
+        place += 1
+    return place
+
+
+@step
+def _locate(model: Ngrams, row: Row) -> int:
+    """Fill in `places` and `x` for the row's last tokens, and give their count."""
+    count, x = min(len(row.tokens), _MAX_TOKENS), model.x
+    tokens, weights = row.tokens[len(row.tokens) - count :], row.weights[len(row.tokens) - count :]
+    rarest = _LOGS[model.counts[0]["rows"] + 1] + np.float32(1)
+    words = pairs = characters = 1e-12
+    for index in range(count):
+        model.places[index] = place = _find(model, tokens[index])
+        value, weight = rarest - _LOGS[model.features[place]["rows"]], weights[index]
+        if weight == tags.CHARACTERS:
+            characters += value * value
+        elif weight == tags.WORD_PAIR:
+            pairs += value * value
+        else:
+            value *= weight if weight > tags.WORD else np.float32(0)
+            words += value * value
+        x[index] = value if tokens[index] else 0
+    words, pairs = _BLOCK_NORMS[0] / math.sqrt(words), _BLOCK_NORMS[1] / math.sqrt(pairs)
+    characters = _BLOCK_NORMS[2] / math.sqrt(characters)
+    for index in range(count):
+        weight = weights[index]
+        x[index] *= (
+            characters if weight == tags.CHARACTERS else pairs if weight < tags.WORD else words
+        )
+    model.counts[0]["located"] = count
+    return count
+
+
+@step
+def _lead(model: Ngrams, place: int, target: int) -> float:
+    """A feature's weight for a class, less the largest for any other."""
+    feature, own, rival = model.features[place], 0.0, 0.0
+    for entry in range(feature["start"], feature["start"] + feature["size"]):
+        if model.weights[entry]["class"] == target:
+            own = model.weights[entry]["weight"]
+        else:
+            rival = max(rival, model.weights[entry]["weight"])
+    return own - rival
+
+
+@step
+def _count_feature(model: Ngrams, token: Any, place: int) -> int:
+    """Count a row with this token, and give its place. Another may have taken the one found."""
+    if model.features[place]["token"] != token:
+        place = _find(model, token)
+        model.counts[0]["features"] += model.features[place]["token"] == 0
+    feature = model.features[place]
+    feature["token"], feature["rows"] = token, min(feature["rows"] + 1, model.counts[0]["rows"])
+    return place
+
+
+@step
+def _learn(model: Ngrams, place: int, target: int, gradient: float) -> None:
+    feature = model.features[place]
+    entry, stop = np.int64(feature["start"]), np.int64(feature["start"] + feature["size"])
+    while entry < stop and model.weights[entry]["class"] != target:
+        entry += 1
+    if entry == stop:
+        entry = _new_entry(model, place)
+        model.weights[entry]["class"] = target
+        model.weights[entry]["weight"], model.weights[entry]["squares"] = 0, _FIRST_SQUARES
+    cell = model.weights[entry]
+    cell["squares"] = min(cell["squares"] + gradient * gradient, _MOST_SQUARES)
+    cell["weight"] += _RATE * gradient / math.sqrt(cell["squares"])
+
+
+@step
+def _new_entry(model: Ngrams, place: int) -> int:
+    """One more in a feature's list, or else its weakest."""
+    counts, feature, weights = model.counts[0], model.features[place], model.weights
+    start, size = np.int64(feature["start"]), np.int64(feature["size"])
+    if size == _MAX_CLASSES:
+        weakest = start
+        for entry in range(start, start + size):
+            if abs(weights[entry]["weight"]) < abs(weights[weakest]["weight"]):
+                weakest = entry
+        return weakest
+    if size == feature["room"]:
+        for index in range(size):
+            weights[counts["end"] + index] = weights[start + index]
+        start = feature["start"] = counts["end"]
+        feature["room"] = min(max(2 * size, 2), _MAX_CLASSES)
+        counts["end"] += feature["room"]
+    feature["size"] += 1
+    counts["weights"] += 1
+    return start + size
+
+
+def _contents(model: Ngrams) -> tuple[Records, Records]:
+    """The features in order of token, and their lists end to end."""
+    taken = np.flatnonzero(model.features["token"])
+    features = model.features.take(taken[np.argsort(model.features["token"][taken], kind="stable")])
+    sizes = features["size"].astype(np.int64)
+    moves = np.repeat(features["start"] - (np.cumsum(sizes) - sizes), sizes)
+    return features, model.weights.take(moves + np.arange(len(moves)))
+
+
+def _pruned(features: Records, weights: Records) -> tuple[Records, Records]:
+    """Without the weights, and then the features, that add least to the scores of rows."""
+    owners = np.repeat(np.arange(len(features)), features["size"])
+    use = np.abs(weights["weight"]) * np.sqrt(features["rows"] + 0.5)[owners]
+    kept = _largest(use, 3 * _MAX_WEIGHTS // 4)
+    uses = np.bincount(owners[kept], use[kept], len(features)) + 1e-3 * features["rows"]
+    staying = _largest(uses, 3 * _MAX_FEATURES // 4)
+    kept &= staying[owners]
+    features["size"] = np.bincount(owners[kept], minlength=len(features))
+    return features[staying], weights[kept]
+
+
+def _largest(values: Floats, count: int) -> Any:
+    """A mask of at most `count`."""
+    if len(values) <= count:
+        return np.ones(len(values), bool)
+    return values > np.partition(values, -count - 1)[-count - 1]
+
+
+def _built(labels: int, rows: int, features: Records, weights: Records) -> Ngrams:
+    """From the form that `_contents` gives. Pages that stay unused take no memory."""
+    bits = (3 * (len(features) + _MAX_TOKENS)).bit_length()
+    sizes, order = features["size"].astype(np.int64), np.arange(len(features))
+    features["start"], features["room"] = np.cumsum(sizes) - sizes, sizes
+    table = aligned((3 << bits - 1,), _FEATURE)  # At most half is taken, so no probe runs off it.
+    homes = features["token"].astype(np.int64) >> 32 - bits
+    table[np.maximum.accumulate(homes - order) + order] = features
+    lists = aligned((3 * len(weights) + _SPARE_WEIGHTS * 3 // 2,), _WEIGHT)
+    lists[: len(weights)] = weights
+    counts = scalars(
+        started=True,
+        rows=rows,
+        features=len(features),
+        weights=len(weights),
+        end=len(weights),
+        shift=32 - bits,
+        located=0,
+    )
+    scratch = np.zeros((2, _MAX_TOKENS), np.float32)
+    places = np.zeros(_MAX_TOKENS, np.int64)
+    return Ngrams(counts, table, lists, places, scratch[0], scratch[1], np.zeros(labels))
