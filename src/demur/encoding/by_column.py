@@ -74,8 +74,9 @@ def _encode_column(schema: Schema, name: str, cells: pa.ChunkedArray) -> _Given:
     if role in UNUSED:
         return _Given({}, [], None)
     column = _parsed_column(schema, name, cells)
-    given = _Given({"number": column.numbers}, [], None)
+    kinds = np.array([KINDS.index(kind_of(cell)) for cell in column.others], int)[column.codes]
     present = ~np.isnan(column.numbers)
+    given = _Given({"number": _numbers(schema, key, column, kinds, tally)}, [], None)
     tally["number"] += int(np.count_nonzero(present))
     if schema.is_sparse(key) and len(rows := np.flatnonzero(present & (column.numbers != 0))):
         tokens = np.full(len(rows), token(key, ""), np.uint32)
@@ -84,7 +85,6 @@ def _encode_column(schema: Schema, name: str, cells: pa.ChunkedArray) -> _Given:
     if not len(column.rows):
         return given
 
-    kinds = np.array([KINDS.index(kind_of(cell)) for cell in column.others])[column.codes]
     types = set(map(type, column.others))
     if np.ndarray in types:
         given.values["vector"] = lists.stacked(column)
@@ -117,6 +117,17 @@ def _parsed_column(schema: Schema, name: str, column: pa.ChunkedArray) -> Parsed
         numbers = np.concatenate([np.full(skipped, nan), parsed.numbers])
         return parsed._replace(numbers=numbers, rows=parsed.rows + skipped)
     return parsed
+
+
+def _numbers(schema: Schema, key: str, column: Parsed, kinds: Any, tally: Tally) -> Floats:
+    """From the row at which the column has a slot for them."""
+    if (key, "number") in schema.slots.places:
+        return column.numbers
+    present = ~np.isnan(column.numbers)
+    steps = present.astype(np.int64)
+    steps[column.rows[kinds == _TEXT]] = -1
+    earned = present & schema.is_numeric(key, tally["number"] - tally["text"] + np.cumsum(steps))
+    return np.where(np.logical_or.accumulate(earned), column.numbers, nan)
 
 
 def _categories(schema: Schema, key: str, column: Parsed, kinds: Any, tally: Tally) -> Floats:

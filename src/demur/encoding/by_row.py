@@ -75,7 +75,8 @@ class RowEncoder:
                 profile.observe(key, row[name], cell)
             if type(cell) is float:
                 tally["number"] += 1
-                placed += self._place(numbers, name, "number", cell)
+                if not tally["text"] or schema.is_numeric(key, tally["number"] - tally["text"]):
+                    placed += self._place(numbers, name, "number", cell)
                 if cell and schema.is_sparse(key):
                     tokens.append(token(key, ""))
                     weights.append(squashed(cell))

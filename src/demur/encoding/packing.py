@@ -48,6 +48,8 @@ def merged(length: int, parts: Sequence[Tokens]) -> tuple[Integers, NDArray[np.u
     counts = np.zeros(length, np.int64)
     for part in parts:
         counts[part.rows] += part.counts
+    if len(filled := [part for part in parts if len(part.tokens)]) == 1:
+        return _starts(counts), filled[0].tokens, filled[0].weights.astype(np.float32, copy=False)
     starts = _starts(counts) if parts else np.zeros(length + 1, np.int64)
     tokens, weights = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
     cursors = starts.copy()

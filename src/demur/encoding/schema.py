@@ -65,6 +65,10 @@ class Schema:
         earned = (lead >= _CATEGORY_LEAD) & (key in self._tallies)
         return earned | ((key, "category") in self.slots.places)
 
+    def is_numeric(self, key: str, lead: Any) -> Any:
+        """The same for its numbers. One among many texts, such as a bare "645", earns no slot."""
+        return (lead >= 0) | ((key, "number") in self.slots.places)
+
     def is_sparse(self, key: str) -> bool:
         placed = (key, "number") in self.slots.places
         return not (placed and (self.profile.rows_left or key in self.profile.dense))

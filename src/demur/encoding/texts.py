@@ -31,16 +31,14 @@ class Texts:
     def __init__(self, key: str, cells: list[str]) -> None:
         joined = "\0" + "\0".join(cells) + "\0"
         self._points = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
-        classes = _CLASSES.take(self._points)
-        if not classes.all():
-            for point in np.unique(self._points[classes == 0]).tolist():
+        self._classes, self._seed = np.empty(len(joined), np.uint8), token(key, "")
+        while not _classify(self._points, _CLASSES, self._classes):
+            for point in np.unique(self._points[self._classes == 0]).tolist():
                 _CLASSES[point] = class_of(chr(point))
-            classes = _CLASSES.take(self._points)
-        self._classes, self._seed = classes, token(key, "")
         self._bounds, self._firsts = np.empty((2, len(cells) + 1), np.int64)
         self._spans = np.empty(len(joined), np.int64)
         spelled = np.empty(2 * len(joined), np.uint32)
-        size = _split(self._points, classes, self._bounds, self._firsts, self._spans, spelled)
+        size = _split(self._points, self._classes, self._bounds, self._firsts, self._spans, spelled)
         # Each term follows a NUL. No UTF-8 holds the byte FF.
         terms = (joined[:-1] + str(spelled[:size].data, "utf-32-le")).encode()
         named = terms.replace(b"\0", b"\xff" + key.encode(errors="replace") + b"\0").split(b"\xff")
@@ -50,7 +48,7 @@ class Texts:
     def words(self) -> Packed:
         starts, size = np.empty_like(self._firsts), len(self._words) + len(self._wholes)
         tokens, weights = np.empty(size, np.uint32), np.empty(size, np.float32)
-        seen = np.zeros(4 << min(size, 1 << 20).bit_length(), np.int64)
+        seen = np.zeros(4 << int(np.diff(self._firsts).max()).bit_length(), np.int64)
         arrays = self._bounds, self._firsts, self._words, self._wholes
         _distinct_words(*arrays, seen, starts, tokens, weights)
         return starts, tokens[: starts[-1]], weights[: starts[-1]]
@@ -64,6 +62,16 @@ class Texts:
         text = self._points, self._classes, self._bounds, self._firsts, self._spans, self._words
         _append_ngrams(*text, self._seed, *rows, starts, tokens, weights)
         return starts, tokens[: starts[-1]], weights[: starts[-1]]
+
+
+@kernel
+def _classify(points: Hashes, table: Any, classes: Any) -> bool:
+    """Gives whether the table knew them all."""
+    known = True
+    for at in range(len(points)):
+        classes[at] = table[points[at]]
+        known &= classes[at] != 0
+    return known
 
 
 @kernel

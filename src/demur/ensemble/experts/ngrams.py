@@ -61,7 +61,7 @@ def init(shape: Shape) -> Ngrams:
     """It has no tables until it is started."""
     empty = (np.zeros(0, kind) for kind in (_FEATURE, _WEIGHT, np.int64, np.float32, np.float32))
     counts = scalars(started=False, rows=0, features=0, weights=0, end=0, shift=0, located=0)
-    return Ngrams(counts, *empty, np.zeros(shape.labels))  # type: ignore[call-arg, arg-type]
+    return Ngrams(counts, *empty, np.zeros(shape.labels))  # type: ignore[call-arg]
 
 
 def grown(model: Ngrams, blank: Ngrams) -> Ngrams:
@@ -261,6 +261,13 @@ def _locate(model: Ngrams, row: Row) -> int:
 
 
 @step
+def _span(feature: Any) -> tuple[Any, Any]:
+    """Where a feature's list starts and stops."""
+    start = np.int64(feature["start"])
+    return start, start + np.int64(feature["size"])
+
+
+@step
 def _lead(model: Ngrams, place: int, target: int) -> float:
     """A feature's weight for a class, less the largest for any other."""
     feature, own, rival = model.features[place], 0.0, 0.0
@@ -286,7 +293,7 @@ def _count_feature(model: Ngrams, token: Any, place: int) -> int:
 @step
 def _learn(model: Ngrams, place: int, target: int, gradient: float) -> None:
     feature = model.features[place]
-    entry, stop = np.int64(feature["start"]), np.int64(feature["start"] + feature["size"])
+    entry, stop = _span(feature)
     while entry < stop and model.weights[entry]["class"] != target:
         entry += 1
     if entry == stop:
@@ -302,7 +309,8 @@ def _learn(model: Ngrams, place: int, target: int, gradient: float) -> None:
 def _new_entry(model: Ngrams, place: int) -> int:
     """One more in a feature's list, or else its weakest."""
     counts, feature, weights = model.counts[0], model.features[place], model.weights
-    start, size = np.int64(feature["start"]), np.int64(feature["size"])
+    start, stop = _span(feature)
+    size = stop - start
     if size == _MAX_CLASSES:
         weakest = start
         for entry in range(start, start + size):
@@ -350,7 +358,7 @@ def _largest(values: Floats, count: int) -> Any:
 
 def _built(labels: int, rows: int, features: Records, weights: Records) -> Ngrams:
     """From the form that `_contents` gives. Pages that stay unused take no memory."""
-    bits = (3 * (len(features) + _MAX_TOKENS)).bit_length()
+    bits = (4 * (len(features) + _MAX_TOKENS)).bit_length()
     sizes, order = features["size"].astype(np.int64), np.arange(len(features))
     features["start"], features["room"] = np.cumsum(sizes) - sizes, sizes
     table = aligned((3 << bits - 1,), _FEATURE)  # At most half is taken, so no probe runs off it.

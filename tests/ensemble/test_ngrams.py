@@ -1,0 +1,99 @@
+"""The expert's steps run here as plain Python."""
+
+import math
+from collections import Counter, defaultdict
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from demur.core import tags
+from demur.core.contract import Row
+from demur.encoding.features import Features
+from demur.ensemble.experts import ngrams
+
+WORDS = [["card", "pin", "stolen"], ["rate", "euro", "fee"], ["app", "login", "crash"]]
+
+
+def texts(count):
+    random = np.random.default_rng(0)
+    for index in range(count):
+        truth = index % 3
+        words = [*random.choice(WORDS[truth], 2), "my", f"x{random.integers(40)}"]
+        yield " ".join(random.permutation(words)), truth
+
+
+def inputs(encoder, text):
+    numbers, tokens, weights = encoder.encode_row({"note": text})
+    row = Row(np.array(numbers), np.uint32(tokens), np.float32(weights))
+    return SimpleNamespace(whole=row, row=tags.without_ngrams(row), known=3, heads=3)
+
+
+def taught(rows, model=None):
+    """The model, and the logits that it gave each row before its label."""
+    model, encoder, logits = model or ngrams.init(SimpleNamespace(labels=3)), Features(), []
+    for text, truth in rows:
+        given = inputs(encoder, text)
+        ngrams.record(model, given)
+        model = ngrams.upkeep(model, {}) if ngrams.needs_upkeep(model) else model
+        ngrams.score(model, given, np.zeros((3, 1)), 0)
+        logits.append(model.logits.copy())
+        ngrams.update(model, given, truth, False)
+    return model, np.array(logits)
+
+
+def literal(rows):
+    weights, frequency, learned = defaultdict(lambda: np.zeros(3)), Counter(), 0
+    squares, encoder = defaultdict(lambda: np.full(3, ngrams._FIRST_SQUARES)), Features()
+    for text, truth in rows:
+        row, x = inputs(encoder, text).whole, []
+        blocks = row.weights > 0, row.weights == tags.WORD_PAIR, row.weights == tags.CHARACTERS
+        for block, norm in zip(blocks, ngrams._BLOCK_NORMS, strict=True):
+            tokens = row.tokens[block].tolist()
+            idf = np.array([1 + math.log((learned + 2) / (frequency[t] + 1)) for t in tokens])
+            x += zip(tokens, norm * idf / np.linalg.norm(idf), strict=True)
+        logits = sum(value * weights[token] for token, value in x)
+        yield logits
+        odds = np.exp(logits - ngrams._MARGIN * np.eye(3)[truth])
+        pull = np.eye(3)[truth] - odds / odds.sum()
+        pull *= abs(pull) >= ngrams._LEAST_GRADIENT
+        learned += pull.any()
+        for token, value in x if pull.any() else ():
+            frequency[token] = min(frequency[token] + 1, learned)
+            squares[token] += (pull * value) ** 2
+            weights[token] += ngrams._RATE * pull * value / np.sqrt(squares[token])
+
+
+def test_it_is_softmax_regression_by_adagrad():
+    np.testing.assert_allclose(taught(texts(60))[1], list(literal(texts(60))), atol=1e-4)
+
+
+def test_pruning_bounds_it_and_a_save_changes_nothing(monkeypatch):
+    for name, value in {"_MAX_FEATURES": 150, "_MAX_WEIGHTS": 300, "_MAX_ROWS": 16}.items():
+        monkeypatch.setattr(ngrams, name, value)
+    rows = list(texts(90))
+    model, logits = taught(rows)
+    assert len(ngrams.arrays(ngrams.upkeep(model, {}))["weight"]) <= 300
+    assert (logits.argmax(axis=1) == np.arange(90) % 3)[45:].all()
+    blank = ngrams.init(SimpleNamespace(labels=3))
+    resumed = ngrams.restored(blank, ngrams.arrays(taught(rows[:40])[0]), 3)
+    np.testing.assert_array_equal(taught(rows[40:], resumed)[1], logits[40:])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("class", 3), ("size", 200), ("token", 0), ("rows", 999), ("counts", -1)]
+)
+def test_damaged_counts_are_refused(name, value):
+    saved = ngrams.arrays(taught(texts(5))[0])
+    saved[name][-1] = value
+    with pytest.raises(ValueError, match="n-grams"):
+        ngrams.restored(ngrams.init(SimpleNamespace(labels=3)), saved, 3)
+
+
+def test_it_names_the_words_behind_a_guess_even_misspelled():
+    model, encoder, text = taught(texts(60))[0], Features(), "my stollen thing today"
+    given, evidence = inputs(encoder, text), np.full(ngrams.EVIDENCE_SIZE, np.nan, np.float32)
+    ngrams.score(model, given, np.zeros((3, 1)), 0)
+    ngrams.explain(model, given.whole, 0, evidence)
+    (token, _), *_ = ngrams.explained_words(evidence)
+    assert encoder.terms({"note": text})[token] == ("note", "stollen")
