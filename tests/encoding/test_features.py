@@ -312,7 +312,7 @@ for _ in range(40):
     ("cells", "message"),
     [
         ({"z": "a" * 1_000_001}, "row .*, column 'z': a cell is longer"),
-        ({"v": [0.5]}, "row .*, column 'v': this list has 1 numbers, and earlier ones had 2"),
+        ({"v": [0.5]}, "row .*, column 'v': this list's length is 1, and that of earlier ones 2"),
         ({"z": [0.5] * 9000}, "may hold 8,192 numbers"),
         ({"z": 1, "Z": 2}, "name the same column"),
         ({"z": DEEP}, "nested more than 32"),

@@ -113,3 +113,14 @@ def test_names_saved_by_the_first_release_keep_their_codes():
     names, labels = ["01", "2.10", "1,000.5", "0,0", "spam.", 7.5], Labels(6)
     labels.restore({"names": names, "unseen": []})
     assert list(map(labels.code, names)) == list(range(6)) and labels.names == names
+
+
+def test_a_column_of_ids_is_refused_below_the_limit_unless_they_are_named():
+    ids, labels = pa.array([f"T{row}" for row in range(300)]), Labels(1000)
+    with pytest.raises(InputError, match="look like ids: 300 are new, such as 'T0'"):
+        labels.codes(ids)
+    assert not labels.names
+    assert len(Labels(1000).codes(pa.concat_arrays([ids, ids[:30]]))) == 330
+    for name in ids.to_pylist():
+        labels.reserve(name)
+    assert labels.codes(ids).tolist() == list(range(300))

@@ -8,8 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
-
 from demur import io
 from demur.commands.columns import Layout, find
 from demur.commands.settings import Settings, contradiction, flag
@@ -103,7 +101,7 @@ def _label_names(settings: Settings, column: str | None, like: Labels) -> list[A
         column = find(source, column) or column
         for table in source:
             if column in table.column_names:
-                labels.codes(pa.array(table[column].unique()))
+                labels.codes(table[column])
     return _sorted(labels.names)
 
 

@@ -121,9 +121,9 @@ def _parsed_column(schema: Schema, name: str, column: pa.ChunkedArray) -> Parsed
 
 def _numbers(schema: Schema, key: str, column: Parsed, kinds: Any, tally: Tally) -> Floats:
     """From the row at which the column has a slot for them."""
-    if (key, "number") in schema.slots.places:
-        return column.numbers
     present = ~np.isnan(column.numbers)
+    if (key, "number") in schema.slots.places or not present.any():
+        return column.numbers
     steps = present.astype(np.int64)
     steps[column.rows[kinds == _TEXT]] = -1
     earned = present & schema.is_numeric(key, tally["number"] - tally["text"] + np.cumsum(steps))
@@ -132,9 +132,11 @@ def _numbers(schema: Schema, key: str, column: Parsed, kinds: Any, tally: Tally)
 
 def _categories(schema: Schema, key: str, column: Parsed, kinds: Any, tally: Tally) -> Floats:
     """The hash of each value, from the row at which the column has a slot for them."""
-    shorts, longs = kinds == _CATEGORY, kinds == _TEXT
-    leads = tally["category"] - tally["text"] + np.cumsum(shorts) - np.cumsum(longs)
-    rows = column.rows[(shorts | longs) & schema.is_categorical(key, leads)]
+    rows = column.rows
+    if not schema.is_categorical(key, 0):
+        shorts, longs = kinds == _CATEGORY, kinds == _TEXT
+        leads = tally["category"] - tally["text"] + np.cumsum(shorts) - np.cumsum(longs)
+        rows = rows[(shorts | longs) & schema.is_categorical(key, leads)]
     if not len(rows):
         return np.full(len(column.numbers), nan)
     hashes = _by_row(column, [token(key, c) if type(c) is str else None for c in column.others])
@@ -153,12 +155,14 @@ def _column_tokens(
         free[:] = False
     elif key in schema.text_columns:
         free |= (kinds == _CATEGORY) & np.logical_or.accumulate(free)
+    if not free.any():
+        found = [cell_tokens(key, role, cell) for cell in column.others]
+        parts.append(spread(column.rows, column.codes, found))
+        return None
     if not free.all():
         used, codes = np.unique(column.codes[~free], return_inverse=True)
         found = [cell_tokens(key, role, column.others[code]) for code in used.tolist()]
         parts.append(spread(column.rows[~free], codes, found))
-    if not free.any():
-        return None
     cells = np.full(len(column.numbers), "", object)
     cells[column.rows[free]] = np.fromiter(column.others, object)[column.codes[free]]
     texts = Texts(key, cells.tolist())

@@ -1,13 +1,14 @@
 """The default classifier's encoding, a row at a time."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from math import nan
 from typing import Any
 
 import numpy as np
 
 from demur.encoding import lists
-from demur.encoding.cells import Cell, name_key
+from demur.encoding.cells import SHORT, Cell, name_key, parse
 from demur.encoding.dicts import flattened, plain_numbers, spelled_once
 from demur.encoding.encoder import Encoded
 from demur.encoding.roles import UNUSED, kind_of, parse_as
@@ -44,10 +45,13 @@ class RowEncoder:
         if row.keys() != self._plan.keys():
             row = spelled_once(row)
             self._plan, self._tallies, self._plain_keys = self._schema.plan(row), {}, None
-        cells = []
+        cells: list[Cell] = []
         for name, (_, role) in self._plan.items():
+            if role in UNUSED:
+                cells.append(None)
+                continue
             try:
-                cell = None if role in UNUSED else parse_as(role, row[name])
+                cell = parse_as(role, row[name]) if role else parse(row[name])
                 cells.append(
                     lists.read(name, role, cell, lengths) if type(cell) is np.ndarray else cell
                 )
@@ -75,35 +79,40 @@ class RowEncoder:
                 profile.observe(key, row[name], cell)
             if type(cell) is float:
                 tally["number"] += 1
+                if key in profile.dense and (slot := places.get((key, "number"))) is not None:
+                    numbers[slot] = cell
+                    placed += 1
+                    continue
                 if not tally["text"] or schema.is_numeric(key, tally["number"] - tally["text"]):
                     placed += self._place(numbers, name, "number", cell)
-                if cell and schema.is_sparse(key):
-                    tokens.append(token(key, ""))
-                    weights.append(squashed(cell))
-                continue
-            kind = kind_of(cell)
-            tally[kind] += 1
-            if type(cell) is np.ndarray:
-                self._place(numbers, name, "vector", cell.tolist())
-            elif type(cell) is str and schema.has_ngrams(key, kind == "text"):
-                texts.append(Texts(key, [cell]))
-                _, found, given = texts[-1].words()
-                tokens += found.tolist()
-                weights += given.tolist()
-            else:
-                hashes, weight = cell_tokens(key, role, cell)
-                tokens += hashes
-                weights += [weight] * len(hashes)
-            if type(cell) is Time:
-                self._place(numbers, name, "hour", cell.hour)
-                self._place(numbers, name, "weekday", cell.weekday)
+                found = [token(key, "")] if cell and schema.is_sparse(key) else []
+                weight = squashed(cell)
             elif type(cell) is str:
-                if schema.is_categorical(key, tally["category"] - tally["text"]):
-                    self._place(numbers, name, "category", token(key, cell))
+                kind, hashed = (_short_meaning if len(cell) <= SHORT else _meaning)(key, cell)
+                tally[kind] += 1
+                if schema.has_ngrams(key, kind == "text"):
+                    texts.append(Texts(key, [cell]))
+                    _, words, given = texts[-1].words()
+                    found, weight = words.tolist(), given.item(0)
+                else:
+                    found, weight = cell_tokens(key, role, cell)
+                if role is None and (slot := places.get((key, "category"))) is not None:
+                    numbers[slot] = hashed
+                elif schema.is_categorical(key, tally["category"] - tally["text"]):
+                    self._place(numbers, name, "category", hashed)
                 if key in schema.embedded.keys:
-                    self._place(
-                        numbers, name, "embedding", schema.embedded.vector(row[name]).tolist()
-                    )
+                    vector = schema.embedded.vector(row[name])
+                    self._place(numbers, name, "embedding", vector.tolist())
+            else:
+                tally[kind_of(cell)] += 1
+                found, weight = cell_tokens(key, role, cell)
+                if type(cell) is Time:
+                    self._place(numbers, name, "hour", cell.hour)
+                    self._place(numbers, name, "weekday", cell.weekday)
+                elif type(cell) is np.ndarray:
+                    self._place(numbers, name, "vector", cell.tolist())
+            tokens += found
+            weights += [weight] * len(found)
         schema.rows += 1
         if profile.rows_left:
             profile.end_row()
@@ -130,3 +139,11 @@ class RowEncoder:
             self._plain_keys = None
         numbers[schema.slots.places[slot]] = value if type(value) is list else float(value)
         return True
+
+
+def _meaning(key: str, cell: str) -> tuple[str, float]:
+    """The kind of a cell of text, and its hash."""
+    return kind_of(cell), float(token(key, cell))
+
+
+_short_meaning = lru_cache(maxsize=1 << 15)(_meaning)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
+from os.path import abspath, isdir
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,13 @@ from demur.encoding import sentences
 from demur.encoding.cells import Vector, as_text, name_key, parse
 from demur.encoding.roles import UNUSED
 from demur.errors import InputError
+
+
+def model_option(model: str | PathLike[str] | None, embeds: bool) -> str | None:
+    """The model as a state saves it, so that it is found again from any working folder."""
+    if model is None:
+        return sentences.DEFAULT_MODEL if embeds else None
+    return abspath(model) if isdir(model) else fspath(model)
 
 
 class Embedded:
@@ -29,7 +37,7 @@ class Embedded:
                 raise InputError(f"{name!r} cannot be embedded: it has the role {role}")
         self.keys = {name_key(name) for name in names}
         self.saved: list[str] | None = None  # The name and digest of the model, once it is used.
-        self._name = sentences.DEFAULT_MODEL if model is None else fspath(model)
+        self._name = model_option(model, True) or ""
 
     def check(self) -> None:
         """Refuse a model that does not load, or is not the one used so far."""

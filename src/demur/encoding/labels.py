@@ -21,6 +21,7 @@ _TRUTH = {"true": "1", "false": "0"}
 # Labels beside which "NA" can only mean "not available".
 _NUMBER_OR_YES_NO = re.compile(r"[-+−]?[0-9.,]+|yes|no|y|n|t|f")
 _MAX_REMEMBERED = 10_000  # Spellings: several for each label of the largest model.
+_MANY_NEW = 150  # So many rows repeat about 11 of 1,000 equally common labels.
 _MAX_NOTED = 8
 
 
@@ -132,6 +133,12 @@ class Labels:
                 new.setdefault(key, label)
                 if len(self.names) + len(new) > self.limit:
                     self._check_room(list(new.values()))
+        if len(new) >= max(_MANY_NEW, 0.99 * (len(encoded) - as_column(labels).null_count)):
+            shown = ", ".join(map(_shown, list(new.values())[:3]))
+            raise InputError(
+                f"the labels look like ids: {len(new):,} are new, such as {shown}, and next to "
+                "none comes twice. Is this the right label column? If so, name them with --labels"
+            )
         _check_settled(
             self._unsettled or self._first_unsettled(fresh), self._word or _first_word(new.values())
         )

@@ -29,7 +29,7 @@ def read(name: Any, role: str | None, items: Vector, lengths: dict[str, int]) ->
         lengths[key] = len(items)
     if len(items) != lengths[key]:
         raise InputError(
-            f"this list has {len(items):,} numbers, and earlier ones had {lengths[key]:,}: "
+            f"this list's length is {len(items):,}, and that of earlier ones {lengths[key]:,}: "
             "make them one length, or give the column the role text or ignore"
         )
     return items
@@ -62,4 +62,5 @@ def may_be_refused(column: pa.ChunkedArray) -> bool:
         return is_number_list(column.type)
     if (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_CELL:
         return True
-    return bool(pc.any(pc.match_substring_regex(column, r"^[\s\pZ\pC]*\[[\d\s.+-]")).as_py())
+    bracketed = column.filter(pc.match_substring(column, "["))
+    return any(type(parse(cell)) is np.ndarray for cell in bracketed.to_pylist())

@@ -8,6 +8,7 @@ import numpy as np
 
 from demur.core.contract import Singles
 from demur.core.parts import Arrays, Parts, require
+from demur.encoding.embedded import model_option
 from demur.encoding.features import Features
 from demur.encoding.vocabulary import named_tokens
 from demur.ensemble import classes, classifier, format1, snapshot
@@ -93,7 +94,7 @@ class Classifier(GatedModel):
             "trees": bool(trees),
             "roles": dict(roles) if roles else None,
             "embed": [embed] if isinstance(embed, str) else list(embed or ()) or None,
-            "embed_model": embed_model and os.fspath(embed_model),
+            "embed_model": model_option(embed_model, bool(embed)),
         }
         clock = {shared["time"]: "time"} if isinstance(shared.get("time"), str) else {}
         roles = clock | (options["roles"] or {})
