@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from demur.adapters.wrapped import Wrapped as Wrapped
     from demur.checkpoint import load as load
     from demur.checkpoint import open as open
+    from demur.commands.check import check as check
     from demur.core.decisions import Decision as Decision
     from demur.core.decisions import Decisions as Decisions
     from demur.core.decisions import Outcome as Outcome
@@ -37,6 +38,7 @@ _HOMES = {
     "Scored": "demur.learners.scored",
     "Vote": "demur.learners.vote",
     "Wrapped": "demur.adapters.wrapped",
+    "check": "demur.commands.check",
     "load": "demur.checkpoint",
     "open": "demur.checkpoint",
 }

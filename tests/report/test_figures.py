@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from demur.commands.deciders import Decided
+from demur.commands.cases import cases_of
 from demur.core.contract import NO_LABEL, VERDICT, Feedback, Reason
 from demur.core.decisions import Decisions
 from demur.metrics import Metrics
@@ -27,8 +27,9 @@ def decisions(risk, answer_below=0.1, seed=0):
 def traced(verdicts, truth, feedback=Feedback.ALL, cuts=(), injected=None):
     trace, metrics = Trace(), Metrics()
     for part in np.split(np.arange(len(truth)), sorted(cuts)):
-        some = Decisions(part, ("a", "b"), verdicts[part], truth[part])
-        trace.add(Decided(pa.array(part), some, None if injected is None else injected[part]))
+        if len(part):
+            fields = {} if injected is None else {"injected": injected[part]}
+            trace.add(cases_of(verdicts[part], truth[part], **fields))
     metrics.add(verdicts, truth)
     options = {"feedback": feedback.name.lower()}
     return trace, metrics.figures(["a", "b"], feedback) | {"options": options}

@@ -107,7 +107,7 @@ def test_one_missed_target_spoils_the_verdict(monkeypatch):
     judged = {"kind": "miss", "label": "yes", "target": 0.01, "denoised": False}
     measured = {"rate": 0.2, "low": 0.1, "high": 0.3}
     targets = [judged | {"measured": measured, "verdict": v} for v in ("met", "missed", "unknown")]
-    monkeypatch.setattr("demur.report.run", spoiled(targets=targets))
+    monkeypatch.setattr("demur.commands.run.run", spoiled(targets=targets))
     assert "A target was missed." in words(report()[1])
 
 
@@ -125,7 +125,7 @@ def test_a_key_that_misses_the_limit_is_not_hidden_by_the_total(tmp_path, monkey
     assert "<b>good 300" in words(page) and "clearly above" not in words(page)
 
     bad = summary["keys"][1] | {"error": {"rate": 0.2, "low": 0.1, "high": 0.3}}
-    monkeypatch.setattr("demur.report.run", spoiled(keys=[summary["keys"][0], bad]))
+    monkeypatch.setattr("demur.commands.run.run", spoiled(keys=[summary["keys"][0], bad]))
     text = words(report(key="shop")[1])
     assert "clearly above the limit for 1 of the 2" in text
     assert text.index("bad 300") < text.index("<b>good 300")

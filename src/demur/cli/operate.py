@@ -104,6 +104,27 @@ def explain(state: str, id: File, /, *, key: str | None = None, json: bool = Fal
 
 
 @app.command(sort_key=5)
+def check(state: str, /, *, json: bool = False) -> None:
+    """Exit with status 3 if a target is being missed, labels have stopped or columns have changed.
+
+    Parameters
+    ----------
+    state
+        The saved model. It is only read, and another program may be writing to it.
+    json
+        Print the alerts as JSON.
+    """
+    from demur.cli import terminal
+    from demur.cli.render.states import checking
+    from demur.commands.check import ALERTED, check
+
+    alerts = check(state)
+    terminal.show({"state": {"path": state}, "alerts": alerts}, checking, json)
+    if alerts:
+        raise SystemExit(ALERTED)
+
+
+@app.command(sort_key=5)
 def report(state: str, /, *, out: str, since: str | None = None, json: bool = False) -> None:
     """Write a page, with charts, about the rows that a saved model has decided.
 

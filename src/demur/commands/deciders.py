@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from demur.commands import reruns
 from demur.commands.columns import Batch
 from demur.commands.settings import Settings
-from demur.core.contract import NO_LABEL
+from demur.core.contract import NO_LABEL, Records
 from demur.core.decisions import Decisions
 from demur.encoding.frames import as_column
 from demur.errors import InputError
@@ -27,6 +27,8 @@ class Decided(NamedTuple):
     ids: pa.Array | pa.ChunkedArray
     """One for each row of the input."""
     decisions: Decisions
+    plan: Records
+    """With the time and the weight of each decision's row."""
     injected: NDArray[np.bool_] | None = None
     """Which decisions are about an attack's rows, and not the input's."""
     keys: pa.ChunkedArray | None = None
@@ -50,13 +52,13 @@ class Decider:
 
     def _decide(self, batch: Batch) -> Decided:
         numbers = pa.array(self.rows + 1 + np.arange(len(batch.features)))
-        return Decided(numbers if batch.ids is None else batch.ids, self._replay(batch, None))
+        return Decided(numbers if batch.ids is None else batch.ids, *self._replay(batch, None))
 
-    def _replay(self, batch: Batch, ids: Sequence[str] | None) -> Decisions:
+    def _replay(self, batch: Batch, ids: Sequence[str] | None) -> tuple[Decisions, Records]:
         labels = None if batch.labels is None else as_column(batch.labels)
         how = self.delay, batch.label_times, labels, self.live, self.rows + 1
         plan = self.state.shared.clock.plan(batch.whole, *how)
-        return deciding.replay(self.state, batch.features, labels, plan, ids, *self._extras)
+        return deciding.replay(self.state, batch.features, labels, plan, ids, *self._extras), plan
 
 
 class Attacked(Decider):
@@ -67,8 +69,11 @@ class Attacked(Decider):
     def _decide(self, batch: Batch) -> Decided:
         numbers = pa.array(self.rows + 1 + np.arange(len(batch.features)))
         model: Any = self.state.shared
-        replayed = self.attack.replay(model, batch.features, batch.labels, self.delay)  # type: ignore[arg-type]
-        return Decided(numbers if batch.ids is None else batch.ids, *replayed)
+        decisions, injected = self.attack.replay(model, batch.features, batch.labels, self.delay)  # type: ignore[arg-type]
+        # An injected row has the time of the row that it follows, and no value.
+        plan = model.clock.plan(batch.whole)[np.maximum(np.cumsum(~injected) - 1, 0)]
+        plan["stake"][injected] = 0
+        return Decided(numbers if batch.ids is None else batch.ids, decisions, plan, injected)
 
 
 class ById(Decider):
@@ -79,7 +84,7 @@ class ById(Decider):
         ids = list(map(id_text, as_column(batch.ids).to_pylist()))
         if "" in ids:
             raise InputError(f"row {self.rows + ids.index('') + 1:,} has an empty id")
-        return Decided(batch.ids, self._replay(batch, ids))
+        return Decided(batch.ids, *self._replay(batch, ids))
 
 
 class ByContent(Decider):
@@ -105,6 +110,6 @@ class ByContent(Decider):
                 "so that the label can find its row later"
             )
         numbers = self.trail.numbers(len(batch.features))
-        decisions = self._replay(batch, list(map(reruns.row_key, numbers.tolist())))
+        replayed = self._replay(batch, list(map(reruns.row_key, numbers.tolist())))
         self.trail.extend(batch, numbers)
-        return Decided(pa.array(numbers), decisions)
+        return Decided(pa.array(numbers), *replayed)

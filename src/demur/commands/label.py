@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from demur import io
-from demur.commands import states, summary
+from demur.commands import advice, states, summary
 from demur.commands.columns import cells, find
 from demur.commands.states import Told
 from demur.commands.wording import source_name
 from demur.core.decisions import Outcome
+from demur.core.driver import is_labelled
 from demur.encoding.cells import name_key
 from demur.errors import InputError
 from demur.io import is_positional
@@ -48,7 +49,8 @@ def teach(path: str, asked: Labelling) -> dict[str, Any]:
         with state.transaction():
             found = teach_state(state, asked)
             state.finish()
-        return found | {"state": states.counts_of(state, path)}
+        outline = summary.Outline.of(state)
+        return found | outline.standing() | {"state": outline.counts(path)}
 
 
 def teach_state(state: State, asked: Labelling, name: str | None = None) -> dict[str, Any]:
@@ -87,6 +89,7 @@ def teach_state(state: State, asked: Labelling, name: str | None = None) -> dict
         "error": figures["error"],
         "guess_error": figures["guess_error"],
         "notes": notes,
+        "advice": advice.on_labels(figures, state.shared.options, state.labels),
     }
 
 
@@ -109,10 +112,11 @@ class _Lesson:
         hows = [Giving(self.correct, time) for time in teaching.times_of(state, times, rows, first)]
         outcomes = teaching.teach_all(state, rows, labels, hows)
         self.check.add(rows, labels, outcomes)
-        taken, truth = [], []
+        taken, truth, feedback = [], [], state.shared.feedback
         for id, row, label, outcome in zip(ids, rows, labels, outcomes, strict=True):
             self.outcomes[outcome] += 1
-            if row and outcome in _TAKEN:
+            # A label that nobody asked for is no fair sample of the answers.
+            if row and outcome in _TAKEN and is_labelled(feedback, not row.reason, bool(row.audit)):
                 taken.append(row)
                 truth.append(state.labels.find(state.renamed(label)))
             if outcome is not Outcome.LEARNED and self.outcomes[outcome] <= _EXAMPLES:

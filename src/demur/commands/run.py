@@ -13,13 +13,15 @@ from typing import Any
 import pyarrow as pa
 
 from demur import checkpoint, io
-from demur.commands import deciders, flow, models, pipes, states, summary
+from demur.commands import advice, deciders, flow, models, pipes, sinks, states, summary, triage
+from demur.commands.backtest import Backtest
 from demur.commands.columns import Batch, Layout, find
 from demur.commands.deciders import Decided, Decider
 from demur.commands.executors import open_executor
 from demur.commands.settings import STANDARD_STREAM, Settings, contradiction
-from demur.commands.sinks import Tally, output_table
 from demur.commands.states import Told
+from demur.commands.summary import Outline
+from demur.commands.tally import Tally, Watcher
 from demur.commands.wording import source_name
 from demur.encoding.cells import name_key
 from demur.errors import InputError
@@ -34,9 +36,6 @@ _MEGABYTE = 1 << 20
 Progress = Callable[[int, float | None], None]
 """Hears the rows done so far, and their share of the input if that is known."""
 
-Watcher = Callable[[Decided], None]
-"""Sees every batch of decisions, in order."""
-
 Complaint = Callable[[InputError], None]
 """Hears of each bad line in a pipe, which then goes on."""
 
@@ -44,7 +43,7 @@ Complaint = Callable[[InputError], None]
 def run(
     settings: Settings,
     progress: Progress = lambda rows, share: None,
-    watch: Watcher = lambda decided: None,
+    watch: Watcher = lambda cases: None,
     complain: Complaint = lambda error: None,
 ) -> dict[str, Any]:
     """Do the run, and give its summary as JSON values."""
@@ -61,7 +60,7 @@ class _Run:
         self, settings: Settings, stack: ExitStack, watch: Watcher, complain: Complaint
     ) -> None:
         self.settings, self.stack, self.watch, self._complain = settings, stack, watch, complain
-        self.started, self.tally, self.bad_lines = time.perf_counter(), Tally(), 0
+        self.started, self.bad_lines = time.perf_counter(), 0
         resumes = settings.state is not None and os.path.lexists(settings.state)
         self.resumed = self._opened() if resumes else None
         self.told = Told.of(self.resumed.record) if self.resumed else Told()
@@ -88,6 +87,12 @@ class _Run:
         header = state.record.header
         rows_before, outcomes_before = header.rows, Counter(header.outcomes)
         labels_before = state.labels.seen()
+        self.tally = Tally(
+            state.shared.options, state.labels, self.watch, {}, bool(settings.inject)
+        )
+        self.backtest = None
+        if self.resumed is None and Backtest.applies(state.shared, settings, layout):
+            self.backtest = Backtest(state.shared, settings, layout, self.told.delay or 0)
         decide, batches = self._decider(self._batches(source))
 
         def stop() -> None:
@@ -105,7 +110,8 @@ class _Run:
                 self._commit(decide, ExitStack())
 
         shared, header = state.shared, state.record.header
-        figures = self.tally.figures(shared)
+        figures, outline = self.tally.finish(state.labels), Outline.of(state)
+        backtest = self.backtest.findings() if self.backtest and not stopped else None
         found = {
             "source": settings.source,
             "learner": shared.name,
@@ -113,17 +119,19 @@ class _Run:
             "delay": self.told.delay,
             "attack": settings.inject,
             **figures,
-            "targets": summary.targets(shared, figures),
-            "columns": summary.columns(state, layout),
-            "notes": summary.notes(state, layout, figures)
+            "backtest": backtest,
+            "columns": summary.columns(outline, layout),
+            "notes": summary.notes(outline, layout, figures)
             + summary.new_labels(state.labels, labels_before),
+            "advice": advice.given(figures, shared.options, state.labels, backtest),
             "stopped": stopped,
             "bad_lines": self.bad_lines,
             "out": settings.out,
             "seconds": time.perf_counter() - self.started,
         }
         if settings.state:
-            found["state"] = states.counts_of(state, settings.state) | {
+            found["state"] = outline.counts(settings.state) | {
+                **outline.standing(),
                 "decided_before": figures["rows"] - (header.rows - rows_before),
                 "outcomes": {
                     str(k): n for k, n in (Counter(header.outcomes) - outcomes_before).items()
@@ -243,13 +251,12 @@ class _Run:
             if out:
                 commit = lambda: self._commit(decide, whole)  # noqa: E731
                 writer = stack.enter_context(io.write_decisions(out, before_replace=commit))
-            prioritised = any(map(state.shared.options.get, ("review_budget", "weight", "cost")))
+            prioritised = triage.applies(state.shared.options)
 
             def sink(decided: Decided) -> None:
-                self.tally.add(decided)
-                self.watch(decided)
+                sinks.count(decided, self.tally)
                 if out:
-                    writer.write(output_table(decided, prioritised, self.output_labels))
+                    writer.write(sinks.output_table(decided, prioritised, self.output_labels))
 
             send: Callable[[Decided], None] = sink
             if not settings.piped:  # A closed pipe must be noticed at once.
@@ -275,6 +282,8 @@ class _Run:
         with self.state.transaction() if self.settings.state else ExitStack():
             decided = decide(batch)
         decide.rows += len(batch.features)
+        if self.backtest:
+            self.backtest.add(batch, decided)
         yield decided
 
     def _commit(self, decide: Decider, whole: ExitStack) -> None:

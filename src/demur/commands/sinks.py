@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from demur.commands.cases import cases_of
 from demur.commands.deciders import Decided
+from demur.commands.tally import Tally
 from demur.core.contract import Verdict
 from demur.core.decisions import REASONS, Decisions
 from demur.encoding.cells import as_text
 from demur.encoding.labels import label_key
-from demur.learners.base import Learner
-from demur.metrics import Metrics, proportion
 from demur.store.turns import Keys
 
 
@@ -66,46 +66,11 @@ def _coded(codes: Any, empty: Any, names: pa.Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(codes, names, mask=empty)
 
 
-class Tally:
-    """Metrics over all rows and, under attack, over the clean and the injected apart.
-
-    Keys get a few counts each.
-    """
-
-    def __init__(self) -> None:
-        self.overall = Metrics()
-        self.parts: dict[str, Metrics] = {}
-        self.keys: dict[str, Any] = {}
-
-    def add(self, decided: Decided) -> None:
-        verdicts, truth = decided.decisions.verdicts, decided.decisions.truth
-        self.overall.add(verdicts, truth)
-        if decided.injected is not None:
-            for part, rows in (("clean", ~decided.injected), ("injected", decided.injected)):
-                self.parts.setdefault(part, Metrics()).add(verdicts[rows], truth[rows])
-        if decided.keys is not None:
-            self._add_by_key(decided)
-
-    def figures(self, model: Learner) -> dict[str, Any]:
-        names, feedback = model.labels.names, model.feedback
-        parts = {part: metrics.figures(names, feedback) for part, metrics in self.parts.items()}
-        figures = self.overall.figures(names, feedback) | parts
-        if self.keys:
-            figures["keys"] = [self._of_key(key, figures["error"] is None) for key in self.keys]
-        return figures
-
-    def _add_by_key(self, decided: Decided) -> None:
+def count(decided: Decided, tally: Tally) -> None:
+    fields: dict[str, Any] = {"time": decided.plan["time"], "weight": decided.plan["stake"]}
+    if decided.injected is not None:
+        fields["injected"] = decided.injected
+    if decided.keys is not None:
         keys, codes = Keys.of(decided.keys)
-        decisions = decided.decisions
-        verified = decisions.answered & (decisions.truth >= 0)
-        wrong = verified & (decisions.verdicts["guess"] != decisions.truth)
-        audit = decisions.audit
-        kinds = slice(None), decisions.answered, wrong, verified, wrong & audit, verified & audit
-        counts = np.array([np.bincount(codes[kind], minlength=len(keys)) for kind in kinds])
-        for key, some in zip(keys, counts.T, strict=True):
-            self.keys[key] = self.keys.get(key, 0) + some
-
-    def _of_key(self, key: str, on_audits: bool) -> dict[str, Any]:
-        rows, answered, *counts = self.keys[key].tolist()
-        error = proportion(*(counts[2:] if on_audits else counts[:2]))
-        return {"key": key, "rows": rows, "answered": answered, "error": error}
+        fields["key"] = tally.key_codes(keys)[codes]
+    tally.add(cases_of(decided.decisions.verdicts, decided.decisions.truth, **fields))

@@ -73,11 +73,6 @@ def counts(summaries: Summaries, rows: int, keyed: bool) -> dict[str, int]:
     return {"rows": rows, **totals} | ({"keys": len(summaries)} if keyed else {})
 
 
-def counts_of(state: Any, path: str) -> dict[str, Any]:
-    header = state.record.header
-    return {"path": path} | counts(state.streams.summaries(), header.rows, bool(header.key_column))
-
-
 def columns(summaries: Summaries, key_column: str | None) -> list[Column]:
     """Each with the role that it has for most keys."""
     roles: dict[str, Counter[str]] = defaultdict(Counter)

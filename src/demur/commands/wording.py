@@ -1,11 +1,106 @@
 """Phrases that the terminal and the report share."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from demur.commands.settings import STANDARD_STREAM
 
 LISTED = 12  # Names or labels shown before "and so many more".
+_SHORT = 60  # Characters of a label within a sentence.
+
+
+def headline(summary: dict[str, Any]) -> list[str]:
+    """A run in a few sentences: what was answered, how well, and what that would hide."""
+    rows = rows_counted(summary["rows"])
+    if not summary["answered"]:
+        return [f"demur answered none of the {rows}."]
+    found = [f"demur answered {percent(summary['answered_share'], 1)} of {rows}{_error(summary)}."]
+    missed = [label for label in summary["labels"] if label["missed"] and label["missed"]["count"]]
+    if summary["triage"] and summary["triage"]["outcome"]:
+        found.append(_worth(summary))
+    elif missed:
+        # By the interval's lower end, so that a label with one row does not hide the others.
+        worst = max(missed, key=lambda label: label["missed"]["low"])
+        found.append(
+            f"The label missed most was {short(worst['label'])}: "
+            f"{percent(worst['missed']['rate'], 1)} of its rows got another answer."
+        )
+    target, commonest = overall_target(summary), summary["commonest"]
+    if target and commonest and target["verdict"] == "met":
+        noise = summary["options"]["label_noise"]
+        if (commonest["error"] - noise) / (1 - 2 * noise) <= target["target"]:
+            found.append(
+                f"Always answering {short(commonest['label'])} would also have met the error "
+                f"target, with {percent(commonest['error'])} wrong."
+            )
+    return found
+
+
+def overall_target(summary: dict[str, Any]) -> dict[str, Any] | None:
+    return next((target for target in summary["targets"] if target["label"] is None), None)
+
+
+def on_audits(summary: dict[str, Any]) -> bool:
+    """Whether only the audited answers are a fair sample of all."""
+    return summary["options"].get("feedback") == "reviewed" and summary["error"] is None
+
+
+def _error(summary: dict[str, Any]) -> str:
+    audited, target = on_audits(summary), overall_target(summary)
+    if (error := summary["audited_error" if audited else "error"]) is None:
+        return f", and no {'audit' if audited else 'label'} shows how many of those were wrong"
+    among = "its answers"
+    if audited or summary["unverified"]:
+        which = "were audited" if audited else "have a label"
+        among = (
+            f"the {error['of']:,} answers that {'are old enough' if summary['maturing'] else which}"
+        )
+    found = f" and was wrong on {percent(error['rate'])} of {among}"
+    if target is None or target["since_batch"]:
+        return found
+    if target["denoised"]:
+        found += f", or {percent(target['measured']['rate'])} net of label noise"
+    return f"{found}, against a limit of {target['target'] * 100:g}%"
+
+
+def _worth(summary: dict[str, Any]) -> str:
+    triage = summary["triage"]
+    stopped, declined = triage["outcome"]["stopped"], triage["outcome"]["false_declines"]
+    mean, by_value = triage["reviews"]["mean"], triage["weight"] and stopped["of_value"] is not None
+    start = "It" if mean is None else f"With {amount(mean)} reviews a day, it"
+    found = f"{start} stopped {'about ' * triage['estimated']}{percent(stopped['share'], 1)} of "
+    found += f"the rows labelled {stoppable(summary)}"
+    found += f" and {percent(stopped['of_value'], 1)} of their value" if by_value else ""
+    if declined["share"] is None:
+        return f"{found}."
+    usual = short(triage["usual"])
+    return f"{found}, and declined {percent(declined['share'])} of those labelled {usual}."
+
+
+def stoppable(summary: dict[str, Any]) -> str:
+    """The labels that triage is there to stop."""
+    usual = summary["triage"]["usual"]
+    others = [
+        each["label"] for each in summary["labels"] if each["rows"] and each["label"] != usual
+    ]
+    return short(others[0]) if len(others) == 1 else f"other than {short(usual)}"
+
+
+def verdict_lines(targets: list[dict[str, Any]]) -> list[tuple[str, str]]:
+    """A verdict and its clause for each target, or for many that fared alike. The error is last."""
+    overall = [target for target in targets if target["label"] is None]
+    said = {target["reason"] for target in overall} - {None, "too-few"}
+    groups = defaultdict(list)
+    for index, target in enumerate(targets):
+        if target["label"] is not None and target["reason"] not in said:
+            alike = tuple(target[key] for key in ("target", "verdict", "reason", "since_batch"))
+            alone = target["kind"] != "miss" or target["verdict"] == "never-appeared"
+            groups[index if alone else alike].append(target)
+    return [
+        (group[0]["verdict"], _misses(group) if group[1:] else target_detail(group[0]))
+        for group in [*groups.values(), *([target] for target in overall)]
+    ]
 
 
 def target_detail(target: dict[str, Any]) -> str:
@@ -17,12 +112,64 @@ def target_detail(target: dict[str, Any]) -> str:
         what = f"the share of rows labelled {label} that got another answer"
     else:
         what = "error among answers" + ("" if target["label"] is None else f" of {label}")
-    what += " (net of label noise)" if target["denoised"] else ""
-    asked = f"at most {limit * 100:g}%"
-    if measured is None:
-        return f"{what} should be {asked}, and no labelled answer measures it"
-    chance = " (a gap within chance)" if measured["low"] <= limit < measured["rate"] else ""
-    return f"{what} is {percent(measured['rate'])}, and should be {asked}{chance}"
+    what += " (net of label noise)" * target["denoised"] + _since(target)
+    if target["reason"] in ("no-answers", "no-labels"):
+        return f"{what} should be at most {limit * 100:g}%{_doubt(target)}"
+    found = f"{what} is {percent(measured['rate'])}, and should be at most {limit * 100:g}%"
+    chance = target["verdict"] == "missed" and measured["low"] <= limit
+    return found + " (a gap within chance)" * chance + _doubt(target)
+
+
+def _misses(group: list[dict[str, Any]]) -> str:
+    first = group[0]
+    found = f"the share of a label's rows that got another answer{_since(first)}"
+    limit = f"should be at most {first['target'] * 100:g}%"
+    if first["reason"] in ("no-answers", "no-labels"):
+        return f"{found} {limit}{_doubt(first)} for {listed([each['label'] for each in group])}"
+    worst = sorted(group, key=lambda each: -each["measured"]["rate"])
+    rates = [f"{percent(each['measured']['rate'], 1)} for {short(each['label'])}" for each in worst]
+    more = f" and no more for {len(rates) - 3:,} others" * (len(rates) > 4)
+    doubt = f", but each needs {first['needed']:,} checked rows"
+    found += f" is {', '.join(rates[:3] if more else rates)}{more}, and {limit}"
+    return found + (doubt if first["reason"] == "too-few" else _doubt(first))
+
+
+def _since(target: dict[str, Any]) -> str:
+    return f" since batch {target['since_batch']}" if target["since_batch"] else ""
+
+
+def _doubt(target: dict[str, Any]) -> str:
+    reason, share = target["reason"], target["checked_share"]
+    if reason == "no-answers":
+        return ", but nothing was answered"
+    if reason == "no-labels":
+        return ", and no labelled answer measures it"
+    if reason == "too-few":
+        cases = "rows" if target["kind"] == "miss" else "answers"
+        checked = target["measured"]["of"]
+        return f", but a verdict needs {target['needed']:,} checked {cases}, and has {checked:,}"
+    if reason == "mostly-unchecked":
+        return f", but only {percent(share, 0 if share >= 0.01 else 2)} of the answers are checked"
+    return ""
+
+
+def unchecked(counts: dict[str, Any]) -> str:
+    """To follow their number."""
+    expected = counts["expected_error"]
+    return "" if expected is None else f"; about {percent(expected, 1)} are expected to be wrong"
+
+
+def rows_counted(count: int) -> str:
+    return f"{count:,} row" + "s" * (count != 1)
+
+
+def amount(value: float) -> str:
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def short(label: Any) -> str:
+    text = plain(label)
+    return text if len(text) <= _SHORT else text[: _SHORT - 1] + "…"
 
 
 def worst_first(keys: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from demur import checkpoint
 from demur.commands.history import summarised
-from demur.commands.run import Complaint, Progress, Watcher, run
 from demur.commands.settings import Settings, check_output, check_page
+from demur.commands.summary import Outline
+from demur.commands.tally import Watcher
 from demur.io import atomic
-from demur.learners.operations import Operations
 from demur.report import page, periods
 from demur.report.trace import Trace
+
+if TYPE_CHECKING:
+    from demur.commands.run import Complaint, Progress
+    from demur.learners.operations import Operations
 
 __all__ = ["write"]
 
 
 def write(
-    model: Operations | str | os.PathLike[str],
+    model: "Operations | str | os.PathLike[str]",
     out: str | os.PathLike[str],
     since: int | str | None = None,
 ) -> dict[str, Any]:
@@ -27,20 +31,22 @@ def write(
     """
     out = os.fspath(out)
     check_page("--out", out)
-    if isinstance(model, Operations):
+    if not isinstance(model, str | os.PathLike):
         with model._lock:
             model._state.flush()
-            return _written(out, lambda watch: summarised(model._state, "the model", since, watch))
+            outline = Outline.of(model._state)
+            return _written(out, lambda watch: summarised(outline, "the model", since, watch))
     check_output("--out", out, name := os.fspath(model))
     with checkpoint.reading(name) as record:
-        state = checkpoint.model_of(record)._state
-        return _written(out, lambda watch: summarised(state, name, since, watch))
+        return _written(out, lambda watch: summarised(Outline.current(record), name, since, watch))
 
 
 def run_with_report(
-    settings: Settings, progress: Progress, complain: Complaint = lambda error: None
+    settings: Settings, progress: "Progress", complain: "Complaint" = lambda error: None
 ) -> dict[str, Any]:
     """Do the run and write its page to `settings.report`."""
+    from demur.commands.run import run  # It imports Numba, which a state's report can do without.
+
     assert settings.report is not None
     return _written(settings.report, lambda watch: run(settings, progress, watch, complain))
 

@@ -14,6 +14,7 @@ import numpy as np
 from demur.commands.wording import percent
 from demur.core.contract import Floats, Integers, Reason
 from demur.core.decisions import REASONS
+from demur.encoding.times import DAY
 from demur.metrics import proportion
 from demur.report.trace import Counts
 from demur.report.tradeoff import MIN_LABELS, Curve
@@ -31,10 +32,12 @@ class Chart:
     tips: list[tuple[float, float, str]] = field(default_factory=list)
     """Where a strip starts and ends, and what to say when it is pointed at."""
     dot: tuple[float, float] | None = None
+    shares: bool = True
+    """If not, the heights are counts."""
 
     @property
     def y_ticks(self) -> list[tuple[float, str]]:
-        return [(y, f"{100 * y:g}%") for y in _ticks(self.top)]
+        return [(y, f"{100 * y:g}%" if self.shares else _short(y)) for y in _ticks(self.top)]
 
     def x(self, value: float) -> float:
         return round(100 * value / self.right, 2)
@@ -59,20 +62,26 @@ class Chart:
             self.line("limit", [(0, level), (self.right, level)])
 
 
-def answered(edges: Integers, counts: Counts) -> Chart:
-    """Each bin's rows, stacked by what became of them."""
-    chart, rows = _over_time(edges, 1.0), counts.rows()
+def answered(edges: Integers, counts: Counts, times: Floats | None = None) -> Chart:
+    """Each bin's rows, stacked by what became of them. `times` has the clock at each edge."""
+    chart, rows = _over_time(edges, times, 1.0), counts.rows()
     low = np.zeros(len(rows))
     for reason in Reason:
         if (share := counts.rows(reason) / rows).any():
             chart.steps(f"area {REASONS[reason] or 'answered'}", edges, low + share, low)
             low = low + share
     shares = counts.rows(Reason.ANSWERED) / rows
-    chart.tips = _tips(edges, [f"{percent(share, 1)} answered" for share in shares])
+    chart.tips = _tips(edges, times, [f"{percent(share, 1)} answered" for share in shares])
     return chart
 
 
-def error(edges: Integers, wrong: Integers, checked: Integers, limit: float | None) -> Chart:
+def error(
+    edges: Integers,
+    wrong: Integers,
+    checked: Integers,
+    limit: float | None,
+    times: Floats | None = None,
+) -> Chart:
     """The error among answers. Bins with few labels are pooled, and those with none are gaps."""
     pools = _pools(checked)
     pooled = list(map(proportion, np.bincount(pools, wrong), np.bincount(pools, checked)))
@@ -81,12 +90,12 @@ def error(edges: Integers, wrong: Integers, checked: Integers, limit: float | No
         np.array([found[key] if found else np.nan for found in rates])
         for key in ("rate", "low", "high")
     )
-    chart = _over_time(edges, _round_up(max(np.nanmax(high), 1.5 * (limit or 0))))
+    chart = _over_time(edges, times, _round_up(max(np.nanmax(high), 1.5 * (limit or 0))))
     chart.steps("band", edges, high, low)
     chart.steps("line", edges, rate)
     chart.limit(limit)
     texts = [f"{w:,} of {c:,} checked answers wrong" for w, c in zip(wrong, checked, strict=True)]
-    chart.tips = _tips(edges, texts)
+    chart.tips = _tips(edges, times, texts)
     return chart
 
 
@@ -100,14 +109,45 @@ def trade_off(curve: Curve, run: tuple[float, float] | None, limit: float | None
     return chart
 
 
-def _over_time(edges: Integers, top: float) -> Chart:
-    ticks = [(x, _short(x)) for x in _ticks(edges[-1]) if x == int(x)]
-    return Chart(int(edges[-1]), top, ticks)
+def reviews(by_day: dict[str, int], limit: float | None) -> Chart:
+    """A step for each day that had rows."""
+    edges, counts = np.arange(len(by_day) + 1), np.array([*by_day.values()], float)
+    days = np.array([*by_day], "datetime64[s]").astype(float)
+    step = _step(most := max(counts.max(), 1.1 * (limit or 0), 5))
+    chart = _over_time(edges, np.append(days, days[-1]), math.ceil(most / step) * step)
+    chart.shares = False
+    chart.steps("area reviews", edges, counts, 0 * counts)
+    chart.limit(limit)
+    chart.tips = [(at, at + 1, f"{day}: {n:,}") for at, (day, n) in enumerate(by_day.items())]
+    return chart
 
 
-def _tips(edges: Integers, texts: Sequence[str]) -> list[tuple[Any, Any, str]]:
-    spans = zip(edges[:-1].tolist(), edges[1:].tolist(), texts, strict=True)
-    return [(start, stop, f"Rows {start + 1:,} to {stop:,}: {text}") for start, stop, text in spans]
+def moments(times: Floats, span: float) -> list[str]:
+    """Dates, with the time of day if the span is short."""
+    texts = np.datetime_as_string(times.astype("datetime64[s]"), "D" if span >= 3 * DAY else "m")
+    return [text.replace("T", " ") for text in texts.tolist()]
+
+
+def _over_time(edges: Integers, times: Floats | None, top: float) -> Chart:
+    """The axis counts rows. With a clock, its ticks give the time of the row."""
+    end = int(edges[-1])
+    if times is None or not (span := np.ptp(times)):
+        return Chart(end, top, [(x, _short(x)) for x in _ticks(end) if x == int(x)])
+    places = np.linspace(0, end, 4 if span < 3 * DAY else 5)
+    dates = np.interp(places, edges, times).astype("datetime64[s]").tolist()
+    form = "%b %Y" if span > 500 * DAY else "%d %b" if span >= 3 * DAY else "%a %H:%M"
+    texts = [date.strftime(form).removeprefix("0") for date in dates]
+    return Chart(end, top, list(zip(places.tolist(), texts, strict=True)))
+
+
+def _tips(
+    edges: Integers, times: Floats | None, texts: Sequence[str]
+) -> list[tuple[Any, Any, str]]:
+    dates = [""] * len(texts)
+    if times is not None:
+        dates = [f", from {date}" for date in moments(times[:-1], np.ptp(times) / len(texts))]
+    spans = zip(edges[:-1].tolist(), edges[1:].tolist(), dates, texts, strict=True)
+    return [(a, b, f"Rows {a + 1:,} to {b:,}{date}: {text}") for a, b, date, text in spans]
 
 
 def _pools(checked: Integers) -> Integers:

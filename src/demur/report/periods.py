@@ -8,9 +8,11 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from demur.commands import wording
 from demur.core.contract import Integers, Reason
 from demur.metrics import proportion
-from demur.report.trace import Trace, rests_on_audits
+from demur.report.charts import moments
+from demur.report.trace import Trace
 
 EVIDENCE = 12.0  # The log-likelihood ratio that makes a stretch a period.
 ODDS_RATIO = 2.5  # How much worse a period is than the usual rate.
@@ -27,6 +29,8 @@ class Period(NamedTuple):
     measure: str  # `rate` is the share of "guesses" or "answers" wrong, or of "rows" suspect.
     rate: float
     before: float | None  # The same rate in the calm rows before.
+    start: str | None = None  # By the clock, if there is one.
+    end: str | None = None
 
 
 def find(trace: Trace, summary: dict[str, Any]) -> list[Period]:
@@ -36,7 +40,7 @@ def find(trace: Trace, summary: dict[str, Any]) -> list[Period]:
     else:  # The labels of the other rows are missing, or no fair sample.
         mistakes = (
             "answers",
-            counts.checked(Reason.ANSWERED, audited=rests_on_audits(summary)),
+            counts.checked(Reason.ANSWERED, audited=wording.on_audits(summary)),
         )
     suspects = "rows", (counts.rows(Reason.SUSPECT), counts.rows())
 
@@ -55,7 +59,14 @@ def find(trace: Trace, summary: dict[str, Any]) -> list[Period]:
         for drift in periods("drift", *mistakes, _highest_plausible)
         if 2 * sum(_overlap(drift, attack) for attack in attacks) <= drift.last - drift.first
     ]
-    return sorted(attacks + drifts, key=lambda period: period.first)
+    return [_dated(each, trace) for each in sorted(attacks + drifts, key=lambda each: each.first)]
+
+
+def _dated(period: Period, trace: Trace) -> Period:
+    if (times := trace.times_at([period.first - 1, period.last])) is None:
+        return period
+    start, end = moments(times, times[1] - times[0])
+    return period._replace(start=start, end=end)
 
 
 def _stretches(

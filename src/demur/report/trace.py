@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.commands.deciders import Decided
-from demur.core.contract import Integers, Reason
+from demur.core.contract import Floats, Integers, Reason, Records
 
 MAX_BINS = 1024
 FIRST_WIDTH = 25  # Doubling it keeps the bins' edges round.
@@ -40,25 +39,28 @@ class Trace:
         self._width = FIRST_WIDTH
         self._by_time = np.zeros((MAX_BINS, *_CELL), np.int64)
         self._by_risk = np.zeros((len(RISK_STEPS), *_CELL), np.int64)
+        self._times = np.full(MAX_BINS, np.nan)  # Of each bin's first row.
+        self._now = np.nan
 
-    def add(self, decided: Decided) -> None:
-        verdicts, truth = decided.decisions.verdicts, decided.decisions.truth
-        own = np.ones(len(truth), bool) if decided.injected is None else ~decided.injected
-        places = self.rows + np.cumsum(own) - 1
-        self.rows += int(own.sum())
+    def add(self, cases: Records) -> None:
+        places = self.rows + np.cumsum(~cases["injected"]) - 1
+        self.rows = int(places[-1]) + 1
         while self.rows > self._width * MAX_BINS:
             halved = _merged(self._by_time, 2)
             self._by_time, self._width = np.vstack([halved, 0 * halved]), 2 * self._width
+            self._times = np.append(self._times[::2], np.full(MAX_BINS // 2, np.nan))
+        first = places % self._width == 0
+        self._times[places[first] // self._width] = cases["time"][first]
+        self._now = cases["time"][-1]
 
+        guess, truth = cases["guess"], cases["truth"]
         outcome = np.where(
-            truth < 0, UNLABELLED, np.where(verdicts["guess"] == truth, RIGHT, WRONG)
+            (truth < 0) | (guess < 0), UNLABELLED, np.where(guess == truth, RIGHT, WRONG)
         )
-        cells = np.ravel_multi_index((verdicts["reason"], verdicts["audit"], outcome), _CELL)
+        cells = np.ravel_multi_index((cases["reason"], cases["audit"], outcome), _CELL)
         _count(self._by_time, places // self._width, cells)
-        rated = ~np.isnan(verdicts["risk"])
-        _count(
-            self._by_risk, np.searchsorted(RISK_STEPS[:-1], verdicts["risk"][rated]), cells[rated]
-        )
+        rated = ~np.isnan(cases["risk"])
+        _count(self._by_risk, np.searchsorted(RISK_STEPS[:-1], cases["risk"][rated]), cells[rated])
 
     def over_time(self, most: int = MAX_BINS) -> tuple[Integers, Counts]:
         """The edges and counts of at most `most` bins. All but the last are equally long."""
@@ -69,14 +71,15 @@ class Trace:
         edges = np.minimum(np.arange(len(cells) + 1) * self._width * factor, self.rows)
         return edges, Counts(cells)
 
+    def times_at(self, rows: Any) -> Floats | None:
+        """The clock after so many rows, if every row had a time."""
+        starts = np.arange(0, self.rows, self._width)
+        times = np.append(self._times[: len(starts)], self._now)
+        return None if np.isnan(times).any() else np.interp(rows, [*starts, self.rows], times)
+
     def by_risk(self) -> Counts:
         """A bin for each of `RISK_STEPS`. Decisions without a risk are left out."""
         return Counts(self._by_risk)
-
-
-def rests_on_audits(summary: dict[str, Any]) -> bool:
-    """Whether only the audited answers are a fair sample of all."""
-    return summary["options"].get("feedback") == "reviewed" and summary["error"] is None
 
 
 def _count(counts: Integers, bins: Any, cells: Any) -> None:

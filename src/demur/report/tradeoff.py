@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from demur.commands import wording
 from demur.core.contract import Floats, Integers, Reason
-from demur.report.trace import Trace, rests_on_audits
+from demur.report.trace import Trace
 
 MIN_LABELS = 100  # Behind any rate that is drawn.
 
@@ -37,7 +38,7 @@ def curve(trace: Trace, summary: dict[str, Any]) -> Curve | None:
     Answers and abstentions may be labelled at different rates, so each labelled row stands for
     its share of its own kind.
     """
-    counts, on_audits = trace.by_risk(), rests_on_audits(summary)
+    counts, on_audits = trace.by_risk(), wording.on_audits(summary)
     kinds = [(counts.rows(Reason.ANSWERED), *counts.checked(Reason.ANSWERED, audited=on_audits))]
     declined = (counts.rows(*_DECLINED), *counts.checked(*_DECLINED))
     fair = bool(on_audits or summary["guess_error"]) and declined[2].any()

@@ -1,6 +1,7 @@
 """Reading a record: its batches, and its rows with their decisions and labels."""
 
 import json
+import math
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -64,9 +65,11 @@ def first_within(record: Record, seconds: float, after: int) -> int | None:
     return record.database.value(first, after, now - seconds, now)
 
 
-def pages(record: Record, after: int = 0) -> Iterator[tuple[list[RowLine], dict[int, LabelLine]]]:
+def pages(
+    record: Record, after: int = 0, until: float = math.inf
+) -> Iterator[tuple[list[RowLine], dict[int, LabelLine]]]:
     """The rows after an event, with the standing label of each that got one later."""
-    for rows in record.database.pages(RowLine, after=after):
+    for rows in record.database.pages(RowLine, "event <= ?", until, after=after):
         span = "WHERE row BETWEEN ? AND ? ORDER BY event"
         later = record.database.select(LabelLine, span, rows[0].event, rows[-1].event)
         yield rows, {line.row: line for line in later}

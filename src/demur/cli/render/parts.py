@@ -8,10 +8,36 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from demur.commands.wording import LISTED, listed, percent, plain
+from demur.commands.wording import LISTED, listed, percent, plain, unchecked, verdict_lines
 
 Summary = dict[str, Any]
 Line = tuple[str, str | Text]
+
+_VERDICTS = {
+    "met": ("Target met", "bold green"),
+    "missed": ("Target missed", "bold red"),
+    "unknown": ("Target unknown", "bold yellow"),
+    "never-appeared": ("Target unused", "bold yellow"),
+}
+
+
+def verdicts(targets: list[Summary], when: str = "") -> Iterator[Text]:
+    for verdict, detail in verdict_lines(targets):
+        title, style = _VERDICTS[verdict]
+        yield Text.assemble((title + when, style), f": {detail}.")
+
+
+def unchecked_lines(summary: Summary, why: str = "") -> Iterator[Line]:
+    if (counts := summary["unchecked"])["answers"]:
+        remark = f"answers {why or 'have no label'}{unchecked(counts)}"
+        yield "Unverified", remarked(f"{counts['answers']:,}", remark)
+    if unasked := summary["unasked"]:
+        remark = f"labels, kept out of the estimate; {unasked['mistakes']:,} show a wrong answer"
+        yield "Not asked for", remarked(f"{unasked['labels']:,}", remark)
+
+
+def paragraphs(texts: Iterable[str]) -> Iterator[Text]:
+    return (Text(f"\n{text}") for text in texts)
 
 
 def roles(columns: list[Summary]) -> Iterator[Line]:

@@ -10,28 +10,28 @@ from demur.cli.render.parts import (
     Summary,
     counted,
     lines_of,
+    paragraphs,
     rate,
     remarked,
     roles,
     state_line,
     table_of,
+    unchecked_lines,
+    verdicts,
 )
 from demur.commands.wording import (
+    amount,
+    headline,
     key_name,
     listed,
     percent,
     plain,
+    rows_counted,
+    short,
     source_name,
-    target_detail,
+    stoppable,
     worst_first,
 )
-
-_VERDICTS = {
-    "met": ("Target met", "bold green"),
-    "missed": ("Target missed", "bold red"),
-    "unknown": ("Target unknown", "bold yellow"),
-    "never-appeared": ("Target unused", "bold yellow"),
-}
 
 
 @group()
@@ -42,6 +42,10 @@ def run_summary(summary: Summary) -> Iterator[RenderableType]:
     yield Text.assemble((plain(source), "bold"), "  ", (pace, "dim"))
     yield lines_of(roles(summary["columns"]))
     yield lines_of(_figures(summary))
+    if triage := summary["triage"]:
+        yield lines_of(_triage(summary))
+        if triage["hindsight"]:
+            yield _hindsight(triage)
     if labels := [label for label in summary["labels"] if label["rows"] or label["answers"]]:
         yield _by_label(labels)
     if "keys" in summary:
@@ -50,29 +54,80 @@ def run_summary(summary: Summary) -> Iterator[RenderableType]:
         yield _by_origin(summary)
     if kept := list(_kept(summary)):
         yield lines_of(kept)
-    if closing := [*map(Text, summary["notes"]), *map(_verdict, summary["targets"])]:
-        yield ""
-        yield from closing
+    yield from paragraphs(summary["notes"] + summary["advice"])
+    yield Text("\n" + " ".join(headline(summary)), "bold")
+    # Today's rows have no labels yet, so only the ledgers can judge.
+    state, labelled = summary.get("state"), any(label["rows"] for label in summary["labels"])
+    if state and state["rows"] > summary["rows"] and summary["seconds"] and not labelled:
+        yield from verdicts(state["targets"], " so far")
+    else:
+        yield from verdicts(summary["targets"])
 
 
 def _figures(summary: Summary) -> Iterator[Line]:
     rows, answered = summary["rows"], summary["answered"]
+    if times := summary["times"]:
+        yield "Time", f"{times['first']} to {times['last']}"
     yield "Answered", remarked(percent(summary["answered_share"], 1), f"{answered:,} rows")
     if reasons := summary["abstentions"]:
         yield "Abstained", remarked(percent(1 - answered / rows, 1), counted(reasons))
     if summary["options"].get("feedback") == "reviewed":
         yield "Error, estimated", rate(summary["audited_error"], "audited answers")
         if summary["error"]:
-            yield "Error, true", rate(summary["error"], "answers")
+            yield (
+                "Error, matured" if summary["maturing"] else "Error, true",
+                rate(summary["error"], "answers"),
+            )
     else:
         yield "Error", rate(summary["error"], "answers")
     if summary["worst_window"] is not None:
         worst = percent(summary["worst_window"], 1)
         yield "Worst window", remarked(worst, "wrong in 1,000 answers in a row")
     if guesses := summary["guess_error"]:
-        yield "Error of guess", remarked(percent(guesses["rate"]), "had it never abstained")
-    if summary["unverified"]:
-        yield "Unverified", remarked(f"{summary['unverified']:,}", "answers have no label")
+        remark = "had it never abstained"
+        remark += f"; {rows_counted(summary['no_guess'])} had no guess" * bool(summary["no_guess"])
+        yield "Error of guess", remarked(percent(guesses["rate"]), remark)
+    yield from unchecked_lines(summary, "are too recent to judge" if summary["maturing"] else "")
+
+
+def _triage(summary: Summary) -> Iterator[Line]:
+    triage = summary["triage"]
+    reviews, outcome = triage["reviews"], triage["outcome"]
+    besides = f", besides {rows_counted(summary['no_guess'])} without a guess" * bool(summary["no_guess"])
+    if reviews["days"]:
+        remark = f"on average, {reviews['most']:,} at most{besides}"
+        yield "Reviews a day", remarked(amount(reviews["mean"]), remark)
+    else:
+        yield "Reviews", remarked(f"{reviews['total']:,}", f"audits included{besides}")
+    if outcome is None:
+        return
+    label, usual = stoppable(summary), short(triage["usual"])
+    for title, name, what in [
+        ("Stopped", "stopped", f"labelled {label}, reviewed or declined"),
+        ("Missed", "missed", f"labelled {label}, given another answer"),
+        ("False declines", "false_declines", f"labelled {usual}, given another answer"),
+    ]:
+        part = outcome[name]
+        remark = f"{'about ' * triage['estimated']}{rows_counted(part['rows'])} {what}"
+        if triage["weight"]:
+            remark += f"; worth {amount(part['value'])}, or {percent(part['of_value'])}"
+        yield title, remarked(percent(part["share"]), remark)
+    if summary["options"]["cost"]:
+        yield "Loss", remarked(amount(outcome["loss"]), "of the wrong answers, at their costs")
+
+
+def _hindsight(triage: Summary) -> RenderableType:
+    headers = ["In hindsight", "Stopped", *["Of their value"] * bool(triage["weight"])]
+    rows = [
+        (
+            f"{each['reviews_a_day']} reviews a day",
+            percent(each["stopped"]["share"], 1),
+            *[percent(each["stopped"]["of_value"], 1)] * bool(triage["weight"]),
+            f"{each['false_declines']['rows']:,}",
+        )
+        for each in triage["hindsight"]
+    ]
+    return table_of([*headers, "False declines"], rows)
 
 
 def _by_label(labels: list[Summary]) -> RenderableType:
@@ -125,11 +180,8 @@ def _kept(summary: Summary) -> Iterator[Line]:
         yield "Decisions", plain(summary["out"])
     if report := summary.get("report"):
         for kind in ("drift", "attack"):
-            spans = [
-                f"{p['first']:,}-{p['last']:,}" for p in report["periods"] if p["kind"] == kind
-            ]
-            if spans:
-                yield f"Possible {kind}", f"rows {listed(spans)}"
+            if spans := [_span(each) for each in report["periods"] if each["kind"] == kind]:
+                yield f"Possible {kind}", "rows " * (not summary["times"]) + listed(spans)
         yield "Report", plain(report["path"])
     if state := summary.get("state"):
         if state["decided_before"]:
@@ -139,5 +191,7 @@ def _kept(summary: Summary) -> Iterator[Line]:
         yield state_line(state)
 
 
-def _verdict(target: Summary) -> Text:
-    return Text.assemble(_VERDICTS[target["verdict"]], f": {target_detail(target)}.")
+def _span(period: Summary) -> str:
+    if period["start"]:
+        return f"{period['start']} to {period['end']}"
+    return f"{period['first']:,}-{period['last']:,}"

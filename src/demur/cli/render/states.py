@@ -1,4 +1,4 @@
-"""What `demur label` and `demur inspect` say about a saved state."""
+"""What `demur label`, `demur check` and `demur inspect` say about a saved state."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,11 +12,14 @@ from demur.cli.render.parts import (
     Summary,
     counted,
     lines_of,
+    paragraphs,
     rate,
     remarked,
     roles,
     state_line,
     table_of,
+    unchecked_lines,
+    verdicts,
 )
 from demur.commands.wording import key_name, listed, plain
 
@@ -48,11 +51,22 @@ def labelling(summary: Summary) -> Iterator[RenderableType]:
                 (outcome.capitalize().replace("-", " "), remarked(f"{counts[outcome]:,}", remark))
             )
     yield lines_of(lines)
-    yield lines_of(
-        [("Error", rate(summary["error"], "answers just labelled")), state_line(summary["state"])]
-    )
-    for note in summary["notes"] + ["A dry run: nothing was changed."] * summary["dry_run"]:
-        yield Text(f"\n{note}")
+    error = "Error", rate(summary["error"], "answers just labelled")
+    yield lines_of([error, *unchecked_lines(summary), state_line(summary["state"])])
+    dry_run = ["A dry run: nothing was changed."] * summary["dry_run"]
+    yield from paragraphs(summary["notes"] + summary["advice"] + dry_run)
+    if summary["targets"]:
+        yield ""
+        yield from verdicts(summary["targets"], " so far")
+
+
+@group()
+def checking(summary: Summary) -> Iterator[RenderableType]:
+    for alert in summary["alerts"]:
+        title = alert["kind"].replace("-", " ").capitalize()
+        yield Text.assemble((title, "bold red"), f": {alert['message']}")
+    if not summary["alerts"]:
+        yield Text.assemble((plain(summary["state"]["path"]), "bold"), "  no alerts")
 
 
 @group()

@@ -1,0 +1,205 @@
+"""Columns whose latest cells differ grossly from their earlier ones. It needs no labels.
+
+Real streams have days, seasons and trends, so a test that takes rows to be independent would
+always fire. Instead, blocks of consecutive earlier rows show how far each statistic of a column
+swings in this stream, and the latest rows must lie well outside that.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.commands.wording import listed, percent, plain
+from demur.core.contract import Floats
+from demur.encoding.cells import HUGE, name_key, parse
+from demur.store.lines import RowLine
+from demur.store.record import Record
+from demur.store.texts import cells_from
+
+BLOCK, BLOCKS = 50, 60
+_FEWEST_BLOCKS = 4
+_LATEST = 200  # Rows that are always looked at, since a server's batch may be weeks long.
+_DESCRIBED = 3  # Columns in a message.
+# The usual swing leaves out this share of blocks at each end, so that one old fault hides no new.
+_OUTLYING = 0.05
+# How far beyond the usual swing a statistic must lie. A quarter of a block is 3.5 standard errors.
+_SHARE = 0.25
+_FACTOR = 4.0  # Under 10, the smallest common change of unit, with room for a block's noise.
+_FEWEST_NUMBERS = 3
+
+Rows = list[dict[str, Any]]
+
+
+class Cells(NamedTuple):
+    """One column in some rows."""
+
+    numbers: Floats  # NaN for a cell that is none.
+    values: list[Any]  # Of the cells that are not blank. Numbers, times and lists are their type.
+    rows: int
+
+
+def found(record: Record, options: Mapping[str, Any]) -> list[tuple[str, str, list[str]]]:
+    """Each alert's kind, message and columns."""
+    windows, start = _recent(record)
+    blocks = _blocks(record, record.header.cleared + 1, start - 1, BLOCKS)
+    if len(blocks) < _FEWEST_BLOCKS:
+        return []
+    ignored = {name_key(n) for n, role in (options.get("roles") or {}).items() if role == "ignore"}
+    names = {name_key(name): name for rows in blocks for row in rows for name in row}
+    earlier, latest = list(map(_columns, blocks)), list(map(_columns, windows))
+    blank, changed = {}, {}
+    for key, name in names.items():
+        if key in ignored:
+            continue
+        before = [_cells(c[key], len(rows)) for c, rows in zip(earlier, blocks, strict=True)]
+        after = [_cells(c[key], len(rows)) for c, rows in zip(latest, windows, strict=True)]
+        if said := next(_gone_blank(before, after), None):
+            blank[name] = said
+        elif key != name_key(options.get("time") or "") and (
+            said := next(_changed(before, after), None)
+        ):
+            changed[name] = said
+    return [
+        (kind, _message(start, columns), list(columns))
+        for kind, start, columns in [
+            ("columns-blank", "Columns have gone blank in the latest rows", blank),
+            ("columns-changed", "The latest rows differ from earlier ones", changed),
+        ]
+        if columns
+    ]
+
+
+def _message(start: str, columns: dict[str, str]) -> str:
+    described = [f"{plain(name)} {said}" for name, said in columns.items()][:_DESCRIBED]
+    others = list(columns)[_DESCRIBED:]
+    return f"{start}: {'; '.join(described)}." + f" So do {listed(others)}." * bool(others)
+
+
+def _recent(record: Record) -> tuple[list[Rows], int]:
+    """The last rows and a sample of their batch, and the event at which those begin."""
+    database, cleared = record.database, record.header.cleared
+    last = database.select(RowLine, f"WHERE event > ? ORDER BY event DESC LIMIT {_LATEST}", cleared)
+    if not last:
+        return [], 0
+    own = [line for line in last if line.batch == last[0].batch]
+    last = own if len(own) >= BLOCK else last[:BLOCK]
+    windows = [[cells_from(line.cells or "{}") for line in last]]
+    start = database.value("SELECT first_event FROM batches WHERE batch = ?", last[0].batch)
+    earlier = "SELECT count(*) FROM (SELECT 1 FROM rows WHERE event > ? AND event < ? LIMIT ?)"
+    enough = _FEWEST_BLOCKS * BLOCK
+    if len(own) < _LATEST or database.value(earlier, cleared, start, enough) < enough:
+        return windows, last[-1].event
+    sample = _blocks(record, start, last[0].event, BLOCKS // 3)
+    return [[row for rows in sample for row in rows], *windows], start
+
+
+def _blocks(record: Record, first: int, last: int, count: int) -> list[Rows]:
+    """Up to so many blocks of consecutive rows, spread evenly between two events."""
+    database = record.database
+    # Most events may be labels. A step that no period of the stream divides avoids aliasing.
+    spread = np.arange(1, 8 * count) * (math.sqrt(5) - 1) / 2 % 1
+    probes = dict.fromkeys((first + spread * (last - first) // BLOCK * BLOCK).astype(int).tolist())
+    blocks: list[Rows] = []
+    for event in probes if first < last else ():
+        if len(blocks) < count and database.value("SELECT 1 FROM rows WHERE event = ?", event):
+            clause = f"WHERE event BETWEEN ? AND ? ORDER BY event LIMIT {BLOCK}"
+            if len(lines := database.select(RowLine, clause, event, last)) == BLOCK:
+                blocks.append([cells_from(line.cells or "{}") for line in lines])
+    return blocks
+
+
+def _columns(rows: Rows) -> dict[str, list[Any]]:
+    columns = defaultdict(list)
+    for row in rows:
+        for name, cell in row.items():
+            columns[name_key(name)].append(cell)
+    return columns
+
+
+def _cells(cells: list[Any], rows: int) -> Cells:
+    with suppress(TypeError, ValueError, OverflowError):
+        if (numbers := np.array(cells, float)).ndim == 1:
+            numbers = numbers[np.abs(numbers) < HUGE]
+            return Cells(numbers, [float] * len(numbers), rows)
+    parsed = [cell for cell in map(parse, cells) if cell is not None]
+    numbers = np.array([cell for cell in parsed if type(cell) is float])
+    return Cells(numbers, [cell if type(cell) is str else type(cell) for cell in parsed], rows)
+
+
+def _gone_blank(before: list[Cells], after: list[Cells]) -> Iterator[str]:
+    usual = [1 - len(cells.values) / cells.rows for cells in before]
+    for cells in after:
+        if (share := 1 - len(cells.values) / cells.rows) > _swing(usual)[1] + _SHARE:
+            yield f"is blank in {percent(share, 0)} of them, up from {percent(fmean(usual), 0)}"
+
+
+def _changed(before: list[Cells], after: list[Cells]) -> Iterator[str]:
+    numbers = [cells.numbers for cells in before]
+    for cells in after:
+        yield from _rescaled(numbers, cells.numbers)
+        yield from _stuck(before, cells)
+        yield from _moved(numbers, cells.numbers)
+        yield from _unfamiliar(before, cells)
+
+
+def _rescaled(before: list[Floats], after: Floats) -> Iterator[str]:
+    """By the median size of the numbers that are not 0."""
+    sizes = [np.abs(numbers[numbers != 0]) for numbers in (*before, after)]
+    if usual := _each(np.median, sizes[:-1]):
+        low, high = _swing(usual)
+        size = np.median(sizes[-1]) if len(sizes[-1]) >= 3 * _FEWEST_NUMBERS else math.nan
+        if size > _FACTOR * high or size < low / _FACTOR:
+            factor = size / np.median(usual)
+            times = f"{float(f'{max(factor, 1 / factor):.2g}'):,g} times"
+            yield f"is about {times} {'larger' if factor > 1 else 'smaller'} than before"
+
+
+def _moved(before: list[Floats], after: Floats) -> Iterator[str]:
+    """By the numbers' mean rank among the earlier ones."""
+    pool = np.sort(np.concatenate(before))
+
+    def rank(numbers: Floats) -> float:
+        ends = np.searchsorted(pool, numbers, "left") + np.searchsorted(pool, numbers, "right")
+        return ends.mean() / (2 * len(pool))
+
+    if len(after) >= BLOCK / 2 and (usual := _each(rank, before)):
+        low, high = _swing(usual)
+        if not low - _SHARE <= rank(after) <= high + _SHARE:
+            yield f"has a median of {np.median(after):,.4g}, and had {np.median(pool):,.4g}"
+
+
+def _stuck(before: list[Cells], after: Cells) -> Iterator[str]:
+    """By the share of the commonest value, as when a default fills a column."""
+
+    def commonest(cells: Cells) -> float:
+        words = Counter(value for value in cells.values if type(value) is str)
+        counts = [*words.values(), *np.unique(cells.numbers, return_counts=True)[1].tolist()]
+        return max(counts, default=0) / cells.rows
+
+    if (share := commonest(after)) > _swing(list(map(commonest, before)))[1] + _SHARE:
+        yield f"has one value in {percent(share, 0)} of them"
+
+
+def _unfamiliar(before: list[Cells], after: Cells) -> Iterator[str]:
+    """By the share of cells whose category, or type, no other block has."""
+    blocks = Counter(value for cells in before for value in set(cells.values))
+    usual = [sum(blocks[value] == 1 for value in cells.values) / cells.rows for cells in before]
+    share = sum(value not in blocks for value in after.values) / after.rows
+    if len(before) <= 2 * sum(bool(c.values) for c in before) and share > _swing(usual)[1] + _SHARE:
+        yield f"has unfamiliar values in {percent(share, 0)} of them"
+
+
+def _each(statistic: Callable[[Floats], Any], blocks: Sequence[Floats]) -> list[float]:
+    """Of the blocks that have enough numbers, if enough blocks do."""
+    values = [statistic(numbers) for numbers in blocks if len(numbers) >= _FEWEST_NUMBERS]
+    return values if len(values) >= _FEWEST_BLOCKS else []
+
+
+def _swing(values: Sequence[float]) -> tuple[float, float]:
+    ordered, skipped = sorted(values), int(_OUTLYING * len(values))
+    return ordered[skipped], ordered[-1 - skipped]
