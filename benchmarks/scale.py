@@ -48,9 +48,14 @@ def write(tables: Iterable[pa.Table], folder: Path) -> None:
 
 
 def command(folder: Path, *options: str) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and the largest process's peak megabytes, for the file written."""
-    run = [sys.executable, "-m", "demur", "run", "in.csv", "--label", "label", "--out", "out.csv"]
-    output = subprocess.check_output([sys.executable, "-c", _MEASURE, *run, *options], cwd=folder)
+    """The cost of a run on the file written."""
+    return measured(folder, "run", "in.csv", "--label", "label", "--out", "out.csv", *options)
+
+
+def measured(folder: Path, *arguments: str) -> tuple[float, float, float]:
+    """A command's wall seconds, CPU seconds and largest process's peak megabytes."""
+    run = [sys.executable, "-m", "demur", *arguments]
+    output = subprocess.check_output([sys.executable, "-c", _MEASURE, *run], cwd=folder)
     wall, cpu, peak = map(float, output.split())
     return wall, cpu, peak / (2**20 if sys.platform == "darwin" else 2**10)
 
