@@ -85,6 +85,8 @@ def completed(probabilities: Singles, verdicts: Records, labels: int) -> Singles
 class Outcome(StrEnum):
     """What became of a label given for a row decided earlier."""
 
+    __hash__ = str.__hash__  # An enum's own is slow, and differs from that of the equal text.
+
     LEARNED = "learned"
     REPEATED = "repeated"
     """The row already has this label."""

@@ -12,7 +12,7 @@ from demur.core import pending as log
 from demur.core.batch import BLANK_PLAN, Batch, batch_of, plan_of
 from demur.core.contract import Records, Rows, is_compiled
 from demur.core.driver import DECIDE, DONE, FULL, NOT_PENDING, PAUSED, PREVIEW, RECORDED
-from demur.core.jit import bind, box, kernel_for, step
+from demur.core.jit import bind, box, kernel_for, pointer_to, step
 from demur.core.pending import Entries, Pending
 
 _SPARE_CELLS = 1 << 18  # The log's room for a long batch, in numbers.
@@ -172,7 +172,7 @@ class Engine:
     def _bound(self, batch: Batch) -> Callable[..., Any]:
         state, pending = self.state, self.pending
         if not is_compiled(state):
-            return lambda *arguments: _plain(_drive(state, pending, batch, *arguments))
+            return lambda *arguments: _plain(_drive([state], [(pending, batch)], *arguments))
         if self._boxed_state[0] is not state:
             self._boxed_state = state, kernel_for(box, state.__class__)(state)
         learner, work = self._boxed_state[1], kernel_for(box, Batch)((pending, batch))
@@ -198,9 +198,8 @@ def _machine_code(state_class: type, *boxes: Any) -> Callable[..., Any]:
 
 @step
 def _drive(
-    state: Any,
-    pending: Pending,
-    batch: Batch,
+    learner: Any,
+    work: Any,
     mode: int,
     index: int,
     stop: int,
@@ -210,15 +209,18 @@ def _drive(
     time: float,
     reviewed: bool,
 ) -> tuple[Any, ...]:
-    """A label, if a row's number or slot is given, and then rows. Also gives the first verdict."""
-    status = DONE
+    """A label, if a row's number or slot is given, and then rows. Also gives the first verdict.
+
+    `learner` points to the state, and `work` to the pending log and the batch.
+    """
+    status, (pending, batch) = DONE, work[0]
     if slot == _FIND:
         slot = log.find(pending, row_number)
         status = DONE if slot >= 0 else NOT_PENDING
     if slot >= 0:
         slot = driver.announce(pending, slot, label, time, reviewed)
     if status == DONE:
-        status, index = driver.drive(state, pending, batch, mode, index, stop, slot)
+        status, index = driver.drive(learner[0], pending, batch, mode, index, stop, slot)
     if not len(batch.verdicts):
         return status, index, 0, 0, 0.0, 0, False, 0.0
     guess, risk, reason, audit, priority = contract.read_verdict(batch.verdicts[0])
@@ -237,7 +239,5 @@ def _drive_boxed(
     time: float,
     reviewed: bool,
 ) -> Any:
-    pending, batch = work.contents
-    return _drive(
-        learner.contents, pending, batch, mode, index, stop, row_number, slot, label, time, reviewed
-    )
+    state, rest = pointer_to(learner), pointer_to(work)
+    return _drive(state, rest, mode, index, stop, row_number, slot, label, time, reviewed)

@@ -15,7 +15,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.types.containers import StructRef
 from numba.experimental import structref
-from numba.extending import overload
+from numba.extending import intrinsic, overload
 
 from demur.core import steps
 from demur.core.steps import step as step
@@ -125,7 +125,7 @@ class _BoxType(StructRef):
 
 
 class Box(structref.StructRefProxy):
-    """Contents unpacked once, which a kernel then reads as `box.contents` at no cost per call."""
+    """Contents unpacked once, which a kernel then reads through `pointer_to`."""
 
 
 structref.define_proxy(Box, _BoxType, ["contents"])
@@ -134,6 +134,19 @@ structref.define_proxy(Box, _BoxType, ["contents"])
 def box(contents: Any) -> Any:
     """As a kernel, wrap nested tuples of arrays, which stay shared with the caller."""
     return Box(contents)
+
+
+@intrinsic
+def pointer_to(_: Any, boxed: Any) -> Any:
+    """For a step to read as `pointer[0]`. A kernel would count a reference to every array."""
+    pointer = numba.types.CPointer(boxed.field_dict["contents"])
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        memory = context.make_helper(builder, boxed, arguments[0]).meminfo
+        data = context.nrt.meminfo_data(builder, memory)
+        return builder.bitcast(data, context.get_value_type(pointer))
+
+    return pointer(boxed), generate
 
 
 @contextmanager

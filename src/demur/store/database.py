@@ -4,8 +4,9 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from importlib.resources import files
-from itertools import repeat
+from itertools import chain, repeat
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
@@ -158,16 +159,29 @@ class Database:
     def put_columns(self, kind: type[Line], /, **columns: Any) -> None:
         """The same from a list for each field, or one value for all lines. The rest are NULL."""
         count = max(len(cells) for cells in columns.values() if type(cells) is list)
-        full: dict[str, Any] = {name: columns.get(name) for name in kind.__struct_fields__}
-        full = {name: c if type(c) is list else list(repeat(c, count)) for name, c in full.items()}
-        checksums = _checksums(zip(*full.values(), strict=True))
-        # Python binds None far more slowly than any other value.
-        kept = {n: c for n, c in full.items() if c[0] is not None or c.count(None) < count}
-        self.execute_many(
-            f"INSERT OR REPLACE INTO {kind.table} (checksum, {', '.join(kept)}) "
-            f"VALUES (?{', ?' * len(kept)})",
-            zip(checksums, *kept.values(), strict=True),
-        )
+        full: list[Any] = [columns.get(name) for name in kind.__struct_fields__]
+        lines = zip(*(c if type(c) is list else repeat(c, count) for c in full), strict=True)
+        checksums = list(_checksums(lines))
+        # Binding a value costs as much as storing it, and None far more. So a value that all lines
+        # share is bound once, NULLs are left out, and each statement takes many lines.
+        shared, varying = {}, {"checksum": checksums}
+        for name, cells in columns.items():
+            if type(cells) is list and (cells[0] != cells[-1] or cells.count(cells[0]) < count):
+                varying[name] = cells
+            elif (cell := cells[0] if type(cells) is list else cells) is not None:
+                shared[name] = cell
+        values, width = list(chain.from_iterable(zip(*varying.values(), strict=True))), len(varying)
+        step = width * (_VARIABLES // width if count >= _VARIABLES else 1)
+        whole = len(values) - len(values) % step
+        for size, start, stop in (step, 0, whole), (width, whole, len(values)):
+            if start < stop:
+                self.execute_many(
+                    _insertion(kind.table, tuple(shared), tuple(varying), size // width),
+                    (
+                        [*shared.values(), *values[at : at + size]]
+                        for at in range(start, stop, size)
+                    ),
+                )
 
     def scrub(self) -> bool:
         """Leave no trace of deleted lines. False if a reader keeps some in the log for now."""
@@ -192,6 +206,13 @@ class Database:
                 raise damaged(self.name, " ".join(str(fault).split()))
             for kind in TABLES:
                 self.select(kind)
+
+
+@lru_cache(maxsize=64)
+def _insertion(table: str, shared: tuple[str, ...], varying: tuple[str, ...], lines: int) -> str:
+    places = [f"?{number}" for number in range(1, len(shared) + 1)] + ["?"] * len(varying)
+    values = ", ".join([f"({', '.join(places)})"] * lines)
+    return f"INSERT OR REPLACE INTO {table} ({', '.join(shared + varying)}) VALUES {values}"
 
 
 def _connect(address: str) -> sqlite3.Connection:

@@ -37,14 +37,14 @@ def decide(state: State, row: Mapping[Any, Any], id: Any, probabilities: bool) -
         stream = state.streams.loaded[header.key]
     else:
         stream, row = _stream_of(state, row)
-    cells = cells_of_row(row, state.unstored)
+    key, cells = stream.key, cells_of_row(row, state.unstored)
     if id is None:
         text = str(id := header.rows + 1)
-        if header.ids_given and record.find(stream.key, text):
+        if header.ids_given and record.find(key, text):
             raise InputError(f"this row's number, {id}, is another row's id. Give every row an id")
     elif not (text := id_text(id)):
         raise InputError(f"{id!r} cannot be an id: it is empty")
-    elif line := record.find(stream.key, text):
+    elif line := record.find(key, text):
         check_same(state, [line], [cells])
         return recalled(state, [id], [line], probabilities)[0]
     else:
@@ -59,9 +59,11 @@ def decide(state: State, row: Mapping[Any, Any], id: Any, probabilities: bool) -
     made = decision(id, learner.labels.names, decided)
     header.rows += 1
     event, batch = record.count_rows(1)
-    guess = made[2] if made[2] is None else label_text(made[2])
-    fields = guess, made[3], made[4], 1 if made[5] else 0, made.priority
-    line = RowLine(event, stream.key, decided[0], text, batch, cells, *fields)
+    _, _, guess, risk, reason, audit = made
+    line = RowLine(
+        event, key, decided[0], text, batch, cells, label_text(guess), risk, reason, +audit
+    )
+    line.priority = made.priority
     if time == time or stake != 1:
         line.time, line.weight = time if time == time else None, None if stake == 1 else stake
     single = learner.engine.single
@@ -74,7 +76,7 @@ def decide(state: State, row: Mapping[Any, Any], id: Any, probabilities: bool) -
         if probabilities:
             made.probabilities = dict(zip(names, chances[0].tolist(), strict=True))
     record.new_rows.append(line)
-    record.by_id[stream.key, text] = line
+    record.by_id[key, text] = line
     if event >= state.next_checkpoint:
         with state.transaction():
             state.tidy()
@@ -163,8 +165,9 @@ def _replay_by_id(
     for stop in [*turns, count]:
         if start < stop and (new := is_new[start:stop]).any():
             places = start + np.flatnonzero(new)
-            some = table[start:stop] if new.all() else table[start:stop].filter(new)
-            kept = [list(compress(part[start:stop], new.tolist())) for part in (texts, cells)]
+            some, kept = table[start:stop], [texts[start:stop], cells[start:stop]]
+            if not new.all():
+                some, kept = some.filter(new), [list(compress(c, new.tolist())) for c in kept]
             own = keys and keys._replace(codes=keys.codes[places])
             outputs.append(_decide(state, some, own, plan[places], kept, probabilities))
         if stop < count:

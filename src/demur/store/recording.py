@@ -18,7 +18,7 @@ _ASKED, _UNASKED = 20, 3
 
 def keeps_probabilities(state: State) -> bool:
     """Whether explanations need them. With two labels they follow from the risk."""
-    return len(state.labels.names) > 2
+    return len(state.shared.labels.names) > 2
 
 
 def add_rows(

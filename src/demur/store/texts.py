@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Container, Mapping
-from itertools import repeat
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -14,7 +14,8 @@ from demur.encoding.decimals import with_decimal_points
 from demur.encoding.dicts import flattened
 from demur.encoding.frames import SPARSE, dicts_of, is_text
 
-_encode = msgspec.json.Encoder().encode
+_ENCODER = msgspec.json.Encoder()
+_encode = _ENCODER.encode
 _PLAIN = frozenset({float, int, str, bool, type(None)})
 
 
@@ -32,6 +33,7 @@ def id_text(id: Any) -> str:
     return valid(id.strip())
 
 
+@lru_cache(maxsize=4096, typed=True)
 def label_text(name: Any) -> str | None:
     return None if name is None else valid(as_text(name) or "")
 
@@ -55,12 +57,22 @@ def cells_of_row(row: Mapping[Any, Any], unstored: Container[str]) -> str:
 def cells_of_table(table: pa.Table, unstored: Container[str]) -> list[str]:
     table = with_decimal_points(table)
     names = table.column_names
-    if not names or SPARSE in names or any(map(pa.types.is_struct, table.schema.types)):
-        return [cells_of_row(row, unstored) for row in dicts_of(table)] or ["{}"] * len(table)
     kept = [index for index, name in enumerate(names) if name_key(name) not in unstored]
-    rows = zip(*(_plain_column(table.column(index)) for index in kept), strict=True)
-    objects = map(dict, map(zip, repeat([names[index] for index in kept]), rows))
-    return list(map(bytes.decode, map(_encode, objects))) or ["{}"] * len(table)
+    nested = SPARSE in names or any(map(pa.types.is_struct, table.schema.types))
+    if nested or not (kept and len(table)) or not (kind := _row_type(*(names[i] for i in kept))):
+        return [cells_of_row(row, unstored) for row in dicts_of(table)] or ["{}"] * len(table)
+    rows = map(kind, *(_plain_column(table.column(index)) for index in kept))
+    return _ENCODER.encode_lines(rows).decode().split("\n")[:-1]
+
+
+@lru_cache(maxsize=16)
+def _row_type(*names: str) -> Any:
+    """Several times quicker to build and encode than a dict. None if it cannot take the names."""
+    fields = {f"column{index}": name for index, name in enumerate(names)}
+    try:
+        return msgspec.defstruct("Row", fields, rename=fields, gc=False)
+    except ValueError:
+        return None
 
 
 def cells_from(text: str) -> dict[str, Any]:
