@@ -277,7 +277,10 @@ class Learner(ABC):
         return entries._replace(memos=fresh)
 
     def snapshot(self) -> Snapshot:
-        """All that it knows, but for the pending rows."""
+        return Snapshot.of(*self.contents())
+
+    def contents(self) -> tuple[dict[str, Any], Parts]:
+        """All that it knows, but for the pending rows: a manifest, and its own arrays."""
         if self.label_room:
             self.make_room(self.engine.width)
         cursor = self.engine.pending.cursor[0]
@@ -287,7 +290,7 @@ class Learner(ABC):
             "labels": self.labels.snapshot(),
             "counts": {name: cursor[name].item() for name in _COUNTS},
         }
-        return Snapshot.of(manifest, self._parts(self.engine.state) if self.label_room else {})
+        return manifest, self._parts(self.engine.state) if self.label_room else {}
 
     def restore(self, manifest: dict[str, Any], parts: Parts) -> None:
         """Fill a blank learner. Without `parts`, its state stays blank."""

@@ -1,18 +1,25 @@
 """Writing checkpoints, keeping few of them, and going back to one."""
 
-import math
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from demur.store.lines import CheckpointLine
 from demur.store.record import CORRECT, LABEL, Record
 from demur.store.streams import Streams
 
+_SWEEP = "sweep"  # In `meta`: the spans between checkpoints that may hold lines no longer needed.
+_AT_ONCE = 1 << 40
+
 
 def write(record: Record, streams: Streams, event: int, rows: int, spacing: float) -> None:
-    """Make `event` a checkpoint. Of the earlier ones it keeps one in every `spacing` rows."""
     keys = streams.write(event)
+    add(record, event, rows, spacing)
+    sweep_at_once(record, keys)
+
+
+def add(record: Record, event: int, rows: int, spacing: float) -> None:
+    """Make `event` a checkpoint. Of the earlier ones it keeps one in every `spacing` rows."""
     record.database.put([CheckpointLine(event, rows)])
     lines = record.checkpoints()
     kept = [lines[0]]
@@ -27,7 +34,7 @@ def write(record: Record, streams: Streams, event: int, rows: int, spacing: floa
         CORRECT,
     )
     kept += [lines[-1], before(lines, labelled or 0)]
-    _keep(record, lines, sorted({line.event for line in kept}), keys)
+    _keep(record, lines, sorted({line.event for line in kept}))
 
 
 def before(lines: Sequence[CheckpointLine], event: float) -> CheckpointLine:
@@ -37,10 +44,14 @@ def before(lines: Sequence[CheckpointLine], event: float) -> CheckpointLine:
 
 def start_at(record: Record, event: int) -> None:
     """Drop the checkpoints before this one."""
+    drop_before(record, event)
+    sweep_at_once(record)
+
+
+def drop_before(record: Record, event: int) -> None:
+    """The same, leaving their lines to `sweep`."""
     lines = record.checkpoints()
-    if event > lines[0].event:
-        keys = [key for (key,) in record.database.execute("SELECT key FROM summaries")]
-        _keep(record, lines, [line.event for line in lines if line.event >= event], keys)
+    _keep(record, lines, [line.event for line in lines if line.event >= event])
 
 
 def rewind(record: Record, event: int) -> list[str]:
@@ -49,22 +60,67 @@ def rewind(record: Record, event: int) -> list[str]:
     keys = [key for (key,) in execute("SELECT DISTINCT key FROM snapshots WHERE event > ?", event)]
     record.database.execute_many("DELETE FROM summaries WHERE key = ?", zip(keys))
     execute("DELETE FROM checkpoints WHERE event > ?", event)
-    execute("DELETE FROM snapshots WHERE event > ?", event)
-    execute("DELETE FROM pending WHERE opened > ?", event)
-    execute("UPDATE pending SET closed = NULL WHERE closed > ?", event)
+    discard_unfinished(record)
     return keys
 
 
-def _keep(record: Record, lines: list[CheckpointLine], kept: list[int], keys: list[str]) -> None:
-    """Delete the other checkpoints, and what only they needed of these keys."""
-    database, dropped = record.database, {line.event for line in lines} - {*kept}
-    database.execute_many("DELETE FROM checkpoints WHERE event = ?", zip(dropped))
-    for start, stop in pairwise([-math.inf, *kept]):
-        if any(start < event < stop for event in dropped):
-            unseen = "DELETE FROM pending WHERE closed > ?1 AND closed <= ?2 AND opened > ?1"
-            database.execute(unseen, start, stop)
-            database.execute_many(
-                "DELETE FROM snapshots WHERE key = ?1 AND event > ?2 AND event < "
-                "(SELECT max(event) FROM snapshots WHERE key = ?1 AND event <= ?3)",
-                ((key, start, stop) for key in keys),
-            )
+def discard_unfinished(record: Record) -> None:
+    """Drop what was written for a checkpoint that does not exist, and finish any sweep."""
+    execute, event = record.database.execute, record.checkpoints()[-1].event
+    execute("DELETE FROM snapshots WHERE event > ?", event)
+    # Lines are in the order of their checkpoints, so this reads only those that it deletes.
+    last = "SELECT rowid FROM pending WHERE opened <= ? ORDER BY rowid DESC LIMIT 1"
+    execute(f"DELETE FROM pending WHERE rowid > coalesce(({last}), 0)", event)
+    execute("UPDATE pending SET closed = NULL WHERE closed > ?", event)
+    sweep_at_once(record)
+
+
+def sweep_at_once(record: Record, keys: Sequence[str] | None = None) -> None:
+    for _ in sweep(record, _AT_ONCE, keys):
+        pass
+
+
+def sweep(record: Record, lines: int, keys: Sequence[str] | None = None) -> Iterator[None]:
+    """Delete what only dropped checkpoints needed, pausing after so many `lines`.
+
+    With `keys`, only their snapshots are looked at.
+    """
+    database, spans = record.database, record.get(_SWEEP)
+    if not spans:
+        return
+    if keys is None:
+        keys = [key for (key,) in database.execute("SELECT key FROM summaries")]
+    superseded = (
+        "SELECT rowid FROM snapshots WHERE key = ?1 AND event > ?2 AND event < "
+        "(SELECT max(event) FROM snapshots WHERE key = ?1 AND event <= ?3)"
+    )
+    following = "SELECT min(closed) FROM pending WHERE closed > ? AND closed <= ?"
+    for start, closed, stop in spans:
+        while (closed := database.value(following, closed, stop)) is not None:
+            yield from _sweep_pending(record, start, closed, lines)
+        for key in keys:
+            for (piece,) in database.execute(superseded, key, start, stop):
+                database.execute("DELETE FROM snapshots WHERE rowid = ?", piece)
+                yield
+    record.set(_SWEEP, [])
+
+
+def _sweep_pending(record: Record, start: int, closed: int, lines: int) -> Iterator[None]:
+    rest, done = "FROM pending WHERE closed = ? AND rowid > ?", 0
+    end = f"SELECT max(rowid) FROM (SELECT rowid {rest} ORDER BY rowid LIMIT ?)"
+    while last := record.database.value(end, closed, done, lines):
+        unseen = f"DELETE {rest} AND rowid <= ? AND opened > ?"
+        record.database.execute(unseen, closed, done, last, start)
+        done = last
+        yield
+
+
+def _keep(record: Record, lines: list[CheckpointLine], kept: list[int]) -> None:
+    """Delete the other checkpoints. Each span notes the first of them that lay in it."""
+    dropped, spans = {line.event for line in lines} - {*kept}, []
+    record.database.execute_many("DELETE FROM checkpoints WHERE event = ?", zip(dropped))
+    for start, stop in pairwise([-1, *kept]):
+        if between := [event for event in dropped if start < event < stop]:
+            spans.append([start, min(between), stop])
+    if spans:
+        record.set(_SWEEP, spans)

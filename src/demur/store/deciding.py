@@ -27,7 +27,10 @@ _CELLS = 1 << 23  # Probabilities held at a time.
 _BULK = 8  # Rows in a table cost about this much less to replay than single ones.
 
 
-def decide(state: State, row: Mapping[Any, Any], id: Any, probabilities: bool) -> Decision:
+def decide(
+    state: State, row: Mapping[Any, Any], id: Any, probabilities: bool, whole: Any = None
+) -> Decision:
+    """`whole` is the row with its ignored columns, which may hold its time or weight."""
     record, header = state.record, state.record.header
     if type(row) is not dict:
         row = dict(flattened(row))
@@ -51,7 +54,7 @@ def decide(state: State, row: Mapping[Any, Any], id: Any, probabilities: bool) -
         header.ids_given = True
 
     learner, stream.changed = stream.learner, True
-    time, stake = state.shared.clock.of_row(row)
+    time, stake = state.shared.clock.of_row(whole or row)
     if stream.waiting:
         stream.fetch_due(1, time, learner.pending_limit)
     wanted = probabilities or recording.keeps_probabilities(state)

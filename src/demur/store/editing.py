@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,7 +10,15 @@ from typing import Any
 from demur.encoding.cells import name_key, parse
 from demur.encoding.labels import label_key
 from demur.errors import InputError, first_few
-from demur.store.lines import BatchLine, LabelLine, PartLine, RowLine, SettingsLine, SummaryLine
+from demur.store.lines import (
+    BatchLine,
+    LabelLine,
+    PartLine,
+    RetractionLine,
+    RowLine,
+    SettingsLine,
+    SummaryLine,
+)
 from demur.store.record import CORRECT, FORGET, LABEL, RUN, SET, options_in
 from demur.store.snapshots import MANIFEST
 from demur.store.state import State
@@ -19,6 +28,11 @@ from demur.store.waiting import Waiting
 RENAME = "rename"
 _LABEL_LISTS, _LABEL_PAIRS = ("labels",), ("max_error", "max_miss", "cost")
 _SINGLE_LABELS = ("positive", "assume")
+_LABEL_FIELDS = (
+    (RowLine, ("guess", "label")),
+    (LabelLine, ("label", "replaced")),
+    (RetractionLine, ("label",)),
+)
 
 
 def undo(state: State, number: int | None) -> BatchLine:
@@ -38,9 +52,7 @@ def undo(state: State, number: int | None) -> BatchLine:
     elif batch.kind == SET:
         database.execute(f"DELETE FROM settings {clause}", *own)
     else:
-        lines = database.select(LabelLine, clause, *own)
-        database.execute(f"DELETE FROM labels {clause}", *own)
-        _relink(state, lines)
+        _delete_labels(state, database.select(LabelLine, clause, *own))
     oldest = record.checkpoints()[0].event
     if state.stale_from <= oldest:
         raise InputError(
@@ -52,6 +64,22 @@ def undo(state: State, number: int | None) -> BatchLine:
     record.header.event += 1
     state.rebuild()
     return batch
+
+
+def retract(state: State, line: LabelLine) -> None:
+    """Take back one label, as if it had never come."""
+    record = state.record
+    if line.event <= record.checkpoints()[0].event:
+        raise InputError("that label can no longer be undone: it is past the retention limit")
+    record.end_batches()
+    state.flush()
+    (batch,) = record.database.select(BatchLine, "WHERE batch = ?", line.batch)
+    batch.count -= 1
+    batch.undone = int(not batch.count)
+    record.database.put([batch])
+    state.stale_from = min(state.stale_from, line.event)
+    _delete_labels(state, [line])
+    state.rebuild()
 
 
 def change(state: State, changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -188,9 +216,23 @@ def _delete_rows(state: State, rows: Sequence[RowLine]) -> None:
     header, database = state.record.header, state.record.database
     events = [(row.event,) for row in rows]
     database.execute_many("DELETE FROM labels WHERE row = ?", events)
+    database.execute_many("DELETE FROM retractions WHERE row = ?", events)
     database.execute_many("DELETE FROM rows WHERE event = ?", events)
     header.remembered -= len(rows)
     header.retained -= sum(row.event > header.cleared for row in rows)
+
+
+def _delete_labels(state: State, lines: Sequence[LabelLine]) -> None:
+    """A reviewer's leaves a retraction, since an application may have acted on it."""
+    header, database, retractions = state.record.header, state.record.database, []
+    database.execute_many("DELETE FROM labels WHERE event = ?", ((x.event,) for x in lines))
+    for line in lines:
+        if line.reviewer is not None:
+            header.event += 1
+            given = line.row, line.key, line.event, line.label, line.reviewer
+            retractions.append(RetractionLine(header.event, *given, time.time()))
+    database.put(retractions)
+    _relink(state, lines)
 
 
 def _relink(state: State, deleted: Sequence[LabelLine]) -> None:
@@ -211,7 +253,7 @@ def _relink(state: State, deleted: Sequence[LabelLine]) -> None:
 
 def _rewrite_labels(state: State, renamed: Any) -> None:
     database = state.record.database
-    for kind, fields in (RowLine, ("guess", "label")), (LabelLine, ("label", "replaced")):
+    for kind, fields in _LABEL_FIELDS:
         texts: dict[str | None, str | None] = {}
         for page in database.pages(kind):
             changed = []

@@ -53,6 +53,17 @@ class LabelLine(Line):
     note: str | None = None
 
 
+class RetractionLine(Line):
+    table = "retractions"
+    event: int
+    row: int
+    key: str
+    label_event: int
+    label: str
+    reviewer: str
+    given_at: float
+
+
 class SettingsLine(Line):
     table = "settings"
     event: int
@@ -96,6 +107,7 @@ class PartLine(Line):
     event: int
     part: str
     data: bytes
+    piece: int = 0
 
 
 class SummaryLine(Line):

@@ -20,6 +20,7 @@ DEFAULTS: dict[str, Any] = {"keep": 1_000_000, "added": []}
 """The settings that are not the learner's: the retention limit, and the columns added later."""
 RUN, LABEL, CORRECT, SET, FORGET, MIGRATE = "run", "label", "correct", "set", "forget", "migrate"
 """Kinds of batch."""
+_RESUMED = 500  # The latest batches, among which a source's own are sought.
 
 
 class Header(msgspec.Struct):
@@ -119,6 +120,15 @@ class Record:
             self.end_batches()
         finally:
             self.source = before
+
+    def resume_batches(self, source: str, span: float) -> None:
+        """What is added from now on joins this source's batches, until they are `span` s old."""
+        source, since = valid(source), time.time() - span
+        if source != self.source or any(line.at < since for line in self._batches.values()):
+            self.end_batches()
+            recent = f"WHERE batch > (SELECT max(batch) - {_RESUMED} FROM batches) AND source = ?"
+            lines = self.database.select(BatchLine, f"{recent} AND at >= ?", source, since)
+            self.source, self._batches = source, {x.kind: x for x in lines if not x.undone}
 
     def end_batches(self) -> None:
         self.database.put(list(self._batches.values()))

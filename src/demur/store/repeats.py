@@ -17,6 +17,10 @@ from demur.store.state import State
 from demur.store.texts import cells_from
 
 
+class ReusedId(InputError):
+    """An id came again with another row."""
+
+
 def recalled(
     state: State, ids: Sequence[Any], lines: Sequence[RowLine], probabilities: bool = False
 ) -> Decisions:
@@ -80,7 +84,7 @@ def check_same(state: State, lines: Sequence[RowLine], cells: Sequence[str]) -> 
         if new == old if line.cells else line.fingerprint in (new, whole):
             continue
         where = f"in the rows of key {line.key!r}: " * (state.key_column is not None)
-        raise InputError(
+        raise ReusedId(
             f"{where}id {line.id!r} already belongs to a row with different content. "
             "Each row needs its own id"
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.core.pending import selected
 from demur.encoding.times import seconds_in
-from demur.store import fingerprints, history
+from demur.store import checkpoints, fingerprints, history
 from demur.store.lines import RowLine
 from demur.store.record import Record
 from demur.store.streams import Streams
@@ -23,6 +23,18 @@ def boundary(record: Record, keep: int | str) -> int | None:
         return value(clause, header.cleared, excess - 1) if excess > 0 else None
     first = history.first_within(record, seconds_in(keep), header.cleared)
     return value("SELECT max(event) FROM rows WHERE event > ? AND event < ?", header.cleared, first)
+
+
+def expired_checkpoint(record: Record, keep: int | str) -> int | None:
+    """The latest checkpoint whose rows are all past the limit, if some still have their cells."""
+    header, lines = record.header, record.checkpoints()
+    uncleared = [line for line in lines if line.event > header.cleared]
+    # This spares `boundary`, which reads every row past the limit.
+    if not uncleared or (isinstance(keep, int) and header.rows - uncleared[0].rows < keep):
+        return None
+    if (last := boundary(record, keep)) is None or last < uncleared[0].event:
+        return None
+    return checkpoints.before(lines, last + 1).event
 
 
 def rows_after(record: Record, event: int, until: float = math.inf) -> int:
@@ -66,5 +78,6 @@ def drop(record: Record, streams: Streams) -> None:
     )
     header.remembered -= record.database.value("SELECT changes()")
     gone = "NOT EXISTS (SELECT 1 FROM rows WHERE event = row)"
+    execute(f"DELETE FROM retractions WHERE {gone}")
     oldest_checkpoint = record.checkpoints()[0].event if streams.shared.saves else math.inf
     execute(f"DELETE FROM labels WHERE event <= ? AND {gone}", oldest_checkpoint)

@@ -44,6 +44,19 @@ CREATE TABLE labels (         -- Those given after their row. A row's latest one
 );
 CREATE INDEX labels_by_row ON labels (row);
 CREATE INDEX corrections ON labels (event) WHERE replaced IS NOT NULL;
+CREATE INDEX verdicts ON labels (event) WHERE reviewer IS NOT NULL;
+
+CREATE TABLE retractions (    -- Reviewers' labels that were undone, and so are not in `labels`.
+    event INTEGER PRIMARY KEY,
+    row INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    label_event INTEGER NOT NULL,
+    label TEXT NOT NULL,
+    reviewer TEXT NOT NULL,
+    given_at REAL NOT NULL,
+    checksum INTEGER NOT NULL
+);
+CREATE INDEX retractions_by_row ON retractions (row);
 
 CREATE TABLE settings (
     event INTEGER PRIMARY KEY,
@@ -78,7 +91,8 @@ SELECT id, key, batch, time, cells, iif(reason IS NULL, guess, NULL) AS answer, 
     coalesce((SELECT label FROM labels WHERE row = rows.event ORDER BY event DESC), label) AS label
 FROM rows;
 
--- The rest is derived from the record.
+-- The rest is derived from the record. Lines from after the latest checkpoint are of one that is
+-- still being written, or never was finished, and do not count.
 
 CREATE TABLE checkpoints (    -- Events at which every key's model can be restored.
     event INTEGER PRIMARY KEY,
@@ -91,9 +105,11 @@ CREATE TABLE snapshots (      -- A key's model, valid until its next snapshot.
     event INTEGER NOT NULL,
     part TEXT NOT NULL,       -- NAME@VERSION, or 'manifest'.
     data BLOB NOT NULL,
+    piece INTEGER NOT NULL,   -- A part's data may be cut into pieces, numbered from 0.
     checksum INTEGER NOT NULL,
-    PRIMARY KEY (key, event, part)
+    PRIMARY KEY (key, event, part, piece)
 );
+CREATE INDEX snapshots_by_event ON snapshots (event);
 
 CREATE TABLE summaries (      -- Of each key's model at the latest checkpoint, as JSON.
     key TEXT PRIMARY KEY,

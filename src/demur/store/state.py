@@ -1,6 +1,7 @@
 """A record with the models derived from it: transactions, checkpoints and retention."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from demur.encoding.cells import name_key
 from demur.encoding.labels import Labels, label_key
 from demur.errors import InputError
-from demur.store import checkpoints, recovery, retention
+from demur.store import checkpoints, gradual, recovery, retention
 from demur.store.database import Place
 from demur.store.record import DEFAULTS, Header, Record, options_in
 from demur.store.streams import Stream, Streams
@@ -21,6 +22,9 @@ _REPLAYED = 20_000  # Single events between a file's checkpoints, which opening 
 _GATHERED = 250_000  # The same in memory, where it only bounds the room that they take.
 _MILESTONES = 8  # Checkpoints kept over the retained rows.
 _EVENTS_A_KEY = 200  # That take as long as its snapshot.
+# A gradual checkpoint gets these seconds of each transaction, and more for each event in it: about
+# thrice what that event will cost the next one, so that it never falls behind.
+_TURN, _TURN_AN_EVENT = 0.0005, 0.00003
 
 
 class State:
@@ -44,6 +48,12 @@ class State:
         """Whether a rollback must also take the models back."""
         self.recovers = True
         """If not, it must be closed after a failure."""
+        self.gradual = False
+        """Whether a checkpoint that falls due is spread over many transactions."""
+        self.upkeep: Iterator[bool | None] | None = None
+        """The remaining steps of such a checkpoint. Each transaction takes some."""
+        self._writing: gradual.Gradual | None = None
+        self._tidied = 0
         self.checkpointed = self.next_checkpoint = 0
         self.on_close: Callable[[], Any] = tuple
         self._depth, self._never_saved = 0, True
@@ -132,19 +142,17 @@ class State:
         """Do what the latest events have made due."""
         if self.stale_from < math.inf:
             self.rebuild()
-        if self.record.header.event >= self.next_checkpoint:
+        is_due = self.record.header.event >= self.next_checkpoint
+        if self.gradual:
+            self._take_turn(is_due)
+        elif is_due:
             self.checkpoint()
             self._retain(exactly=False)
 
     def checkpoint(self) -> None:
-        self.flush()
-        header, changed = self.record.header, sum(s.changed for s in self.streams.loaded.values())
-        if changed and self.shared.saves:
-            self.touched = True
-            header.event = max(header.event, self.checkpointed + 1)
-            self._write_checkpoint(header.event, header.rows)
-        pace = _REPLAYED if self.durable else _GATHERED
-        self.next_checkpoint = header.event + max(pace, _EVENTS_A_KEY * changed)
+        self._abandon_upkeep()
+        if self._begin_checkpoint():
+            self._write_checkpoint(self.record.header.event, self.record.header.rows)
 
     def finish(self) -> None:
         """Leave nothing to replay, and nothing past the retention limit."""
@@ -189,6 +197,7 @@ class State:
         The event `new_start` becomes the oldest checkpoint.
         """
         record, self.touched = self.record, True
+        self._abandon_upkeep()
         self.flush()
         lines = record.checkpoints()
         start, self.stale_from = checkpoints.before(lines, self.stale_from).event, math.inf
@@ -211,7 +220,58 @@ class State:
             self._gather_labels()
         self.checkpoint()
 
+    def _begin_checkpoint(self) -> bool:
+        """Whether there is anything to write."""
+        self.flush()
+        header, changed = self.record.header, sum(s.changed for s in self.streams.loaded.values())
+        if needed := bool(changed and self.shared.saves):
+            self.touched = True
+            header.event = max(header.event, self.checkpointed + 1)
+        pace = _REPLAYED if self.durable else _GATHERED
+        self.next_checkpoint = header.event + max(pace, _EVENTS_A_KEY * changed)
+        return needed
+
+    def _take_turn(self, is_due: bool) -> None:
+        event = self.record.header.event
+        events, self._tidied = max(event - self._tidied, 0), event
+        if self.upkeep is None and is_due:
+            self.upkeep = self._checkpoint_gradually()
+        if self.upkeep is None:
+            return
+        self.touched, end = True, time.perf_counter() + _TURN + _TURN_AN_EVENT * events
+        for is_waiting in self.upkeep:
+            if is_waiting or time.perf_counter() > end:
+                return
+        self.upkeep = None
+
+    def _checkpoint_gradually(self) -> Iterator[bool | None]:
+        record = self.record
+        checkpoints.discard_unfinished(record)
+        if not self._begin_checkpoint():
+            return
+        writing = self._writing = gradual.Gradual(record, self.streams)
+        record.header.event += 1  # So readers replay, and do not take its summaries for complete.
+        yield from writing.steps(self._spacing())
+        self.checkpointed, self._writing = writing.event, None
+        yield None
+        yield from checkpoints.sweep(record, gradual.LINES, list(writing.streams))
+        if (start := retention.expired_checkpoint(record, self.keep)) is not None:
+            checkpoints.drop_before(record, start)
+            yield None
+            yield from checkpoints.sweep(record, gradual.LINES)
+            while record.header.cleared < start:
+                retention.clear(record, min(record.header.cleared + gradual.LINES // 2, start))
+                yield None
+
+    def _abandon_upkeep(self) -> None:
+        """Before a checkpoint that is written at once."""
+        if self._writing:
+            self._writing.abandon()
+        self.upkeep = self._writing = None
+        checkpoints.discard_unfinished(self.record)
+
     def _start_from(self, event: int) -> None:
+        self.upkeep = self._writing = self.streams.before_use = None
         saved = self.record.header.labels
         if saved and self.key_column is not None:
             self.labels.restore(saved)

@@ -2,8 +2,8 @@
 
 import json
 import math
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +15,7 @@ from demur.store.lines import PartLine, SummaryLine
 from demur.store.record import Record
 from demur.store.snapshots import Snapshot
 from demur.store.texts import to_json
-from demur.store.waiting import Held, Waiting
+from demur.store.waiting import LATEST, Held, Waiting
 
 if TYPE_CHECKING:
     from demur.learners.base import Learner
@@ -73,6 +73,8 @@ class Stream:
         self.waiting = waiting
         """None while the database holds none of its rows."""
         self.is_open = self.changed = False
+        self.is_copied = False
+        """For a gradual checkpoint, which has yet to store its summary."""
 
     def fetch_due(self, more: int, time: float, limit: int) -> None:
         """Fetch the pending rows that the next `more` rows, up to `time`, could settle."""
@@ -134,6 +136,8 @@ class Streams:
         self.loaded: dict[str, Stream] = {}
         self._open: OrderedDict[str, Stream] = OrderedDict()
         self._summaries: dict[str, Summary] | None = {}
+        self.before_use: Callable[[str], None] | None = None
+        """Hears the key of each model that may be about to change."""
         if is_host:
             self._add(record.header.key, None, None)
             self._opened(self.loaded[record.header.key], shared)
@@ -163,6 +167,8 @@ class Streams:
             self.shared.restore_labels(labels)
 
     def stream(self, key: str) -> Stream:
+        if self.before_use:
+            self.before_use(key)
         if key not in self.loaded:
             stored = self._summaries is None or key in self._summaries
             self._add(key, *(self._stored(key) if stored else (None, None)))
@@ -200,7 +206,7 @@ class Streams:
     def summaries(self) -> dict[str, Summary]:
         found = dict(self._stored_summaries())
         for key, stream in self.loaded.items():
-            if stream.changed or self.is_host:
+            if stream.changed or stream.is_copied or self.is_host:
                 found[key] = summary_of(stream.learner) if stream.is_open else stream.packed.summary
         return found
 
@@ -215,13 +221,18 @@ class Streams:
             stream.waiting.replace(held, event)
             if self.is_host:
                 summary = summary | {"facts": self.shared.facts()}
-            database.put([SummaryLine(stream.key, to_json(summary))])
-            if self._summaries is not None:
-                self._summaries[stream.key] = summary
             stream.changed = False
-            if not stream.is_open:
-                del self.loaded[stream.key]
+            self.summarise(stream, summary)
         return [stream.key for stream in changed]
+
+    def summarise(self, stream: Stream, summary: Summary) -> None:
+        """The last step in writing a model. One that is packed and unchanged leaves memory."""
+        self.record.database.put([SummaryLine(stream.key, to_json(summary))])
+        if self._summaries is not None:
+            self._summaries[stream.key] = summary
+        stream.is_copied = False
+        if not (stream.is_open or stream.changed):
+            del self.loaded[stream.key]
 
     def _stored_summaries(self) -> dict[str, Summary]:
         if self._summaries is None:
@@ -231,9 +242,14 @@ class Streams:
 
     def _stored(self, key: str) -> tuple[Snapshot | None, Waiting | None]:
         database = self.record.database
-        latest = "WHERE key = ?1 AND event = (SELECT max(event) FROM snapshots WHERE key = ?1)"
-        if lines := database.select(PartLine, latest, key):
-            return Snapshot({line.part: line.data for line in lines}), Waiting(database, key)
+        latest = f"SELECT max(event) FROM snapshots WHERE key = ?1 AND event <= {LATEST}"
+        pieces = defaultdict(list)
+        clause = f"WHERE key = ?1 AND event = ({latest}) ORDER BY part, piece"
+        for line in database.select(PartLine, clause, key):
+            pieces[line.part].append(line.data)
+        if pieces:
+            data = {part: b"".join(some) for part, some in pieces.items()}
+            return Snapshot(data), Waiting(database, key)
         if database.value("SELECT 1 FROM summaries WHERE key = ?", key):
             raise damaged(database.name, "a snapshot is missing")
         return None, None
@@ -244,7 +260,8 @@ class Streams:
         with checking(name):
             counts = snapshot.manifest()["counts"] if snapshot else {"rows": 0, "awaited": 0}
             summary = {"rows": counts["rows"], "pending": counts["awaited"]}
-        stream.packed = Packed(snapshot, [], summary)
+            held = waiting.take_unfinished() if waiting else []
+        stream.packed = Packed(snapshot, held, summary)
 
     def _opened(self, stream: Stream, learner: "Learner") -> None:
         stream.learner, stream.is_open, self._open[stream.key] = learner, True, stream

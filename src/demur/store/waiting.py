@@ -21,7 +21,8 @@ from demur.store.snapshots import MemoLayout
 
 Held = tuple[Entries, MemoLayout]
 
-_OPEN = "WHERE key = ? AND closed IS NULL"
+LATEST = "(SELECT max(event) FROM checkpoints)"
+_OPEN = f"WHERE key = ? AND closed IS NULL AND opened <= {LATEST}"
 _AHEAD = 256  # Rows fetched before they are due, so that single decisions seldom query.
 _SLICE = 50_000
 
@@ -39,8 +40,12 @@ class Waiting:
 
     def take(self, numbers: Sequence[int]) -> list[Held]:
         numbers = [number for number in dict.fromkeys(numbers) if number not in self.taken]
-        clause = "WHERE number IN ({}) AND key = ? AND closed IS NULL"
-        return self._taken(self.database.select_among(PendingLine, clause, numbers, self.key))
+        return self._taken(self._numbered(numbers))
+
+    def take_unfinished(self) -> list[Held]:
+        """Those that an unfinished checkpoint has closed, which no other query finds."""
+        clause = f"WHERE closed > {LATEST} AND key = ?"
+        return self._taken(self.database.select(PendingLine, clause, self.key))
 
     def take_due(self, rows: int, more: int, time: float, room: int) -> list[Held]:
         """Those that `more` rows up to `time` could settle, if `room` more may wait."""
@@ -52,25 +57,28 @@ class Waiting:
             clause = f"{_OPEN} AND awaited ORDER BY number LIMIT ?"
             limit = count and count + len(self.taken)
             found = self.database.select(PendingLine, clause, self.key, limit)
-            lines += [line for line in found if line.number not in self.taken][:count]
-            self._safe_from_expiry = math.inf if len(found) < limit else rows + room + count
+            untaken = [line for line in found if line.number not in self.taken]
+            lines += untaken[:count]
+            self._safe_from_expiry = math.inf if len(untaken) < count else rows + room + count
         self.safe_row = min(self._due_row, self._safe_from_expiry)
         return self._taken(lines)
 
     def replace(self, held: Sequence[Held], event: int) -> None:
         """At a checkpoint, put the learner's open entries in place of those that it took."""
+        self.close(sorted(self.taken), event)
+        for entries, layout in held:
+            self.put(entries, layout, event)
+        self._reset()
+
+    def close(self, numbers: Sequence[int], event: int) -> None:
         self.database.execute_many(
             f"UPDATE pending SET closed = ? {_OPEN} AND number = ?",
-            ((event, self.key, number) for number in sorted(self.taken)),
+            ((event, self.key, number) for number in numbers),
         )
-        for entries, layout in held:
-            self._put(entries, layout, event)
-        self._reset()
 
     def withdraw(self, numbers: Sequence[int]) -> None:
         """Blank these rows. The learner will hear that their labels never come."""
-        clause = "WHERE number IN ({}) AND key = ? AND closed IS NULL"
-        for line in self.database.select_among(PendingLine, clause, numbers, self.key):
+        for line in self._numbered(numbers):
             ((entries, layout),) = self._decoded([line])
             self.database.execute(
                 f"DELETE FROM pending {_OPEN} AND number = ?", self.key, line.number
@@ -79,7 +87,11 @@ class Waiting:
                 fields = ["label", "due_row", "time", "stake", "token_count"]
                 entries.entries[fields] = NO_LABEL, 0, math.nan, 1, 0
                 entries.numbers[:], entries.memos[:] = math.nan, 0
-                self._put(entries, layout, line.opened)
+                self.put(entries, layout, line.opened)
+
+    def _numbered(self, numbers: Sequence[int]) -> list[PendingLine]:
+        clause = _OPEN.replace("WHERE", "WHERE number IN ({}) AND")
+        return self.database.select_among(PendingLine, clause, numbers, self.key)
 
     def _fetch(self, due: str, had: float, needed: float, lines: list[PendingLine]) -> float:
         if not needed > had:
@@ -95,7 +107,7 @@ class Waiting:
         self.taken.update(fresh)
         return list(self._decoded(list(fresh.values())))
 
-    def _put(self, entries: Entries, layout: MemoLayout, event: int) -> None:
+    def put(self, entries: Entries, layout: MemoLayout, event: int) -> None:
         if not len(entries.entries):
             return
         described = json.dumps([entries.numbers.shape[1], layout])
