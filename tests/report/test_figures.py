@@ -1,14 +1,12 @@
 import pickle
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from demur.commands.cases import cases_of
 from demur.core.contract import NO_LABEL, VERDICT, Feedback, Reason
-from demur.core.decisions import Decisions
 from demur.metrics import Metrics
 from demur.report import charts, periods, tradeoff
 from demur.report.trace import Trace

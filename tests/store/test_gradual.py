@@ -73,7 +73,10 @@ def test_kills_rollbacks_and_corrections_in_the_middle_change_no_decision(name):
         assert durable.label(IDS[old], LABELS[old]) == plain.label(IDS[old], LABELS[old])
         assert durable.pending == plain.pending
         finished.add(durable._state.checkpointed)
-        if not (durable._state._writing and random.random() < (0.07 if name in ("default", "keyed") else 0.2)):
+        if not (
+            durable._state._writing
+            and random.random() < (0.07 if name in ("default", "keyed") else 0.2)
+        ):
             continue
         interrupted += 1
         if interrupted % 4 == 0:

@@ -18,7 +18,8 @@ from demur.learners.model import Model
 from demur.store.state import State
 
 
-def new_model(settings: Settings, source: io.Source) -> Model:
+def new_model(settings: Settings, source: io.Source | None) -> Model:
+    """Without a `source`, columns are named as the options spell them."""
     learner = learner_named(_learner_name(settings) or "default")
     options = _options(learner, settings, source)
     takes_names = "labels" in inspect.signature(learner).parameters
@@ -27,7 +28,7 @@ def new_model(settings: Settings, source: io.Source) -> Model:
     return _build(learner, options)
 
 
-def check_agrees(model: Any, settings: Settings, source: io.Source) -> None:
+def check_agrees(model: Any, settings: Settings, source: io.Source | None) -> None:
     """Refuse any option that differs from the one a saved model was built with."""
     if (name := _learner_name(settings)) not in (None, model.name):
         raise contradiction("learner", name, model.name)
@@ -42,12 +43,14 @@ def _learner_name(settings: Settings) -> str | None:
     return settings.learner or ("score" if settings.options.keys() & {"score", "scores"} else None)
 
 
-def _options(learner: type[Model], settings: Settings, source: io.Source) -> dict[str, Any]:
+def _options(learner: type[Model], settings: Settings, source: io.Source | None) -> dict[str, Any]:
     taken, options = inspect.signature(learner).parameters, dict(settings.options)
     if refused := [flag(option) for option in options if option not in taken]:
         raise InputError(f"the {learner.name} learner does not take {', '.join(refused)}")
     if settings.seed is not None and "seed" in taken:
         options["seed"] = settings.seed
+    if source is None:
+        return options
     for name in options.keys() & {"score", "time", "weight"}:
         options[name] = source.resolve(options[name])
     if "embed" in options:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from demur.commands import wording
 from demur.core.contract import Reason
@@ -15,8 +15,13 @@ OTHER_TARGETS = (0.01, 0.02, 0.05, 0.1, 0.2)
 
 
 def render(summary: dict[str, Any], trace: Trace) -> str:
+    return templates().get_template("page.html").render(_context(summary, trace))
+
+
+def templates(*packages: str) -> Environment:
+    """Those of the report, after those of any other `packages`."""
     environment = Environment(
-        loader=PackageLoader("demur.report"),
+        loader=ChoiceLoader([PackageLoader(name) for name in (*packages, "demur.report")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -34,7 +39,7 @@ def render(summary: dict[str, Any], trace: Trace) -> str:
         "short": wording.short,
         "unchecked": wording.unchecked,
     }
-    return environment.get_template("page.html").render(_context(summary, trace))
+    return environment
 
 
 def _context(summary: dict[str, Any], trace: Trace) -> dict[str, Any]:

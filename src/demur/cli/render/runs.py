@@ -93,7 +93,9 @@ def _figures(summary: Summary) -> Iterator[Line]:
 def _triage(summary: Summary) -> Iterator[Line]:
     triage = summary["triage"]
     reviews, outcome = triage["reviews"], triage["outcome"]
-    besides = f", besides {rows_counted(summary['no_guess'])} without a guess" * bool(summary["no_guess"])
+    besides = f", besides {rows_counted(summary['no_guess'])} without a guess" * bool(
+        summary["no_guess"]
+    )
     if reviews["days"]:
         remark = f"on average, {reviews['most']:,} at most{besides}"
         yield "Reviews a day", remarked(amount(reviews["mean"]), remark)
