@@ -32,6 +32,14 @@ def test_batches_change_no_figure(decided):
     assert figures(*decided, cuts=[0, 1, 999, 1500, 1501]) == figures(*decided)
 
 
+def test_a_line_may_stand_for_many_rows(decided):
+    verdicts, truth = decided
+    repeats, metrics = np.arange(len(truth)) % 3, Metrics()
+    metrics.add(verdicts, truth, repeats)
+    expected = figures(verdicts.repeat(repeats), truth.repeat(repeats)) | {"worst_window": None}
+    assert metrics.figures(["a", "b", "c"]) == expected
+
+
 def test_with_labels_only_from_reviews_the_audits_stand_for_all_answers(decided):
     verdicts, truth = decided
     audit, abstained = verdicts["audit"], verdicts["reason"] != Reason.ANSWERED

@@ -116,6 +116,18 @@ def test_drift_and_an_attack_are_found_where_they_are():
     assert attack[:3] == ("attack", 12_001, 15_000)
 
 
+def test_with_a_clock_periods_and_charts_have_dates():
+    verdicts, truth = decisions(np.repeat([0.02, 0.4, 0.02], [30_000, 10_000, 20_000]))
+    trace, summary = Trace(), traced(verdicts, truth)[1]
+    for part in np.array_split(cases_of(verdicts, truth, time=np.arange(60_000) * 86.4), 7):
+        trace.add(part)
+    (period,) = periods.find(trace, summary)
+    assert (period.start, period.end) == ("1970-01-31", "1970-02-10")
+    edges, counts = trace.over_time(charts.MAX_BARS)
+    ticks = charts.answered(edges, counts, trace.times_at(edges)).x_ticks
+    assert (ticks[0], ticks[-1]) == ((0, "1 Jan"), (60_000, "1 Mar"))
+
+
 def test_a_slow_start_is_not_drift():
     assert periods.find(*traced(*decisions(np.linspace(0.4, 0.02, 20_000)))) == []
 

@@ -45,18 +45,24 @@ def words(page):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
-def test_the_demo_finds_its_drift_and_its_attack(tmp_path):
+def test_the_demo_gives_value_reviews_and_dates(tmp_path):
     summary = spawned("demo")
-    drift, attack = summary["report"]["periods"]
-    assert (drift["kind"], attack["kind"]) == ("drift", "attack")
-    assert drift["first"] == pytest.approx(demo.DRIFT_AT * demo.ROWS, abs=300)
-    span = np.multiply(demo.ATTACK_SPAN, demo.ROWS)
-    assert (attack["first"], attack["last"]) == pytest.approx(span, abs=500)
     assert os.listdir() == ["demur-demo.html"]
+    text, triage = words((tmp_path / "demur-demo.html").read_text("utf-8")), summary["triage"]
+    assert f"Value stopped {triage['outcome']['stopped']['of_value']:.1%}" in text
+    assert f"{triage['reviews']['most']} at most" in text and triage["reviews"]["most"] <= 20
+    assert "100, in hindsight" in text and "2026-01-05 to 2026-03-25" in text and "25 Mar" in text
+    assert "Target" not in text
+
+
+def test_the_headline_gives_the_verdict_the_error_and_the_worst_label():
+    write()
+    summary, page = report(options={"max_error": 0.2})
     assert (
-        f"Target met. demur answered {summary['answered_share']:.1%} of 20,000 rows and was wrong "
-        f"on {summary['error']['rate']:.2%} of its answers, against a limit of 5%."
-    ) in words((tmp_path / "demur-demo.html").read_text(encoding="utf-8"))
+        f"Targets met. demur answered {summary['answered_share']:.1%} of 3,000 rows and was wrong "
+        f"on {summary['error']['rate']:.2%} of its answers, against a limit of 20%. "
+        "The label missed most was"
+    ) in words(page)
 
 
 def test_users_text_stays_text_and_nothing_is_fetched():
@@ -104,9 +110,8 @@ def test_a_run_without_evidence_has_no_verdict(rows, labelled):
 
 def test_one_missed_target_spoils_the_verdict(monkeypatch):
     write()
-    judged = {"kind": "miss", "label": "yes", "target": 0.01, "denoised": False}
-    measured = {"rate": 0.2, "low": 0.1, "high": 0.3}
-    targets = [judged | {"measured": measured, "verdict": v} for v in ("met", "missed", "unknown")]
+    judged = report()[0]["targets"][-1] | {"reason": None}
+    targets = [judged | {"verdict": verdict} for verdict in ("met", "missed", "unknown")]
     monkeypatch.setattr("demur.commands.run.run", spoiled(targets=targets))
     assert "A target was missed." in words(report()[1])
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.commands.wording import listed, percent, plain
+from demur.commands.wording import listed, percent, short
 from demur.core.contract import Floats
 from demur.encoding.cells import HUGE, name_key, parse
 from demur.store.lines import RowLine
@@ -30,6 +30,7 @@ _OUTLYING = 0.05
 # How far beyond the usual swing a statistic must lie. A quarter of a block is 3.5 standard errors.
 _SHARE = 0.25
 _FACTOR = 4.0  # Under 10, the smallest common change of unit, with room for a block's noise.
+_NEARLY_ALL = 0.95
 _FEWEST_NUMBERS = 3
 
 Rows = list[dict[str, Any]]
@@ -38,7 +39,7 @@ Rows = list[dict[str, Any]]
 class Cells(NamedTuple):
     """One column in some rows."""
 
-    numbers: Floats  # NaN for a cell that is none.
+    numbers: Floats
     values: list[Any]  # Of the cells that are not blank. Numbers, times and lists are their type.
     rows: int
 
@@ -75,9 +76,9 @@ def found(record: Record, options: Mapping[str, Any]) -> list[tuple[str, str, li
 
 
 def _message(start: str, columns: dict[str, str]) -> str:
-    described = [f"{plain(name)} {said}" for name, said in columns.items()][:_DESCRIBED]
+    described = [f"{short(name)} {said}" for name, said in columns.items()][:_DESCRIBED]
     others = list(columns)[_DESCRIBED:]
-    return f"{start}: {'; '.join(described)}." + f" So do {listed(others)}." * bool(others)
+    return f"{start}: {'; '.join(described)}." + f" Also: {listed(others)}." * bool(others)
 
 
 def _recent(record: Record) -> tuple[list[Rows], int]:
@@ -133,18 +134,31 @@ def _cells(cells: list[Any], rows: int) -> Cells:
 
 def _gone_blank(before: list[Cells], after: list[Cells]) -> Iterator[str]:
     usual = [1 - len(cells.values) / cells.rows for cells in before]
+    most = _swing(usual)[1]
     for cells in after:
-        if (share := 1 - len(cells.values) / cells.rows) > _swing(usual)[1] + _SHARE:
+        share = 1 - len(cells.values) / cells.rows
+        if share > most + _SHARE or (share == 1 and most < _NEARLY_ALL):
             yield f"is blank in {percent(share, 0)} of them, up from {percent(fmean(usual), 0)}"
 
 
 def _changed(before: list[Cells], after: list[Cells]) -> Iterator[str]:
-    numbers = [cells.numbers for cells in before]
+    numbers, in_steps = [cells.numbers for cells in before], _moves_in_steps(before)
     for cells in after:
         yield from _rescaled(numbers, cells.numbers)
-        yield from _stuck(before, cells)
-        yield from _moved(numbers, cells.numbers)
-        yield from _unfamiliar(before, cells)
+        if not in_steps:
+            yield from _stuck(before, cells)
+            yield from _moved(numbers, cells.numbers)
+            yield from _unfamiliar(before, cells)
+
+
+def _moves_in_steps(blocks: list[Cells]) -> bool:
+    """As a month or a daily rate does: it stays put within most blocks, but has changed before."""
+    sole = [next(iter(counts)) for cells in blocks if len(counts := _counted(cells)) == 1]
+    return 2 * len(sole) > len(blocks) and len(set(sole)) > 1
+
+
+def _counted(cells: Cells) -> Counter[Any]:
+    return Counter([*cells.numbers.tolist(), *(v for v in cells.values if type(v) is str)])
 
 
 def _rescaled(before: list[Floats], after: Floats) -> Iterator[str]:
@@ -170,18 +184,17 @@ def _moved(before: list[Floats], after: Floats) -> Iterator[str]:
     if len(after) >= BLOCK / 2 and (usual := _each(rank, before)):
         low, high = _swing(usual)
         if not low - _SHARE <= rank(after) <= high + _SHARE:
-            yield f"has a median of {np.median(after):,.4g}, and had {np.median(pool):,.4g}"
+            yield f"has a median of {np.median(after):,.6g}, and had {np.median(pool):,.6g}"
 
 
 def _stuck(before: list[Cells], after: Cells) -> Iterator[str]:
     """By the share of the commonest value, as when a default fills a column."""
 
     def commonest(cells: Cells) -> float:
-        words = Counter(value for value in cells.values if type(value) is str)
-        counts = [*words.values(), *np.unique(cells.numbers, return_counts=True)[1].tolist()]
-        return max(counts, default=0) / cells.rows
+        return max(_counted(cells).values(), default=0) / cells.rows
 
-    if (share := commonest(after)) > _swing(list(map(commonest, before)))[1] + _SHARE:
+    share = commonest(after)
+    if share >= _NEARLY_ALL and share > _swing(list(map(commonest, before)))[1] + _SHARE:
         yield f"has one value in {percent(share, 0)} of them"
 
 

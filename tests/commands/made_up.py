@@ -1,0 +1,41 @@
+"""Decisions without a model."""
+
+import numpy as np
+
+from demur.commands.cases import cases_of
+from demur.commands.tally import Tally
+from demur.core.contract import VERDICT, Reason
+from demur.encoding.labels import Labels
+
+DAY = 86400.0
+OK, FRAUD, NONE = 0, 1, -1
+OPTIONS = {
+    "max_error": 0.05,
+    "max_miss": None,
+    "label_noise": 0.0,
+    "feedback": "all",
+    **dict.fromkeys(["review_budget", "weight", "cost", "assume", "after"]),
+}
+
+
+def rows(count, guess=OK, truth=OK, answered=True, audit=False, risk=0.01, priority=0, **fields):
+    verdicts = np.zeros(count, VERDICT)
+    verdicts["guess"], verdicts["risk"], verdicts["priority"] = guess, risk, priority
+    verdicts["reason"] = np.where(answered, Reason.ANSWERED, Reason.UNCERTAIN)
+    verdicts["audit"] = audit
+    return cases_of(verdicts, truth, **fields)
+
+
+def labels(names=("ok", "fraud")):
+    found = Labels(len(names))
+    for name in names:
+        found.code(name)
+    return found
+
+
+def summary(*parts, names=("ok", "fraud"), **options):
+    known, options = labels(names), OPTIONS | options
+    tally = Tally(options, known)
+    for part in parts:
+        tally.add(part.copy())
+    return tally.finish(known) | {"options": options}
