@@ -54,11 +54,11 @@ def kinds(model):
 
 def test_a_steady_stream_is_quiet(model):
     noisy = 0
-    for _ in range(40):
+    for _ in range(20):
         rows = decide(model)
         noisy += bool(demur.check(model))
         teach(model, rows)
-    assert noisy <= 2
+    assert noisy <= 1
 
 
 @pytest.mark.parametrize(
@@ -105,8 +105,16 @@ def test_labels_that_are_always_a_week_late_have_not_stopped():
 
 def test_labels_that_never_start_have_stopped():
     model = started(days=0)
-    for _ in range(8):
-        decide(model, count=100)
+    found = [(decide(model), kinds(model))[1] for _ in range(7)]
+    assert found == [[]] * 6 + [[("labels-stopped", [])]]
+
+
+def test_with_a_clock_the_first_labels_may_take_a_week_and_a_half():
+    model = started(0, demur.Scored("score", time="time"))
+    decide(model, count=10 * DAY)
+    assert kinds(model) == []
+    decide(model)
+    decide(model)
     assert kinds(model) == [("labels-stopped", [])]
 
 

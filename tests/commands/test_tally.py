@@ -1,7 +1,6 @@
 import pickle
 
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -19,7 +18,15 @@ def payments(count=6000, days=12):
     times = np.sort(random.uniform(0, days * DAY, count))
     answered, audit = risk * weight < 25, random.random(count) < 0.02
     return rows(
-        count, guess, truth, answered, audit & answered, risk, risk * weight, time=times, weight=weight
+        count,
+        guess,
+        truth,
+        answered,
+        audit & answered,
+        risk,
+        risk * weight,
+        time=times,
+        weight=weight,
     )
 
 

@@ -10,7 +10,6 @@ from demur.commands.run import run
 from demur.commands.settings import Settings
 from demur.errors import InputError
 from demur.report import run_with_report
-from demur.simulate import demo
 from tests.cli.harness import spawned
 
 

@@ -24,9 +24,11 @@ _WINDOWS = (1000, 10_000)  # Rows: enough for the error, and enough for a rare l
 _SWING = 1.5  # A target limits a total, so a stretch of rows may exceed it by this factor.
 _SEARCHED = 100_000  # Rows or labels looked through, from the latest.
 _PAUSE = 2.5  # Times the longest usual one: a daily loop may skip a day's labels, but not two.
-_LEAST_PAUSE = 100  # Rows.
-_FIRST_RUNS = 7  # While no label has come late, nothing tells how late they are. A week is usual.
-_BATCHES = 30  # Of labels, whose pauses are the usual ones.
+_LEAST_ASKED = 50  # Rows whose label was asked for. Fewer may just be a slow afternoon.
+# While no label has come late, nothing tells how late they are. A week is usual.
+_FIRST_WAIT, _FIRST_RUNS = "7d", 7
+_GRACE = 1.5  # Times a stated wait, which is only a typical one.
+_BATCHES = 30  # Looked at, from the latest.
 
 
 def check(model: "Operations | str | os.PathLike[str]") -> list[Alert]:
@@ -92,35 +94,33 @@ def _stopped(outline: Outline) -> list[str]:
     """Pauses are counted in rows, so that a state which is not in use raises no alert."""
     record, value = outline.record, outline.record.database.value
     late = value("SELECT max(event) FROM labels") or 0
-    latest = max(late, _last_with_label(record))
-    counted = "SELECT count(*) FROM (SELECT 1 FROM rows WHERE event > ? AND ({}) LIMIT ?)"
-    rows, feedback = record.header.event - latest, outline.options.get("feedback")
-    asked = "reason NOTNULL OR audit" if feedback == "reviewed" else "1"
-    if rows < _LEAST_PAUSE or (
-        rows < _SEARCHED and value(counted.format(asked), latest, 10) < 10  # Few were asked for.
-    ):
+    latest = max(late, _last_with_label(record), (value("SELECT min(event) FROM rows") or 1) - 1)
+    rows = min(record.header.event - latest, record.header.rows)
+    asked = "SELECT count(*) FROM rows WHERE event > ? AND (reason NOTNULL OR audit OR ?)"
+    every = outline.options.get("feedback") != "reviewed"
+    if value(asked, max(latest, record.header.event - _SEARCHED), every) < _LEAST_ASKED:
         return []
-    since = f"No label has come while the last {min(rows, record.header.rows):,} rows were decided"
-    if late:
-        usual = _longest_pause(record)
-        if rows > _PAUSE * usual and (latest == late or _overdue(outline, latest)):
-            return [f"{since}. The longest recent pause was {usual:,} rows."]
-        return []
-    return [f"{since}."] if _overdue(outline, latest) else []
+    found = f"No label has come while the last {rows:,} rows were decided."
+    if not late:
+        return [found] if _overdue(outline, latest, rows) else []
+    usual = _longest_pause(record)
+    if rows > _PAUSE * usual and (latest == late or _overdue(outline, latest, rows)):
+        return [f"{found} The longest recent pause was {usual:,} rows."]
+    return []
 
 
-def _overdue(outline: Outline, latest: int) -> bool:
+def _overdue(outline: Outline, latest: int, rows: int) -> bool:
     """For a state whose latest labels came with their rows, so that no rhythm is known."""
-    record = outline.record
-    rows = record.header.event - latest
-    for wait in filter(None, (Told.of(record).delay, outline.options.get("after"))):
-        if isinstance(wait, str):
-            return _now(record) - _time_at(record, latest) > 1.5 * seconds_in(wait)
-        if rows <= 1.5 * wait:
-            return False
+    record, options = outline.record, outline.options
+    wait = (
+        options.get("after") or Told.of(record).delay or (_FIRST_WAIT if options.get("time") else 0)
+    )
+    if isinstance(wait, str):
+        return _now(record) - _time_at(record, latest + 1) > _GRACE * seconds_in(wait)
     runs = "SELECT count(*) FROM batches WHERE kind = ? AND first_event > ? AND NOT undone"
-    before = record.header.rows - rows
-    return record.database.value(runs, RUN, latest) > _FIRST_RUNS or 0 < before < rows
+    outnumbered = 0 < record.header.rows - rows < rows
+    long = outnumbered or record.database.value(runs, RUN, latest) > _FIRST_RUNS
+    return long and rows > _GRACE * wait
 
 
 def _longest_pause(record: Record) -> int:
@@ -140,10 +140,15 @@ def _longest_pause(record: Record) -> int:
 
 
 def _last_with_label(record: Record) -> int:
-    """The event of the latest row that came with its label. An old one counts as none."""
-    found = "SELECT event FROM rows WHERE event > ? AND label NOTNULL ORDER BY event DESC LIMIT 1"
-    oldest = max(record.header.event - _SEARCHED, 0)
-    return record.database.value(found, oldest) or 0
+    """The event of the latest row that came with its label, or 0.
+
+    It is looked for among the latest rows, and then at the end of each of the latest runs.
+    """
+    ends = "SELECT first_event + count FROM batches WHERE kind = ? ORDER BY batch DESC LIMIT ?"
+    spans = [(record.header.event - _SEARCHED, record.header.event)]
+    spans += [(end - _WINDOWS[0], end) for (end,) in record.database.execute(ends, RUN, _BATCHES)]
+    last = "SELECT max(event) FROM rows WHERE event BETWEEN ? AND ? AND label NOTNULL"
+    return next(filter(None, (record.database.value(last, *span) for span in spans)), 0)
 
 
 def _time_at(record: Record, event: int) -> float:
