@@ -1,4 +1,4 @@
-"""The figures of docs/abstention.md and docs/vote.md."""
+"""The figures of docs/abstention-paper.md and docs/vote.md."""
 
 import sys
 import time

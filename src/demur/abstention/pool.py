@@ -21,8 +21,8 @@ from demur.core.jit import kernel
 from demur.core.parts import Arrays, arrays_of, require, within
 from demur.errors import InputError, whole_number
 
-MAX_ROUNDS = 10**9
-_MAX_DELETIONS = 10**6
+MAX_ROUNDS = 10**9  # So that 32 bits can count an expert's predictions.
+_MAX_DELETIONS = 10**6  # So that Aggregate's exact sums fit 64 bits.
 _MAX_RESTRICTED_TUPLE = 6  # Testing a tuple of k points costs up to 2^k linear programs.
 _GROWING_DELETIONS = 8  # As for a window of 256, which growing windows reach at round 33,000.
 

@@ -86,6 +86,7 @@ class RandomTuples(Shattering):
         }
         self._drawn = {k: len(live) for k, live in self._live.items()}
         self._widest: VersionSpace | None = None
+        self._tested: set[int] = set()  # The sizes whose live tuples all stand in `_widest`.
 
     def rho(self, space: VersionSpace, k: int) -> Fraction:
         return self.rho_between(space, k, Fraction(0), Fraction(1))
@@ -93,12 +94,16 @@ class RandomTuples(Shattering):
     def rho_between(self, space: VersionSpace, k: int, low: Fraction, high: Fraction) -> Fraction:
         drawn = self._drawn.get(k) or 1
         shattered, untested = list[tuple[Point, ...]](), list(self._live.get(k, ()))
+        if space is self._widest and k in self._tested:
+            return Fraction(len(untested), drawn)
         while untested and low * drawn - len(untested) <= len(shattered) <= high * drawn:
             if space.shatters(points := untested.pop()):
                 shattered.append(points)
         if space is self._widest:
             self._live[k] = untested + shattered
+            self._tested |= set() if untested else {k}
         return Fraction(len(shattered), drawn)
 
     def narrow(self, space: VersionSpace) -> None:
-        self._widest = space
+        if space is not self._widest:
+            self._widest, self._tested = space, set()

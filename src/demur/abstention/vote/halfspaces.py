@@ -15,7 +15,7 @@ from demur.core.jit import kernel, step
 # These two are for each dimension. Ordinary streams need about 6 constraints, and a stream of one
 # label needs more. A few new ones at a time keep each resampling to about one stage.
 _CONSTRAINTS, _NEAREST = 40, 2
-_INTERCEPT = 2.0  # In typical rows' norms. At 1, streams with a rare label cost more abstentions.
+_INTERCEPT = 2.0  # In typical rows' norms. A smaller one abstains more where a label is rare.
 _PASSES = 8  # One or two are usual. The limit only bounds the time if the sampler fails.
 _HUGE = 1e150  # Scaled cells are cut off here, so that their squares can be summed.
 

@@ -30,7 +30,7 @@ def near_boundary(
             random.choice(clean[~positive], count),
         )
         length = outside - inside
-        for _ in range(40):
+        for _ in range(40):  # To 1e-12 of the line, far within the least offset.
             middle = (inside + outside) / 2
             is_inside = (depth(middle) >= 0)[:, None]
             inside, outside = (

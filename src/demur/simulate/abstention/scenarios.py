@@ -43,7 +43,7 @@ Flags = NDArray[np.bool_]
 Scenario = Callable[..., Adversary]
 
 _LINE, _SINGLETON = 0, 1
-_STEP = 2.0**-52
+_STEP = 2.0**-52  # At least the gap between neighbouring floats up to 1.
 
 
 def bisection(count: int, low: float, high: float, random: Generator) -> tuple[Floats, float]:

@@ -15,11 +15,11 @@ from demur.drift import ranges
 from demur.errors import InputError, whole_number
 from demur.simulate.drift.geometry import random_signs
 
-_MAX_DIMENSION = 1000
+_MAX_DIMENSION = 1000  # Each rotation is a QR decomposition of this size.
 _MIN_DRIFT_RATE = 1e-15  # Keeps 1/Δ a whole number of rounds that fits 64 bits.
 _MAX_ROUNDS = 10**7
 _MAX_SEEDS = 10**5
-_BATCH = 8192
+_BATCH = 8192  # Rows drawn at a time. Changing it would change every seeded stream.
 _ROWS, _ROTATIONS, _SIGNS = range(3)  # Independent sources of randomness under one seed.
 
 

@@ -19,7 +19,7 @@ from demur.learners.drift import DriftPool
 from demur.simulate.drift.base import Sample, Stream, check_dimension, stretched
 
 _MAX_MASS = 0.2
-_MAX_CELLS = 1 << 25
+_MAX_CELLS = 1 << 25  # A trial holds all its rows: 256 MB.
 
 
 @dataclass(frozen=True, kw_only=True)
