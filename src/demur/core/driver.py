@@ -1,7 +1,6 @@
 """The one loop over rows and labels. It delays, hides and expires labels, so no learner has to.
 
 These steps run as plain Python for a Python learner, and inside one kernel for a compiled one.
-Each verb is called in one place, because every call of a step is compiled anew.
 """
 
 import math

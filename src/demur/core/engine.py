@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,12 +14,18 @@ from demur.core import pending as log
 from demur.core.batch import BLANK_PLAN, Batch, batch_of, plan_of
 from demur.core.contract import Records, Rows, is_compiled
 from demur.core.driver import DECIDE, DONE, FULL, NOT_PENDING, PAUSED, PREVIEW, RECORDED
-from demur.core.jit import bind, box, kernel_for, pointer_to, step
+from demur.core.jit import kernel_for, machine_code
 from demur.core.pending import Entries, Pending
+from demur.core.references import Table
 
 _SPARE_CELLS = 1 << 18  # The log's room for a long batch, in numbers.
 _FIND = -2  # In place of a slot: look the row up by its number.
 _SAVED = ("state", "pending", "width", "memo_size")
+
+
+class _Work(NamedTuple):
+    pending: Pending
+    batch: Batch
 
 
 class Engine:
@@ -35,7 +43,7 @@ class Engine:
         self.state, self.width, self.memo_size = saved["state"], saved["width"], saved["memo_size"]
         self.pending: Pending = saved["pending"]
         self.jobs: dict[str, Any] = {}
-        self._boxed_state: tuple[Any, Any] = None, None
+        self._table: tuple[Any, Any] = None, None
         self.single = self._single(0, 0, 0)
         """The batch that `decide` fills."""
         self.wanted, self.planned = (0, 0), False
@@ -172,34 +180,31 @@ class Engine:
     def _bound(self, batch: Batch) -> Callable[..., Any]:
         state, pending = self.state, self.pending
         if not is_compiled(state):
-            return lambda *arguments: _plain(_drive([state], [(pending, batch)], *arguments))
-        if self._boxed_state[0] is not state:
-            self._boxed_state = state, kernel_for(box, state.__class__)(state)
-        learner, work = self._boxed_state[1], kernel_for(box, Batch)((pending, batch))
-        code = _machine_code(type(state), learner, work)
+            return lambda *arguments: _plain(_drive(state, _Work(pending, batch), *arguments))
+        if self._table[0] is not state:
+            self._table = state, Table(state)
+        learner, work = self._table[1], Table(_Work(pending, batch))
+        code = _machine_code(state.__class__, learner.type, work.type)
         # Not a partial: River measures a model by walking into those, and would walk all of Numba.
-        return lambda *arguments: code(learner, work, *arguments)
+        return lambda *arguments: code(learner.address, work.address, *arguments)
 
 
 _NO_LABEL = (0, -1, 0, 0.0, False)
-_BOUND: dict[tuple[int, ...], Callable[..., Any]] = {}
 
 
 def _plain(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(value.item() if isinstance(value, np.generic) else value for value in values)
 
 
-def _machine_code(state_class: type, *boxes: Any) -> Callable[..., Any]:
-    types = tuple(boxed._type._code for boxed in boxes)  # Numba's own look-up hashes every field.
-    if types not in _BOUND:
-        _BOUND[types] = bind(kernel_for(_drive_boxed, state_class), *boxes, 0, 0, 0, *_NO_LABEL)
-    return _BOUND[types]
+@cache
+def _machine_code(state_class: type, *references: Any) -> Callable[..., Any]:
+    scalars = map(numba.typeof, (0, 0, 0, *_NO_LABEL))
+    return machine_code(kernel_for(_drive, state_class), *references, *scalars)
 
 
-@step
 def _drive(
-    learner: Any,
-    work: Any,
+    state: Any,
+    work: _Work,
     mode: int,
     index: int,
     stop: int,
@@ -209,35 +214,16 @@ def _drive(
     time: float,
     reviewed: bool,
 ) -> tuple[Any, ...]:
-    """A label, if a row's number or slot is given, and then rows. Also gives the first verdict.
-
-    `learner` points to the state, and `work` to the pending log and the batch.
-    """
-    status, (pending, batch) = DONE, work[0]
+    """A label, if a row's number or slot is given, and then rows. Also gives the first verdict."""
+    status, pending, batch = DONE, work.pending, work.batch
     if slot == _FIND:
         slot = log.find(pending, row_number)
         status = DONE if slot >= 0 else NOT_PENDING
     if slot >= 0:
         slot = driver.announce(pending, slot, label, time, reviewed)
     if status == DONE:
-        status, index = driver.drive(learner[0], pending, batch, mode, index, stop, slot)
+        status, index = driver.drive(state, pending, batch, mode, index, stop, slot)
     if not len(batch.verdicts):
         return status, index, 0, 0, 0.0, 0, False, 0.0
     guess, risk, reason, audit, priority = contract.read_verdict(batch.verdicts[0])
     return status, index, pending.cursor[0]["rows"], guess, risk, reason, audit, priority
-
-
-def _drive_boxed(
-    learner: Any,
-    work: Any,
-    mode: int,
-    index: int,
-    stop: int,
-    row_number: int,
-    slot: int,
-    label: int,
-    time: float,
-    reviewed: bool,
-) -> Any:
-    state, rest = pointer_to(learner), pointer_to(work)
-    return _drive(state, rest, mode, index, stop, row_number, slot, label, time, reviewed)

@@ -1,5 +1,6 @@
 """The only module that knows how Numba compiles and caches."""
 
+import gc
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
@@ -13,14 +14,17 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.types.containers import StructRef
-from numba.experimental import structref
-from numba.extending import intrinsic, overload
+from numba.extending import overload
 
 from demur.core import steps
 from demur.core.steps import step as step
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+# Bytes of bytecode, about a dozen lines. LLVM overrates the cost of passing arrays, and would not
+# inline such steps. Inlining all steps makes one huge function, which takes it a minute.
+_SMALL = 700
 
 
 class _StepLibrary(JITCodeLibrary):
@@ -30,7 +34,13 @@ class _StepLibrary(JITCodeLibrary):
     than a third of a compilation.
     """
 
+    is_small = False
+
     def finalize(self) -> None:
+        # Not by Numba's flag, which would compile a step again for each setting of its caller's.
+        for function in self._final_module.functions if self.is_small else ():
+            if not function.is_declaration:
+                function.add_function_attribute("alwaysinline")
         for library in dict.fromkeys(self._linking_libraries):
             self._final_module.link_in(library._get_module_for_linking(), preserve=True)
         self._finalized = True
@@ -48,13 +58,16 @@ class _StepCompiler(Compiler):
         super().__init__(*arguments)
         self.state.library = _StepLibrary(self.state.targetctx.codegen(), "step")
 
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library.is_small = len(function.__code__.co_code) <= _SMALL
+        return super().compile_extra(function)
+
 
 # Without the runtime a step cannot allocate, and pays no reference counts on its state's arrays.
 STEP_OPTIONS = {
     "_nrt": False,
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
-    "forceinline": True,
     "pipeline_class": _StepCompiler,
 }
 
@@ -114,39 +127,15 @@ def _sources_digest() -> str:
     return digest.hexdigest()[:12]
 
 
-def bind(compiled: Any, *example: Any) -> Callable[..., Any]:
-    """The kernel's machine code for arguments typed like `example`. It checks no types."""
-    return compiled.compile(tuple(numba.typeof(argument) for argument in example))
-
-
-@structref.register
-class _BoxType(StructRef):
-    pass
-
-
-class Box(structref.StructRefProxy):
-    """Contents unpacked once, which a kernel then reads through `pointer_to`."""
-
-
-structref.define_proxy(Box, _BoxType, ["contents"])
-
-
-def box(contents: Any) -> Any:
-    """As a kernel, wrap nested tuples of arrays, which stay shared with the caller."""
-    return Box(contents)
-
-
-@intrinsic
-def pointer_to(_: Any, boxed: Any) -> Any:
-    """For a step to read as `pointer[0]`. A kernel would count a reference to every array."""
-    pointer = numba.types.CPointer(boxed.field_dict["contents"])
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        memory = context.make_helper(builder, boxed, arguments[0]).meminfo
-        data = context.nrt.meminfo_data(builder, memory)
-        return builder.bitcast(data, context.get_value_type(pointer))
-
-    return pointer(boxed), generate
+def machine_code(compiled: Any, *argument_types: Any) -> Callable[..., Any]:
+    """The kernel for these types, which it does not check when it is called."""
+    collects = gc.isenabled()
+    gc.disable()  # Compiling makes millions of objects that stay, and are no use to examine.
+    try:
+        return compiled.compile(argument_types)
+    finally:
+        if collects:
+            gc.enable()
 
 
 @contextmanager

@@ -31,4 +31,4 @@ def probabilities(state: Any, out: Singles) -> None:
 def implement(state_class: type, **own: Callable[..., Any]) -> None:
     """Make a compiled learner of a state, which passes to its gate each verb that it lacks."""
     shared = {verb.__name__: verb for verb in (record, update, forget, revise, probabilities)}
-    contract.implement(state_class, **shared | own)  # type: ignore[arg-type]
+    contract.implement(state_class, **shared | own)

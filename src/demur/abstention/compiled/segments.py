@@ -23,7 +23,8 @@ def search(
     scratch: Search, live: Floats, starts: Integers, sizes: Integers, experts: int, x: Place
 ) -> None:
     """Bisect all the segments in step, so that their reads from memory overlap."""
-    (sought, places, lengths, idle), longest = scratch, 0
+    sought, places, lengths, idle = scratch.sought, scratch.places, scratch.lengths, scratch.idle
+    longest = 0
     if sought[0] == x.part and sought[1] == x.first and sought[2] == experts:
         return
     sought[0], sought[1], sought[2] = x.part, x.first, experts

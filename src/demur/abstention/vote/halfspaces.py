@@ -93,7 +93,7 @@ def update(state: HalfspaceVote, row: Row, ticket: Ticket, label: int) -> None:
 
 @step
 def _score(state: HalfspaceVote, x: Floats) -> None:
-    row, scores = state.scratch
+    row, scores = state.scratch.row, state.scratch.scores
     _to_unit(state.scale, x, row)
     for k in range(len(scores)):
         scores[k] = 0.0

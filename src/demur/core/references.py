@@ -1,0 +1,109 @@
+"""A compiled state, passed to a kernel and from step to step by reference.
+
+Numba passes a NamedTuple as one argument for each word of each array, and converts all of them at
+every call from Python. A reference is the address of a table of the arrays' headers. It offers the
+tuple's fields by name, and nothing else: it cannot be unpacked or indexed.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
+
+
+class Table:
+    """The headers of nested tuples of arrays, which it keeps alive. A kernel takes `address`."""
+
+    def __init__(self, contents: Any) -> None:
+        self._contents = contents
+        words: list[int] = []
+        key: list[Any] = [type(contents)]
+        for array in _leaves(contents):
+            if isinstance(array, bool):
+                words.append(array)
+                continue
+            words += [array.ctypes.data, *array.shape, *array.strides]
+            key += [array.dtype, array.ndim, array.flags.c_contiguous, array.flags.writeable]
+        self._words = np.array(words, np.intp)
+        self.address: int = self._words.ctypes.data
+        if (known := tuple(key)) not in _TYPES:
+            _TYPES[known] = Reference(numba.typeof(contents))
+        self.type = _TYPES[known]
+
+
+class Reference(types.Type):
+    def __init__(self, target: Any) -> None:
+        self.instance_class, self.fields, self.words = target.instance_class, {}, 0
+        for name, member in zip(target.fields, target, strict=True):
+            kind = Reference(member) if isinstance(member, types.BaseNamedTuple) else member
+            self.fields[name] = kind, self.words
+            self.words += (
+                kind.words if isinstance(kind, Reference) else 1 + 2 * getattr(kind, "ndim", 0)
+            )
+        # Types are hashed and mangled by their names, so this one is kept short.
+        digest = hashlib.sha256(repr(self.fields).encode()).hexdigest()[:12]
+        super().__init__(
+            f"{self.instance_class.__module__}.{self.instance_class.__name__}.{digest}"
+        )
+
+
+_TYPES: dict[tuple[Any, ...], Reference] = {}
+register_model(Reference)(models.OpaqueModel)
+
+
+def _leaves(contents: Any) -> Iterator[NDArray[Any] | bool]:
+    for member in contents:
+        if isinstance(member, np.ndarray | bool):
+            yield member
+        else:
+            yield from _leaves(member)
+
+
+@unbox(Reference)
+def _from_address(_: Reference, address: Any, context: Any) -> Any:
+    return NativeValue(context.pyapi.long_as_voidptr(address))
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = Reference
+
+    def generic_resolve(self, reference: Reference, name: str) -> Any:
+        return reference.fields[name][0] if name in reference.fields else None
+
+
+@lower_getattr_generic(Reference)
+def _field(context: Any, builder: Any, reference: Reference, address: Any, name: str) -> Any:
+    kind, start = reference.fields[name]
+    words = builder.bitcast(address, cgutils.intp_t.as_pointer())
+
+    def word(index: int, of_type: Any = cgutils.intp_t) -> Any:
+        place = cgutils.gep_inbounds(builder, words, start + index)
+        value = builder.load(builder.bitcast(place, of_type.as_pointer()))
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # Loops read it once.
+        return value
+
+    if isinstance(kind, Reference):
+        return builder.bitcast(cgutils.gep_inbounds(builder, words, start), address.type)
+    if isinstance(kind, types.Boolean):
+        return cgutils.is_not_null(builder, word(0))
+    array = context.make_array(kind)(context, builder)
+    sizes = [word(1 + index) for index in range(2 * kind.ndim)]
+    itemsize = context.get_abi_sizeof(context.get_data_type(kind.dtype))
+    data, shape, strides = word(0, array.data.type), sizes[: kind.ndim], sizes[kind.ndim :]
+    return populate_array(array, data, shape, strides, itemsize, meminfo=None)._getvalue()
