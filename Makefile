@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-lowest lint benchmark
+.PHONY: demo serve test test-lowest lint benchmark
 
 demo: .venv/has-core
 	$(BIN)/demur demo
 
+serve: .venv/has-serve
+	$(BIN)/demur demo --serve
+
+# -rs lists what was skipped, such as the pages' tests where there is no Chromium.
 test: .venv/has-test
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 -rs
 
 # The file tests, with each dependency at the lowest version that pyproject.toml declares.
 test-lowest: .venv/has-test

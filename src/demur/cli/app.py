@@ -4,9 +4,10 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from demur.cli import operate, simulate
+from demur.cli import operate, serve, simulate
 from demur.cli.options import File, Jobs, Learning, Na, Reading, Scheduler, given, share
 from demur.commands.settings import STANDARD_STREAM, Settings
+from demur.errors import InputError
 
 app = App(
     name="demur",
@@ -22,6 +23,8 @@ def demo(
     *,
     save: str | None = None,
     all_columns: bool = False,
+    serves: Annotated[bool, Parameter(name="--serve")] = False,
+    port: int | None = None,
     out: Output = None,
     report: str = "demur-demo.html",
     json: bool = False,
@@ -34,6 +37,10 @@ def demo(
         Only write the payments to this file, to try other commands on.
     all_columns
         With --save, add each payment's time, card and merchant, and when it was charged back.
+    serves
+        Serve a trained model while payments trickle in, and review them in a browser.
+    port
+        With --serve, the port to listen on. Default: 8000.
     out
         Write the decisions to this file.
     report
@@ -44,6 +51,13 @@ def demo(
     from demur.cli import terminal
     from demur.commands import demo as payments
 
+    if serves and (save or out or json):
+        raise InputError("--serve cannot go with --save, --out or --json")
+    if serves:
+        serve.demo(8000 if port is None else port)
+        return
+    if port is not None:
+        raise InputError("--port needs --serve")
     if save:
         payments.save(save, all_columns)
         terminal.say(f"Wrote {save}. Try: {payments.command(save, all_columns)}")
@@ -150,4 +164,5 @@ def run(
 
 
 app.update(operate.app)
+app.update(serve.app)
 app.command(simulate.app)

@@ -8,6 +8,17 @@ from demur.commands.settings import STANDARD_STREAM
 
 LISTED = 12  # Names or labels shown before "and so many more".
 _SHORT = 60  # Characters of a label within a sentence.
+OUTCOMES = {
+    "learned": "",
+    "corrected": "replaced another label",
+    "repeated": "already had this label",
+    "conflicting": "already had another label, which stands without --correct",
+    "unknown": "no remembered row has the id",
+    "expired": "had stopped waiting",
+    "not-asked": "had not been kept for a label",
+    "empty": "had no label, and still wait",
+}
+"""What each outcome of a label says about its rows."""
 
 
 def headline(summary: dict[str, Any]) -> list[str]:

@@ -21,19 +21,9 @@ from demur.cli.render.parts import (
     unchecked_lines,
     verdicts,
 )
-from demur.commands.wording import key_name, listed, plain
+from demur.commands.wording import OUTCOMES, key_name, listed, plain
 
 _BY_LABEL = ("max_error", "max_miss", "cost")
-_OUTCOMES = {
-    "learned": "",
-    "corrected": "replaced another label",
-    "repeated": "already had this label",
-    "conflicting": "already had another label, which stands without --correct",
-    "unknown": "no remembered row has the id",
-    "expired": "had stopped waiting",
-    "not-asked": "had not been kept for a label",
-    "empty": "had no label, and still wait",
-}
 
 
 @group()
@@ -43,7 +33,7 @@ def labelling(summary: Summary) -> Iterator[RenderableType]:
         (plain(summary["source"]), "bold"), (f"  {sum(counts.values()):,} rows", "dim")
     )
     lines: list[Line] = []
-    for outcome, meaning in _OUTCOMES.items():
+    for outcome, meaning in OUTCOMES.items():
         if counts[outcome] or outcome == "learned":
             ids = summary["examples"].get(outcome, [])
             remark = meaning and f"{meaning}: {listed(ids, counts[outcome])}"

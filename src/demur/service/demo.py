@@ -1,0 +1,54 @@
+"""`demur demo --serve`: a trained model, a filled queue, and a trickle of generated payments."""
+
+import asyncio
+import heapq
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from demur.commands.demo import OPTIONS
+from demur.commands.settings import STANDARD_STREAM, Settings
+from demur.errors import StorageError
+from demur.learners.classifier import Classifier
+from demur.service.messages import ToDecide, ToLabel
+from demur.service.parts import Service
+from demur.service.server import Ready, Serving, serve
+from demur.simulate.demo import DAYS, ROWS, payments
+
+_REVIEWED, _DECIDED = (day * ROWS // DAYS for day in (56, 60))  # The rows between fill the queue.
+_PAUSE = 0.25  # Seconds between payments. They last for about an hour.
+
+STORY = (
+    "demur has learned from 56 days of generated card payments, and nobody has reviewed the four "
+    "days since. More payments and their chargebacks trickle in while you review. Ctrl-C ends the "
+    "demo, and nothing is kept."
+)
+
+
+def serve_demo(port: int, announce: Callable[[Ready], None]) -> None:
+    table = payments(all_columns=True)
+    ids, rows = table["id"], table.drop_columns(["id", "label", "reported"])
+    model, past = Classifier(**OPTIONS), table[:_REVIEWED]  # type: ignore[arg-type]
+    model.replay(rows[:_REVIEWED], past["label"], ids=past["id"], label_time=past["reported"])
+    model.replay(rows[_REVIEWED:_DECIDED], ids=ids[_REVIEWED:_DECIDED])
+    later = table[_REVIEWED:].to_pylist()
+    with TemporaryDirectory() as folder:
+        model.save(path := str(Path(folder, "demo.demur")))
+        serving = Serving(path, Settings(STANDARD_STREAM, "label", "id"), port=port)
+        serve(serving, announce, lambda service: _trickle(service, later))
+
+
+async def _trickle(service: Service, later: list[dict[str, Any]]) -> None:
+    """Each chargeback comes when the payments' own clock reaches it."""
+    reports = sorted((row.pop("reported") or "never", row["id"]) for row in later)
+    for row in later[_DECIDED - _REVIEWED :]:
+        due = []
+        while reports[0][0] <= row["time"]:
+            due.append(ToLabel(heapq.heappop(reports)[1], "fraud"))
+        with suppress(StorageError):
+            await service.writer.decide([ToDecide(row)], False)
+            if due:
+                await service.writer.teach(due)
+        await asyncio.sleep(_PAUSE)

@@ -1,0 +1,174 @@
+"""The JSON of requests and replies. The OpenAPI schema is made from these classes."""
+
+import re
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from demur.core.decisions import Outcome
+from demur.errors import MAX_NESTING, nested_too_deeply
+from demur.service.limits import MAX_BATCH, MAX_NAME, MAX_NOTE, Refusal
+
+Name = Annotated[str, Meta(max_length=MAX_NAME)]
+Id = Name | int
+Label = Name | int | float | bool
+
+
+class ToDecide(Struct, forbid_unknown_fields=True):
+    """A row. The same id and row again get the same decision, and change nothing."""
+
+    row: dict[str, Any]
+    id: Id | None = None
+
+
+class ToLabel(Struct, forbid_unknown_fields=True):
+    """The true label of a row that was decided. With `correct` it replaces another."""
+
+    id: Id
+    label: Label | None
+    correct: bool = False
+    key: Id | None = None
+    time: Name | float | None = None
+    reviewer: Annotated[str, Meta(min_length=1, max_length=MAX_NAME)] | None = None
+    note: Annotated[str, Meta(max_length=MAX_NOTE)] | None = None
+
+
+class Decided(Struct):
+    """A decision. `answer` is null for an abstention, and `reason` for an answer."""
+
+    id: str | int
+    answer: Label | None
+    guess: Label | None
+    risk: float | None
+    reason: str | None
+    audit: bool
+    priority: float | None
+    probabilities: dict[str, float | None] | UnsetType = UNSET
+    likeliest: list[dict[str, Any]] | UnsetType = UNSET
+    reasons: list[dict[str, Any]] | UnsetType = UNSET
+
+
+class Taught(Struct):
+    """What became of a label."""
+
+    id: str | int
+    outcome: Outcome
+
+
+class Given(Struct):
+    """One of a row's labels. `at` is null for one that came with the row."""
+
+    label: Label
+    replaced: Label | None = None
+    reviewer: str | None = None
+    note: str | None = None
+    at: str | None = None
+
+
+class Remembered(Decided, kw_only=True):
+    """A decision with its row, which is null past the retention limit, and its labels."""
+
+    key: str | None
+    row: dict[str, Any] | None
+    label: Label | None
+    labels: list[Given]
+
+
+class Queued(Decided, kw_only=True):
+    """A row that waits for a person. An audit has the `priority` of a random abstention."""
+
+    key: str | None
+    row: dict[str, Any] | None
+    since: str
+
+
+class Verdict(Struct):
+    """A reviewer's label. One that is null says that `replaced` was undone."""
+
+    cursor: int
+    id: str
+    key: str | None
+    label: Label | None
+    replaced: Label | None
+    reviewer: str
+    note: str | None
+    at: str
+
+
+class Fault(Struct, omit_defaults=True):
+    """Why a request, or this item of a batch, changed nothing."""
+
+    error: str
+    status: int
+    field: str | None = None
+    id: str | int | None = None
+
+    @classmethod
+    def of(cls, refusal: Refusal, id: str | int | None = None) -> "Fault":
+        return cls(str(refusal), refusal.status, refusal.field, id)
+
+
+T = TypeVar("T", ToDecide, ToLabel)
+
+_LIST = re.compile(rb"\s*\[")
+_NOT_FINITE = re.compile(rb"[:,\[]\s*-?(NaN|Infinity)")
+_FIELD = re.compile(r"at `\$\.(\w+)|field `(.*)`", re.S)
+_NESTED = frozenset({dict, list})
+_list = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_value = msgspec.json.Decoder(msgspec.Raw).decode
+
+
+class _Identified(Struct):
+    id: Id | None = None
+
+
+class Parser(Generic[T]):
+    def __init__(self, kind: type[T]) -> None:
+        self._decode: Any = msgspec.json.Decoder(kind).decode
+
+    def __call__(self, body: bytes) -> tuple[list[T | Fault], bool]:
+        """The items, each parsed by itself, and whether they came as a list."""
+        body = body.removeprefix(b"\xef\xbb\xbf")
+        is_list = _LIST.match(body) is not None
+        try:
+            parts = _list(body) if is_list else [_value(body)]
+        except RecursionError:
+            raise Refusal(413, str(nested_too_deeply())) from None
+        except ValueError as error:
+            hint = ". JSON has no NaN or Infinity: send null" * bool(_NOT_FINITE.search(body))
+            raise Refusal(400, f"the body is not JSON ({error}){hint}") from None
+        if len(parts) > MAX_BATCH:
+            raise Refusal(413, f"a batch takes at most {MAX_BATCH:,} items, not {len(parts):,}")
+        return list(map(self._item, parts)), is_list
+
+    def _item(self, part: msgspec.Raw) -> T | Fault:
+        try:
+            item = self._decode(part)
+        except RecursionError:
+            return Fault(str(nested_too_deeply()), 413, "row")
+        except ValueError as error:
+            found = _FIELD.search(message := str(error)[:300])
+            return Fault(message, 422, found and (found[1] or found[2]), _id_in(part))
+        row = item.row if type(item) is ToDecide else {}
+        if not _NESTED.isdisjoint(map(type, row.values())) and _is_too_deep(row):
+            return Fault(str(nested_too_deeply()), 413, "row", item.id)
+        if type(item.id) is str and not item.id.strip():
+            return Fault("an id cannot be empty", 422, "id")
+        return item
+
+
+def _id_in(part: msgspec.Raw) -> str | int | None:
+    try:
+        return msgspec.json.decode(part, type=_Identified).id
+    except (ValueError, RecursionError):
+        return None
+
+
+def _is_too_deep(row: dict[str, Any]) -> bool:
+    level: list[Any] = [row]
+    for _ in range(MAX_NESTING):
+        inner = (each.values() if type(each) is dict else each for each in level)
+        if not (level := [cell for cells in inner for cell in cells if type(cell) in _NESTED]):
+            return False
+    return True

@@ -1,0 +1,137 @@
+"""How the service is doing, and the form that changes a target."""
+
+from pathlib import Path
+from typing import Any
+
+from starlette.responses import Response
+
+from demur.commands import wording
+from demur.core.contract import Reason
+from demur.encoding.labels import label_key
+from demur.errors import InputError
+from demur.learners import changes
+from demur.learners.targets import DEFAULT_ERROR, limits, observed_rate
+from demur.report import charts
+from demur.service.endpoints import Call
+from demur.service.limits import Refusal
+from demur.service.pages.rendering import Page, go_to, label_names, page
+from demur.service.parts import Service
+from demur.store.state import State
+
+
+async def show(call: Call) -> Response:
+    if not call.caller.is_admin:
+        return go_to("review")
+    alerts, changed = await call.service.alerts.current(), call.query("changed", bool, None)
+
+    def work(state: State) -> Response:
+        context = _context(call.service, state)
+        return page(call, "overview", alerts=alerts, changed=changed, **context)
+
+    return await call.service.view(work)
+
+
+async def change(call: Call) -> Response:
+    form = call.form
+
+    def work(state: State) -> bool:
+        if "max_miss" not in state.shared.options:
+            raise InputError(f"the {state.shared.name} learner holds no target")
+        target, value = form.get("target", ""), form.get("value", "").strip()
+        with state.record.batches_from("the overview"):
+            done = changes.apply(state, _setting(state.shared.options, target, value))
+        state.finish()
+        return bool(done)
+
+    return go_to("./", changed=int(await call.service.writer.run(work)))
+
+
+def _context(service: Service, state: State) -> dict[str, Any]:
+    run, options = service.totals.figures(state), state.shared.options
+    on_audits, overall = wording.on_audits(run), wording.overall_target(run)
+    limit = overall and observed_rate(overall["target"], options["label_noise"])
+    error, answered_chart, error_chart = run["audited_error" if on_audits else "error"], None, None
+    if run["rows"]:
+        edges, counts, times = service.totals.over_time(state)
+        answered_chart = charts.answered(edges, counts, times)
+        checked = counts.checked(Reason.ANSWERED, audited=on_audits)
+        error_chart = error and charts.error(edges, *checked, limit, times)  # type: ignore[arg-type]
+    return {
+        "name": Path(service.path).name,
+        "run": run,
+        "is_whole": service.totals.is_whole,
+        "headline": wording.headline(run),
+        "verdict_lines": wording.verdict_lines(run["targets"]),
+        "error": error,
+        "on_audits": on_audits,
+        "limit": limit,
+        "answered_chart": answered_chart,
+        "error_chart": error_chart,
+        "waiting": len(service.queue),
+        "age": service.queue.age(),
+        "key_column": state.key_column,
+        "unknown": list(service.writer.intake.unknown),
+        "failure": service.writer.failure,
+        "targets": _choices(state) if "max_miss" in options else [],
+    }
+
+
+def _choices(state: State) -> list[tuple[str, str, str]]:
+    """Each target that can be set: its name in the form, what it limits, and its value now."""
+    options = state.shared.options
+    held, labels = limits(options), label_names(state)
+    found: list[tuple[str, str, Any]] = [
+        ("max_error", "Error among answers", held.error),
+        ("max_miss", "Misses of every label", held.other_miss),
+        ("review_budget", "Review budget", options["review_budget"]),
+    ]
+    for option, title, rates in (
+        ("max_error", "Error among answers of", held.error_by_label),
+        ("max_miss", "Misses of", held.miss),
+    ):
+        own = {label_key(label): rate for label, rate in rates.items()}
+        found += [
+            (f"{option}={label}", f"{title} {wording.short(label)}", own.get(label_key(label)))
+            for label in labels
+        ]
+    return [
+        (name, title, f"{100 * value:.6g}%" if isinstance(value, float) else value or "none")
+        for name, title, value in found
+    ]
+
+
+def _setting(options: dict[str, Any], target: str, value: str) -> dict[str, Any]:
+    """The option with one of its targets changed, and the others as they were."""
+    option, _, label = target.partition("=")
+    if not value:
+        raise Refusal(422, "give the new limit, or the word none to lift it")
+    if option == "review_budget":
+        return {option: None if value.lower() == "none" else value}
+    if option not in ("max_error", "max_miss"):
+        raise Refusal(422, f"there is no target {target!r}")
+    rate, old = None if value.lower() == "none" else _rate(value), options[option]
+    if rate is None and target == "max_error" and not options["review_budget"]:
+        raise Refusal(
+            422, f"only a review budget can replace this limit, by default {DEFAULT_ERROR:.0%}"
+        )
+    if old == "auto":
+        old = limits(options).other_miss
+    pairs = old if isinstance(old, list) else [(None, old)]
+    rates = {name: r for name, r in pairs if label_key(name) != label_key(label)}
+    rates = {name: r for name, r in (rates | {label or None: rate}).items() if r is not None}
+    return {option: rates if rates.keys() - {None} else rates.get(None)}
+
+
+def _rate(text: str) -> float:
+    """A bare number could be a share or a percentage, and the two differ a hundredfold."""
+    try:
+        if text.endswith("%"):
+            rate = float(text[:-1].strip().replace(",", ".") + "e-2")
+            if 0 < rate < 0.5:
+                return rate
+    except ValueError:
+        pass
+    raise Refusal(422, f"a limit is a percentage above 0% and below 50%, such as 2%, not {text!r}")
+
+
+ENDPOINTS = [Page("GET", "/", show, "reviewer"), Page("POST", "/target", change)]

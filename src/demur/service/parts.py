@@ -1,0 +1,61 @@
+"""A running service's parts, and their start and end."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, closing, suppress
+from typing import Any, TypeVar
+
+from demur.errors import StorageError
+from demur.service.access import REVIEWERS, Access
+from demur.service.alerts import Alerts
+from demur.service.endpoints import Load
+from demur.service.queue import Queue
+from demur.service.reader import Reader
+from demur.service.totals import Totals
+from demur.service.writer import Writer
+from demur.store.state import State
+
+T = TypeVar("T")
+
+_FOLLOW_SECONDS = 0.5  # So that no page has much to catch up with.
+
+
+class Service:
+    def __init__(self, path: str, state: State, token: str, hold: float, stack: ExitStack) -> None:
+        self.path, self.writer, self.load = path, Writer(state), Load()
+        self.access = Access(token, state.record.get(REVIEWERS) or {})
+        self.uploads: dict[str, Any] = {}
+        """The files of labels that have been previewed, by ticket."""
+        self.reader, self._viewer, checker = (
+            stack.enter_context(closing(Reader(path))) for _ in range(3)
+        )
+        self.queue = Queue(self._viewer.database, hold)
+        self.totals = Totals(state.record.header.event)
+        self._viewer.run_here(self._follow)
+        self.alerts = Alerts(checker)
+
+    async def view(self, work: Callable[[State], T]) -> T:
+        """Read, in the one thread that may use `queue` and `totals`. They are up to date."""
+        return await self._viewer.run(lambda state: work(self._follow(state)))
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self.writer.start()
+        following = asyncio.create_task(self._keep_up())
+        try:
+            yield
+        finally:
+            following.cancel()
+            self.writer.stop()
+
+    def _follow(self, state: State) -> State:
+        self.queue.follow(state)
+        self.totals.follow(state)
+        return state
+
+    async def _keep_up(self) -> None:
+        while True:
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            self.alerts.refresh()
+            with suppress(StorageError):  # Requests report it.
+                await self._viewer.run(self._follow)

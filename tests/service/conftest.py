@@ -1,0 +1,62 @@
+import os
+import shutil
+
+import pytest
+
+from tests.cli.conftest import demur
+from tests.service.harness import Server
+
+__all__ = ["demur"]
+
+_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+_FLAGS += ["--disable-component-update", "--disable-sync", "--no-first-run"]
+
+
+@pytest.fixture
+def serve(tmp_path):
+    servers = []
+
+    def start(options="", command="serve s.demur", **keywords):
+        servers.append(Server(f"{command} {options}", tmp_path, **keywords))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()
+    for server in servers:
+        assert "Traceback" not in server.log, server.log
+        assert not hasattr(server, "token") or server.token not in server.log
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if not (path := shutil.which(os.environ.get("CHROMIUM", "chromium"))):
+        pytest.skip("the service's pages were not tested: install Chromium, or name it in CHROMIUM")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield (launched := playwright.chromium.launch(executable_path=path, args=_FLAGS))
+        launched.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a link in a browser of its own, which must meet no error and load nothing else."""
+    contexts, faults = [], []
+
+    def opened(link, **options):
+        contexts.append(browser.new_context(**options))
+        page, origin = contexts[-1].new_page(), link.rpartition("/")[0]
+        page.on("pageerror", faults.append)
+        page.on("dialog", faults.append)
+        page.on("console", lambda said: "Security Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda made: made.url.startswith(origin) or faults.append(made.url))
+        page.goto(link, wait_until="commit")
+        page.get_by_role("button", name="Sign out").wait_for()
+        page.wait_for_load_state()
+        return page
+
+    yield opened
+    for context in contexts:
+        context.close()
+    assert not faults

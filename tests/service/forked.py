@@ -1,0 +1,22 @@
+"""`demur` in a process forked from one that has loaded it all, which spares seconds a start."""
+
+import os
+import sys
+
+import demur.cli.app
+import demur.cli.terminal
+import demur.service.server
+from demur.cli import main
+
+demur.Scored("a").decide({"a": 1})
+
+
+def run(arguments, folder, environment, log):
+    os.chdir(folder)
+    os.environ.pop("DEMUR_TOKEN", None)
+    os.environ.update(environment)
+    descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
+    for stream in (1, 2):
+        os.dup2(descriptor, stream)
+    sys.argv = ["demur", *arguments]
+    main()
