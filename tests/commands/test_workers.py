@@ -3,12 +3,13 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 
 import pytest
 from distributed import LocalCluster
 
-from demur import InputError
+from demur import InputError, load
 from demur.commands import executors
 from demur.commands import run as runs
 from demur.commands.executors import open_executor
@@ -50,12 +51,13 @@ def test_a_worker_killed_mid_run_loses_and_repeats_nothing(workers, tmp_path, mo
 
     @contextmanager
     def deadly(*where):
-        with open_executor(*where) as executor:
-            submit, turns = executor.submit, count()
-            executor.submit = lambda task: (
-                submit(die_once, tmp_path / "died", task) if next(turns) == 7 else submit(task)
-            )
-            yield executor
+        turns = count()
+
+        def send(lane, task):
+            return lane(partial(die_once, tmp_path / "died", task) if next(turns) == 5 else task)
+
+        with executors.open_lanes(*where) as lanes:
+            yield [partial(send, lane) for lane in lanes]
 
     monkeypatch.chdir(tmp_path)
     write("in.csv", orders(3000))
@@ -63,11 +65,14 @@ def test_a_worker_killed_mid_run_loses_and_repeats_nothing(workers, tmp_path, mo
     for module in (lines, reading):  # Several batches, so that the task killed holds a used model.
         monkeypatch.setattr(module, "BLOCK", 1 << 14)
     monkeypatch.setattr(runs._Run, "_batch_bytes", lambda *_: 1)
-    monkeypatch.setattr(runs, "open_executor", deadly)
+    monkeypatch.setattr(runs, "open_lanes", deadly)
     shared = run("shared", **workers)
     assert (tmp_path / "died").exists()
     assert read("shared.csv") == read("alone.csv") and shared["keys"] == alone["keys"]
     assert (shared["state"]["rows"], shared["state"]["pending"]) == (3000, 15)
+    probes = [{"a": a / 5, "b": 0.0} for a in range(-5, 5)]
+    one, other = (load(f"{name}.demur", "x").preview(probes) for name in ("alone", "shared"))
+    assert list(one) == list(other)
 
 
 def test_tasks_run_elsewhere_and_their_errors_come_back(workers):

@@ -13,7 +13,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -31,18 +31,44 @@ def open_executor(jobs: int | None = None, scheduler: str | None = None) -> Iter
 
     Local workers are spawned, so a script that asks for them needs Python's `__main__` guard.
     """
-    if jobs is not None and scheduler is not None:
-        raise InputError("--jobs cannot go with --scheduler: the cluster has its own workers")
-    if jobs is not None and jobs < 1:
-        raise InputError(f"--jobs must be 1 or more, not {jobs}")
+    _check(jobs, scheduler)
     if scheduler is not None:
-        with _cluster(scheduler) as executor:
+        with _cluster(scheduler) as (executor, _):
             yield executor
     elif jobs is None or jobs == 1:
         yield InProcess()
     else:
         with Processes(jobs) as executor:
             yield executor
+
+
+@contextmanager
+def open_lanes(jobs: int | None, scheduler: str | None) -> Iterator[list[Callable[..., Any]]]:
+    """The same workers one by one: for each, a function that submits a task to it."""
+    _check(jobs, scheduler)
+    with ExitStack() as stack:
+        if scheduler is None:
+            yield [stack.enter_context(Processes(1)).submit for _ in range(jobs or 1)]
+            return
+        executor, client = stack.enter_context(_cluster(scheduler))
+
+        def submit(lane: int, task: Callable[[], Any]) -> Future[Any]:
+            threads = [at for at, count in sorted(client.nthreads().items()) for _ in range(count)]
+            pinned = (
+                {"workers": threads[lane % len(threads)], "allow_other_workers": True}
+                if threads
+                else {}
+            )
+            return executor.submit(task, **pinned)
+
+        yield [partial(submit, lane) for lane in range(sum(client.nthreads().values()) or 1)]
+
+
+def _check(jobs: int | None, scheduler: str | None) -> None:
+    if jobs is not None and scheduler is not None:
+        raise InputError("--jobs cannot go with --scheduler: the cluster has its own workers")
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs must be 1 or more, not {jobs}")
 
 
 class InProcess(Executor):
@@ -110,7 +136,7 @@ def _serve(lifeline: Any) -> None:
 
 
 @contextmanager
-def _cluster(address: str) -> Iterator[Executor]:
+def _cluster(address: str) -> Iterator[tuple[Executor, Any]]:
     from demur.core.extras import require_extra  # Slow, and workers must start quickly.
 
     if not address.strip():
@@ -135,7 +161,7 @@ def _cluster(address: str) -> Iterator[Executor]:
         warnings.filterwarnings("ignore", "Sending large graph")  # The rows are the task.
         try:
             with _needing_workers(client, address) as executor:
-                yield executor
+                yield executor, client
         except CancelledError:
             raise InputError(f"lost the Dask scheduler at {address!r}") from None
         except distributed.KilledWorker:

@@ -17,7 +17,7 @@ from demur.commands import advice, deciders, flow, models, pipes, sinks, states,
 from demur.commands.backtest import Backtest
 from demur.commands.columns import Batch, Layout, find
 from demur.commands.deciders import Decided, Decider
-from demur.commands.executors import open_executor
+from demur.commands.executors import open_lanes
 from demur.commands.settings import STANDARD_STREAM, Settings, contradiction
 from demur.commands.states import Told
 from demur.commands.summary import Outline
@@ -29,6 +29,7 @@ from demur.io import is_positional
 from demur.learners.keyed import Keyed
 from demur.store.state import State
 from demur.store.streams import MAX_OPEN
+from demur.store.workers import Workers
 
 INJECT_RATE = 0.5
 _MEGABYTE = 1 << 20
@@ -83,7 +84,8 @@ class _Run:
             option = "--jobs" if settings.scheduler is None else "--scheduler"
             raise InputError(f"{option} needs --key: one model takes its rows one by one")
         if settings.jobs not in (None, 1) or settings.scheduler is not None:
-            state.executor = stack.enter_context(open_executor(settings.jobs, settings.scheduler))
+            lanes = stack.enter_context(open_lanes(settings.jobs, settings.scheduler))
+            state.streams.workers = Workers(lanes, state.streams)
         header = state.record.header
         rows_before, outcomes_before = header.rows, Counter(header.outcomes)
         labels_before = state.labels.seen()
@@ -216,7 +218,7 @@ class _Run:
     def _batch_bytes(self, sample: pa.Table) -> int:
         """How much to decide at once. Each key's turn has a fixed cost, more so if it is packed."""
         keys = len(sample[self.layout.key].unique())
-        each = 1 if self.state.executor is None and keys <= MAX_OPEN else 4
+        each = 1 if keys <= MAX_OPEN else 4
         return min(max(each * keys, 16), 64) * _MEGABYTE
 
     def _decider(self, batches: Iterator[Batch]) -> tuple[Decider, Iterator[Batch]]:

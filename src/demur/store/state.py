@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +35,6 @@ class State:
         self.streams = Streams(record, shared, is_host=self.key_column is None)
         self.durable = False
         """Whether each transaction goes to a file."""
-        self.executor: Executor | None = None
-        """Where many keys' rows are decided, if not here."""
         self.recording = False
         """Once the record has begun, every row enters it."""
         self.keep: int | str = DEFAULTS["keep"]
@@ -74,7 +71,7 @@ class State:
         """A copy lives in memory."""
         if self._depth:
             raise InputError("a model cannot be copied in the middle of a transaction")
-        return vars(self) | {"durable": False, "executor": None, "on_close": tuple}
+        return vars(self) | {"durable": False, "on_close": tuple}
 
     @property
     def labels(self) -> Labels:

@@ -19,6 +19,7 @@ from demur.store.waiting import LATEST, Held, Waiting
 
 if TYPE_CHECKING:
     from demur.learners.base import Learner
+    from demur.store.workers import Workers
 
 MAX_KEYS = 20_000
 MAX_LABELS = 1000  # Over all keys.
@@ -138,6 +139,8 @@ class Streams:
         self._summaries: dict[str, Summary] | None = {}
         self.before_use: Callable[[str], None] | None = None
         """Hears the key of each model that may be about to change."""
+        self.workers: Workers | None = None
+        """Where many keys' rows are decided, if not here."""
         if is_host:
             self._add(record.header.key, None, None)
             self._opened(self.loaded[record.header.key], shared)
@@ -147,6 +150,8 @@ class Streams:
     def reset(self, options: dict[str, Any]) -> None:
         """Start again from the database's latest checkpoint, where these options held."""
         self.loaded, self._open, self._summaries = {}, OrderedDict(), None
+        if self.workers:
+            self.workers.abandon()
         self.configure(options)
 
     def configure(self, options: dict[str, Any]) -> None:
@@ -179,6 +184,8 @@ class Streams:
         if stream.is_open:
             self._open.move_to_end(key)
             return stream
+        if self.workers:
+            self.workers.fetch([stream])
         na = self.shared.labels.na
         with checking(self.record.database.name):
             if self.is_host:
@@ -213,6 +220,8 @@ class Streams:
     def write(self, event: int) -> list[str]:
         """Write a snapshot of each model that has changed, and give their keys."""
         database, changed = self.record.database, [s for s in self.loaded.values() if s.changed]
+        if self.workers:
+            self.workers.fetch(changed)
         for stream in changed:
             snapshot, held, summary = Packed.of(stream.learner) if stream.is_open else stream.packed
             if snapshot:

@@ -11,14 +11,10 @@ from demur.core.decisions import Output
 from demur.encoding.frames import as_column
 from demur.errors import InputError
 from demur.store.state import State
-from demur.store.streams import Packed
 from demur.store.texts import id_text
 
 if TYPE_CHECKING:
     from demur.learners.base import Learner
-
-_TASKS = 32  # For each batch. Small ones at the end keep all workers busy until it is done.
-_KEY_COST = 1000  # Opening and packing a model takes about as long as so many rows.
 
 
 class Keys(NamedTuple):
@@ -71,24 +67,6 @@ class Turn(NamedTuple):
         return output, list(learner.labels.names)
 
 
-class Task(NamedTuple):
-    """Turns with copies of their models, so that it can be run again if its worker dies."""
-
-    learner: type["Learner"]
-    options: dict[str, Any]
-    na: str | None
-    turns: list[Turn]
-    models: list[Packed]
-
-    def run(self) -> list[tuple[Packed, Output, list[Any]]]:
-        done = []
-        for turn, packed in zip(self.turns, self.models, strict=True):
-            learner = packed.fill(self.learner(**self.options), self.na)
-            result = turn.run(learner)
-            done.append((Packed.of(learner), *result))
-        return done
-
-
 def run_keys(
     state: State, table: pa.Table, keys: Keys, plan: Records, probabilities: bool, evidence: bool
 ) -> tuple[Output, Integers]:
@@ -106,22 +84,12 @@ def run_keys(
         stream.fetch_due(len(rows), np.fmax.reduce(plan["time"][rows]), state.shared.pending_limit)
         return Turn(key, table.take(rows), plan[rows], names, probabilities, evidence)
 
-    if state.executor is None:
+    if streams.workers is None:
         # Those already open go first, before others push them out.
         for key in sorted(places, key=lambda key: not streams.stream(key).is_open):
             results[key] = turn(key).run(streams.open(key).learner)
     else:
-        running = []
-        for share in _shares(places):
-            turns = list(map(turn, share))
-            for key in share:
-                streams.pack(streams.loaded[key])
-            models = [streams.loaded[key].packed for key in share]
-            task = Task(type(state.shared), streams.options, state.labels.na, turns, models)
-            running.append((share, state.executor.submit(task.run)))
-        for share, future in running:
-            for key, (packed, output, own) in zip(share, future.result(), strict=True):
-                streams.loaded[key].packed, results[key] = packed, (output, own)
+        results = streams.workers.run(map(turn, places))
     return _merged(state, len(table), places, results, probabilities), numbers
 
 
@@ -154,12 +122,3 @@ def _merged(
             ]
             whole.probabilities[rows[np.isnan(output.probabilities).all(axis=1)]] = np.nan
     return whole
-
-
-def _shares(places: dict[str, Integers]) -> list[list[str]]:
-    """The keys in groups of about equal work, the keys with most rows first."""
-    keys = sorted(places, key=lambda key: -len(places[key]))
-    work = np.array([len(places[key]) + _KEY_COST for key in keys])
-    share = (np.cumsum(work) - work) * _TASKS // work.sum()
-    groups = np.split(np.array(keys, object), np.flatnonzero(np.diff(share)) + 1)
-    return [group.tolist() for group in groups]
