@@ -18,7 +18,9 @@ def inputs(x, tokens=(), known=2):
     x = np.asarray(x, float)
     row = Row(x[1:], np.array(tokens, np.uint32), np.ones(len(tokens), np.float32))
     heads = 1 if known == 2 else known
-    return Inputs(row, row, x, x.astype(np.float32), np.empty(0, np.float32), known, heads)
+    return Inputs(
+        row, row, x, x.astype(np.float32), np.empty(0, int), np.empty(0, np.float32), known, heads
+    )
 
 
 def scores_of(expert, state, shown):
@@ -120,10 +122,11 @@ def test_exemplars_rank_the_classes_by_their_nearest_rows():
     points, labels = rng.normal(size=(101, 3)), rng.integers(6, size=100)
     state = exemplars.init(shape(3, 6))
     for point, label in zip(points, labels, strict=False):
+        scores_of(exemplars, state, inputs([1, *point], known=6))
         exemplars.update(state, inputs([1, *point], known=6), label, False)
         if exemplars.needs_upkeep(state):
             state = exemplars.upkeep(state, {})
-    distances = ((points[:-1] - points[-1]) ** 2).sum(axis=1)
+    distances = abs(np.arcsinh(2 * points[:-1]) - np.arcsinh(2 * points[-1])).sum(axis=1)
     nearest = [distances[labels == label].min() for label in range(6)]
     scores = scores_of(exemplars, state, inputs([1, *points[-1]], known=6))[:, 0]
     assert np.argsort(-scores).tolist() == np.argsort(nearest).tolist()

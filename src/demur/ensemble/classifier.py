@@ -11,7 +11,7 @@ import numpy as np
 from demur.core import kalman
 from demur.core.contract import NO_LABEL, Floats, Records, Row, Singles, Ticket, Verdict, scalars
 from demur.core.jit import step
-from demur.core.simd import aligned, load, store
+from demur.core.simd import aligned, store
 from demur.core.tags import without_ngrams
 from demur.ensemble import classes, guard, panel, scaling, stacker
 from demur.ensemble.experts import neighbours
@@ -27,8 +27,6 @@ _FORESEEN_BATCH = 8  # Such labels say little, so the stacker learns one for so 
 _REHEARSE_EVERY = 7  # Fresh labels. No calendar but the week shares the period.
 _REHEARSED_STALENESS = 1000
 ENOUGH_STALE = 1000  # Labels of stale decisions, after which no rehearsal is needed.
-_TREES_USED = 0.1  # The stacker's weight from which the trees are worth keeping up to date.
-_TREES = panel.COLUMNS["trees"].start
 _AS_DECIDED, _AS_FRESH, _AS_STALE = range(3)
 
 
@@ -82,90 +80,60 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool, assumed: int) -> Sta
 
 def predict(state: State, row: Row, memo: Singles) -> Verdict:
     state.settings[0]["is_scored"] = False
-    inputs = _inputs(state.settings, state.scaling, state.classes, row, memo)
+    memory, history = state.panel.neighbours, state.panel.history
+    inputs = _inputs(state.settings, state.scaling, history, state.classes, row, memo)
     _score(state.scaling, state.panel, state.guard, inputs, state.scores, True)
     is_stale = gate.staleness(state.gate) >= stacker.STALE_ROWS
-    model = stacker.model_for(state.guard.counts[0]["kind"], is_stale)
+    model = stacker.model_for(guard.doubts(state.guard, memory), is_stale)
     stacker.stack(state.stacker, model, state.scores, inputs.known, state.classes.utilities)
     stacker.write_lesson(state.stacker, memo[gate.MEMO_SIZE :])
-    proposal = _proposal(state.classes, state.guard, state.panel.neighbours, state.gate)
+    proposal = _proposal(state.classes, state.guard, memory, state.gate)
     if not state.counts[0]["labels"] and inputs.known:  # Early reports have only named classes.
-        proposal = gate.Proposal(NO_LABEL, 0.0, proposal.kind, 0.0, False, False)
+        proposal = gate.plain(NO_LABEL, 0.0)
     return gate.judge(state.gate, row, proposal, memo)
 
 
 def record(state: State, row: Row, ticket: Ticket) -> None:
     state.settings[0]["is_scored"] = True
     gate.record(state.gate, row, ticket)
-    inputs = _inputs(state.settings, state.scaling, state.classes, row, ticket.memo)
+    history, model = state.panel.history, state.stacker.lesson[0]["model"]
+    inputs = _inputs(state.settings, state.scaling, history, state.classes, row, ticket.memo)
     panel.record(state.panel, inputs)
     guard.record(state.guard, inputs.row)
-    weight = stacker.weight(state.stacker, state.stacker.lesson[0]["model"], _TREES)
-    boosted.schedule(state.panel.trees, inputs.known, weight > _TREES_USED)
+    weight = stacker.weight(state.stacker, model, stacker.TREES)
+    boosted.schedule(state.panel.trees, inputs.known, weight, _was_stale(ticket))
 
 
 def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
-    counts, settings, memory = state.counts[0], state.settings[0], state.panel.neighbours
+    settings, memory, history = state.settings[0], state.panel.neighbours, state.panel.history
     gate.update(state.gate, row, ticket, label)
     known_before = classes.known(state.classes)
     truth = classes.learn(state.classes, label)
-    inputs = _inputs(state.settings, state.scaling, state.classes, row, ticket.memo)
+    inputs = _inputs(state.settings, state.scaling, history, state.classes, row, ticket.memo)
     if ticket.age or not settings["is_scored"] or truth == known_before:
         _score(state.scaling, state.panel, state.guard, inputs, state.scores, False)
     settings["is_scored"] = False
-    counts["labels"] += 1
+    state.counts[0]["labels"] += 1
 
-    # The guard goes by what the experts say now. A stale guess can be wrong on an honest row.
-    kind, blocked = state.guard.counts[0]["kind"], guard.blocks(state.guard, memory)
-    right, utilities = gate.noted_guess(ticket) == label, state.classes.utilities
-    stacker.stack(state.stacker, guard.ORDINARY, state.scores, inputs.known, utilities)
+    stacker.stack(state.stacker, 0, state.scores, inputs.known, state.classes.utilities)
     best, margin = classes.leader(state.classes)
-    margin = margin if best == truth else -margin
-    was_stale = gate.noted_staleness(ticket.memo) >= stacker.STALE_ROWS
-    guard.update(
-        state.guard, memory, inputs.row, truth, margin, margin < 0 if was_stale else not right
+    margin, right = margin if best == truth else -margin, gate.noted_guess(ticket) == label
+    if ticket.asked:  # Other labels are no fair sample.
+        taught = state.counts, state.classes, state.stacker, state.scores
+        _teach_stacker(*taught, state.guard, memory, state.gate, ticket, truth, margin)
+
+    # The guard goes by what the experts say now, since a stale guess can miss an honest row.
+    blocked, missed = (
+        guard.blocks(state.guard, memory),
+        margin < 0 if _was_stale(ticket) else not right,
     )
-
-    counts["burst"] = 0 if right else min(counts["burst"], ticket.age) + 1
-    # A late label always teaches: how long the experts stay right is then the hard part.
-    foreseen = ticket.age == 0 and right and margin > _SURE
-    counts["foreseen"] += foreseen
-    for lesson in range(3 if ticket.asked else 0):
-        labels = 1.0
-        if lesson == _AS_DECIDED:
-            if foreseen and counts["foreseen"] % _FORESEEN_BATCH:
-                continue
-            labels = _FORESEEN_BATCH if foreseen else 1 / max(counts["burst"], 1)
-            stacker.read_lesson(state.stacker, ticket.memo[gate.MEMO_SIZE :])
-            counts["stale_labels"] += was_stale and state.stacker.lesson[0]["known"] > 1
-        elif lesson == _AS_FRESH:
-            if not was_stale or margin > _SURE:
-                continue
-        else:
-            had_guess = gate.noted_guess(ticket) >= 0
-            if had_guess and (
-                was_stale
-                or counts["stale_labels"] >= ENOUGH_STALE
-                or counts["labels"] % _REHEARSE_EVERY
-            ):
-                continue
-            _keep_slow(state.scores, inputs.known)
-        if lesson != _AS_DECIDED:
-            model = stacker.model_for(kind, lesson == _AS_STALE)
-            stacker.stack(state.stacker, model, state.scores, inputs.known, utilities)
-        if lesson == _AS_STALE and known_before > 1:
-            stale_by = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
-            proposal = _proposal(state.classes, state.guard, memory, state.gate)
-            gate.rehearse(state.gate, proposal, stale_by, label)
-        stacker.learn(state.stacker, truth, labels)
-
+    guard.update(state.guard, memory, inputs.row, truth, margin, missed)
     scaling.update(state.scaling, not blocked)
     if not blocked:
-        if settings["assumed"] < 0 or label == settings["assumed"]:  # Others were noticed.
-            values.note_label(state.panel.history, row, ticket.age, truth)
-        else:
-            values.locate(state.panel.history, row, True)
-        panel.update(state.panel, inputs, truth, foreseen)
+        # A late label always teaches: how long the experts stay right is then the hard part.
+        panel.update(state.panel, inputs, truth, ticket.age == 0 and right and margin > _SURE)
+        if settings["assumed"] == NO_LABEL or label == settings["assumed"]:  # Others were noticed.
+            values.note_label(history, row, ticket.age, truth)
 
 
 def notice(state: State, row: Row, ticket: Ticket, label: int) -> None:
@@ -173,6 +141,7 @@ def notice(state: State, row: Row, ticket: Ticket, label: int) -> None:
     if label != state.settings[0]["assumed"]:
         state.settings[0]["is_scored"] = False
         classes.learn(state.classes, state.settings[0]["assumed"])
+        values.locate(state.panel.history, row)
         values.note_label(state.panel.history, row, ticket.age, classes.learn(state.classes, label))
 
 
@@ -197,12 +166,18 @@ def upkeep(state: State, jobs: dict[str, Any]) -> State:
 
 @step
 def _inputs(
-    settings: Records, scaled: scaling.Scaling, taught: classes.Classes, row: Row, memo: Singles
+    settings: Records,
+    scaled: scaling.Scaling,
+    history: values.History,
+    taught: classes.Classes,
+    row: Row,
+    memo: Singles,
 ) -> Inputs:
     known = classes.known(taught)
     heads = 1 if known <= 2 else known * (known <= settings[0]["heads"])
     features = memo[settings[0]["features"] :]
-    return Inputs(without_ngrams(row), row, scaled.x, scaled.single, features, known, heads)
+    keys = history.keys[: history.columns.counts[0]["columns"]]
+    return Inputs(without_ngrams(row), row, scaled.x, scaled.single, keys, features, known, heads)
 
 
 @step
@@ -217,19 +192,67 @@ def _score(
     """Make this the row at hand. A row that `is_new` has its features written."""
     scaling.standardise(scaled, inputs.row.numbers)
     guard.inspect(watch, experts.neighbours, inputs)
-    values.locate(experts.history, inputs.row, False)
+    values.locate(experts.history, inputs.row)
     if is_new and len(inputs.features):
         values.describe(experts.history, inputs.row, inputs.known, inputs.features)
     for block in range(max(inputs.known, 1) * panel.BLOCKS):
         store(scores, 0.0, block)
     panel.score(experts, inputs, scores)
+    if not boosted.has_scores(experts.trees, inputs.known):
+        stacker.stand_in_for_trees(scores, inputs.known)
 
 
 @step
-def _keep_slow(scores: Floats, known: int) -> None:
-    for index in range(known):
-        for block in range(panel.BLOCKS):
-            store(scores[index], load(scores[index], block) * load(stacker.IS_SLOW, block), block)
+def _teach_stacker(
+    counts: Records,
+    taught: classes.Classes,
+    weights: stacker.Stacker,
+    scores: Floats,
+    watch: guard.Guard,
+    memory: neighbours.Memory,
+    exit_gate: gate.Gate,
+    ticket: Ticket,
+    truth: int,
+    margin: float,
+) -> None:
+    """A label teaches the weights that decided its row, and lets the others rehearse.
+
+    Labels that come late still come in order, so to the experts each is fresh. And with fresh
+    labels, the slow experts alone show how stale decisions would fare. `margin` is the present one.
+    """
+    own, was_stale, label = counts[0], _was_stale(ticket), taught.codes[truth]
+    guess, known = gate.noted_guess(ticket), classes.known(taught)
+    own["burst"] = 0 if guess == label else min(own["burst"], ticket.age) + 1
+    for lesson in range(3):
+        labels = 1.0
+        if margin > _SURE and lesson == (_AS_FRESH if was_stale else _AS_DECIDED):
+            own["foreseen"] += 1
+            labels = _FORESEEN_BATCH * (own["foreseen"] % _FORESEEN_BATCH == 0)
+        if lesson == _AS_FRESH:
+            labels *= was_stale
+        elif lesson == _AS_STALE and guess != NO_LABEL:
+            is_needed = not was_stale and own["stale_labels"] < ENOUGH_STALE
+            labels *= is_needed and own["labels"] % _REHEARSE_EVERY == 0
+        if not labels:
+            continue
+        if lesson == _AS_DECIDED:
+            labels /= max(own["burst"], 1)
+            own["stale_labels"] += was_stale and guess != NO_LABEL
+            stacker.read_lesson(weights, ticket.memo[gate.MEMO_SIZE :])
+        else:
+            if lesson == _AS_STALE:
+                stacker.keep_slow(scores, known)
+            model = stacker.model_for(guard.doubts(watch, memory), lesson == _AS_STALE)
+            stacker.stack(weights, model, scores, known, taught.utilities)
+        if lesson == _AS_STALE and known > 1:
+            stale_by = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
+            gate.rehearse(exit_gate, _proposal(taught, watch, memory, exit_gate), stale_by, label)
+        stacker.learn(weights, truth, labels)
+
+
+@step
+def _was_stale(ticket: Ticket) -> bool:
+    return gate.noted_staleness(ticket.memo) >= stacker.STALE_ROWS
 
 
 @step

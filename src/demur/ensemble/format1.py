@@ -20,6 +20,7 @@ _COLUMNS = {
     "massart": [19, 20],
 }
 _WIDTH = 24
+_KINDS = [guard.ORDINARY, guard.REPEAT]  # Whose weights serve for trusted rows, and for doubted.
 _KIND, _KNOWN, _SCORES = 0, 1, 10  # In a memo, after the gate's part.
 
 
@@ -46,8 +47,8 @@ def parts(blank: State, old: Arrays) -> Parts:
 
     columns = np.concatenate(list(_COLUMNS.values()))
     names = [f"{name}.{index}" for name, own in _COLUMNS.items() for index in range(len(own))]
-    weights = np.tile(old["stacker.weights"].reshape(-1, _WIDTH)[:, columns], (2, 1))
-    covariance = regression.matrices(old["stacker.covariance"])
+    weights = np.tile(old["stacker.weights"].reshape(-1, _WIDTH)[_KINDS][:, columns], (2, 1))
+    covariance = regression.matrices(old["stacker.covariance"])[_KINDS]
     covariance = np.tile(covariance[:, columns[:, None], columns], (2, 1, 1))
     heads = np.array([len(old["experts.trackers.weights"])])
     return {
@@ -74,7 +75,7 @@ def memo(old: Arrays, memos: Singles, labels: int) -> dict[str, Singles]:
     shortlist = np.argsort(-utilities, axis=1, kind="stable")[:, :listed]
     scores = np.take_along_axis(scores, shortlist[..., None], axis=1)
     is_stale = old["gate.counts"][0]["lag"] >= stacker.STALE_ROWS
-    model = stacker.model_for(memos[:, _KIND : _KIND + 1], is_stale)  # type: ignore[arg-type]
+    model = stacker.model_for(memos[:, _KIND : _KIND + 1] != guard.ORDINARY, is_stale)  # type: ignore[arg-type]
     sections = {"stacker": np.hstack([model, known, shortlist]).astype(np.float32)}
     for name, columns in _COLUMNS.items():
         sections[name] = scores[..., columns].reshape(len(memos), listed * len(columns))

@@ -28,7 +28,6 @@ from demur.ensemble.experts.neighbours import Marks, Memory
 from demur.ensemble.inputs import Inputs
 
 ORDINARY, REPEAT, SUSPECT = range(3)
-KINDS = 3
 
 _FIRST_ROWS = 100  # Until so many are stored, distances mean little.
 TOKEN_KEYS = 1 << 15
@@ -145,6 +144,12 @@ def is_flood(guard: Guard, memory: Memory) -> bool:
     if _is_exact(memory) and memory.counts[0]["sharp"] < _FLOOD * neighbours.ROWS:
         return False
     return guard.counts[0]["kind"] == REPEAT and guard.counts[0]["repeats"] > _FLOOD
+
+
+@step
+def doubts(guard: Guard, memory: Memory) -> bool:
+    """Whether the row at hand should have no say in how the experts are weighed for others."""
+    return blocks(guard, memory) or is_flood(guard, memory)
 
 
 @step

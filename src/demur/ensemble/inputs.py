@@ -34,6 +34,7 @@ class Inputs(NamedTuple):
     whole: Row  # With them.
     x: Floats  # The constant 1, then the standardised numbers.
     single: Singles  # The same in float32.
+    values: Integers  # The hashes of its values in the columns with histories. -1 if missing.
     features: Singles  # What the value histories said of the row when it was decided.
     known: int  # Classes.
     heads: int  # 1 for two classes, else one for each. 0 if there are too many.

@@ -23,6 +23,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from demur.core.jit import step
 from demur.ensemble.experts import (
     additive,
+    effects,
     embeddings,
     exemplars,
     fourier,
@@ -44,17 +45,18 @@ class Expert(NamedTuple):
 
 
 EXPERTS = {
-    "linear": Expert(linear, 0.05, [0.15, 0, 0, 0, 0.1, 0, 0, 0]),
-    "additive": Expert(additive, 0.05, [0.1, 0, 0, 0.2, 0, 0, 0, 0]),
-    "fourier": Expert(fourier, 0.05, 0.1),
-    "neighbours": Expert(neighbours, [0.05, 0.05, 0], 0),
+    "linear": Expert(linear, 0.05, [0.12, 0, 0, 0, 0.05, 0, 0, 0]),
+    "additive": Expert(additive, 0.05, [0.1, 0, 0, 0.12, 0, 0, 0, 0]),
+    "fourier": Expert(fourier, 0.05, 0.05),
+    "neighbours": Expert(neighbours, [0.05, 0.05, 0], [0, 0.05, 0]),
     "massart": Expert(massart, [0.05, 0], 0),
     "shares": Expert(shares, 0, 0),
-    "exemplars": Expert(exemplars, 0.1, 0.1),
-    "ngrams": Expert(ngrams, 0.35, 0.35),
+    "exemplars": Expert(exemplars, 0.1, 0.3),
+    "ngrams": Expert(ngrams, 0.35, 0.5),
     "embeddings": Expert(embeddings, [0.2, 0.4], [0.2, 0.4]),
     "history": Expert(values, 0, 0),
-    "trees": Expert(boosted, 0.1, 0.3),
+    "effects": Expert(effects, 0.1, 0.1),
+    "trees": Expert(boosted, 0.2, 0.5),
 }
 _ENDS = list(accumulate(expert.module.SCORES for expert in EXPERTS.values()))
 COLUMNS = dict(zip(EXPERTS, map(range, [0, *_ENDS], _ENDS), strict=False))

@@ -1,8 +1,8 @@
 """Joins the experts' scores into odds of each class, by logistic regression with a Kalman step.
 
-Each score has one weight, shared by all classes, so any number of classes can be stacked. There is
-a set of weights for each kind of row, and for fresh and for stale labels: an expert that follows
-the latest labels is the best while they are a row old, and among the worst a day later.
+Each score has one weight, shared by all classes, so any number of classes can be stacked. There are
+separate weights for stale labels: an expert that follows the latest labels is the best while they
+are a row old, and among the worst a day later. Rows that the guard doubts have their own too.
 """
 
 import math
@@ -16,25 +16,30 @@ from demur.core.contract import Floats, Integers, Records, Singles, scalars
 from demur.core.jit import step
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.simd import aligned, exp, load, store, zeros
-from demur.ensemble import guard
 from demur.ensemble.panel import BLOCKS, COLUMNS, EXPERTS, WIDTH
 
 SHORTLIST = 5  # Of more classes, only the likeliest are noted for a pending row.
 STALE_ROWS = 8  # From so many rows since the latest labelled one, labels count as stale.
-MODELS = 2 * guard.KINDS
+MODELS = 4
 PRIOR = 0.04
 # Of the weights, with fresh labels and with stale ones. Weights that chase late labels oscillate.
-_DRIFT = (1e-6, 2e-9)
+_DRIFT = (2e-6, 1e-10)
 _FLIP = 0.001
 
 _MODEL, _KNOWN, _CLASSES = range(3)  # The stacker's own section of a memo.
 
-IS_SLOW = np.zeros(WIDTH)
-_FIRST_WEIGHTS = np.zeros((2, guard.KINDS, WIDTH))
+_IS_SLOW = np.zeros(WIDTH)
+_FIRST_WEIGHTS = np.zeros((2, 2, WIDTH))
 for _name, _expert in EXPERTS.items():
-    IS_SLOW[[COLUMNS[_name][index] for index in _expert.module.SLOW]] = 1
+    _IS_SLOW[[COLUMNS[_name][index] for index in _expert.module.SLOW]] = 1
     _FIRST_WEIGHTS[0][:, COLUMNS[_name]] = _expert.fresh
     _FIRST_WEIGHTS[1][:, COLUMNS[_name]] = _expert.stale
+
+TREES = COLUMNS["trees"].start
+# Until there are trees, the slow experts stand in for them. Else the others' weights would grow to
+# make up for their absence, and be too large for a whole delay once they come.
+_STAND_IN = _FIRST_WEIGHTS[1, 0] * (np.arange(WIDTH) != TREES) / (1 - _FIRST_WEIGHTS[1, 0, TREES])
+_STAND_IN = _STAND_IN.reshape(BLOCKS, 8)
 
 
 class Stacker(NamedTuple):
@@ -72,13 +77,27 @@ def init(labels: int) -> Stacker:
 
 
 @step
-def model_for(kind: int, is_stale: bool) -> int:
-    return kind + guard.KINDS * is_stale
+def model_for(is_doubted: bool, is_stale: bool) -> int:
+    return is_doubted + 2 * is_stale
 
 
 @step
 def weight(stacker: Stacker, model: int, column: int) -> float:
     return stacker.models.weights[model, column // 8, column % 8]
+
+
+@step
+def stand_in_for_trees(scores: Floats, known: int) -> None:
+    for index in range(known if known > 2 else 1):
+        scores[index, TREES] = regression.dot(_STAND_IN, scores[index])
+
+
+@step
+def keep_slow(scores: Floats, known: int) -> None:
+    """Leave only the scores that would be much the same, had the latest labels not come."""
+    for index in range(known):
+        for block in range(BLOCKS):
+            store(scores[index], load(scores[index], block) * load(_IS_SLOW, block), block)
 
 
 @step
@@ -144,7 +163,7 @@ def learn(stacker: Stacker, truth: int, labels: float) -> None:
         curvature = labels * LOGIT_PER_PROBIT**2 * chance * (1 - chance)
         damping = 1 / (1 + curvature * variance)
         pull = labels * LOGIT_PER_PROBIT * (1 - chance) * belief * damping
-        drift = _DRIFT[model // guard.KINDS]
+        drift = _DRIFT[model // 2]
         regression.move(stacker.models, model, pull, curvature * damping, drift * labels)
 
 
@@ -168,7 +187,7 @@ def _contrast(stacker: Stacker, model: int, count: int, truth: int) -> float:
         odds[rank] = exp(LOGIT_PER_PROBIT * (odds[rank] - most)) * (rank != own)
         total += odds[rank]
     for block in range(BLOCKS):
-        rivals = zeros(IS_SLOW)
+        rivals = zeros(_IS_SLOW)
         for rank in range(count):
             rivals += load(stacker.noted[rank], block) * (odds[rank] / total)
         store(stacker.contrast, (load(stacker.noted[own], block) - rivals) * 0.5, block)

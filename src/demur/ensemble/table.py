@@ -18,7 +18,6 @@ from demur.ensemble.arrays import fields
 WAYS = 16
 MOST_SLOTS = 1 << 17
 _USED = 1 << 31  # Set in every stored key.
-_WAY_SHIFT = 13  # The bits below choose the bucket. Those above choose where a search starts.
 _GROWTH = 4
 
 
@@ -42,7 +41,7 @@ def init(slots: int = WAYS, most: int = MOST_SLOTS) -> Table:
 @step
 def find(table: Table, key: int) -> int:
     """The key's slot, or -1."""
-    first, start = (key * WAYS) & (len(table.keys) - 1), key >> _WAY_SHIFT
+    first, start = (key * WAYS) & (len(table.keys) - 1), _first_way(key)
     for way in range(WAYS):
         slot = first + ((start + way) & (WAYS - 1))
         if table.keys[slot] == key | _USED:
@@ -56,7 +55,7 @@ def claim(table: Table, key: int) -> tuple[int, bool]:
     counts, slot = table.counts[0], find(table, key)
     is_new = slot < 0
     if is_new:
-        first, start = (key * WAYS) & (len(table.keys) - 1), key >> _WAY_SHIFT
+        first, start = (key * WAYS) & (len(table.keys) - 1), _first_way(key)
         slot = first + (start & (WAYS - 1))
         for way in range(1, WAYS):
             other = first + ((start + way) & (WAYS - 1))
@@ -67,6 +66,12 @@ def claim(table: Table, key: int) -> tuple[int, bool]:
     counts["claims"] += 1
     table.stamps[slot] = counts["claims"]
     return slot, is_new
+
+
+@step
+def _first_way(key: int) -> int:
+    """Where a search starts. Keys of 17 bits differ in the lower term, and longer ones in both."""
+    return (key >> 13) ^ (key >> 27)
 
 
 @step
@@ -98,7 +103,7 @@ def grown(table: Table, *contents: NDArray[Any]) -> tuple[Any, ...]:
 
 def check(table: Table, *contents: NDArray[Any]) -> None:
     slots = len(table.keys)
-    require(WAYS <= slots <= MOST_SLOTS and slots & (slots - 1) == 0, "a table's size")
+    require(slots >= WAYS and slots & (slots - 1) == 0, "a table's size")
     require(all(len(array) == slots for array in (table.stamps, *contents)), "a table's arrays")
     require(table.counts["used"] == np.count_nonzero(table.keys), "a table's count")
-    require(table.counts["most"] <= MOST_SLOTS, "a table's limit")
+    require(table.counts["most"] <= 2 * MOST_SLOTS, "a table's limit")

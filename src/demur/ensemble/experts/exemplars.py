@@ -1,6 +1,7 @@
 """Each class's nearest row, among thousands. Only for three classes or more.
 
-It needs no weights for each class, so it serves any number of them.
+It needs no weights for each class, so it serves any number of them. Distances are sums of
+absolute differences, on a scale that compresses the tails: squares measured up to a quarter worse.
 """
 
 import math
@@ -23,25 +24,28 @@ _BLOCK = 32
 _MAX_NUMBERS = 128
 _MOST_ROWS = 8192
 _MOST_CELLS = 1 << 19  # 2 MB, all of which each row reads.
-_FARTHEST = 20.0  # Times the nearest row's squared distance. A class beyond that is ruled out.
-_FLOOR = 1e-3  # Rows closer than this count as equal.
+_FARTHEST = 5.0  # Times the nearest row's distance. A class beyond that is ruled out.
+_FLOOR = 0.03  # Rows closer than this count as equal.
 _ZEROS = np.zeros(16, np.float32)
 
 
-@fields(growing=("points", "classes"), unsaved=("distances", "nearest"))
+@fields(growing=("points", "classes"), unsaved=("point", "distances", "nearest"))
 class Exemplars(NamedTuple):
     counts: Records
     points: Singles  # Block × coordinate × row.
     classes: NDArray[np.uint16]  # Block × row.
-    distances: Singles  # Squared, for one block,
+    point: Singles  # The row at hand,
+    distances: Singles  # its distances from one block,
     nearest: Singles  # and the least for each class.
 
 
 def init(shape: Shape) -> Exemplars:
+    size = min(shape.dimension - 1, _MAX_NUMBERS)
     return Exemplars(
         scalars(stored=0, next=0),
-        aligned((1, min(shape.dimension - 1, _MAX_NUMBERS), _BLOCK), np.float32),
+        aligned((1, size, _BLOCK), np.float32),
         np.zeros((1, _BLOCK), np.uint16),
+        np.zeros(size, np.float32),
         aligned((_BLOCK,), np.float32),
         np.zeros(shape.labels, np.float32),
     )
@@ -56,7 +60,11 @@ def check(model: Exemplars, known: int) -> None:
 
 @step
 def score(model: Exemplars, inputs: Inputs, scores: Floats, at: int) -> None:
-    stored, nearest, x = model.counts[0]["stored"], model.nearest, inputs.single[1:]
+    stored, nearest, x = model.counts[0]["stored"], model.nearest, model.point
+    if inputs.known <= 2:
+        return
+    for index in range(len(x)):
+        x[index] = math.asinh(2 * inputs.x[index + 1])
     if not stored:
         return
     for index in range(inputs.known):
@@ -66,7 +74,7 @@ def score(model: Exemplars, inputs: Inputs, scores: Floats, at: int) -> None:
         first = second = zeros(_ZEROS)
         for index in range(len(points)):
             one, other = load(points, 2 * index) - x[index], load(points, 2 * index + 1) - x[index]
-            first, second = first + one * one, second + other * other
+            first, second = first + abs(one), second + abs(other)
         store(model.distances, first, 0)
         store(model.distances, second, 1)
         for place in range(min(_BLOCK, stored - block * _BLOCK)):
@@ -76,7 +84,7 @@ def score(model: Exemplars, inputs: Inputs, scores: Floats, at: int) -> None:
     for index in range(inputs.known):
         least = min(least, nearest[index])
     for index in range(inputs.known):
-        scores[index, at] = -2 * math.log(
+        scores[index, at] = -5 * math.log(
             min((nearest[index] + _FLOOR) / (least + _FLOOR), _FARTHEST)
         )
 
@@ -87,7 +95,7 @@ def update(model: Exemplars, inputs: Inputs, truth: int, foreseen: bool) -> None
     if inputs.known > 2 and size:
         place = counts["next"] % model.classes.size
         for index in range(size):
-            model.points[place // _BLOCK, index, place % _BLOCK] = inputs.single[index + 1]
+            model.points[place // _BLOCK, index, place % _BLOCK] = model.point[index]
         model.classes[place // _BLOCK, place % _BLOCK] = truth
         counts["next"], counts["stored"] = place + 1, max(counts["stored"], place + 1)
 

@@ -13,7 +13,7 @@ from demur.ensemble.inputs import Shape
 
 CLOCK_FEATURES = 2  # The hour and the weekday.
 VALUE_FEATURES = 2  # A value's label rate and its frequency.
-_MOST_COLUMNS = 32
+MOST_COLUMNS = 32
 _MOST_ENTITIES = 5  # Columns such as card or merchant, whose values are also followed in time.
 _SAMPLE = 96  # Consecutive rows.
 _LONGEST_WAIT = 1 << 16
@@ -38,7 +38,7 @@ def feature_count(shape: Shape) -> int:
     """The most features that such rows can come to have."""
     columns = len(shape.slots("number", "category"))
     timed = CLOCK_FEATURES + events.FEATURES * min(columns, _MOST_ENTITIES)
-    return VALUE_FEATURES * min(columns, _MOST_COLUMNS) + shape.timed * timed
+    return VALUE_FEATURES * min(columns, MOST_COLUMNS) + shape.timed * timed
 
 
 def init(shape: Shape) -> Columns:
@@ -46,7 +46,7 @@ def init(shape: Shape) -> Columns:
     width = len(np.trim_zeros(kinds, "b"))
     return Columns(
         scalars(rows=0, judge_at=_SAMPLE, columns=0, entities=0, amounts=0, features=0, clock=-1),
-        np.zeros(_MOST_COLUMNS, _COLUMN),
+        np.zeros(MOST_COLUMNS, _COLUMN),
         np.zeros(events.AMOUNTS, np.int64),
         np.zeros((width, _SAMPLE)),
         np.array(kinds[:width], np.int64),
@@ -58,7 +58,7 @@ def check(columns: Columns, features: int) -> None:
     chosen = columns.chosen[: counts["columns"]]
     ends = chosen["first"] + VALUE_FEATURES + events.FEATURES * chosen["is_entity"]
     require(
-        within(counts["columns"], 0, _MOST_COLUMNS + 1)
+        within(counts["columns"], 0, MOST_COLUMNS + 1)
         and within(counts["amounts"], 0, events.AMOUNTS + 1)
         and counts["clock"] + CLOCK_FEATURES * (counts["clock"] >= 0) <= counts["features"]
         and counts["features"] <= features
@@ -114,7 +114,7 @@ def judge(columns: Columns, timed: bool) -> None:
     is_code[columns.chosen["slot"][: counts["columns"]]] = False
     is_many = distinct > _MANY_VALUES * present
     codes = sorted(np.flatnonzero(is_code), key=lambda slot: abs(skews[slot]))
-    for slot in codes[: _MOST_COLUMNS - counts["columns"]]:
+    for slot in codes[: MOST_COLUMNS - counts["columns"]]:
         is_entity = timed and is_many[slot] and counts["entities"] < _MOST_ENTITIES
         columns.chosen[counts["columns"]] = slot, counts["features"], is_entity
         counts["columns"] += 1

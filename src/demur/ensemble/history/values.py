@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core import kalman
 from demur.core.contract import Floats, Integers, Records, Row, Singles, scalars
 from demur.core.jit import step
 from demur.core.parts import require
@@ -20,27 +19,23 @@ from demur.ensemble.history.columns import VALUE_FEATURES
 from demur.ensemble.inputs import Inputs, Shape
 
 VERSION = 1
-SCORES = 2  # A sum of the values' effects, and their latest labels' vote.
-SLOW = (0,)
+SCORES = 1  # The vote of the values' latest labels or, among more classes, of their commonest.
+SLOW = ()
 RATE, FREQUENCY = range(VALUE_FEATURES)
 
 _PRIOR_LABELS = 2.0  # A value's label rate starts as so many labels at the overall rate.
 _RECENT = 0.25  # The weight of the latest label in its recent rate.
 _MOST_COUNT = 1e6  # Float32 must still count by ones.
-_EFFECT_PRIOR = 0.15
-_EFFECT_DRIFT = 1e-5
-_FLIP = 0.002
 _DAY = 86400.0
 
 _VALUE = np.dtype(
-    [("rows", "f8")]
-    + [
-        (name, "f4")
-        for name in (
-            *("first_side", "second_side", "recent"),
-            *("leader", "lead"),  # The commonest class, by Boyer and Moore's majority vote.
-            *("effect", "variance"),  # Of a diagonal Kalman model. The variance is less the prior.
-        )
+    [
+        ("rows", "u4"),
+        ("first_side", "f4"),  # Labels.
+        ("second_side", "f4"),
+        ("recent", "f4"),  # The second side's rate among the latest.
+        ("leader", "f4"),  # The commonest class, by Boyer and Moore's majority vote.
+        ("lead", "f4"),
     ]
 )
 _NO_VALUE, _NO_EVENTS, _NO_AMOUNT = (
@@ -48,7 +43,7 @@ _NO_VALUE, _NO_EVENTS, _NO_AMOUNT = (
 )
 
 
-@fields(growing=("values", "events", "amounts"), unsaved=("settings", "slots"))
+@fields(growing=("values", "events", "amounts"), unsaved=("settings", "keys", "slots"))
 class History(NamedTuple):
     counts: Records
     columns: columns.Columns
@@ -57,20 +52,22 @@ class History(NamedTuple):
     events: Records  # These two have no rows until there is an entity.
     amounts: Records
     settings: Records
-    slots: Integers  # In the table, for each chosen column of the row at hand, or -1.
+    keys: Integers  # For each chosen column of the row at hand: its value's hash, or -1,
+    slots: Integers  # and that value's slot in the table, or -1.
 
 
 def init(shape: Shape) -> History:
     chosen = columns.init(shape)
     return History(
-        scalars(first_side=0.0, second_side=0.0, intercept=0.0, variance=1.0),
+        scalars(first_side=0.0, second_side=0.0),
         chosen,
         table.init(),
         np.zeros(table.WAYS, _VALUE),
         np.zeros(0, events.EVENTS),
         np.zeros((0, events.AMOUNTS), events.AMOUNT),
-        scalars(timed=shape.timed, features=columns.feature_count(shape), mean=0.0, doubt=0.0),
-        np.zeros(len(chosen.chosen), np.int64),
+        scalars(timed=shape.timed, features=columns.feature_count(shape)),
+        np.zeros(columns.MOST_COLUMNS, np.int64),
+        np.zeros(columns.MOST_COLUMNS, np.int64),
     )
 
 
@@ -91,20 +88,15 @@ def time_of(history: History, row: Row, age: int) -> float:
 
 
 @step
-def locate(history: History, row: Row, claims: bool) -> None:
-    """Make this the row at hand. If it `claims`, its new values get blank histories."""
+def locate(history: History, row: Row) -> None:
+    """Make this the row at hand."""
     for index in range(history.columns.counts[0]["columns"]):
         column = history.columns.chosen[index]["slot"]
-        number, slot = row.numbers[column], -1
+        number, key, slot = row.numbers[column], -1, -1
         if abs(number) < 2.0**62:
             key = mix(int(number), int(column))
-            if claims:
-                slot, is_new = table.claim(history.table, key)
-                if is_new:
-                    _clear(history, slot)
-            else:
-                slot = table.find(history.table, key)
-        history.slots[index] = slot
+            slot = table.find(history.table, key)
+        history.keys[index], history.slots[index] = key, slot
 
 
 @step
@@ -145,22 +137,16 @@ def describe(history: History, row: Row, known: int, out: Singles) -> None:
 @step
 def score(history: History, inputs: Inputs, scores: Floats, at: int) -> None:
     """For the row last located."""
-    count, totals, share = history.columns.counts[0]["columns"], history.counts[0], _share(history)
-    if not count:
-        return
-    mean, variance, vote = totals["intercept"], totals["variance"] + count * _EFFECT_PRIOR, 0.0
+    count, share = history.columns.counts[0]["columns"], _share(history)
     for index in range(count):
         if history.slots[index] >= 0:
             value = history.values[history.slots[index]]
-            mean, variance = mean + value["effect"], variance + value["variance"]
             labels = value["first_side"] + value["second_side"]
             if inputs.known > 2:
-                scores[int(value["leader"]), at + 1] += 4 * value["lead"] / (labels + 1)
-            elif labels:
-                vote += (share - value["recent"]) * labels / (labels + _PRIOR_LABELS)
-    if inputs.known <= 2:
-        history.settings[0]["mean"], history.settings[0]["doubt"] = mean, variance
-        scores[0, at], scores[0, at + 1] = kalman.score(mean, variance), 2 * vote / math.sqrt(count)
+                scores[int(value["leader"]), at] += 4 * value["lead"] / (labels + 1)
+            else:
+                trust = labels / (labels + _PRIOR_LABELS)
+                scores[0, at] += 2 * trust * (share - value["recent"]) / math.sqrt(count)
 
 
 @step
@@ -169,26 +155,24 @@ def record(history: History, inputs: Inputs) -> None:
     columns.record(history.columns, row.numbers)
     counts, time = history.columns.counts[0], time_of(history, row, 0)
     slots = history.columns.amounts[: counts["amounts"]]
-    locate(history, row, True)
     for index in range(counts["columns"]):
-        slot = history.slots[index]
+        slot = _claim(history, index)
         if slot >= 0:
             value = history.values[slot]
             if history.columns.chosen[index]["is_entity"]:
                 past, usual = history.events[slot], history.amounts[slot]
                 events.record(past, usual, value["rows"], time, row.numbers, slots)
-            value["rows"] += 1
+            value["rows"] += value["rows"] < 2**32 - 1
 
 
 @step
 def note_label(history: History, row: Row, age: int, truth: int) -> None:
-    """Count a label, which may be an early report that no expert can learn yet."""
+    """Count the label of the row at hand. It may be an early report that no expert can learn yet."""
     totals, second, time = history.counts[0], truth != 0, time_of(history, row, age)
     totals["first_side"] += not second
     totals["second_side"] += second
-    locate(history, row, True)
     for index in range(history.columns.counts[0]["columns"]):
-        slot = history.slots[index]
+        slot = _claim(history, index)
         if slot < 0:
             continue
         value = history.values[slot]
@@ -205,27 +189,6 @@ def note_label(history: History, row: Row, age: int, truth: int) -> None:
         if not value["lead"]:
             value["leader"] = truth
         value["lead"] = max(fade * value["lead"] + (1 if value["leader"] == truth else -1), 0.0)
-
-
-@step
-def update(history: History, inputs: Inputs, truth: int, foreseen: bool) -> None:
-    """Learn the values' effects from the row last scored."""
-    count, totals, row = (
-        history.columns.counts[0]["columns"],
-        history.counts[0],
-        history.settings[0],
-    )
-    if inputs.known > 2 or not count:
-        return
-    pull, shrink = kalman.gains(row["mean"], row["doubt"], 1.0 if truth == 0 else -1.0, _FLIP)
-    totals["intercept"] += pull * totals["variance"]
-    totals["variance"] += _EFFECT_DRIFT - shrink * totals["variance"] ** 2
-    for index in range(count):
-        if history.slots[index] >= 0:
-            value = history.values[history.slots[index]]
-            variance = value["variance"] + _EFFECT_PRIOR
-            value["effect"] += pull * variance
-            value["variance"] += _EFFECT_DRIFT - shrink * variance * variance
 
 
 @step
@@ -255,9 +218,15 @@ def _share(history: History) -> float:
 
 
 @step
-def _clear(history: History, slot: int) -> None:
-    history.values[slot] = _NO_VALUE[0]
-    if len(history.events):
-        history.events[slot] = _NO_EVENTS[0]
-        for index in range(events.AMOUNTS):
-            history.amounts[slot, index] = _NO_AMOUNT[0]
+def _claim(history: History, index: int) -> int:
+    """The slot for one value of the row at hand, or -1 if it is missing. A new one is blank."""
+    if history.keys[index] < 0:
+        return -1
+    slot, is_new = table.claim(history.table, history.keys[index])
+    if is_new:
+        history.values[slot] = _NO_VALUE[0]
+        if len(history.events):
+            history.events[slot] = _NO_EVENTS[0]
+            for amount in range(events.AMOUNTS):
+                history.amounts[slot, amount] = _NO_AMOUNT[0]
+    return slot

@@ -28,6 +28,7 @@ _MOST_NUMBERS = 256
 _FIRST_LABELS = 256  # With fewer, the other experts do as well.
 _NEWS = 0.2  # A fit is due when the summed hardness has grown by this share,
 _NEWS_IF_UNUSED = 3.0  # or by this one while the stacker gives the trees little weight.
+_USED = (0.2, 0.05)  # That weight, with fresh labels and with stale ones.
 _LEAST_HARDNESS = 0.02  # Of a row that the trees get right, over its class's share.
 _WAIT = 1 / 128  # Rows until a fit is adopted, for each label so far,
 _LONGEST_WAIT = 4096  # up to about a second of a busy service.
@@ -79,6 +80,11 @@ def check(model: Boosted, known: int) -> None:
 
 
 @step
+def has_scores(model: Boosted, known: int) -> bool:
+    return model.forest.counts[0]["classes"] > 0 and known <= MOST_CLASSES
+
+
+@step
 def score(model: Boosted, inputs: Inputs, scores: Floats, at: int) -> None:
     if not len(model.slots) or inputs.known > MOST_CLASSES:
         return
@@ -117,13 +123,13 @@ def update(model: Boosted, inputs: Inputs, truth: int, foreseen: bool) -> None:
 
 
 @step
-def schedule(model: Boosted, known: int, is_used: bool) -> None:
+def schedule(model: Boosted, known: int, weight: float, is_stale: bool) -> None:
     """A row has been decided. Fits start here, so that a batch of labels costs only one."""
     counts, taken = model.counts[0], model.sample.counts[0]
     if counts["fit_rows"]:
         counts["wait"] -= 1
     elif taken["offered"] >= _FIRST_LABELS and 2 <= known <= MOST_CLASSES:
-        news = _NEWS if is_used else _NEWS_IF_UNUSED
+        news = _NEWS if weight > _USED[1 * is_stale] else _NEWS_IF_UNUSED
         counts["due"] = taken["hardness"] > counts["fitted"] + news * min(
             counts["fitted"], sample.HORIZON
         )

@@ -10,18 +10,16 @@ from demur.core.contract import Floats, Integers, Records, Singles
 from demur.ensemble.trees import forest
 from demur.errors import InputError
 
-_ROUNDS = 64  # 100 shorter steps measured no better.
+MOST_BINS = 127
+_LEAST_ROUNDS, _MOST_ROUNDS = 24, 128  # Between these, the root of the rows.
 _MOST_TREES = 256  # With a tree a class in each round, fewer rounds take longer steps.
-_TOTAL_STEP = 9.0  # Rounds times the learning rate.
 _LEAST_COLUMNS = 6  # Each tree sees so many,
 _COLUMN_SHARE = 0.4  # or this share if that is more.
 _SHRINKAGE = 30.0  # L2 for each unit of hardness: noisy labels need much, and clean ones little.
 _PARAMETERS = {
     "max_depth": forest.MOST_DEPTH,
-    "bagging_fraction": 0.7,
-    "bagging_freq": 1,
     "min_data_in_leaf": 10,
-    "max_bin": 127,
+    "max_bin": MOST_BINS,
     "use_missing": False,  # A missing cell is given as the lowest of all.
     "bin_construct_sample_cnt": 8000,
     "enable_bundle": False,
@@ -50,14 +48,17 @@ def fit(problem: Problem) -> forest.Forest:
     if not len(problem.cells) or len(np.unique(problem.truths)) < 2:
         return forest.init()
     lightgbm, classes = _library(), problem.classes
-    rounds = _ROUNDS if classes == 2 else min(_ROUNDS, _MOST_TREES // classes)
+    root = math.sqrt(len(problem.truths))
+    rounds = int(min(max(root, _LEAST_ROUNDS), _MOST_ROUNDS))
+    total_step = 4 + rounds / 16  # More rows support a closer fit.
+    rounds = rounds if classes == 2 else min(rounds, _MOST_TREES // classes)
     parameters = _PARAMETERS | {
         "objective": "binary" if classes == 2 else "multiclass",
         "num_class": 1 if classes == 2 else classes,
-        "num_leaves": min(max(int(math.sqrt(len(problem.truths)) / 6), 6), 31),
+        "num_leaves": min(max(int(root / 6), 6), 31),
         "feature_fraction": min(max(_LEAST_COLUMNS / len(problem.cells), _COLUMN_SHARE), 1.0),
         "lambda_l2": _SHRINKAGE * problem.hardness,
-        "learning_rate": _TOTAL_STEP / rounds,
+        "learning_rate": total_step / rounds,
         "seed": problem.seed % 2**31,
     }
     data = lightgbm.Dataset(

@@ -7,8 +7,9 @@ or a dozen categories, trees fitted with it measured worse.
 import numpy as np
 
 from demur.core.contract import Floats, Integers, Singles
+from demur.ensemble.trees.fitting import MOST_BINS
 
-_BINS = 48  # Of a column's distinct values. Trees tell about so many groups apart by themselves.
+_BINS = 48  # Of a column's distinct values.
 _EVIDENCE = 4.0  # Standard errors.
 _ROWS = 8000  # The latest of the sample, whose rates rest on the most labels.
 
@@ -16,7 +17,7 @@ _ROWS = 8000  # The latest of the sample, whose rates rest on the most labels.
 def is_informative(cells: Singles, rates: Singles, truths: Integers, weights: Floats) -> bool:
     """Whether a value's earlier labels foretell its next, within bins of neighbouring values."""
     values, ranks = np.unique(cells[-_ROWS:], return_inverse=True)
-    if len(values) <= _BINS:
+    if len(values) <= MOST_BINS:  # Trees can tell so many apart by themselves.
         return False
     bins, weights = ranks * _BINS // len(values), weights[-_ROWS:]
     totals, products = np.bincount(bins, weights), weights

@@ -1,0 +1,98 @@
+"""A diagonal Kalman model with a term for each value, and for each pair of values in one row.
+
+It reads the columns that have histories, so integer codes too. Only for two classes.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core import kalman
+from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.jit import step
+from demur.ensemble import table
+from demur.ensemble.arrays import fields
+from demur.ensemble.hashing import mix
+from demur.ensemble.history.columns import MOST_COLUMNS
+from demur.ensemble.inputs import Inputs, Shape
+
+VERSION = 1
+SCORES = 1
+SLOW = (0,)
+
+_PAIRED = 9  # The first so many columns. The cost is quadratic.
+_MOST_TERMS = 1 << 18  # 4 MB.
+_PRIOR = 0.2
+_DRIFT = 1e-5
+_FLIP = 0.002
+
+
+@fields(growing=("terms",), unsaved=("row", "keys"))
+class Effects(NamedTuple):
+    table: table.Table
+    terms: Singles  # Each one's weight, and its variance.
+    row: Records  # The row at hand,
+    keys: Integers  # and its terms' keys. The first is the intercept's.
+
+
+def init(shape: Shape) -> Effects:
+    return Effects(
+        table.init(most=_MOST_TERMS),
+        np.zeros((table.WAYS, 2), np.float32),
+        scalars(terms=0, mean=0.0, variance=0.0),
+        np.zeros(1 + MOST_COLUMNS + _PAIRED * (_PAIRED - 1) // 2, np.int64),
+    )
+
+
+def check(model: Effects, known: int) -> None:
+    table.check(model.table, model.terms)
+
+
+@step
+def score(model: Effects, inputs: Inputs, scores: Floats, at: int) -> None:
+    row, values, count = model.row[0], inputs.values, 1
+    for index in range(len(values) if inputs.known <= 2 else 0):
+        if values[index] >= 0:
+            model.keys[count] = values[index]
+            count += 1
+            for other in range(index if index < _PAIRED else 0):
+                if values[other] >= 0:
+                    model.keys[count] = mix(values[index], values[other] >> 2)
+                    count += 1
+    row["terms"], mean, variance = count * (count > 1), 0.0, 0.0
+    for index in range(row["terms"]):
+        slot = table.find(model.table, model.keys[index])
+        mean += model.terms[slot, 0] if slot >= 0 else 0.0
+        variance += model.terms[slot, 1] if slot >= 0 else _PRIOR
+    row["mean"], row["variance"] = mean, variance
+    if row["terms"]:
+        scores[0, at] = kalman.score(mean, variance)
+
+
+@step
+def record(model: Effects, inputs: Inputs) -> None:
+    table.reserve(model.table, model.row[0]["terms"])
+
+
+@step
+def update(model: Effects, inputs: Inputs, truth: int, foreseen: bool) -> None:
+    row = model.row[0]
+    if row["terms"]:
+        pull, shrink = kalman.gains(row["mean"], row["variance"], 1.0 - 2 * truth, _FLIP)
+        for index in range(row["terms"]):
+            slot, is_new = table.claim(model.table, model.keys[index])
+            term = model.terms[slot]
+            if is_new:
+                term[0], term[1] = 0.0, _PRIOR
+            term[0] += pull * term[1]
+            term[1] += _DRIFT - shrink * term[1] * term[1]
+
+
+@step
+def needs_upkeep(model: Effects) -> bool:
+    return table.is_crowded(model.table)
+
+
+def upkeep(model: Effects, jobs: dict[str, Any]) -> Effects:
+    larger, terms = table.grown(model.table, model.terms)
+    return model._replace(table=larger, terms=terms)
