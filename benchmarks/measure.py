@@ -28,6 +28,18 @@ def figures(
     return metrics.figures(decisions.labels)
 
 
+def chance_of_one(decisions: demur.Decisions) -> NDArray[np.float64]:
+    """The stated chance of the label 1, of the two labels 0 and 1. It is 0 without a guess."""
+    risks = decisions.verdicts["risk"]
+    return np.nan_to_num(np.where(decisions.guess == 1, 1 - risks, risks))
+
+
+def average_precision(chances: NDArray[Any], labels: NDArray[Any]) -> float:
+    from sklearn.metrics import average_precision_score
+
+    return float(average_precision_score(labels, chances))
+
+
 def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
     """The least wall-clock time of a few runs, which leaves out compiling."""
     times = []

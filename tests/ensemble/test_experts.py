@@ -126,7 +126,9 @@ def test_exemplars_rank_the_classes_by_their_nearest_rows():
         exemplars.update(state, inputs([1, *point], known=6), label, False)
         if exemplars.needs_upkeep(state):
             state = exemplars.upkeep(state, {})
-    distances = abs(np.arcsinh(2 * points[:-1]) - np.arcsinh(2 * points[-1])).sum(axis=1)
+    scaled = np.arcsinh((points - state.centres) / state.units)
+    distances = abs(scaled[:-1] - scaled[-1]).sum(axis=1)
+    assert state.units == pytest.approx(0.5, abs=0.12)
     nearest = [distances[labels == label].min() for label in range(6)]
     scores = scores_of(exemplars, state, inputs([1, *points[-1]], known=6))[:, 0]
     assert np.argsort(-scores).tolist() == np.argsort(nearest).tolist()

@@ -118,7 +118,8 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
     stacker.stack(state.stacker, 0, state.scores, inputs.known, state.classes.utilities)
     best, margin = classes.leader(state.classes)
     margin, right = margin if best == truth else -margin, gate.noted_guess(ticket) == label
-    if ticket.asked:  # Other labels are no fair sample.
+    # Other labels are no fair sample. And a new class is one that every expert ranks last.
+    if ticket.asked and truth < known_before:
         taught = state.counts, state.classes, state.stacker, state.scores
         _teach_stacker(*taught, state.guard, memory, state.gate, ticket, truth, margin)
 
@@ -247,7 +248,8 @@ def _teach_stacker(
         if lesson == _AS_STALE and known > 1:
             stale_by = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
             gate.rehearse(exit_gate, _proposal(taught, watch, memory, exit_gate), stale_by, label)
-        stacker.learn(weights, truth, labels)
+        if lesson != _AS_STALE or guess != NO_LABEL:  # Real stale lessons will soon come.
+            stacker.learn(weights, truth, labels)
 
 
 @step

@@ -53,7 +53,7 @@ def parts(blank: State, old: Arrays) -> Parts:
     heads = np.array([len(old["experts.trackers.weights"])])
     return {
         "ensemble@1": {"counts": counts, "heads": heads},
-        "stacker@1": snapshot.stacker_part(names, weights, covariance),
+        "stacker@1": snapshot.stacker_part(names, weights, weights, covariance),
         "classes@1": own(blank.classes, "classes"),
         "scaling@1": scaling,
         "guard@1": own(blank.guard, "guard", **marks),

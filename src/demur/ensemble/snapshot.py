@@ -9,7 +9,7 @@ from demur.core.parts import Arrays, Parts, arrays_of, fill, require, within
 from demur.ensemble import classes, scaling, stacker, table
 from demur.ensemble.arrays import carried, loaded
 from demur.ensemble.classifier import State
-from demur.ensemble.panel import BLOCKS, COLUMNS, EXPERTS, WIDTH
+from demur.ensemble.panel import COLUMNS, EXPERTS, WIDTH
 
 _OWN = ("classes", "scaling", "guard")
 _SCORE_NAMES = [f"{name}.{index}" for name, own in COLUMNS.items() for index in range(len(own))]
@@ -22,10 +22,12 @@ def part_name(expert: str) -> str:
 def parts(state: State) -> Parts:
     models, count = state.stacker.models, len(_SCORE_NAMES)
     covariance = regression.matrices(models.covariance)
-    weights = models.weights.reshape(-1, WIDTH)
+    weights, first = (
+        each.reshape(-1, WIDTH)[:, :count] for each in (models.weights, state.stacker.first)
+    )
     return {
         "ensemble@1": {"counts": state.counts, "heads": state.settings["heads"].copy()},
-        "stacker@1": stacker_part(_SCORE_NAMES, weights[:, :count], covariance[:, :count, :count]),
+        "stacker@1": stacker_part(_SCORE_NAMES, weights, first, covariance[:, :count, :count]),
         **{f"{name}@1": arrays_of(getattr(state, name)) for name in _OWN},
         **{
             part_name(name): getattr(module, "arrays", arrays_of)(getattr(state.panel, name))
@@ -34,9 +36,10 @@ def parts(state: State) -> Parts:
     }
 
 
-def stacker_part(names: list[str], weights: Any, covariance: Any) -> Arrays:
+def stacker_part(names: list[str], weights: Any, first: Any, covariance: Any) -> Arrays:
     text = np.frombuffer(" ".join(names).encode(), np.uint8)
-    return {"names": text, "weights": weights.copy(), "covariance": covariance.copy()}
+    arrays = {"names": text, "weights": weights, "first": first, "covariance": covariance}
+    return {name: array.copy() for name, array in arrays.items()}
 
 
 def heads(saved: Parts) -> int:
@@ -76,20 +79,23 @@ def grown(old: State, blank: State) -> State:
         getattr(expert.module, "grown", carried)(*states)
         for expert, *states in zip(EXPERTS.values(), old.panel, blank.panel, strict=True)
     )
-    models = blank.stacker._replace(models=old.stacker.models)
-    return blank._replace(counts=old.counts, stacker=models, **fields)
+    learned = {name: getattr(old.stacker, name) for name in ("models", "first", "weights")}
+    return blank._replace(counts=old.counts, stacker=blank.stacker._replace(**learned), **fields)
 
 
 def _restore_stacker(blank: stacker.Stacker, saved: Arrays, experts: set[str]) -> None:
     names = saved["names"].tobytes().decode().split()
     count = len(names)
-    require(saved["weights"].shape == (stacker.MODELS, count), "the stacker's weights")
+    shapes = {saved["weights"].shape, saved["first"].shape}
+    require(shapes == {(stacker.MODELS, count)}, "the stacker's weights")
     require(saved["covariance"].shape == (stacker.MODELS, count, count), "the stacker's covariance")
     kept = [name for name in _SCORE_NAMES if name in names and name.split(".")[0] in experts]
     old, new = (np.array([own.index(name) for name in kept], int) for own in (names, _SCORE_NAMES))
-    weights = np.zeros((stacker.MODELS, WIDTH))
-    covariance = np.tile(stacker.PRIOR * np.eye(WIDTH), (stacker.MODELS, 1, 1))
-    weights[:, new] = saved["weights"][:, old]
+    for name, weights in ("weights", blank.models.weights), ("first", blank.first):
+        weights[:] = 0
+        weights.reshape(-1, WIDTH)[:, new] = saved[name][:, old]
+    covariance = regression.matrices(blank.models.covariance)
     covariance[:, new[:, None], new] = saved["covariance"][:, old[:, None], old]
-    blank.models.weights[:] = weights.reshape(-1, BLOCKS, 8)
     blank.models.covariance[:] = regression.tiles(covariance)
+    for model in range(stacker.MODELS):
+        stacker.settle(blank, model)

@@ -21,29 +21,42 @@ from demur.ensemble.panel import BLOCKS, COLUMNS, EXPERTS, WIDTH
 SHORTLIST = 5  # Of more classes, only the likeliest are noted for a pending row.
 STALE_ROWS = 8  # From so many rows since the latest labelled one, labels count as stale.
 MODELS = 4
-PRIOR = 0.04
-# Of the weights, with fresh labels and with stale ones. Weights that chase late labels oscillate.
-_DRIFT = (2e-6, 1e-10)
-_FLIP = 0.001
+TREES = COLUMNS["trees"].start
+
+# Each pair is for fresh labels and for stale ones. Late labels come in spells of one regime, and
+# say much less than their number suggests. Weights that chased them measured far worse.
+_SLOW_PRIOR, _FAST_PRIOR = (0.06, 0.05), (0.03, 0.01)  # Variances of the weights.
+_DRIFT = (6e-7, 1e-10)
+_TRUST = (1.0, 0.8)  # How far the weights in use go from the first towards the learned.
+_FLIP = 0.002
+# A class that was not listed teaches nothing, so weights that list the wrong ones could stay for
+# ever. Each time, they go this share of the way back to the first.
+_RETREAT = 0.002
 
 _MODEL, _KNOWN, _CLASSES = range(3)  # The stacker's own section of a memo.
 
 _IS_SLOW = np.zeros(WIDTH)
-_FIRST_WEIGHTS = np.zeros((2, 2, WIDTH))
+_FIRST_WEIGHTS = np.zeros((MODELS, WIDTH))
 for _name, _expert in EXPERTS.items():
     _IS_SLOW[[COLUMNS[_name][index] for index in _expert.module.SLOW]] = 1
-    _FIRST_WEIGHTS[0][:, COLUMNS[_name]] = _expert.fresh
-    _FIRST_WEIGHTS[1][:, COLUMNS[_name]] = _expert.stale
+    _FIRST_WEIGHTS[:2, COLUMNS[_name]] = _expert.fresh
+    _FIRST_WEIGHTS[2:, COLUMNS[_name]] = _expert.stale
+_PRIORS = np.repeat(np.where(_IS_SLOW, *np.array([_SLOW_PRIOR, _FAST_PRIOR])[..., None]), 2, axis=0)
+_COVARIANCE = regression.tiles(_PRIORS[:, None] * np.eye(WIDTH))
 
-TREES = COLUMNS["trees"].start
-# Until there are trees, the slow experts stand in for them. Else the others' weights would grow to
-# make up for their absence, and be too large for a whole delay once they come.
-_STAND_IN = _FIRST_WEIGHTS[1, 0] * (np.arange(WIDTH) != TREES) / (1 - _FIRST_WEIGHTS[1, 0, TREES])
-_STAND_IN = _STAND_IN.reshape(BLOCKS, 8)
+# Until there are trees, other experts stand in for them. Else their weights would grow to make up
+# for the absence, and be too large for a whole delay once the trees come.
+_STAND_IN = np.zeros((BLOCKS, 8))
+for _name in ("linear", "additive", "fourier", "exemplars", "effects"):
+    _STAND_IN.flat[COLUMNS[_name]] = _FIRST_WEIGHTS[2, COLUMNS[_name]] / (
+        1 - _FIRST_WEIGHTS[2, TREES]
+    )
 
 
 class Stacker(NamedTuple):
     models: regression.Stacker
+    first: Floats  # The weights that each started from,
+    weights: Floats  # and those in use.
     lesson: Records  # The model, and the classes known, for the scores in `noted`.
     classes: Integers  # On the shortlist, likeliest first.
     noted: Floats  # Their scores.
@@ -63,10 +76,15 @@ def init(labels: int) -> Stacker:
         _CLASSES + count * (1 + own.start) + np.arange(count * len(own)).reshape(count, -1)
         for own in COLUMNS.values()
     ]
-    models = regression.init(MODELS, np.zeros((BLOCKS, 8)), PRIOR)
-    models.weights[:] = _FIRST_WEIGHTS.reshape(MODELS, BLOCKS, 8)
+    first = _FIRST_WEIGHTS.reshape(MODELS, BLOCKS, 8)
     return Stacker(
-        models,
+        regression.Stacker(
+            aligned(first.shape, np.float64, first),
+            aligned(_COVARIANCE.shape, np.float64, _COVARIANCE),
+            aligned((BLOCKS, 8), np.float64),
+        ),
+        aligned(first.shape, np.float64, first),
+        aligned(first.shape, np.float64, first),
         scalars(model=0, known=0),
         np.zeros(count, np.int64),
         aligned((count, WIDTH), np.float64),
@@ -83,7 +101,7 @@ def model_for(is_doubted: bool, is_stale: bool) -> int:
 
 @step
 def weight(stacker: Stacker, model: int, column: int) -> float:
-    return stacker.models.weights[model, column // 8, column % 8]
+    return stacker.weights[model, column // 8, column % 8]
 
 
 @step
@@ -105,7 +123,7 @@ def stack(stacker: Stacker, model: int, scores: Floats, known: int, utilities: F
     """Write each class's utility, and note the shortlist's scores as a lesson for this model."""
     stacker.lesson[0]["model"], stacker.lesson[0]["known"] = model, known
     for index in range(known if known > 2 else 1):
-        utilities[index] = regression.dot(stacker.models.weights[model], scores[index])
+        utilities[index] = regression.dot(stacker.weights[model], scores[index])
     if known <= 2:
         utilities[1] = -utilities[0]
     count, classes = listed(known), stacker.classes
@@ -146,7 +164,7 @@ def read_lesson(stacker: Stacker, memo: Singles) -> None:
 
 @step
 def learn(stacker: Stacker, truth: int, labels: float) -> None:
-    """Learn the lesson noted, as so many labels. A class that was not listed teaches nothing."""
+    """Learn the lesson noted, as so many labels."""
     model, known = stacker.lesson[0]["model"], stacker.lesson[0]["known"]
     if truth >= known or known < 2:
         return
@@ -156,7 +174,15 @@ def learn(stacker: Stacker, truth: int, labels: float) -> None:
         lead = regression.score(stacker.models, model, stacker.contrast)
     else:
         lead = _contrast(stacker, model, min(listed(known), len(stacker.classes)), truth)
-    if not math.isnan(lead):
+    if math.isnan(lead):
+        learned, first = stacker.models.weights[model], stacker.first[model]
+        for block in range(BLOCKS):
+            store(
+                learned,
+                load(learned, block) * (1 - _RETREAT) + load(first, block) * _RETREAT,
+                block,
+            )
+    else:
         variance = regression.doubt(stacker.models, model, stacker.contrast)
         chance = 1 / (1 + exp(-LOGIT_PER_PROBIT * lead))
         belief = (1 - 2 * _FLIP) * chance / (_FLIP + (1 - 2 * _FLIP) * chance)
@@ -165,6 +191,18 @@ def learn(stacker: Stacker, truth: int, labels: float) -> None:
         pull = labels * LOGIT_PER_PROBIT * (1 - chance) * belief * damping
         drift = _DRIFT[model // 2]
         regression.move(stacker.models, model, pull, curvature * damping, drift * labels)
+    settle(stacker, model)
+
+
+@step
+def settle(stacker: Stacker, model: int) -> None:
+    """Bring the weights in use up to date."""
+    for block in range(BLOCKS):
+        first, learned = (
+            load(stacker.first[model], block),
+            load(stacker.models.weights[model], block),
+        )
+        store(stacker.weights[model], first + (learned - first) * _TRUST[model // 2], block)
 
 
 @step

@@ -22,7 +22,7 @@ SLOW = (0,)
 
 _PAIRED = 9  # The first so many columns. The cost is quadratic.
 _MOST_TERMS = 1 << 18  # 4 MB.
-_PRIOR = 0.2
+_PRIOR = 0.35
 _DRIFT = 1e-5
 _FLIP = 0.002
 

@@ -1,7 +1,7 @@
 """Each class's nearest row, among thousands. Only for three classes or more.
 
-It needs no weights for each class, so it serves any number of them. Distances are sums of
-absolute differences, on a scale that compresses the tails: squares measured up to a quarter worse.
+It needs no weights for each class, so it serves any number of them. A distance is a sum of absolute
+differences, on a scale that compresses the tails: squares measured up to a quarter worse.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Records, Singles, scalars
+from demur.core.contract import Floats, Integers, Records, Singles, scalars
 from demur.core.jit import step
 from demur.core.parts import require, within
 from demur.core.simd import aligned, load, store, zeros
@@ -25,27 +25,37 @@ _MAX_NUMBERS = 128
 _MOST_ROWS = 8192
 _MOST_CELLS = 1 << 19  # 2 MB, all of which each row reads.
 _FARTHEST = 5.0  # Times the nearest row's distance. A class beyond that is ruled out.
+_SHARPNESS = 5.0  # Brings the logarithm of that ratio to the scale of the other experts.
 _FLOOR = 0.03  # Rows closer than this count as equal.
+_HUGE = 1e100
 _ZEROS = np.zeros(16, np.float32)
 
 
-@fields(growing=("points", "classes"), unsaved=("point", "distances", "nearest"))
+@fields(growing=("points", "classes"), unsaved=("slots", "point", "distances", "nearest"))
 class Exemplars(NamedTuple):
+    """A number is stored as asinh((number − centre) / unit). All are rescaled as a lap ends."""
+
     counts: Records
+    centres: Floats
+    units: Floats
     points: Singles  # Block × coordinate × row.
     classes: NDArray[np.uint16]  # Block × row.
+    slots: Integers
     point: Singles  # The row at hand,
     distances: Singles  # its distances from one block,
     nearest: Singles  # and the least for each class.
 
 
 def init(shape: Shape) -> Exemplars:
-    size = min(shape.dimension - 1, _MAX_NUMBERS)
+    slots = shape.slots("number")[:_MAX_NUMBERS]
     return Exemplars(
         scalars(stored=0, next=0),
-        aligned((1, size, _BLOCK), np.float32),
+        np.zeros(len(slots)),
+        np.ones(len(slots)),
+        aligned((1, len(slots), _BLOCK), np.float32),
         np.zeros((1, _BLOCK), np.uint16),
-        np.zeros(size, np.float32),
+        slots,
+        np.zeros(len(slots), np.float32),
         aligned((_BLOCK,), np.float32),
         np.zeros(shape.labels, np.float32),
     )
@@ -64,17 +74,16 @@ def score(model: Exemplars, inputs: Inputs, scores: Floats, at: int) -> None:
     if inputs.known <= 2:
         return
     for index in range(len(x)):
-        x[index] = math.asinh(2 * inputs.x[index + 1])
-    if not stored:
-        return
+        offset = inputs.row.numbers[model.slots[index]] - model.centres[index]
+        x[index] = math.asinh(offset / model.units[index]) if abs(offset) < _HUGE else 0.0
     for index in range(inputs.known):
         nearest[index] = math.inf
     for block in range((stored + _BLOCK - 1) // _BLOCK):
         points, classes = model.points[block], model.classes[block]
         first = second = zeros(_ZEROS)
         for index in range(len(points)):
-            one, other = load(points, 2 * index) - x[index], load(points, 2 * index + 1) - x[index]
-            first, second = first + abs(one), second + abs(other)
+            first += abs(load(points, 2 * index) - x[index])
+            second += abs(load(points, 2 * index + 1) - x[index])
         store(model.distances, first, 0)
         store(model.distances, second, 1)
         for place in range(min(_BLOCK, stored - block * _BLOCK)):
@@ -83,18 +92,17 @@ def score(model: Exemplars, inputs: Inputs, scores: Floats, at: int) -> None:
     least = math.inf
     for index in range(inputs.known):
         least = min(least, nearest[index])
-    for index in range(inputs.known):
-        scores[index, at] = -5 * math.log(
-            min((nearest[index] + _FLOOR) / (least + _FLOOR), _FARTHEST)
-        )
+    for index in range(inputs.known if stored else 0):
+        ratio = (nearest[index] + _FLOOR) / (least + _FLOOR)
+        scores[index, at] = -_SHARPNESS * math.log(min(ratio, _FARTHEST))
 
 
 @step
 def update(model: Exemplars, inputs: Inputs, truth: int, foreseen: bool) -> None:
-    counts, size = model.counts[0], model.points.shape[1]
-    if inputs.known > 2 and size:
+    counts = model.counts[0]
+    if inputs.known > 2 and len(model.point):
         place = counts["next"] % model.classes.size
-        for index in range(size):
+        for index in range(len(model.point)):
             model.points[place // _BLOCK, index, place % _BLOCK] = model.point[index]
         model.classes[place // _BLOCK, place % _BLOCK] = truth
         counts["next"], counts["stored"] = place + 1, max(counts["stored"], place + 1)
@@ -102,11 +110,26 @@ def update(model: Exemplars, inputs: Inputs, truth: int, foreseen: bool) -> None
 
 @step
 def needs_upkeep(model: Exemplars) -> bool:
-    rows = model.classes.size
-    has_room = 2 * rows <= _MOST_ROWS and 2 * model.points.size <= _MOST_CELLS
-    return model.counts[0]["next"] == rows and has_room
+    return model.counts[0]["next"] == model.classes.size
 
 
 def upkeep(model: Exemplars, jobs: dict[str, Any]) -> Exemplars:
+    _rescale(model)
+    if 2 * model.classes.size > _MOST_ROWS or 2 * model.points.size > _MOST_CELLS:
+        model.counts["next"] = 0
+        return model
     points, classes = (lengthened(each, 2 * len(each)) for each in (model.points, model.classes))
     return model._replace(points=points, classes=classes)
+
+
+def _rescale(model: Exemplars) -> None:
+    """Centre each column on its median, in units of half its deviation without the extremes."""
+    numbers = np.sinh(model.points, dtype=float) * model.units[:, None] + model.centres[:, None]
+    low, middle, high = np.quantile(numbers, [0.02, 0.5, 0.98], axis=(0, 2))
+    deviations = numbers.clip(low[:, None], high[:, None]).std(axis=(0, 2))
+    deviations = np.where(high > low, deviations, numbers.std(axis=(0, 2)))
+    model.centres[:] = middle
+    model.units[:] = np.where(
+        deviations > 1e-9 * abs(middle) + 1 / _HUGE, deviations / 2, model.units
+    )
+    model.points[:] = np.arcsinh((numbers - model.centres[:, None]) / model.units[:, None])

@@ -167,7 +167,7 @@ def record(history: History, inputs: Inputs) -> None:
 
 @step
 def note_label(history: History, row: Row, age: int, truth: int) -> None:
-    """Count the label of the row at hand. It may be an early report that no expert can learn yet."""
+    """Count the label of the row at hand. It may be a report that no expert can learn yet."""
     totals, second, time = history.counts[0], truth != 0, time_of(history, row, age)
     totals["first_side"] += not second
     totals["second_side"] += second

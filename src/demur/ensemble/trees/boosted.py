@@ -27,8 +27,10 @@ MISSING = -1e30
 _MOST_NUMBERS = 256
 _FIRST_LABELS = 256  # With fewer, the other experts do as well.
 _NEWS = 0.2  # A fit is due when the summed hardness has grown by this share,
-_NEWS_IF_UNUSED = 3.0  # or by this one while the stacker gives the trees little weight.
-_USED = (0.2, 0.05)  # That weight, with fresh labels and with stale ones.
+_NEWS_IF_UNUSED = 3.0  # or by this one, and a brief fit at that, while the trees are unused.
+_LEAST_WEIGHT = 0.05  # In the stacker. Below it they are unused,
+_MINOR_WEIGHT = 0.35  # and below this too if labels are fresh
+_MOST_FORESEEN = 0.25  # and the ensemble was sure and right on this share of their mistakes.
 _LEAST_HARDNESS = 0.02  # Of a row that the trees get right, over its class's share.
 _WAIT = 1 / 128  # Rows until a fit is adopted, for each label so far,
 _LONGEST_WAIT = 4096  # up to about a second of a busy service.
@@ -55,6 +57,9 @@ def init(shape: Shape) -> Boosted:
             classes=0,
             fitted=0.0,  # The summed hardness when the last fit started.
             due=False,
+            is_brief=False,  # The last fit, or the one due.
+            mistakes=0,
+            foreseen=0.0,  # Their recent share.
             wait=0,  # Rows until the fit in progress is adopted.
             fit_rows=0,  # Its rows and classes, or 0.
             fit_classes=0,
@@ -117,7 +122,10 @@ def update(model: Boosted, inputs: Inputs, truth: int, foreseen: bool) -> None:
         for index in range(inputs.known):
             if index != truth:
                 odds += math.exp(min(model.logs[index] - model.logs[truth], 30.0))
-        hardness = odds / (1 + odds)
+        hardness, counts = odds / (1 + odds), model.counts[0]
+        if hardness > 0.5:
+            counts["mistakes"] += 1
+            counts["foreseen"] += (foreseen - counts["foreseen"]) / min(counts["mistakes"], 200)
     rarity = (model.sample.counts[0]["offered"] + 1) / (model.labels[truth] * inputs.known)
     sample.offer(model.sample, model.cells, truth, min(hardness + _LEAST_HARDNESS * rarity, 1.0))
 
@@ -129,10 +137,11 @@ def schedule(model: Boosted, known: int, weight: float, is_stale: bool) -> None:
     if counts["fit_rows"]:
         counts["wait"] -= 1
     elif taken["offered"] >= _FIRST_LABELS and 2 <= known <= MOST_CLASSES:
-        news = _NEWS if weight > _USED[1 * is_stale] else _NEWS_IF_UNUSED
-        counts["due"] = taken["hardness"] > counts["fitted"] + news * min(
-            counts["fitted"], sample.HORIZON
-        )
+        is_minor = not is_stale and weight < _MINOR_WEIGHT and counts["foreseen"] > _MOST_FORESEEN
+        is_unused = is_minor or weight < _LEAST_WEIGHT
+        news = (_NEWS_IF_UNUSED if is_unused else _NEWS) * min(counts["fitted"], sample.HORIZON)
+        if taken["hardness"] > counts["fitted"] + news:
+            counts["due"], counts["is_brief"] = True, is_unused
 
 
 @step
@@ -193,6 +202,7 @@ def _problem(model: Boosted) -> fitting.Problem:
         truths,
         weights,
         float(np.average(rows["hardness"][count // 2 :], weights=weights[count // 2 :])),
+        bool(counts["is_brief"]),
         int(counts["fit_classes"]),
         int(model.settings[0]["seed"]) + int(counts["fits"]),
     )

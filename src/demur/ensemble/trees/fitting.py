@@ -40,6 +40,7 @@ class Problem(NamedTuple):
     truths: Integers
     weights: Floats
     hardness: float  # The mean chance that earlier trees gave to the wrong classes.
+    is_brief: bool
     classes: int
     seed: int
 
@@ -49,7 +50,7 @@ def fit(problem: Problem) -> forest.Forest:
         return forest.init()
     lightgbm, classes = _library(), problem.classes
     root = math.sqrt(len(problem.truths))
-    rounds = int(min(max(root, _LEAST_ROUNDS), _MOST_ROUNDS))
+    rounds = int(min(max(root, _LEAST_ROUNDS), _LEAST_ROUNDS if problem.is_brief else _MOST_ROUNDS))
     total_step = 4 + rounds / 16  # More rows support a closer fit.
     rounds = rounds if classes == 2 else min(rounds, _MOST_TREES // classes)
     parameters = _PARAMETERS | {
