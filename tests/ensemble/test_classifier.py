@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -76,6 +78,33 @@ def test_a_label_first_seen_late_is_learned():
     assert "c" not in decisions.guess[:3000]
     assert (decisions.guess[4500:][y[4500:] == "c"] == "c").mean() > 0.9
     assert (decisions.guess != y)[3000:].mean() < 0.05
+
+
+def test_the_first_day_after_instant_labels_does_not_lean_on_the_latest_one():
+    """Labels come in runs, which say nothing of the next day."""
+    rng = np.random.default_rng(0)
+    y = np.repeat(rng.integers(2, size=400), 25)
+    rows = (y + rng.normal(size=len(y)))[:, None]
+    model = demur.Classifier()
+    assert (model.replay(rows[:7000], y[:7000]).guess != y[:7000]).mean() < 0.1
+    day = model.replay(rows[7000:])
+    assert (day.guess != y[7000:]).mean() < 0.34  # The column alone gives 0.31.
+    assert day.risk.mean() > 0.22
+
+
+def test_labels_that_nobody_asked_for_teach_the_experts_and_not_the_stacker():
+    rows, y = halfspace(1500, blur=0.1)
+    model = demur.Classifier(feedback="reviewed")
+    model.replay(rows[:1400], y[:1400])
+    decisions = [model.decide({f"x{i}": x for i, x in enumerate(row)}) for row in rows[1400:]]
+    before = copy.deepcopy(model.engine.state)
+    unasked = [d for d in decisions if d.answer is not None and not d.audit]
+    for decision in unasked:
+        model.label(decision.id, 1 - decision.answer)
+    after = model.engine.state
+    assert len(unasked) > 50
+    assert (after.stacker.weights == before.stacker.weights).all()
+    assert (after.panel.linear.weights != before.panel.linear.weights).any()
 
 
 def test_many_labels():

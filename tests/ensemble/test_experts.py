@@ -11,7 +11,9 @@ from tests.oracles.kalman import NORMAL, Kalman
 
 
 def shape(numbers, labels=2):
-    return Shape(["number"] * numbers, labels, 1 if labels == 2 else labels, False, False, 0)
+    return Shape(
+        ["number"] * numbers, ["x"] * numbers, labels, 1 if labels == 2 else labels, False, False, 0
+    )
 
 
 def inputs(x, tokens=(), known=2):

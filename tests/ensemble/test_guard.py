@@ -80,3 +80,12 @@ def test_an_honest_move_to_a_new_region_is_answered_again():
     later = demur.Classifier().replay(X, y)[7000:]
     assert later.answered.mean() > 0.8
     assert error(later, y[7000:]) < 0.06
+
+
+def test_late_labels_do_not_make_an_honest_drift_suspect():
+    """Clusters wander, so each row is far from those whose labels have come."""
+    rng = np.random.default_rng(0)
+    y = np.repeat(rng.integers(4, size=200), 30)
+    centres = np.cumsum(rng.normal(0, 0.04, (len(y), 4, 8)), axis=0) + rng.normal(size=(4, 8))
+    X = centres[np.arange(len(y)), y] + 0.1 * rng.normal(size=(len(y), 8))
+    assert (demur.Classifier().replay(X, y, 400).reason == "suspect").mean() < 0.01

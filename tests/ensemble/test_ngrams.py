@@ -10,6 +10,7 @@ import pytest
 from demur.core import tags
 from demur.core.contract import Row
 from demur.encoding.features import Features
+from demur.ensemble import credits
 from demur.ensemble.experts import ngrams
 
 WORDS = [["card", "pin", "stolen"], ["rate", "euro", "fee"], ["app", "login", "crash"]]
@@ -92,8 +93,9 @@ def test_damaged_counts_are_refused(name, value):
 
 def test_it_names_the_words_behind_a_guess_even_misspelled():
     model, encoder, text = taught(texts(60))[0], Features(), "my stollen thing today"
-    given, evidence = inputs(encoder, text), np.full(ngrams.EVIDENCE_SIZE, np.nan, np.float32)
+    given, own = inputs(encoder, text), credits.init(1, np.zeros(0, int), 0, 0, 0)
+    own.weights[0], own.contest["rival"] = 1, 1
     ngrams.score(model, given, np.zeros((3, 1)), 0)
-    ngrams.explain(model, given.whole, 0, evidence)
-    (token, _), *_ = ngrams.explained_words(evidence)
+    ngrams.explain(model, given, own, 0)
+    token = given.row.tokens[own.tokens.argmax()]
     assert encoder.terms({"note": text})[token] == ("note", "stollen")

@@ -13,7 +13,7 @@ from demur.core.contract import NO_LABEL, Floats, Records, Row, Singles, Ticket,
 from demur.core.jit import step
 from demur.core.simd import aligned, store
 from demur.core.tags import without_ngrams
-from demur.ensemble import classes, guard, panel, scaling, stacker
+from demur.ensemble import classes, evidence, guard, panel, scaling, stacker
 from demur.ensemble.experts import neighbours
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
@@ -38,6 +38,7 @@ class State(NamedTuple):
     guard: guard.Guard
     stacker: stacker.Stacker
     gate: gate.Gate
+    evidence: evidence.Evidence
     settings: Records
     scores: Floats  # Class × score, for the row at hand.
 
@@ -67,6 +68,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool, assumed: int) -> Sta
         guard.init(guarded),
         stacker.init(shape.labels),
         exit_gate,
+        evidence.init(shape, panel.WIDTH),
         scalars(
             guarded=guarded,
             assumed=assumed,
@@ -83,14 +85,30 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     memory, history = state.panel.neighbours, state.panel.history
     inputs = _inputs(state.settings, state.scaling, history, state.classes, row, memo)
     _score(state.scaling, state.panel, state.guard, inputs, state.scores, True)
-    is_stale = gate.staleness(state.gate) >= stacker.STALE_ROWS
-    model = stacker.model_for(guard.doubts(state.guard, memory), is_stale)
+    model = stacker.model_for(gate.staleness(state.gate))
     stacker.stack(state.stacker, model, state.scores, inputs.known, state.classes.utilities)
     stacker.write_lesson(state.stacker, memo[gate.MEMO_SIZE :])
     proposal = _proposal(state.classes, state.guard, memory, state.gate)
     if not state.counts[0]["labels"] and inputs.known:  # Early reports have only named classes.
         proposal = gate.plain(NO_LABEL, 0.0)
     return gate.judge(state.gate, row, proposal, memo)
+
+
+def explain(state: State, row: Row, memo: Singles, out: Singles) -> None:
+    history, credits = state.panel.history, state.evidence.credits
+    inputs = _inputs(state.settings, state.scaling, history, state.classes, row, memo)
+    contest, listed = credits.contest[0], state.stacker.classes
+    contest["is_binary"] = inputs.known <= 2
+    contest["leader"] = classes.leader(state.classes)[0]
+    contest["rival"] = 1 - contest["leader"] if inputs.known <= 2 else listed[1]
+    has_trees = boosted.has_scores(state.panel.trees, inputs.known)
+    stacker.write_shares(
+        state.stacker, state.stacker.lesson[0]["model"], has_trees, credits.weights
+    )
+    scaling.write_centred(state.scaling, credits.centred)
+    evidence.clear(credits, history, len(inputs.row.tokens))
+    panel.explain(state.panel, inputs, credits)
+    evidence.write(state.evidence, history, inputs, out)
 
 
 def record(state: State, row: Row, ticket: Ticket) -> None:
@@ -115,13 +133,14 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
     settings["is_scored"] = False
     state.counts[0]["labels"] += 1
 
-    stacker.stack(state.stacker, 0, state.scores, inputs.known, state.classes.utilities)
+    stacker.stack(state.stacker, stacker.FRESH, state.scores, inputs.known, state.classes.utilities)
     best, margin = classes.leader(state.classes)
     margin, right = margin if best == truth else -margin, gate.noted_guess(ticket) == label
     # Other labels are no fair sample. And a new class is one that every expert ranks last.
     if ticket.asked and truth < known_before:
+        share = state.panel.shares.labels[truth] / state.counts[0]["labels"]
         taught = state.counts, state.classes, state.stacker, state.scores
-        _teach_stacker(*taught, state.guard, memory, state.gate, ticket, truth, margin)
+        _teach_stacker(*taught, state.guard, memory, state.gate, ticket, truth, share, margin)
 
     # The guard goes by what the experts say now, since a stale guess can miss an honest row.
     blocked, missed = (
@@ -214,6 +233,7 @@ def _teach_stacker(
     exit_gate: gate.Gate,
     ticket: Ticket,
     truth: int,
+    share: float,
     margin: float,
 ) -> None:
     """A label teaches the weights that decided its row, and lets the others rehearse.
@@ -243,18 +263,19 @@ def _teach_stacker(
         else:
             if lesson == _AS_STALE:
                 stacker.keep_slow(scores, known)
-            model = stacker.model_for(guard.doubts(watch, memory), lesson == _AS_STALE)
+            model = stacker.STALE if lesson == _AS_STALE else stacker.FRESH
             stacker.stack(weights, model, scores, known, taught.utilities)
         if lesson == _AS_STALE and known > 1:
             stale_by = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
             gate.rehearse(exit_gate, _proposal(taught, watch, memory, exit_gate), stale_by, label)
-        if lesson != _AS_STALE or guess != NO_LABEL:  # Real stale lessons will soon come.
-            stacker.learn(weights, truth, labels)
+        # After a row without a guess, real stale lessons will soon come.
+        if (lesson != _AS_STALE or guess != NO_LABEL) and not guard.blocks(watch, memory):
+            stacker.learn(weights, truth, share, labels)
 
 
 @step
 def _was_stale(ticket: Ticket) -> bool:
-    return gate.noted_staleness(ticket.memo) >= stacker.STALE_ROWS
+    return stacker.model_for(gate.noted_staleness(ticket.memo)) == stacker.STALE
 
 
 @step
@@ -279,5 +300,8 @@ def _proposal(
 
 verbs.implement(
     State,
-    **{verb.__name__: verb for verb in (predict, record, update, notice, needs_upkeep, upkeep)},
+    **{
+        verb.__name__: verb
+        for verb in (predict, explain, record, update, notice, needs_upkeep, upkeep)
+    },
 )

@@ -20,8 +20,8 @@ _COLUMNS = {
     "massart": [19, 20],
 }
 _WIDTH = 24
-_KINDS = [guard.ORDINARY, guard.REPEAT]  # Whose weights serve for trusted rows, and for doubted.
-_KIND, _KNOWN, _SCORES = 0, 1, 10  # In a memo, after the gate's part.
+_TWIN = 21
+_KNOWN, _SCORES = 1, 10  # In a memo, after the gate's part.
 
 
 def parts(blank: State, old: Arrays) -> Parts:
@@ -47,9 +47,13 @@ def parts(blank: State, old: Arrays) -> Parts:
 
     columns = np.concatenate(list(_COLUMNS.values()))
     names = [f"{name}.{index}" for name, own in _COLUMNS.items() for index in range(len(own))]
-    weights = np.tile(old["stacker.weights"].reshape(-1, _WIDTH)[_KINDS][:, columns], (2, 1))
-    covariance = regression.matrices(old["stacker.covariance"])[_KINDS]
-    covariance = np.tile(covariance[:, columns[:, None], columns], (2, 1, 1))
+    # It had weights for each kind of row. Only those for repeats knew what a twin is worth.
+    kind = guard.REPEAT if old["guard.counts"][0]["repeats"] > 0.5 else guard.ORDINARY
+    weights = old["stacker.weights"].reshape(-1, _WIDTH).copy()
+    weights[kind, _TWIN] = weights[guard.REPEAT, _TWIN]
+    weights = np.tile(weights[kind, columns], (stacker.MODELS, 1))
+    covariance = regression.matrices(old["stacker.covariance"])[kind]
+    covariance = np.tile(covariance[columns[:, None], columns], (stacker.MODELS, 1, 1))
     heads = np.array([len(old["experts.trackers.weights"])])
     return {
         "ensemble@1": {"counts": counts, "heads": heads},
@@ -74,8 +78,7 @@ def memo(old: Arrays, memos: Singles, labels: int) -> dict[str, Singles]:
     utilities[np.arange(heads) >= np.where(known > 2, known, 1)] = -np.inf
     shortlist = np.argsort(-utilities, axis=1, kind="stable")[:, :listed]
     scores = np.take_along_axis(scores, shortlist[..., None], axis=1)
-    is_stale = old["gate.counts"][0]["lag"] >= stacker.STALE_ROWS
-    model = stacker.model_for(memos[:, _KIND : _KIND + 1] != guard.ORDINARY, is_stale)  # type: ignore[arg-type]
+    model = np.full_like(known, stacker.model_for(old["gate.counts"][0]["lag"]))
     sections = {"stacker": np.hstack([model, known, shortlist]).astype(np.float32)}
     for name, columns in _COLUMNS.items():
         sections[name] = scores[..., columns].reshape(len(memos), listed * len(columns))

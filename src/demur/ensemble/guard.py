@@ -51,7 +51,10 @@ _MOST_RADIUS = 0.25  # up to this share.
 _GOOD_RECORD = 1.5  # How far below 0 both scores must be to exempt an exact repeat.
 _MOST_ECHOES = 0.1
 _FLOOD = 0.25  # The share of repeats from which they count as a flood,
+_FLOOD_RISE = 0.2  # if that is also so much above the stream's usual share,
 _FLOOD_RATE = 0.005  # averaged at this rate.
+_USUAL_ROWS = 500  # The usual share is that of the first rows,
+_USUAL_RATE = 1e-5  # and then follows at this rate.
 
 
 @fields(growing=("tokens",))
@@ -69,6 +72,7 @@ def init(enabled: bool) -> Guard:
         alarm=0.0,  # A CUSUM of the mistakes on flagged rows.
         flagged=0.0,  # The recent share of rows that were flagged,
         repeats=0.0,  # and of repeats.
+        usual_repeats=0.0,
         error=0.0,  # The experts' recent error on ordinary rows,
         echoes=0.0,  # and their mistakes on repeats beyond that rate, as a share of all rows.
         # The row at hand.
@@ -143,13 +147,9 @@ def is_flood(guard: Guard, memory: Memory) -> bool:
     """Whether the row at hand is one of many near-copies, or of a row that fills the memory."""
     if _is_exact(memory) and memory.counts[0]["sharp"] < _FLOOD * neighbours.ROWS:
         return False
-    return guard.counts[0]["kind"] == REPEAT and guard.counts[0]["repeats"] > _FLOOD
-
-
-@step
-def doubts(guard: Guard, memory: Memory) -> bool:
-    """Whether the row at hand should have no say in how the experts are weighed for others."""
-    return blocks(guard, memory) or is_flood(guard, memory)
+    state = guard.counts[0]
+    least = max(_FLOOD, state["usual_repeats"] + _FLOOD_RISE)
+    return state["kind"] == REPEAT and state["repeats"] > least
 
 
 @step
@@ -173,11 +173,14 @@ def update(guard: Guard, memory: Memory, row: Row, truth: int, margin: float, mi
     state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
     state["flagged"] += _RATE * (flagged - state["flagged"])
     state["repeats"] += _FLOOD_RATE * (repeat - state["repeats"])
+    stored = memory.counts[0]["stored"]
+    rate = 1 / max(stored - _FIRST_ROWS, 1) if stored < _USUAL_ROWS else _USUAL_RATE
+    state["usual_repeats"] += rate * (repeat - state["usual_repeats"])
     state["echoes"] += _RATE * (repeat * (wrong - state["error"]) - state["echoes"])
     if state["kind"] == ORDINARY:
         state["error"] += _RATE * (wrong - state["error"])
-    if not flagged and memory.counts[0]["stored"]:
-        _track_gaps(guard, memory.counts[0]["nearest"], memory.counts[0]["stored"])
+    if not flagged and stored:
+        _track_gaps(guard, memory.counts[0]["nearest"], stored)
     margin = min(max(margin, -1.25), 1.33)
     misfit = margin * (0.3 * margin - 0.8)  # About ln(½ / Φ(margin)): the log loss beyond a coin's.
     discord = 1.0 if support < 0.5 else -_DISCORD_RELIEF

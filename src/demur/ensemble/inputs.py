@@ -14,6 +14,7 @@ _LEAST_LOG_ODDS = -14.0  # One in a million. No expert's word counts for more.
 
 class Shape(NamedTuple):
     kinds: Sequence[str]  # Of each slot in a row's numbers: number, category, time or embedding.
+    keys: Sequence[str]  # Their names, folded.
     labels: int
     heads: int  # Models of one class against the rest.
     timed: bool  # Whether rows are events in time.

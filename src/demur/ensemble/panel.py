@@ -7,6 +7,7 @@ and these functions, of which all but the first two are optional:
 - `score(state, inputs, scores, at)` writes from column `at` on, in a row of zeros for each class.
   Half the difference of two classes' scores is roughly a probit. With two classes only the first
   row counts, and the second is taken as its negative.
+- `explain(state, inputs, credits, at)` says what the inputs of the row last scored added.
 - `record(state, inputs)` hears that the row last scored was decided.
 - `update(state, inputs, truth, foreseen)` learns the class of the row last scored. If it was
   `foreseen`, the ensemble was sure and right, and the expert may save itself the work.
@@ -45,18 +46,18 @@ class Expert(NamedTuple):
 
 
 EXPERTS = {
-    "linear": Expert(linear, 0.05, [0.12, 0, 0, 0, 0.05, 0, 0, 0]),
-    "additive": Expert(additive, 0.05, [0.1, 0, 0, 0.12, 0, 0, 0, 0]),
-    "fourier": Expert(fourier, 0.05, 0.05),
-    "neighbours": Expert(neighbours, [0.05, 0.05, 0], [0, 0.05, 0]),
+    "linear": Expert(linear, 0.05, [0.1, 0, 0, 0, 0.04, 0, 0, 0]),
+    "additive": Expert(additive, 0.05, [0.08, 0, 0, 0.1, 0, 0, 0, 0]),
+    "fourier": Expert(fourier, 0.05, 0.04),
+    "neighbours": Expert(neighbours, [0.05, 0.05, 0], [0, 0.04, 0]),
     "massart": Expert(massart, [0.05, 0], 0),
     "shares": Expert(shares, 0, 0),
     "exemplars": Expert(exemplars, 0.1, 0.3),
     "ngrams": Expert(ngrams, 0.35, 0.5),
     "embeddings": Expert(embeddings, [0.2, 0.4], [0.2, 0.4]),
     "history": Expert(values, 0, 0),
-    "effects": Expert(effects, 0.1, 0.1),
-    "trees": Expert(boosted, 0.2, 0.5),
+    "effects": Expert(effects, 0.1, 0.2),
+    "trees": Expert(boosted, 0.2, 0.6),
 }
 _ENDS = list(accumulate(expert.module.SCORES for expert in EXPERTS.values()))
 COLUMNS = dict(zip(EXPERTS, map(range, [0, *_ENDS], _ENDS), strict=False))
@@ -93,7 +94,7 @@ def _on_each(verb: str, *parameters: str) -> Any:
     calls = [
         f"{name}.{verb}(panel.{name}, {', '.join(parameters)}{place})"
         for name in modules
-        for place in [f", {COLUMNS[name].start}" if verb == "score" else ""]
+        for place in [f", {COLUMNS[name].start}" if verb in ("score", "explain") else ""]
     ]
     body = "return " + " | ".join(calls) if verb == "needs_upkeep" else "; ".join(calls)
     scope: dict[str, Any] = modules | {"__name__": __name__}
@@ -102,6 +103,7 @@ def _on_each(verb: str, *parameters: str) -> Any:
 
 
 score = _on_each("score", "inputs", "scores")
+explain = _on_each("explain", "inputs", "credits")
 record = _on_each("record", "inputs")
 update = _on_each("update", "inputs", "truth", "foreseen")
 needs_upkeep = _on_each("needs_upkeep")

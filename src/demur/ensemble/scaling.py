@@ -84,6 +84,14 @@ def standardise(scaling: Scaling, numbers: Floats) -> None:
 
 
 @step
+def write_centred(scaling: Scaling, out: Floats) -> None:
+    """`x`, with the columns of 0 and 1 centred too."""
+    for index in range(len(scaling.slots)):
+        moments = scaling.moments[index]
+        out[index + 1] = scaling.x[index + 1] - (0.0 if moments["not_binary"] else moments["mean"])
+
+
+@step
 def update(scaling: Scaling, trusted: bool) -> None:
     """Learn the row at hand. One that is not `trusted` can only show that a column has moved."""
     counts = scaling.counts[0]

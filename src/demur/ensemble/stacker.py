@@ -2,7 +2,7 @@
 
 Each score has one weight, shared by all classes, so any number of classes can be stacked. There are
 separate weights for stale labels: an expert that follows the latest labels is the best while they
-are a row old, and among the worst a day later. Rows that the guard doubts have their own too.
+are a row old, and among the worst a day later.
 """
 
 import math
@@ -19,16 +19,16 @@ from demur.core.simd import aligned, exp, load, store, zeros
 from demur.ensemble.panel import BLOCKS, COLUMNS, EXPERTS, WIDTH
 
 SHORTLIST = 5  # Of more classes, only the likeliest are noted for a pending row.
-STALE_ROWS = 8  # From so many rows since the latest labelled one, labels count as stale.
-MODELS = 4
+_STALE_ROWS = 8  # From so many rows since the latest labelled one, labels count as stale.
+FRESH, STALE = range(MODELS := 2)
 TREES = COLUMNS["trees"].start
 
 # Each pair is for fresh labels and for stale ones. Late labels come in spells of one regime, and
 # say much less than their number suggests. Weights that chased them measured far worse.
-_SLOW_PRIOR, _FAST_PRIOR = (0.06, 0.05), (0.03, 0.01)  # Variances of the weights.
+_SLOW_PRIOR, _FAST_PRIOR = (0.06, 0.05), (0.04, 0.004)  # Variances of the weights.
 _DRIFT = (6e-7, 1e-10)
-_TRUST = (1.0, 0.8)  # How far the weights in use go from the first towards the learned.
-_FLIP = 0.002
+_TRUST = (1.0, 0.88)  # How far the weights in use go from the first towards the learned.
+_NOISE = 0.05  # The share of labels taken for random draws, which must not sway the weights.
 # A class that was not listed teaches nothing, so weights that list the wrong ones could stay for
 # ever. Each time, they go this share of the way back to the first.
 _RETREAT = 0.002
@@ -39,17 +39,18 @@ _IS_SLOW = np.zeros(WIDTH)
 _FIRST_WEIGHTS = np.zeros((MODELS, WIDTH))
 for _name, _expert in EXPERTS.items():
     _IS_SLOW[[COLUMNS[_name][index] for index in _expert.module.SLOW]] = 1
-    _FIRST_WEIGHTS[:2, COLUMNS[_name]] = _expert.fresh
-    _FIRST_WEIGHTS[2:, COLUMNS[_name]] = _expert.stale
-_PRIORS = np.repeat(np.where(_IS_SLOW, *np.array([_SLOW_PRIOR, _FAST_PRIOR])[..., None]), 2, axis=0)
+    _FIRST_WEIGHTS[FRESH, COLUMNS[_name]] = _expert.fresh
+    _FIRST_WEIGHTS[STALE, COLUMNS[_name]] = _expert.stale
+_PRIORS = np.outer(_SLOW_PRIOR, _IS_SLOW) + np.outer(_FAST_PRIOR, 1 - _IS_SLOW)
+_PRIORS[:, COLUMNS["exemplars"].start] = _SLOW_PRIOR  # Not slow, yet good with late labels.
 _COVARIANCE = regression.tiles(_PRIORS[:, None] * np.eye(WIDTH))
 
 # Until there are trees, other experts stand in for them. Else their weights would grow to make up
 # for the absence, and be too large for a whole delay once the trees come.
 _STAND_IN = np.zeros((BLOCKS, 8))
 for _name in ("linear", "additive", "fourier", "exemplars", "effects"):
-    _STAND_IN.flat[COLUMNS[_name]] = _FIRST_WEIGHTS[2, COLUMNS[_name]] / (
-        1 - _FIRST_WEIGHTS[2, TREES]
+    _STAND_IN.flat[COLUMNS[_name]] = _FIRST_WEIGHTS[STALE, COLUMNS[_name]] / (
+        1 - _FIRST_WEIGHTS[STALE, TREES]
     )
 
 
@@ -95,8 +96,8 @@ def init(labels: int) -> Stacker:
 
 
 @step
-def model_for(is_doubted: bool, is_stale: bool) -> int:
-    return is_doubted + 2 * is_stale
+def model_for(staleness: int) -> int:
+    return STALE if staleness >= _STALE_ROWS else FRESH
 
 
 @step
@@ -108,6 +109,15 @@ def weight(stacker: Stacker, model: int, column: int) -> float:
 def stand_in_for_trees(scores: Floats, known: int) -> None:
     for index in range(known if known > 2 else 1):
         scores[index, TREES] = regression.dot(_STAND_IN, scores[index])
+
+
+@step
+def write_shares(stacker: Stacker, model: int, has_trees: bool, out: Floats) -> None:
+    """What each score adds to the log-odds."""
+    lent = 0.0 if has_trees else weight(stacker, model, TREES)
+    for block in range(BLOCKS):
+        own = load(stacker.weights[model], block) + load(_STAND_IN, block) * lent
+        store(out, own * LOGIT_PER_PROBIT, block)
 
 
 @step
@@ -163,8 +173,8 @@ def read_lesson(stacker: Stacker, memo: Singles) -> None:
 
 
 @step
-def learn(stacker: Stacker, truth: int, labels: float) -> None:
-    """Learn the lesson noted, as so many labels."""
+def learn(stacker: Stacker, truth: int, share: float, labels: float) -> None:
+    """Learn the lesson noted, as so many labels. `share` is how common the class is."""
     model, known = stacker.lesson[0]["model"], stacker.lesson[0]["known"]
     if truth >= known or known < 2:
         return
@@ -185,11 +195,11 @@ def learn(stacker: Stacker, truth: int, labels: float) -> None:
     else:
         variance = regression.doubt(stacker.models, model, stacker.contrast)
         chance = 1 / (1 + exp(-LOGIT_PER_PROBIT * lead))
-        belief = (1 - 2 * _FLIP) * chance / (_FLIP + (1 - 2 * _FLIP) * chance)
+        belief = chance / (chance + _NOISE * share)
         curvature = labels * LOGIT_PER_PROBIT**2 * chance * (1 - chance)
         damping = 1 / (1 + curvature * variance)
         pull = labels * LOGIT_PER_PROBIT * (1 - chance) * belief * damping
-        drift = _DRIFT[model // 2]
+        drift = _DRIFT[model]
         regression.move(stacker.models, model, pull, curvature * damping, drift * labels)
     settle(stacker, model)
 
@@ -202,7 +212,7 @@ def settle(stacker: Stacker, model: int) -> None:
             load(stacker.first[model], block),
             load(stacker.models.weights[model], block),
         )
-        store(stacker.weights[model], first + (learned - first) * _TRUST[model // 2], block)
+        store(stacker.weights[model], first + (learned - first) * _TRUST[model], block)
 
 
 @step

@@ -8,14 +8,16 @@ import numpy as np
 
 from demur.core.contract import Singles
 from demur.core.parts import Arrays, Parts, require
+from demur.encoding.cells import name_key
 from demur.encoding.embedded import model_option
 from demur.encoding.features import Features
 from demur.encoding.vocabulary import named_tokens
-from demur.ensemble import classes, classifier, format1, snapshot
+from demur.ensemble import classes, classifier, evidence, format1, snapshot
 from demur.ensemble.classifier import MOST_HEADS, State
 from demur.ensemble.experts import additive, ngrams
 from demur.ensemble.inputs import Shape
 from demur.gate.format1 import memo_size as format1_gate_size
+from demur.learners import reasons
 from demur.learners.gated import GatedModel
 from demur.learners.targets import Rates
 from demur.store.snapshots import MemoLayout
@@ -106,6 +108,13 @@ class Classifier(GatedModel):
             return {}
         return super().facts() | {"influential_features": self._influential()}
 
+    @property
+    def evidence_size(self) -> int:
+        return evidence.SIZE
+
+    def reasons(self, evidence: Singles, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
+        return reasons.reasons(evidence, cells, self.encoder.terms(cells), self.options["time"])
+
     def _influential(self) -> list[dict[str, Any]]:
         """The heaviest weights of the linear expert that never forgets, or else of the n-grams."""
         state = self.engine.state
@@ -138,9 +147,10 @@ class Classifier(GatedModel):
 
     def _grown(self, state: Any, width: int, labels: int) -> State:
         kinds, options = self.encoder.kinds[:width], self.options
+        keys = [name_key(name) for name in self.encoder.names[:width]]
         heads = max(1 if labels <= 2 else min(labels, MOST_HEADS), state.heads if state else 0)
         timed = options["time"] is not None or "time" in kinds
-        self._shape = Shape(kinds, labels, heads, timed, options["trees"], options["seed"])
+        self._shape = Shape(kinds, keys, labels, heads, timed, options["trees"], options["seed"])
         blank = self._blank(self._grown_gate(state and state.gate, labels))
         return snapshot.grown(state, blank) if state else blank
 

@@ -13,9 +13,10 @@ from demur.core import kalman
 from demur.core.contract import Floats, Integers, Records, Singles, scalars
 from demur.core.jit import step
 from demur.core.scaler import LIMIT
-from demur.core.simd import Lanes, aligned, load, load_wide, minimum, store, store_wide
-from demur.ensemble import table
+from demur.core.simd import Lanes, aligned, load, load_wide, minimum, sqrt, store, store_wide, total
+from demur.ensemble import credits, table
 from demur.ensemble.arrays import fields
+from demur.ensemble.credits import Credits
 from demur.ensemble.inputs import Inputs, Shape
 
 VERSION = 1
@@ -116,6 +117,25 @@ def score(model: Additive, inputs: Inputs, scores: Floats, at: int) -> None:
     for head in range(inputs.heads):
         mean, variance = _kept(moments, head)
         store(scores[head, at : at + SCORES], kalman.score(mean, variance))
+
+
+@step
+def explain(model: Additive, inputs: Inputs, own: Credits, at: int) -> None:
+    row = inputs.row
+    for side in range(credits.sides(own) * (inputs.heads > 0)):
+        head, factor = credits.side(own, side)
+        shares = load(own.weights[at:]) * factor / sqrt(1.0 + _kept(model.moments, head)[1])
+        for index in range(1, len(inputs.x)):
+            weight = total(load(model.numbers[index, head]) * shares)
+            own.slots[own.number_slots[index - 1]] += weight * own.centred[index]
+        for index in range(model.counts[0]["hits"]):
+            hit = model.hits[index]
+            own.slots[model.slots[hit // _BINS]] += total(load_wide(model.bins[hit, head]) * shares)
+        for index in range(min(len(row.tokens), credits.MOST_TOKENS)):
+            slot = table.find(model.table, int(row.tokens[index]) % TOKEN_KEYS)
+            if slot >= 0:
+                weight = total(load_wide(model.tokens[slot, head]) * shares)
+                own.tokens[index] += weight * row.weights[index]
 
 
 @step

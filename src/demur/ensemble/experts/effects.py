@@ -3,6 +3,7 @@
 It reads the columns that have histories, so integer codes too. Only for two classes.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from demur.core import kalman
 from demur.core.contract import Floats, Integers, Records, Singles, scalars
 from demur.core.jit import step
-from demur.ensemble import table
+from demur.ensemble import credits, table
 from demur.ensemble.arrays import fields
+from demur.ensemble.credits import Credits
 from demur.ensemble.hashing import mix
 from demur.ensemble.history.columns import MOST_COLUMNS
 from demur.ensemble.inputs import Inputs, Shape
@@ -27,20 +29,25 @@ _DRIFT = 1e-5
 _FLIP = 0.002
 
 
-@fields(growing=("terms",), unsaved=("row", "keys"))
+@fields(growing=("terms",), unsaved=("row", "keys", "owners", "weights"))
 class Effects(NamedTuple):
     table: table.Table
     terms: Singles  # Each one's weight, and its variance.
     row: Records  # The row at hand,
-    keys: Integers  # and its terms' keys. The first is the intercept's.
+    keys: Integers  # its terms' keys, of which the first is the intercept's,
+    owners: Integers  # the two values of each,
+    weights: Floats  # and their weights.
 
 
 def init(shape: Shape) -> Effects:
+    most = 1 + MOST_COLUMNS + _PAIRED * (_PAIRED - 1) // 2
     return Effects(
         table.init(most=_MOST_TERMS),
         np.zeros((table.WAYS, 2), np.float32),
         scalars(terms=0, mean=0.0, variance=0.0),
-        np.zeros(1 + MOST_COLUMNS + _PAIRED * (_PAIRED - 1) // 2, np.int64),
+        np.zeros(most, np.int64),
+        np.zeros((most, 2), np.int64),
+        np.zeros(most),
     )
 
 
@@ -54,19 +61,31 @@ def score(model: Effects, inputs: Inputs, scores: Floats, at: int) -> None:
     for index in range(len(values) if inputs.known <= 2 else 0):
         if values[index] >= 0:
             model.keys[count] = values[index]
+            model.owners[count, 0] = model.owners[count, 1] = index
             count += 1
             for other in range(index if index < _PAIRED else 0):
                 if values[other] >= 0:
                     model.keys[count] = mix(values[index], values[other] >> 2)
+                    model.owners[count, 0], model.owners[count, 1] = index, other
                     count += 1
     row["terms"], mean, variance = count * (count > 1), 0.0, 0.0
     for index in range(row["terms"]):
         slot = table.find(model.table, model.keys[index])
-        mean += model.terms[slot, 0] if slot >= 0 else 0.0
+        model.weights[index] = model.terms[slot, 0] if slot >= 0 else 0.0
+        mean += model.weights[index]
         variance += model.terms[slot, 1] if slot >= 0 else _PRIOR
     row["mean"], row["variance"] = mean, variance
     if row["terms"]:
         scores[0, at] = kalman.score(mean, variance)
+
+
+@step
+def explain(model: Effects, inputs: Inputs, own: Credits, at: int) -> None:
+    """The two values of a pair share its weight."""
+    share = own.weights[at] * credits.side(own, 0)[1] / math.sqrt(1 + model.row[0]["variance"]) / 2
+    for index in range(1, model.row[0]["terms"]):
+        for owner in range(2):
+            own.slots[own.value_slots[model.owners[index, owner]]] += share * model.weights[index]
 
 
 @step

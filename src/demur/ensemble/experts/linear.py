@@ -7,8 +7,10 @@ import numpy as np
 from demur.core import kalman
 from demur.core.contract import Floats
 from demur.core.jit import step
-from demur.core.simd import aligned, load, maximum, minimum, store, zeros
+from demur.core.simd import aligned, load, maximum, minimum, sqrt, store, total, zeros
+from demur.ensemble import credits
 from demur.ensemble.arrays import fields
+from demur.ensemble.credits import Credits
 from demur.ensemble.inputs import Inputs, Shape
 
 VERSION = 1
@@ -62,6 +64,16 @@ def score(model: Linear, inputs: Inputs, scores: Floats, at: int) -> None:
         store(model.moments, mean, 2 * head)
         store(model.moments, variance, 2 * head + 1)
         store(scores[head, at : at + SCORES], kalman.score(mean, variance))
+
+
+@step
+def explain(model: Linear, inputs: Inputs, own: Credits, at: int) -> None:
+    for side in range(credits.sides(own) * (inputs.heads > 0)):
+        head, factor = credits.side(own, side)
+        shares = load(own.weights[at:]) * factor / sqrt(1.0 + load(model.moments, 2 * head + 1))
+        for index in range(1, model.weights.shape[1]):
+            weight = total(load(model.weights[head], index) * shares)
+            own.slots[own.number_slots[index - 1]] += weight * own.centred[index]
 
 
 @step

@@ -15,8 +15,10 @@ import numpy as np
 from demur.core import tags
 from demur.core.contract import Floats, Integers, Records, Row, Singles, scalars
 from demur.core.jit import step
+from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.parts import Arrays, require, within
 from demur.core.simd import aligned
+from demur.ensemble.credits import Credits
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
 
 VERSION = 1
@@ -37,9 +39,6 @@ _MAX_ROWS = 1 << 15  # Document frequencies are then halved, so that they follow
 _LOGS = np.log1p(np.arange(_MAX_ROWS + 2)).astype(np.float32)
 _SPARE_WEIGHTS = 2 * _MAX_CLASSES * _MAX_TOKENS  # The most that one label can take up.
 
-EXPLAINED_WORDS = 5
-EVIDENCE_SIZE = 3 * EXPLAINED_WORDS
-
 _FEATURE = np.dtype(
     [("token", "u4"), ("start", "u4"), ("rows", "u2"), ("size", "u1"), ("room", "u1")]
 )
@@ -53,13 +52,12 @@ class Ngrams(NamedTuple):
     # The row at hand: the place and the TF-IDF of each token, and the score of each class.
     places: Integers
     x: Singles
-    credits: Singles  # Only for `explain`.
     logits: Floats
 
 
 def init(shape: Shape) -> Ngrams:
     """It has no tables until it is started."""
-    empty = (np.zeros(0, kind) for kind in (_FEATURE, _WEIGHT, np.int64, np.float32, np.float32))
+    empty = (np.zeros(0, kind) for kind in (_FEATURE, _WEIGHT, np.int64, np.float32))
     counts = scalars(started=False, rows=0, features=0, weights=0, end=0, shift=0, located=0)
     return Ngrams(counts, *empty, np.zeros(shape.labels))  # type: ignore[call-arg]
 
@@ -119,36 +117,22 @@ def update(model: Ngrams, inputs: Inputs, truth: int, foreseen: bool) -> None:
 
 
 @step
-def explain(model: Ngrams, row: Row, guess: int, out: Singles) -> None:
-    """Write the words of the row last scored that speak most for the class `guess`.
-
-    A word is credited with the pair that it ends and the n-grams that begin in it.
-    """
-    count, x = min(model.counts[0]["located"], len(row.tokens)), model.credits
-    tokens, weights = row.tokens[len(row.tokens) - count :], row.weights[len(row.tokens) - count :]
-    words, owner = 0, -1
-    for index in range(count):
-        x[index] = model.x[index] * _lead(model, model.places[index], guess)
-        words += weights[index] > tags.WORD
-        if weights[index] == tags.WORD:
+def explain(model: Ngrams, inputs: Inputs, own: Credits, at: int) -> None:
+    """A word is credited with the pair that it ends and the n-grams that begin in it."""
+    row, contest = inputs.whole, own.contest[0]
+    count = min(model.counts[0]["located"], len(row.tokens))
+    first, words = len(row.tokens) - count, min(len(inputs.row.tokens), len(own.tokens))
+    share, owner = own.weights[at] / LOGIT_PER_PROBIT, -1
+    for index in range(first, len(row.tokens)):
+        if row.weights[index] > tags.WORD:
+            owner = index if index < words else -1
+        elif row.weights[index] == tags.WORD:
             owner = words - 1
-            while owner >= 0 and tokens[owner] != tokens[index]:
+            while owner >= 0 and row.tokens[owner] != row.tokens[index]:
                 owner -= 1
-        elif weights[index] < tags.WORD and owner >= 0:
-            x[owner] += x[index]
-    for rank in range(EXPLAINED_WORDS):
-        best = 0
-        for index in range(words):
-            best = index if x[index] > x[best] else best
-        if words and x[best] > 0:  # A float32 holds half a token exactly.
-            out[3 * rank], out[3 * rank + 1] = tokens[best] >> 16, tokens[best] & 0xFFFF
-            out[3 * rank + 2], x[best] = x[best], 0
-
-
-def explained_words(evidence: Singles) -> list[tuple[int, float]]:
-    """Each word's token and what it adds to the log-odds, from the heaviest down."""
-    found = evidence[:EVIDENCE_SIZE].reshape(-1, 3).tolist()
-    return [(int(high) << 16 | int(low), weight) for high, low, weight in found if weight > 0]
+        if owner >= 0:
+            lead = _lead(model, model.places[index - first], contest["leader"], contest["rival"])
+            own.tokens[owner] += share * model.x[index - first] * lead
 
 
 def token_weights(model: Ngrams, tokens: Any, known: int) -> Floats:
@@ -268,15 +252,14 @@ def _span(feature: Any) -> tuple[Any, Any]:
 
 
 @step
-def _lead(model: Ngrams, place: int, target: int) -> float:
-    """A feature's weight for a class, less the largest for any other."""
-    feature, own, rival = model.features[place], 0.0, 0.0
-    for entry in range(feature["start"], feature["start"] + feature["size"]):
-        if model.weights[entry]["class"] == target:
-            own = model.weights[entry]["weight"]
-        else:
-            rival = max(rival, model.weights[entry]["weight"])
-    return own - rival
+def _lead(model: Ngrams, place: int, target: int, rival: int) -> float:
+    """A feature's weight for one class, less that for another."""
+    start, stop = _span(model.features[place])
+    lead = 0.0
+    for entry in range(start, stop):
+        cell = model.weights[entry]
+        lead += cell["weight"] * (1.0 * (cell["class"] == target) - (cell["class"] == rival))
+    return lead
 
 
 @step
@@ -375,6 +358,5 @@ def _built(labels: int, rows: int, features: Records, weights: Records) -> Ngram
         shift=32 - bits,
         located=0,
     )
-    scratch = np.zeros((2, _MAX_TOKENS), np.float32)
-    places = np.zeros(_MAX_TOKENS, np.int64)
-    return Ngrams(counts, table, lists, places, scratch[0], scratch[1], np.zeros(labels))
+    places, x = np.zeros(_MAX_TOKENS, np.int64), np.zeros(_MAX_TOKENS, np.float32)
+    return Ngrams(counts, table, lists, places, x, np.zeros(labels))

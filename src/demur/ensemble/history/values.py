@@ -13,6 +13,7 @@ from demur.core.jit import step
 from demur.core.parts import require
 from demur.ensemble import table
 from demur.ensemble.arrays import fields, lengthened
+from demur.ensemble.credits import Credits
 from demur.ensemble.hashing import mix
 from demur.ensemble.history import columns, events
 from demur.ensemble.history.columns import VALUE_FEATURES
@@ -102,7 +103,7 @@ def locate(history: History, row: Row) -> None:
 @step
 def describe(history: History, row: Row, known: int, out: Singles) -> None:
     """Write the features of the row at hand, which is about to be decided. 0 means no history."""
-    counts, totals = history.columns.counts[0], history.counts[0]
+    counts = history.columns.counts[0]
     for index in range(len(out)):
         out[index] = 0.0
     if counts["clock"] >= 0 and not math.isnan(row.time):
@@ -127,7 +128,7 @@ def describe(history: History, row: Row, known: int, out: Singles) -> None:
             past, own = history.events[slot], own[VALUE_FEATURES:]
             events.describe(past, history.amounts[slot], time, row.numbers, slots, own)
             own[events.RECENT_RATE] = value["recent"]
-            if totals["second_side"] < totals["first_side"]:
+            if is_second_rarer(history):
                 if value["second_side"]:
                     own[events.SINCE_RARE] = time - past["second_side"]
             elif value["first_side"]:
@@ -143,10 +144,28 @@ def score(history: History, inputs: Inputs, scores: Floats, at: int) -> None:
             value = history.values[history.slots[index]]
             labels = value["first_side"] + value["second_side"]
             if inputs.known > 2:
-                scores[int(value["leader"]), at] += 4 * value["lead"] / (labels + 1)
+                scores[int(value["leader"]), at] += _vote(value)
             else:
                 trust = labels / (labels + _PRIOR_LABELS)
                 scores[0, at] += 2 * trust * (share - value["recent"]) / math.sqrt(count)
+
+
+@step
+def explain(history: History, inputs: Inputs, own: Credits, at: int) -> None:
+    """Only among more classes. Between two, the effects and the trees say more."""
+    contest = own.contest[0]
+    for index in range(len(inputs.values) * (inputs.known > 2)):
+        if history.slots[index] >= 0:
+            value = history.values[history.slots[index]]
+            sign = 1.0 * (value["leader"] == contest["leader"]) - (
+                value["leader"] == contest["rival"]
+            )
+            own.slots[own.value_slots[index]] += sign / 2 * own.weights[at] * _vote(value)
+
+
+@step
+def _vote(value: Any) -> float:
+    return 4 * value["lead"] / (value["first_side"] + value["second_side"] + 1)
 
 
 @step
@@ -208,6 +227,11 @@ def upkeep(history: History, jobs: dict[str, Any]) -> History:
     names = ["values", "events", "amounts"] if len(history.events) else ["values"]
     larger = table.grown(history.table, *(getattr(history, name) for name in names))
     return history._replace(**dict(zip(("table", *names), larger, strict=True)))
+
+
+@step
+def is_second_rarer(history: History) -> bool:
+    return history.counts[0]["second_side"] < history.counts[0]["first_side"]
 
 
 @step

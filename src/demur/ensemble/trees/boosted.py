@@ -12,8 +12,11 @@ import numpy as np
 
 from demur.core.contract import Floats, Integers, Records, Singles, scalars
 from demur.core.jit import step
+from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.parts import require
+from demur.ensemble import credits
 from demur.ensemble.arrays import fields
+from demur.ensemble.credits import Credits
 from demur.ensemble.history import columns
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
 from demur.ensemble.trees import fitting, forest, sample, selection
@@ -26,17 +29,19 @@ MISSING = -1e30
 
 _MOST_NUMBERS = 256
 _FIRST_LABELS = 256  # With fewer, the other experts do as well.
-_NEWS = 0.2  # A fit is due when the summed hardness has grown by this share,
+_NEWS = 0.2  # A fit is due when the summed surprise has grown by this share,
 _NEWS_IF_UNUSED = 3.0  # or by this one, and a brief fit at that, while the trees are unused.
 _LEAST_WEIGHT = 0.05  # In the stacker. Below it they are unused,
 _MINOR_WEIGHT = 0.35  # and below this too if labels are fresh
 _MOST_FORESEEN = 0.25  # and the ensemble was sure and right on this share of their mistakes.
 _LEAST_HARDNESS = 0.02  # Of a row that the trees get right, over its class's share.
+_FIRST_HARDNESS = 0.2  # Before there are trees.
+_LEAST_SURPRISE = 0.004  # So that trees without mistakes are still fitted again, if seldom.
 _WAIT = 1 / 128  # Rows until a fit is adopted, for each label so far,
 _LONGEST_WAIT = 4096  # up to about a second of a busy service.
 
 
-@fields(unsaved=("settings", "slots", "cells", "logs", "sources"))
+@fields(unsaved=("settings", "slots", "cells", "logs", "shares", "sources"))
 class Boosted(NamedTuple):
     counts: Records
     sample: sample.Sample
@@ -46,6 +51,7 @@ class Boosted(NamedTuple):
     slots: Integers
     cells: Singles  # The row at hand: numbers at even places, and history features at odd ones.
     logs: Floats  # Its log-odds.
+    shares: Floats  # What each cell adds to them.
     sources: Integers  # For each feature that is a value's label rate, its column's slot, or -1.
 
 
@@ -55,7 +61,8 @@ def init(shape: Shape) -> Boosted:
     return Boosted(
         scalars(
             classes=0,
-            fitted=0.0,  # The summed hardness when the last fit started.
+            surprise=0.0,  # The chances given to wrong classes, summed over all labels,
+            fitted=0.0,  # and over those before the last fit.
             due=False,
             is_brief=False,  # The last fit, or the one due.
             mistakes=0,
@@ -72,6 +79,7 @@ def init(shape: Shape) -> Boosted:
         slots,
         np.zeros(2 * max(len(slots), features), np.float32),
         np.zeros(MOST_CLASSES),
+        np.zeros(2 * max(len(slots), features)),
         np.full(features, -1),
     )
 
@@ -111,21 +119,42 @@ def score(model: Boosted, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
+def explain(model: Boosted, inputs: Inputs, own: Credits, at: int) -> None:
+    if not has_scores(model, inputs.known):
+        return
+    for index in range(len(model.shares)):
+        model.shares[index] = 0.0
+    for side in range(credits.sides(own)):
+        index, factor = credits.side(own, side)
+        if model.forest.counts[0]["classes"] == 2:  # Its trees speak for the second class.
+            index, factor = (0, factor * (2 * index - 1)) if index < 2 else (index, 0.0)
+        else:
+            factor *= 2
+        factor *= own.weights[at] / LOGIT_PER_PROBIT
+        forest.attribute(model.forest, model.cells, index, factor, model.shares)
+    for index in range(len(model.slots)):
+        own.slots[model.slots[index]] += model.shares[2 * index]
+    for index in range(len(own.features)):
+        own.features[index] += model.shares[2 * index + 1]
+
+
+@step
 def update(model: Boosted, inputs: Inputs, truth: int, foreseen: bool) -> None:
     if not len(model.slots) or inputs.known > MOST_CLASSES:
         return
     model.counts[0]["classes"] = inputs.known
     model.labels[truth] += 1
-    hardness = 0.5
+    hardness, counts = _FIRST_HARDNESS, model.counts[0]
     if model.forest.counts[0]["classes"]:
         odds = 0.0
         for index in range(inputs.known):
             if index != truth:
                 odds += math.exp(min(model.logs[index] - model.logs[truth], 30.0))
-        hardness, counts = odds / (1 + odds), model.counts[0]
+        hardness = odds / (1 + odds)
         if hardness > 0.5:
             counts["mistakes"] += 1
             counts["foreseen"] += (foreseen - counts["foreseen"]) / min(counts["mistakes"], 200)
+    counts["surprise"] += hardness + _LEAST_SURPRISE
     rarity = (model.sample.counts[0]["offered"] + 1) / (model.labels[truth] * inputs.known)
     sample.offer(model.sample, model.cells, truth, min(hardness + _LEAST_HARDNESS * rarity, 1.0))
 
@@ -140,7 +169,7 @@ def schedule(model: Boosted, known: int, weight: float, is_stale: bool) -> None:
         is_minor = not is_stale and weight < _MINOR_WEIGHT and counts["foreseen"] > _MOST_FORESEEN
         is_unused = is_minor or weight < _LEAST_WEIGHT
         news = (_NEWS_IF_UNUSED if is_unused else _NEWS) * min(counts["fitted"], sample.HORIZON)
-        if taken["hardness"] > counts["fitted"] + news:
+        if counts["surprise"] > counts["fitted"] + news:
             counts["due"], counts["is_brief"] = True, is_unused
 
 
@@ -173,7 +202,7 @@ def upkeep(model: Boosted, jobs: dict[str, Any]) -> Boosted:
         sample.thin(model.sample, most)
         return model
     counts["fit_rows"], counts["fit_classes"] = taken["rows"], counts["classes"]
-    counts["fitted"], counts["due"] = taken["hardness"], False
+    counts["fitted"], counts["due"] = counts["surprise"], False
     counts["wait"] = min(1 + _WAIT * taken["offered"], _LONGEST_WAIT)
     counts["fits"] += 1
     worker = ThreadPoolExecutor(1, "demur-trees")

@@ -11,6 +11,7 @@ from demur.core.parts import require, within
 from demur.ensemble.arrays import fields
 
 MOST_DEPTH = 8
+_EXPLAINED_ROUNDS = 40  # The first. Later ones change little, and explaining must be cheap.
 
 NODE = np.dtype([("threshold", "f8"), ("left", "u2"), ("cell", "u2"), ("value", "f4")])
 """The right child follows the left. A leaf is its own left child, under an infinite threshold."""
@@ -67,3 +68,23 @@ def walk(forest: Forest, cells: Singles, logs: Floats) -> None:
         for tree in range(index - first, len(reached), classes - first):
             total += nodes[reached[tree]]["value"]
         logs[index] = total
+
+
+@step
+def attribute(forest: Forest, cells: Singles, index: int, factor: float, out: Floats) -> None:
+    """Credit each cell with the steps in value at its splits, in the trees of one class.
+
+    This is Saabas's method: much cheaper than Shapley values, and partial to the deeper splits.
+    """
+    nodes, reached, classes = forest.nodes, forest.reached, forest.counts[0]["classes"]
+    stride = 1 if classes == 2 else classes
+    count = min(len(reached) // stride, _EXPLAINED_ROUNDS) * (index < stride)
+    for tree in range(count):
+        reached[tree] = forest.roots[index + tree * stride]
+    for _ in range(MOST_DEPTH):
+        for tree in range(count):
+            node = nodes[reached[tree]]
+            reached[tree] = node["left"] + (cells[node["cell"]] > node["threshold"])
+            change = nodes[reached[tree]]["value"] - node["value"]
+            if change:
+                out[node["cell"]] += factor * change

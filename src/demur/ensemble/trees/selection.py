@@ -10,7 +10,9 @@ from demur.core.contract import Floats, Integers, Singles
 from demur.ensemble.trees.fitting import MOST_BINS
 
 _BINS = 48  # Of a column's distinct values.
-_EVIDENCE = 4.0  # Standard errors.
+_EVIDENCE = 4.0  # Standard errors,
+_EVIDENCE_IF_NEW = 14.0  # or so many if values seldom recur, as with measurements:
+_MOST_NEW = 1 / 3  # in more than this share of rows, a value has no label yet.
 _ROWS = 8000  # The latest of the sample, whose rates rest on the most labels.
 
 
@@ -23,4 +25,5 @@ def is_informative(cells: Singles, rates: Singles, truths: Integers, weights: Fl
     totals, products = np.bincount(bins, weights), weights
     for each in (rates[-_ROWS:], truths[-_ROWS:] > 0):
         products = products * (each - (np.bincount(bins, each * weights) / totals)[bins])
-    return bool(products.sum() > _EVIDENCE * np.sqrt(np.square(products).sum()))
+    needed = _EVIDENCE_IF_NEW if (rates[-_ROWS:] == 0).mean() > _MOST_NEW else _EVIDENCE
+    return bool(products.sum() > needed * np.sqrt(np.square(products).sum()))

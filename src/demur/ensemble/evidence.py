@@ -1,0 +1,117 @@
+"""The few inputs that moved a decision most, as floats that outlive any change of the model.
+
+Each is a name, a kind, a value and a weight. A name is 24 bits of a hash, which a float32 holds
+exactly: of a slot's name, or a token. The weight is in log-odds, for the leading class or against.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from demur.core.contract import Integers, Singles
+from demur.core.jit import step
+from demur.ensemble import credits
+from demur.ensemble.credits import Credits
+from demur.ensemble.history import columns, events, values
+from demur.ensemble.inputs import Inputs, Shape
+
+INPUTS = 4
+SIZE = 4 * INPUTS
+NAMES = 1 << 24
+KINDS = 32  # A kind of an entity's amount also holds the amount's name, times this.
+CELL, TOKEN, HOUR, WEEKDAY, RATE, FREQUENCY, EVENT = range(1, 8)  # `EVENT` is the first of many.
+LEADER = KINDS - 1  # In place of `RATE`, among more than two classes.
+
+_LEAST_WEIGHT = 0.01
+
+
+class Evidence(NamedTuple):
+    credits: Credits
+    names: Integers  # Of each slot.
+
+
+def name_of(key: str) -> int:
+    return xxh3_64_intdigest(key.encode(errors="replace")) % NAMES
+
+
+def init(shape: Shape, scores: int) -> Evidence:
+    features = columns.feature_count(shape) * shape.trees
+    sizes = columns.MOST_COLUMNS, len(shape.kinds), features
+    names = np.array([name_of(key) for key in shape.keys], np.int64)
+    return Evidence(credits.init(scores, shape.slots("number"), *sizes), names)
+
+
+@step
+def clear(own: Credits, history: values.History, tokens: int) -> None:
+    for index in range(len(own.slots)):
+        own.slots[index] = 0.0
+    for index in range(len(own.features)):
+        own.features[index] = 0.0
+    for index in range(min(tokens, credits.MOST_TOKENS)):
+        own.tokens[index] = 0.0
+    for index in range(history.columns.counts[0]["columns"]):
+        own.value_slots[index] = history.columns.chosen[index]["slot"]
+
+
+@step
+def write(evidence: Evidence, history: values.History, inputs: Inputs, out: Singles) -> None:
+    """From the credits that the experts have given."""
+    own, names, row = evidence.credits, evidence.names, inputs.row
+    for index in range(SIZE):
+        out[index] = 0.0
+    coordinate = 0
+    for slot in range(len(names)):
+        value = math.nan
+        if coordinate < len(own.number_slots) and own.number_slots[coordinate] == slot:
+            coordinate += 1
+            value = inputs.x[coordinate]
+        _offer(out, names[slot], CELL, value, own.slots[slot])
+    for index in range(min(len(row.tokens), credits.MOST_TOKENS)):
+        _offer(out, int(row.tokens[index]) % NAMES, TOKEN, 0.0, own.tokens[index])
+    if len(inputs.features):
+        _offer_histories(own, names, history, inputs, out)
+
+
+@step
+def _offer_histories(
+    own: Credits, names: Integers, history: values.History, inputs: Inputs, out: Singles
+) -> None:
+    """Values that tell the two sides apart are turned to speak of the rarer."""
+    counts, features = history.columns.counts[0], inputs.features
+    for index in range(columns.CLOCK_FEATURES * (counts["clock"] >= 0)):
+        at = counts["clock"] + index
+        _offer(out, 0, HOUR + index, features[at], own.features[at])
+    sign = 1.0 if values.is_second_rarer(history) else -1.0
+    for column in history.columns.chosen[: counts["columns"]]:
+        for index in range(columns.VALUE_FEATURES + events.FEATURES * column["is_entity"]):
+            at, kind = column["first"] + index, RATE + index
+            value, weight = 1.0 * features[at], own.features[at]
+            if not weight:
+                continue
+            if kind == RATE and inputs.known > 2:
+                kind = LEADER
+            elif kind == RATE or kind == EVENT + events.RUN:
+                value *= sign
+            elif kind == EVENT + events.RECENT_RATE and sign < 0:
+                value = 1 - value
+            elif kind >= EVENT + events.FIRST_AMOUNT:
+                amount, aspect = divmod(kind - EVENT - events.FIRST_AMOUNT, 3)
+                if aspect == events.DEVIATION:  # The ratio says the same more plainly.
+                    value, aspect = 1.0 * features[at - 1], events.RATIO
+                name = names[history.columns.amounts[amount]] % (NAMES // KINDS)
+                kind = EVENT + events.FIRST_AMOUNT + aspect + KINDS * name
+            _offer(out, names[column["slot"]], kind, value, weight)
+
+
+@step
+def _offer(out: Singles, name: int, kind: int, value: float, weight: float) -> None:
+    """Insert an input, if it is among the heaviest so far."""
+    at = SIZE - 4
+    if abs(weight) > max(abs(out[at + 3]), _LEAST_WEIGHT):
+        while at and abs(weight) > abs(out[at - 1]):
+            for index in range(4):
+                out[at + index] = out[at + index - 4]
+            at -= 4
+        out[at], out[at + 1], out[at + 2], out[at + 3] = name, kind, value, weight

@@ -1,0 +1,72 @@
+"""On planted rules, the deciding input must come first."""
+
+import json
+import re
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import demur
+from tests.ensemble.streams import payments
+
+ROWS, LAST = 4000, 400
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(ROWS, 4))
+COLUMNS = {
+    "amount": 100 + 20 * X[:, 0],
+    "age": X[:, 1],
+    "flag": (X[:, 2] > 0).astype(int),
+    "country": RNG.choice(["FR", "DE", "ES", "New Zealand"], ROWS),
+    "shop": RNG.integers(150, size=ROWS),
+    "when": np.datetime64("2026-01-01", "s") + RNG.integers(10**7, size=ROWS),
+}
+RULES = {
+    "a threshold": ("amount", X[:, 0] > 0.5),
+    "a band": ("age", abs(X[:, 1]) < 0.6),
+    "three labels": ("age", np.digitize(X[:, 1], [-0.5, 0.5])),
+    "a flag": ("flag", COLUMNS["flag"]),
+    "a category": ("country", np.isin(COLUMNS["country"], ["DE", "New Zealand"])),
+    "a code": ("shop", RNG.integers(2, size=150)[COLUMNS["shop"]]),
+    "the hour": ("when", COLUMNS["when"].astype(int) % 86400 < 8 * 3600),
+}
+
+
+def first_reasons(rows, y, **options):
+    model = demur.Classifier(**options)
+    model.replay(rows[:-LAST], y[:-LAST])
+    return [found[0] for found in model.replay(rows[-LAST:], y[-LAST:], explain=True).reasons]
+
+
+@pytest.mark.parametrize("trees", [True, False])
+@pytest.mark.parametrize("rule", RULES)
+def test_the_deciding_column_comes_first(rule, trees):
+    column, y = RULES[rule]
+    reasons = first_reasons(pa.table(COLUMNS), y, trees=trees)
+    assert (
+        np.mean([reason["column"] == column and reason["weight"] > 0 for reason in reasons]) > 0.9
+    )
+    assert all(reason["column"] in reason["text"] for reason in reasons)
+    json.dumps(reasons, allow_nan=False)
+
+
+def test_the_deciding_word_comes_first():
+    y = RNG.integers(2, size=ROWS)
+    words = np.array(["refund", "thanks"])[y]
+    notes = [" ".join([*(f"w{n}" for n in RNG.integers(60, size=6)), word]) for word in words]
+    reasons = first_reasons(pa.table({"note": notes, "age": X[:, 1]}), y)
+    assert np.mean([reason.get("word") for reason in reasons] == words[-LAST:]) > 0.9
+    assert f'note has the word "{words[-1]}"' in [reason["text"] for reason in reasons]
+
+
+def test_an_amount_is_set_against_its_cards_usual():
+    rows, y = payments(12_000, spikes=0.05)
+    reasons = np.array(first_reasons(rows, y, time="when"))[y[-LAST:] == 1]
+    found = [re.fullmatch(r"amount is (.*) times this card's usual", r["text"]) for r in reasons]
+    ratios = [float(match[1]) for match in found if match]
+    assert len(ratios) > 0.8 * len(reasons)
+    assert np.median(ratios) == pytest.approx(6, abs=1.5)
+
+
+def test_a_blank_model_gives_no_reasons():
+    assert demur.Classifier().replay([{"x": 1.0}], explain=True).reasons == [[]]

@@ -1,0 +1,88 @@
+import builtins
+import subprocess
+import sys
+import time
+
+import lightgbm
+import numpy as np
+import pytest
+
+import demur
+from demur.ensemble.trees import fitting, forest, sample
+
+
+def checkerboard(rows):
+    """Cells that only trees tell apart, among columns of noise."""
+    X = np.random.default_rng(0).random((rows, 12))
+    return X, ((X[:, 3] > 0.3) ^ (X[:, 8] > 0.6) ^ (X[:, 5] > 0.9)).astype(int)
+
+
+def test_trees_learn_what_the_other_experts_cannot():
+    X, y = checkerboard(6000)
+    errors = [
+        (demur.Classifier(trees=on).replay(X, y, 100).guess != y)[4000:].mean()
+        for on in (True, False)
+    ]
+    assert errors[0] < 0.03 < 0.1 < errors[1]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_walk_gives_lightgbms_own_scores(classes, monkeypatch):
+    X, y = checkerboard(600)
+    X, y = X.astype(np.float32), y + (classes - 2) * (X[:, 0] > 0.5)
+    boosters, build = [], lightgbm.Booster
+    monkeypatch.setattr(lightgbm, "Booster", lambda *a: boosters.append(build(*a)) or boosters[0])
+    cells = np.arange(12)[::-1]
+    fitted = fitting.fit(fitting.Problem(X, cells, y, np.ones(600), 0.1, False, classes, 0))
+    logs = np.zeros(classes)
+    for row, expected in zip(X[:5], boosters[0].predict(X[:5], raw_score=True), strict=True):
+        forest.walk(fitted, row[::-1], logs)
+        assert logs == pytest.approx([0, expected] if classes == 2 else expected, abs=1e-5)
+
+
+def test_decisions_depend_on_neither_the_fits_duration_nor_a_save_during_it(tmp_path, monkeypatch):
+    X, y = checkerboard(1200)
+    unbroken = list(demur.Classifier().replay(X, y, 20))
+    fit = fitting.fit
+    monkeypatch.setattr(fitting, "fit", lambda problem: time.sleep(0.02) or fit(problem))
+    model, decisions, saves = demur.Classifier(), [], 0
+    for row in range(len(y)):
+        decisions += model.replay(X[row : row + 1], y[row : row + 1], 20)
+        if model.engine.state.panel.trees.counts[0]["wait"] == 2:
+            model.save(tmp_path / f"{row}.demur")
+            model, saves = demur.load(tmp_path / f"{row}.demur"), saves + 1
+    assert saves > 2
+    assert decisions == unbroken
+
+
+def test_the_samples_weights_undo_its_favour_to_hard_rows():
+    kept, rng = sample.init(1, 0), np.random.default_rng(0)
+    kept = sample.grown(sample.grown(sample.grown(kept, 1000), 1000), 1000)
+    for is_rare in rng.random(20_000) < 0.05:
+        sample.offer(kept, np.zeros(2, np.float32), int(is_rare), 1.0 if is_rare else 0.05)
+        if sample.is_full(kept):
+            sample.thin(kept, 1000)
+    count = kept.counts[0]["rows"]
+    truths = kept.rows["truth"][:count]
+    assert len(kept.rows) == 1000 and truths.mean() > 0.3
+    assert np.average(truths, weights=sample.weights(kept, count)) == pytest.approx(0.05, abs=0.01)
+
+
+def test_without_openmp_the_error_names_the_package(monkeypatch):
+    real = builtins.__import__
+
+    def failing(name, *arguments):
+        if name == "lightgbm":
+            raise OSError("libgomp.so.1: cannot open shared object file")
+        return real(name, *arguments)
+
+    monkeypatch.setattr(builtins, "__import__", failing)
+    with pytest.raises(demur.InputError, match=r"libgomp1.*--no-trees"):
+        demur.Classifier().replay(*checkerboard(400))
+
+
+def test_lightgbm_is_not_imported_before_a_fit():
+    script = (
+        "import sys, demur; demur.Classifier().decide({'x': 1}); print('lightgbm' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
