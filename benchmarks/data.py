@@ -16,6 +16,11 @@ class Stream(NamedTuple):
     rows: pa.Table
     labels: pa.Array
 
+    @property
+    def delay(self) -> int:
+        """The rows by which its labels are late in the benchmarks: 2%, and at most 1,000."""
+        return min(round(0.02 * len(self.rows)), 1000)
+
     def head(self, count: int) -> "Stream":
         return Stream(self.name, self.rows[:count], self.labels[:count])
 

@@ -15,8 +15,13 @@ MAX_ERROR = 0.05
 DELAY = 48
 
 
+def classifier(**options: Any) -> demur.Classifier:
+    """With a target for the error alone, as the peers have no other."""
+    return demur.Classifier(MAX_ERROR, **{"max_miss": None} | options)
+
+
 def replay(stream: Stream, delay: int = 0, **options: Any) -> demur.Decisions:
-    return demur.Classifier(MAX_ERROR, **options).replay(stream.rows, stream.labels, delay)
+    return classifier(**options).replay(stream.rows, stream.labels, delay)
 
 
 def figures(
@@ -48,6 +53,13 @@ def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def processor_seconds(work: Callable[[], object]) -> float:
+    """Of all threads."""
+    start = time.process_time()
+    work()
+    return time.process_time() - start
 
 
 def best_in_turns(timers: Mapping[str, Callable[[], float]], repeats: int) -> dict[str, float]:

@@ -1,9 +1,8 @@
-"""River and Vowpal Wabbit, predicting each row and then learning its label."""
+"""The peers, predicting each row and learning its label at once or late."""
 
 import re
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,9 +15,21 @@ import vowpalwabbit
 from numpy.typing import NDArray
 from river import forest, linear_model, preprocessing
 
+from benchmarks import refitting
 from benchmarks.data import Stream
 
 _MOST_CATEGORIES = 100  # A column with more distinct strings is text.
+# What a user would tell a refitted peer about our streams. demur is told nothing.
+_IDS = ("ID", "PolicyNumber")
+_CODES = {
+    "amazon_access": (
+        *("RESOURCE", "MGR_ID", "ROLE_ROLLUP_1", "ROLE_ROLLUP_2", "ROLE_DEPTNAME", "ROLE_TITLE"),
+        *("ROLE_FAMILY_DESC", "ROLE_FAMILY", "ROLE_CODE"),
+    ),
+    "credit_default": ("SEX", "EDUCATION", "MARRIAGE"),
+    "flights": ("flight",),
+    "online_shoppers": ("OperatingSystems", "Browser", "Region", "TrafficType"),
+}
 
 
 class Examples(NamedTuple):
@@ -27,21 +38,12 @@ class Examples(NamedTuple):
     rows: list[dict[str, float]]
     labels: list[Any]  # Booleans, if there are two.
     has_text: bool
+    delay: int = 0
 
 
 class Result(NamedTuple):
     wrong: NDArray[np.bool_]
-    confidence: NDArray[np.float64]
     seconds: float
-
-    def coverage(self, max_error: float) -> float:
-        """The largest share answered within the target, by one threshold chosen in hindsight."""
-        order = np.argsort(-self.confidence, kind="stable")
-        answers = np.arange(1, len(order) + 1)
-        within = np.cumsum(self.wrong[order]) <= max_error * answers
-        # A threshold cannot split rows of equal confidence.
-        within[:-1] &= np.diff(self.confidence[order]) != 0
-        return answers[within].max(initial=0) / len(order)
 
 
 def prepare(stream: Stream) -> Examples:
@@ -67,14 +69,12 @@ def prepare(stream: Stream) -> Examples:
 
 
 def run_river(model: Any, examples: Examples) -> Result:
-    predictions, start = [], time.perf_counter()
-    for row, label in zip(examples.rows, examples.labels, strict=True):
-        predictions.append(model.predict_proba_one(row))
-        model.learn_one(row, label)
-    seconds = time.perf_counter() - start
-    guesses = [max(chances, key=chances.get, default=None) for chances in predictions]
-    confidence = [max(chances.values(), default=0.0) for chances in predictions]
-    return Result(np.array(guesses, object) != examples.labels, np.array(confidence), seconds)
+    guesses, start = [], time.process_time()
+    for index, row in enumerate(examples.rows):
+        guesses.append(model.predict_one(row))
+        if (due := index - examples.delay) >= 0:
+            model.learn_one(examples.rows[due], examples.labels[due])
+    return Result(np.array(guesses, object) != examples.labels, time.process_time() - start)
 
 
 def _river_linear(build: Callable[[], Any], examples: Examples) -> Result:
@@ -87,54 +87,83 @@ def river_forest(examples: Examples) -> Result:
     return run_river(forest.ARFClassifier(n_models=10, seed=0), examples)
 
 
-def _vw_lines(examples: Examples) -> list[str]:
+def _vw_lines(examples: Examples) -> tuple[list[str], list[int]]:
+    """Also gives the lines that predict. A late row has two: without its label, and with."""
     numbers: dict[str, int] = {}  # In place of names, which may hold the format's separators.
-    return [
-        f"{1 if label else -1} |f "
-        + " ".join(f"x{numbers.setdefault(name, len(numbers))}:{row[name]}" for name in row)
-        for row, label in zip(examples.rows, examples.labels, strict=True)
+    features = [
+        " |f " + " ".join(f"x{numbers.setdefault(name, len(numbers))}:{row[name]}" for name in row)
+        for row in examples.rows
     ]
+    lines: list[str] = []
+    predicting = []
+    for index, unlabelled in enumerate(features):
+        predicting.append(len(lines))
+        lines += [unlabelled] * (examples.delay > 0)
+        if (due := index - examples.delay) >= 0:
+            lines.append(f"{1 if examples.labels[due] else -1}{features[due]}")
+    return lines, predicting
 
 
-def vw(examples: Examples, *options: str) -> Result:
-    """Vowpal Wabbit's own driver, timed on its binary cache of the stream: its fastest path."""
-    [result] = vw_each(examples, [options])
+def vw(examples: Examples, *options: str, cached: bool = True) -> Result:
+    """Vowpal Wabbit's own driver, timed on its binary cache of the stream or on the text."""
+    [result] = vw_each(examples, [options], cached)
     return result
 
 
-def vw_each(examples: Examples, settings: Iterable[Sequence[str]]) -> Iterator[Result]:
-    """The same under each list of options, all from one cache."""
+def vw_each(
+    examples: Examples, settings: Iterable[Sequence[str]], cached: bool = True
+) -> Iterator[Result]:
+    """The same under each list of options, all from one file."""
     with TemporaryDirectory() as folder:
         text, cache, scores = (Path(folder, name) for name in ("text", "cache", "scores"))
-        text.write_text("\n".join(_vw_lines(examples)))
+        lines, predicting = _vw_lines(examples)
+        text.write_text("\n".join(lines))
 
-        def drive(options: Sequence[str], *files: Any) -> float:
-            arguments = ["--quiet", *options, *map(str, files)]
-            start = time.perf_counter()
-            vowpalwabbit.Workspace(arg_list=[*arguments, "--cache_file", str(cache)]).finish()
-            return time.perf_counter() - start
+        def drive(options: Sequence[str], *more: Any) -> float:
+            files = ["--data", text, *["--cache_file", cache] * cached, *more]
+            start = time.process_time()
+            vowpalwabbit.Workspace(arg_list=["--quiet", *options, *map(str, files)]).finish()
+            return time.process_time() - start
 
         for options in settings:
-            drive(options, "--data", text, "--predictions", scores)
-            margins, seconds = np.loadtxt(scores), drive(options, "--data", text)
-            yield Result((margins > 0) != examples.labels, np.abs(margins), seconds)
+            drive(options, "--predictions", scores)
+            yield Result((np.loadtxt(scores)[predicting] > 0) != examples.labels, drive(options))
+
+
+def refit(stream: Stream, delay: int, window_share: float | None = None) -> Result:
+    """LightGBM, or on text a linear model. It is told which integers are codes and ids."""
+    table = refitting.table_of(stream.rows, _CODES.get(stream.name, ()), _IDS)
+    names, codes = np.unique(stream.labels.to_pylist(), return_inverse=True)
+    is_text = table.shape[1] == 1 and table.iloc[:, 0].dtype == "category"
+    fit = refitting.fit_text if is_text else refitting.fit_trees
+    share = 0.1 if is_text and len(names) > 10 else 0.02  # Each fit then takes seconds.
+    window = int(window_share * len(codes)) if window_share else None
+    start = time.process_time()
+    chances = refitting.chances(fit, table, codes, delay, share, window)
+    return Result(chances.argmax(axis=1) != codes, time.process_time() - start)
 
 
 river_logistic = partial(_river_linear, linear_model.LogisticRegression)
+river_pa = partial(_river_linear, linear_model.PAClassifier)
 
-PEERS: dict[str, Callable[[Examples], Result]] = {
-    "River logistic": river_logistic,
-    "River PA": partial(_river_linear, linear_model.PAClassifier),
+_REFITTED = {"Refit": refit, "Refit on a window": partial(refit, window_share=0.1)}
+_ONLINE: dict[str, Callable[[Examples], Result]] = {
     "River forest": river_forest,
+    "River logistic": river_logistic,
+    "River PA": river_pa,
     "VW": vw,
     "VW coin": lambda examples: vw(examples, "--coin", "--loss_function", "logistic"),
 }
+PEERS = [*_REFITTED, *_ONLINE]
 
 
-def run_all(stream: Stream) -> dict[str, Result]:
-    examples = prepare(stream)
-    if not isinstance(examples.labels[0], bool):
-        sys.exit(f"the peers need exactly two labels, which {stream.name} lacks: try --skip-peers")
-    # River's forest fails on bags of words, whose rows have different numbers of features.
-    left_out = river_forest if examples.has_text else None
-    return {name: run(examples) for name, run in PEERS.items() if run is not left_out}
+def run(stream: Stream, delay: int, names: Collection[str]) -> dict[str, Result]:
+    """Those of the peers that can take the stream."""
+    results = {name: peer(stream, delay) for name, peer in _REFITTED.items() if name in names}
+    if online := {name: peer for name, peer in _ONLINE.items() if name in names}:
+        examples = prepare(stream)._replace(delay=delay)
+        for name, peer in online.items():
+            # Only the forest takes more than two labels, and it fails on bags of words.
+            if not examples.has_text if peer is river_forest else len(set(examples.labels)) == 2:
+                results[name] = peer(examples)
+    return results

@@ -13,7 +13,7 @@ from river import datasets
 import demur
 from benchmarks import data, peers
 from benchmarks.data import Stream
-from benchmarks.measure import DELAY, MAX_ERROR, figures, percent, print_table, replay
+from benchmarks.measure import DELAY, classifier, figures, percent, print_table, replay
 from demur.simulate.attacks import ATTACKS, Attack
 
 Section = Literal["attacks", "moves", "copies", "feedback", "interval", "misses", "labels"]
@@ -45,7 +45,7 @@ def attacks(folder: Path) -> None:
             for name in ATTACKS:
                 cells = [f"{stream.name}, {name}", percent(usual[True])]
                 for guard in usual:
-                    model = demur.Classifier(MAX_ERROR, guard=guard)
+                    model = classifier(guard=guard)
                     decisions, injected = Attack(name).replay(model, stream.rows, stream.labels)
                     answered = figures(decisions, ~injected)["answered_share"]
                     cells += [
@@ -93,7 +93,7 @@ def copies(folder: Path) -> None:
 
     def recalls(stream: Stream) -> dict[str, float]:
         guarded, unguarded = replay(stream), replay(stream, guard=False)
-        river = peers.PEERS["River PA"](peers.prepare(stream))
+        river = peers.river_pa(peers.prepare(stream))
         caught = {
             "`guess`": guarded.guess == SPAM,
             "`answer`": guarded.answer == SPAM,
@@ -167,7 +167,7 @@ def misses(folder: Path) -> None:
     print_table(
         "A limit on misses, on sms_spam",
         ["Options", "Spam let through", "Answered", "Error"],
-        [row("defaults"), row("`--max-miss 1=0.05`", max_miss={SPAM: 0.05})],
+        [row("`--max-miss none`"), row("`--max-miss 1=0.05`", max_miss={SPAM: 0.05})],
     )
 
 

@@ -1,5 +1,6 @@
-"""demur's speed as ratios to River and Vowpal Wabbit, all measured in one run."""
+"""demur's speed as ratios to its peers', all in processor time and in one run."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,10 @@ import cyclopts
 
 import demur
 from benchmarks import data, peers
-from benchmarks.measure import best_in_turns, best_seconds, print_table, replay
+from benchmarks.measure import best_in_turns, print_table, processor_seconds, replay
 
 
-def main(file: Path, *, repeats: int = 5) -> None:
+def main(file: Path, *, repeats: int = 5, forest: bool = True) -> None:
     """Time predicting each row and then learning its label.
 
     Parameters
@@ -19,33 +20,38 @@ def main(file: Path, *, repeats: int = 5) -> None:
     file
         A CSV file whose column `label` has two values.
     repeats
-        Runs of each, of which the fastest counts. The forest runs once.
+        Runs of each, of which the fastest counts. The forest and the refit run once.
+    forest
+        Whether to run River's forest, which takes minutes on wide rows.
     """
     stream = data.read(file)
     examples = peers.prepare(stream)
     pairs = list(zip(stream.rows.to_pylist(), stream.labels.to_pylist(), strict=True))
-    contenders = {
-        "demur `replay`": partial(best_seconds, partial(replay, stream)),
-        "demur `decide` + `label`": partial(best_seconds, partial(_row_by_row, pairs), 2),
-        "River logistic": lambda: peers.river_logistic(examples).seconds,
-        "VW's driver on a cache file": lambda: peers.vw(examples).seconds,
+    ours: dict[str, Callable[[], object]] = {
+        "`replay`": partial(replay, stream),
+        "`replay`, no trees": partial(replay, stream, trees=False),
+        "`decide` + `label`, no trees": partial(_row_by_row, pairs),
     }
-    seconds = best_in_turns(contenders, repeats)
-    seconds["River forest"] = peers.river_forest(examples).seconds
-
-    ours = [time for name, time in seconds.items() if name.startswith("demur")]
+    timers = {name: partial(processor_seconds, work) for name, work in ours.items()} | {
+        "River logistic": lambda: peers.river_logistic(examples).seconds,
+        "VW on a text file": lambda: peers.vw(examples, cached=False).seconds,
+        "VW on its cache file": lambda: peers.vw(examples).seconds,
+    }
+    seconds = best_in_turns(timers, repeats)
+    slow = peers.run(stream, 0, ["Refit", *["River forest"] * forest])
+    seconds |= {name: result.seconds for name, result in slow.items()}
     print_table(
         f"Speed on {stream.name} ({len(pairs):,} rows). A ratio above 1 means that demur is faster",
-        ["Learner", "Rows a second", "`replay`'s ratio", "`decide` + `label`'s ratio"],
+        ["Learner", "Rows a second", *ours],
         (
-            [name, f"{len(pairs) / time:,.0f}", *(f"{time / own:.2f}" for own in ours)]
+            [name, f"{len(pairs) / time:,.0f}", *(f"{time / seconds[own]:.2f}" for own in ours)]
             for name, time in seconds.items()
         ),
     )
 
 
 def _row_by_row(pairs: list[tuple[dict[str, Any], Any]]) -> None:
-    model = demur.Classifier()
+    model = demur.Classifier(trees=False)
     for row, label in pairs:
         model.label(model.decide(row).id, label)
 

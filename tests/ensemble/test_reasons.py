@@ -35,7 +35,7 @@ RULES = {
 def first_reasons(rows, y, **options):
     model = demur.Classifier(**options)
     model.replay(rows[:-LAST], y[:-LAST])
-    return [found[0] for found in model.replay(rows[-LAST:], y[-LAST:], explain=True).reasons]
+    return [found[0] for found in model.replay(rows[-LAST:], y[-LAST:], explain=True).explanations]
 
 
 @pytest.mark.parametrize("trees", [True, False])
@@ -69,4 +69,4 @@ def test_an_amount_is_set_against_its_cards_usual():
 
 
 def test_a_blank_model_gives_no_reasons():
-    assert demur.Classifier().replay([{"x": 1.0}], explain=True).reasons == [[]]
+    assert demur.Classifier().replay([{"x": 1.0}], explain=True).explanations == [[]]

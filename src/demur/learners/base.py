@@ -225,7 +225,7 @@ class Learner(ABC):
         numbers, tokens, weights = self.encoder.encode_row(row)
         if len(numbers) != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
             self.make_room(len(numbers))
-        engine, wanted = self.engine, (probabilities and self.label_room, self.evidence_size)
+        engine, wanted = self.engine, (probabilities * self.label_room, self.evidence_size)
         if wanted != engine.wanted:
             engine.want(*wanted)
         if time == time or stake != 1 or engine.planned:

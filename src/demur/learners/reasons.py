@@ -30,13 +30,13 @@ def reasons(
     slots = {evidence.name_of(name_key(slot)): (slot, name) for slot, name in _slots(row)}
     words = {token % NAMES: found for token, found in terms.items()}
     found: dict[str, dict[str, Any]] = {}
-    for hashed, code, value, weight in noted.reshape(-1, 4).tolist():
-        amount, kind = divmod(int(code), KINDS)
+    for first, code, value, weight in noted.reshape(-1, 4).tolist():
+        hashed, (amount, kind) = int(first), divmod(int(code), KINDS)
         more: dict[str, str] = {}
         if kind == evidence.TOKEN and hashed in words:
             column, word = words[hashed]
             text = _cell(column, row[column])
-            if (count := len(as_text(row[column]).split())) > _CATEGORY_WORDS:
+            if (count := len(str(row[column]).split())) > _CATEGORY_WORDS:
                 text = f'{column} has the word "{word}"'
             if count > 1 and " " not in word:
                 more["word"] = word
@@ -72,7 +72,7 @@ def _cell(column: str, cell: Any, deviations: float = 0.0) -> str:
     parsed = parse(cell)
     if parsed is None:
         return f"{column} is missing"
-    text = f"{parsed:.6g}" if isinstance(parsed, float) and parsed % 1 else as_text(cell).strip()
+    text = f"{parsed:.6g}" if isinstance(parsed, float) and parsed % 1 else str(as_text(cell)).strip()
     text = text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
     if abs(deviations) > _UNUSUAL:
         text += f", which is unusually {'high' if deviations > 0 else 'low'}"
