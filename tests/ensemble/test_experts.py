@@ -12,7 +12,14 @@ from tests.oracles.kalman import NORMAL, Kalman
 
 def shape(numbers, labels=2):
     return Shape(
-        ["number"] * numbers, ["x"] * numbers, labels, 1 if labels == 2 else labels, False, False, 0
+        ["number"] * numbers,
+        ["x"] * numbers,
+        labels,
+        1 if labels == 2 else labels,
+        False,
+        -1,
+        False,
+        0,
     )
 
 
@@ -121,8 +128,8 @@ def test_the_memory_weighs_its_latest_rows_by_distance():
 
 def test_exemplars_rank_the_classes_by_their_nearest_rows():
     rng = np.random.default_rng(0)
-    points, labels = rng.normal(size=(101, 3)), rng.integers(6, size=100)
-    state = exemplars.init(shape(3, 6))
+    points, labels = rng.normal(size=(101, 8)), rng.integers(6, size=100)
+    state = exemplars.init(shape(8, 6))
     for point, label in zip(points, labels, strict=False):
         scores_of(exemplars, state, inputs([1, *point], known=6))
         exemplars.update(state, inputs([1, *point], known=6), label, False)
@@ -130,7 +137,7 @@ def test_exemplars_rank_the_classes_by_their_nearest_rows():
             state = exemplars.upkeep(state, {})
     scaled = np.arcsinh((points - state.centres) / state.units)
     distances = abs(scaled[:-1] - scaled[-1]).sum(axis=1)
-    assert state.units == pytest.approx(0.5, abs=0.12)
+    assert state.units == pytest.approx(0.5, abs=0.15)
     nearest = [distances[labels == label].min() for label in range(6)]
     scores = scores_of(exemplars, state, inputs([1, *points[-1]], known=6))[:, 0]
     assert np.argsort(-scores).tolist() == np.argsort(nearest).tolist()

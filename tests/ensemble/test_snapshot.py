@@ -7,6 +7,7 @@ import pytest
 import demur
 from demur.ensemble import snapshot
 from demur.ensemble.panel import COLUMNS, EXPERTS
+from demur.ensemble.stacker import MODELS
 from tests.ensemble.streams import halfspace, payments
 
 
@@ -31,9 +32,9 @@ def model():
 def test_an_expert_whose_part_is_missing_starts_with_no_weight(model, name):
     parts = model._parts(model.engine.state)
     del parts[snapshot.part_name(name)]
-    expected = model.engine.state.stacker.weights.reshape(2, -1).copy()
+    expected = model.engine.state.stacker.weights.reshape(MODELS, -1).copy()
     expected[:, COLUMNS[name]] = 0
-    assert (restored(model, parts).stacker.weights.reshape(2, -1) == expected).all()
+    assert (restored(model, parts).stacker.weights.reshape(MODELS, -1) == expected).all()
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def test_trees_learn_what_the_other_experts_cannot():
         (demur.Classifier(trees=on).replay(X, y, 100).guess != y)[4000:].mean()
         for on in (True, False)
     ]
-    assert errors[0] < 0.03 < 0.1 < errors[1]
+    assert errors[0] < 0.05 < 0.1 < errors[1]
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -14,7 +14,6 @@ from demur.core.jit import step
 from demur.core.simd import aligned, store
 from demur.core.tags import without_ngrams
 from demur.ensemble import classes, evidence, guard, panel, scaling, stacker
-from demur.ensemble.experts import neighbours
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
 from demur.ensemble.trees import boosted
@@ -27,7 +26,6 @@ _FORESEEN_BATCH = 8  # Such labels say little, so the stacker learns one for so 
 _REHEARSE_EVERY = 7  # Fresh labels. No calendar but the week shares the period.
 _REHEARSED_STALENESS = 1000
 ENOUGH_STALE = 1000  # Labels of stale decisions, after which no rehearsal is needed.
-_AS_DECIDED, _AS_FRESH, _AS_STALE = range(3)
 
 
 class State(NamedTuple):
@@ -53,8 +51,10 @@ def memo_layout(shape: Shape) -> dict[str, int]:
     return stacker.memo_layout(shape.labels) | {"features": features}
 
 
-def init(shape: Shape, exit_gate: gate.Gate, guarded: bool, assumed: int) -> State:
-    """`assumed` is the label code that silence stands for, or NO_LABEL."""
+def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
+    taught = classes.init(shape.labels)
+    if shape.assumed != NO_LABEL:  # The histories take the first class for the silent one.
+        classes.learn(taught, shape.assumed)
     return State(
         scalars(
             labels=0,
@@ -62,7 +62,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool, assumed: int) -> Sta
             foreseen=0,
             burst=0,  # Mistakes in a row, all made before the label of the first had come.
         ),
-        classes.init(shape.labels),
+        taught,
         scaling.init(shape),
         panel.init(shape),
         guard.init(guarded),
@@ -71,7 +71,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool, assumed: int) -> Sta
         evidence.init(shape, panel.WIDTH),
         scalars(
             guarded=guarded,
-            assumed=assumed,
+            assumed=shape.assumed,
             heads=shape.heads,
             features=gate.MEMO_SIZE + sum(stacker.memo_layout(shape.labels).values()),
             is_scored=False,  # Whether the row at hand is the last one recorded, as it was scored.
@@ -82,85 +82,79 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool, assumed: int) -> Sta
 
 def predict(state: State, row: Row, memo: Singles) -> Verdict:
     state.settings[0]["is_scored"] = False
-    memory, history = state.panel.neighbours, state.panel.history
-    inputs = _inputs(state.settings, state.scaling, history, state.classes, row, memo)
-    _score(state.scaling, state.panel, state.guard, inputs, state.scores, True)
+    _score(state, _inputs(state, row, memo), True)
     model = stacker.model_for(gate.staleness(state.gate))
-    stacker.stack(state.stacker, model, state.scores, inputs.known, state.classes.utilities)
+    _stack(state, stacker.SURGE if guard.is_surge(state.guard) else model)
     stacker.write_lesson(state.stacker, memo[gate.MEMO_SIZE :])
-    proposal = _proposal(state.classes, state.guard, memory, state.gate)
-    if not state.counts[0]["labels"] and inputs.known:  # Early reports have only named classes.
+    proposal = _proposal(state)
+    if not state.counts[0]["labels"] and classes.known(state.classes):  # Only named so far.
         proposal = gate.plain(NO_LABEL, 0.0)
     return gate.judge(state.gate, row, proposal, memo)
 
 
 def explain(state: State, row: Row, memo: Singles, out: Singles) -> None:
-    history, credits = state.panel.history, state.evidence.credits
-    inputs = _inputs(state.settings, state.scaling, history, state.classes, row, memo)
-    contest, listed = credits.contest[0], state.stacker.classes
+    inputs, credits = _inputs(state, row, memo), state.evidence.credits
+    contest, model = credits.contest[0], state.stacker.lesson[0]["model"]
     contest["is_binary"] = inputs.known <= 2
     contest["leader"] = classes.leader(state.classes)[0]
-    contest["rival"] = 1 - contest["leader"] if inputs.known <= 2 else listed[1]
+    contest["rival"] = 1 - contest["leader"] if inputs.known <= 2 else state.stacker.classes[1]
     has_trees = boosted.has_scores(state.panel.trees, inputs.known)
-    stacker.write_shares(
-        state.stacker, state.stacker.lesson[0]["model"], has_trees, credits.weights
-    )
+    stacker.write_shares(state.stacker, model, has_trees, credits.weights)
     scaling.write_centred(state.scaling, credits.centred)
-    evidence.clear(credits, history, len(inputs.row.tokens))
+    evidence.clear(credits, state.panel.history, len(inputs.row.tokens))
     panel.explain(state.panel, inputs, credits)
-    evidence.write(state.evidence, history, inputs, out)
+    evidence.write(state.evidence, state.panel.history, inputs, out)
 
 
 def record(state: State, row: Row, ticket: Ticket) -> None:
     state.settings[0]["is_scored"] = True
     gate.record(state.gate, row, ticket)
-    history, model = state.panel.history, state.stacker.lesson[0]["model"]
-    inputs = _inputs(state.settings, state.scaling, history, state.classes, row, ticket.memo)
+    inputs, model = _inputs(state, row, ticket.memo), _model_then(ticket)
     panel.record(state.panel, inputs)
     guard.record(state.guard, inputs.row)
     weight = stacker.weight(state.stacker, model, stacker.TREES)
-    boosted.schedule(state.panel.trees, inputs.known, weight, _was_stale(ticket))
+    boosted.schedule(state.panel.trees, inputs.known, weight, model == stacker.STALE)
 
 
 def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
-    settings, memory, history = state.settings[0], state.panel.neighbours, state.panel.history
+    settings, memory = state.settings[0], state.panel.neighbours
     gate.update(state.gate, row, ticket, label)
     known_before = classes.known(state.classes)
     truth = classes.learn(state.classes, label)
-    inputs = _inputs(state.settings, state.scaling, history, state.classes, row, ticket.memo)
+    inputs, was_stale = _inputs(state, row, ticket.memo), _model_then(ticket) == stacker.STALE
     if ticket.age or not settings["is_scored"] or truth == known_before:
-        _score(state.scaling, state.panel, state.guard, inputs, state.scores, False)
+        _score(state, inputs, False)
     settings["is_scored"] = False
     state.counts[0]["labels"] += 1
 
-    stacker.stack(state.stacker, stacker.FRESH, state.scores, inputs.known, state.classes.utilities)
+    _stack(state, stacker.FRESH)
     best, margin = classes.leader(state.classes)
     margin, right = margin if best == truth else -margin, gate.noted_guess(ticket) == label
+    blocked = guard.blocks(state.guard, memory)
     # Other labels are no fair sample. And a new class is one that every expert ranks last.
     if ticket.asked and truth < known_before:
-        share = state.panel.shares.labels[truth] / state.counts[0]["labels"]
-        taught = state.counts, state.classes, state.stacker, state.scores
-        _teach_stacker(*taught, state.guard, memory, state.gate, ticket, truth, share, margin)
+        _teach_stacker(state, ticket, truth, margin > _SURE, blocked)
+        _rehearse(state, ticket, label)
 
     # The guard goes by what the experts say now, since a stale guess can miss an honest row.
-    blocked, missed = (
-        guard.blocks(state.guard, memory),
-        margin < 0 if _was_stale(ticket) else not right,
-    )
+    was_calm, missed = not guard.repeats_surge(state.guard), margin < 0 if was_stale else not right
     guard.update(state.guard, memory, inputs.row, truth, margin, missed)
+    if was_calm and guard.repeats_surge(state.guard):
+        stacker.copy(state.stacker, _model_then(ticket), stacker.SURGE)
     scaling.update(state.scaling, not blocked)
     if not blocked:
         # A late label always teaches: how long the experts stay right is then the hard part.
         panel.update(state.panel, inputs, truth, ticket.age == 0 and right and margin > _SURE)
-        if settings["assumed"] == NO_LABEL or label == settings["assumed"]:  # Others were noticed.
-            values.note_label(history, row, ticket.age, truth)
+        if settings["assumed"] == NO_LABEL:
+            values.note_label(state.panel.history, row, ticket.age, truth)
+        elif label == settings["assumed"]:  # Any other has been noticed.
+            values.note_silence(state.panel.history, row, ticket.age)
 
 
 def notice(state: State, row: Row, ticket: Ticket, label: int) -> None:
     """A report tells of its card and merchant at once, though no expert can learn it yet."""
     if label != state.settings[0]["assumed"]:
         state.settings[0]["is_scored"] = False
-        classes.learn(state.classes, state.settings[0]["assumed"])
         values.locate(state.panel.history, row)
         values.note_label(state.panel.history, row, ticket.age, classes.learn(state.classes, label))
 
@@ -185,116 +179,101 @@ def upkeep(state: State, jobs: dict[str, Any]) -> State:
 
 
 @step
-def _inputs(
-    settings: Records,
-    scaled: scaling.Scaling,
-    history: values.History,
-    taught: classes.Classes,
-    row: Row,
-    memo: Singles,
-) -> Inputs:
-    known = classes.known(taught)
-    heads = 1 if known <= 2 else known * (known <= settings[0]["heads"])
-    features = memo[settings[0]["features"] :]
-    keys = history.keys[: history.columns.counts[0]["columns"]]
-    return Inputs(without_ngrams(row), row, scaled.x, scaled.single, keys, features, known, heads)
+def _inputs(state: State, row: Row, memo: Singles) -> Inputs:
+    known, settings, history = classes.known(state.classes), state.settings[0], state.panel.history
+    return Inputs(
+        without_ngrams(row),
+        row,
+        state.scaling.x,
+        state.scaling.single,
+        history.keys[: history.columns.counts[0]["columns"]],
+        memo[settings["features"] :],
+        known,
+        1 if known <= 2 else known * (known <= settings["heads"]),
+    )
 
 
 @step
-def _score(
-    scaled: scaling.Scaling,
-    experts: panel.Panel,
-    watch: guard.Guard,
-    inputs: Inputs,
-    scores: Floats,
-    is_new: bool,
-) -> None:
+def _score(state: State, inputs: Inputs, is_new: bool) -> None:
     """Make this the row at hand. A row that `is_new` has its features written."""
-    scaling.standardise(scaled, inputs.row.numbers)
-    guard.inspect(watch, experts.neighbours, inputs)
-    values.locate(experts.history, inputs.row)
+    scaling.standardise(state.scaling, inputs.row.numbers)
+    guard.inspect(state.guard, state.panel.neighbours, inputs)
+    values.locate(state.panel.history, inputs.row)
     if is_new and len(inputs.features):
-        values.describe(experts.history, inputs.row, inputs.known, inputs.features)
+        values.describe(state.panel.history, inputs.row, inputs.known, inputs.features)
     for block in range(max(inputs.known, 1) * panel.BLOCKS):
-        store(scores, 0.0, block)
-    panel.score(experts, inputs, scores)
-    if not boosted.has_scores(experts.trees, inputs.known):
-        stacker.stand_in_for_trees(scores, inputs.known)
+        store(state.scores, 0.0, block)
+    panel.score(state.panel, inputs, state.scores)
+    if not boosted.has_scores(state.panel.trees, inputs.known):
+        stacker.stand_in_for_trees(state.scores, inputs.known)
 
 
 @step
-def _teach_stacker(
-    counts: Records,
-    taught: classes.Classes,
-    weights: stacker.Stacker,
-    scores: Floats,
-    watch: guard.Guard,
-    memory: neighbours.Memory,
-    exit_gate: gate.Gate,
-    ticket: Ticket,
-    truth: int,
-    share: float,
-    margin: float,
-) -> None:
-    """A label teaches the weights that decided its row, and lets the others rehearse.
+def _stack(state: State, model: int) -> None:
+    known, utilities = classes.known(state.classes), state.classes.utilities
+    stacker.stack(state.stacker, model, state.scores, known, utilities)
 
-    Labels that come late still come in order, so to the experts each is fresh. And with fresh
-    labels, the slow experts alone show how stale decisions would fare. `margin` is the present one.
+
+@step
+def _teach_stacker(state: State, ticket: Ticket, truth: int, is_sure: bool, blocked: bool) -> None:
+    """The present scores have just been stacked as fresh, and were perhaps sure and right."""
+    counts, label = state.counts[0], state.classes.codes[truth]
+    share = state.panel.shares.labels[truth] / counts["labels"]
+    counts["foreseen"] += is_sure
+    labels = _FORESEEN_BATCH * (counts["foreseen"] % _FORESEEN_BATCH == 0) if is_sure else 1
+    if _model_then(ticket) == stacker.STALE:
+        # Late labels still come in order, so to the experts each is fresh. The guard needs that.
+        if labels and not blocked and not guard.is_surge(state.guard):
+            stacker.learn(state.stacker, truth, share, 1.0 * labels)
+        counts["stale_labels"] += gate.noted_guess(ticket) != NO_LABEL
+        labels = 1
+    is_right = gate.noted_guess(ticket) == label
+    counts["burst"] = 0 if is_right else min(counts["burst"], ticket.age) + 1
+    if labels:
+        stacker.read_lesson(state.stacker, ticket.memo[gate.MEMO_SIZE :])
+        if not blocked or state.stacker.lesson[0]["model"] == stacker.SURGE:
+            stacker.learn(state.stacker, truth, share, labels / max(counts["burst"], 1))
+
+
+@step
+def _rehearse(state: State, ticket: Ticket, label: int) -> None:
+    """Show the gate how a stale decision would have fared, while it has seen few real ones.
+
+    The slow experts stand for a stale model. The stacker must not learn from this: it would read
+    the latest labels in the small differences between them.
     """
-    own, was_stale, label = counts[0], _was_stale(ticket), taught.codes[truth]
-    guess, known = gate.noted_guess(ticket), classes.known(taught)
-    own["burst"] = 0 if guess == label else min(own["burst"], ticket.age) + 1
-    for lesson in range(3):
-        labels = 1.0
-        if margin > _SURE and lesson == (_AS_FRESH if was_stale else _AS_DECIDED):
-            own["foreseen"] += 1
-            labels = _FORESEEN_BATCH * (own["foreseen"] % _FORESEEN_BATCH == 0)
-        if lesson == _AS_FRESH:
-            labels *= was_stale
-        elif lesson == _AS_STALE and guess != NO_LABEL:
-            is_needed = not was_stale and own["stale_labels"] < ENOUGH_STALE
-            labels *= is_needed and own["labels"] % _REHEARSE_EVERY == 0
-        if not labels:
-            continue
-        if lesson == _AS_DECIDED:
-            labels /= max(own["burst"], 1)
-            own["stale_labels"] += was_stale and guess != NO_LABEL
-            stacker.read_lesson(weights, ticket.memo[gate.MEMO_SIZE :])
-        else:
-            if lesson == _AS_STALE:
-                stacker.keep_slow(scores, known)
-            model = stacker.STALE if lesson == _AS_STALE else stacker.FRESH
-            stacker.stack(weights, model, scores, known, taught.utilities)
-        if lesson == _AS_STALE and known > 1:
-            stale_by = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
-            gate.rehearse(exit_gate, _proposal(taught, watch, memory, exit_gate), stale_by, label)
-        # After a row without a guess, real stale lessons will soon come.
-        if (lesson != _AS_STALE or guess != NO_LABEL) and not guard.blocks(watch, memory):
-            stacker.learn(weights, truth, share, labels)
+    counts, known = state.counts[0], classes.known(state.classes)
+    is_needed = _model_then(ticket) == stacker.FRESH and counts["stale_labels"] < ENOUGH_STALE
+    is_sampled = is_needed and counts["labels"] % _REHEARSE_EVERY == 0
+    if known > 1 and (is_sampled or gate.noted_guess(ticket) == NO_LABEL):
+        stacker.keep_slow(state.scores, known)
+        _stack(state, stacker.STALE)
+        staleness = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
+        gate.rehearse(state.gate, _proposal(state), staleness, label)
 
 
 @step
-def _was_stale(ticket: Ticket) -> bool:
-    return stacker.model_for(gate.noted_staleness(ticket.memo)) == stacker.STALE
+def _model_then(ticket: Ticket) -> int:
+    """Whether labels were fresh or stale when the row was decided."""
+    return stacker.model_for(gate.noted_staleness(ticket.memo))
 
 
 @step
-def _proposal(
-    taught: classes.Classes, watch: guard.Guard, memory: neighbours.Memory, exit_gate: gate.Gate
-) -> gate.Proposal:
+def _proposal(state: State) -> gate.Proposal:
     """From the utilities. The margin is the probit of the leader's share of the odds."""
+    taught, memory = state.classes, state.panel.neighbours
     best = classes.leader(taught)[0]
-    guess = classes.propose(taught, best, exit_gate)
+    guess = classes.propose(taught, best, state.gate)
     rivals = 0.0 if classes.known(taught) > 1 else 1.0
     for index in range(classes.known(taught)):
-        rivals += exit_gate.odds[taught.codes[index]] * (index != best)
+        rivals += state.gate.odds[taught.codes[index]] * (index != best)
     return gate.Proposal(
         guess,
         kalman.probit(1 / (1 + rivals), rivals / (1 + rivals)),
-        watch.counts[0]["kind"],
-        guard.novelty(watch, memory),
-        guard.blocks(watch, memory),
-        guard.is_flood(watch, memory),
+        state.guard.counts[0]["kind"],
+        guard.novelty(state.guard, memory),
+        guard.blocks(state.guard, memory),
+        guard.is_flood(state.guard, memory),
     )
 
 

@@ -20,7 +20,6 @@ _COLUMNS = {
     "massart": [19, 20],
 }
 _WIDTH = 24
-_TWIN = 21
 _KNOWN, _SCORES = 1, 10  # In a memo, after the gate's part.
 
 
@@ -47,12 +46,10 @@ def parts(blank: State, old: Arrays) -> Parts:
 
     columns = np.concatenate(list(_COLUMNS.values()))
     names = [f"{name}.{index}" for name, own in _COLUMNS.items() for index in range(len(own))]
-    # It had weights for each kind of row. Only those for repeats knew what a twin is worth.
-    kind = guard.REPEAT if old["guard.counts"][0]["repeats"] > 0.5 else guard.ORDINARY
-    weights = old["stacker.weights"].reshape(-1, _WIDTH).copy()
-    weights[kind, _TWIN] = weights[guard.REPEAT, _TWIN]
-    weights = np.tile(weights[kind, columns], (stacker.MODELS, 1))
-    covariance = regression.matrices(old["stacker.covariance"])[kind]
+    # It stacked repeats apart at all times. Its guard knew no usual share, so they now surge.
+    weights = np.tile(old["stacker.weights"][guard.ORDINARY].ravel()[columns], (stacker.MODELS, 1))
+    weights[stacker.SURGE] = old["stacker.weights"][guard.REPEAT].ravel()[columns]
+    covariance = regression.matrices(old["stacker.covariance"])[guard.ORDINARY]
     covariance = np.tile(covariance[columns[:, None], columns], (stacker.MODELS, 1, 1))
     heads = np.array([len(old["experts.trackers.weights"])])
     return {

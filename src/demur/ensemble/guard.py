@@ -53,6 +53,7 @@ _MOST_ECHOES = 0.1
 _FLOOD = 0.25  # The share of repeats from which they count as a flood,
 _FLOOD_RISE = 0.2  # if that is also so much above the stream's usual share,
 _FLOOD_RATE = 0.005  # averaged at this rate.
+_SURGE = 0.07  # A rise from which repeats are stacked apart: three times the noise in that share.
 _USUAL_ROWS = 500  # The usual share is that of the first rows,
 _USUAL_RATE = 1e-5  # and then follows at this rate.
 
@@ -150,6 +151,17 @@ def is_flood(guard: Guard, memory: Memory) -> bool:
     state = guard.counts[0]
     least = max(_FLOOD, state["usual_repeats"] + _FLOOD_RISE)
     return state["kind"] == REPEAT and state["repeats"] > least
+
+
+@step
+def repeats_surge(guard: Guard) -> bool:
+    return guard.counts[0]["repeats"] > guard.counts[0]["usual_repeats"] + _SURGE
+
+
+@step
+def is_surge(guard: Guard) -> bool:
+    """Whether the row at hand is a repeat, while those are commoner than usual."""
+    return guard.counts[0]["kind"] == REPEAT and repeats_surge(guard)
 
 
 @step

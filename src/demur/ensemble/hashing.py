@@ -8,7 +8,7 @@ _MASK = 0xFFFFFFFF
 @step
 def mix(number: int, salt: int) -> int:
     """32 bits, each of which depends on all the number's."""
-    bits = ((number ^ (number >> 32)) + (salt + 1) * 0x9E3779B1) & _MASK
+    bits = ((number & _MASK) + (number >> 32) * 0x2545F491 + (salt + 1) * 0x9E3779B1) & _MASK
     bits = ((bits ^ (bits >> 16)) * 0x45D9F3B) & _MASK
     bits = ((bits ^ (bits >> 16)) * 0x45D9F3B) & _MASK
     return bits ^ (bits >> 16)

@@ -18,6 +18,7 @@ class Shape(NamedTuple):
     labels: int
     heads: int  # Models of one class against the rest.
     timed: bool  # Whether rows are events in time.
+    assumed: int  # The label code that silence stands for, or NO_LABEL.
     trees: bool
     seed: int
 

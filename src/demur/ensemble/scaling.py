@@ -102,7 +102,7 @@ def update(scaling: Scaling, trusted: bool) -> None:
         if column["alarm"] > _ALARM:
             column["alarm"] = column["reach"] = 0.0
             scaling.moments[index]["seen"] = _RESTART
-            counts["rows"], counts["sampled"], counts["check_at"] = 0, 0, _FIRST_CHECK
+            counts["rows"], counts["sampled"], counts["check_at"] = 0, 0, LAST_LOGARITHM
     if not trusted:
         return
     rows = counts["rows"] = counts["rows"] + 1

@@ -2,7 +2,8 @@
 
 Each score has one weight, shared by all classes, so any number of classes can be stacked. There are
 separate weights for stale labels: an expert that follows the latest labels is the best while they
-are a row old, and among the worst a day later.
+are a row old, and among the worst a day later. A surge of near-copies gets a third set, copied
+from one of those, so that whoever sends them cannot sway how other rows are decided.
 """
 
 import math
@@ -20,14 +21,14 @@ from demur.ensemble.panel import BLOCKS, COLUMNS, EXPERTS, WIDTH
 
 SHORTLIST = 5  # Of more classes, only the likeliest are noted for a pending row.
 _STALE_ROWS = 8  # From so many rows since the latest labelled one, labels count as stale.
-FRESH, STALE = range(MODELS := 2)
+FRESH, STALE, SURGE = range(MODELS := 3)
 TREES = COLUMNS["trees"].start
 
-# Each pair is for fresh labels and for stale ones. Late labels come in spells of one regime, and
+# Each is given for the three models. Late labels come in spells of one regime, and
 # say much less than their number suggests. Weights that chased them measured far worse.
-_SLOW_PRIOR, _FAST_PRIOR = (0.06, 0.05), (0.04, 0.004)  # Variances of the weights.
-_DRIFT = (6e-7, 1e-10)
-_TRUST = (1.0, 0.88)  # How far the weights in use go from the first towards the learned.
+_SLOW_PRIOR, _FAST_PRIOR = (0.06, 0.05, 0.06), (0.04, 0.004, 0.04)  # Variances of the weights.
+_DRIFT = (6e-7, 1e-10, 6e-7)
+_TRUST = (1.0, 0.88, 1.0)  # How far the weights in use go from the first towards the learned.
 _NOISE = 0.05  # The share of labels taken for random draws, which must not sway the weights.
 # A class that was not listed teaches nothing, so weights that list the wrong ones could stay for
 # ever. Each time, they go this share of the way back to the first.
@@ -43,7 +44,7 @@ for _name, _expert in EXPERTS.items():
     _FIRST_WEIGHTS[STALE, COLUMNS[_name]] = _expert.stale
 _PRIORS = np.outer(_SLOW_PRIOR, _IS_SLOW) + np.outer(_FAST_PRIOR, 1 - _IS_SLOW)
 _PRIORS[:, COLUMNS["exemplars"].start] = _SLOW_PRIOR  # Not slow, yet good with late labels.
-_COVARIANCE = regression.tiles(_PRIORS[:, None] * np.eye(WIDTH))
+_COVARIANCE = np.ascontiguousarray(regression.tiles(_PRIORS[:, None] * np.eye(WIDTH)))
 
 # Until there are trees, other experts stand in for them. Else their weights would grow to make up
 # for the absence, and be too large for a whole delay once the trees come.
@@ -202,6 +203,18 @@ def learn(stacker: Stacker, truth: int, share: float, labels: float) -> None:
         drift = _DRIFT[model]
         regression.move(stacker.models, model, pull, curvature * damping, drift * labels)
     settle(stacker, model)
+
+
+@step
+def copy(stacker: Stacker, source: int, target: int) -> None:
+    """Start a model again from another's weights, as unsure of them as at first."""
+    for block in range(BLOCKS):
+        weights = load(stacker.weights[source], block)
+        store(stacker.first[target], weights, block)
+        store(stacker.models.weights[target], weights, block)
+    for run in range(WIDTH * BLOCKS):
+        store(stacker.models.covariance[target], load(_COVARIANCE[target], run), run)
+    settle(stacker, target)
 
 
 @step

@@ -150,13 +150,13 @@ class Classifier(GatedModel):
         keys = [name_key(name) for name in self.encoder.names[:width]]
         heads = max(1 if labels <= 2 else min(labels, MOST_HEADS), state.heads if state else 0)
         timed = options["time"] is not None or "time" in kinds
-        self._shape = Shape(kinds, keys, labels, heads, timed, options["trees"], options["seed"])
+        assumed, trees = int(self.engine.pending.cursor[0]["assume"]), options["trees"]
+        self._shape = Shape(kinds, keys, labels, heads, timed, assumed, trees, options["seed"])
         blank = self._blank(self._grown_gate(state and state.gate, labels))
         return snapshot.grown(state, blank) if state else blank
 
     def _blank(self, gate: Any) -> State:
-        assumed = self.engine.pending.cursor[0]["assume"]
-        return classifier.init(self._shape, gate, self.options["guard"], int(assumed))
+        return classifier.init(self._shape, gate, self.options["guard"])
 
     def _memo_layout(self, labels: int) -> MemoLayout:
         return super()._memo_layout(labels) | classifier.memo_layout(self._shape)

@@ -9,6 +9,7 @@ import numpy as np
 from demur.core.contract import Singles
 from demur.encoding.cells import as_text, name_key, parse
 from demur.encoding.dicts import flattened
+from demur.encoding.tokens import token
 from demur.ensemble import evidence
 from demur.ensemble.evidence import EVENT, KINDS, NAMES
 from demur.ensemble.history import events
@@ -28,7 +29,11 @@ def reasons(
     """`terms` gives the column and the word of each of the row's tokens."""
     row = {str(name).strip(): cell for name, cell in flattened(cells).items()}
     slots = {evidence.name_of(name_key(slot)): (slot, name) for slot, name in _slots(row)}
-    words = {token % NAMES: found for token, found in terms.items()}
+    words = {hashed % NAMES: found for hashed, found in terms.items()}
+    hours: dict[int, tuple[str, int]] = {}
+    for name, cell in row.items():
+        if (hour := getattr(parse(cell), "hour", None)) is not None:
+            hours[token(name_key(name), f"{hour}:00") % NAMES] = name, hour
     found: dict[str, dict[str, Any]] = {}
     for first, code, value, weight in noted.reshape(-1, 4).tolist():
         hashed, (amount, kind) = int(first), divmod(int(code), KINDS)
@@ -40,6 +45,9 @@ def reasons(
                 text = f'{column} has the word "{word}"'
             if count > 1 and " " not in word:
                 more["word"] = word
+        elif kind == evidence.TOKEN and hashed in hours:
+            column, hour = hours[hashed]
+            text = _moment(column, True, hour)
         elif kind in (evidence.HOUR, evidence.WEEKDAY) and clock:
             column, text = clock, _moment(clock, kind == evidence.HOUR, value)
         elif kind == evidence.CELL and hashed in slots:
@@ -72,7 +80,9 @@ def _cell(column: str, cell: Any, deviations: float = 0.0) -> str:
     parsed = parse(cell)
     if parsed is None:
         return f"{column} is missing"
-    text = f"{parsed:.6g}" if isinstance(parsed, float) and parsed % 1 else str(as_text(cell)).strip()
+    text = (
+        f"{parsed:.6g}" if isinstance(parsed, float) and parsed % 1 else str(as_text(cell)).strip()
+    )
     text = text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
     if abs(deviations) > _UNUSUAL:
         text += f", which is unusually {'high' if deviations > 0 else 'low'}"

@@ -7,7 +7,6 @@ import numpy as np
 
 from demur.core.contract import Floats, Singles
 from demur.core.jit import step
-from demur.core.parts import require, within
 from demur.drift import pool
 from demur.ensemble.arrays import fields
 from demur.ensemble.inputs import Inputs, Shape
@@ -28,8 +27,7 @@ def init(shape: Shape) -> Massart:
 
 
 def check(model: Massart, known: int) -> None:
-    kind, leader = pool.leader(model.pool)
-    require(within(kind, 0, 2) and within(leader, 0, pool.LEARNERS), "the pool's leader")
+    pool.check(model.pool)
 
 
 @step

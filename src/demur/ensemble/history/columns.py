@@ -20,7 +20,7 @@ _LONGEST_WAIT = 1 << 16
 _FEW_VALUES = 12  # Up to here, trees and bins tell a number's values apart by themselves.
 _MANY_VALUES = 1 / 3  # Of the sample's cells.
 _PATIENCE = 5000
-_SKEWED = 0.15  # The mean's lead over the median, in deviations. Amounts have it, and ids seldom.
+_SKEWED = 0.8  # Amounts have such a skewness, and ids seldom.
 
 _COLUMN = np.dtype([("slot", "i8"), ("first", "i8"), ("is_entity", "?")], align=True)
 
@@ -100,7 +100,7 @@ def judge(columns: Columns, timed: bool) -> None:
     skews = np.zeros(len(cells))
     for slot in np.flatnonzero(is_number & (timed | is_whole)):
         values = cells[slot, is_present[slot]].clip(-1e100, 1e100)
-        skews[slot] = (values.mean() - values[len(values) // 2]) / (values.std() + 1e-100)
+        skews[slot] = np.mean(((values - values.mean()) / (values.std() + 1e-100)) ** 3)
 
     if timed and counts["clock"] < 0:
         counts["clock"] = counts["features"]

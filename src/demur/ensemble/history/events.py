@@ -74,6 +74,13 @@ def learn(past: Any, time: float, second: bool, same: float, other: float) -> No
 
 
 @step
+def end_run(past: Any, time: float) -> None:
+    """A row after the latest report has stayed silent."""
+    if time > past["second_side"]:
+        past["run"] = 0.0
+
+
+@step
 def describe(
     past: Any, usual: Records, time: float, numbers: Floats, slots: Integers, out: Singles
 ) -> None:

@@ -1,6 +1,8 @@
 """What each value's rows and labels have been, in a table that forgets the stalest values first.
 
-Label rates tell two sides apart: the first class learned, and all the others.
+Label rates tell two sides apart: the first class learned, and all the others. Where silence
+stands for the first, a row counts for it at once, until a report says otherwise. So the features
+mean the same before the first rows have matured as after.
 """
 
 import math
@@ -8,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats, Integers, Records, Row, Singles, scalars
+from demur.core.contract import NO_LABEL, Floats, Integers, Records, Row, Singles, scalars
 from demur.core.jit import step
 from demur.core.parts import require
 from demur.ensemble import table
@@ -66,7 +68,11 @@ def init(shape: Shape) -> History:
         np.zeros(table.WAYS, _VALUE),
         np.zeros(0, events.EVENTS),
         np.zeros((0, events.AMOUNTS), events.AMOUNT),
-        scalars(timed=shape.timed, features=columns.feature_count(shape)),
+        scalars(
+            timed=shape.timed,
+            assumes=shape.assumed != NO_LABEL,
+            features=columns.feature_count(shape),
+        ),
         np.zeros(columns.MOST_COLUMNS, np.int64),
         np.zeros(columns.MOST_COLUMNS, np.int64),
     )
@@ -173,7 +179,8 @@ def record(history: History, inputs: Inputs) -> None:
     row = inputs.row
     columns.record(history.columns, row.numbers)
     counts, time = history.columns.counts[0], time_of(history, row, 0)
-    slots = history.columns.amounts[: counts["amounts"]]
+    slots, assumes = history.columns.amounts[: counts["amounts"]], history.settings[0]["assumes"]
+    history.counts[0]["first_side"] += assumes
     for index in range(counts["columns"]):
         slot = _claim(history, index)
         if slot >= 0:
@@ -182,13 +189,16 @@ def record(history: History, inputs: Inputs) -> None:
                 past, usual = history.events[slot], history.amounts[slot]
                 events.record(past, usual, value["rows"], time, row.numbers, slots)
             value["rows"] += value["rows"] < 2**32 - 1
+            if assumes:
+                _count(value, False)
 
 
 @step
 def note_label(history: History, row: Row, age: int, truth: int) -> None:
     """Count the label of the row at hand. It may be a report that no expert can learn yet."""
     totals, second, time = history.counts[0], truth != 0, time_of(history, row, age)
-    totals["first_side"] += not second
+    assumes = history.settings[0]["assumes"]
+    totals["first_side"] = max(totals["first_side"] + (not second) - assumes, 0.0)
     totals["second_side"] += second
     for index in range(history.columns.counts[0]["columns"]):
         slot = _claim(history, index)
@@ -197,17 +207,32 @@ def note_label(history: History, row: Row, age: int, truth: int) -> None:
         value = history.values[slot]
         firsts, seconds = value["first_side"], value["second_side"]
         if history.columns.chosen[index]["is_entity"]:
-            same, other = (seconds, firsts) if second else (firsts, seconds)
+            same, other = (seconds, firsts * (not assumes)) if second else (firsts, seconds)
             events.learn(history.events[slot], time, second, same, other)
-        fade = 0.5 if firsts + seconds > _MOST_COUNT else 1.0
-        value["first_side"], value["second_side"] = (
-            fade * firsts + (not second),
-            fade * seconds + second,
-        )
-        value["recent"] += max(_RECENT, 1 / (firsts + seconds + 1)) * (second - value["recent"])
+        if assumes:
+            value["first_side"] = max(firsts - 1, 0.0)
+        _count(value, second)
         if not value["lead"]:
             value["leader"] = truth
-        value["lead"] = max(fade * value["lead"] + (1 if value["leader"] == truth else -1), 0.0)
+        value["lead"] = max(value["lead"] + (1 if value["leader"] == truth else -1), 0.0)
+
+
+@step
+def note_silence(history: History, row: Row, age: int) -> None:
+    """The row at hand has matured without a report."""
+    for index in range(history.columns.counts[0]["columns"]):
+        if history.slots[index] >= 0 and history.columns.chosen[index]["is_entity"]:
+            events.end_run(history.events[history.slots[index]], time_of(history, row, age))
+
+
+@step
+def _count(value: Any, second: bool) -> None:
+    labels = value["first_side"] + value["second_side"]
+    fade = 0.5 if labels > _MOST_COUNT else 1.0
+    value["first_side"] = fade * value["first_side"] + (not second)
+    value["second_side"] = fade * value["second_side"] + second
+    value["lead"] *= fade
+    value["recent"] += max(_RECENT, 1 / (labels + 1)) * (second - value["recent"])
 
 
 @step

@@ -169,7 +169,8 @@ def schedule(model: Boosted, known: int, weight: float, is_stale: bool) -> None:
         is_minor = not is_stale and weight < _MINOR_WEIGHT and counts["foreseen"] > _MOST_FORESEEN
         is_unused = is_minor or weight < _LEAST_WEIGHT
         news = (_NEWS_IF_UNUSED if is_unused else _NEWS) * min(counts["fitted"], sample.HORIZON)
-        if counts["surprise"] > counts["fitted"] + news:
+        is_outgrown = counts["is_brief"] and is_stale and not is_unused
+        if is_outgrown or counts["surprise"] > counts["fitted"] + news:
             counts["due"], counts["is_brief"] = True, is_unused
 
 
