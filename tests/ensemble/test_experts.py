@@ -50,11 +50,6 @@ def test_the_normal_distribution_is_close_to_exact(z):
     assert kalman.normal(z) == pytest.approx((NORMAL.pdf(z), NORMAL.cdf(z)), abs=2e-5)
 
 
-@pytest.mark.parametrize("chance", [0.001, 0.05, 0.4, 0.5, 0.9, 0.999])
-def test_the_probit_is_close_to_exact(chance):
-    assert kalman.probit(chance, 1 - chance) == pytest.approx(NORMAL.inv_cdf(chance), rel=0.05)
-
-
 def test_each_linear_expert_is_a_kalman_halfspace():
     state = linear.init(shape(3))
     settings = linear._PRIOR, linear._INTERCEPT_DRIFT, linear._DRIFT, linear._FLIP

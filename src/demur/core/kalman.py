@@ -4,8 +4,6 @@ This is assumed-density filtering. For a row x let m = w·x, k = Px and s = x·k
 mean by w += pull·k and the covariance by P −= shrink·kkᵀ. Everything works on scalars and lanes.
 """
 
-import math
-
 from demur.core.jit import step
 from demur.core.simd import Lanes, clip, exp, maximum, sqrt, where
 
@@ -27,13 +25,6 @@ def normal(z: Lanes) -> tuple[Lanes, Lanes]:
     t = 1.0 / (1.0 + 0.33267 * abs(z))
     tail = density * t * (0.4361836 + t * (0.937298 * t - 0.1201676))
     return density, where(z < 0.0, tail, 1.0 - tail)
-
-
-@step
-def probit(chance: float, rest: float) -> float:
-    """Φ⁻¹(chance) by Pólya's formula, within 5% down to one in a thousand. `rest` is 1 − chance."""
-    square = -math.pi / 2 * math.log(min(max(4 * chance * rest, 1e-30), 1.0))
-    return math.copysign(math.sqrt(square), chance - rest)
 
 
 @step

@@ -4,6 +4,7 @@ The stacker and the gate learn from what the experts said when the row was decid
 would otherwise trust fast experts that only look good with instant labels.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ _SURE = 2.3  # The margin, for a risk of 2%, from which a right guess counts as 
 _FORESEEN_BATCH = 8  # Such labels say little, so the stacker learns one for so many.
 _REHEARSE_EVERY = 7  # Fresh labels. No calendar but the week shares the period.
 _REHEARSED_STALENESS = 1000
+_MOST_EARLY = 1000  # Labels. Under a long delay, the first decisions count as no more in all.
 ENOUGH_STALE = 1000  # Labels of stale decisions, after which no rehearsal is needed.
 
 
@@ -130,7 +132,7 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
     _stack(state, stacker.FRESH)
     best, margin = classes.leader(state.classes)
     margin, right = margin if best == truth else -margin, gate.noted_guess(ticket) == label
-    blocked = guard.blocks(state.guard, memory)
+    blocked, is_surge = guard.blocks(state.guard, memory), guard.is_surge(state.guard)
     # Other labels are no fair sample. And a new class is one that every expert ranks last.
     if ticket.asked and truth < known_before:
         _teach_stacker(state, ticket, truth, margin > _SURE, blocked)
@@ -143,8 +145,9 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
         stacker.copy(state.stacker, _model_then(ticket), stacker.SURGE)
     scaling.update(state.scaling, not blocked)
     if not blocked:
-        # A late label always teaches: how long the experts stay right is then the hard part.
-        panel.update(state.panel, inputs, truth, ticket.age == 0 and right and margin > _SURE)
+        if not (is_surge and right):  # Copies of a few rows must not outweigh all the others.
+            # A late label always teaches: how long the experts stay right is then the hard part.
+            panel.update(state.panel, inputs, truth, ticket.age == 0 and right and margin > _SURE)
         if settings["assumed"] == NO_LABEL:
             values.note_label(state.panel.history, row, ticket.age, truth)
         elif label == settings["assumed"]:  # Any other has been noticed.
@@ -232,7 +235,20 @@ def _teach_stacker(state: State, ticket: Ticket, truth: int, is_sure: bool, bloc
     if labels:
         stacker.read_lesson(state.stacker, ticket.memo[gate.MEMO_SIZE :])
         if not blocked or state.stacker.lesson[0]["model"] == stacker.SURGE:
-            stacker.learn(state.stacker, truth, share, labels / max(counts["burst"], 1))
+            stacker.learn(
+                state.stacker,
+                truth,
+                share,
+                labels * _maturity(state, ticket) / max(counts["burst"], 1),
+            )
+
+
+@step
+def _maturity(state: State, ticket: Ticket) -> float:
+    """The weight of a decision that may have rested on fewer labels than were outstanding."""
+    staleness = gate.noted_staleness(ticket.memo)
+    is_early = state.panel.history.columns.counts[0]["rows"] - ticket.age < 2 * staleness
+    return min(_MOST_EARLY / staleness, 1.0) if is_early and staleness else 1.0
 
 
 @step
@@ -260,7 +276,7 @@ def _model_then(ticket: Ticket) -> int:
 
 @step
 def _proposal(state: State) -> gate.Proposal:
-    """From the utilities. The margin is the probit of the leader's share of the odds."""
+    """From the utilities. The margin is the leader's log-odds over all others, as a probit."""
     taught, memory = state.classes, state.panel.neighbours
     best = classes.leader(taught)[0]
     guess = classes.propose(taught, best, state.gate)
@@ -269,7 +285,7 @@ def _proposal(state: State) -> gate.Proposal:
         rivals += state.gate.odds[taught.codes[index]] * (index != best)
     return gate.Proposal(
         guess,
-        kalman.probit(1 / (1 + rivals), rivals / (1 + rivals)),
+        -math.log(max(rivals, 1e-30)) / kalman.LOGIT_PER_PROBIT,
         state.guard.counts[0]["kind"],
         guard.novelty(state.guard, memory),
         guard.blocks(state.guard, memory),
