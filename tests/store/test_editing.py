@@ -7,6 +7,7 @@ import pytest
 
 import demur as library
 from demur import Classifier, InputError, Keyed, Scored, load
+from demur.store.state import State
 from tests.cli.harness import files, orders, read, without, write
 from tests.store.streams import SWAP, day, future
 
@@ -265,3 +266,15 @@ def test_rows_that_recur_by_nature_are_no_rerun(demur):
     for start in (0, 300, 600):
         write("day.csv", rows[start : start + 300])
         assert demur("run day.csv --label label --state m.demur")["state"]["rows"] == start + 300
+
+
+def test_short_runs_at_the_retention_limit_do_not_relearn_the_record(monkeypatch):
+    rows, labels, ids = day(1300)
+    with library.open("m.demur", Scored("a")) as model:
+        model.replay(rows[:1000], labels[:1000], ids=ids[:1000])
+        model.set(keep=800)
+    monkeypatch.delattr(State, "rebuild")
+    for at in range(1000, 1300, 30):
+        with library.open("m.demur") as model:
+            model.replay(rows[at : at + 30], labels[at : at + 30], ids=ids[at : at + 30])
+    assert load("m.demur").export()["a"].null_count == 500

@@ -160,7 +160,7 @@ class Engine:
 
     def _make_room(self, more: Sequence[Entries], rows: int, tokens: int) -> None:
         # Room in proportion to what is kept makes compaction cost O(1) a row.
-        parts = [*more, log.open_entries(self.pending)]
+        parts = [*more, self.release()]  # First, so that two full logs are never held at once.
         kept = sum(len(part.entries) for part in parts)
         kept_tokens = sum(len(part.tokens) for part in parts)
         spare = kept // 2 + 256

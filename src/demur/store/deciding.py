@@ -24,7 +24,6 @@ from demur.store.turns import Keys, run_keys
 
 _CHUNK = 1 << 16  # Rows decided before they are recorded.
 _CELLS = 1 << 23  # Probabilities held at a time.
-_BULK = 8  # Rows in a table cost about this much less to replay than single ones.
 
 
 def decide(
@@ -220,7 +219,7 @@ def _decide(
                 probabilities=output.probabilities[:, : None if probabilities else 0].copy()
             )
         )
-        state.next_checkpoint += len(some) - len(some) // _BULK
+        state.count_in_bulk(len(some))
         state.tidy()
     return Output.joined(outputs)
 

@@ -37,6 +37,16 @@ def expired_checkpoint(record: Record, keep: int | str) -> int | None:
     return checkpoints.before(lines, last + 1).event
 
 
+def spaced(record: Record, start: int, spacing: int) -> dict[int, int]:
+    """This event and that of every so many rows after it, each with the count of rows by then."""
+    found, rows = {}, record.header.rows - rows_after(record, start)
+    following = "SELECT event FROM rows WHERE event > ? ORDER BY event LIMIT 1 OFFSET ?"
+    while start is not None:
+        found[start], rows = rows, rows + spacing
+        start = record.database.value(following, start, spacing - 1)
+    return found
+
+
 def rows_after(record: Record, event: int, until: float = math.inf) -> int:
     counted = "SELECT count(*) FROM rows WHERE event > ? AND event <= ?"
     return record.database.value(counted, event, until)

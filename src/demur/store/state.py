@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _REPLAYED = 20_000  # Single events between a file's checkpoints, which opening may have to replay.
 _GATHERED = 250_000  # The same in memory, where it only bounds the room that they take.
+_IN_BULK = 125_000  # The same for rows in tables. It is the default spacing of the next.
 _MILESTONES = 8  # Checkpoints kept over the retained rows.
 _EVENTS_A_KEY = 200  # That take as long as its snapshot.
 # A gradual checkpoint gets these seconds of each transaction, and more for each event in it: about
@@ -135,6 +136,13 @@ class State:
         header.labels, header.time_format = self.labels.snapshot(), self.shared.clock.times.format
         self.record.flush()
 
+    def count_in_bulk(self, rows: int) -> None:
+        """Rows that came as a table bring a checkpoint at their own pace."""
+        self.next_checkpoint += rows - rows * self._pace() // _IN_BULK
+
+    def _pace(self) -> int:
+        return _REPLAYED if self.durable else _GATHERED
+
     def tidy(self) -> None:
         """Do what the latest events have made due."""
         if self.stale_from < math.inf:
@@ -200,7 +208,8 @@ class State:
         start, self.stale_from = checkpoints.before(lines, self.stale_from).event, math.inf
         stops = {line.event: line.rows for line in lines if line.event > start}
         if new_start is not None:
-            stops[new_start] = record.header.rows - retention.rows_after(record, new_start)
+            # With later ones too, the next run need not rebuild.
+            stops |= retention.spaced(record, new_start, math.ceil(self._spacing()))
         stops.pop(record.header.event, None)
         keys = checkpoints.rewind(record, start)
         prepare()
@@ -224,8 +233,7 @@ class State:
         if needed := bool(changed and self.shared.saves):
             self.touched = True
             header.event = max(header.event, self.checkpointed + 1)
-        pace = _REPLAYED if self.durable else _GATHERED
-        self.next_checkpoint = header.event + max(pace, _EVENTS_A_KEY * changed)
+        self.next_checkpoint = header.event + max(self._pace(), _EVENTS_A_KEY * changed)
         return needed
 
     def _take_turn(self, is_due: bool) -> None:
