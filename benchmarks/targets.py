@@ -73,8 +73,8 @@ def daily(model: demur.Model, stream: Stream, history: int = 0, day: int = 0) ->
         ids = range(start, min(start + day, len(labels)))
         days.append(model.replay(stream.rows[start : ids.stop], ids=ids))
         asked = ~days[-1].answered | days[-1].audit | (model.options["feedback"] == "all")
-        for id in np.array(ids)[asked].tolist():
-            model.label(id, labels[id])
+        due = np.array(ids)[asked].tolist()
+        model.label_many(due, [labels[id] for id in due], force=True)
     return Run.of(days, labels[history:])
 
 

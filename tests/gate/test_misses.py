@@ -59,4 +59,5 @@ def test_a_mistyped_label_does_not_stop_the_answers(count):
     X, y = halfspace(12_000)
     labels = y.astype(str).astype(object)
     labels[2000 : 2000 + 500 * count : 500] = "oops"
-    assert demur.Classifier().replay(X, labels)[5000:].answered.mean() > 0.85
+    usual, lifted = (demur.Classifier(max_miss=m).replay(X, labels)[5000:] for m in ("auto", None))
+    assert usual.answered.mean() > 0.9 * lifted.answered.mean() > 0.7

@@ -54,7 +54,8 @@ class Game:
 
     def slack(self, rate, trials, among, wrong, audit=1.0):
         spread = 2 * np.sqrt(rate * (1 - rate) * trials / audit)
-        return spread + np.minimum(self.peak(among), 3 * self.peak(wrong)) / audit + 1e-9
+        wide = np.sqrt(trials / audit) + self.peak(among) / audit
+        return np.minimum(wide, spread + 3 * self.peak(wrong) / audit) + 1e-9
 
     def keeps(self, rate, among, audit=1.0, loose=False):
         wrong, rows = self.wrong & among, np.arange(1, ROWS + 1)

@@ -5,6 +5,7 @@ import pytest
 
 import demur
 from tests.ensemble.streams import error, flipped, halfspace
+from tests.gate.streams import part, scores
 
 
 @pytest.mark.parametrize("target", [0.02, 0.05, 0.1])
@@ -48,12 +49,48 @@ def test_unlabelled_rows_are_answered_at_the_same_rate(blur):
     assert error(decisions[5000:], y[5000:]) < 0.065
 
 
-def test_answers_wait_for_two_labels_and_then_start_slowly():
+def test_answers_wait_for_two_labels():
     X, y = halfspace(400, blur=0)
-    model = demur.Classifier()
-    assert set(model.replay(X[y == 1][:100], [1] * 100).reason) == {"warming-up"}
-    model.replay(X[:30], y[:30])
-    assert "awaiting-labels" in model.replay(X[30:], ids=range(1000, 1370)).reason
+    assert set(demur.Classifier().replay(X[y == 1][:100], [1] * 100).reason) == {"warming-up"}
+
+
+def test_twice_as_many_answers_may_await_labels_as_guesses_were_checked():
+    X, y = scores(5000, spread=8.0)
+    model = demur.Scored("p", positive=1)
+    model.replay(part(X, 0, 1000), y[:1000])
+    decisions = model.replay(part(X, 1000), ids=range(4000))
+    assert decisions.answered.sum() == 2000
+    assert decisions.reason[-1] == "awaiting-labels"
+
+
+def test_labelled_abstentions_count_as_evidence():
+    X, y = scores(20_000, spread=8.0)
+    decisions = demur.Scored("p", positive=1).replay(X, y, delay=5000)
+    assert not decisions.answered[:10_000].any()  # The first guesses' labels come at 10,000.
+    assert decisions.answered[11_000:15_000].mean() > 0.8
+
+
+def test_many_short_streams_hold_the_target_together():
+    runs = [(demur.Scored("p").replay(X, y), y) for X, y in (scores(200, s) for s in range(60))]
+    wrong = np.concatenate([(d.guess != y)[d.answered] for d, y in runs])
+    assert len(wrong) > 300 and wrong.mean() < 0.05
+
+
+def test_a_stream_whose_mistakes_come_in_bursts_keeps_a_reserve():
+    X, y = scores(60_000, spread=5.0)
+    y[np.arange(len(y)) % 5000 >= 4900] ^= 1
+    decisions = demur.Scored("p", max_miss=None).replay(X, y, delay=1000)
+    wrong = (decisions.answered & (decisions.guess != y)).cumsum()
+    assert (wrong <= 0.05 * decisions.answered.cumsum())[15_000:].all()
+    assert decisions.answered.mean() > 0.25
+
+
+def test_a_target_under_one_in_a_thousand_is_answered():
+    X, y = scores(100_000, spread=12.0)
+    decisions = demur.Scored("p", 0.0005).replay({"p": np.log(X["p"] / (1.0001 - X["p"]))}, y)
+    assert np.nanmin(decisions.risk) < 1e-4
+    assert decisions.answered[50_000:].mean() > 0.4
+    assert error(decisions, y) < 0.0005
 
 
 def test_one_label_alone_is_answered_in_the_end():

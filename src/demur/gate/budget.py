@@ -133,17 +133,19 @@ def _rows_to_come(budget: Budget, time: float) -> float:
         return savings / budget["reviews"]
     if is_new_period(budget, time):
         return max(budget["usual_rows"], budget["rows"], budget["reviews"])
-    rows, phase = budget["rows"], _phase(budget, time)
-    if not budget["usual_rows"]:  # Go by the pace so far. A batch may all bear one time.
+    rows, usual, phase = budget["rows"], budget["usual_rows"], _phase(budget, time)
+    if not usual:  # Go by the pace so far. A batch may all bear one time.
         elapsed = phase - budget["first_phase"]
         return 1 + rows * ((1 - phase) / elapsed if elapsed > 1e-4 else 10.0)
-    # By the count and by the clock: a batch may come at any hour, and a day may be a busy one.
-    later = 0.0
-    for slot in range(int(_SLOTS * phase) + 1, _SLOTS):
-        later += budget["usual_traffic"][slot]
-    usual, moving = budget["usual_rows"], phase > budget["first_phase"]
-    by_clock = moving * later * max(rows / max(usual - later, 1.0), 1.0)
-    return max(usual - rows, by_clock, _OVERRUN * rows, 1.0)
+    later, slots_used = 0.0, 0
+    for slot in range(_SLOTS):
+        later += budget["usual_traffic"][slot] * min(max(slot + 1 - _SLOTS * phase, 0.0), 1.0)
+        slots_used += budget["traffic"][slot] > 0
+    # A batch or two may come at any hour. A steady flow shows how busy this period is.
+    if slots_used < 3:
+        return max(usual - rows, _OVERRUN * rows, 1.0)
+    busy = (rows + _OVERRUN * usual) / (usual - later + _OVERRUN * usual)
+    return max(later * busy, _OVERRUN * rows, 1.0)
 
 
 @step

@@ -13,30 +13,33 @@ from demur.core.contract import Floats, Records, Singles, scalars
 from demur.core.jit import step
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.simd import aligned, exp, load, store, total
-from demur.gate.memos import KIND, MARGIN, NOVELTY, SHIFT, STALENESS, SURPRISE, UNSURE
+from demur.gate.memos import DOUBT_RISE, KIND, MARGIN, NOVELTY, NOVELTY_RISE, STALENESS, SURPRISE
 
 KINDS = 3
 INPUTS = 16
 
+# Chosen by the log loss on the runs of benchmarks/targets.py, unless a reason is given.
 _KNEE = 1.5  # Margins beyond it, risks under 7%, get a slope of their own.
-_WIDEST_MARGIN = 10.0
-_PRIOR = 0.08  # The variance of a weight at first, and the most that drift brings it back to.
-_DRIFT = 3e-6
-_EARLY_DRIFT = 170.0  # Over the labels squared: the first ones tell of a model that knew little.
-_DOUBT = 0.8  # π/8 for independent rows (MacKay, 1992). Neighbouring rows are not.
+_WIDEST_MARGIN = 10.0  # A risk of 4e-8 at face value.
+_PRIOR = 0.06  # The variance of a weight at first, and the most that drift brings it back to.
+_DRIFT = 1e-6
+_EARLY_DRIFT = 300.0  # Over the labels squared: the first ones tell of a model that knew little.
+_GAP_DRIFT = 6e-6  # For each row that passed without a label,
+_LONGEST_GAP = 100  # up to so many.
+_STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
 _SURPRISE_RATE = 0.1
 _FRESH = 16.0  # The staleness at which the latest labels' surprise counts half.
-_SHIFT_RATE = 0.05
-_USUAL_RATE = 0.001
-_SHIFT_WEIGHT = 0.0
-_STALE_WEIGHT = 15.0
-_STALE_IN = 0.5
-_UNSURE_WEIGHT = 0.0
-_UNSURE_IN = 1.0
-_SHIFT_IN = 3.0
-_UNSURE_RATE = 0.05
-_STALE_NOV = 0.0
-_STALE_PRIOR = 0.0
+_LATEST_RATE = 0.05  # The latest rows are compared
+_USUAL_RATE = 0.001  # with many.
+# No label can teach what a change in the rows means before it has done its harm. So these shrink
+# the log-odds of stale guesses from the start.
+_NOVELTY_CAUTION = 0.3
+_DOUBT_CAUTION = 0.2
+# After a change of concept, risk stays far too high for long unless labels then count in full.
+_BIAS_RATE = 0.003
+_TOLERATED_BIAS = 0.1
+_RECOVERY = 2000.0
+_RECOVERY_DRIFT = 0.3
 _SAFE = 0.05  # Right guesses of a lower risk say little each, so to save time
 _SAFE_BATCH = 8.0  # one is learned for so many.
 
@@ -58,10 +61,11 @@ def init() -> Calibrator:
         safe=0,  # Right guesses of a low risk that are yet to be learned,
         drift=0.0,  # and the drift meanwhile.
         surprise=0.0,  # Recent mistakes a row, beyond those expected.
-        unsure=0.0,
-        usual_unsure=0.0,
-        novelty=0.0,  # That of the latest rows,
-        usual_novelty=0.0,  # and of many.
+        bias=0.0,  # The same over many more rows.
+        novelty=0.0,  # That of the latest rows, and of many.
+        usual_novelty=0.0,
+        doubt=0.0,  # Likewise, their risk at face value.
+        usual_doubt=0.0,
     )
     return Calibrator(
         counts,
@@ -79,8 +83,8 @@ def note(
     counts = calibrator.counts[0]
     memo[KIND], memo[NOVELTY], memo[STALENESS] = kind, novelty, staleness
     memo[MARGIN] = math.copysign(_WIDEST_MARGIN, margin) if abs(margin) > _WIDEST_MARGIN else margin
-    memo[SHIFT] = max(counts["novelty"] - counts["usual_novelty"], 0.0)
-    memo[UNSURE] = math.log((counts["unsure"] + 0.01) / (counts["usual_unsure"] + 0.01))
+    memo[NOVELTY_RISE] = max(counts["novelty"] - counts["usual_novelty"], 0.0)
+    memo[DOUBT_RISE] = math.log((counts["doubt"] + 0.01) / (counts["usual_doubt"] + 0.01))
     memo[SURPRISE] = counts["surprise"] * _FRESH / (_FRESH + staleness)
 
 
@@ -95,36 +99,31 @@ def risk(calibrator: Calibrator, memo: Singles, first_label: bool) -> float:
     """The chance that the guess is wrong. `first_label`: it is the first that was ever learned."""
     if math.isnan(memo[MARGIN]):
         return 1.0
-    mean, variance = _log_odds(calibrator, memo, first_label)
-    mean /= (
-        1
-        + (
-            _SHIFT_WEIGHT * memo[SHIFT]
-            + _UNSURE_WEIGHT * max(memo[UNSURE], 0.0)
-            + _STALE_PRIOR
-            + _STALE_NOV * max(memo[NOVELTY], 0.0)
-        )
-        * calibrator.work[0, 8]
-        / _STALE_IN
-    )
-    return 1 / (1 + exp(mean / math.sqrt(1 + _DOUBT * variance)))
+    mean, variance, stale = _log_odds(calibrator, memo, first_label)
+    caution = _NOVELTY_CAUTION * memo[NOVELTY_RISE] + _DOUBT_CAUTION * max(memo[DOUBT_RISE], 0.0)
+    return _chance_wrong(mean / (1 + stale * caution), variance)
 
 
 @step
 def record(calibrator: Calibrator, memo: Singles, rows: int) -> None:
-    counts = calibrator.counts[0]
-    counts["novelty"] += max(_SHIFT_RATE, 1 / rows) * (memo[NOVELTY] - counts["novelty"])
-    face = 1 / (1 + exp(1.7 * memo[MARGIN])) if memo[MARGIN] == memo[MARGIN] else 0.5
-    counts["unsure"] += max(_UNSURE_RATE, 1 / rows) * (face - counts["unsure"])
-    counts["usual_unsure"] += max(_USUAL_RATE, 1 / rows) * (face - counts["usual_unsure"])
-    change = memo[NOVELTY] - counts["usual_novelty"]
-    counts["usual_novelty"] += max(_USUAL_RATE, 1 / rows) * change
+    """Follow what the rows look like, which needs no label."""
+    counts, novelty, margin = calibrator.counts[0], memo[NOVELTY], memo[MARGIN]
+    doubt = 0.5 if math.isnan(margin) else _chance_wrong(LOGIT_PER_PROBIT * margin, 0.0)
+    latest, usual = max(_LATEST_RATE, 1 / rows), max(_USUAL_RATE, 1 / rows)
+    counts["novelty"] += latest * (novelty - counts["novelty"])
+    counts["usual_novelty"] += usual * (novelty - counts["usual_novelty"])
+    counts["doubt"] += latest * (doubt - counts["doubt"])
+    counts["usual_doubt"] += usual * (doubt - counts["usual_doubt"])
 
 
 @step
-def track_surprise(calibrator: Calibrator, stated: float, wrong: bool) -> None:
+def track(calibrator: Calibrator, stated: float, wrong: bool, gap: int) -> None:
+    """Follow how the stream is going. This label's row comes `gap` rows after the last one's."""
     counts = calibrator.counts[0]
     counts["surprise"] += _SURPRISE_RATE * (wrong - stated - counts["surprise"])
+    counts["bias"] += _BIAS_RATE * (wrong - stated - counts["bias"])
+    counts["drift"] += _GAP_DRIFT * min(max(gap - 1, 0), _LONGEST_GAP)
+    counts["drift"] += _RECOVERY_DRIFT * min(counts["bias"], 0.0) ** 2
 
 
 @step
@@ -143,9 +142,10 @@ def update(
             return
         counts["safe"], weight = 0, _SAFE_BATCH
 
-    mean, variance = _log_odds(calibrator, memo, first_label)
-    weight /= 1 + _STALE_WEIGHT * calibrator.work[0, 8] / _STALE_IN
-    chance = 1 / (1 + exp(mean / math.sqrt(1 + math.pi / 8 * variance)))
+    mean, variance, stale = _log_odds(calibrator, memo, first_label)
+    overstated = min(counts["bias"] + _TOLERATED_BIAS, 0.0)
+    weight /= 1 + _STALE_DISCOUNT * stale / (1 + _RECOVERY * overstated**2)
+    chance = _chance_wrong(mean, variance)
     information = weight * chance * (1 - chance)
     gain = 1 / (1 + information * variance)
     kind, spread = kind_of(memo), calibrator.work[1]
@@ -164,18 +164,27 @@ def update(
 
 
 @step
-def _log_odds(calibrator: Calibrator, memo: Singles, first_label: bool) -> tuple[float, float]:
-    """The mean and variance of the log-odds that the guess is right."""
+def _chance_wrong(mean: float, variance: float) -> float:
+    """Averaged over a normal law of the log-odds, by the probit approximation."""
+    return 1 / (1 + exp(mean / math.sqrt(1 + math.pi / 8 * variance)))
+
+
+@step
+def _log_odds(
+    calibrator: Calibrator, memo: Singles, first_label: bool
+) -> tuple[float, float, float]:
+    """The mean and variance of the log-odds that the guess is right, and its staleness."""
     x, spread = calibrator.work[0], calibrator.work[1]
     margin, novelty, surprise = memo[MARGIN], memo[NOVELTY], 3 * memo[SURPRISE]
     x[0], x[1], x[2] = 1.0, margin, min(_KNEE - margin, 0.0)
     x[3], x[4] = surprise, surprise * margin
     x[5] = 0.2 if first_label else -0.2
     x[6], x[7] = novelty, 0.2 * novelty * margin
-    stale = math.log(1.0 + memo[STALENESS]) / 7 * _STALE_IN  # 1 at about a thousand rows.
-    x[8], x[9], x[10], x[11] = stale, stale * margin, stale * x[2], stale * x[5]
-    x[12], x[13] = stale * novelty, stale * x[7]
-    x[14], x[15] = _UNSURE_IN * memo[UNSURE], _SHIFT_IN * stale * memo[SHIFT] * margin
+    stale = math.log(1.0 + memo[STALENESS]) / 7  # 1 at about a thousand rows.
+    half = stale / 2  # An input's scale sets how far its weight is expected to go.
+    x[8], x[9], x[10], x[11] = half, half * margin, half * x[2], half * x[5]
+    x[12], x[13] = half * novelty, half * x[7]
+    x[14], x[15] = memo[DOUBT_RISE], stale * memo[NOVELTY_RISE] * margin
 
     kind = kind_of(memo)
     weights, covariance = calibrator.weights[kind], calibrator.covariance[kind]
@@ -186,4 +195,4 @@ def _log_odds(calibrator: Calibrator, memo: Singles, first_label: bool) -> tuple
     store(spread, low, 0)
     store(spread, high, 1)
     mean = total(load(weights, 0) * load(x, 0) + load(weights, 1) * load(x, 1))
-    return mean, max(total(low * load(x, 0) + high * load(x, 1)), 0.0)
+    return mean, max(total(low * load(x, 0) + high * load(x, 1)), 0.0), stale

@@ -33,7 +33,7 @@ def part(arrays: Arrays) -> Arrays:
     ours, awaited = gate.counts[0], old[0]["pending"]
     for name in ("rows", "labels", "familiar_labels", "idle"):
         ours[name] = counts[name]
-    ours["guessed"], ours["checked"] = checked, checked
+    ours["checked"] = checked
     ours["distinct_labels"] = np.count_nonzero(seen)
     ours["first_label"] = arrays["classes.codes"][0]
     ours["newest_labelled"] = min(max(counts["rows"] - counts["lag"], 0), counts["rows"])

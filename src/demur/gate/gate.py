@@ -20,7 +20,7 @@ from demur.core.contract import (
     Verdict,
 )
 from demur.core.jit import step
-from demur.gate import budget, calibrator, ledger, memos, sampling, threshold
+from demur.gate import budget, calibrator, chances, ledger, memos, sampling, threshold
 from demur.gate.ledger import MISS
 
 MEMO_SIZE = memos.SIZE
@@ -29,10 +29,14 @@ _ENOUGH_OF_A_LABEL = 5  # Answers begin once two labels have each come this ofte
 _ENOUGH_LABELS = 1000  # or this many in all: a rare label must not hold up the rest for ever.
 _PENDING_PER_CHECKED = 2  # Answers that may await labels, for each guess that has had one.
 _PLAN_EVERY = 128  # Rows and labels. Planning costs as much as some ten rows.
+_ALARM = 32  # What a mistake on a sure guess adds to them, so that a few bring a new plan.
+_LATEST_RATE, _USUAL_RATE = 0.02, 0.001  # Of the labels' shares.
+_AGEING_ROWS = 300  # Rehearsals averaged, which fixes the mean to about a point.
 
 # When only answers get labels:
 _FIRST_PENDING = 6
 _ENOUGH_EXPLORED = 60
+_ON_TRUST = 0.6  # No evidence comes without answers, so this share of the target needs none.
 _PATIENCE = 0.42  # The longest run without an answer is this times √(rows + head start).
 _HEAD_START = 1000.0
 _HASTE = 0.2  # How much each mistake of credit shortens that run.
@@ -144,7 +148,6 @@ def record(gate: Gate, row: Row, ticket: Ticket) -> None:
     counts["events"] = 1 if planned else counts["events"] + 1
     counts["band"] = threshold.band(staleness(gate))
     counts["rows"] += 1
-    counts["guessed"] += verdict.guess != NO_LABEL
     counts["idle"] = 0 if answered else counts["idle"] + 1
     calibrator.record(gate.calibrator, memo, counts["rows"])
     weight = sampling.weight(gate.regimes, counts["rows"], verdict)
@@ -160,14 +163,13 @@ def record(gate: Gate, row: Row, ticket: Ticket) -> None:
         chance = _chance(gate, account, memos.guess(ticket), verdict.guess, memo)
         if charged:
             ledger.expect_label(account, weight)
-            steering["unchecked"] += 1
-        cases = chance if account["kind"] == MISS else 1.0 * charged
-        threshold.add_credit(steering, account["rate"] * cases - charged * chance, memo)
+            threshold.add_answer(steering, account, chance, memo)
+        steering["unlabelled"] += 1
         if planned:
             threshold.fade_traffic(steering, account)
         if not flood and verdict.guess != NO_LABEL:
             steering["all_rows"] += 1
-            if chance > 0 and (chargeable or account["kind"] == MISS):
+            if chargeable or account["kind"] == MISS:
                 threshold.add_traffic(steering, chance, chargeable)
     if gate.budget[0]["reviews"]:
         _spend(gate, row, verdict, planned)
@@ -177,6 +179,7 @@ def record(gate: Gate, row: Row, ticket: Ticket) -> None:
 def update(gate: Gate, row: Row, ticket: Ticket, label: int) -> None:
     counts, verdict, memo = gate.counts[0], ticket.verdict, ticket.memo
     answered, number = verdict.reason == Reason.ANSWERED.value, counts["rows"] - ticket.age
+    gap = number - counts["newest_labelled"]
     counts["newest_labelled"] = max(counts["newest_labelled"], number)
     _count_label(gate, label, 1)
     forget(gate, ticket)
@@ -188,6 +191,7 @@ def update(gate: Gate, row: Row, ticket: Ticket, label: int) -> None:
         counts["unasked_mistakes"] += answered and label != verdict.guess
         return
 
+    _track_runs(gate, label)
     guessed = memos.guess(ticket)
     for index in range(in_force(gate)):
         account, steering = gate.ledgers[index], gate.steering[index]
@@ -198,12 +202,18 @@ def update(gate: Gate, row: Row, ticket: Ticket, label: int) -> None:
             if charged and mistaken:
                 ledger.track_burst(account, number, counts["rows"], weight)
             steering["unchecked"] -= weight * charged
+            steering["unlabelled"] -= weight
             excess = weight * (mistaken - _chance(gate, account, guessed, verdict.guess, memo))
-            earned = excess * (account["rate"] * (account["kind"] == MISS) - charged)
+            earned = account["rate"] * weight * (mistaken and account["kind"] == MISS)
+            earned -= charged * excess
             threshold.add_credit(steering, earned, memo)
-    if guessed != NO_LABEL:
+    is_stale = threshold.band(memo[memos.STALENESS]) == threshold.STALE
+    counts["fresh_risk"] = -1.0 if is_stale or guessed == NO_LABEL else memo[memos.RISK]
+    # What a model said while it knew one label tells nothing of it once it knows more.
+    if guessed != NO_LABEL and not (memos.had_no_rival(memo) and counts["distinct_labels"] > 1):
+        counts["stale_checked"] += is_stale
         if verdict.reason != Reason.SUSPECT.value:  # Those say nothing of the stream at large.
-            calibrator.track_surprise(gate.calibrator, memo[memos.RISK], guessed != label)
+            calibrator.track(gate.calibrator, memo[memos.RISK], guessed != label, gap)
         _learn(gate, memo, number, guessed, verdict.guess, label, weight)
 
 
@@ -213,7 +223,12 @@ def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int) -> None:
     if proposal.guess != NO_LABEL:
         _calibrate(gate, proposal, stale_by, gate.scratch)
         guess = _least_loss(gate, proposal.guess, gate.scratch)[0]
-        number = gate.counts[0]["newest_labelled"]
+        counts = gate.counts[0]
+        number = counts["newest_labelled"]
+        if counts["fresh_risk"] >= 0:
+            counts["rehearsed"] += 1
+            worse = gate.scratch[memos.RISK] - counts["fresh_risk"]
+            counts["ageing"] += (worse - counts["ageing"]) / min(counts["rehearsed"], _AGEING_ROWS)
         _learn(gate, gate.scratch, number, proposal.guess, guess, label, 1.0)
 
 
@@ -263,7 +278,7 @@ def amend(gate: Gate, number: int, verdict: Verdict, old: int, new: int) -> None
 
 @step
 def _calibrate(gate: Gate, proposal: Proposal, stale_by: int, memo: Singles) -> None:
-    """Fill the memo and `chances`. The risk is shared among the other labels by their odds."""
+    """Fill the memo and `chances`."""
     guess, odds = proposal.guess, gate.odds
     for index in range(memos.GUESS, MEMO_SIZE):
         memo[index] = 0.0
@@ -276,29 +291,8 @@ def _calibrate(gate: Gate, proposal: Proposal, stale_by: int, memo: Singles) -> 
             gate.chances[code] = math.nan
         return
 
-    rivals, total, most = 0, 0.0, 0.0
-    for code in range(len(odds)):
-        if code != guess and odds[code] > 0:
-            rivals, total, most = rivals + 1, total + odds[code], max(most, odds[code])
     risk = calibrator.risk(gate.calibrator, memo, guess == gate.counts[0]["first_label"])
-    # The guess must stay the likeliest label, so a high risk is spread more evenly.
-    even = 1 / max(rivals, 1)
-    risk = min(risk, 0.9999 / (1 + even))
-    uneven = 1.0
-    if risk * most > 0.9999 * (1 - risk) * total:
-        uneven = (0.9999 * (1 - risk) / risk - even) / (most / total - even)
-    for code in range(len(odds)):
-        chance = 0.0
-        if code != guess and odds[code] > 0:
-            chance = risk * (uneven * odds[code] / total + (1 - uneven) * even)
-            memos.note_rival(memo, code, chance)
-        gate.chances[code] = chance
-    gate.chances[guess] = 1 - risk
-    memo[memos.GUESS], memo[memos.RISK] = guess + 1, risk
-    rest = risk
-    for at in range(memos.RIVALS, MEMO_SIZE, 2):
-        rivals, rest = rivals - 1, rest - memo[at + 1]
-    memo[memos.REST] = max(rest, 0.0) / rivals if rivals > 0 else 0.0
+    chances.share_risk(guess, risk, odds, gate.chances, memo)
 
 
 @step
@@ -313,23 +307,16 @@ def _least_loss(gate: Gate, guess: int, memo: Singles) -> tuple[int, float, floa
     risk = 1.0 * memo[memos.RISK]
     if not settings["costed"]:
         return guess, risk, risk
-    best, costs, chances = guess, gate.costs, gate.chances
-    for code in range(len(costs)):
-        if costs[code] * chances[code] > costs[best] * chances[best]:
-            best = code
-    loss = 0.0
-    for code in range(len(costs)):
-        loss += (code != best) * costs[code] * chances[code]
-    return best, risk if best == guess else 1 - chances[best], loss if loss else risk
+    best, loss = chances.least_loss(guess, gate.chances, gate.costs)
+    # While only one label is known, the risk is that of some other.
+    return best, risk if best == guess else 1 - gate.chances[best], loss if loss else risk
 
 
 @step
 def _chance(gate: Gate, account: ledger.Ledger, guessed: int, answer: int, memo: Singles) -> float:
     """The chance that the answer is wrong or, for MISS, that the row has the ledger's label."""
     if account["kind"] == MISS:
-        label = account["label"]
-        known = label != NO_LABEL and gate.seen[label] > 0
-        return memos.chance(memo, guessed, label) if known else 0.0
+        return memos.chance(memo, guessed, account["label"])
     return memo[memos.RISK] if answer == guessed else 1 - memos.chance(memo, guessed, answer)
 
 
@@ -348,11 +335,19 @@ def _reason(gate: Gate, proposal: Proposal, guess: int, memo: Singles) -> int:
         account = gate.ledgers[index]
         if ledger.could_charge(account, guess):
             chance = _chance(gate, account, proposal.guess, guess, memo) - curiosity
-            if chance > 0 and threshold.level(chance) >= gate.steering[index]["limit"]:
+            permitted = threshold.permits(gate.steering[index], account, chance)
+            if not permitted and _needs_evidence(gate, account, chance):
                 return Reason.UNCERTAIN.value
             if not ledger.can_afford(account, 1 / gate.regimes[0]["audit"]):
                 return Reason.OVER_BUDGET.value
     return Reason.ANSWERED.value
+
+
+@step
+def _needs_evidence(gate: Gate, account: ledger.Ledger, chance: float) -> bool:
+    if account["kind"] == MISS:  # A label that has never come blocks nothing.
+        return chance > 0 and account["label"] != NO_LABEL and gate.seen[account["label"]] > 0
+    return chance > explores(gate) * _ON_TRUST * account["rate"]
 
 
 @step
@@ -362,23 +357,21 @@ def _learn(
     """Teach the calibrator, and add to each ledger's evidence."""
     counts = gate.counts[0]
     counts["checked"] += 1
-    counts["events"] += 1
+    counts["events"] += 1 + _ALARM * (answer != label) * (
+        memo[memos.RISK] < gate.ledgers[0]["rate"]
+    )
     first = guessed == counts["first_label"]
     calibrator.update(gate.calibrator, memo, first, memo[memos.RISK], guessed != label)
+    stale_by, audit = memo[memos.STALENESS], gate.regimes[0]["audit"]
+    band, signal = threshold.band(stale_by), audit * gate.settings[0]["signal"]
     for index in range(0 if memo[memos.FLOOD] else in_force(gate)):
-        account = gate.ledgers[index]
+        account, steering = gate.ledgers[index], gate.steering[index]
         chargeable = ledger.could_charge(account, answer)
         if chargeable or account["kind"] == MISS:
-            threshold.add_evidence(
-                gate.steering[index],
-                account,
-                number,
-                memo[memos.STALENESS],
-                _chance(gate, account, guessed, answer, memo),
-                chargeable,
-                ledger.is_mistake(account, answer, label),
-                weight,
-            )
+            chance = _chance(gate, account, guessed, answer, memo)
+            mistaken = ledger.is_mistake(account, answer, label)
+            threshold.add_evidence(steering, account, band, chance, chargeable, mistaken, weight)
+            threshold.end_block(steering, account, number, stale_by, audit, signal)
 
 
 @step
@@ -386,7 +379,7 @@ def _plan_is_due(gate: Gate, row: Row) -> bool:
     """Early on, each row and label tells much, so plans are made more often."""
     counts = gate.counts[0]
     return (
-        counts["events"] >= min(counts["guessed"] // 8, _PLAN_EVERY)
+        counts["events"] >= min(gate.steering[0]["all_rows"] / 8, _PLAN_EVERY)
         or counts["band"] != threshold.band(staleness(gate))
         or budget.is_new_period(gate.budget[0], row.time)
     )
@@ -394,10 +387,17 @@ def _plan_is_due(gate: Gate, row: Row) -> bool:
 
 @step
 def _plan(gate: Gate, row: Row) -> None:
+    counts, stale_by = gate.counts[0], staleness(gate)
+    # A rehearsal leaves out the fast experts, but the others are up to date. Whatever that loses,
+    # a guess that is really stale may lose again, until as many such guesses have been checked.
+    untried = max(counts["ageing"], 0.0) * max(1 - counts["stale_checked"] / (stale_by + 1), 0.0)
+    untried *= threshold.band(stale_by) == threshold.STALE
+    chance = counts["usual_share"] * (1 - counts["usual_share"]) * _LATEST_RATE / 2
+    runs = counts["wander"] / (chance + 1e-9)
     for index in range(in_force(gate)):
         account = gate.ledgers[index]
-        rows = gate.counts[0]["rows"] - account["since"]
-        threshold.plan(gate.steering[index], account, rows, staleness(gate))
+        rows = counts["rows"] - account["since"]
+        threshold.plan(gate.steering[index], account, rows, stale_by, untried, runs)
     if gate.budget[0]["reviews"]:
         regime = gate.regimes[0]
         audit = regime["audit"] * (regime["feedback"] == Feedback.REVIEWED.value)
@@ -427,6 +427,16 @@ def _count_label(gate: Gate, label: int, change: int) -> None:
     counts["labels"] += after - before
     counts["distinct_labels"] += before == 0 and after > 0 and change > 0
     counts["familiar_labels"] += 1 * (after >= _ENOUGH_OF_A_LABEL) - (before >= _ENOUGH_OF_A_LABEL)
+
+
+@step
+def _track_runs(gate: Gate, label: int) -> None:
+    counts = gate.counts[0]
+    is_first, least = label == counts["first_label"], 1 / counts["labels"]
+    counts["latest_share"] += max(_LATEST_RATE, least) * (is_first - counts["latest_share"])
+    counts["usual_share"] += max(_USUAL_RATE, least) * (is_first - counts["usual_share"])
+    square = (counts["latest_share"] - counts["usual_share"]) ** 2
+    counts["wander"] += max(_USUAL_RATE, least) * (square - counts["wander"])
 
 
 @step

@@ -38,7 +38,7 @@ _LEDGER = np.dtype(
         ("rate", "f8"),
         ("named", "i8"),
         ("since", "i8"),  # Its period begins after this row.
-        ("loose", "i8"),  # Whether it has the wider slack, √t + P.
+        ("loose", "i8"),  # Whether only √t + P bounds its debt.
         ("rows", "f8"),
         ("cases", "f8"),
         ("mistakes", "f8"),
@@ -89,10 +89,11 @@ def can_afford(ledger: Ledger, weight: float) -> bool:
     own_rows = ledger["kind"] == MISS and ledger["named"]
     trials = ledger["cases"] * weight if own_rows else ledger["rows"]
     unused_peak = max(ledger["peak"] - ledger["pending"] - weight, 0.0)
-    if ledger["loose"]:
-        return balance(ledger) + math.sqrt(trials) + unused_peak >= 0
-    slack = 2 * math.sqrt(ledger["rate"] * (1 - ledger["rate"]) * trials)
-    return balance(ledger) + slack + min(unused_peak, ledger["worst_bursts"]) >= 0
+    spread = 2 * math.sqrt(ledger["rate"] * (1 - ledger["rate"]) * trials)
+    slack = math.sqrt(trials) + unused_peak
+    if not ledger["loose"]:
+        slack = min(slack, spread + ledger["worst_bursts"])
+    return balance(ledger) + slack >= 0
 
 
 @step

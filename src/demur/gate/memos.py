@@ -6,7 +6,7 @@ from demur.core.contract import NO_LABEL, Singles, Ticket
 from demur.core.jit import step
 
 # What the calibrator was told.
-KIND, MARGIN, NOVELTY, SHIFT, SURPRISE, STALENESS, UNSURE = range(7)
+KIND, MARGIN, NOVELTY, NOVELTY_RISE, DOUBT_RISE, SURPRISE, STALENESS = range(7)
 FLOOD = 7
 # What it made of that. Label codes are noted plus 1, so that a blank memo names none.
 GUESS, RISK = 8, 9  # The model's own, before costs.
@@ -20,6 +20,12 @@ def guess(ticket: Ticket) -> int:
     """The model's own guess. That of 0.1.0, which noted none, is the verdict's."""
     noted = ticket.memo[GUESS]
     return np.int64(noted) - 1 if noted else ticket.verdict.guess  # type: ignore[return-value]
+
+
+@step
+def had_no_rival(memo: Singles) -> bool:
+    """Whether the model knew only the label that it guessed."""
+    return memo[GUESS] > 0 and memo[RIVALS] == 0
 
 
 @step

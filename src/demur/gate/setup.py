@@ -25,24 +25,31 @@ class Options(NamedTuple):
     cap: budget.Cap | None = None
     costs: Mapping[int, float] = {}
     assumed: int = NO_LABEL
+    noise: float = 0.0
     seed: int = 0
 
 
 def blank_counts() -> Records:
     return scalars(
         rows=0,
-        guessed=0,  # Rows that had a guess.
         labels=0,
         distinct_labels=0,
         familiar_labels=0,
-        first_label=0,
+        first_label=0,  # The first that was learned.
+        latest_share=0.0,  # Of that label among the latest labels, and among many,
+        usual_share=0.0,
+        wander=0.0,  # and the mean square of their difference.
         newest_labelled=0,  # The number of the latest row that has a label.
-        checked=0,  # Guesses that have had their label.
+        checked=0,  # Guesses that have had their label,
+        stale_checked=0,  # and those of them that were stale, rehearsals aside.
         awaited=0,  # Answers whose label was asked for and may still come.
         unchecked=0,  # Answers without a label, and the sum of their risks.
         unchecked_risk=0.0,
         unasked=0,  # Labels that nobody asked for, and those that showed an answer wrong.
         unasked_mistakes=0,
+        fresh_risk=0.0,  # The risk of the row last labelled, or -1 unless it was a fresh guess.
+        rehearsed=0,  # Such rows that were rehearsed,
+        ageing=0.0,  # and by how much their risk was higher then.
         idle=0,  # Rows since the last answer.
         events=0,  # Rows and labels since the last plan,
         band=0,  # and the band of staleness that it was for.
@@ -67,6 +74,7 @@ def init(options: Options, labels: int) -> Gate:
         costed=bool(options.costs),
         highest_cost=float(max([1.0, *options.costs.values()])),
         assumed=options.assumed,
+        signal=(1 - options.noise / options.targets[0].rate) ** 2,
         seed=options.seed,
     )
     audit, cap, room = options.audit, options.cap, 1
@@ -122,7 +130,7 @@ def _check(blank: Gate, saved: Arrays) -> None:
     require(len(counts) == len(saved["budget"]) == 1, "the gate's arrays")
     require(len(ledgers) == len(saved["steering"]) > 0 < len(regimes), "the gate's arrays")
     rows = counts[0]["rows"]
-    of_rows = "guessed", "newest_labelled", "awaited", "unchecked", "unasked", "idle"
+    of_rows = "newest_labelled", "awaited", "unchecked", "unasked", "idle"
     require(
         len(seen) <= len(blank.seen)
         and within(seen, 0, np.inf)

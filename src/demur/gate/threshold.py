@@ -1,9 +1,12 @@
 """The highest chance of a mistake that a ledger lets through. Nothing here bears on the promise.
 
-Rows are sorted into levels by their stated chance. For each level it keeps how many of the latest
-rows fall there (the traffic), and by how much labelled rows there erred more than stated (the
-evidence). The limit is the highest level at which a pessimistic count of mistakes, among the
-unchecked answers and the next stretch of rows, fits the target plus the ledger's credit.
+Rows are sorted into levels by their stated chance. The traffic says how many of the latest rows lie
+at each level, and the evidence by how much labelled rows there erred more than stated. The limit is
+the highest level at which a pessimistic count of mistakes, over the next stretch of rows,
+fits the target plus the ledger's credit.
+
+The constants were chosen together, on the runs of benchmarks/targets.py. Counts of rows are given
+in mistakes allowed, so that they suit any target and any rarity.
 """
 
 import math
@@ -16,56 +19,64 @@ from demur.core.jit import step
 from demur.gate.ledger import MISS, Ledger
 from demur.gate.memos import FLOOD, STALENESS
 
-LEVELS = 32  # Two to each doubling of the chance, up to ½. One more holds all the rest.
-BANDS = 3  # Of staleness. Each has its own evidence.
+LEVELS = 32  # Two to each doubling of the chance, up to ½. One more holds all other rows.
 _FIRST_LEVEL = 2 * (127 - 1) - LEVELS  # 127 is the bias of a float's exponent.
+FRESH, STALE = range(2)  # Each band of staleness has its own evidence.
+_STALE_ROWS = 16.0  # By then, runs of one label have stopped giving the next away.
 
-_HIGHEST_LIMIT = 0.45  # No credit buys an answer on a coin flip.
-_MOST_SPENDING = 2.0  # Nor does it buy a stretch at more than this multiple of the target.
-_LEAST_MISSES = 0.5
-_CAUTION = 1.0  # In standard errors.
-_HORIZON = 0.25  # The next stretch, as a share of the rows so far.
-_LEAST_HORIZON = 100.0
-_RESERVE = 0.0
-_SHOCK = 0.0
-_SHOCK_ABS = 0.0
-_KEEP_FRESH = 0.0
-_SAVE = 0.0
-_TRAFFIC = 60.0  # Lengths are in mistakes allowed, so that they suit any target and any rarity.
-_BLOCK = 2.0
-_BLOCK_STALENESS = 0.5
-_KEPT = 0.95  # Of the evidence, after each block.
-_BORROWED = 40.0
-_OWN_WEIGHT = 4.0
-_UNSEEN = 1.0
-_GRACE = 2.0  # Misses in a stretch, of a label that nobody named.
-_FLOOD_CREDIT = 26.0
-_FRESH = 16.0
-_STALE = 256.0
-_TRUST = 1.0
+_TRAFFIC = 150.0  # Enough rows to fix the mean risk under the limit to a few percent.
+_BLOCK = 2.0  # The least length of a block of evidence. It also spans half the staleness.
+_KEPT = 0.9  # Of the evidence, after each block: more reacts too late, and less is too noisy.
+_CAUTION = 0.5  # Standard errors added. Credit saved by caution is spent later, so few suffice.
+_UNSEEN = 0.5  # The variance of a count of no mistakes.
+_TRUST = 0.8  # The share believed of a record that beats its stated risk. The rest may be luck.
+_BORROWED = 40.0  # Evidence from the other band, for a model that has none in this one.
+_OWN_WORTH = 10.0  # How many borrowed rows each row of its own replaces.
+
+_INDEPENDENT = 1.5  # Block variance over the binomial's. Steady streams measure 0.6 to 1.9,
+_BURSTY = 5.0  # and those that change abruptly 6 to 130. This much more counts half.
+_FIRST_VARIANCE = 100.0  # Long runs of one label count as one burst of ten stale mistakes.
+
+_HIGHEST_LIMIT = 0.45  # No credit buys an answer on a coin flip,
+_MOST_SPENDING = 1.5  # nor a stretch at more than this multiple of the target.
+_MOST_OVERSPENT = 4.0  # Stated mistakes beyond that, if the traffic changes faster than the plan.
+_LEAST_MISSES = 0.5  # Debt cuts misses to this multiple. To cut them to 0 would stop all answers.
+_GRACE = 2.0  # Misses of a label that nobody named, which may be too rare to learn.
+_HORIZON = 0.5  # Of the rows so far. Less answers unevenly, and more leaves credit unspent.
+_LEAST_HORIZON = 100.0  # Rows, so that a new period does not plan for none.
+_FLOOD_CREDIT = 26.0  # Enough for a flood's own ordinary mistakes, and too few for an ambush.
 
 Steering = Any  # One element of the records that `init` gives.
 
+_BY_LEVEL = 2, LEVELS + 1
 _STEERING = np.dtype(
     [
         ("limit", "f8"),  # A level, with its fraction.
         ("bias", "f8"),  # By how much rows under the limit erred more than stated.
         ("credit", "f8"),  # The balance, with unchecked rows counted at their stated chance.
-        ("fresh_credit", "f8"),  # The part earned while labels were fresh.
+        ("fresh_credit", "f8"),  # The part earned with fresh labels.
         ("flood", "f8"),  # What a flood of near-copies has earned. It covers only their mistakes.
-        ("unchecked", "f8"),
+        ("overspent", "f8"),  # Stated mistakes of the latest answers, beyond the most to spend.
+        ("unchecked", "f8"),  # Answers that it may be charged for,
+        ("unlabelled", "f8"),  # and rows of any kind.
         # The traffic.
         ("all_rows", "f8"),
         ("rows", "f8", LEVELS + 1),
         ("stated", "f8", LEVELS + 1),
         # The evidence, by band.
-        ("block_row", "i8", BANDS),
-        ("block_cases", "f8", BANDS),
-        ("block_excess", "f8", (BANDS, LEVELS + 1)),
-        ("block_variance", "f8", (BANDS, LEVELS + 1)),
-        ("labelled", "f8", (BANDS, LEVELS + 1)),
-        ("excess", "f8", (BANDS, LEVELS + 1)),
-        ("variance", "f8", (BANDS, LEVELS + 1)),  # Of the excess up to a level, between blocks.
+        ("labelled", "f8", _BY_LEVEL),
+        ("excess", "f8", _BY_LEVEL),  # Mistakes beyond those stated.
+        ("variance", "f8", _BY_LEVEL),  # Of the excess up to a level.
+        ("cases", "f8", 2),
+        ("squares", "f8", 2),  # Of each block's whole excess,
+        ("binomial", "f8", 2),  # and what independent rows would give.
+        # The block that is filling.
+        ("block_row", "i8", 2),
+        ("block_cases", "f8", 2),
+        ("block_total", "f8", 2),
+        ("block_excess", "f8", _BY_LEVEL),
+        ("block_allowed", "f8", _BY_LEVEL),
+        ("block_variance", "f8", _BY_LEVEL),
     ]
 )
 
@@ -76,7 +87,8 @@ def init(count: int) -> Records:
 
 def start_period(steering: Steering) -> None:
     """Drop the credit or debt. The evidence does not depend on the target."""
-    steering["credit"] = steering["fresh_credit"] = steering["flood"] = steering["unchecked"] = 0.0
+    for field in ("credit", "fresh_credit", "flood", "unchecked", "unlabelled"):
+        steering[field] = 0.0
 
 
 def presume(steering: Steering, ledger: Ledger, labelled: int, share: float) -> None:
@@ -85,7 +97,9 @@ def presume(steering: Steering, ledger: Ledger, labelled: int, share: float) -> 
     `share` is that of the ledger's cases among all rows.
     """
     remembered = _BLOCK / (1 - _KEPT) / (ledger["rate"] * max(share, 1e-9))
-    steering["labelled"][:, 0] = min(labelled, remembered)
+    steering["labelled"][:, 0] = rows = min(labelled, remembered)
+    steering["cases"] = rows * share
+    steering["binomial"] = steering["squares"] = rows * share * ledger["rate"]
 
 
 @step
@@ -97,7 +111,27 @@ def level(chance: float) -> float:
 
 @step
 def band(staleness: float) -> int:
-    return (staleness >= _FRESH) + (staleness >= _STALE) * 1
+    return STALE if staleness >= _STALE_ROWS else FRESH
+
+
+@step
+def permits(steering: Steering, ledger: Ledger, chance: float) -> bool:
+    overspends = (
+        steering["overspent"] > _MOST_OVERSPENT and chance > _MOST_SPENDING * ledger["rate"]
+    )
+    return level(chance) < steering["limit"] and not overspends
+
+
+@step
+def add_answer(steering: Steering, ledger: Ledger, chance: float, memo: Singles) -> None:
+    """Charge an answer its stated chance. Its label will correct that."""
+    steering["unchecked"] += 1
+    if ledger["kind"] == MISS:  # The allowance comes with the label's rows, not with answers.
+        add_credit(steering, -chance, memo)
+    else:
+        add_credit(steering, ledger["rate"] - chance, memo)
+        overspent = steering["overspent"] + chance - _MOST_SPENDING * ledger["rate"]
+        steering["overspent"] = max(overspent, 0.0)
 
 
 @step
@@ -108,50 +142,9 @@ def add_traffic(steering: Steering, chance: float, chargeable: bool) -> None:
 
 
 @step
-def add_credit(steering: Steering, earned: float, memo: Singles) -> None:
-    if memo[FLOOD]:
-        left = min(steering["flood"] + earned, _FLOOD_CREDIT)
-        steering["flood"], earned = max(left, 0.0), min(left, 0.0)
-    steering["credit"] += earned
-    steering["fresh_credit"] += earned * (band(memo[STALENESS]) == 0)
-
-
-@step
-def add_evidence(
-    steering: Steering,
-    ledger: Ledger,
-    row: int,
-    staleness: float,
-    chance: float,
-    chargeable: bool,
-    mistaken: bool,
-    weight: float,
-) -> None:
-    """Hear how a row fared, whether or not it was answered."""
-    own, at = band(staleness), int(level(chance)) if chargeable else LEVELS
-    steering["labelled"][own, at] += weight
-    steering["excess"][own, at] += weight * (mistaken - chance)
-    steering["block_excess"][own, at] += weight * (mistaken - chance)
-    steering["block_variance"][own, at] += weight * weight * chance
-    steering["block_cases"][own] += mistaken * weight if ledger["kind"] == MISS else 1.0
-    # Rows decided on the same labels err together, so a block must span some of the delay.
-    spans_delay = abs(row - steering["block_row"][own]) >= _BLOCK_STALENESS * staleness
-    if spans_delay and ledger["rate"] * steering["block_cases"][own] >= _BLOCK:
-        steering["block_row"][own], steering["block_cases"][own] = row, 0.0
-        excess = independent = 0.0
-        for at in range(LEVELS + 1):
-            excess += steering["block_excess"][own, at]
-            independent += steering["block_variance"][own, at]
-            variance = steering["variance"][own, at] + max(excess * excess, independent)
-            steering["variance"][own, at] = _KEPT * _KEPT * variance
-            steering["labelled"][own, at] *= _KEPT
-            steering["excess"][own, at] *= _KEPT
-            steering["block_excess"][own, at] = steering["block_variance"][own, at] = 0.0
-
-
-@step
 def fade_traffic(steering: Steering, ledger: Ledger) -> None:
-    allowed = ledger["rate"] * _traffic_cases(steering, ledger)
+    cases = _total(steering["stated"]) if ledger["kind"] == MISS else _total(steering["rows"])
+    allowed = ledger["rate"] * cases
     if allowed > _TRAFFIC:
         kept = _TRAFFIC / allowed
         steering["all_rows"] *= kept
@@ -161,75 +154,149 @@ def fade_traffic(steering: Steering, ledger: Ledger) -> None:
 
 
 @step
-def plan(steering: Steering, ledger: Ledger, rows: int, staleness: int) -> None:
-    """Set the limit for the coming rows."""
-    rate, misses = ledger["rate"], ledger["kind"] == MISS
-    stretch = max(_HORIZON * rows, _LEAST_HORIZON, staleness) / max(steering["all_rows"], 1.0)
-    traffic_cases = _traffic_cases(steering, ledger)
+def add_credit(steering: Steering, earned: float, memo: Singles) -> None:
+    if memo[FLOOD]:
+        left = min(steering["flood"] + earned, _FLOOD_CREDIT)
+        steering["flood"], earned = max(left, 0.0), min(left, 0.0)
+    steering["credit"] += earned
+    steering["fresh_credit"] += earned * (band(memo[STALENESS]) == FRESH)
 
-    # Evidence from another staleness counts, but only for a few rows.
-    own, here, elsewhere, all_traffic = band(staleness), 0.0, 1e-9, 1e-9
+
+@step
+def add_evidence(
+    steering: Steering,
+    ledger: Ledger,
+    own: int,
+    chance: float,
+    chargeable: bool,
+    mistaken: bool,
+    weight: float,
+) -> None:
+    """Hear how a row of the band `own` fared, whether or not it was answered."""
+    at, misses = int(level(chance)) if chargeable else LEVELS, ledger["kind"] == MISS
+    steering["labelled"][own, at] += weight
+    steering["block_excess"][own, at] += weight * (mistaken - chance)
+    steering["block_allowed"][own, at] += weight * (chance + ledger["rate"] * (not misses))
+    steering["block_variance"][own, at] += weight * weight * chance
+    steering["block_cases"][own] += weight * mistaken if misses else 1.0
+    steering["cases"][own] += weight * (mistaken or not misses)
+    steering["block_total"][own] += mistaken - chance
+    steering["binomial"][own] += chance * (1 - chance)
+
+
+@step
+def end_block(
+    steering: Steering, ledger: Ledger, row: int, staleness: float, audit: float, signal: float
+) -> None:
+    """Move a full block into the evidence. Rows decided on the same labels err together.
+
+    Audits and label noise leave less `signal` in each label, so that blocks must be longer.
+    """
+    own = band(staleness)
+    is_short = abs(row - steering["block_row"][own]) < staleness / 2
+    if is_short or signal * ledger["rate"] * steering["block_cases"][own] < _BLOCK:
+        return
+    excess = independent = 0.0
     for at in range(LEVELS + 1):
-        all_traffic += steering["rows"][at]
-        here += steering["labelled"][own, at]
-        for other in range(BANDS):
-            elsewhere += (other != own) * steering["labelled"][other, at]
-    share = (traffic_cases + 1e-9) / all_traffic
-    borrowed = min(max(_BORROWED / (rate * share) - _OWN_WEIGHT * here, 0.0) / elsewhere, 1.0)
+        # A burst already counts as debt and as burstiness. In full, it would long stop answers.
+        part = min(
+            steering["block_excess"][own, at], steering["block_allowed"][own, at] + 1 / audit
+        )
+        excess += part
+        independent += steering["block_variance"][own, at]
+        variance = steering["variance"][own, at] + max(excess * abs(excess), independent)
+        steering["variance"][own, at] = _KEPT * _KEPT * variance
+        steering["labelled"][own, at] *= _KEPT
+        steering["excess"][own, at] = _KEPT * (steering["excess"][own, at] + part)
+        steering["block_excess"][own, at] = steering["block_allowed"][own, at] = 0.0
+        steering["block_variance"][own, at] = 0.0
+    steering["squares"][own] = _KEPT * (
+        steering["squares"][own] + steering["block_total"][own] ** 2
+    )
+    steering["binomial"][own] *= _KEPT
+    steering["cases"][own] *= _KEPT
+    steering["block_row"][own] = row
+    steering["block_cases"][own] = steering["block_total"][own] = 0.0
 
-    all_labelled, all_excess = 1e-9, 0.0
-    for other in range(BANDS if misses else 0):
-        weight = 1.0 if other == own else borrowed
-        for at in range(LEVELS + 1):
-            all_labelled += weight * steering["labelled"][other, at]
-            all_excess += weight * steering["excess"][other, at]
-    label_rows = stretch * max(traffic_cases + all_traffic * all_excess / all_labelled, 0.0)
 
-    answers = stated = excess = block_excess = independent = 0.0
-    labelled = 1e-9
+@step
+def plan(
+    steering: Steering, ledger: Ledger, rows: int, staleness: int, untried: float, runs: float
+) -> None:
+    """Set the limit.
+
+    Until stale guesses have been checked, `untried` is a further risk of each, and `runs` (the
+    dispersion of the labels themselves) hints at that of their mistakes.
+    """
+    rate, misses, own = ledger["rate"], ledger["kind"] == MISS, band(staleness)
+    horizon = max(_HORIZON * rows, staleness, _LEAST_HORIZON)
+    scale = horizon / max(steering["all_rows"], 1.0)
+    here, there = _total(steering["labelled"][own]), _total(steering["labelled"][1 - own]) + 1e-9
+    share = (steering["cases"][FRESH] + steering["cases"][STALE] + 1e-9) / (here + there)
+    borrowed = min(max(_BORROWED / (rate * share) - _OWN_WORTH * here, 0.0) / there, 1.0)
+    bursty = _burstiness(steering, own, runs)
+    # What a history with instant labels earned is not for stale guesses to spend.
+    credit = steering["credit"] - (own == STALE) * max(steering["fresh_credit"], 0.0)
+    credit += misses * rate * share * steering["unlabelled"]
+
+    answers = stated = labelled = closed = recent = independent = 0.0
     limit = bias = best_gain = last_room = 0.0
     for at in range(LEVELS):
-        variance = 0.0
-        for other in range(BANDS):
-            weight = 1.0 if other == own else borrowed
-            labelled += weight * steering["labelled"][other, at]
-            excess += weight * steering["excess"][other, at]
-            block_excess += weight * steering["block_excess"][other, at]
-            independent += weight * steering["block_variance"][other, at]
-            variance += weight * weight * steering["variance"][other, at]
-        answers += stretch * steering["rows"][at]
-        stated += stretch * steering["stated"][at]
-        variance += max(block_excess * block_excess, independent) + _UNSEEN
-        trusted = excess if excess > 0 else _TRUST * excess
-        margin = min((trusted + _CAUTION * math.sqrt(variance)) / labelled, 1.0)
-        mistakes = max(stated + answers * margin, 0.0)
-        allowed = rate * (label_rows if misses else answers)
-        credit = steering["credit"] - max(steering["unchecked"], 0.0) * max(margin, 0.0)
-        credit -= _RESERVE * math.sqrt(
-            variance / labelled * (answers + max(steering["unchecked"], 0.0))
-        )
-        credit -= (
-            (_SHOCK * rate + _SHOCK_ABS) * min(staleness, rows) * answers / (stretch * all_traffic)
-        )
-        credit -= (own > 0) * (1 - _KEEP_FRESH) * max(steering["fresh_credit"], 0.0)
-        credit -= (own > 0) * _SAVE * (allowed + rate * ledger["cases"])
-        room = min(allowed + credit, _MOST_SPENDING * allowed) - mistakes
-        if misses:  # Nothing is gained by answering, but debt must not stop it altogether.
+        answers += scale * steering["rows"][at]
+        stated += scale * steering["stated"][at]
+        labelled += _pooled(steering["labelled"], own, borrowed, at)
+        closed += _pooled(steering["excess"], own, borrowed, at)
+        recent += _pooled(steering["block_excess"], own, borrowed, at)
+        independent += _pooled(steering["block_variance"], own, borrowed**2, at)
+        if labelled < 1:
+            continue
+        variance = _pooled(steering["variance"], own, borrowed**2, at) + _UNSEEN
+        variance += max(recent * abs(recent), independent)
+        excess = closed + recent
+        believed = excess if excess > 0 else _TRUST * (1 - bursty / 2) * excess
+        extra = (believed + _CAUTION * math.sqrt(variance)) / labelled + untried
+        mistakes = max(stated + answers * extra, 0.0)
+
+        cases = horizon * share if misses else answers
+        # In a bursty stream, all the answers given within one delay can be wrong at once.
+        reserve = bursty * cases * staleness / horizon
+        reserve += max(steering["unchecked"], 0.0) * max(extra, 0.0)
+        allowed = rate * cases
+        room = min(allowed + credit - reserve, _MOST_SPENDING * allowed) - mistakes
+        gain = allowed - mistakes
+        if misses:
             room = max(room, _LEAST_MISSES * allowed - mistakes) + _GRACE * (not ledger["named"])
-        gain = allowed - mistakes if not misses else 0.0
-        if (
-            room >= 0 and labelled >= 1
-        ) or gain > best_gain:  # In debt, the level that repays most.
+            gain = 0.0
+        if room >= 0 or gain > best_gain:  # In debt, the level that repays it fastest.
             limit, bias = at + 1.0, excess / labelled
-        elif limit == at and last_room > 0 > room:
+        elif limit == at and last_room > 0:
             limit += last_room / (last_room - room)
         best_gain, last_room = max(best_gain, gain), room
     steering["limit"], steering["bias"] = min(limit, level(_HIGHEST_LIMIT)), bias
 
 
 @step
-def _traffic_cases(steering: Steering, ledger: Ledger) -> float:
-    cases = 0.0
+def _burstiness(steering: Steering, own: int, runs: float) -> float:
+    """From 0 where mistakes are independent, towards 1 where they come in long bursts."""
+    squares = steering["squares"][own] + steering["block_total"][own] ** 2
+    squares += (own == STALE) * _FIRST_VARIANCE * _beyond_chance(runs)
+    return _beyond_chance(squares / (steering["binomial"][own] + 1))
+
+
+@step
+def _beyond_chance(dispersion: float) -> float:
+    beyond = max(dispersion - _INDEPENDENT, 0.0)
+    return beyond / (beyond + _BURSTY)
+
+
+@step
+def _pooled(by_band: Any, own: int, borrowed: float, at: int) -> float:
+    return by_band[own, at] + borrowed * by_band[1 - own, at]
+
+
+@step
+def _total(by_level: Any) -> float:
+    total = 0.0
     for at in range(LEVELS + 1):
-        cases += steering["stated"][at] if ledger["kind"] == MISS else steering["rows"][at]
-    return cases
+        total += by_level[at]
+    return total

@@ -204,6 +204,7 @@ class GatedModel(Model):
             self._cap,
             self._by_code(targets.costs(options["cost"])),
             NO_LABEL if assumed is None else self.labels.reserve(assumed),
+            noise,
             options["seed"],
         )
 
