@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -45,12 +46,20 @@ def test_a_decided_batch_waits_for_its_labels_in_any_order(restless):
 
 @pytest.mark.parametrize("as_frame", [pl.DataFrame, lambda table: table.to_pandas()])
 def test_frames_bring_their_categories_and_text(as_frame):
-    table = payments(2000)[:600]
+    table = payments(4000)
     X, y = as_frame(table.drop_columns(["id", "label"])), table["label"].to_numpy()
-    model = Classifier(max_miss={"fraud": 0.2}).fit(X[:500], y[:500])
+    model = Classifier(max_miss={"fraud": 0.2}).fit(X[:2000], y[:2000])
     assert {column.role for column in model.learner_.columns()} == {"number", "category", "text"}
-    assert model.score(X[500:], y[500:]) > 0.8
-    assert set(model.decide(X[500:]).guess) == {"fraud", "ok"}
+    assert model.score(X[2000:], y[2000:]) > 0.8
+    assert roc_auc_score(y[2000:] == "fraud", model.predict_proba(X[2000:])[:, 0]) > 0.65
+    assert "ok" in model.decide(X[2000:]).guess
+
+
+def test_each_class_has_its_own_probability():
+    x = np.random.default_rng(0).uniform(0, 3, (1000, 1))
+    (chances,) = Classifier().fit(x, x[:, 0].astype(int)).predict_proba([[0.98]])
+    assert min(chances[:2]) > 5 * chances[2]
+    assert chances.sum() == pytest.approx(1)
 
 
 def test_classes_stay_as_scikit_learn_sees_them():

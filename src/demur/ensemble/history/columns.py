@@ -22,7 +22,7 @@ _MANY_VALUES = 1 / 3  # Of the sample's cells.
 _PATIENCE = 5000
 _SKEWED = 0.8  # Amounts have such a skewness, and ids seldom.
 
-_COLUMN = np.dtype([("slot", "i8"), ("first", "i8"), ("is_entity", "?")], align=True)
+_COLUMN = np.dtype([("slot", "i8"), ("first", "i8"), ("is_entity", "?")])
 
 
 @fields(unsaved=("kinds",))
