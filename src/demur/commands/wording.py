@@ -34,7 +34,7 @@ def headline(summary: dict[str, Any]) -> list[str]:
         # By the interval's lower end, so that a label with one row does not hide the others.
         worst = max(missed, key=lambda label: label["missed"]["low"])
         found.append(
-            f"The label missed most was {short(worst['label'])}: "
+            f"The label missed most was {_quoted(worst['label'])}: "
             f"{percent(worst['missed']['rate'], 1)} of its rows got another answer."
         )
     target, commonest = overall_target(summary), summary["commonest"]
@@ -42,7 +42,7 @@ def headline(summary: dict[str, Any]) -> list[str]:
         noise = summary["options"]["label_noise"]
         if (commonest["error"] - noise) / (1 - 2 * noise) <= target["target"]:
             found.append(
-                f"Always answering {short(commonest['label'])} would also have met the error "
+                f"Always answering {_quoted(commonest['label'])} would also have met the error "
                 f"target, with {percent(commonest['error'])} wrong."
             )
     return found
@@ -79,7 +79,7 @@ def _worth(summary: dict[str, Any]) -> str:
     triage = summary["triage"]
     stopped, declined = triage["outcome"]["stopped"], triage["outcome"]["false_declines"]
     mean, by_value = triage["reviews"]["mean"], triage["weight"] and stopped["of_value"] is not None
-    start = "It" if mean is None else f"With {amount(mean)} reviews a day, it"
+    start = "demur" if mean is None else f"With {amount(mean)} reviews a day, demur"
     found = f"{start} stopped {'about ' * triage['estimated']}{percent(stopped['share'], 1)} of "
     found += f"the rows labelled {stoppable(summary)}"
     found += f" and {percent(stopped['of_value'], 1)} of their value" if by_value else ""
@@ -138,7 +138,7 @@ def _misses(group: list[dict[str, Any]]) -> str:
     if first["reason"] in ("no-answers", "no-labels"):
         return f"{found} {limit}{_doubt(first)} for {listed([each['label'] for each in group])}"
     worst = sorted(group, key=lambda each: -each["measured"]["rate"])
-    rates = [f"{percent(each['measured']['rate'], 1)} for {short(each['label'])}" for each in worst]
+    rates = [f"{percent(each['measured']['rate'], 1)} for {_quoted(each['label'])}" for each in worst]
     more = f" and no more for {len(rates) - 3:,} others" * (len(rates) > 4)
     doubt = f", but each needs {first['needed']:,} checked rows"
     found += f" is {', '.join(rates[:3] if more else rates)}{more}, and {limit}"
@@ -176,6 +176,11 @@ def rows_counted(count: int) -> str:
 
 def amount(value: float) -> str:
     return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
+
+
+def _quoted(label: Any) -> str:
+    """A label that is a number must not read as one of the figures beside it."""
+    return text if (text := short(label))[:1].isalpha() else f"'{text}'"
 
 
 def short(label: Any) -> str:

@@ -67,7 +67,7 @@ def run_summary(summary: Summary) -> Iterator[RenderableType]:
 def _figures(summary: Summary) -> Iterator[Line]:
     rows, answered = summary["rows"], summary["answered"]
     if times := summary["times"]:
-        yield "Time", f"{times['first']} to {times['last']}"
+        yield "Dates", f"{times['first']} to {times['last']}"
     yield "Answered", remarked(percent(summary["answered_share"], 1), f"{answered:,} rows")
     if reasons := summary["abstentions"]:
         yield "Abstained", remarked(percent(1 - answered / rows, 1), counted(reasons))
