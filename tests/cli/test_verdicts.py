@@ -3,6 +3,7 @@ import pyarrow as pa
 from pyarrow import csv
 
 from demur.store import history
+from tests.cli.harness import read, write
 from tests.commands.scores import payments
 
 RUN = "run in.csv --label label --id id --score score"
@@ -92,3 +93,21 @@ def test_a_result_that_rests_on_repeated_rows_says_so(demur):
     csv.write_csv(rows.take(np.tile(np.arange(400), 8)), "in.csv")
     found = demur("run in.csv --label label --no-trees")
     assert "rests on repeated rows: 88% of the first 3,200" in found["advice"][0]
+
+
+def test_reports_are_counted_but_are_no_estimate_of_the_error(demur):
+    csv.write_csv(payments(3000), "in.csv")
+    demur(f"{RUN} --feedback reviewed --state m.demur")
+    csv.write_csv(payments(500, first=3000).drop_columns("label"), "today.csv")
+    demur("run today.csv --state m.demur --out out.csv")
+    unasked = [x for x in read("out.csv") if x["answer"] == "ok" and x["audit"] == "false"][:10]
+    write("labels.csv", [{"id": row["id"], "label": "fraud"} for row in unasked])
+    before, taught = (
+        demur("run today.csv --state m.demur"),
+        demur("label labels.csv --state m.demur"),
+    )
+    assert (taught["wrong_answers"], taught["error"]) == (10, None)
+    assert taught["unasked"] == {"labels": 10, "mistakes": 10}
+    assert [t["measured"] for t in taught["targets"]] == [
+        t["measured"] for t in before["state"]["targets"]
+    ]

@@ -3,6 +3,7 @@
 Late labels are tried on a fresh model and a bounded sample, which adds little to a long run.
 """
 
+from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -23,8 +24,7 @@ from demur.store import fingerprints
 from demur.store.turns import Keys
 
 _FEWEST_ROWS = 500  # Fewer cannot show that one error rate is worse than another.
-_TRIED = 10_000  # Rows. The trial then takes a third of a second, or a quarter of a long run.
-_MOST_TRIED = 25_000
+_TRIED = 10_000  # Rows, which take a third of a second however long the run is.
 _KEPT_ROWS, _KEPT_BYTES = 100_000, 32 << 20
 _LATE = 50  # Labels come this fraction of the rows late, as in the benchmarks.
 _SETTLING = 10  # This fraction of the rows is not compared, since late labels also start later.
@@ -91,7 +91,7 @@ class Backtest:
         return table.take(kept), numbers[kept]
 
     def _delayed(self, cases: Records) -> dict[str, Any]:
-        rows = min(len(cases), max(_TRIED, self._rows // 4), _MOST_TRIED)
+        rows = min(len(cases), _TRIED)
         starts = np.cumsum([0, *map(len, self._first)]).tolist()
         tables = [t[: rows - at] for t, at in zip(self._first, starts, strict=False) if at < rows]
         instant = self._figures(cases[rows // _SETTLING : rows])
@@ -133,9 +133,8 @@ class Backtest:
 
     def _repeats(self, cases: Records) -> dict[str, Any] | None:
         tables = [self._batch(table).features for table in self._first]
-        nested = (f for table in tables for f in table.schema if pa.types.is_nested(f.type))
-        # Digests of lists cost more than the run, and a rounded score repeats by itself.
-        if any(field.name != SPARSE for field in nested) or "score" in self._model.options:
+        # A rounded score repeats by itself.
+        if "score" in self._model.options or not _may_repeat(tables):
             return None
         new = np.unique(np.concatenate([*map(fingerprints.of_table, tables)]), return_index=True)[1]
         share = 1 - len(new) / len(cases)
@@ -144,3 +143,16 @@ class Backtest:
         rates = {"new": cases[new], "all": cases}
         found = {name: self._figures(some)["guess_error"] for name, some in rates.items()}
         return {"rows": len(cases), "share": share} | found
+
+
+def _may_repeat(tables: list[pa.Table]) -> bool:
+    """A cheap test that spares most files the rows' digests. Those of lists cost too much."""
+    columns, rows = defaultdict(list), sum(map(len, tables))
+    for table in tables:
+        for field, column in zip(table.schema, table.columns, strict=True):
+            if not pa.types.is_nested(field.type):
+                columns[field.name, field.type] += column.chunks
+            elif field.name != SPARSE:
+                return False
+    distinct = (len(pa.chunked_array(chunks).unique()) for chunks in columns.values())
+    return all(count <= (1 - _REPEATED) * rows for count in distinct)

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from typing import TYPE_CHECKING, Any
 
 from demur import checkpoint
-from demur.commands import history, shifts, states
+from demur.commands import history, shifts, states, verdicts
 from demur.commands.states import Told
 from demur.commands.summary import Outline
 from demur.commands.wording import target_detail
@@ -70,13 +70,23 @@ def _missed(outline: Outline) -> list[str]:
         after = outline.record.database.value(before, last, rows) or 0
         figures = history.tallied(outline, after, last, now)
         for target in figures["targets"]:
-            fair = target["verdict"] == "missed" and target["checked_share"] > 0.5
-            if fair and target["measured"]["low"] > _SWING * target["target"]:
+            if _is_far_off(target):
                 where = f"over the latest {figures['rows']:,} rows that have labels"
                 found.setdefault(
                     (target["kind"], target["label"]), f"{target_detail(target)}, {where}."
                 )
     return [message[0].upper() + message[1:] for message in found.values()]
+
+
+def _is_far_off(target: dict[str, Any]) -> bool:
+    """The first labels to come may be complaints, so even a miss needs a verdict's evidence."""
+    measured = target["measured"]
+    return (
+        target["verdict"] == "missed"
+        and target["checked_share"] > verdicts.MOST
+        and measured["of"] >= target["needed"]
+        and measured["low"] > _SWING * target["target"]
+    )
 
 
 def _last_checked(outline: Outline) -> tuple[int, float]:

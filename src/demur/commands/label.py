@@ -12,6 +12,7 @@ from demur.commands import advice, states, summary
 from demur.commands.columns import cells, find
 from demur.commands.states import Told
 from demur.commands.wording import source_name
+from demur.core.contract import Reason
 from demur.core.decisions import Outcome
 from demur.core.driver import is_labelled
 from demur.encoding.cells import name_key
@@ -88,6 +89,7 @@ def teach_state(state: State, asked: Labelling, name: str | None = None) -> dict
         "examples": lesson.examples,
         "error": figures["error"],
         "guess_error": figures["guess_error"],
+        "wrong_answers": lesson.wrong_answers,
         "notes": notes,
         "advice": advice.on_labels(figures, state.shared.options, state.labels),
     }
@@ -102,6 +104,7 @@ class _Lesson:
             teaching.SwapCheck(state),
         )
         self.examples: dict[str, list[Any]] = {}
+        self.wrong_answers = 0
         self.first_event = state.record.header.event
 
     def give(self, table: pa.Table) -> None:
@@ -112,17 +115,21 @@ class _Lesson:
         hows = [Giving(self.correct, time) for time in teaching.times_of(state, times, rows, first)]
         outcomes = teaching.teach_all(state, rows, labels, hows)
         self.check.add(rows, labels, outcomes)
-        taken, truth, feedback = [], [], state.shared.feedback
+        taken, truth = [], []
         for id, row, label, outcome in zip(ids, rows, labels, outcomes, strict=True):
             self.outcomes[outcome] += 1
-            # A label that nobody asked for is no fair sample of the answers.
-            if row and outcome in _TAKEN and is_labelled(feedback, not row.reason, bool(row.audit)):
+            if row and outcome in _TAKEN:
                 taken.append(row)
                 truth.append(state.labels.find(state.renamed(label)))
             if outcome is not Outcome.LEARNED and self.outcomes[outcome] <= _EXAMPLES:
                 self.examples.setdefault(outcome, []).append(id)
         verdicts = Names(state.record).verdicts(state.labels, taken)
-        self.metrics.add(verdicts, np.array(truth, np.int16))
+        codes, answered = np.array(truth, np.int16), verdicts["reason"] == Reason.ANSWERED
+        self.wrong_answers += int((answered & (verdicts["guess"] != codes)).sum())
+        # Neither reports nor labels that nobody asked for are a fair sample of the answers.
+        if not state.shared.clock.assumes:
+            asked = is_labelled(state.shared.feedback, answered, verdicts["audit"])
+            self.metrics.add(verdicts[asked], codes[asked])
         state.flush()
 
 

@@ -16,7 +16,7 @@ from demur.store.record import Record
 
 # The rule of three: with fewer than 3/α cases, not even a flawless record shows a rate under α.
 _ENOUGH = 3
-_MOST = 0.5
+MOST = 0.5  # Of the answers.
 
 Options = Mapping[str, Any]
 Figures = dict[str, Any]
@@ -158,7 +158,7 @@ def _verdict(
         reason = "no-labels"
     elif measured["low"] > target.rate:
         verdict = "missed"
-    elif checked_share <= _MOST:
+    elif checked_share <= MOST:
         reason = "mostly-unchecked"
     elif measured["of"] < needed:
         reason = "too-few"

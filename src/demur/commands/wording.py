@@ -138,7 +138,9 @@ def _misses(group: list[dict[str, Any]]) -> str:
     if first["reason"] in ("no-answers", "no-labels"):
         return f"{found} {limit}{_doubt(first)} for {listed([each['label'] for each in group])}"
     worst = sorted(group, key=lambda each: -each["measured"]["rate"])
-    rates = [f"{percent(each['measured']['rate'], 1)} for {_quoted(each['label'])}" for each in worst]
+    rates = [
+        f"{percent(each['measured']['rate'], 1)} for {_quoted(each['label'])}" for each in worst
+    ]
     more = f" and no more for {len(rates) - 3:,} others" * (len(rates) > 4)
     doubt = f", but each needs {first['needed']:,} checked rows"
     found += f" is {', '.join(rates[:3] if more else rates)}{more}, and {limit}"

@@ -42,6 +42,8 @@ def labelling(summary: Summary) -> Iterator[RenderableType]:
             )
     yield lines_of(lines)
     error = "Error", rate(summary["error"], "answers just labelled")
+    if not summary["error"] and (wrong := summary["wrong_answers"]):
+        error = "Wrong answers", remarked(f"{wrong:,}", "among those just labelled")
     yield lines_of([error, *unchecked_lines(summary), state_line(summary["state"])])
     dry_run = ["A dry run: nothing was changed."] * summary["dry_run"]
     yield from paragraphs(summary["notes"] + summary["advice"] + dry_run)
