@@ -18,7 +18,7 @@ from benchmarks.measure import print_table
 
 DAYS, HISTORY = 20, 0.2
 FAULTY_DAYS = (1, 9, 17)
-KINDS = {"Target": "target", "Labels": "labels", "Columns": "columns"}
+KINDS = {"Any": "any", "Target": "target", "Labels": "labels", "Columns": "columns"}
 
 
 def main(folder: Path, *names: str, shuffle: bool = False) -> None:
@@ -62,7 +62,8 @@ def _line(stream: Stream) -> list[str]:
             counts[fault] += any(name in alert["columns"] for alert in demur.check(copy))
             counts[f"{fault} tried"] += 1
         model.replay(rows, ids=ids)
-        counts.update({alert["kind"].partition("-")[0] for alert in demur.check(model)})
+        kinds = {alert["kind"].partition("-")[0] for alert in demur.check(model)}
+        counts.update(kinds and kinds | {"any"})
         model.label_many(ids, stream.labels[ids.start : ids.stop], force=True)
     caught = (f"{counts[fault]} of {counts[f'{fault} tried']}" for fault in ("blank", "units"))
     return [stream.name, *(str(counts[kind]) for kind in KINDS.values()), *caught]

@@ -21,12 +21,12 @@ def day(demur, first, count=1000):
 
 
 def test_the_daily_loop_is_judged_by_the_ledgers_without_a_scan(demur, monkeypatch):
-    csv.write_csv(payments(2000), "in.csv")
+    csv.write_csv(payments(3000), "in.csv")
     first = demur(f"{RUN} --state m.demur")
     with monkeypatch.context() as patch:
         patch.delattr(history, "pages")
-        assert "Target met so far: error among answers" in day(demur, 2000)
-        assert "but only" in day(demur, 3000, 3000).splitlines()[-2]
+        assert "Target met so far: error among answers" in day(demur, 3000)
+        assert "but only" in " ".join(day(demur, 4000, 3000).split())
         taught = demur("label labels.csv --state m.demur")
     whole = demur("report m.demur --out page.html")
     assert 900 < taught["unchecked"]["answers"] == whole["unchecked"]["answers"]

@@ -25,7 +25,8 @@ def test_few_answers_miss_a_target_only_beyond_chance():
 
 def test_a_target_is_met_only_if_most_answers_are_checked():
     assert verdict(rows(5000), rows(40_000, truth=NONE)) == ("unknown", "mostly-unchecked")
-    assert verdict(rows(5000), rows(4000, truth=NONE)) == ("met", None)
+    assert verdict(rows(5000), rows(4000, truth=NONE)) == ("unknown", "mostly-unchecked")
+    assert verdict(rows(5000), rows(2000, truth=NONE)) == ("met", None)
     assert verdict(rows(100, truth=NONE)) == ("unknown", "no-labels")
     assert verdict(rows(100, answered=False)) == ("unknown", "no-answers")
 

@@ -147,7 +147,7 @@ class Backtest:
 
 def _may_repeat(tables: list[pa.Table]) -> bool:
     """A cheap test that spares most files the rows' digests. Those of lists cost too much."""
-    columns, rows = defaultdict(list), sum(map(len, tables))
+    columns, rows = defaultdict[Any, list[pa.Array]](list), sum(map(len, tables))
     for table in tables:
         for field, column in zip(table.schema, table.columns, strict=True):
             if not pa.types.is_nested(field.type):

@@ -16,7 +16,9 @@ from demur.store.record import Record
 
 # The rule of three: with fewer than 3/α cases, not even a flawless record shows a rate under α.
 _ENOUGH = 3
-MOST = 0.5  # Of the answers.
+# Of the answers. A bare half is too few: elec2, labelled only at its start, gets to 47%, because
+# the gate soon stops answering.
+MOST = 2 / 3
 
 Options = Mapping[str, Any]
 Figures = dict[str, Any]
