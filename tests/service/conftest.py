@@ -28,7 +28,7 @@ def serve(tmp_path):
         assert not hasattr(server, "token") or server.token not in server.log
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
     if not (path := shutil.which(os.environ.get("CHROMIUM", "chromium"))):
         pytest.skip("the service's pages were not tested: install Chromium, or name it in CHROMIUM")

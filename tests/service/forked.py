@@ -1,5 +1,6 @@
 """`demur` in a process forked from one that has loaded it all, which spares seconds a start."""
 
+import gc
 import os
 import sys
 
@@ -8,7 +9,8 @@ import demur.cli.terminal
 import demur.service.server
 from demur.cli import main
 
-demur.Scored("a").decide({"a": 1})
+demur.Scored("a").replay([{"a": 1}], ids=[1])
+gc.freeze()
 
 
 def run(arguments, folder, environment, log):

@@ -99,14 +99,18 @@ def test_too_many_waiting_requests_are_refused_at_once(serve):
         return int(line.split()[1])
 
     async def flood(blocker):
-        replies = asyncio.as_completed([status() for _ in range(limits.MAX_WAITING + extra)])
+        first = asyncio.create_task(asyncio.to_thread(server.invite, "anyone"))
+        while server.metrics()["demur_waiting_requests"] < 1:
+            await asyncio.sleep(0.01)
+        replies = asyncio.as_completed([status() for _ in range(limits.MAX_WAITING - 1 + extra)])
         refused = [await next(replies) for _ in range(extra)]
         blocker.execute("COMMIT")
+        await first
         return refused, [await reply for reply in replies]
 
     with closing(sqlite3.connect("s.demur", isolation_level=None)) as blocker:
         blocker.execute("BEGIN IMMEDIATE")  # The writer waits for this.
-        assert asyncio.run(flood(blocker)) == ([429] * extra, [200] * limits.MAX_WAITING)
+        assert asyncio.run(flood(blocker)) == ([429] * extra, [200] * (limits.MAX_WAITING - 1))
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it limits another process's files")

@@ -17,12 +17,12 @@ _PATIENCE = 0.08  # Seconds that the page then waits.
 class Alerts:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self.found: list[dict[str, Any]] = []
-        self._event, self._looked_at, self._took = -1, 0.0, 0.0
+        self.found: list[dict[str, Any]] | None = None
+        """None until the first look has ended."""
+        self._event, self._looked_at, self._took = -1, -_PERIOD, 0.0
         self._looking: asyncio.Task[None] | None = None
-        reader.run_here(self._look)
 
-    async def current(self) -> list[dict[str, Any]]:
+    async def current(self) -> list[dict[str, Any]] | None:
         if looking := self.refresh(min(_REST * self._took, _PERIOD)):
             await asyncio.wait([looking], timeout=_PATIENCE)
         return self.found

@@ -7,6 +7,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from demur import checkpoint
 from demur.commands import models, states
@@ -70,6 +71,7 @@ def _told(state: State, settings: Settings) -> Told:
 
 def _compile(shared: Any) -> None:
     """Run a spare model of the same kind, so that no request waits for the compiler."""
+    pa.array([0.0])  # Arrow imports pandas at its first list, if pandas is installed.
     spare: Model = type(shared)(**shared.options)
     with suppress(InputError):  # A learner that needs other rows compiles at its first.
         if isinstance(spare, Classifier):

@@ -46,7 +46,7 @@ class Service:
             yield
         finally:
             following.cancel()
-            self.writer.stop()
+            await self.writer.stop()
 
     def _follow(self, state: State) -> State:
         self.queue.follow(state)
@@ -55,7 +55,7 @@ class Service:
 
     async def _keep_up(self) -> None:
         while True:
-            await asyncio.sleep(_FOLLOW_SECONDS)
             self.alerts.refresh()
+            await asyncio.sleep(_FOLLOW_SECONDS)
             with suppress(StorageError):  # Requests report it.
                 await self._viewer.run(self._follow)

@@ -47,7 +47,7 @@ def _of_record(service: "Service", state: State) -> Iterator[Metric]:
 
 
 def _of_service(service: "Service") -> Iterator[Metric]:
-    load, alerts = service.load, Counter(alert["kind"] for alert in service.alerts.found)
+    load, alerts = service.load, Counter(alert["kind"] for alert in service.alerts.found or ())
     yield _gauge("alerts", "The alerts of demur check.", "kind", alerts)
     yield _counter("requests", "Requests answered.", "path status", load.answered)
     yield _gauge("waiting_requests", "Requests in hand.", "", {(): load.waiting - 1})

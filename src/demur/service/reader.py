@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 class Reader:
     def __init__(self, path: str) -> None:
-        self.database = Database.open(path, write=False)
+        self.database = Database.open(path, write=False, is_checked=True)
         self._record = Record.of(self.database)
         self.database.execute("COMMIT")
         self._thread = ThreadPoolExecutor(1, "demur-reader")

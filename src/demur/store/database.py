@@ -54,8 +54,11 @@ class Database:
         return database
 
     @classmethod
-    def open(cls, path: Place, write: bool) -> "Database":
-        """A reader sees the file as it is now, whatever a writer does meanwhile."""
+    def open(cls, path: Place, write: bool, is_checked: bool = False) -> "Database":
+        """A reader sees the file as it is now, whatever a writer does meanwhile.
+
+        `is_checked` says that another connection has just checked it.
+        """
         target = Path(path).resolve()
         # SQLite needs to write beside a file to share it. Where nobody can, nobody is writing.
         frozen = not (write or os.access(target.parent, os.W_OK) or _log_of(target).exists())
@@ -65,7 +68,7 @@ class Database:
         try:
             database.execute("PRAGMA synchronous = FULL" if write else "PRAGMA query_only = ON")
             database.execute("BEGIN")
-            database._check(whole=target.stat().st_size <= _CHECKED_WHOLE)
+            database._check(whole=not is_checked and target.stat().st_size <= _CHECKED_WHOLE)
             if write:
                 database.execute("COMMIT")
                 database.execute("PRAGMA journal_mode = WAL")  # A backup may have lost it.

@@ -124,7 +124,7 @@ class Record:
     def resume_batches(self, source: str, span: float) -> None:
         """What is added from now on joins this source's batches, until they are `span` s old."""
         source, since = valid(source), time.time() - span
-        if source != self.source or any(line.at < since for line in self._batches.values()):
+        if source != self.source or min((x.at for x in self._batches.values()), default=0) < since:
             self.end_batches()
             recent = f"WHERE batch > (SELECT max(batch) - {_RESUMED} FROM batches) AND source = ?"
             lines = self.database.select(BatchLine, f"{recent} AND at >= ?", source, since)

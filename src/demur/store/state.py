@@ -100,8 +100,11 @@ class State:
             checkpoints.start_at(self.record, self.checkpointed)
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """All that is done inside is kept, or none of it. An inner one adds nothing to that."""
+    def transaction(self, commits: bool = True) -> Iterator[None]:
+        """All that is done inside is kept, or none of it. An inner one adds nothing to that.
+
+        Without `commits`, the caller then commits the database, or else rolls back and reloads.
+        """
         if self._depth:
             yield
             return
@@ -116,7 +119,8 @@ class State:
             yield
             self.tidy()
             self.flush()
-            execute("COMMIT")
+            if commits:
+                execute("COMMIT")
         except BaseException:
             if self.record.database.connection.in_transaction:
                 execute("ROLLBACK")
@@ -138,7 +142,8 @@ class State:
 
     def count_in_bulk(self, rows: int) -> None:
         """Rows that came as a table bring a checkpoint at their own pace."""
-        self.next_checkpoint += rows - rows * self._pace() // _IN_BULK
+        if not self.gradual:  # That copies the pending rows at once, so they must be few.
+            self.next_checkpoint += rows - rows * self._pace() // _IN_BULK
 
     def _pace(self) -> int:
         return _REPLAYED if self.durable else _GATHERED

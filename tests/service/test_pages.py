@@ -1,0 +1,256 @@
+"""The pages, in Chromium."""
+
+import re
+import time
+
+from demur import Classifier, Keyed, Scored, load
+from tests.service.harness import trained, until
+from tests.store.streams import SWAP, future
+
+MARKUP = "<img src=x onerror=alert(1)></textarea>\"'&{{7*7}}"
+PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
+
+
+def press(page, key):
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def click(page, name):
+    with page.expect_navigation(timeout=120_000):
+        page.get_by_role("button", name=name).click()
+
+
+def shown(page):
+    return page.inner_text("#id")
+
+
+def queue(server):
+    return [row["id"] for row in server.get("/queue?limit=1000").json()]
+
+
+def verdicts(server):
+    return [(x["id"], x["label"], x["reviewer"], x["note"]) for x in server.get("/verdicts").json()]
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def test_a_reviewer_labels_skips_and_undoes_by_keyboard_alone(serve, visit):
+    trained(model := Scored("a"), waiting=200)
+    server = serve()
+    first, second, third, *_ = queue(server)
+    page = visit(server.invite("night shift"))
+    assert shown(page) == first and "token" not in page.url
+
+    page.keyboard.press("n")
+    page.keyboard.type("seen 2 times, so spam\n")
+    press(page, "2")
+    assert shown(page) == second
+    press(page, "s")
+    assert shown(page) == third
+    press(page, "2")
+    press(page, "u")
+    assert shown(page) == third and third in queue(server)
+    press(page, "1")
+    assert verdicts(server) == [
+        (first, "spam", "night shift", "seen 2 times, so spam"),
+        (third, None, "night shift", None),
+        (third, "ham", "night shift", None),
+    ]
+    assert second in queue(server)
+
+    server.stop()
+    model.label_many([first, third], ["spam", "ham"])
+    served = load("s.demur")
+    assert [(x["source"], x["count"]) for x in served.log()[-1:]] == [("reviewer night shift", 2)]
+    assert future(served) == future(model)
+
+
+def test_two_reviewers_never_get_one_row_and_an_abandoned_one_returns(serve, visit):
+    server = serve("--score a --labels ham,spam --hold 3s")
+    link = server.invite("day shift")
+    one, other = visit(link), visit(link)
+    server.decide([{"a": 1}], ["only"])
+    until(lambda: any(page.locator("#id").count() for page in (one, other)))
+    holder, waiter = (one, other) if one.locator("#id").count() else (other, one)
+    end = time.monotonic() + 4
+    while time.monotonic() < end:
+        holder.keyboard.press("Shift")
+        assert not waiter.locator("#id").count()
+        time.sleep(0.2)
+    waiter.locator("#id").wait_for()
+    press(waiter, "1")
+    press(holder, "2")
+    assert "yours was not recorded" in holder.inner_text("main")
+    assert verdicts(server) == [("only", "ham", "day shift", None)]
+
+
+def test_reviewers_at_once_share_the_queue_without_overlap(serve):
+    trained(Keyed(Scored("a", max_pending=60), "kind"), waiting=300)
+    server, seen = serve(), []
+    waiting = queue(server)
+    reviewers = [server.client_for(server.invite(f"n{n}").partition("=")[2]) for n in range(4)]
+    while True:
+        rows = [re.search(r'data-row="(\d+)"', each.get("/review").text) for each in reviewers]
+        if not any(rows):
+            break
+        for reviewer, row in zip(reviewers, rows, strict=True):
+            if row:
+                seen.append(row[1])
+                reply = reviewer.post("/review", data={"row": row[1], "label": "ham"})
+                assert reply.headers["location"] == "review"
+    # Those that had expired were never shown.
+    assert 0 < len(verdicts(server)) == len(seen) == len({*seen}) < len(waiting)
+    assert not queue(server)
+
+
+def test_nothing_on_the_page_marks_an_audit(serve):
+    model = Scored("a", feedback="reviewed", audit=0.3)
+    _, _, ids = trained(model, waiting=150)
+    server, pages = serve(), {}
+    audits = {made.id for made in model.recall(ids) if made.audit}
+    for _ in queue(server):
+        html = server.get("/review").text
+        id, row = (re.search(x, html)[1] for x in (r'id="id">(\w+)', r'data-row="(\d+)"'))
+        # With the data of the rows taken out, all pages are one.
+        frame = re.sub(r"<(dd|h3)\b.*?</\1>|" + f"{id}|{row}", "", html)
+        pages.setdefault(id in audits, set()).add(frame)
+        server.post("/skip", data={"row": row})
+    assert pages[True] == pages[False] and len(pages[True]) == 1
+    assert "You skipped" in server.get("/review").text
+    server.post("/skip")
+    assert "data-row" in server.get("/review").text
+
+
+def test_many_labels_are_searched_and_words_are_highlighted(serve, visit):
+    topics = "card loan rate fee pin cash app limit refund transfer address statement".split()  # noqa: SIM905
+    rows = [
+        {"text": f"please help me with my {topic} today {n}"} for n in range(40) for topic in topics
+    ]
+    model = Classifier()
+    model.replay(rows, [f"{topic}_query" for topic in topics] * 40, ids=range(len(rows)))
+    model.set(feedback="reviewed", audit=1)
+    model.replay(
+        [{"text": f"please help me with my Refund today {n}"} for n in "abc"], ids=[*"abc"]
+    )
+    model.save("s.demur")
+    page = visit((server := serve()).invite("day shift"))
+    assert "Refund" in page.locator("mark").all_inner_texts()
+    assert page.locator(".similar article").count() == 3 and page.locator(".reasons li").count()
+
+    page.keyboard.type("/fund qu")
+    assert page.locator("#matches button:visible").first.inner_text() == "refund_query"
+    press(page, "Enter")
+    page.keyboard.type("/refnud\n")
+    assert len(verdicts(server)) == 1
+    page.keyboard.press("Shift+Tab")
+    press(page, "Enter")
+    assert [label for _, label, *_ in verdicts(server)] == ["refund_query", "refnud"]
+
+
+def test_markup_stays_text_and_every_page_fits_a_phone(serve, visit):
+    server = serve("--score a --key k")
+    admin, reviewer = visit(server.link, **PHONE), visit(server.invite(MARKUP), **PHONE)
+    for path, advice in ("", "curl"), ("review", "No row has been decided"), ("upload", "Preview"):
+        admin.goto(f"{server.url}/{path}") if path != "review" else admin.click("nav [href=review]")
+        assert advice in admin.inner_text("main") and fits(admin)
+
+    row = {"a": 1, "k": MARKUP, MARKUP: MARKUP + "x" * 500}
+    server.decide([row, row], [MARKUP, f"{MARKUP}2"])
+    reviewer.locator("#id").wait_for()
+    assert shown(reviewer) == MARKUP and MARKUP + "x" in reviewer.inner_text(".cells")
+    reviewer.fill("[name=note]", MARKUP)
+    reviewer.fill("[type=search]", MARKUP)
+    with reviewer.expect_navigation():
+        reviewer.tap("#new")
+    assert verdicts(server) == [(MARKUP,) * 4]
+    assert fits(reviewer) and not reviewer.locator("img").count()
+
+    admin.goto(server.url)
+    admin.fill("[name=id]", MARKUP)
+    click(admin, "Find")
+    assert admin.inner_text("#labels").count(MARKUP) == 3
+    for url in (admin.url, server.url, f"{server.url}/reviewers", f"{admin.url}+{'x' * 200}"):
+        admin.goto(url)
+        assert "<img" in admin.content().replace("&lt;", "<")
+        assert fits(admin) and not admin.locator("img").count(), url
+    assert server.metrics()["demur_queue_length"] == 1
+
+
+def test_the_overview_corrects_a_decision_and_changes_a_target(serve, visit, demur):
+    _, labels, ids = trained(Scored("a"), waiting=100)
+    server = serve()
+    server.label(ids[:1], [SWAP[labels[0]]])
+    page = visit(server.link)
+    assert page.inner_text("#waiting").split()[0] == str(len(queue(server)))
+    assert page.locator("figure svg").count() == 2
+
+    page.keyboard.type(f"/{ids[0]}")
+    press(page, "Enter")
+    page.select_option("[name=label]", labels[0])
+    click(page, "Correct")
+    assert "was corrected" in page.inner_text("main")
+    assert verdicts(server) == [(ids[0], labels[0], "admin", None)]
+
+    for target, value, said in (
+        ("max_error", "2", "a percentage"),
+        ("max_error", "12%", "was changed"),
+        ("max_miss=spam", "10 %", "was changed"),
+    ):
+        page.goto(server.url)
+        page.select_option("[name=target]", target)
+        page.fill("[name=value]", value)
+        click(page, "Change")
+        assert said in page.inner_text("main")
+    assert "at most 12%" in page.inner_text("#targets")
+    headline = page.inner_text("h1")
+
+    server.decide([{"a": None}] * 1000, range(1000))
+    until(lambda: "Columns blank" in server.get("/").text, 90)
+    server.stop()
+    options = demur("inspect s.demur")["options"]
+    assert (options["max_error"], dict(options["max_miss"])) == (0.12, {None: 0.25, "spam": 0.1})
+    assert re.match(r"demur answered [\d.]+% of 1,600 rows and was wrong on", headline)
+
+
+def test_a_file_of_labels_is_previewed_before_it_is_learned(serve, visit):
+    _, labels, ids = trained(Scored("a"), waiting=100)
+    page = visit((server := serve()).link)
+
+    def upload(names):
+        lines = ["id;label", *map(";".join, zip(ids, names, strict=True)), "nobody;ham"]
+        file = {
+            "name": "new labels.csv",
+            "mimeType": "text/csv",
+            "buffer": "\r\n".join(lines).encode(),
+        }
+        page.goto(f"{server.url}/upload")
+        page.set_input_files("[name=file]", file)
+        click(page, "Preview")
+
+    upload(map(SWAP.get, labels))
+    assert "probably swapped" in page.inner_text("[role=alert]")
+    upload(labels)
+    assert "100 of 101 rows would be learned" in page.inner_text("h1")
+    assert "nobody" in page.inner_text("#outcomes") and queue(server)
+    ticket = page.get_attribute("[name=ticket]", "value")
+    click(page, "Learn these labels")
+    assert "100 of 101 rows learned" in page.inner_text("h1") and not queue(server)
+    assert server.post("/learn", data={"ticket": ticket}).status_code == 409
+    assert server.post("/upload", content=b"id,label").status_code == 400
+    server.stop()
+    assert load("s.demur").log()[-1]["source"] == "new labels.csv"
+
+
+def test_the_demo_has_a_queue_and_traffic(serve, visit):
+    server = serve(command="demo --serve", token=None)
+    page = visit(server.link)
+    assert len(queue(server)) > 40 and "merchant" in page.inner_text(".cells")
+    press(page, "1")
+    assert verdicts(server)[0][1:3] == ("fraud", "admin")
+    answered = 'demur_decisions_total{result="answered"}'
+    before = server.metrics()[answered]
+    until(lambda: server.metrics()[answered] > before)
+    assert server.stop() == 0
