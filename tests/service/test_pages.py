@@ -88,7 +88,7 @@ def test_two_reviewers_never_get_one_row_and_an_abandoned_one_returns(serve, vis
 
 
 def test_reviewers_at_once_share_the_queue_without_overlap(serve):
-    trained(Keyed(Scored("a", max_pending=60), "kind"), waiting=300)
+    trained(Keyed(Scored("a", 0.002, max_pending=15), "kind"), waiting=300)
     server, seen = serve(), []
     waiting = queue(server)
     reviewers = [server.client_for(server.invite(f"n{n}").partition("=")[2]) for n in range(4)]
