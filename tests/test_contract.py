@@ -217,7 +217,7 @@ def test_no_decision_depends_on_a_label_not_yet_due(case, row):
     rows, labels = case.stream()
     stop = row + case.delay + 1  # The label of `row` comes just after the last of these.
     flipped = ["0" if label == "1" else "1" for label in labels[row:stop]]
-    unheard_of = ["other"] * len(flipped) if case.learner.max_labels > 2 else flipped
+    unheard_of = ["other"] * len(flipped) if case.new().max_labels > 2 else flipped
     # A label that contradicts its class stops a learner, so that one's is only withheld.
     for future in [
         [None] * len(flipped),

@@ -13,11 +13,11 @@ from demur.core.simd import aligned
 from demur.ensemble import classes
 from demur.gate import gate, verbs
 
-_STANDARD, _SQUASHED, _LOGIT = 1, 2, 3
+_STANDARD, _SQUASHED, _LOGIT, _LOW_LOGIT = 1, 2, 3, 4
 _PRIOR = 4.0
 _FLIP = 0.005
 _DRIFT = 1e-5
-_CERTAINTY = 1e-4  # Probabilities are held this far from 0 and 1.
+_CERTAINTY = 1e-8  # Probabilities are held this far from 0 and 1.
 
 
 class State(NamedTuple):
@@ -74,6 +74,8 @@ def _fill_forms(state: State, row: Row) -> bool:
     if seen["lowest"] >= 0 and not math.isnan(score):  # A probability, or else perhaps odds.
         rest = max(1 - score, _CERTAINTY) if seen["highest"] <= 1 else 1.0
         forms[_LOGIT] = math.log(min(max(score, _CERTAINTY), 1 / _CERTAINTY) / rest) / 3
+    # Its own slope below even odds, as in beta calibration, where the two tails may differ.
+    forms[_LOW_LOGIT] = min(forms[_LOGIT], 0.0)
     return math.isnan(score)
 
 
