@@ -26,10 +26,10 @@ TREES = COLUMNS["trees"].start
 
 # Each is given for the three models. Late labels come in spells of one regime, and
 # say much less than their number suggests. Weights that chased them measured far worse.
-_SLOW_PRIOR, _FAST_PRIOR = (0.06, 0.05, 0.06), (0.04, 0.004, 0.04)  # Variances of the weights.
-_DRIFT = (6e-7, 1e-10, 6e-7)
+_SLOW_PRIOR, _FAST_PRIOR = (0.04, 0.05, 0.04), (0.1, 0.004, 0.1)  # Variances of the weights.
+_DRIFT = (2e-6, 1e-10, 2e-6)
 _TRUST = (1.0, 0.88, 1.0)  # How far the weights in use go from the first towards the learned.
-_NOISE = 0.05  # The share of labels taken for random draws, which must not sway the weights.
+_NOISE = (0.01, 0.05, 0.01)  # The share of labels taken for random draws, which sway nothing.
 # A class that was not listed teaches nothing, so weights that list the wrong ones could stay for
 # ever. Each time, they go this share of the way back to the first.
 _RETREAT = 0.002
@@ -196,7 +196,7 @@ def learn(stacker: Stacker, truth: int, share: float, labels: float) -> None:
     else:
         variance = regression.doubt(stacker.models, model, stacker.contrast)
         chance = 1 / (1 + exp(-LOGIT_PER_PROBIT * lead))
-        belief = chance / (chance + _NOISE * share)
+        belief = chance / (chance + _NOISE[model] * share)
         curvature = labels * LOGIT_PER_PROBIT**2 * chance * (1 - chance)
         damping = 1 / (1 + curvature * variance)
         pull = labels * LOGIT_PER_PROBIT * (1 - chance) * belief * damping
