@@ -143,14 +143,14 @@ def interval(folder: Path) -> None:
     def row(stream: Stream) -> list[str]:
         covered, widths = 0, []
         for seed in range(100):
-            run = figures(_censored(stream, "reviewed", seed))
+            run = figures(_censored(stream, "reviewed", seed, trees=False))
             if estimate := run["audited_error"]:
                 covered += estimate["low"] <= run["error"]["rate"] <= estimate["high"]
                 widths.append(estimate["high"] - estimate["low"])
         return [stream.name, str(covered), percent(mean(widths))]
 
     print_table(
-        "The audits' 95% interval under reviewed feedback, over 100 seeds",
+        "The audits' 95% interval under reviewed feedback, over 100 seeds, without trees",
         ["Stream", "Seeds where it covers the true error", "Mean width"],
         map(row, _feedback_streams(folder)),
     )
@@ -194,9 +194,9 @@ def _feedback_streams(folder: Path) -> list[Stream]:
     return _numeric_streams(folder) + data.read_folder(folder, ["bank_marketing", "spam_katakis"])
 
 
-def _censored(stream: Stream, feedback: str, seed: int) -> demur.Decisions:
+def _censored(stream: Stream, feedback: str, seed: int, **options: Any) -> demur.Decisions:
     names = stream.labels.unique().sort().to_pylist() if feedback == "answered" else None
-    return replay(stream, DELAY, feedback=feedback, labels=names, seed=seed)
+    return replay(stream, DELAY, feedback=feedback, labels=names, seed=seed, **options)
 
 
 if __name__ == "__main__":

@@ -26,7 +26,6 @@ _SURE = 2.3  # The margin, for a risk of 2%, from which a right guess counts as 
 _FORESEEN_BATCH = 8  # Such labels say little, so the stacker learns one for so many.
 _REHEARSE_EVERY = 7  # Fresh labels. No calendar but the week shares the period.
 _REHEARSED_STALENESS = 1000
-_MOST_EARLY = 1000  # Labels. Under a long delay, the first decisions count as no more in all.
 ENOUGH_STALE = 1000  # Labels of stale decisions, after which no rehearsal is needed.
 
 
@@ -235,20 +234,9 @@ def _teach_stacker(state: State, ticket: Ticket, truth: int, is_sure: bool, bloc
     if labels:
         stacker.read_lesson(state.stacker, ticket.memo[gate.MEMO_SIZE :])
         if not blocked or state.stacker.lesson[0]["model"] == stacker.SURGE:
-            stacker.learn(
-                state.stacker,
-                truth,
-                share,
-                labels * _maturity(state, ticket) / max(counts["burst"], 1),
-            )
-
-
-@step
-def _maturity(state: State, ticket: Ticket) -> float:
-    """The weight of a decision that may have rested on fewer labels than were outstanding."""
-    staleness = gate.noted_staleness(ticket.memo)
-    is_early = state.panel.history.columns.counts[0]["rows"] - ticket.age < 2 * staleness
-    return min(_MOST_EARLY / staleness, 1.0) if is_early and staleness else 1.0
+            number = state.gate.counts[0]["rows"] - ticket.age
+            maturity = gate.maturity(number, gate.noted_staleness(ticket.memo))
+            stacker.learn(state.stacker, truth, share, labels * maturity / max(counts["burst"], 1))
 
 
 @step

@@ -207,13 +207,18 @@ def learn(stacker: Stacker, truth: int, share: float, labels: float) -> None:
 
 @step
 def copy(stacker: Stacker, source: int, target: int) -> None:
-    """Start a model again from another's weights, as unsure of them as at first."""
+    """Start a model again from another's weights.
+
+    Fresh weights are then as open to change as at first. Stale ones stay as firm as they were,
+    since the lessons to come are of rows from long before.
+    """
     for block in range(BLOCKS):
         weights = load(stacker.weights[source], block)
         store(stacker.first[target], weights, block)
         store(stacker.models.weights[target], weights, block)
     for run in range(WIDTH * BLOCKS):
-        store(stacker.models.covariance[target], load(_COVARIANCE[target], run), run)
+        firm, loose = load(stacker.models.covariance[source], run), load(_COVARIANCE[target], run)
+        store(stacker.models.covariance[target], firm if source == STALE else loose, run)
     settle(stacker, target)
 
 

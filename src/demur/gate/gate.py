@@ -25,6 +25,7 @@ from demur.gate.ledger import MISS
 
 MEMO_SIZE = memos.SIZE
 
+_MOST_EARLY = 1000  # Labels. The earliest stale guesses count as about so many in all.
 _ENOUGH_OF_A_LABEL = 5  # Answers begin once two labels have each come this often,
 _ENOUGH_LABELS = 1000  # or this many in all: a rare label must not hold up the rest for ever.
 _PENDING_PER_CHECKED = 2  # Answers that may await labels, for each guess that has had one.
@@ -87,6 +88,15 @@ def explores(gate: Gate) -> bool:
 def staleness(gate: Gate) -> int:
     """The rows decided since the latest one that has a label."""
     return gate.counts[0]["rows"] - gate.counts[0]["newest_labelled"]
+
+
+@step
+def maturity(number: int, stale_by: float) -> float:
+    """The weight of row `number`'s guess, which may rest on fewer labels than were outstanding.
+
+    Under a long delay there are so many of those that they would mislead for months.
+    """
+    return _MOST_EARLY / stale_by if stale_by > max(number / 2, _MOST_EARLY) else 1.0
 
 
 @step
@@ -361,8 +371,9 @@ def _learn(
         memo[memos.RISK] < gate.ledgers[0]["rate"]
     )
     first = guessed == counts["first_label"]
-    calibrator.update(gate.calibrator, memo, first, memo[memos.RISK], guessed != label)
     stale_by, audit = memo[memos.STALENESS], gate.regimes[0]["audit"]
+    if sampling.coin(0, counts["checked"]) < maturity(number, stale_by):
+        calibrator.update(gate.calibrator, memo, first, memo[memos.RISK], guessed != label)
     band, signal = threshold.band(stale_by), audit * gate.settings[0]["signal"]
     for index in range(0 if memo[memos.FLOOD] else in_force(gate)):
         account, steering = gate.ledgers[index], gate.steering[index]

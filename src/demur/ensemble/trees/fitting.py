@@ -19,6 +19,7 @@ _SHRINKAGE = 30.0  # L2 for each unit of hardness: noisy labels need much, and c
 _PARAMETERS = {
     "max_depth": forest.MOST_DEPTH,
     "min_data_in_leaf": 10,
+    "max_delta_step": 2.0,  # Newton steps overshoot in the leaves of a rare label.
     "max_bin": MOST_BINS,
     "use_missing": False,  # A missing cell is given as the lowest of all.
     "bin_construct_sample_cnt": 8000,
