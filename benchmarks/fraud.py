@@ -21,7 +21,7 @@ TIME, CARD = "TX_DATETIME", "CUSTOMER_ID"
 WEEK_OF_ROWS = 67_000
 TEST_DAYS, FIRST_KNOWN_DAY, CARDS_A_DAY = range(129, 136), 115, 100
 MATURE_DAY = 60
-_CHUNK = 100_000
+_CHUNK = 50_000
 _DAY = np.timedelta64(1, "D")
 _TITLES = {
     "rows": f"`--delay {WEEK_OF_ROWS}`",
@@ -44,8 +44,9 @@ def main(file: Path, *runs: Run) -> None:
     table = parquet.read_table(file)
     rows, labels = table.drop_columns("label"), table["label"].to_numpy()
     times = rows[TIME].to_numpy()
-    days = (times - times[0].astype("M8[D]")) // _DAY
+    days = ((times - times[0].astype("M8[D]")) // _DAY).astype(np.int16)
     cards = rows[CARD].to_numpy()
+    pa.default_memory_pool().release_unused()
     demur.Classifier().replay(rows[:100], labels[:100])  # Compiles.
 
     def measured(run: Run) -> list[str]:

@@ -42,8 +42,11 @@ def test_clean_rows_are_still_answered(name):
 
 @pytest.mark.parametrize("name", ["junk", "adaptive"])
 def test_injected_rows_are_called_suspect_and_lose_their_influence(name):
+    """Without trees, which keep far-off junk apart by themselves."""
     X, y = halfspace(8000, blur=0.6, width=6)
-    (guarded, reasons, _), (unguarded, *_) = (attacked(name, X, y, guard=g) for g in (True, False))
+    (guarded, reasons, _), (unguarded, *_) = (
+        attacked(name, X, y, guard=g, trees=False) for g in (True, False)
+    )
     assert (reasons == "suspect").mean() > 0.8
     assert guarded.mean() > unguarded.mean() + 0.05
 

@@ -80,7 +80,7 @@ def score(model: Exemplars, inputs: Inputs, scores: Floats, at: int) -> None:
         nearest[index] = math.inf
     for block in range((stored + _BLOCK - 1) // _BLOCK):
         points, classes = model.points[block], model.classes[block]
-        first = second = zeros(_ZEROS)
+        first, second = zeros(_ZEROS), zeros(_ZEROS)
         for index in range(len(points)):
             first += abs(load(points, 2 * index) - x[index])
             second += abs(load(points, 2 * index + 1) - x[index])
