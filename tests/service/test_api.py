@@ -134,6 +134,12 @@ def test_a_row_cannot_bring_its_label_or_an_ignored_column(serve, demur):
     assert len({*load("s.demur").export()["decided_at"].to_pylist()[300:]}) == 1
 
 
+def test_a_new_state_drops_a_label_and_all_of_an_ignored_object(serve):
+    server = serve("--score a --ignore user")
+    server.decide([{"a": 1, "Label": "ham", "User": {"email": "x"}, "shop": {"town": "y"}}], ["r"])
+    assert server.get("/decisions/r").json()["row"] == {"a": 1, "shop.town": "y"}
+
+
 def test_reasons_and_probabilities_are_given_when_asked_for(serve):
     trained(model := Classifier())
     row, server = {"a": 2.5, "b": 0.1, "kind": "y"}, serve()

@@ -30,6 +30,7 @@ REFUSED = [
     ("/decide", '{"row": [1]}', 422, "row"),
     ("/decide", '{"row": {"a": "many"}}', 422, "row"),
     ("/decide", '{"row": {"a": 1e999}}', 422, "row"),
+    ("/decide", '{"row": {"a": 1, "(other columns)": "x"}}', 422, "row"),
     ("/decide", '{"id": true, "row": {"a": 1}}', 422, "id"),
     ("/decide", '{"id": " ", "row": {"a": 1}}', 422, "id"),
     ("/decide", '{"id": "%s", "row": {"a": 1}}' % ("x" * 257), 422, "id"),

@@ -8,10 +8,11 @@ from starlette.responses import Response
 
 from demur.encoding.cells import name_key
 from demur.encoding.dicts import flattened
-from demur.service import lookups, openapi, prometheus
+from demur.service import lookups, openapi
 from demur.service.endpoints import Call, Endpoint, json
 from demur.service.limits import MAX_BATCH, MAX_BODY, Refusal
 from demur.service.messages import Decided, Fault, Parser, ToDecide, ToLabel
+from demur.service.prometheus import MEDIA_TYPE, exposition
 from demur.store.state import State
 from demur.store.texts import id_text
 
@@ -69,7 +70,7 @@ async def verdicts(call: Call) -> Response:
 
 
 async def metrics(call: Call) -> Response:
-    return Response(await prometheus.text(call.service), media_type=prometheus.MEDIA_TYPE)
+    return Response(await exposition(call.service), media_type=MEDIA_TYPE)
 
 
 async def health(call: Call) -> Response:

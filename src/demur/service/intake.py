@@ -26,6 +26,8 @@ class Intake:
         self._left_out = {name_key(name) for name in (*labels, "label") if name} - met
         self._left_out |= {name_key(name) for name in (told.id, *told.ignore) if name}
         self._left_out -= {*map(name_key, state.added)}
+        self._ignored_objects = tuple(f"{key}." for key in self._left_out)
+        self._features = met | {*map(name_key, [*(told.columns or ()), *state.added])}
         self._id = told.id and name_key(told.id)
         self._names = [*(told.columns or ()), *state.added]
         known = {name_key(name) for name in (*self._names, state.key_column) if name}
@@ -45,8 +47,13 @@ class Intake:
         """The cell of the state's id column, if it has one."""
         return self._id and next((row[name] for name in row if name_key(name) == self._id), None)
 
+    def _is_left_out(self, key: str) -> bool:
+        """Ignoring an object ignores all that is in it."""
+        is_inside = key.startswith(self._ignored_objects) and key not in self._features
+        return is_inside or key in self._left_out
+
     def _kept_of(self, names: tuple[str, ...]) -> list[str]:
-        kept = [name for name in names if name_key(name) not in self._left_out]
+        kept = [name for name in names if not self._is_left_out(name_key(name))]
         if self._known is None:
             return kept
         unknown = [name for name in kept if name_key(name) not in self._known]

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from demur.core.decisions import Decision, Decisions
+from demur.encoding.frames import SPARSE
 from demur.errors import InputError, StorageError
 from demur.service.intake import Intake, Row
 from demur.service.limits import REACH
@@ -28,6 +29,7 @@ def decide(
 ) -> list[Decided | Fault]:
     if len(items) >= _TABLE and (decisions := _as_table(state, intake, items, probabilities)):
         return list(map(reply, decisions)) if probabilities else _replies(decisions)
+    state.record.expect([id_text(item.id) for item in items if item.id is not None])
     return [_decide_one(state, intake, item, probabilities) for item in items]
 
 
@@ -91,7 +93,7 @@ def _as_table(
 def _table(rows: list[Row]) -> pa.Table | None:
     """Only of rows that a table holds exactly: the same plain columns, each of one type."""
     names = tuple(rows[0])
-    if not names or not all(map(names.__eq__, map(tuple, rows))):
+    if not names or SPARSE in names or not all(map(names.__eq__, map(tuple, rows))):
         return None
     columns = list(zip(*map(dict.values, rows), strict=True))
     if not all({*map(type, cells)} - {NoneType} in _COLUMN_TYPES for cells in columns):

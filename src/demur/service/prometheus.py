@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MEDIA_TYPE = "text/plain; version=0.0.4"
 
 
-async def text(service: "Service") -> bytes:
+async def exposition(service: "Service") -> bytes:
     families = await service.view(lambda state: list(_of_record(service, state)))
     families += [*_of_service(service), *ProcessCollector(registry=None).collect()]
     return generate_latest(SimpleNamespace(collect=lambda: families))

@@ -18,6 +18,7 @@ from demur.commands.settings import Settings
 from demur.errors import InputError, whole_number
 from demur.service import access, api, opening, pages
 from demur.service.parts import Service
+from demur.service.protocol import Protocol
 
 _DRAIN_SECONDS = 20  # For requests in hand at a signal. Only a stalled client takes so long.
 # A thread that waits for the interpreter gets it this soon. The writer gives it up a dozen times
@@ -91,6 +92,7 @@ def _run(app: Router, listener: socket.socket) -> None:
         app,
         access_log=False,
         log_level="warning",
+        http=Protocol,
         lifespan="on",
         proxy_headers=False,
         server_header=False,

@@ -12,7 +12,7 @@ from demur.core.contract import NO_LABEL, VERDICT, Codes, Integers, Records
 from demur.core.decisions import Decision, Decisions, Output, completed, decision
 from demur.encoding.cells import name_key
 from demur.encoding.dicts import flattened
-from demur.encoding.frames import as_column
+from demur.encoding.frames import SPARSE, as_column
 from demur.errors import InputError
 from demur.store import recording, teaching
 from demur.store.lines import RowLine
@@ -33,6 +33,8 @@ def decide(
     record, header = state.record, state.record.header
     if type(row) is not dict:
         row = dict(flattened(row))
+    if SPARSE in row:  # The record could not be replayed as a table.
+        raise InputError(f"demur keeps the name {SPARSE!r} for itself: rename that column")
     if not state.recording:
         state.begin_recording()
     if state.key_column is None:

@@ -61,6 +61,7 @@ class Record:
         self.labelled: dict[int, str] = {}  # The labels in `new_labels`, by their row's event.
         self._batches: dict[str, BatchLine] = {}  # Those being added to, by kind.
         self._stored_rows = header.remembered > 0
+        self._unstored_ids: set[str] = set()
 
     @classmethod
     def of(cls, database: Database) -> "Record":
@@ -95,6 +96,7 @@ class Record:
         self.set("header", msgspec.structs.asdict(self.header))
         self._stored_rows = self.header.remembered > 0
         self.new_rows, self.new_labels, self.by_id, self.labelled = [], [], {}, {}
+        self._unstored_ids = set()
 
     def get(self, name: str) -> Any:
         found = self.database.select(MetaLine, "WHERE name = ?", name)
@@ -161,11 +163,16 @@ class Record:
 
     def put_rows(self, **columns: Any) -> None:
         self.database.put_columns(RowLine, **columns)
-        self._stored_rows = True
+        self._stored_rows, self._unstored_ids = True, set()
+
+    def expect(self, ids: Sequence[str]) -> None:
+        """Look these up together, so that `find` needs no query for any that is new."""
+        stored = self.database.select_among(RowLine, "WHERE id IN ({})", ids)
+        self._unstored_ids = {*ids}.difference(line.id for line in stored)
 
     def find(self, key: str, id: str) -> RowLine | None:
         line = self.by_id.get((key, id))
-        if line is None and self._stored_rows:
+        if line is None and self._stored_rows and id not in self._unstored_ids:
             found = self.database.select(RowLine, "WHERE id = ? AND key = ?", id, key)
             return found[0] if found else None
         return line

@@ -64,6 +64,7 @@ def _context(service: Service, state: State) -> dict[str, Any]:
         "verdict_lines": wording.verdict_lines(run["targets"]),
         "error": error,
         "on_audits": on_audits,
+        "overall": overall,
         "limit": limit,
         "answered_chart": answered_chart,
         "error_chart": error_chart,
