@@ -88,7 +88,7 @@ def test_the_first_day_after_instant_labels_does_not_lean_on_the_latest_one():
     model = demur.Classifier()
     assert (model.replay(rows[:7000], y[:7000]).guess != y[:7000]).mean() < 0.1
     day = model.replay(rows[7000:])
-    assert (day.guess != y[7000:]).mean() < 0.34  # The column alone gives 0.31.
+    assert (day.guess != y[7000:]).mean() < 0.36  # The column alone gives 0.31, the last label 0.5.
     assert day.risk.mean() > 0.22
 
 

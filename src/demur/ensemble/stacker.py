@@ -29,7 +29,7 @@ TREES = COLUMNS["trees"].start
 _SLOW_PRIOR, _FAST_PRIOR = (0.04, 0.03, 0.04), (0.1, 0.002, 0.1)  # Variances of the weights.
 _DRIFT = (2e-6, 1e-10, 2e-6)
 _TRUST = (1.0, 0.9, 1.0)  # How far the weights in use go from the first towards the learned.
-_NOISE = (0.02, 0.05, 0.02)  # The share of labels taken for random draws, which sway nothing.
+_NOISE = (0.04, 0.05, 0.04)  # The share of labels taken for random draws, which sway nothing.
 # A class that was not listed teaches nothing, so weights that list the wrong ones could stay for
 # ever. Each time, they go this share of the way back to the first.
 _RETREAT = 0.002
