@@ -74,10 +74,10 @@ def decide(
     if single.evidence.size:
         line.evidence = single.evidence.tobytes()
     if wanted:
-        names, verdicts = learner.labels.names, single.verdicts
-        chances = completed(single.probabilities, verdicts, len(names))
-        (line.probabilities,) = recording.likeliest(chances, names, probabilities)
+        names = learner.labels.names
+        (line.probabilities,) = recording.likeliest(single.probabilities, names, probabilities)
         if probabilities:
+            chances = completed(single.probabilities, single.verdicts, len(names))
             made.probabilities = dict(zip(names, chances[0].tolist(), strict=True))
     record.new_rows.append(line)
     record.by_id[key, text] = line

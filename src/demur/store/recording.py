@@ -1,15 +1,17 @@
 """Decided rows as lines of the record."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from demur.core.contract import NO_LABEL, Codes, Integers, Singles
 from demur.core.decisions import REASONS, Output
 from demur.store.lines import BY_REVIEW, SCHEDULED, WAITING, WITHHELD
 from demur.store.state import State
-from demur.store.texts import cells_of_row, label_text
+from demur.store.texts import label_text
 from demur.store.turns import Keys
 from demur.store.waiting import finite
 
@@ -62,16 +64,12 @@ def add_rows(
 
 def likeliest(chances: Singles, names: Sequence[Any], asked: bool) -> list[bytes | None]:
     """For each row, a JSON object of its likeliest labels. It has more if they were `asked` for."""
-    chances = chances[:, : len(names)]
-    best = np.argsort(-chances, axis=1, kind="stable")[:, : _ASKED if asked else _UNASKED]
-    texts = np.array(list(map(label_text, names)), object)[best].tolist()
-    values = np.take_along_axis(chances, best, axis=1).tolist()
-    return [
-        cells_of_row(dict(zip(own, some, strict=True)), ()).encode()
-        if some and not np.isnan(sum(some))
-        else None
-        for own, some in zip(texts, values, strict=True)
-    ]
+    most, rows = _ASKED if asked else _UNASKED, chances[:, : len(names)]
+    found: list[bytes | None] = []
+    for row, best in zip(rows, (-rows).argsort(kind="stable")[:, :most].tolist(), strict=True):
+        kept = {label_text(names[code]): row.item(code) for code in best}
+        found.append(None if math.isnan(sum(kept.values())) else msgspec.json.encode(kept))
+    return found
 
 
 def _blobs(table: Singles) -> list[bytes]:
