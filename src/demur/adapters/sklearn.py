@@ -40,7 +40,7 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
     ----------
     max_error
         The share of the answers of `decide` that may be wrong, or a mapping from classes to such.
-    max_miss, label_noise, guard, roles, seed
+    max_miss, label_noise, trees, guard, roles, seed
         As for `demur.Classifier`.
 
     Attributes
@@ -55,12 +55,13 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
         *,
         max_miss: float | Mapping[Any, float] | str | None = "auto",
         label_noise: float = 0.0,
+        trees: bool = True,
         guard: bool = True,
         roles: Mapping[str, str] | None = None,
         seed: int = 0,
     ) -> None:
         self.max_error, self.max_miss, self.label_noise = max_error, max_miss, label_noise
-        self.guard, self.roles, self.seed = guard, roles, seed
+        self.trees, self.guard, self.roles, self.seed = trees, guard, roles, seed
 
     @locked
     def fit(self, X: Any, y: Any) -> Self:
