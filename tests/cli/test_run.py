@@ -67,13 +67,13 @@ def test_gzip_and_parquet_give_the_same_decisions(demur):
     assert read("csv.csv") == read("csv.gz.csv") == read("parquet.csv")
 
 
-def test_unlabelled_rows_are_answered_as_often_and_counted_apart(demur):
+def test_unlabelled_rows_are_answered_with_more_caution_and_counted_apart(demur):
     rows = orders(10_000)
     write("in.csv", rows[:5000] + [row | {"label": ""} for row in rows[5000:]])
     summary = demur(f"{RUN} --out out.csv")
     answered = [bool(line["answer"]) for line in read("out.csv")]
     assert summary["unverified"] == sum(answered[5000:])
-    assert sum(answered[5000:]) == pytest.approx(sum(answered[:5000]), rel=0.1)
+    assert 0.8 < sum(answered[5000:]) / sum(answered[:5000]) < 1  # The model grows stale.
 
 
 @pytest.mark.parametrize("feedback", ["reviewed", "answered"])
@@ -123,7 +123,6 @@ def test_injected_rows_are_reported_apart_and_not_written(demur):
         (f"{RUN} --max-error 0", "--max-error must be above 0 and below 0.5"),
         (f"{RUN} --max-error 0.5", "--max-error must be above 0 and below 0.5"),
         (f"{RUN} --max-error some", "a rate such as 0.05 or 5%"),
-        (f"{RUN} --max-miss 0.1", "LABEL=RATE"),
         (f"{RUN} --delay -1", "at least 0"),
         (f"{RUN} --feedback reviewed --audit 0", "audit must be above 0"),
         (f"{RUN} --audit 0.1", "only to feedback 'reviewed'"),

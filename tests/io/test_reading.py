@@ -30,7 +30,11 @@ ROWS = [["007", "1.5", "Orléans", "ham"], ["7", "2.25", "Besançon", "spam"]]
 def numbers(path, **options):
     encoder = Features()
     with io.read(path, **options) as source:
-        return [row for t in source for rows in encoder.encode(t) for row in rows.numbers.tolist()]
+        found = [row for t in source for rows in encoder.encode(t) for row in rows.numbers.tolist()]
+    return [
+        [n for n, kind in zip(row, encoder.kinds, strict=False) if kind == "number"]
+        for row in found
+    ]
 
 
 @pytest.mark.parametrize("label", [None, " LABEL"])

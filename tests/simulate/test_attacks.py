@@ -20,17 +20,18 @@ class BySign:
         self.last = {}
 
     def predict(self, row, memo):
-        x = row.numbers[0] if len(row.numbers) else 0.0
+        x = row.numbers[-1] if len(row.numbers) else 0.0
         reason = Reason.ANSWERED if abs(x) > 0.5 and len(self.last) == 2 else Reason.UNCERTAIN
         return Verdict(self.last.get(x > 0, NO_LABEL), 0.1 if abs(x) > 0.5 else 0.4, reason, False)
 
     def update(self, row, ticket, label):
-        self.last[len(row.numbers) > 0 and bool(row.numbers[0] > 0)] = label
+        self.last[len(row.numbers) > 0 and bool(row.numbers[-1] > 0)] = label
 
     def record(self, row, ticket):
         pass
 
-    forget = record
+    def forget(self, ticket):
+        pass
 
 
 class Spy(Model):

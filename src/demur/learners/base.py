@@ -30,7 +30,7 @@ _COUNTS = ("rows", "awaited", "expired", "ticked", "now", "last_time")
 class Learner(ABC):
     """A learner's class fills in `name` and `_grown`, and whichever other hooks it needs."""
 
-    name: ClassVar[str]
+    name: ClassVar[str] = "unnamed"
     """What `--learner` and state files call this class."""
     max_labels: ClassVar[int] = 2
     takes_delay: ClassVar[bool] = True
