@@ -1,5 +1,6 @@
 """The command line: it parses arguments and prints. Heavy imports wait until a command runs."""
 
+import gc
 import io
 import os
 import sys
@@ -8,6 +9,7 @@ from demur.errors import InputError, without_controls
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # Imports make many objects, none of them garbage.
     from demur.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a label's letters.

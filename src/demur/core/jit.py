@@ -14,6 +14,7 @@ from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
 from numba.extending import overload
 
 from demur.core import steps
@@ -90,9 +91,11 @@ def kernel(function: F) -> F:
 class _Cache(FunctionCache):
     """Numba's cache, except that a damaged file or a full disk costs only a compilation."""
 
-    def load_overload(self, *signature_and_context: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own first imports all that it could compile, SciPy too. Loading needs none of it.
+        rtsys.initialize(context)
         try:
-            return super().load_overload(*signature_and_context)
+            return self._load_overload(signature, context)
         except Exception:  # Unpickling damaged bytes can raise anything.
             try:
                 self.flush()

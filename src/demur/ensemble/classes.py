@@ -11,6 +11,7 @@ import numpy as np
 from demur.core import kalman
 from demur.core.contract import NO_LABEL, Floats, Integers, Records, scalars
 from demur.core.jit import step
+from demur.core.parts import require, within
 from demur.core.simd import exp
 from demur.gate import gate
 from demur.gate.gate import Gate
@@ -24,6 +25,14 @@ class Classes(NamedTuple):
 
 def init(labels: int) -> Classes:
     return Classes(scalars(known=0), np.zeros(labels, np.int64), np.zeros(labels))
+
+
+def check(classes: Classes) -> int:
+    """Refuse restored classes that do not fit their arrays. Gives how many are known."""
+    count, codes = known(classes), classes.codes
+    require(0 <= count <= len(codes) and within(codes, 0, len(codes)), "the classes")
+    require(len(set(codes[:count])) == count, "the classes' codes")
+    return count
 
 
 @step

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from demur.core import regression
-from demur.core.parts import Arrays, Parts, arrays_of, fill, require, within
+from demur.core.parts import Arrays, Parts, arrays_of, fill, require
 from demur.ensemble import classes, scaling, stacker, table
 from demur.ensemble.arrays import carried, loaded
 from demur.ensemble.classifier import State
@@ -51,9 +51,7 @@ def restored(blank: State, saved: Parts) -> State:
     """An expert whose part is missing starts blank, and with no weight."""
     fill(blank.counts, {"": saved["ensemble@1"]["counts"]})
     own = {name: loaded(getattr(blank, name), saved[f"{name}@1"]) for name in _OWN}
-    known, codes = classes.known(own["classes"]), own["classes"].codes
-    require(0 <= known <= len(codes) and within(codes, 0, len(codes)), "the classes")
-    require(len(set(codes[:known])) == known, "the classes' codes")
+    known = classes.check(own["classes"])
     scaling.check(own["scaling"])
     table.check(own["guard"].table, own["guard"].tokens)
     own["guard"].counts["enabled"] = blank.settings["guarded"]

@@ -6,7 +6,7 @@ from typing import Any
 from demur.core.contract import Singles
 from demur.core.parts import Arrays, Parts, arrays_of, fill
 from demur.encoding.scores import ColumnPerLabel, OneColumn, Pattern
-from demur.ensemble import advised, scored
+from demur.ensemble import advised, classes, scored
 from demur.errors import InputError, first_few
 from demur.gate import format1
 from demur.learners.gated import GatedModel
@@ -95,7 +95,10 @@ class Scored(GatedModel):
         return super()._parts(state) | {self._part: arrays_of(state)}
 
     def _restored(self, blank: Any, parts: Parts) -> Any:
-        return fill(super()._restored(blank, parts), parts[self._part])
+        state = fill(super()._restored(blank, parts), parts[self._part])
+        if isinstance(state, scored.State):
+            classes.check(state.classes)
+        return state
 
     def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
         parts, sections = super()._from_format1(arrays, memos)

@@ -5,7 +5,6 @@ background, and its result does not depend on how long it takes, or on a save in
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from demur.ensemble.credits import Credits
 from demur.ensemble.history import columns
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
 from demur.ensemble.trees import fitting, forest, sample, selection
+from demur.ensemble.trees.job import Job
 
 VERSION = 1
 SCORES = 1
@@ -206,9 +206,7 @@ def upkeep(model: Boosted, jobs: dict[str, Any]) -> Boosted:
     counts["fitted"], counts["due"] = counts["surprise"], False
     counts["wait"] = min(1 + _WAIT * taken["offered"], _LONGEST_WAIT)
     counts["fits"] += 1
-    worker = ThreadPoolExecutor(1, "demur-trees")
-    jobs["trees"] = int(counts["fits"]), worker.submit(fitting.fit, _problem(model))
-    worker.shutdown(wait=False)
+    jobs["trees"] = int(counts["fits"]), Job(_problem(model))
     return model
 
 
