@@ -5,6 +5,7 @@ python -m benchmarks.targets STREAMS
 
 import argparse
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -121,19 +122,19 @@ def main_table(streams: Sequence[Stream]) -> None:
 
 
 def reviewed_loop(stream: Stream) -> list[str]:
-    runs = [daily(plain(0.05, feedback="reviewed", seed=s), stream, 5000, 5000) for s in range(3)]
+    runs = [daily(plain(0.05, feedback="reviewed", seed=s), stream, 5000, 5000) for s in range(5)]
     worst = max(runs, key=lambda run: run.error or 0)
-    return _cells(f"{stream.name}, reviewed, 5,000 rows a day (worst of 3 seeds)", worst)
+    return _cells(f"{stream.name}, reviewed, 5,000 rows a day (worst of 5 seeds)", worst)
 
 
-def keyed(stream: Stream) -> list[str]:
-    runs = []
-    for key in range(KEYS):
-        own = np.arange(key, len(stream.rows), KEYS)
+def keyed(stream: Stream, in_turn: bool) -> list[str]:
+    """Rows are dealt to the keys in turn, or else each key takes one stretch of them."""
+    rows, runs = np.arange(len(stream.rows)), []
+    for own in [rows[key::KEYS] for key in range(KEYS)] if in_turn else np.array_split(rows, KEYS):
         part = Stream(stream.name, stream.rows.take(own), stream.labels.take(own))
         runs.append(at_once(demur.Classifier(), part))
     whole = Run(*map(np.concatenate, zip(*runs, strict=True)))
-    return _cells(f"{stream.name}, dealt to {KEYS} keys", whole)
+    return _cells(f"{stream.name}, {KEYS} keys {'in turn' if in_turn else 'by stretch'}", whole)
 
 
 def rare_label(stream: Stream) -> list[str]:
@@ -143,7 +144,7 @@ def rare_label(stream: Stream) -> list[str]:
 
 
 def _cells(title: str, run: Run) -> list[str]:
-    return [title, percent(run.answered.mean()), percent(run.error), "–"]
+    return [title, f"{run.answered.sum():,} ({run.answered.mean():.1%})", percent(run.error), "–"]
 
 
 def main() -> None:
@@ -153,7 +154,12 @@ def main() -> None:
     arguments = parser.parse_args()
     streams = {stream.name: stream for stream in read_folder(arguments.folder, arguments.names)}
     main_table(list(streams.values()))
-    cases = [("elec2", reviewed_loop), ("elec2", keyed), ("insurance_fraud", rare_label)]
+    cases: list[tuple[str, Callable[[Stream], list[str]]]] = [
+        ("elec2", reviewed_loop),
+        ("elec2", partial(keyed, in_turn=False)),
+        ("elec2", partial(keyed, in_turn=True)),
+        ("insurance_fraud", rare_label),
+    ]
     print_table(
         "Other ways to run, at 5%",
         ["Case", "Answered", "Error", "Label 1 missed"],

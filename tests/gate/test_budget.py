@@ -84,6 +84,15 @@ def test_a_smaller_budget_counts_the_reviews_already_made_that_day():
     assert before + reviewed(model.replay(part(X, 5000), y[5000:])).sum() in range(60, 71)
 
 
+def test_a_preview_of_another_day_changes_no_decision():
+    X, y, _ = payments([2000] * 4)
+    peeking, plain = (fraud_model(review_budget="40/day") for _ in range(2))
+    for start in range(0, 6000, 150):
+        peeking.preview(part(X, 7990))
+        rows = part(X, start, start + 150), y[start : start + 150]
+        assert list(peeking.replay(*rows)) == list(plain.replay(*rows))
+
+
 def test_the_guess_has_the_least_expected_loss_and_that_is_the_priority():
     X, y, _ = payments([5000])
     decisions = fraud_model(cost={1: 9}).replay(X, y, probabilities=True)[100:]

@@ -73,9 +73,9 @@ def is_new_period(budget: Budget, time: float) -> bool:
 
 
 @step
-def wants(budget: Budget, priority: float, coin: float) -> bool:
+def wants(cut: float, priority: float, coin: float) -> bool:
     """Whether a priority makes the cut. A coin orders the rows of one level, which may be ties."""
-    return priority > 0 and _level(priority) + coin >= budget["cut"]
+    return priority > 0 and _level(priority) + coin >= cut
 
 
 @step
@@ -116,14 +116,14 @@ def fade(budget: Budget) -> None:
 
 
 @step
-def plan(budget: Budget, time: float, audit: float) -> None:
-    """Set the cut-off for the coming rows, leaving enough for audits of this share of them."""
+def cut_off(budget: Budget, time: float, audit: float) -> float:
+    """The cut-off for the coming rows, leaving enough for audits of this share of them."""
     wanted = (left(budget, time) / _rows_to_come(budget, time) - audit) * _count(budget)
     level = _LEVELS - 1
     while level > 0 and wanted >= budget["priorities"][level]:
         wanted -= budget["priorities"][level]
         level -= 1
-    budget["cut"] = level + 1 - min(max(wanted, 0.0) / (budget["priorities"][level] + 1e-9), 1.0)
+    return level + 1 - min(max(wanted, 0.0) / (budget["priorities"][level] + 1e-9), 1.0)
 
 
 @step

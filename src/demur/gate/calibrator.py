@@ -21,7 +21,7 @@ INPUTS = 16
 # Chosen by the log loss on the runs of benchmarks/targets.py, unless a reason is given.
 _KNEE = 1.5  # Margins beyond it, risks under 7%, get a slope of their own.
 _WIDEST_MARGIN = 10.0  # A risk of 4e-8 at face value.
-_PRIOR = 0.06  # The variance of a weight at first, and the most that drift brings it back to.
+_PRIOR = 0.15  # The variance of a weight at first, and the most that drift brings it back to.
 _DRIFT = 1e-6
 _EARLY_DRIFT = 300.0  # Over the labels squared: the first ones tell of a model that knew little.
 _GAP_DRIFT = 6e-6  # For each row that passed without a label,
@@ -62,6 +62,7 @@ def init() -> Calibrator:
         drift=0.0,  # and the drift meanwhile.
         surprise=0.0,  # Recent mistakes a row, beyond those expected.
         bias=0.0,  # The same over many more rows.
+        skipped=0.0,  # Rows without a label between the latest labels. Sparse ones share less.
         novelty=0.0,  # That of the latest rows, and of many.
         usual_novelty=0.0,
         doubt=0.0,  # Likewise, their risk at face value.
@@ -122,7 +123,9 @@ def track(calibrator: Calibrator, stated: float, wrong: bool, gap: int) -> None:
     counts = calibrator.counts[0]
     counts["surprise"] += _SURPRISE_RATE * (wrong - stated - counts["surprise"])
     counts["bias"] += _BIAS_RATE * (wrong - stated - counts["bias"])
-    counts["drift"] += _GAP_DRIFT * min(max(gap - 1, 0), _LONGEST_GAP)
+    skipped = min(max(gap - 1, 0), _LONGEST_GAP)
+    counts["skipped"] += _LATEST_RATE * (skipped - counts["skipped"])
+    counts["drift"] += _GAP_DRIFT * skipped
     counts["drift"] += _RECOVERY_DRIFT * min(counts["bias"], 0.0) ** 2
 
 
@@ -144,7 +147,7 @@ def update(
 
     mean, variance, stale = _log_odds(calibrator, memo, first_label)
     overstated = min(counts["bias"] + _TOLERATED_BIAS, 0.0)
-    weight /= 1 + _STALE_DISCOUNT * stale / (1 + _RECOVERY * overstated**2)
+    weight /= 1 + _STALE_DISCOUNT * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
     chance = _chance_wrong(mean, variance)
     information = weight * chance * (1 - chance)
     gain = 1 / (1 + information * variance)

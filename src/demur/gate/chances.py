@@ -8,16 +8,20 @@ _LEAD = 0.9999  # No rival's probability is more than this times the guess's.
 
 
 @step
-def share_risk(guess: int, risk: float, odds: Floats, chances: Floats, memo: Singles) -> None:
-    """Share the risk among the other labels by their odds. Fills `chances`, and notes them."""
+def share_risk(
+    guess: int, risk: float, leads: bool, odds: Floats, chances: Floats, memo: Singles
+) -> None:
+    """Share the risk among the other labels by their odds. Fills `chances`, and notes them.
+
+    A guess that `leads` stays the likeliest label: a high risk is spread more evenly, or cut.
+    """
     rivals, total, most = 0, 0.0, 0.0
     for code in range(len(odds)):
         if code != guess and odds[code] > 0:
             rivals, total, most = rivals + 1, total + odds[code], max(most, odds[code])
-    # The guess must stay the likeliest label, so a high risk is spread more evenly.
-    even = 1 / max(rivals, 1)
-    risk, uneven = min(risk, _LEAD / (1 + even)), 1.0
-    if risk * most > _LEAD * (1 - risk) * total:
+    even, uneven = 1 / max(rivals, 1), 1.0
+    risk = min(risk, _LEAD / (1 + even)) if leads else risk
+    if leads and risk * most > _LEAD * (1 - risk) * total:
         uneven = (_LEAD * (1 - risk) / risk - even) / (most / total - even)
     by_odds, floor = risk * uneven / total if rivals else 0.0, risk * (1 - uneven) * even
     for code in range(len(odds)):

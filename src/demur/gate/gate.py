@@ -125,8 +125,8 @@ def judge(gate: Gate, row: Row, proposal: Proposal, memo: Singles) -> Verdict:
     settings, regime, cap = gate.settings[0], gate.regimes[0], gate.budget[0]
     _calibrate(gate, proposal, staleness(gate), memo)
     guess, risk, loss = _least_loss(gate, proposal.guess, memo)
-    if _plan_is_due(gate, row):  # Only `record` marks it as done, so a preview changes nothing.
-        _plan(gate, row)
+    if _plan_is_due(gate):  # Only `record` marks it as done, so a preview changes nothing.
+        _plan(gate)
 
     coin = sampling.coin(settings["seed"], gate.counts[0]["rows"])
     audit = regime["feedback"] == Feedback.REVIEWED.value and coin < regime["audit"]
@@ -136,7 +136,7 @@ def judge(gate: Gate, row: Row, proposal: Proposal, memo: Singles) -> Verdict:
         reason = Reason.WARMING_UP.value
     elif budget.left(cap, row.time) < 1:
         reason, audit = Reason.ANSWERED.value, False
-    elif budget.wants(cap, loss * row.stake, coin * 2.0**24 % 1):
+    elif budget.wants(_cut_off(gate, row), loss * row.stake, coin * 2.0**24 % 1):
         reason = Reason.SUSPECT.value if proposal.suspect else Reason.UNCERTAIN.value
     else:
         reason = Reason.ANSWERED.value
@@ -154,12 +154,16 @@ def probabilities(gate: Gate, out: Singles) -> None:
 def record(gate: Gate, row: Row, ticket: Ticket) -> None:
     counts, verdict, memo = gate.counts[0], ticket.verdict, ticket.memo
     answered, flood = verdict.reason == Reason.ANSWERED.value, memo[memos.FLOOD] > 0
-    planned = _plan_is_due(gate, row)
+    planned = _plan_is_due(gate)
+    if gate.budget[0]["reviews"]:
+        gate.budget[0]["cut"] = _cut_off(gate, row)
     counts["events"] = 1 if planned else counts["events"] + 1
     counts["band"] = threshold.band(staleness(gate))
     counts["rows"] += 1
     counts["idle"] = 0 if answered else counts["idle"] + 1
     calibrator.record(gate.calibrator, memo, counts["rows"])
+    if gate.regimes[0]["feedback"] != Feedback.ALL.value and verdict.guess != NO_LABEL:
+        _track_runs(gate, verdict.guess, counts["rows"])  # The labels are too sparse to show them.
     weight = sampling.weight(gate.regimes, counts["rows"], verdict)
     if answered:
         _count_unchecked(gate, verdict, 1)
@@ -176,7 +180,7 @@ def record(gate: Gate, row: Row, ticket: Ticket) -> None:
             threshold.add_answer(steering, account, chance, memo)
         steering["unlabelled"] += 1
         if planned:
-            threshold.fade_traffic(steering, account)
+            threshold.fade_traffic(steering, account, memo[memos.STALENESS])
         if not flood and verdict.guess != NO_LABEL:
             steering["all_rows"] += 1
             if chargeable or account["kind"] == MISS:
@@ -201,7 +205,8 @@ def update(gate: Gate, row: Row, ticket: Ticket, label: int) -> None:
         counts["unasked_mistakes"] += answered and label != verdict.guess
         return
 
-    _track_runs(gate, label)
+    if gate.regimes[0]["feedback"] == Feedback.ALL.value:
+        _track_runs(gate, label, counts["labels"])
     guessed = memos.guess(ticket)
     for index in range(in_force(gate)):
         account, steering = gate.ledgers[index], gate.steering[index]
@@ -277,10 +282,8 @@ def amend(gate: Gate, number: int, verdict: Verdict, old: int, new: int) -> None
     for index in range(in_force(gate)):
         account = gate.ledgers[index]
         if number > account["since"]:
-            charged, before = (
-                answered and ledger.could_charge(account, guess),
-                ledger.balance(account),
-            )
+            charged = answered and ledger.could_charge(account, guess)
+            before = ledger.balance(account)
             ledger.count(account, charged, ledger.is_mistake(account, guess, old), -weight)
             ledger.count(account, charged, ledger.is_mistake(account, guess, new), weight)
             gate.steering[index]["credit"] += ledger.balance(account) - before
@@ -302,7 +305,10 @@ def _calibrate(gate: Gate, proposal: Proposal, stale_by: int, memo: Singles) -> 
         return
 
     risk = calibrator.risk(gate.calibrator, memo, guess == gate.counts[0]["first_label"])
-    chances.share_risk(guess, risk, odds, gate.chances, memo)
+    # Exploring brings too few labels for a model to relearn a reversed concept, but enough to show
+    # that its guess is worse than another. Answering that one brings the labels.
+    leads = not explores(gate) or math.isnan(proposal.margin)
+    chances.share_risk(guess, risk, leads, odds, gate.chances, memo)
 
 
 @step
@@ -315,7 +321,7 @@ def _least_loss(gate: Gate, guess: int, memo: Singles) -> tuple[int, float, floa
     if guess == NO_LABEL:
         return guess, math.nan, settings["highest_cost"]
     risk = 1.0 * memo[memos.RISK]
-    if not settings["costed"]:
+    if not (settings["costed"] or explores(gate)):
         return guess, risk, risk
     best, loss = chances.least_loss(guess, gate.chances, gate.costs)
     # While only one label is known, the risk is that of some other.
@@ -357,7 +363,8 @@ def _reason(gate: Gate, proposal: Proposal, guess: int, memo: Singles) -> int:
 def _needs_evidence(gate: Gate, account: ledger.Ledger, chance: float) -> bool:
     if account["kind"] == MISS:  # A label that has never come blocks nothing.
         return chance > 0 and account["label"] != NO_LABEL and gate.seen[account["label"]] > 0
-    return chance > explores(gate) * _ON_TRUST * account["rate"]
+    surprise = max(gate.calibrator.counts[0]["surprise"], 0.0)
+    return chance > explores(gate) * max(_ON_TRUST * account["rate"] - surprise, 0.0)
 
 
 @step
@@ -367,9 +374,8 @@ def _learn(
     """Teach the calibrator, and add to each ledger's evidence."""
     counts = gate.counts[0]
     counts["checked"] += 1
-    counts["events"] += 1 + _ALARM * (answer != label) * (
-        memo[memos.RISK] < gate.ledgers[0]["rate"]
-    )
+    was_sure = memo[memos.RISK] < gate.ledgers[0]["rate"]
+    counts["events"] += 1 + _ALARM * (was_sure and answer != label)
     first = guessed == counts["first_label"]
     stale_by, audit = memo[memos.STALENESS], gate.regimes[0]["audit"]
     if sampling.coin(0, counts["checked"]) < maturity(number, stale_by):
@@ -381,38 +387,41 @@ def _learn(
         if chargeable or account["kind"] == MISS:
             chance = _chance(gate, account, guessed, answer, memo)
             mistaken = ledger.is_mistake(account, answer, label)
-            threshold.add_evidence(steering, account, band, chance, chargeable, mistaken, weight)
+            threshold.add_evidence(
+                steering, account, band, chance, chargeable, mistaken, weight, explores(gate)
+            )
             threshold.end_block(steering, account, number, stale_by, audit, signal)
 
 
 @step
-def _plan_is_due(gate: Gate, row: Row) -> bool:
+def _plan_is_due(gate: Gate) -> bool:
     """Early on, each row and label tells much, so plans are made more often."""
     counts = gate.counts[0]
-    return (
-        counts["events"] >= min(gate.steering[0]["all_rows"] / 8, _PLAN_EVERY)
-        or counts["band"] != threshold.band(staleness(gate))
-        or budget.is_new_period(gate.budget[0], row.time)
-    )
+    return counts["events"] >= min(gate.steering[0]["all_rows"] / 8, _PLAN_EVERY) or counts[
+        "band"
+    ] != threshold.band(staleness(gate))
 
 
 @step
-def _plan(gate: Gate, row: Row) -> None:
+def _plan(gate: Gate) -> None:
     counts, stale_by = gate.counts[0], staleness(gate)
-    # A rehearsal leaves out the fast experts, but the others are up to date. Whatever that loses,
-    # a guess that is really stale may lose again, until as many such guesses have been checked.
-    untried = max(counts["ageing"], 0.0) * max(1 - counts["stale_checked"] / (stale_by + 1), 0.0)
-    untried *= threshold.band(stale_by) == threshold.STALE
-    chance = counts["usual_share"] * (1 - counts["usual_share"]) * _LATEST_RATE / 2
-    runs = counts["wander"] / (chance + 1e-9)
+    steady = counts["usual_share"] * (1 - counts["usual_share"]) * _LATEST_RATE / 2
+    runs = counts["wander"] / (steady + 1e-9)
+    hints = threshold.Hints(counts["stale_checked"], max(counts["ageing"], 0.0), runs)
     for index in range(in_force(gate)):
         account = gate.ledgers[index]
         rows = counts["rows"] - account["since"]
-        threshold.plan(gate.steering[index], account, rows, stale_by, untried, runs)
-    if gate.budget[0]["reviews"]:
-        regime = gate.regimes[0]
-        audit = regime["audit"] * (regime["feedback"] == Feedback.REVIEWED.value)
-        budget.plan(gate.budget[0], row.time, audit)
+        threshold.plan(gate.steering[index], account, rows, stale_by, hints)
+
+
+@step
+def _cut_off(gate: Gate, row: Row) -> float:
+    """The budget's. Only `record` keeps a new one, since a preview may bear any time."""
+    cap, regime = gate.budget[0], gate.regimes[0]
+    if not (_plan_is_due(gate) or budget.is_new_period(cap, row.time)):
+        return cap["cut"]
+    audit = regime["audit"] * (regime["feedback"] == Feedback.REVIEWED.value)
+    return budget.cut_off(cap, row.time, audit)
 
 
 @step
@@ -441,9 +450,9 @@ def _count_label(gate: Gate, label: int, change: int) -> None:
 
 
 @step
-def _track_runs(gate: Gate, label: int) -> None:
+def _track_runs(gate: Gate, label: int, count: int) -> None:
     counts = gate.counts[0]
-    is_first, least = label == counts["first_label"], 1 / counts["labels"]
+    is_first, least = label == counts["first_label"], 1 / count
     counts["latest_share"] += max(_LATEST_RATE, least) * (is_first - counts["latest_share"])
     counts["usual_share"] += max(_USUAL_RATE, least) * (is_first - counts["usual_share"])
     square = (counts["latest_share"] - counts["usual_share"]) ** 2
