@@ -11,7 +11,7 @@ import pytest
 import demur
 
 CALLEE = """
-from demur.core.jit import step
+from demur.core.steps import step
 
 @step
 def constant():

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from demur.abstention.learner import ABSTAIN
 from demur.core.contract import Integers, Records, scalars
-from demur.core.jit import step
 from demur.core.parts import require, within
+from demur.core.steps import step
 
 Advice = NDArray[np.int8]
 

@@ -22,7 +22,8 @@ from demur.core.contract import (
     implement,
     scalars,
 )
-from demur.core.jit import STEP_OPTIONS, step
+from demur.core.jit import STEP_OPTIONS
+from demur.core.steps import step
 
 GROWING, NO_WINDOWS = 0, -1  # In place of a window's length.
 

@@ -8,7 +8,7 @@ from demur.abstention.classes import Point, VersionSpace
 from demur.abstention.learner import ABSTAIN, Learner
 from demur.abstention.shattering import Sample, Shattering
 from demur.core.contract import NO_LABEL
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.errors import InputError
 
 THETA_TENTHS, KNOWN_THETA_TENTHS = 9, 6  # The thresholds of Algorithms 3 and 2.

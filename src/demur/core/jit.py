@@ -18,7 +18,6 @@ from numba.core.runtime import rtsys
 from numba.extending import overload
 
 from demur.core import steps
-from demur.core.steps import step as step
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -4,8 +4,8 @@ This is assumed-density filtering. For a row x let m = w·x, k = Px and s = x·k
 mean by w += pull·k and the covariance by P −= shrink·kkᵀ. Everything works on scalars and lanes.
 """
 
-from demur.core.jit import step
 from demur.core.simd import Lanes, clip, exp, maximum, sqrt, where
+from demur.core.steps import step
 
 LOGIT_PER_PROBIT = 1.7
 MAX_VARIANCE = 1e3  # Of a weight that drifts while no row tells anything about it.

@@ -6,8 +6,8 @@ import numpy as np
 
 from demur.core import kalman
 from demur.core.contract import Floats
-from demur.core.jit import step
 from demur.core.simd import aligned, load, store, total, zeros
+from demur.core.steps import step
 
 _MAX_VARIANCE = 1.0
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from demur.core.contract import Floats, Records, Singles
-from demur.core.jit import step
+from demur.core.steps import step
 
 LIMIT = 6.0  # Standard deviations, both of a standardised value and of one that is learned from.
 _HUGE = 1e100  # Beyond this a cell counts as missing, so that no square overflows.

@@ -18,7 +18,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike, NDArray
 
-from demur.core.jit import STEP_OPTIONS, step
+from demur.core.jit import STEP_OPTIONS
+from demur.core.steps import step
 
 Lanes = Any  # A vector in compiled code, a short array in Python. Scalars broadcast to either.
 

@@ -4,7 +4,7 @@ They come after its other tokens, and have a tag in place of a weight. Weights a
 """
 
 from demur.core.contract import Row
-from demur.core.jit import step
+from demur.core.steps import step
 
 WORD = -3.0  # No n-gram: the token of the word that the next ones begin in.
 WORD_PAIR = -4.0

@@ -20,8 +20,8 @@ from demur.core.contract import (
     implement,
     scalars,
 )
-from demur.core.jit import step
 from demur.core.parts import require, within
+from demur.core.steps import step
 from demur.drift.massart import sign, slope, verdict
 from demur.drift.plans import Plan
 from demur.errors import InputError

@@ -6,8 +6,8 @@ The first label delivered is the positive one, so decisions do not depend on whi
 import math
 
 from demur.core.contract import NO_LABEL, Reason, Records, Verdict, scalars
-from demur.core.jit import step
 from demur.core.parts import require
+from demur.core.steps import step
 
 
 def init() -> Records:

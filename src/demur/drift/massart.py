@@ -3,8 +3,8 @@
 import math
 
 from demur.core.contract import Reason, Verdict
-from demur.core.jit import step
 from demur.core.simd import Lanes, maximum, where
+from demur.core.steps import step
 
 
 @step

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement, scalars
-from demur.core.jit import step
 from demur.core.parts import require
 from demur.core.simd import Lanes, aligned, load, maximum, sqrt, store, total, where
+from demur.core.steps import step
 from demur.drift.massart import sign, slope, verdict
 
 LEARNERS = 16  # One vector register of single floats.

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.core import contract, scaler
 from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.drift import labels
 
 

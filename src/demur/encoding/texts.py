@@ -11,7 +11,8 @@ from xxhash import xxh3_64_intdigest
 
 from demur.core import tags
 from demur.core.contract import Integers, Singles
-from demur.core.jit import kernel, step
+from demur.core.jit import kernel
+from demur.core.steps import step
 from demur.encoding.tokens import FEW_WORDS, SPACE, class_of, next_word, token, word_weight
 
 Hashes = NDArray[np.uint32]

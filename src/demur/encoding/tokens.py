@@ -8,7 +8,7 @@ from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.encoding.cells import SHORT, Cell
 from demur.encoding.timestamps import Time
 

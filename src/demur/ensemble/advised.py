@@ -22,7 +22,7 @@ from demur.core.contract import (
     Verdict,
     scalars,
 )
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.gate import gate, verbs
 
 _ZERO = 1e-6  # What a score of 0 counts as beside the highest, unless another score is lower.

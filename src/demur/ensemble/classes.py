@@ -10,9 +10,9 @@ import numpy as np
 
 from demur.core import kalman
 from demur.core.contract import NO_LABEL, Floats, Integers, Records, scalars
-from demur.core.jit import step
 from demur.core.parts import require, within
 from demur.core.simd import exp
+from demur.core.steps import step
 from demur.gate import gate
 from demur.gate.gate import Gate
 

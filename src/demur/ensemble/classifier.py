@@ -11,8 +11,8 @@ import numpy as np
 
 from demur.core import kalman
 from demur.core.contract import NO_LABEL, Floats, Records, Row, Singles, Ticket, Verdict, scalars
-from demur.core.jit import step
 from demur.core.simd import aligned, store
+from demur.core.steps import step
 from demur.core.tags import without_ngrams
 from demur.ensemble import classes, evidence, guard, panel, scaling, stacker
 from demur.ensemble.history import columns, values

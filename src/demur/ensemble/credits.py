@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats, Integers, Records, scalars
-from demur.core.jit import step
 from demur.core.simd import aligned
+from demur.core.steps import step
 
 MOST_TOKENS = 256
 

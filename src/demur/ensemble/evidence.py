@@ -11,7 +11,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from demur.core.contract import Integers, Singles
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.ensemble import credits
 from demur.ensemble.credits import Credits
 from demur.ensemble.history import columns, events, values

@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Records, Row, Singles, scalars
-from demur.core.jit import step
 from demur.core.simd import clip
+from demur.core.steps import step
 from demur.ensemble import table
 from demur.ensemble.arrays import fields
 from demur.ensemble.experts import neighbours

@@ -1,6 +1,6 @@
 """Hashes of whole numbers, which also serve as random draws that every run repeats."""
 
-from demur.core.jit import step
+from demur.core.steps import step
 
 _MASK = 0xFFFFFFFF
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from demur.core import kalman
 from demur.core.contract import Floats, Integers, Row, Singles
-from demur.core.jit import step
+from demur.core.steps import step
 
 _LEAST_LOG_ODDS = -14.0  # One in a million. No expert's word counts for more.
 

@@ -21,7 +21,7 @@ from collections import namedtuple
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.ensemble.experts import (
     additive,
     effects,

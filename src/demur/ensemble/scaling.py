@@ -11,9 +11,9 @@ import numpy as np
 
 from demur.core import scaler
 from demur.core.contract import Floats, Integers, Records, Singles, scalars
-from demur.core.jit import step
 from demur.core.parts import require
 from demur.core.simd import aligned
+from demur.core.steps import step
 from demur.ensemble.arrays import fields
 from demur.ensemble.hashing import uniform
 from demur.ensemble.inputs import Shape

@@ -8,8 +8,8 @@ import numpy as np
 from demur.core import kalman, scaler
 from demur.core import regression as stacker
 from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict
-from demur.core.jit import step
 from demur.core.simd import aligned
+from demur.core.steps import step
 from demur.ensemble import classes
 from demur.gate import gate, verbs
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from demur.core import regression
 from demur.core.contract import Floats, Integers, Records, Singles, scalars
-from demur.core.jit import step
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.simd import aligned, exp, load, store, zeros
+from demur.core.steps import step
 from demur.ensemble.panel import BLOCKS, COLUMNS, EXPERTS, WIDTH
 
 SHORTLIST = 5  # Of more classes, only the likeliest are noted for a pending row.

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core.contract import Records, Singles, scalars
-from demur.core.jit import step
 from demur.core.parts import require
 from demur.core.simd import aligned
+from demur.core.steps import step
 from demur.ensemble.arrays import fields
 
 WAYS = 16

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats, Records, Singles, scalars
-from demur.core.jit import step
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.simd import aligned, exp, load, store, total
+from demur.core.steps import step
 from demur.gate.memos import DOUBT_RISE, KIND, MARGIN, NOVELTY, NOVELTY_RISE, STALENESS, SURPRISE
 
 KINDS = 3

@@ -1,7 +1,7 @@
 """From a guess's risk to the probability of every label, and the guess of least expected loss."""
 
 from demur.core.contract import Floats, Singles
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.gate import memos
 
 _LEAD = 0.9999  # No rival's probability is more than this times the guess's.

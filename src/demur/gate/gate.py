@@ -19,7 +19,7 @@ from demur.core.contract import (
     Ticket,
     Verdict,
 )
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.gate import budget, calibrator, chances, ledger, memos, sampling, threshold
 from demur.gate.ledger import MISS
 

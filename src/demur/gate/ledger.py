@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.contract import Records
-from demur.core.jit import step
+from demur.core.steps import step
 
 ERROR, LABEL_ERROR, MISS = range(3)
 

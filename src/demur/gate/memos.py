@@ -3,7 +3,7 @@
 import numpy as np
 
 from demur.core.contract import NO_LABEL, Singles, Ticket
-from demur.core.jit import step
+from demur.core.steps import step
 
 # What the calibrator was told.
 KIND, MARGIN, NOVELTY, NOVELTY_RISE, DOUBT_RISE, SURPRISE, STALENESS = range(7)

@@ -7,7 +7,7 @@ with the row after which it began.
 import numpy as np
 
 from demur.core.contract import Feedback, Reason, Records, Verdict
-from demur.core.jit import step
+from demur.core.steps import step
 
 _REGIME = np.dtype([("since", "i8"), ("feedback", "i8"), ("audit", "f8")])
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.contract import Records, Singles
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.gate.ledger import MISS, Ledger
 from demur.gate.memos import FLOOD, STALENESS
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from demur.abstention.classes.simplex import exact_separator
 from demur.core.contract import Floats
-from demur.core.jit import kernel, step
+from demur.core.jit import kernel
+from demur.core.steps import step
 
 _BATCH = 24  # The fewest constraints added at a time. Below this, HiGHS's set-up is the whole cost.
 _ROUNDING = 16 * np.finfo(float).eps  # More than the relative error that one term adds to a sum.

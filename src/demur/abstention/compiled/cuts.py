@@ -7,7 +7,7 @@ import numpy as np
 from demur.abstention.compiled.kinds import RAYS, STAR, SUBSETS, Place
 from demur.abstention.compiled.segments import find, past_copies
 from demur.core.contract import Floats, Integers
-from demur.core.jit import step
+from demur.core.steps import step
 
 
 class Cut(NamedTuple):

@@ -21,8 +21,8 @@ from demur.abstention.compiled.version_space import slot_of
 from demur.abstention.learner import ABSTAIN
 from demur.abstention.weak import THETA_TENTHS, choose
 from demur.core.contract import Floats, Integers
-from demur.core.jit import step
 from demur.core.parts import require, within
+from demur.core.steps import step
 
 
 class Experts(NamedTuple):

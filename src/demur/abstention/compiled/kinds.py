@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.abstention import classes
 from demur.core.contract import Floats, Integers
-from demur.core.jit import step
+from demur.core.steps import step
 
 TREE, PATH, STAR, RAYS, INTERVALS, SUBSETS = range(6)
 _KINDS = {

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats, Integers
-from demur.core.jit import step
 from demur.core.parts import require, within
+from demur.core.steps import step
 
 
 class Ranges(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.abstention.compiled.kinds import Place
 from demur.core.contract import Floats, Integers
-from demur.core.jit import step
+from demur.core.steps import step
 
 
 class Search(NamedTuple):

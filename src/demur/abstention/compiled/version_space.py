@@ -9,7 +9,7 @@ from demur.abstention.compiled.kinds import INTERVALS, RAYS, SUBSETS, Place
 from demur.abstention.compiled.ranges import Ranges
 from demur.abstention.learner import ABSTAIN
 from demur.core.contract import Floats
-from demur.core.jit import step
+from demur.core.steps import step
 
 
 class Space(NamedTuple):

@@ -8,7 +8,8 @@ from numpy.random import Generator
 from demur.abstention.vote import state as shared
 from demur.abstention.vote.state import VoteState
 from demur.core.contract import Floats, Integers, Row, Singles, Ticket, Verdict
-from demur.core.jit import kernel, step
+from demur.core.jit import kernel
+from demur.core.steps import step
 
 _SWEEPS = 3  # After the first, the sides drawn early no longer take all the room.
 

@@ -10,7 +10,8 @@ from demur.abstention.vote import sampler
 from demur.abstention.vote import state as shared
 from demur.abstention.vote.state import VoteState
 from demur.core.contract import Floats, Integers, Row, Singles, Ticket, Verdict
-from demur.core.jit import kernel, step
+from demur.core.jit import kernel
+from demur.core.steps import step
 
 # These two are for each dimension. Ordinary streams need about 6 constraints, and a stream of one
 # label needs more. A few new ones at a time keep each resampling to about one stage.

@@ -16,8 +16,8 @@ from demur.abstention.learner import contradiction
 from demur.abstention.vote.sampler import TOLERANCE
 from demur.core import contract
 from demur.core.contract import NO_LABEL, Floats, Integers, Reason, Records, Row, Ticket, Verdict
-from demur.core.jit import step
 from demur.core.parts import Arrays, fill, require, within
+from demur.core.steps import step
 from demur.errors import InputError, whole_number
 
 EPSILON = 0.1  # By the bounds, a third of the majority's mistakes. docs/vote.md shows other values.

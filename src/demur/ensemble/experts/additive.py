@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from demur.core import kalman
 from demur.core.contract import Floats, Integers, Records, Singles, scalars
-from demur.core.jit import step
 from demur.core.scaler import LIMIT
 from demur.core.simd import Lanes, aligned, load, load_wide, minimum, sqrt, store, store_wide, total
+from demur.core.steps import step
 from demur.ensemble import credits, table
 from demur.ensemble.arrays import fields
 from demur.ensemble.credits import Credits

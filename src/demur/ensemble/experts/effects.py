@@ -10,7 +10,7 @@ import numpy as np
 
 from demur.core import kalman
 from demur.core.contract import Floats, Integers, Records, Singles, scalars
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.ensemble import credits, table
 from demur.ensemble.arrays import fields
 from demur.ensemble.credits import Credits

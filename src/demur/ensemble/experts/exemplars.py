@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core.contract import Floats, Integers, Records, Singles, scalars
-from demur.core.jit import step
 from demur.core.parts import require, within
 from demur.core.simd import aligned, load, store, zeros
+from demur.core.steps import step
 from demur.ensemble.arrays import fields, lengthened
 from demur.ensemble.inputs import Inputs, Shape
 

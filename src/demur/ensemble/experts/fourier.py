@@ -6,8 +6,8 @@ import numpy as np
 
 from demur.core import kalman
 from demur.core.contract import Floats, Singles
-from demur.core.jit import step
 from demur.core.simd import aligned, floor, load, store, total, zeros
+from demur.core.steps import step
 from demur.ensemble.arrays import fields
 from demur.ensemble.inputs import Inputs, Shape
 

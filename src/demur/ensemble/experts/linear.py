@@ -6,8 +6,8 @@ import numpy as np
 
 from demur.core import kalman
 from demur.core.contract import Floats
-from demur.core.jit import step
 from demur.core.simd import aligned, load, maximum, minimum, sqrt, store, total, zeros
+from demur.core.steps import step
 from demur.ensemble import credits
 from demur.ensemble.arrays import fields
 from demur.ensemble.credits import Credits

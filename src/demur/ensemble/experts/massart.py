@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats, Singles
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.drift import pool
 from demur.ensemble.arrays import fields
 from demur.ensemble.inputs import Inputs, Shape

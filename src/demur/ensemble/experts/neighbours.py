@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats, Records, Row, Singles, scalars
-from demur.core.jit import step
 from demur.core.parts import require, within
 from demur.core.simd import (
     Lanes,
@@ -19,6 +18,7 @@ from demur.core.simd import (
     where,
     zeros,
 )
+from demur.core.steps import step
 from demur.ensemble.arrays import fields
 from demur.ensemble.inputs import Inputs, Shape
 

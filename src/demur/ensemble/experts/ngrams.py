@@ -14,10 +14,10 @@ import numpy as np
 
 from demur.core import tags
 from demur.core.contract import Floats, Integers, Records, Row, Singles, scalars
-from demur.core.jit import step
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.parts import Arrays, require, within
 from demur.core.simd import aligned
+from demur.core.steps import step
 from demur.ensemble.credits import Credits
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats
-from demur.core.jit import step
+from demur.core.steps import step
 from demur.ensemble.inputs import Inputs, Shape
 
 VERSION = 1

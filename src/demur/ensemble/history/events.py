@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from demur.core.contract import Floats, Integers, Records, Singles
-from demur.core.jit import step
+from demur.core.steps import step
 
 AMOUNTS = 2
 GAP, PACE, RECENT_RATE, RUN, SINCE_ONSET, SINCE_RARE, FIRST_AMOUNT = range(7)

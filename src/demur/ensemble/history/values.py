@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.contract import NO_LABEL, Floats, Integers, Records, Row, Singles, scalars
-from demur.core.jit import step
 from demur.core.parts import require
+from demur.core.steps import step
 from demur.ensemble import table
 from demur.ensemble.arrays import fields, lengthened
 from demur.ensemble.credits import Credits

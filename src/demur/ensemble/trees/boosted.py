@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats, Integers, Records, Singles, scalars
-from demur.core.jit import step
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.parts import require
+from demur.core.steps import step
 from demur.ensemble import credits
 from demur.ensemble.arrays import fields
 from demur.ensemble.credits import Credits

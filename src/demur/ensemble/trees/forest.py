@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core.contract import Floats, Records, Singles, scalars
-from demur.core.jit import step
 from demur.core.parts import require, within
+from demur.core.steps import step
 from demur.ensemble.arrays import fields
 
 MOST_DEPTH = 8

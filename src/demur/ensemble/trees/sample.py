@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats, Records, Singles, scalars
-from demur.core.jit import step
 from demur.core.parts import require, within
+from demur.core.steps import step
 from demur.ensemble.arrays import fields, lengthened
 from demur.ensemble.hashing import uniform
 
