@@ -33,11 +33,13 @@ def test_the_walk_gives_lightgbms_own_scores(classes, monkeypatch):
     boosters, build = [], lightgbm.Booster
     monkeypatch.setattr(lightgbm, "Booster", lambda *a: boosters.append(build(*a)) or boosters[0])
     cells = np.arange(12)[::-1]
-    fitted = fitting.fit(fitting.Problem(X, cells, y, np.ones(600), 0.1, False, classes, 0))
-    logs = np.zeros(classes)
-    for row, expected in zip(X[:5], boosters[0].predict(X[:5], raw_score=True), strict=True):
-        forest.walk(fitted, row[::-1], logs)
-        assert logs == pytest.approx([0, expected] if classes == 2 else expected, abs=1e-5)
+    fitted = fitting.fit(fitting.Problem(X, cells, y, np.ones(600), 600, 0.1, False, classes, 0))
+    found = np.zeros((2, classes))
+    for row in X[:5]:
+        forest.walk(fitted, row[::-1], *found)
+        for logs, first in zip(found, (0, boosters[0].current_iteration() // 4), strict=True):
+            [expected] = boosters[0].predict([row], first, raw_score=True)
+            assert logs == pytest.approx([0, expected] if classes == 2 else expected, abs=1e-5)
 
 
 def test_decisions_depend_on_neither_the_fits_duration_nor_a_save_during_it(tmp_path, monkeypatch):
@@ -66,6 +68,25 @@ def test_the_samples_weights_undo_its_favour_to_hard_rows():
     truths = kept.rows["truth"][:count]
     assert len(kept.rows) == 1000 and truths.mean() > 0.3
     assert np.average(truths, weights=sample.weights(kept, count)) == pytest.approx(0.05, abs=0.01)
+
+
+def test_a_fit_takes_few_of_the_easy_rows_and_weighs_them_for_all():
+    kept, rng = sample.init(1, 0), np.random.default_rng(0)
+    for _ in range(5):
+        kept = sample.grown(kept, 20_000)
+    for is_rare in rng.random(20_000) < 0.05:
+        sample.offer(kept, np.zeros(2, np.float32), int(is_rare), 1.0 if is_rare else 0.02)
+    chosen, weights = sample.for_fit(kept, 20_000)
+    truths = kept.rows["truth"][chosen]
+    assert len(chosen) < 5000 and truths.sum() == kept.rows["truth"].sum()
+    assert weights.sum() == pytest.approx(20_000, rel=0.05)
+
+
+def test_a_rare_label_brings_fits_while_it_is_still_being_learned():
+    X = np.random.default_rng(0).normal(size=(4000, 4))
+    model = demur.Classifier()
+    model.replay(X, X[:, 0] > 2.3, 50)
+    assert model.engine.state.panel.trees.counts[0]["fits"] >= 6
 
 
 def test_without_openmp_the_error_names_the_package(monkeypatch):

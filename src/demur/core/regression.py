@@ -71,11 +71,13 @@ def update(
     if abs(label) != 1:
         repeated = abs(label) / (1 + (abs(label) - 1) * shrink * variance)
         pull, shrink = repeated * pull, repeated * shrink
-    move(stacker, kind, pull, shrink, drift)
+    move(stacker, kind, pull, shrink)
+    for column in range(inputs.size):
+        diffuse(stacker, kind, column, drift)
 
 
 @step
-def move(stacker: Stacker, kind: int, pull: float, shrink: float, drift: float) -> None:
+def move(stacker: Stacker, kind: int, pull: float, shrink: float) -> None:
     """Take the Kalman step along the inputs that `doubt` was last given."""
     weights, covariance, spread = stacker.weights[kind], stacker.covariance[kind], stacker.spread
     for block in range(len(weights)):
@@ -85,10 +87,14 @@ def move(stacker: Stacker, kind: int, pull: float, shrink: float, drift: float) 
             tile, across = covariance[block, other], spread[other]
             for lane in range(8):
                 store(tile, load(tile, lane) - shrink * (along * across[lane]), lane)
-        own = covariance[block, block]
-        for lane in range(8):
-            if own[lane, lane] < _MAX_VARIANCE:  # Clipping it could leave P indefinite.
-                own[lane, lane] += drift
+
+
+@step
+def diffuse(stacker: Stacker, kind: int, column: int, drift: float) -> None:
+    """Add process noise to one weight."""
+    tile, lane = stacker.covariance[kind, column >> 3, column >> 3], column & 7
+    if tile[lane, lane] < _MAX_VARIANCE:  # Clipping it could leave P indefinite.
+        tile[lane, lane] += drift
 
 
 @step

@@ -43,21 +43,24 @@ class Expert(NamedTuple):
     module: Any
     fresh: Any  # The stacker's first weights for its scores, while labels are fresh,
     stale: Any  # and while they are stale.
+    stand_in: Any = 0  # Their weights in the score that stands in for trees, until there are some.
 
 
 EXPERTS = {
-    "linear": Expert(linear, 0.05, [0.1, 0, 0, 0, 0.04, 0, 0, 0]),
-    "additive": Expert(additive, 0.05, [0.08, 0, 0, 0.1, 0, 0, 0, 0]),
-    "fourier": Expert(fourier, 0.05, 0.04),
-    "neighbours": Expert(neighbours, [0.05, 0.05, 0], [0, 0.04, 0]),
+    "linear": Expert(linear, 0.08, [0.03, 0, 0, 0, 0.01, 0, 0, 0], [0.25, 0, 0, 0, 0.1, 0, 0, 0]),
+    "additive": Expert(
+        additive, 0.08, [0.02, 0, 0, 0.03, 0, 0, 0, 0], [0.2, 0, 0, 0.25, 0, 0, 0, 0]
+    ),
+    "fourier": Expert(fourier, 0.08, 0.03, 0.1),
+    "neighbours": Expert(neighbours, [0.25, 0.25, 0], [0, 0.15, 0]),
     "massart": Expert(massart, [0.05, 0], 0),
     "shares": Expert(shares, 0, 0),
-    "exemplars": Expert(exemplars, 0.1, 0.3),
-    "ngrams": Expert(ngrams, 0.35, 0.5),
+    "exemplars": Expert(exemplars, 0.1, 0.3, 0.75),
+    "ngrams": Expert(ngrams, 0.35, 0.2),
     "embeddings": Expert(embeddings, [0.2, 0.4], [0.2, 0.4]),
     "history": Expert(values, 0, 0),
-    "effects": Expert(effects, 0.1, 0.2),
-    "trees": Expert(boosted, 0.2, 0.6),
+    "effects": Expert(effects, 0.1, 0.15, 0.5),
+    "trees": Expert(boosted, [0.35, 0], [0.55, 0.15]),
 }
 _ENDS = list(accumulate(expert.module.SCORES for expert in EXPERTS.values()))
 COLUMNS = dict(zip(EXPERTS, map(range, [0, *_ENDS], _ENDS), strict=False))

@@ -20,7 +20,7 @@ from demur.ensemble.inputs import Shape
 
 _EVERY_ROW = 1000  # After so many rows the moments learn from a sample,
 _PERIOD = 13  # with a period that no calendar shares.
-_MEMORY = 2000.0  # Rows of that sample. Older ones fade.
+_MEMORY = 20_000.0  # Rows of that sample. With fewer, the moments' own noise acts as a drift.
 
 _SAMPLE = 128
 _LEAST_ADMISSION = 1 / 32  # So the sample covers at most the latest few thousand rows.

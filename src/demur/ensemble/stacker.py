@@ -24,12 +24,19 @@ _STALE_ROWS = 8  # From so many rows since the latest labelled one, labels count
 FRESH, STALE, SURGE = range(MODELS := 3)
 TREES = COLUMNS["trees"].start
 
-# Each is given for the three models. Late labels come in spells of one regime, and
-# say much less than their number suggests. Weights that chased them measured far worse.
-_SLOW_PRIOR, _FAST_PRIOR = (0.04, 0.03, 0.04), (0.1, 0.002, 0.1)  # Variances of the weights.
-_DRIFT = (2e-6, 1e-10, 2e-6)
-_TRUST = (1.0, 0.9, 1.0)  # How far the weights in use go from the first towards the learned.
-_NOISE = (0.04, 0.05, 0.04)  # The share of labels taken for random draws, which sway nothing.
+# Each is given for the three models, and was chosen by the mean log loss and error on the benchmark
+# streams. Late labels come in spells of one regime, and say much less than their number suggests.
+_SLOW_PRIOR, _FAST_PRIOR = (0.04, 0.07, 0.04), (0.1, 0.003, 0.1)  # Variances of the weights.
+_OWN_PRIORS = {
+    "shares": (0.07, 0.004, 0.04),  # Stale, it would chase the share of a regime that has ended.
+    "exemplars": _SLOW_PRIOR,  # Not slow, yet good with late labels.
+    "trees": [(0.08, 0.2), (0.1, 0.5), (0.04, 0.04)],
+}
+# Process noise. On the weights of fast experts it lets label noise in, and gains nothing.
+_SLOW_DRIFT, _FAST_DRIFT = (2e-6, 1e-6, 2e-6), (3e-8, 0, 2e-6)
+_SHARES_DRIFT = (5e-6, 0, 2e-6)
+_TRUST = (0.96, 0.75, 1.0)  # How far the weights in use go from the first towards the learned.
+_NOISE = (0.012, 0.01, 0.04)  # The share of labels taken for random draws, which sway nothing.
 # A class that was not listed teaches nothing, so weights that list the wrong ones could stay for
 # ever. Each time, they go this share of the way back to the first.
 _RETREAT = 0.002
@@ -38,21 +45,20 @@ _MODEL, _KNOWN, _CLASSES = range(3)  # The stacker's own section of a memo.
 
 _IS_SLOW = np.zeros(WIDTH)
 _FIRST_WEIGHTS = np.zeros((MODELS, WIDTH))
+# Without a stand-in for trees, the other weights would grow to make up for their absence, and be
+# too large for a whole delay once the trees come.
+_STAND_IN = np.zeros((BLOCKS, 8))
 for _name, _expert in EXPERTS.items():
     _IS_SLOW[[COLUMNS[_name][index] for index in _expert.module.SLOW]] = 1
     _FIRST_WEIGHTS[FRESH, COLUMNS[_name]] = _expert.fresh
     _FIRST_WEIGHTS[STALE, COLUMNS[_name]] = _expert.stale
+    _STAND_IN.flat[COLUMNS[_name]] = _expert.stand_in
 _PRIORS = np.outer(_SLOW_PRIOR, _IS_SLOW) + np.outer(_FAST_PRIOR, 1 - _IS_SLOW)
-_PRIORS[:, COLUMNS["exemplars"].start] = _SLOW_PRIOR  # Not slow, yet good with late labels.
+for _name, _priors in _OWN_PRIORS.items():
+    _PRIORS[:, COLUMNS[_name]] = np.reshape(_priors, (MODELS, -1))
 _COVARIANCE = np.ascontiguousarray(regression.tiles(_PRIORS[:, None] * np.eye(WIDTH)))
-
-# Until there are trees, other experts stand in for them. Else their weights would grow to make up
-# for the absence, and be too large for a whole delay once the trees come.
-_STAND_IN = np.zeros((BLOCKS, 8))
-for _name in ("linear", "additive", "fourier", "exemplars", "effects"):
-    _STAND_IN.flat[COLUMNS[_name]] = _FIRST_WEIGHTS[STALE, COLUMNS[_name]] / (
-        1 - _FIRST_WEIGHTS[STALE, TREES]
-    )
+_DRIFTS = np.outer(_SLOW_DRIFT, _IS_SLOW) + np.outer(_FAST_DRIFT, 1 - _IS_SLOW)
+_DRIFTS[:, COLUMNS["shares"].start] = _SHARES_DRIFT
 
 
 class Stacker(NamedTuple):
@@ -200,8 +206,9 @@ def learn(stacker: Stacker, truth: int, share: float, labels: float) -> None:
         curvature = labels * LOGIT_PER_PROBIT**2 * chance * (1 - chance)
         damping = 1 / (1 + curvature * variance)
         pull = labels * LOGIT_PER_PROBIT * (1 - chance) * belief * damping
-        drift = _DRIFT[model]
-        regression.move(stacker.models, model, pull, curvature * damping, drift * labels)
+        regression.move(stacker.models, model, pull, curvature * damping)
+        for column in range(WIDTH):
+            regression.diffuse(stacker.models, model, column, labels * _DRIFTS[model, column])
     settle(stacker, model)
 
 

@@ -22,8 +22,8 @@ from demur.ensemble.trees import fitting, forest, sample, selection
 from demur.ensemble.trees.job import Job
 
 VERSION = 1
-SCORES = 1
-SLOW = (0,)
+SCORES = 2  # The log-odds, and the later rounds' part, by which the stacker can stop early.
+SLOW = (0, 1)
 MOST_CLASSES = 10  # Each costs a tree a round.
 MISSING = -1e30
 
@@ -36,12 +36,12 @@ _MINOR_WEIGHT = 0.35  # and below this too if labels are fresh
 _MOST_FORESEEN = 0.25  # and the ensemble was sure and right on this share of their mistakes.
 _LEAST_HARDNESS = 0.02  # Of a row that the trees get right, over its class's share.
 _FIRST_HARDNESS = 0.2  # Before there are trees.
-_LEAST_SURPRISE = 0.004  # So that trees without mistakes are still fitted again, if seldom.
+_LEAST_SURPRISE = 0.001  # So that trees without mistakes are still fitted again, if seldom.
 _WAIT = 1 / 128  # Rows until a fit is adopted, for each label so far,
 _LONGEST_WAIT = 4096  # up to about a second of a busy service.
 
 
-@fields(unsaved=("settings", "slots", "cells", "logs", "shares", "sources"))
+@fields(unsaved=("settings", "slots", "cells", "logs", "later", "shares", "sources"))
 class Boosted(NamedTuple):
     counts: Records
     sample: sample.Sample
@@ -50,7 +50,8 @@ class Boosted(NamedTuple):
     settings: Records
     slots: Integers
     cells: Singles  # The row at hand: numbers at even places, and history features at odd ones.
-    logs: Floats  # Its log-odds.
+    logs: Floats  # Its log-odds,
+    later: Floats  # and the later rounds' part.
     shares: Floats  # What each cell adds to them.
     sources: Integers  # For each feature that is a value's label rate, its column's slot, or -1.
 
@@ -78,6 +79,7 @@ def init(shape: Shape) -> Boosted:
         scalars(seed=shape.seed),
         slots,
         np.zeros(2 * max(len(slots), features), np.float32),
+        np.zeros(MOST_CLASSES),
         np.zeros(MOST_CLASSES),
         np.zeros(2 * max(len(slots), features)),
         np.full(features, -1),
@@ -109,13 +111,14 @@ def score(model: Boosted, inputs: Inputs, scores: Floats, at: int) -> None:
         model.cells[2 * index + 1] = min(feature, -MISSING) if feature > MISSING else MISSING
     fitted = model.forest.counts[0]["classes"]
     if fitted:
-        forest.walk(model.forest, model.cells, model.logs)
+        forest.walk(model.forest, model.cells, model.logs, model.later)
         mean = 0.0
         for index in range(fitted):
             mean += model.logs[index] / fitted
         for index in range(fitted, inputs.known):
-            model.logs[index] = mean
+            model.logs[index], model.later[index] = mean, 0.0
         write_log_odds(model.logs, inputs.known, scores, at)
+        write_log_odds(model.later, inputs.known, scores, at + 1)
 
 
 @step
@@ -144,18 +147,19 @@ def update(model: Boosted, inputs: Inputs, truth: int, foreseen: bool) -> None:
         return
     model.counts[0]["classes"] = inputs.known
     model.labels[truth] += 1
-    hardness, counts = _FIRST_HARDNESS, model.counts[0]
+    counts, labels = model.counts[0], model.sample.counts[0]["offered"] + 1
+    hardness, surprise = _FIRST_HARDNESS, 1 - model.labels[truth] / labels
     if model.forest.counts[0]["classes"]:
         odds = 0.0
         for index in range(inputs.known):
             if index != truth:
                 odds += math.exp(min(model.logs[index] - model.logs[truth], 30.0))
-        hardness = odds / (1 + odds)
+        hardness = surprise = odds / (1 + odds)
         if hardness > 0.5:
             counts["mistakes"] += 1
             counts["foreseen"] += (foreseen - counts["foreseen"]) / min(counts["mistakes"], 200)
-    counts["surprise"] += hardness + _LEAST_SURPRISE
-    rarity = (model.sample.counts[0]["offered"] + 1) / (model.labels[truth] * inputs.known)
+    counts["surprise"] += surprise + _LEAST_SURPRISE
+    rarity = labels / (model.labels[truth] * inputs.known)
     sample.offer(model.sample, model.cells, truth, min(hardness + _LEAST_HARDNESS * rarity, 1.0))
 
 
@@ -211,7 +215,7 @@ def upkeep(model: Boosted, jobs: dict[str, Any]) -> Boosted:
 
 
 def _problem(model: Boosted) -> fitting.Problem:
-    """A copy of the rows of the fit in progress, without the columns that tell nothing."""
+    """A copy of the fit in progress, without most easy rows or the columns that tell nothing."""
     counts, kept = model.counts[0], model.sample
     count = counts["fit_rows"]
     numbers, features, rows = kept.numbers[:count], kept.features[:count], kept.rows[:count]
@@ -224,11 +228,13 @@ def _problem(model: Boosted) -> fitting.Problem:
             numbers[:, place], features[:, rate], truths, weights
         ):
             used[1] = used[1][(used[1] < rate) | (used[1] >= rate + columns.VALUE_FEATURES)]
+    fitted, shares = sample.for_fit(kept, count)
     return fitting.Problem(
-        np.hstack([numbers.take(used[0], axis=1), features.take(used[1], axis=1)]),
+        np.hstack([numbers[fitted].take(used[0], axis=1), features[fitted].take(used[1], axis=1)]),
         np.concatenate([2 * used[0], 2 * used[1] + 1]),
-        truths,
-        weights,
+        truths[fitted],
+        shares,
+        count,
         float(np.average(rows["hardness"][count // 2 :], weights=weights[count // 2 :])),
         bool(counts["is_brief"]),
         int(counts["fit_classes"]),

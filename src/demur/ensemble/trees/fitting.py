@@ -40,6 +40,7 @@ class Problem(NamedTuple):
     cells: Integers  # Where the walk finds each column.
     truths: Integers
     weights: Floats
+    rows: int  # How many the weighted ones stand for.
     hardness: float  # The mean chance that earlier trees gave to the wrong classes.
     is_brief: bool
     classes: int
@@ -50,7 +51,7 @@ def fit(problem: Problem) -> forest.Forest:
     if not len(problem.cells) or len(np.unique(problem.truths)) < 2:
         return forest.init()
     lightgbm, classes = _library(), problem.classes
-    root = math.sqrt(len(problem.truths))
+    root = math.sqrt(problem.rows)
     rounds = int(min(max(root, _LEAST_ROUNDS), _LEAST_ROUNDS if problem.is_brief else _MOST_ROUNDS))
     total_step = 4 + rounds / 16  # More rows support a closer fit.
     rounds = rounds if classes == 2 else min(rounds, _MOST_TREES // classes)

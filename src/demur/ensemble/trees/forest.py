@@ -11,6 +11,7 @@ from demur.core.steps import step
 from demur.ensemble.arrays import fields
 
 MOST_DEPTH = 8
+_EARLY_SHARE = 0.25  # Of the rounds. They do most of the fitting, and the rest any overfitting.
 _EXPLAINED_ROUNDS = 40  # The first. Later ones change little, and explaining must be cheap.
 
 NODE = np.dtype([("threshold", "f8"), ("left", "u2"), ("cell", "u2"), ("value", "f4")])
@@ -49,8 +50,8 @@ def check(forest: Forest, cells: int, known: int) -> None:
 
 
 @step
-def walk(forest: Forest, cells: Singles, logs: Floats) -> None:
-    """Write the log-odds of each class fitted.
+def walk(forest: Forest, cells: Singles, logs: Floats, later: Floats) -> None:
+    """Write the log-odds of each class fitted, and the part of them that the `later` rounds add.
 
     All trees descend one level at a time, without a branch, so that the processor overlaps them.
     """
@@ -61,13 +62,21 @@ def walk(forest: Forest, cells: Singles, logs: Floats) -> None:
         for tree in range(len(reached)):
             node = nodes[reached[tree]]
             reached[tree] = node["left"] + (cells[node["cell"]] > node["threshold"])
-    logs[0] = 0.0
+    logs[0] = later[0] = 0.0
     first = 1 if classes == 2 else 0
+    stride = classes - first
+    early = int(_EARLY_SHARE * len(reached) / stride) * stride
     for index in range(first, classes):
-        total = 0.0
-        for tree in range(index - first, len(reached), classes - first):
-            total += nodes[reached[tree]]["value"]
-        logs[index] = total
+        later[index] = _total(forest, early + index - first, len(reached), stride)
+        logs[index] = _total(forest, index - first, early, stride) + later[index]
+
+
+@step
+def _total(forest: Forest, start: int, stop: int, stride: int) -> float:
+    total = 0.0
+    for tree in range(start, stop, stride):
+        total += forest.nodes[forest.reached[tree]]["value"]
+    return total
 
 
 @step

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats, Records, Singles, scalars
+from demur.core.contract import Floats, Integers, Records, Singles, scalars
 from demur.core.parts import require, within
 from demur.core.steps import step
 from demur.ensemble.arrays import fields, lengthened
@@ -19,6 +19,8 @@ _FIRST_ROWS = 32
 _MOST_ROWS = 32768
 _MOST_CELLS = 1 << 21  # 8 MB.
 _KEPT = 0.75  # Of a full sample.
+_EASY = 0.15  # A fit draws from rows of less hardness, which saves a third and measured no worse,
+_LEAST_FITTED = 2000  # if it still has so many.
 HORIZON = 30_000.0  # In summed hardness. A row's importance falls by e over so much.
 
 _ROW = np.dtype([("priority", "f8"), ("recency", "f8"), ("hardness", "f4"), ("truth", "i4")])
@@ -95,8 +97,17 @@ def thin(sample: Sample, most: int) -> None:
     counts["rows"] = len(kept)
 
 
-def weights(sample: Sample, count: int) -> Floats:
+def for_fit(sample: Sample, count: int) -> tuple[Integers, Floats]:
+    """Which of the first rows to fit, and their weights."""
+    draws, cut = (sample.rows["priority"] - sample.rows["recency"])[:count], -math.inf
+    if count > _LEAST_FITTED:
+        cut = min(math.log(_EASY), np.partition(draws, -_LEAST_FITTED)[-_LEAST_FITTED])
+    chosen = np.flatnonzero(draws > cut)
+    return chosen, weights(sample, count, math.exp(-cut))[chosen]
+
+
+def weights(sample: Sample, count: int, most_lead: float = math.inf) -> Floats:
     """Of the first rows: the chance of keeping a wholly hard row of that age, over their own."""
     rows = sample.rows[:count]
     lead = np.exp(np.minimum(rows["recency"] - sample.counts[0]["threshold"], 30))
-    return np.minimum(lead, 1) / np.minimum(lead * rows["hardness"], 1)
+    return np.minimum(lead, 1) / np.minimum(np.minimum(lead, most_lead) * rows["hardness"], 1)
