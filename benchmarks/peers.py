@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import vowpalwabbit
 from numpy.typing import NDArray
-from river import forest, linear_model, preprocessing
+from river import feature_extraction, forest, linear_model, preprocessing
 
 from benchmarks import refitting
 from benchmarks.data import Stream
@@ -81,6 +81,12 @@ def _river_linear(build: Callable[[], Any], examples: Examples) -> Result:
     # Standardising word counts would cost River up to 19 points of accuracy.
     model = build() if examples.has_text else preprocessing.StandardScaler() | build()
     return run_river(model, examples)
+
+
+def river_words(stream: Stream) -> Result:
+    """A bag of words and logistic regression on a column of raw text, which River must split."""
+    model = feature_extraction.BagOfWords() | linear_model.LogisticRegression()
+    return run_river(model, prepare(stream)._replace(rows=stream.rows[0].to_pylist()))
 
 
 def river_forest(examples: Examples) -> Result:

@@ -37,6 +37,8 @@ def main(file: Path, *, repeats: int = 5, forest: bool = True) -> None:
         "VW on a text file": lambda: peers.vw(examples, cached=False).seconds,
         "VW on its cache file": lambda: peers.vw(examples).seconds,
     }
+    if examples.has_text and stream.rows.num_columns == 1:
+        timers["River logistic, splitting the text"] = lambda: peers.river_words(stream).seconds
     seconds = best_in_turns(timers, repeats)
     slow = peers.run(stream, 0, ["Refit", *["River forest"] * forest])
     seconds |= {name: result.seconds for name, result in slow.items()}

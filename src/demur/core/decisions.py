@@ -65,7 +65,13 @@ class Output(NamedTuple):
         nothing = np.empty((0, 0), np.float32)
         blank = cls(np.empty(0, PLAN), np.empty(0, VERDICT), nothing, nothing)
         plans, verdicts, *tables = zip(blank, *parts, strict=True)
-        return cls(np.concatenate(plans), np.concatenate(verdicts), *map(_stacked, tables))
+        return cls(_joined(plans), _joined(verdicts), *map(_stacked, tables))
+
+
+def _joined(parts: Sequence[Records]) -> Records:
+    """As bytes, since NumPy would copy a field at a time."""
+    kind = parts[0].dtype
+    return np.concatenate([part.view(f"V{kind.itemsize}") for part in parts]).view(kind)
 
 
 def _stacked(tables: Sequence[Singles]) -> Singles:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
+from struct import Struct
 from typing import Any, NamedTuple
 
 import numba
@@ -43,7 +44,8 @@ class Engine:
         self.state, self.width, self.memo_size = saved["state"], saved["width"], saved["memo_size"]
         self.pending: Pending = saved["pending"]
         self.jobs: dict[str, Any] = {}
-        self._table: tuple[Any, Any] = None, None
+        self._table: Table | None = None
+        self._pack = Struct(f"{self.width}d").pack_into  # Thrice as quick as NumPy's assignment.
         self.single = self._single(0, 0, 0)
         """The batch that `decide` fills."""
         self.wanted, self.planned = (0, 0), False
@@ -87,7 +89,8 @@ class Engine:
             raise ValueError("the row does not fit the learner")
         if count > len(rows.tokens):
             rows = self.want(*self.wanted, 2 * count)
-        rows.numbers[0], rows.starts[1] = numbers, count
+        self._pack(self._cells, 0, *numbers)
+        self._starts[1] = count
         if count:
             rows.tokens[:count], rows.weights[:count] = tokens, weights
         result = (self._call or self._bind())(mode, 0, 1, 0, -1, 0, 0.0, False)
@@ -171,6 +174,7 @@ class Engine:
     def _single(self, labels: int, evidence: int, tokens: int) -> Batch:
         room = np.zeros(tokens, np.uint32), np.zeros(tokens, np.float32)
         rows = Rows(np.zeros((1, self.width)), np.zeros(2, np.int64), *room)
+        self._cells, self._starts = rows.numbers.data, rows.starts.data
         return batch_of(rows, plan_of(1), labels, evidence)
 
     def _bind(self) -> Callable[..., Any]:
@@ -181,12 +185,13 @@ class Engine:
         state, pending = self.state, self.pending
         if not is_compiled(state):
             return lambda *arguments: _plain(_drive(state, _Work(pending, batch), *arguments))
-        if self._table[0] is not state:
-            self._table = state, Table(state)
-        learner, work = self._table[1], Table(_Work(pending, batch))
+        learner = self._table = Table(state, self._table)
+        work = Table(_Work(pending, batch))
         code = _machine_code(state.__class__, learner.type, work.type)
         # Not a partial: River measures a model by walking into those, and would walk all of Numba.
-        return lambda *arguments: code(learner.address, work.address, *arguments)
+        return lambda mode, index, stop, row, slot, label, time, reviewed: code(
+            learner.address, work.address, mode, index, stop, row, slot, label, time, reviewed
+        )
 
 
 _NO_LABEL = (0, -1, 0, 0.0, False)

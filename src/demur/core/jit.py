@@ -1,4 +1,4 @@
-"""The only module that knows how Numba compiles and caches."""
+"""Kernels: how Numba compiles them, and caches them on disk."""
 
 import gc
 import hashlib
@@ -6,70 +6,24 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from types import FunctionType, SimpleNamespace
+from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 from numba.core import event
 from numba.core.caching import FunctionCache
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 from numba.extending import overload
 
 from demur.core import steps
+from demur.core.linking import KernelCompiler, StepCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-# Bytes of bytecode, about a dozen lines. LLVM overrates the cost of passing arrays, and would not
-# inline such steps. Inlining all steps makes one huge function, which takes it a minute.
-_SMALL = 700
-
-
-class _StepLibrary(JITCodeLibrary):
-    """A step's code, which is only ever linked into a kernel, and optimised there.
-
-    Numba would optimise it and make machine code again at each level of calls, which takes more
-    than a third of a compilation.
-    """
-
-    is_small = False
-
-    def finalize(self) -> None:
-        # Not by Numba's flag, which would compile a step again for each setting of its caller's.
-        for function in self._final_module.functions if self.is_small else ():
-            if not function.is_declaration:
-                function.add_function_attribute("alwaysinline")
-        for library in dict.fromkeys(self._linking_libraries):
-            self._final_module.link_in(library._get_module_for_linking(), preserve=True)
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        return 0
-
-    @property
-    def codegen(self) -> Any:
-        return SimpleNamespace(set_env=lambda name, environment: None)
-
-
-class _StepCompiler(Compiler):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.state.library = _StepLibrary(self.state.targetctx.codegen(), "step")
-
-    def compile_extra(self, function: Any) -> Any:
-        self.state.library.is_small = len(function.__code__.co_code) <= _SMALL
-        return super().compile_extra(function)
-
-
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Without the runtime a step cannot allocate, and pays no reference counts on its state's arrays.
-STEP_OPTIONS = {
-    "_nrt": False,
-    "error_model": "numpy",
-    "no_cfunc_wrapper": True,
-    "pipeline_class": _StepCompiler,
-}
+STEP_OPTIONS = _OPTIONS | {"_nrt": False, "pipeline_class": StepCompiler}
 
 
 steps.register_with(
@@ -81,7 +35,7 @@ def kernel(function: F) -> F:
     """Compile an entry point from Python, and cache it on disk where some folder is writable."""
     # Numba's cache watches only the kernel's own file, and would go stale when a callee changes.
     function.__qualname__ += f"_{_sources_digest()}"
-    compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    compiled = numba.njit(function, nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)
     with suppress(RuntimeError):  # No folder is writable.
         compiled._cache = _Cache(function)
     return compiled

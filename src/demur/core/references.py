@@ -6,8 +6,10 @@ tuple's fields by name, and nothing else: it cannot be unpacked or indexed.
 """
 
 import hashlib
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Sequence
+from functools import cache
+from itertools import chain, count, repeat
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -23,27 +25,20 @@ from numba.extending import (
     unbox,
 )
 from numba.np.arrayobj import populate_array
-from numpy.typing import NDArray
 
 
 class Table:
     """The headers of nested tuples of arrays, which it keeps alive. A kernel takes `address`."""
 
-    def __init__(self, contents: Any) -> None:
-        self._contents = contents
-        words: list[int] = []
-        key: list[Any] = [type(contents)]
-        for array in _leaves(contents):
-            if isinstance(array, bool):
-                words.append(array)
-                continue
-            words += [array.ctypes.data, *array.shape, *array.strides]
-            key += [array.dtype, array.ndim, array.flags.c_contiguous, array.flags.writeable]
+    def __init__(self, contents: Any, earlier: "Table | None" = None) -> None:
+        """It is quicker with an `earlier` table of much the same tuples."""
+        self._header = _header(contents, earlier._header if earlier else None)
+        words, key = self._header.words, self._header.key
         self._words = np.array(words, np.intp)
         self.address: int = self._words.ctypes.data
-        if (known := tuple(key)) not in _TYPES:
-            _TYPES[known] = Reference(numba.typeof(contents))
-        self.type = _TYPES[known]
+        if key not in _TYPES:
+            _TYPES[key] = Reference(numba.typeof(contents))
+        self.type = _TYPES[key]
 
 
 class Reference(types.Type):
@@ -62,16 +57,35 @@ class Reference(types.Type):
         )
 
 
-_TYPES: dict[tuple[Any, ...], Reference] = {}
+_TYPES: dict[int, Reference] = {}
+_KEYS = count()
 register_model(Reference)(models.OpaqueModel)
 
 
-def _leaves(contents: Any) -> Iterator[NDArray[Any] | bool]:
-    for member in contents:
-        if isinstance(member, np.ndarray | bool):
-            yield member
-        else:
-            yield from _leaves(member)
+class _Header(NamedTuple):
+    contents: Any
+    words: list[int]
+    key: int  # The same for all contents of one Numba type.
+    members: Sequence["_Header"] = ()
+
+
+def _header(contents: Any, earlier: _Header | None) -> _Header:
+    if earlier and earlier.contents is contents:
+        return earlier
+    if isinstance(contents, bool):
+        return _Header(contents, [contents], _key(bool))
+    if isinstance(contents, np.ndarray):
+        words, flags = [contents.ctypes.data, *contents.shape, *contents.strides], contents.flags
+        key = _key(contents.dtype, contents.ndim, flags.c_contiguous, flags.writeable)
+        return _Header(contents, words, key)
+    members = [*map(_header, contents, chain(earlier.members if earlier else (), repeat(None)))]
+    words = [*chain.from_iterable(member.words for member in members)]
+    return _Header(contents, words, _key(type(contents), *(m.key for m in members)), members)
+
+
+@cache
+def _key(*parts: Any) -> int:
+    return next(_KEYS)
 
 
 @unbox(Reference)

@@ -52,7 +52,7 @@ for _name, _expert in EXPERTS.items():
     _IS_SLOW[[COLUMNS[_name][index] for index in _expert.module.SLOW]] = 1
     _FIRST_WEIGHTS[FRESH, COLUMNS[_name]] = _expert.fresh
     _FIRST_WEIGHTS[STALE, COLUMNS[_name]] = _expert.stale
-    _STAND_IN.flat[COLUMNS[_name]] = _expert.stand_in
+    _STAND_IN.reshape(-1)[COLUMNS[_name]] = _expert.stand_in
 _PRIORS = np.outer(_SLOW_PRIOR, _IS_SLOW) + np.outer(_FAST_PRIOR, 1 - _IS_SLOW)
 for _name, _priors in _OWN_PRIORS.items():
     _PRIORS[:, COLUMNS[_name]] = np.reshape(_priors, (MODELS, -1))
