@@ -47,19 +47,19 @@ class Expert(NamedTuple):
 
 
 EXPERTS = {
-    "linear": Expert(linear, 0.08, [0.03, 0, 0, 0, 0.01, 0, 0, 0], [0.25, 0, 0, 0, 0.1, 0, 0, 0]),
+    "linear": Expert(linear, 0.08, [0.07, 0, 0, 0, 0.03, 0, 0, 0], [0.25, 0, 0, 0, 0.1, 0, 0, 0]),
     "additive": Expert(
         additive, 0.08, [0.02, 0, 0, 0.03, 0, 0, 0, 0], [0.2, 0, 0, 0.25, 0, 0, 0, 0]
     ),
     "fourier": Expert(fourier, 0.08, 0.03, 0.1),
-    "neighbours": Expert(neighbours, [0.25, 0.25, 0], [0, 0.15, 0]),
+    "neighbours": Expert(neighbours, [0.25, 0.25, 0], [0, 0.12, 0]),
     "massart": Expert(massart, [0.05, 0], 0),
     "shares": Expert(shares, 0, 0),
     "exemplars": Expert(exemplars, 0.1, 0.3, 0.75),
-    "ngrams": Expert(ngrams, 0.35, 0.2),
+    "ngrams": Expert(ngrams, 0.35, 0.35),
     "embeddings": Expert(embeddings, [0.2, 0.4], [0.2, 0.4]),
     "history": Expert(values, 0, 0),
-    "effects": Expert(effects, 0.1, 0.15, 0.5),
+    "effects": Expert(effects, 0.1, 0.25, 0.5),
     "trees": Expert(boosted, [0.35, 0], [0.55, 0.15]),
 }
 _ENDS = list(accumulate(expert.module.SCORES for expert in EXPERTS.values()))

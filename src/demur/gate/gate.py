@@ -158,7 +158,7 @@ def record(gate: Gate, row: Row, ticket: Ticket) -> None:
     if gate.budget[0]["reviews"]:
         gate.budget[0]["cut"] = _cut_off(gate, row)
     counts["events"] = 1 if planned else counts["events"] + 1
-    counts["band"] = threshold.band(staleness(gate))
+    was_stale, counts["band"] = counts["band"] == threshold.STALE, threshold.band(staleness(gate))
     counts["rows"] += 1
     counts["idle"] = 0 if answered else counts["idle"] + 1
     calibrator.record(gate.calibrator, memo, counts["rows"])
@@ -179,6 +179,8 @@ def record(gate: Gate, row: Row, ticket: Ticket) -> None:
             ledger.expect_label(account, weight)
             threshold.add_answer(steering, account, chance, memo)
         steering["unlabelled"] += 1
+        if was_stale and counts["band"] == threshold.FRESH:
+            threshold.turn_fresh(steering)
         if planned:
             threshold.fade_traffic(steering, account, memo[memos.STALENESS])
         if not flood and verdict.guess != NO_LABEL:
@@ -407,7 +409,8 @@ def _plan(gate: Gate) -> None:
     counts, stale_by = gate.counts[0], staleness(gate)
     steady = counts["usual_share"] * (1 - counts["usual_share"]) * _LATEST_RATE / 2
     runs = counts["wander"] / (steady + 1e-9)
-    hints = threshold.Hints(counts["stale_checked"], max(counts["ageing"], 0.0), runs)
+    ageing, audit = max(counts["ageing"], 0.0), gate.regimes[0]["audit"]
+    hints = threshold.Hints(counts["stale_checked"], ageing, runs, audit)
     for index in range(in_force(gate)):
         account = gate.ledgers[index]
         rows = counts["rows"] - account["since"]

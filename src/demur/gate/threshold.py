@@ -33,6 +33,7 @@ _KEPT = 0.93  # Of the evidence, after each block: more reacts too late, and les
 _LEAST_EVIDENCE = 2.0  # Under a limit. With less, some level always looks good by chance.
 _CAUTION = 0.3  # Standard errors added. Credit saved by caution is spent later, so few suffice,
 _DEBT_CAUTION = 0.4  # with these on top where there is no credit to fall back on.
+_NARROW = 0.2  # Of the rows. Risk in a narrower tail is often understated, so debt closes it.
 _CHANCE = 0.25  # Standard deviations of the coming mistakes that are kept in reserve.
 _UNSEEN = 1.5  # The variance of a count of no mistakes,
 _UNSEEN_BURST = 15.0  # and what a burst that has not come yet adds to it.
@@ -49,6 +50,7 @@ _SURGE = 1.5  # The multiple of their share in the evidence from which sure rows
 _HIGHEST_LIMIT = 0.45  # No credit buys an answer on a coin flip,
 _MOST_SPENDING = 1.5  # nor a stretch at more than this multiple of the target.
 _MOST_OVERSPENT = 6.0  # Stated mistakes beyond that, if the traffic changes faster than the plan.
+_FIRST_HEADROOM = 0.1  # Stated mistakes that fresh answers must save, after stale ones.
 _LEAST_MISSES = 0.5  # Debt cuts misses to this multiple. To cut them to 0 would stop all answers.
 _GRACE = 2.0  # Misses of a label that nobody named, which may be too rare to learn.
 _HORIZON = 0.3  # Of the rows so far. Less answers unevenly, and more leaves credit unspent.
@@ -96,11 +98,12 @@ _STEERING = np.dtype(
 
 
 class Hints(NamedTuple):
-    """What is known of stale guesses before many have been checked."""
+    """What the gate knows besides, above all of stale guesses before many have been checked."""
 
     stale_checked: int
     ageing: float  # By how much rehearsed guesses were riskier than fresh ones.
     runs: float  # The variance of a label's share over time, over that in a steady stream.
+    audit: float  # The share of answers that get labels.
 
 
 def init(count: int) -> Records:
@@ -152,6 +155,12 @@ def add_answer(steering: Steering, ledger: Ledger, chance: float, memo: Singles)
         add_credit(steering, ledger["rate"] - chance, memo)
         overspent = steering["overspent"] + chance - _most_stated(steering, ledger)
         steering["overspent"] = max(overspent, 0.0)
+
+
+@step
+def turn_fresh(steering: Steering) -> None:
+    """The traffic is still that of stale guesses, so risky answers must wait for safe ones."""
+    steering["overspent"] = max(steering["overspent"], _MOST_OVERSPENT + _FIRST_HEADROOM)
 
 
 @step
@@ -270,6 +279,9 @@ def plan(steering: Steering, ledger: Ledger, rows: int, staleness: int, hints: H
     credit = steering["credit"] - (own == STALE) * max(steering["fresh_credit"], 0.0)
     credit += misses * rate * share * steering["unlabelled"]
 
+    debt = 0.0 if misses else min(max(-hints.audit * steering["credit"], 0.0), 1.0)
+    narrow = _NARROW * scale * (_total(steering["rows"]) - steering["rows"][LEVELS]) + 1e-9
+
     answers = stated = labelled = closed = recent = independent = 0.0
     limit = bias = best_gain = last_room = 0.0
     for at in range(LEVELS):
@@ -286,6 +298,7 @@ def plan(steering: Steering, ledger: Ledger, rows: int, staleness: int, hints: H
         excess, error = closed + recent, math.sqrt(variance) / labelled
         believed = excess if excess > 0 else _TRUST * (1 - bursty) * excess
         extra = believed / labelled + _CAUTION * error + untried
+        extra += debt * rate * max(1 - answers / narrow, 0.0)
         mistakes = max(stated + answers * extra, 0.0)
 
         cases = horizon * share if misses else answers
