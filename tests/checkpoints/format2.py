@@ -55,8 +55,11 @@ if __name__ == "__main__":
             model.replay(rows[first:SAVED], ids=ids[first:SAVED])
             last = [[d.id, d.guess, d.reason] for d in model.recall(ids[SAVED - 20 : SAVED])]
             expected = {"rows": model.rows, "pending": model.pending, "last": last}
-        shutil.copy(f"{name}.demur", "copy.demur")
-        with demur.open("copy.demur") as model:
-            expected["wrong_guesses"] = continued(model, name)[1]
+        for key in "wrong_guesses", "wrong_once_relearned":
+            shutil.copy(f"{name}.demur", "copy.demur")
+            with demur.open("copy.demur") as model:
+                if key == "wrong_once_relearned":  # With one row fewer, epochs end elsewhere.
+                    model.forget(ids[:1])
+                expected[key] = continued(model, name)[1]
         with open(f"{name}.json", "w", encoding="utf-8") as file:
             print(json.dumps(expected), file=file)

@@ -25,4 +25,5 @@ def test_a_state_goes_on_from_where_it_was(name, relearned):
         assert [[d.id, d.guess, d.reason] for d in recalled] == expected["last"]
         outcomes, wrong = continued(model, name)
     assert outcomes == ["learned"]
-    assert wrong <= expected["wrong_guesses"] + 10  # Two points of error, which chance may give.
+    then = expected["wrong_once_relearned" if relearned else "wrong_guesses"]
+    assert wrong <= then + 10  # Two points of error, which chance may give.

@@ -80,12 +80,13 @@ def test_a_label_first_seen_late_is_learned():
     assert (decisions.guess != y)[3000:].mean() < 0.05
 
 
-def test_the_first_day_after_instant_labels_does_not_lean_on_the_latest_one():
+@pytest.mark.parametrize("trees", [True, False])
+def test_the_first_day_after_instant_labels_does_not_lean_on_the_latest_one(trees):
     """Labels come in runs, which say nothing of the next day."""
     rng = np.random.default_rng(0)
     y = np.repeat(rng.integers(2, size=400), 25)
     rows = (y + rng.normal(size=len(y)))[:, None]
-    model = demur.Classifier()
+    model = demur.Classifier(trees=trees)
     assert (model.replay(rows[:7000], y[:7000]).guess != y[:7000]).mean() < 0.1
     day = model.replay(rows[7000:])
     assert (day.guess != y[7000:]).mean() < 0.36  # The column alone gives 0.31, the last label 0.5.

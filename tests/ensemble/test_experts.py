@@ -50,6 +50,18 @@ def test_the_normal_distribution_is_close_to_exact(z):
     assert kalman.normal(z) == pytest.approx((NORMAL.pdf(z), NORMAL.cdf(z)), abs=2e-5)
 
 
+@pytest.mark.parametrize("weight", [0.0, 1.0, 8.0])
+def test_a_weighted_label_is_its_gaussian_factor_to_that_power(weight):
+    mean, variance = 0.3, 0.7
+    pull, shrink = single = kalman.gains(mean, variance, -1.0, 0.01)
+    after = np.array([1, mean + pull * variance]) / (variance - shrink * variance**2)
+    before = np.array([1, mean]) / variance
+    precision, shift = before + weight * (after - before)
+    pull, shrink = kalman.weighted(single, variance, weight)
+    assert mean + pull * variance == pytest.approx(shift / precision)
+    assert variance - shrink * variance**2 == pytest.approx(1 / precision)
+
+
 def test_each_linear_expert_is_a_kalman_halfspace():
     state = linear.init(shape(3))
     settings = linear._PRIOR, linear._INTERCEPT_DRIFT, linear._DRIFT, linear._FLIP
@@ -60,7 +72,7 @@ def test_each_linear_expert_is_a_kalman_halfspace():
     for x, y in examples(4):
         scores = scores_of(linear, state, inputs(x))[0]
         assert scores == pytest.approx([oracle.score(x) for oracle in oracles], abs=0.02)
-        linear.update(state, inputs(x), int(y < 0), False)
+        linear.update(state, inputs(x), int(y < 0), 1.0)
         for oracle in oracles:
             oracle.update(x, y)
 
@@ -98,7 +110,7 @@ def test_each_additive_expert_is_a_diagonal_kalman_halfspace_over_tokens():
         shown = inputs([1.0], np.flatnonzero(x[1:]) * 1001)
         scores = scores_of(additive, state, shown)[0]
         assert scores == pytest.approx([oracle.score(x) for oracle in oracles], abs=0.02)
-        additive.update(state, shown, int(y < 0), False)
+        additive.update(state, shown, int(y < 0), 1.0)
         for oracle in oracles:
             oracle.update(x, y)
 
@@ -127,7 +139,7 @@ def test_exemplars_rank_the_classes_by_their_nearest_rows():
     state = exemplars.init(shape(8, 6))
     for point, label in zip(points, labels, strict=False):
         scores_of(exemplars, state, inputs([1, *point], known=6))
-        exemplars.update(state, inputs([1, *point], known=6), label, False)
+        exemplars.update(state, inputs([1, *point], known=6), label, 1.0)
         if exemplars.needs_upkeep(state):
             state = exemplars.upkeep(state, {})
     scaled = np.arcsinh((points - state.centres) / state.units)

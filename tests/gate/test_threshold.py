@@ -22,6 +22,7 @@ def test_answers_resume_after_a_late_flip_with_late_labels(blur, feedback):
     decisions = demur.Classifier(feedback=feedback).replay(X, y, delay=1000)
     before, after = decisions[98_000:100_000], decisions[108_000:110_000]
     assert after.answered.mean() > 0.4 * before.answered.mean() > 0.1
+    assert (decisions.guess != y)[104_000:106_000].mean() < 0.5
     assert error(after, y[108_000:110_000]) < 0.07
 
 

@@ -36,3 +36,11 @@ def gains(mean: Lanes, variance: Lanes, label: float, flip: Lanes) -> tuple[Lane
     signal = 1.0 - 2.0 * flip
     surprise = signal * density / (flip + signal * chance)
     return label * surprise * scale, maximum(surprise * (surprise + z), 0.0) * scale * scale
+
+
+@step
+def weighted(single: tuple[Lanes, Lanes], variance: Lanes, weight: Lanes) -> tuple[Lanes, Lanes]:
+    """The gains for `weight` equal labels: a single one's Gaussian factor, to that power."""
+    pull, shrink = single
+    factor = weight / (1.0 + (weight - 1.0) * shrink * variance)
+    return pull * factor, shrink * factor

@@ -45,6 +45,8 @@ class _StepLibrary(JITCodeLibrary):
 
 
 class _KernelLibrary(JITCodeLibrary):
+    _linking_libraries: list[Any]
+
     def finalize(self) -> None:
         order: dict[Any, None] = {}
 

@@ -32,7 +32,7 @@ class Table:
 
     def __init__(self, contents: Any, earlier: "Table | None" = None) -> None:
         """It is quicker with an `earlier` table of much the same tuples."""
-        self._header = _header(contents, earlier._header if earlier else None)
+        self._header: _Header = _header(contents, earlier._header if earlier else None)
         words, key = self._header.words, self._header.key
         self._words = np.array(words, np.intp)
         self.address: int = self._words.ctypes.data
@@ -80,7 +80,8 @@ def _header(contents: Any, earlier: _Header | None) -> _Header:
         return _Header(contents, words, key)
     members = [*map(_header, contents, chain(earlier.members if earlier else (), repeat(None)))]
     words = [*chain.from_iterable(member.words for member in members)]
-    return _Header(contents, words, _key(type(contents), *(m.key for m in members)), members)
+    kind: Any = type(contents)
+    return _Header(contents, words, _key(kind, *(m.key for m in members)), members)
 
 
 @cache

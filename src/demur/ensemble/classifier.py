@@ -23,7 +23,9 @@ from demur.gate import gate, verbs
 MOST_HEADS = 48  # With more classes, the experts that need a model for each are retired.
 
 _SURE = 2.3  # The margin, for a risk of 2%, from which a right guess counts as foreseen.
-_FORESEEN_BATCH = 8  # Such labels say little, so the stacker learns one for so many.
+_FORESEEN_BATCH = 8  # Such labels say little, so one is learned for so many.
+_RIGHT_WORTH = 4  # In the CUSUM, so that it grows only while over 80% of guesses are wrong.
+_LOSSES_OF_CHANGE = 20  # Beyond those of one delay. Chance all but never gives so many.
 _REHEARSE_EVERY = 7  # Fresh labels. No calendar but the week shares the period.
 _REHEARSED_STALENESS = 1000
 ENOUGH_STALE = 1000  # Labels of stale decisions, after which no rehearsal is needed.
@@ -62,6 +64,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
             stale_labels=0,
             foreseen=0,
             burst=0,  # Mistakes in a row, all made before the label of the first had come.
+            losses=0,  # A CUSUM of mistakes.
         ),
         taught,
         scaling.init(shape),
@@ -132,9 +135,12 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
     best, margin = classes.leader(state.classes)
     margin, right = margin if best == truth else -margin, gate.noted_guess(ticket) == label
     blocked, is_surge = guard.blocks(state.guard, memory), guard.is_surge(state.guard)
+    state.counts[0]["foreseen"] += margin > _SURE
+    is_sampled = state.counts[0]["foreseen"] % _FORESEEN_BATCH == 0
+    weight = 1.0 * (_FORESEEN_BATCH * is_sampled if margin > _SURE else 1)
     # Other labels are no fair sample. And a new class is one that every expert ranks last.
     if ticket.asked and truth < known_before:
-        _teach_stacker(state, ticket, truth, margin > _SURE, blocked)
+        _teach_stacker(state, ticket, truth, weight, blocked)
         _rehearse(state, ticket, label)
 
     # The guard goes by what the experts say now, since a stale guess can miss an honest row.
@@ -146,7 +152,11 @@ def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
     if not blocked:
         if not (is_surge and right):  # Copies of a few rows must not outweigh all the others.
             # A late label always teaches: how long the experts stay right is then the hard part.
-            panel.update(state.panel, inputs, truth, ticket.age == 0 and right and margin > _SURE)
+            if ticket.age or not right:
+                weight = 1.0
+            elif weight > 1 and _is_foreseen_slowly(state, truth):
+                weight = 0.0
+            panel.update(state.panel, inputs, truth, weight)
         if settings["assumed"] == NO_LABEL:
             values.note_label(state.panel.history, row, ticket.age, truth)
         elif label == settings["assumed"]:  # Any other has been noticed.
@@ -217,26 +227,44 @@ def _stack(state: State, model: int) -> None:
 
 
 @step
-def _teach_stacker(state: State, ticket: Ticket, truth: int, is_sure: bool, blocked: bool) -> None:
-    """The present scores have just been stacked as fresh, and were perhaps sure and right."""
+def _teach_stacker(state: State, ticket: Ticket, truth: int, labels: float, blocked: bool) -> None:
+    """The present scores have just been stacked as fresh. To them the label counts as `labels`."""
     counts, label = state.counts[0], state.classes.codes[truth]
     share = state.panel.shares.labels[truth] / counts["labels"]
-    counts["foreseen"] += is_sure
-    labels = _FORESEEN_BATCH * (counts["foreseen"] % _FORESEEN_BATCH == 0) if is_sure else 1
     if _model_then(ticket) == stacker.STALE:
         # Late labels still come in order, so to the experts each is fresh. The guard needs that.
         if labels and not blocked and not guard.is_surge(state.guard):
-            stacker.learn(state.stacker, truth, share, 1.0 * labels)
+            stacker.learn(state.stacker, truth, share, labels)
         counts["stale_labels"] += gate.noted_guess(ticket) != NO_LABEL
-        labels = 1
+        labels = 1.0
     is_right = gate.noted_guess(ticket) == label
     counts["burst"] = 0 if is_right else min(counts["burst"], ticket.age) + 1
+    change = ticket.age + _LOSSES_OF_CHANGE
+    losses = counts["losses"] + (-_RIGHT_WORTH if is_right else 1)
+    counts["losses"] = min(max(losses, 0), change + _LOSSES_OF_CHANGE)
     if labels:
         stacker.read_lesson(state.stacker, ticket.memo[gate.MEMO_SIZE :])
         if not blocked or state.stacker.lesson[0]["model"] == stacker.SURGE:
             number = state.gate.counts[0]["rows"] - ticket.age
             maturity = gate.maturity(number, gate.noted_staleness(ticket.memo))
-            stacker.learn(state.stacker, truth, share, labels * maturity / max(counts["burst"], 1))
+            # A burst within one delay may be one mistake, repeated. Mistakes that go on for longer
+            # are neither that nor label noise.
+            is_change = counts["losses"] > change
+            weight = labels * maturity / (1 if is_change else max(counts["burst"], 1))
+            stacker.learn(state.stacker, truth, 0.0 if is_change else share, weight)
+
+
+@step
+def _is_foreseen_slowly(state: State, truth: int) -> bool:
+    """Whether the slow experts alone are fairly sure and right, so that they need no lesson.
+
+    If they skipped every label that the fast ones foresee, then where labels come in runs they
+    would learn only from rows that contradict their label, and guess worse than chance.
+    """
+    stacker.keep_slow(state.scores, classes.known(state.classes))
+    _stack(state, stacker.STALE)
+    best, margin = classes.leader(state.classes)
+    return best == truth and margin > _SURE / 2
 
 
 @step

@@ -9,8 +9,9 @@ and these functions, of which all but the first two are optional:
   row counts, and the second is taken as its negative.
 - `explain(state, inputs, credits, at)` says what the inputs of the row last scored added.
 - `record(state, inputs)` hears that the row last scored was decided.
-- `update(state, inputs, truth, foreseen)` learns the class of the row last scored. If it was
-  `foreseen`, the ensemble was sure and right, and the expert may save itself the work.
+- `update(state, inputs, truth, weight)` learns the class of the row last scored. The weight is 1,
+  unless the ensemble was sure and right. Such rows are sampled, and most have a weight of 0. Only
+  slow scores need them, and an expert whose update is cheap may ignore the weight.
 - `needs_upkeep(state)` and `upkeep(state, jobs)` are as for a learner.
 - `check(state, known)` requires that a restored state's counts and indices fit its arrays.
 - `arrays(state)`, `restored(blank, arrays, known)` and `grown(state, blank)` save, check and grow
@@ -47,12 +48,12 @@ class Expert(NamedTuple):
 
 
 EXPERTS = {
-    "linear": Expert(linear, 0.08, [0.07, 0, 0, 0, 0.03, 0, 0, 0], [0.25, 0, 0, 0, 0.1, 0, 0, 0]),
+    "linear": Expert(linear, 0.08, [0.12, 0, 0, 0, 0.05, 0, 0, 0], [0.25, 0, 0, 0, 0.1, 0, 0, 0]),
     "additive": Expert(
-        additive, 0.08, [0.02, 0, 0, 0.03, 0, 0, 0, 0], [0.2, 0, 0, 0.25, 0, 0, 0, 0]
+        additive, 0.08, [0.06, 0, 0, 0.07, 0, 0, 0, 0], [0.2, 0, 0, 0.25, 0, 0, 0, 0]
     ),
     "fourier": Expert(fourier, 0.08, 0.03, 0.1),
-    "neighbours": Expert(neighbours, [0.25, 0.25, 0], [0, 0.12, 0]),
+    "neighbours": Expert(neighbours, [0.25, 0.25, 0], [0, 0.04, 0]),
     "massart": Expert(massart, [0.05, 0], 0),
     "shares": Expert(shares, 0, 0),
     "exemplars": Expert(exemplars, 0.1, 0.3, 0.75),
@@ -108,5 +109,5 @@ def _on_each(verb: str, *parameters: str) -> Any:
 score = _on_each("score", "inputs", "scores")
 explain = _on_each("explain", "inputs", "credits")
 record = _on_each("record", "inputs")
-update = _on_each("update", "inputs", "truth", "foreseen")
+update = _on_each("update", "inputs", "truth", "weight")
 needs_upkeep = _on_each("needs_upkeep")

@@ -7,7 +7,7 @@ from one of those, so that whoever sends them cannot sway how other rows are dec
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +27,10 @@ TREES = COLUMNS["trees"].start
 # Each is given for the three models, and was chosen by the mean log loss and error on the benchmark
 # streams. Late labels come in spells of one regime, and say much less than their number suggests.
 _SLOW_PRIOR, _FAST_PRIOR = (0.04, 0.07, 0.04), (0.1, 0.003, 0.1)  # Variances of the weights.
-_OWN_PRIORS = {
+_OWN_PRIORS: dict[str, Any] = {
     "shares": (0.07, 0.004, 0.04),  # Stale, it would chase the share of a regime that has ended.
     "exemplars": _SLOW_PRIOR,  # Not slow, yet good with late labels.
+    "neighbours": [(0.1, 0.1, 0.1), (0.003, 0.03, 0.003), (0.1, 0.1, 0.1)],  # Its broad vote too.
     "trees": [(0.08, 0.2), (0.1, 0.5), (0.04, 0.04)],
 }
 # Process noise. On the weights of fast experts it lets label noise in, and gains nothing.

@@ -13,7 +13,16 @@ from demur.core.contract import Floats, Records, Singles, scalars
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.simd import aligned, exp, load, store, total
 from demur.core.steps import step
-from demur.gate.memos import DOUBT_RISE, KIND, MARGIN, NOVELTY, NOVELTY_RISE, STALENESS, SURPRISE
+from demur.gate.memos import (
+    DOUBT_RISE,
+    KIND,
+    MARGIN,
+    NOVELTY,
+    NOVELTY_RISE,
+    RISK,
+    STALENESS,
+    SURPRISE,
+)
 
 KINDS = 3
 INPUTS = 16
@@ -27,6 +36,7 @@ _EARLY_DRIFT = 300.0  # Over the labels squared: the first ones tell of a model 
 _GAP_DRIFT = 6e-6  # For each row that passed without a label,
 _LONGEST_GAP = 100  # up to so many.
 _STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
+_REHEARSAL_DISCOUNT = 2.0  # Rehearsed ones are made on different labels.
 _SURPRISE_RATE = 0.1
 _FRESH = 16.0  # The staleness at which the latest labels' surprise counts half.
 _LATEST_RATE = 0.05  # The latest rows are compared
@@ -131,15 +141,15 @@ def track(calibrator: Calibrator, stated: float, wrong: bool, gap: int) -> None:
 
 @step
 def update(
-    calibrator: Calibrator, memo: Singles, first_label: bool, stated: float, wrong: bool
+    calibrator: Calibrator, memo: Singles, first_label: bool, wrong: bool, is_rehearsed: bool
 ) -> None:
-    """Learn how a guess fared whose risk was `stated`."""
+    """Learn how a guess fared."""
     if math.isnan(memo[MARGIN]):
         return
     counts, weight = calibrator.counts[0], 1.0
     counts["labels"] += 1
     counts["drift"] += _DRIFT + _EARLY_DRIFT / (counts["labels"] + 100.0) ** 2
-    if not wrong and stated < _SAFE:
+    if not wrong and memo[RISK] < _SAFE:
         counts["safe"] += 1
         if counts["safe"] < _SAFE_BATCH:
             return
@@ -147,7 +157,8 @@ def update(
 
     mean, variance, stale = _log_odds(calibrator, memo, first_label)
     overstated = min(counts["bias"] + _TOLERATED_BIAS, 0.0)
-    weight /= 1 + _STALE_DISCOUNT * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
+    discount = _REHEARSAL_DISCOUNT if is_rehearsed else _STALE_DISCOUNT
+    weight /= 1 + discount * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
     chance = _chance_wrong(mean, variance)
     information = weight * chance * (1 - chance)
     gain = 1 / (1 + information * variance)

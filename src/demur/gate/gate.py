@@ -231,7 +231,8 @@ def update(gate: Gate, row: Row, ticket: Ticket, label: int) -> None:
         counts["stale_checked"] += is_stale
         if verdict.reason != Reason.SUSPECT.value:  # Those say nothing of the stream at large.
             calibrator.track(gate.calibrator, memo[memos.RISK], guessed != label, gap)
-        _learn(gate, memo, number, guessed, verdict.guess, label, weight)
+        _teach_calibrator(gate, memo, number, guessed, label, False)
+        _add_evidence(gate, memo, number, guessed, verdict.guess, label, weight)
 
 
 @step
@@ -246,7 +247,8 @@ def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int) -> None:
             counts["rehearsed"] += 1
             worse = gate.scratch[memos.RISK] - counts["fresh_risk"]
             counts["ageing"] += (worse - counts["ageing"]) / min(counts["rehearsed"], _AGEING_ROWS)
-        _learn(gate, gate.scratch, number, proposal.guess, guess, label, 1.0)
+        _teach_calibrator(gate, gate.scratch, number, proposal.guess, label, True)
+        _add_evidence(gate, gate.scratch, number, proposal.guess, guess, label, 1.0)
 
 
 @step
@@ -269,7 +271,7 @@ def revise(gate: Gate, row: Row, ticket: Ticket, assumed: int, label: int) -> No
     amend(gate, gate.counts[0]["rows"] - ticket.age, ticket.verdict, assumed, label)
     if ticket.asked and guessed != NO_LABEL:
         first = guessed == gate.counts[0]["first_label"]
-        calibrator.update(gate.calibrator, memo, first, memo[memos.RISK], guessed != label)
+        calibrator.update(gate.calibrator, memo, first, guessed != label, False)
 
 
 @step
@@ -370,18 +372,23 @@ def _needs_evidence(gate: Gate, account: ledger.Ledger, chance: float) -> bool:
 
 
 @step
-def _learn(
-    gate: Gate, memo: Singles, number: int, guessed: int, answer: int, label: int, weight: float
+def _teach_calibrator(
+    gate: Gate, memo: Singles, number: int, guessed: int, label: int, is_rehearsed: bool
 ) -> None:
-    """Teach the calibrator, and add to each ledger's evidence."""
     counts = gate.counts[0]
     counts["checked"] += 1
+    if sampling.coin(0, counts["checked"]) < maturity(number, memo[memos.STALENESS]):
+        first = guessed == counts["first_label"]
+        calibrator.update(gate.calibrator, memo, first, guessed != label, is_rehearsed)
+
+
+@step
+def _add_evidence(
+    gate: Gate, memo: Singles, number: int, guessed: int, answer: int, label: int, weight: float
+) -> None:
     was_sure = memo[memos.RISK] < gate.ledgers[0]["rate"]
-    counts["events"] += 1 + _ALARM * (was_sure and answer != label)
-    first = guessed == counts["first_label"]
+    gate.counts[0]["events"] += 1 + _ALARM * (was_sure and answer != label)
     stale_by, audit = memo[memos.STALENESS], gate.regimes[0]["audit"]
-    if sampling.coin(0, counts["checked"]) < maturity(number, stale_by):
-        calibrator.update(gate.calibrator, memo, first, memo[memos.RISK], guessed != label)
     band, signal = threshold.band(stale_by), audit * gate.settings[0]["signal"]
     for index in range(0 if memo[memos.FLOOD] else in_force(gate)):
         account, steering = gate.ledgers[index], gate.steering[index]

@@ -34,6 +34,7 @@ _LEAST_EVIDENCE = 2.0  # Under a limit. With less, some level always looks good 
 _CAUTION = 0.3  # Standard errors added. Credit saved by caution is spent later, so few suffice,
 _DEBT_CAUTION = 0.4  # with these on top where there is no credit to fall back on.
 _NARROW = 0.2  # Of the rows. Risk in a narrower tail is often understated, so debt closes it.
+_DEEP_DEBT = 2.0  # Mistakes. Up to so many, each adds the target to the narrowest tail's risk.
 _CHANCE = 0.25  # Standard deviations of the coming mistakes that are kept in reserve.
 _UNSEEN = 1.5  # The variance of a count of no mistakes,
 _UNSEEN_BURST = 15.0  # and what a burst that has not come yet adds to it.
@@ -279,7 +280,7 @@ def plan(steering: Steering, ledger: Ledger, rows: int, staleness: int, hints: H
     credit = steering["credit"] - (own == STALE) * max(steering["fresh_credit"], 0.0)
     credit += misses * rate * share * steering["unlabelled"]
 
-    debt = 0.0 if misses else min(max(-hints.audit * steering["credit"], 0.0), 1.0)
+    debt = 0.0 if misses else min(max(-hints.audit * steering["credit"], 0.0), _DEEP_DEBT)
     narrow = _NARROW * scale * (_total(steering["rows"]) - steering["rows"][LEVELS]) + 1e-9
 
     answers = stated = labelled = closed = recent = independent = 0.0

@@ -23,6 +23,7 @@ VERSION = 1
 SCORES = 8
 SLOW = (0, 3)
 TOKEN_KEYS = 1 << 17
+_IS_SLOW = np.isin(range(SCORES), SLOW).astype(float)
 _BINNED_COLUMNS = 64
 # A column has 13 bins one standard deviation wide, 49 of a quarter, and one for missing.
 _FINE, _MISSING, _BINS = 13, 62, 63
@@ -144,13 +145,15 @@ def record(model: Additive, inputs: Inputs) -> None:
 
 
 @step
-def update(model: Additive, inputs: Inputs, truth: int, foreseen: bool) -> None:
-    if foreseen or not inputs.heads:
+def update(model: Additive, inputs: Inputs, truth: int, weight: float) -> None:
+    if not (weight and inputs.heads):
         return
     x, row, moments = inputs.x, inputs.row, model.moments
     for head in range(inputs.heads):
         mean, variance = _kept(moments, head)
         gains = kalman.gains(mean, variance, 1.0 if truth == head else -1.0, _FLIP)
+        if weight != 1:
+            gains = kalman.weighted(gains, variance, load(_IS_SLOW) * weight)
         _keep(moments, head, gains)
         for index in range(len(x)):
             if x[index] != 0:

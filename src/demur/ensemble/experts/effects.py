@@ -94,7 +94,7 @@ def record(model: Effects, inputs: Inputs) -> None:
 
 
 @step
-def update(model: Effects, inputs: Inputs, truth: int, foreseen: bool) -> None:
+def update(model: Effects, inputs: Inputs, truth: int, weight: float) -> None:
     row = model.row[0]
     if row["terms"]:
         pull, shrink = kalman.gains(row["mean"], row["variance"], 1.0 - 2 * truth, _FLIP)

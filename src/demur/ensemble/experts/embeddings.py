@@ -103,7 +103,7 @@ def score(model: Embeddings, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
-def update(model: Embeddings, inputs: Inputs, truth: int, foreseen: bool) -> None:
+def update(model: Embeddings, inputs: Inputs, truth: int, weight: float) -> None:
     if not _read(model, inputs.row.numbers):
         return
     model.counts[0]["rows"] += 1

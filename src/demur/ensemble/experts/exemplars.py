@@ -98,7 +98,7 @@ def score(model: Exemplars, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
-def update(model: Exemplars, inputs: Inputs, truth: int, foreseen: bool) -> None:
+def update(model: Exemplars, inputs: Inputs, truth: int, weight: float) -> None:
     counts = model.counts[0]
     if inputs.known > 2 and len(model.point):
         place = counts["next"] % model.classes.size

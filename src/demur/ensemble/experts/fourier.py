@@ -74,11 +74,12 @@ def score(model: Fourier, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
-def update(model: Fourier, inputs: Inputs, truth: int, foreseen: bool) -> None:
-    for head in range(0 if foreseen else inputs.heads):
+def update(model: Fourier, inputs: Inputs, truth: int, weight: float) -> None:
+    for head in range(inputs.heads if weight else 0):
         weights, variances = model.weights[head, 0], model.weights[head, 1]
         label = 1.0 if truth == head else -1.0
-        pull, shrink = kalman.gains(model.moments[head, 0], model.moments[head, 1], label, _FLIP)
+        mean, variance = model.moments[head, 0], model.moments[head, 1]
+        pull, shrink = kalman.weighted(kalman.gains(mean, variance, label, _FLIP), variance, weight)
         for block in range(_BLOCKS):
             spread = load(variances, block) * load(model.features, block)
             store(weights, load(weights, block) + pull * spread, block)

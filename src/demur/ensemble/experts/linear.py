@@ -16,6 +16,7 @@ from demur.ensemble.inputs import Inputs, Shape
 VERSION = 1
 SCORES = 8
 SLOW = (0, 4)
+_IS_SLOW = np.isin(range(SCORES), SLOW).astype(float)
 _MAX_DIMENSION = 64  # The cost is quadratic. Later columns are left to the other experts.
 _PRIOR = np.array([10.0, 10.0, 10.0, 10.0, 10.0, 10.0, 1.0, 1.0])
 _DRIFT = np.array([0.0, 1e-4, 1e-2, 1.0, 1e-5, 0.1, 1e-5, 1e-3])
@@ -77,7 +78,7 @@ def explain(model: Linear, inputs: Inputs, own: Credits, at: int) -> None:
 
 
 @step
-def update(model: Linear, inputs: Inputs, truth: int, foreseen: bool) -> None:
+def update(model: Linear, inputs: Inputs, truth: int, weight: float) -> None:
     size = model.weights.shape[1]
     for head in range(inputs.heads):
         weights, covariance, spread = (
@@ -85,9 +86,11 @@ def update(model: Linear, inputs: Inputs, truth: int, foreseen: bool) -> None:
             model.covariance[head],
             model.spread[head],
         )
-        if not foreseen:
+        if weight:
             mean, variance = load(model.moments, 2 * head), load(model.moments, 2 * head + 1)
             pull, shrink = kalman.gains(mean, variance, 1.0 if truth == head else -1.0, load(_FLIP))
+            if weight != 1:
+                pull, shrink = kalman.weighted((pull, shrink), variance, load(_IS_SLOW) * weight)
             for i in range(size):
                 along = load(spread, i)
                 store(weights, load(weights, i) + pull * along, i)

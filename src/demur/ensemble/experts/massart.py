@@ -45,6 +45,6 @@ def score(model: Massart, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
-def update(model: Massart, inputs: Inputs, truth: int, foreseen: bool) -> None:
-    if inputs.known <= 2 and not foreseen:
+def update(model: Massart, inputs: Inputs, truth: int, weight: float) -> None:
+    if inputs.known <= 2 and weight == 1:
         pool.update(model.pool, model.unit, 1.0 if truth == 0 else -1.0)

@@ -90,7 +90,7 @@ def record(model: Ngrams, inputs: Inputs) -> None:
 
 
 @step
-def update(model: Ngrams, inputs: Inputs, truth: int, foreseen: bool) -> None:
+def update(model: Ngrams, inputs: Inputs, truth: int, weight: float) -> None:
     counts, odds, x = model.counts[0], model.logits, model.x
     count, counts["located"] = min(counts["located"], len(inputs.whole.tokens)), 0
     if not count or _is_full(model):

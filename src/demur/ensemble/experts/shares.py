@@ -32,7 +32,7 @@ def score(model: Shares, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
-def update(model: Shares, inputs: Inputs, truth: int, foreseen: bool) -> None:
+def update(model: Shares, inputs: Inputs, truth: int, weight: float) -> None:
     model.labels[truth] += 1
     if inputs.known > 2:
         model.logs[truth] = math.log1p(model.labels[truth])

@@ -142,7 +142,7 @@ def explain(model: Boosted, inputs: Inputs, own: Credits, at: int) -> None:
 
 
 @step
-def update(model: Boosted, inputs: Inputs, truth: int, foreseen: bool) -> None:
+def update(model: Boosted, inputs: Inputs, truth: int, weight: float) -> None:
     if not len(model.slots) or inputs.known > MOST_CLASSES:
         return
     model.counts[0]["classes"] = inputs.known
@@ -157,6 +157,7 @@ def update(model: Boosted, inputs: Inputs, truth: int, foreseen: bool) -> None:
         hardness = surprise = odds / (1 + odds)
         if hardness > 0.5:
             counts["mistakes"] += 1
+            foreseen = weight != 1
             counts["foreseen"] += (foreseen - counts["foreseen"]) / min(counts["mistakes"], 200)
     counts["surprise"] += surprise + _LEAST_SURPRISE
     rarity = labels / (model.labels[truth] * inputs.known)
