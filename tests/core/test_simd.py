@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from demur.core import simd
+from demur.core.linking import KernelCompiler
 
 OPERATIONS = 19
 
@@ -48,7 +49,7 @@ def test_compiled_operations_equal_their_definitions(dtype):
     expected, compiled = np.zeros((2, len(first), OPERATIONS, shape[-1]), dtype)
     with np.errstate(all="ignore"):
         every_operation(first, second, expected)
-    numba.njit(every_operation)(first, second, compiled)
+    numba.njit(every_operation, pipeline_class=KernelCompiler)(first, second, compiled)
     for operation in range(OPERATIONS):
         np.testing.assert_array_equal(
             compiled[:, operation], expected[:, operation], err_msg=f"operation {operation}"

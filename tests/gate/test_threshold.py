@@ -122,3 +122,13 @@ def test_a_target_for_a_label_that_never_comes_blocks_nothing():
     X, y = halfspace(3000)
     limited = demur.Classifier({"other": 0.01}, max_miss={"other": 0.01}).replay(X, y)
     assert (limited.answer == demur.Classifier().replay(X, y).answer).all()
+
+
+def test_a_few_sure_rows_among_hopeless_ones_repay_a_debt():
+    rng = np.random.default_rng(0)
+    y, sure = rng.integers(2, size=40_000), rng.random(40_000) < 0.06
+    rows = np.column_stack([sure * (2.0 * y - 1), rng.normal(size=len(y))])
+    y[np.flatnonzero(sure)[100:120]] ^= 1
+    decisions = demur.Classifier(max_miss=None).replay(rows, y, delay=500)
+    assert (decisions.answered & (decisions.guess != y))[:3000].sum() > 10
+    assert decisions.answered[30_000:][sure[30_000:]].mean() > 0.5

@@ -185,7 +185,7 @@ def record(gate: Gate, row: Row, ticket: Ticket) -> None:
             threshold.fade_traffic(steering, account, memo[memos.STALENESS])
         if not flood and verdict.guess != NO_LABEL:
             steering["all_rows"] += 1
-            if chargeable or account["kind"] == MISS:
+            if (chargeable and verdict.reason != Reason.SUSPECT.value) or account["kind"] == MISS:
                 threshold.add_traffic(steering, chance, chargeable)
     if gate.budget[0]["reviews"]:
         _spend(gate, row, verdict, planned)

@@ -33,8 +33,8 @@ _KEPT = 0.93  # Of the evidence, after each block: more reacts too late, and les
 _LEAST_EVIDENCE = 2.0  # Under a limit. With less, some level always looks good by chance.
 _CAUTION = 0.3  # Standard errors added. Credit saved by caution is spent later, so few suffice,
 _DEBT_CAUTION = 0.4  # with these on top where there is no credit to fall back on.
-_NARROW = 0.2  # Of the rows. Risk in a narrower tail is often understated, so debt closes it.
-_DEEP_DEBT = 2.0  # Mistakes. Up to so many, each adds the target to the narrowest tail's risk.
+_NARROW = 0.2  # Of the rows. Risk in a narrower tail is often understated, so debt doubts it:
+_DEEP_DEBT = 2.0  # each mistake owed, up to so many, counts that risk once more.
 _CHANCE = 0.25  # Standard deviations of the coming mistakes that are kept in reserve.
 _UNSEEN = 1.5  # The variance of a count of no mistakes,
 _UNSEEN_BURST = 15.0  # and what a burst that has not come yet adds to it.
@@ -299,8 +299,7 @@ def plan(steering: Steering, ledger: Ledger, rows: int, staleness: int, hints: H
         excess, error = closed + recent, math.sqrt(variance) / labelled
         believed = excess if excess > 0 else _TRUST * (1 - bursty) * excess
         extra = believed / labelled + _CAUTION * error + untried
-        extra += debt * rate * max(1 - answers / narrow, 0.0)
-        mistakes = max(stated + answers * extra, 0.0)
+        mistakes = max(stated + answers * extra, 0.0) * (1 + debt * max(1 - answers / narrow, 0.0))
 
         cases = horizon * share if misses else answers
         # In a bursty stream, all the answers given within one delay can be wrong at once.
