@@ -36,7 +36,6 @@ _EARLY_DRIFT = 300.0  # Over the labels squared: the first ones tell of a model 
 _GAP_DRIFT = 6e-6  # For each row that passed without a label,
 _LONGEST_GAP = 100  # up to so many.
 _STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
-_REHEARSAL_DISCOUNT = 2.0  # Rehearsed ones are made on different labels.
 _SURPRISE_RATE = 0.1
 _FRESH = 16.0  # The staleness at which the latest labels' surprise counts half.
 _LATEST_RATE = 0.05  # The latest rows are compared
@@ -157,8 +156,8 @@ def update(
 
     mean, variance, stale = _log_odds(calibrator, memo, first_label)
     overstated = min(counts["bias"] + _TOLERATED_BIAS, 0.0)
-    discount = _REHEARSAL_DISCOUNT if is_rehearsed else _STALE_DISCOUNT
-    weight /= 1 + discount * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
+    if not is_rehearsed:  # Rehearsed guesses are each made on different labels.
+        weight /= 1 + _STALE_DISCOUNT * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
     chance = _chance_wrong(mean, variance)
     information = weight * chance * (1 - chance)
     gain = 1 / (1 + information * variance)
