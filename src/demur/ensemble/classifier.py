@@ -277,11 +277,12 @@ def _rehearse(state: State, ticket: Ticket, label: int) -> None:
     counts, known = state.counts[0], classes.known(state.classes)
     is_needed = _model_then(ticket) == stacker.FRESH and counts["stale_labels"] < ENOUGH_STALE
     is_sampled = is_needed and counts["labels"] % _REHEARSE_EVERY == 0
-    if known > 1 and (is_sampled or gate.noted_guess(ticket) == NO_LABEL):
+    had_guess = gate.noted_guess(ticket) != NO_LABEL
+    if known > 1 and (is_sampled or not had_guess):
         stacker.keep_slow(state.scores, known)
         _stack(state, stacker.STALE)
         staleness = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
-        gate.rehearse(state.gate, _proposal(state), staleness, label)
+        gate.rehearse(state.gate, _proposal(state), staleness, label, had_guess)
 
 
 @step

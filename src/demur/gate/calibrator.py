@@ -35,7 +35,8 @@ _DRIFT = 1e-6
 _EARLY_DRIFT = 300.0  # Over the labels squared: the first ones tell of a model that knew little.
 _GAP_DRIFT = 6e-6  # For each row that passed without a label,
 _LONGEST_GAP = 100  # up to so many.
-_STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
+STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
+REHEARSAL_DISCOUNT = 2.0  # Rehearsals of successive rows share most of theirs.
 _SURPRISE_RATE = 0.1
 _FRESH = 16.0  # The staleness at which the latest labels' surprise counts half.
 _LATEST_RATE = 0.05  # The latest rows are compared
@@ -140,9 +141,9 @@ def track(calibrator: Calibrator, stated: float, wrong: bool, gap: int) -> None:
 
 @step
 def update(
-    calibrator: Calibrator, memo: Singles, first_label: bool, wrong: bool, is_rehearsed: bool
+    calibrator: Calibrator, memo: Singles, first_label: bool, wrong: bool, discount: float
 ) -> None:
-    """Learn how a guess fared."""
+    """Learn how a guess fared. If it was stale, it counts less by the `discount`."""
     if math.isnan(memo[MARGIN]):
         return
     counts, weight = calibrator.counts[0], 1.0
@@ -156,8 +157,7 @@ def update(
 
     mean, variance, stale = _log_odds(calibrator, memo, first_label)
     overstated = min(counts["bias"] + _TOLERATED_BIAS, 0.0)
-    if not is_rehearsed:  # Rehearsed guesses are each made on different labels.
-        weight /= 1 + _STALE_DISCOUNT * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
+    weight /= 1 + discount * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
     chance = _chance_wrong(mean, variance)
     information = weight * chance * (1 - chance)
     gain = 1 / (1 + information * variance)

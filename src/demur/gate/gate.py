@@ -231,12 +231,12 @@ def update(gate: Gate, row: Row, ticket: Ticket, label: int) -> None:
         counts["stale_checked"] += is_stale
         if verdict.reason != Reason.SUSPECT.value:  # Those say nothing of the stream at large.
             calibrator.track(gate.calibrator, memo[memos.RISK], guessed != label, gap)
-        _teach_calibrator(gate, memo, number, guessed, label, False)
+        _teach_calibrator(gate, memo, number, guessed, label, calibrator.STALE_DISCOUNT)
         _add_evidence(gate, memo, number, guessed, verdict.guess, label, weight)
 
 
 @step
-def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int) -> None:
+def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int, is_spaced: bool) -> None:
     """Learn how a model would have fared with that staleness. It has filled `odds`, as ever."""
     if proposal.guess != NO_LABEL:
         _calibrate(gate, proposal, stale_by, gate.scratch)
@@ -247,7 +247,8 @@ def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int) -> None:
             counts["rehearsed"] += 1
             worse = gate.scratch[memos.RISK] - counts["fresh_risk"]
             counts["ageing"] += (worse - counts["ageing"]) / min(counts["rehearsed"], _AGEING_ROWS)
-        _teach_calibrator(gate, gate.scratch, number, proposal.guess, label, True)
+        discount = 0.0 if is_spaced else calibrator.REHEARSAL_DISCOUNT
+        _teach_calibrator(gate, gate.scratch, number, proposal.guess, label, discount)
         _add_evidence(gate, gate.scratch, number, proposal.guess, guess, label, 1.0)
 
 
@@ -373,13 +374,13 @@ def _needs_evidence(gate: Gate, account: ledger.Ledger, chance: float) -> bool:
 
 @step
 def _teach_calibrator(
-    gate: Gate, memo: Singles, number: int, guessed: int, label: int, is_rehearsed: bool
+    gate: Gate, memo: Singles, number: int, guessed: int, label: int, discount: float
 ) -> None:
     counts = gate.counts[0]
     counts["checked"] += 1
     if sampling.coin(0, counts["checked"]) < maturity(number, memo[memos.STALENESS]):
         first = guessed == counts["first_label"]
-        calibrator.update(gate.calibrator, memo, first, guessed != label, is_rehearsed)
+        calibrator.update(gate.calibrator, memo, first, guessed != label, discount)
 
 
 @step
