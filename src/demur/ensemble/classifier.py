@@ -282,7 +282,8 @@ def _rehearse(state: State, ticket: Ticket, label: int) -> None:
         stacker.keep_slow(state.scores, known)
         _stack(state, stacker.STALE)
         staleness = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
-        gate.rehearse(state.gate, _proposal(state), staleness, label, had_guess)
+        spacing = _REHEARSE_EVERY if had_guess else 1
+        gate.rehearse(state.gate, _proposal(state), staleness, label, spacing)
 
 
 @step

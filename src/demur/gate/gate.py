@@ -236,8 +236,11 @@ def update(gate: Gate, row: Row, ticket: Ticket, label: int) -> None:
 
 
 @step
-def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int, is_spaced: bool) -> None:
-    """Learn how a model would have fared with that staleness. It has filled `odds`, as ever."""
+def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int, spacing: int) -> None:
+    """Learn how a model would have fared with that staleness. It has filled `odds`, as ever.
+
+    Rehearsals are `spacing` rows apart.
+    """
     if proposal.guess != NO_LABEL:
         _calibrate(gate, proposal, stale_by, gate.scratch)
         guess = _least_loss(gate, proposal.guess, gate.scratch)[0]
@@ -247,7 +250,7 @@ def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int, is_space
             counts["rehearsed"] += 1
             worse = gate.scratch[memos.RISK] - counts["fresh_risk"]
             counts["ageing"] += (worse - counts["ageing"]) / min(counts["rehearsed"], _AGEING_ROWS)
-        discount = 0.0 if is_spaced else calibrator.REHEARSAL_DISCOUNT
+        discount = calibrator.REHEARSAL_DISCOUNT / spacing
         _teach_calibrator(gate, gate.scratch, number, proposal.guess, label, discount)
         _add_evidence(gate, gate.scratch, number, proposal.guess, guess, label, 1.0)
 
