@@ -275,7 +275,7 @@ def revise(gate: Gate, row: Row, ticket: Ticket, assumed: int, label: int) -> No
     amend(gate, gate.counts[0]["rows"] - ticket.age, ticket.verdict, assumed, label)
     if ticket.asked and guessed != NO_LABEL:
         first = guessed == gate.counts[0]["first_label"]
-        calibrator.update(gate.calibrator, memo, first, guessed != label, False)
+        calibrator.update(gate.calibrator, memo, first, guessed != label, calibrator.STALE_DISCOUNT)
 
 
 @step
