@@ -13,12 +13,13 @@ serve: .venv/has-serve
 test: .venv/has-test
 	$(BIN)/pytest -q -n 2 -rs
 
-# The file tests, with each dependency at the lowest version that pyproject.toml declares.
+# The file tests and the demo, with each dependency at the lowest version that pyproject.toml declares.
 test-lowest: .venv/has-test
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[xlsx]"
 	$(BIN)/uv pip install --quiet --python .venv/lowest hypothesis pytest
 	.venv/lowest/bin/pytest -q tests/io
+	cd .venv/lowest && bin/demur demo >/dev/null
 
 lint: .venv/has-lint .venv/has-test
 	$(BIN)/ruff check .
