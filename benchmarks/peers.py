@@ -83,10 +83,10 @@ def _river_linear(build: Callable[[], Any], examples: Examples) -> Result:
     return run_river(model, examples)
 
 
-def river_words(stream: Stream) -> Result:
-    """A bag of words and logistic regression on a column of raw text, which River must split."""
+def river_words(examples: Examples) -> Result:
+    """A bag of words and logistic regression on rows of raw text, which River must split."""
     model = feature_extraction.BagOfWords() | linear_model.LogisticRegression()
-    return run_river(model, prepare(stream)._replace(rows=stream.rows[0].to_pylist()))
+    return run_river(model, examples)
 
 
 def river_forest(examples: Examples) -> Result:

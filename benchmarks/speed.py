@@ -38,7 +38,8 @@ def main(file: Path, *, repeats: int = 5, forest: bool = True) -> None:
         "VW on its cache file": lambda: peers.vw(examples).seconds,
     }
     if examples.has_text and stream.rows.num_columns == 1:
-        timers["River logistic, splitting the text"] = lambda: peers.river_words(stream).seconds
+        raw = examples._replace(rows=stream.rows[0].to_pylist())
+        timers["River logistic, splitting the text"] = lambda: peers.river_words(raw).seconds
     seconds = best_in_turns(timers, repeats)
     slow = peers.run(stream, 0, ["Refit", *["River forest"] * forest])
     seconds |= {name: result.seconds for name, result in slow.items()}

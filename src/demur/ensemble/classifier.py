@@ -227,6 +227,13 @@ def _stack(state: State, model: int) -> None:
 
 
 @step
+def _stack_slow(state: State) -> None:
+    """As a stale model would. The fast experts' scores of the row at hand are lost."""
+    stacker.keep_slow(state.scores, classes.known(state.classes))
+    _stack(state, stacker.STALE)
+
+
+@step
 def _teach_stacker(state: State, ticket: Ticket, truth: int, labels: float, blocked: bool) -> None:
     """The present scores have just been stacked as fresh. To them the label counts as `labels`."""
     counts, label = state.counts[0], state.classes.codes[truth]
@@ -261,8 +268,7 @@ def _is_foreseen_slowly(state: State, truth: int) -> bool:
     If they skipped every label that the fast ones foresee, then where labels come in runs they
     would learn only from rows that contradict their label, and guess worse than chance.
     """
-    stacker.keep_slow(state.scores, classes.known(state.classes))
-    _stack(state, stacker.STALE)
+    _stack_slow(state)
     best, margin = classes.leader(state.classes)
     return best == truth and margin > _SURE / 2
 
@@ -279,8 +285,7 @@ def _rehearse(state: State, ticket: Ticket, label: int) -> None:
     is_sampled = is_needed and counts["labels"] % _REHEARSE_EVERY == 0
     had_guess = gate.noted_guess(ticket) != NO_LABEL
     if known > 1 and (is_sampled or not had_guess):
-        stacker.keep_slow(state.scores, known)
-        _stack(state, stacker.STALE)
+        _stack_slow(state)
         staleness = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
         spacing = _REHEARSE_EVERY if had_guess else 1
         gate.rehearse(state.gate, _proposal(state), staleness, label, spacing)
