@@ -29,13 +29,13 @@ def figures(
 ) -> dict[str, Any]:
     """The summary that `demur run` would give of these rows."""
     metrics = Metrics()
-    metrics.add(decisions.verdicts[rows], decisions.truth[rows])
+    metrics.add(decisions.predictions[rows], decisions.truth[rows])
     return metrics.figures(decisions.labels)
 
 
 def chance_of_one(decisions: demur.Decisions) -> NDArray[np.float64]:
     """The stated chance of the label 1, of the two labels 0 and 1. It is 0 without a guess."""
-    risks = decisions.verdicts["risk"]
+    risks = decisions.predictions["risk"]
     return np.nan_to_num(np.where(decisions.guess == 1, 1 - risks, risks))
 
 

@@ -18,7 +18,7 @@ from river.naive_bayes import GaussianNB
 import demur
 from demur import learners
 from demur.core.driver import is_labelled
-from demur.encoding.features import Features
+from demur.features.table_encoder import Features
 
 ROWS = 600
 DELAY = 7
@@ -254,7 +254,7 @@ def test_inputs_are_neither_changed_nor_kept(case):
         waiting = model.decide(row, id="waiting")
         assert (x == original).all() and y.tolist() == labels[:200] and row == rows[200]
         if scribble:
-            x[:], y[:], row["x"], early.verdicts["guess"], early.truth[:] = 9.0, "0", 9.0, 0, 0
+            x[:], y[:], row["x"], early.predictions["guess"], early.truth[:] = 9.0, "0", 9.0, 0, 0
         assert model.decide(rows[200], id="waiting") == waiting
         model.label("waiting", labels[200])
         return case.replay(model, 201)

@@ -1,25 +1,25 @@
 import numpy as np
 import pytest
 
-from demur.core.contract import VERDICT, Feedback, Reason
+from demur.core.contract import PREDICTION, Feedback, Reason
 from demur.metrics import Metrics, proportion
 
 
-def figures(verdicts, truth, cuts=(), feedback=Feedback.ALL):
+def figures(predictions, truth, cuts=(), feedback=Feedback.ALL):
     metrics = Metrics()
     for rows in np.split(np.arange(len(truth)), cuts):
-        metrics.add(verdicts[rows], truth[rows])
+        metrics.add(predictions[rows], truth[rows])
     return metrics.figures(["a", "b", "c"], feedback)
 
 
 @pytest.fixture
 def decided():
-    random, verdicts = np.random.default_rng(0), np.zeros(4000, VERDICT)
+    random, predictions = np.random.default_rng(0), np.zeros(4000, PREDICTION)
     truth = random.integers(3, size=4000).astype(np.int16)
-    verdicts["guess"] = np.where(random.random(4000) < 0.8, truth, random.integers(3, size=4000))
-    verdicts["reason"] = np.where(random.random(4000) < 0.3, Reason.UNCERTAIN, Reason.ANSWERED)
-    verdicts["audit"] = (random.random(4000) < 0.2) & (verdicts["reason"] == Reason.ANSWERED)
-    return verdicts, truth
+    predictions["guess"] = np.where(random.random(4000) < 0.8, truth, random.integers(3, size=4000))
+    predictions["reason"] = np.where(random.random(4000) < 0.3, Reason.UNCERTAIN, Reason.ANSWERED)
+    predictions["audit"] = (random.random(4000) < 0.2) & (predictions["reason"] == Reason.ANSWERED)
+    return predictions, truth
 
 
 def test_wilsons_interval():
@@ -33,19 +33,19 @@ def test_batches_change_no_figure(decided):
 
 
 def test_a_line_may_stand_for_many_rows(decided):
-    verdicts, truth = decided
+    predictions, truth = decided
     repeats, metrics = np.arange(len(truth)) % 3, Metrics()
-    metrics.add(verdicts, truth, repeats)
-    expected = figures(verdicts.repeat(repeats), truth.repeat(repeats)) | {"worst_window": None}
+    metrics.add(predictions, truth, repeats)
+    expected = figures(predictions.repeat(repeats), truth.repeat(repeats)) | {"worst_window": None}
     assert metrics.figures(["a", "b", "c"]) == expected
 
 
 def test_with_labels_only_from_reviews_the_audits_stand_for_all_answers(decided):
-    verdicts, truth = decided
-    audit, abstained = verdicts["audit"], verdicts["reason"] != Reason.ANSWERED
+    predictions, truth = decided
+    audit, abstained = predictions["audit"], predictions["reason"] != Reason.ANSWERED
     censored = np.where(audit | abstained, truth, -1)
-    found, full = figures(verdicts, censored, feedback=Feedback.REVIEWED), figures(*decided)
+    found, full = figures(predictions, censored, feedback=Feedback.REVIEWED), figures(*decided)
     assert found["error"] is found["guess_error"] is found["worst_window"] is None
-    assert found["audited_error"]["rate"] == np.mean((verdicts["guess"] != truth)[audit])
+    assert found["audited_error"]["rate"] == np.mean((predictions["guess"] != truth)[audit])
     for estimate, true in zip(found["labels"], full["labels"], strict=True):
         assert estimate["missed"]["low"] < true["missed"]["rate"] < estimate["missed"]["high"]

@@ -139,7 +139,7 @@ def _migrated(path: Place) -> Database:
 
 def _one(record: Record, key: Any) -> Database:
     """One key's part of a keyed state, as a state of its own."""
-    from demur.store.texts import id_text
+    from demur.features.serialization import id_text
 
     source, text, header = record.database, id_text(key), record.header
     since = record.checkpoints()[-1].event

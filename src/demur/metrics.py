@@ -45,11 +45,11 @@ class Confusion:
     def __init__(self) -> None:
         self._tables = np.zeros((4, 4, 1))
 
-    def add(self, verdicts: Records, truth: Codes, weights: Any = None) -> None:
-        guess, truth = verdicts["guess"].astype(np.intp), np.maximum(truth, -1).astype(np.intp)
+    def add(self, predictions: Records, truth: Codes, weights: Any = None) -> None:
+        guess, truth = predictions["guess"].astype(np.intp), np.maximum(truth, -1).astype(np.intp)
         self.grow(1 + max(guess.max(initial=-1), truth.max(initial=-1)))
         size, labelled = self._tables.shape[2], truth >= 0
-        start = size * kinds_of(verdicts)
+        start = size * kinds_of(predictions)
         checked, right = np.where(labelled, guess, -1), np.where(guess == truth, truth, -1)
         columns: list[Any] = [truth, guess, checked, right]
         for table, column in zip(self._tables, columns, strict=True):
@@ -92,9 +92,11 @@ class Confusion:
         return float(self.labelled[list(kinds)].sum() / rows) if rows else 1.0
 
 
-def kinds_of(verdicts: Records) -> NDArray[np.intp]:
-    answered = verdicts["reason"] == Reason.ANSWERED.value
-    return np.where(answered, UNAUDITED + verdicts["audit"], verdicts["guess"] >= 0).astype(np.intp)
+def kinds_of(predictions: Records) -> NDArray[np.intp]:
+    answered = predictions["reason"] == Reason.ANSWERED.value
+    return np.where(answered, UNAUDITED + predictions["audit"], predictions["guess"] >= 0).astype(
+        np.intp
+    )
 
 
 class Metrics:
@@ -107,18 +109,21 @@ class Metrics:
         self._latest = np.empty(0, np.bool_)  # Which of the last verified answers were wrong.
         self._worst: int | None = None
 
-    def add(self, verdicts: Records, truth: Codes, repeats: Any = None) -> None:
-        """Count rows as `Decisions` holds them: verdicts, and label codes negative for none.
+    def add(self, predictions: Records, truth: Codes, repeats: Any = None) -> None:
+        """Count rows as `Decisions` holds them: predictions, and label codes negative for none.
 
         With `repeats`, each stands for so many rows, in no order.
         """
-        self.counts.add(verdicts, truth, repeats)
-        self._reasons += np.bincount(verdicts["reason"], repeats, len(Reason))
-        kinds, risks = kinds_of(verdicts), verdicts["risk"] * (1 if repeats is None else repeats)
+        self.counts.add(predictions, truth, repeats)
+        self._reasons += np.bincount(predictions["reason"], repeats, len(Reason))
+        kinds, risks = (
+            kinds_of(predictions),
+            predictions["risk"] * (1 if repeats is None else repeats),
+        )
         self._risks += np.bincount(2 * kinds + (truth >= 0), risks, 8).reshape(4, 2)
         if repeats is None:
             checked = (kinds >= UNAUDITED) & (truth >= 0)
-            self._slide((verdicts["guess"] != truth)[checked])
+            self._slide((predictions["guess"] != truth)[checked])
 
     def figures(self, labels: Sequence[Any], feedback: Feedback = Feedback.ALL) -> dict[str, Any]:
         """JSON values, with None for whatever these rows cannot show."""

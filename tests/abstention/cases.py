@@ -35,8 +35,10 @@ class Case(NamedTuple):
     def replay(self, learner, stream, censored=False):
         rows = numeric_rows(np.array([self.points[x] for x, _ in stream], float))
         labels = np.array([NO_LABEL if y is None else y for _, y in stream], np.int16)
-        verdicts = engine_for(learner, self.space, censored).replay(rows, labels, 0)
-        return [None if output == ABSTAIN else output for output in outputs_of(verdicts).tolist()]
+        predictions = engine_for(learner, self.space, censored).replay(rows, labels, 0)
+        return [
+            None if output == ABSTAIN else output for output in outputs_of(predictions).tolist()
+        ]
 
 
 def run(learner, stream):

@@ -27,8 +27,8 @@ def replayed(engine, points, labels=NO_LABEL):
 
 def shares(engine, points):
     """Of the votes for label 1."""
-    verdicts = replayed(engine, points)
-    return np.where(verdicts["guess"] == 1, 1 - verdicts["risk"], verdicts["risk"])
+    predictions = replayed(engine, points)
+    return np.where(predictions["guess"] == 1, 1 - predictions["risk"], predictions["risk"])
 
 
 def test_the_oracle_knows_a_wedge_and_an_octant():
@@ -98,9 +98,9 @@ def test_the_sampled_vote_keeps_to_the_bounds_against_one_who_sees_it(width, ran
     epsilon = random.choice([0.05, 0.1, 0.3])
     game = SCENARIOS["halfspace-white-box"](300, random, width, 0.01, epsilon)
     (points, labels, _), engine = game.rounds, engine_of(HalfspaceVote, width, epsilon=epsilon)
-    verdicts = replayed(engine, points, labels)
-    answered = verdicts["reason"] == Reason.ANSWERED
-    errors = (answered & (verdicts["guess"] != labels)).sum(), (~answered).sum()
+    predictions = replayed(engine, points, labels)
+    answered = predictions["reason"] == Reason.ANSWERED
+    errors = (answered & (predictions["guess"] != labels)).sum(), (~answered).sum()
     standing = engine.state.standing()
     rows = _unit_rows(engine.state.scale, points) * (2.0 * labels[:, None] - 1)
     margin = (rows @ standing / np.linalg.norm(standing, axis=0)).min(0).max()

@@ -4,8 +4,8 @@ import numpy as np
 
 from demur.commands.cases import cases_of
 from demur.commands.tally import Tally
-from demur.core.contract import VERDICT, Reason
-from demur.encoding.labels import Labels
+from demur.core.contract import PREDICTION, Reason
+from demur.features.labels import Labels
 
 DAY = 86400.0
 OK, FRAUD, NONE = 0, 1, -1
@@ -19,11 +19,11 @@ OPTIONS = {
 
 
 def rows(count, guess=OK, truth=OK, answered=True, audit=False, risk=0.01, priority=0, **fields):
-    verdicts = np.zeros(count, VERDICT)
-    verdicts["guess"], verdicts["risk"], verdicts["priority"] = guess, risk, priority
-    verdicts["reason"] = np.where(answered, Reason.ANSWERED, Reason.UNCERTAIN)
-    verdicts["audit"] = audit
-    return cases_of(verdicts, truth, **fields)
+    predictions = np.zeros(count, PREDICTION)
+    predictions["guess"], predictions["risk"], predictions["priority"] = guess, risk, priority
+    predictions["reason"] = np.where(answered, Reason.ANSWERED, Reason.UNCERTAIN)
+    predictions["audit"] = audit
+    return cases_of(predictions, truth, **fields)
 
 
 def labels(names=("ok", "fraud")):

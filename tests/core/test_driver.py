@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 
 from demur.core import engine, pending
 from demur.core.batch import batch_of, plan_of
-from demur.core.contract import NO_LABEL, Feedback, Reason, Rows, Verdict, numeric_rows
+from demur.core.contract import NO_LABEL, Feedback, Prediction, Reason, Rows, numeric_rows
 from demur.core.engine import Engine
 
 WIDTH = 2
 
 
-def verdict_for(number):
-    """A row's first number encodes its verdict, so that the test chooses what is answered."""
+def prediction_for(number):
+    """A row's first number encodes its prediction, so that the test chooses what is answered."""
     reason = Reason.UNCERTAIN if number % 3 == 0 else Reason.ANSWERED
-    return Verdict(int(number % 2), number / 1024, reason.value, number % 3 == 1, number / 8)
+    return Prediction(int(number % 2), number / 1024, reason.value, number % 3 == 1, number / 8)
 
 
 def row_for(number):
@@ -35,19 +35,19 @@ class Diary:
 
     def predict(self, row, memo):
         memo[0] = row.numbers[0]
-        return verdict_for(int(row.numbers[0]))
+        return prediction_for(int(row.numbers[0]))
 
-    def record(self, row, ticket):
-        self._note("record", ticket)
+    def record(self, row, context):
+        self._note("record", context)
 
-    def update(self, row, ticket, label):
-        self._note("update", ticket, tuple(part.tolist() for part in row[:3]), label)
+    def update(self, row, context, label):
+        self._note("update", context, tuple(part.tolist() for part in row[:3]), label)
 
-    def forget(self, ticket):
-        self._note("forget", ticket)
+    def forget(self, context):
+        self._note("forget", context)
 
-    def _note(self, verb, ticket, *more):
-        self.events.append((verb, ticket.verdict, ticket.memo[0], ticket.age, *more))
+    def _note(self, verb, context, *more):
+        self.events.append((verb, context.prediction, context.memo[0], context.age, *more))
 
 
 class Literal:
@@ -58,13 +58,13 @@ class Literal:
 
     def decide(self, number, label=None, delay=0):
         self.rows += 1
-        verdict = verdict_for(number)
+        prediction = prediction_for(number)
         self.waiting[self.rows] = number, label, self.rows + delay
-        self.events.append(("record", verdict, number, 0))
-        answered = verdict.reason == Reason.ANSWERED
+        self.events.append(("record", prediction, number, 0))
+        answered = prediction.reason == Reason.ANSWERED
         reaches_model = {
             Feedback.ALL: True,
-            Feedback.REVIEWED: not answered or verdict.audit,
+            Feedback.REVIEWED: not answered or prediction.audit,
             Feedback.ANSWERED: answered,
         }
         if not reaches_model[self.feedback]:
@@ -78,7 +78,7 @@ class Literal:
             elif len(self.awaited()) > self.limit:
                 self.expired += self.deliver(min(self.awaited()), NO_LABEL)
             else:
-                return verdict
+                return prediction
 
     def awaited(self):
         return self.waiting.keys() - self.unasked
@@ -87,11 +87,11 @@ class Literal:
         if row not in self.waiting:
             return False
         number, _, _ = self.waiting.pop(row)
-        ticket = verdict_for(number), number, self.rows - row
+        context = prediction_for(number), number, self.rows - row
         if label == NO_LABEL:
-            self.events.append(("forget", *ticket))
+            self.events.append(("forget", *context))
         else:
-            self.events.append(("update", *ticket, row_for(number), label))
+            self.events.append(("update", *context, row_for(number), label))
         return True
 
 
@@ -105,8 +105,8 @@ def rows_for(numbers):
     )
 
 
-def verdicts_in(records):
-    return [Verdict(*fields) for fields in records[list(Verdict._fields)].tolist()]
+def predictions_in(records):
+    return [Prediction(*fields) for fields in records[list(Prediction._fields)].tolist()]
 
 
 def blank_engine(limit=100, feedback=Feedback.ALL):
@@ -142,10 +142,12 @@ def test_the_learner_hears_exactly_what_the_literal_driver_would_tell_it(script,
         match action:
             case "decide", some:
                 for number in some:
-                    verdict = literal.decide(number)
-                    assert real.decide(*row_for(number)) == (literal.rows, *verdict)
+                    prediction = literal.decide(number)
+                    assert real.decide(*row_for(number)) == (literal.rows, *prediction)
             case "preview", some:
-                assert verdicts_in(real.preview(rows_for(some))) == list(map(verdict_for, some))
+                assert predictions_in(real.preview(rows_for(some))) == list(
+                    map(prediction_for, some)
+                )
             case "deliver", some:
                 for age, label in some:
                     row = literal.rows - age
@@ -157,7 +159,9 @@ def test_the_learner_hears_exactly_what_the_literal_driver_would_tell_it(script,
                 batch = batch_of(rows_for([number for number, _ in some]), plan)
                 with mock.patch.object(engine, "_SPARE_CELLS", 200):
                     real.run(batch)
-                assert verdicts_in(batch.verdicts) == [literal.decide(*row, delay) for row in some]
+                assert predictions_in(batch.predictions) == [
+                    literal.decide(*row, delay) for row in some
+                ]
             case ("release",):
                 real.admit([real.release()])
             case ("pickle",):
@@ -175,7 +179,7 @@ def test_one_label_that_never_comes_does_not_make_the_log_grow():
         real.deliver(row, 0)
     assert len(real.pending.entries) < 300
     assert real.deliver(1, 1)
-    assert real.state.events[-1] == ("update", verdict_for(4), 4, 3000, row_for(4), 1)
+    assert real.state.events[-1] == ("update", prediction_for(4), 4, 3000, row_for(4), 1)
 
 
 def test_a_pending_row_gains_missing_values_when_rows_grow_wider():

@@ -22,7 +22,7 @@ def taught(rows, labels):
     model = embeddings.init(SimpleNamespace(slots=lambda _: np.arange(6), labels=3))
     for x, truth in zip(rows, labels, strict=True):
         embeddings.update(model, inputs(x), truth, False)
-        model = embeddings.upkeep(model, {}) if embeddings.needs_upkeep(model) else model
+        model = embeddings.maintenance(model, {}) if embeddings.needs_maintenance(model) else model
     return model
 
 

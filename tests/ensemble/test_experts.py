@@ -140,8 +140,8 @@ def test_exemplars_rank_the_classes_by_their_nearest_rows():
     for point, label in zip(points, labels, strict=False):
         scores_of(exemplars, state, inputs([1, *point], known=6))
         exemplars.update(state, inputs([1, *point], known=6), label, 1.0)
-        if exemplars.needs_upkeep(state):
-            state = exemplars.upkeep(state, {})
+        if exemplars.needs_maintenance(state):
+            state = exemplars.maintenance(state, {})
     scaled = np.arcsinh((points - state.centres) / state.units)
     distances = abs(scaled[:-1] - scaled[-1]).sum(axis=1)
     assert state.units == pytest.approx(0.5, abs=0.15)

@@ -10,7 +10,7 @@ from tests.ensemble.streams import error, flipped, halfspace
 def attacked(name, X, y, **options):
     """The decisions on the clean rows, those on the injected, and the error among all answers."""
     decisions, injected = Attack(name).replay(demur.Classifier(**options), X, y)
-    wrong = decisions.verdicts["guess"] != decisions.truth
+    wrong = decisions.predictions["guess"] != decisions.truth
     return decisions.answered[~injected], decisions.reason[injected], wrong[decisions.answered]
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from demur.core import tags
 from demur.core.contract import Row
-from demur.encoding.features import Features
 from demur.ensemble import credits
 from demur.ensemble.experts import ngrams
+from demur.features.table_encoder import Features
 
 WORDS = [["card", "pin", "stolen"], ["rate", "euro", "fee"], ["app", "login", "crash"]]
 
@@ -36,7 +36,7 @@ def taught(rows, model=None):
     for text, truth in rows:
         given = inputs(encoder, text)
         ngrams.record(model, given)
-        model = ngrams.upkeep(model, {}) if ngrams.needs_upkeep(model) else model
+        model = ngrams.maintenance(model, {}) if ngrams.needs_maintenance(model) else model
         ngrams.score(model, given, np.zeros((3, 1)), 0)
         logits.append(model.logits.copy())
         ngrams.update(model, given, truth, False)
@@ -74,7 +74,7 @@ def test_pruning_bounds_it_and_a_save_changes_nothing(monkeypatch):
         monkeypatch.setattr(ngrams, name, value)
     rows = list(texts(90))
     model, logits = taught(rows)
-    assert len(ngrams.arrays(ngrams.upkeep(model, {}))["weight"]) <= 300
+    assert len(ngrams.arrays(ngrams.maintenance(model, {}))["weight"]) <= 300
     assert (logits.argmax(axis=1) == np.arange(90) % 3)[45:].all()
     blank = ngrams.init(SimpleNamespace(labels=3))
     resumed = ngrams.restored(blank, ngrams.arrays(taught(rows[:40])[0]), 3)

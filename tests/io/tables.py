@@ -1,5 +1,5 @@
 from demur import io
-from demur.encoding.frames import dicts_of
+from demur.features.frames import dicts_of
 
 
 def contents(path, **options):

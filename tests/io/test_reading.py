@@ -17,9 +17,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from demur import io
-from demur.encoding.features import Features
-from demur.encoding.frames import dicts_of
 from demur.errors import InputError
+from demur.features.frames import dicts_of
+from demur.features.table_encoder import Features
 from demur.io import jsonl, lines
 from tests.io.tables import contents
 

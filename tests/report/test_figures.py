@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from demur.commands.cases import cases_of
-from demur.core.contract import NO_LABEL, VERDICT, Feedback, Reason
+from demur.core.contract import NO_LABEL, PREDICTION, Feedback, Reason
 from demur.metrics import Metrics
 from demur.report import charts, periods, tradeoff
 from demur.report.trace import Trace
@@ -15,7 +15,7 @@ from demur.report.trace import Trace
 def decisions(risk, answer_below=0.1, seed=0):
     """Guesses of 0 that are wrong exactly as often as their risk says."""
     random = np.random.default_rng(seed)
-    verdicts = np.zeros(len(risk), VERDICT)
+    verdicts = np.zeros(len(risk), PREDICTION)
     verdicts["risk"] = risk
     verdicts["reason"] = np.where(risk < answer_below, Reason.ANSWERED, Reason.UNCERTAIN)
     verdicts["audit"] = (risk < answer_below) & (random.random(len(risk)) < 0.1)

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from demur.core.contract import NO_LABEL, Reason, Verdict
-from demur.encoding.features import Features
+from demur.core.contract import NO_LABEL, Prediction, Reason
 from demur.errors import InputError
+from demur.features.table_encoder import Features
 from demur.learners.model import Model
 from demur.simulate.attacks import ATTACKS, Attack
 
@@ -22,7 +22,9 @@ class BySign:
     def predict(self, row, memo):
         x = row.numbers[-1] if len(row.numbers) else 0.0
         reason = Reason.ANSWERED if abs(x) > 0.5 and len(self.last) == 2 else Reason.UNCERTAIN
-        return Verdict(self.last.get(x > 0, NO_LABEL), 0.1 if abs(x) > 0.5 else 0.4, reason, False)
+        return Prediction(
+            self.last.get(x > 0, NO_LABEL), 0.1 if abs(x) > 0.5 else 0.4, reason, False
+        )
 
     def update(self, row, ticket, label):
         self.last[len(row.numbers) > 0 and bool(row.numbers[-1] > 0)] = label

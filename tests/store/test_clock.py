@@ -12,9 +12,9 @@ import demur as library
 from demur import Classifier, InputError, Scored
 from demur.core import pending
 from demur.core.batch import batch_of, plan_of
-from demur.core.contract import NO_LABEL, Feedback, Verdict, numeric_rows
+from demur.core.contract import NO_LABEL, Feedback, Prediction, numeric_rows
 from demur.core.engine import Engine
-from demur.encoding.times import DAY, BadTime, Times, seconds_in
+from demur.features.times import DAY, BadTime, Times, seconds_in
 from tests.cli.harness import orders, read, without, write
 
 START = datetime(2026, 3, 1)
@@ -42,7 +42,7 @@ class Diary:
         self.rows, self.events = 0, []
 
     def predict(self, row, memo):
-        return Verdict(0, 0.1, 2 * (row.numbers[0] % 3 == 0), False)
+        return Prediction(0, 0.1, 2 * (row.numbers[0] % 3 == 0), False)
 
     def record(self, row, ticket):
         self.rows += 1

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from demur.core.contract import NO_LABEL, Reason, Row, Singles, Ticket, Verdict
+from demur.core.contract import NO_LABEL, DecisionContext, Floats32, Prediction, Reason, Row
 from demur.errors import InputError
 
 ABSTAIN = -1
@@ -43,19 +43,19 @@ class Learner(ABC):
     @abstractmethod
     def observe(self, x: Any, label: int) -> None: ...
 
-    def predict(self, row: Row, memo: Singles) -> Verdict:
+    def predict(self, row: Row, memo: Floats32) -> Prediction:
         self._asked = tuple(row.numbers.tolist())
         advice = self.advise(self._asked)
         reason = Reason.UNCERTAIN if advice == ABSTAIN else Reason.ANSWERED
-        return Verdict(max(advice, 0), np.nan, reason.value, False)
+        return Prediction(max(advice, 0), np.nan, reason.value, False)
 
-    def record(self, row: Row, ticket: Ticket) -> None:
+    def record(self, row: Row, context: DecisionContext) -> None:
         self._open = self._asked
 
-    def update(self, row: Row, ticket: Ticket, label: int) -> None:
-        if ticket.age:
+    def update(self, row: Row, context: DecisionContext, label: int) -> None:
+        if context.age:
             raise InputError("this learner needs each label before the next row")
         self.observe(self._open, int(label))
 
-    def forget(self, ticket: Ticket) -> None:
+    def forget(self, context: DecisionContext) -> None:
         self.observe(self._open, NO_LABEL)

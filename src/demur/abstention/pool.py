@@ -16,7 +16,7 @@ from demur.abstention.compiled.kinds import kinds_of
 from demur.abstention.learner import contradiction
 from demur.abstention.panel import Panel
 from demur.abstention.rounds import GROWING, NO_WINDOWS, Pool
-from demur.core.contract import Integers, Row, Singles, Ticket, Verdict, carry_over
+from demur.core.contract import DecisionContext, Floats32, Integers, Prediction, Row, carry_over
 from demur.core.jit import kernel
 from demur.core.parts import Arrays, arrays_of, require, within
 from demur.errors import InputError, whole_number
@@ -106,21 +106,21 @@ class WindowPool:
     def compiled(self) -> bool:
         return self._kinds is not None
 
-    def predict(self, row: Row, memo: Singles) -> Verdict:
+    def predict(self, row: Row, memo: Floats32) -> Prediction:
         self.check(row.numbers[None])
         return (_predict if self.compiled else rounds.predict)(self.state, row, memo)
 
-    def record(self, row: Row, ticket: Ticket) -> None:
-        (_record if self.compiled else rounds.record)(self.state, row, ticket)
+    def record(self, row: Row, context: DecisionContext) -> None:
+        (_record if self.compiled else rounds.record)(self.state, row, context)
         self.reserve(0)
 
-    def update(self, row: Row, ticket: Ticket, label: int) -> None:
-        if ticket.age:
+    def update(self, row: Row, context: DecisionContext, label: int) -> None:
+        if context.age:
             raise InputError("the window pool needs each label before the next row")
-        (_update if self.compiled else rounds.update)(self.state, row, ticket, int(label))
+        (_update if self.compiled else rounds.update)(self.state, row, context, int(label))
         self.raise_contradiction()
 
-    def forget(self, ticket: Ticket) -> None:
+    def forget(self, context: DecisionContext) -> None:
         pass
 
     def check(self, points: NDArray[np.float64]) -> None:
@@ -227,15 +227,15 @@ def _room(played: int) -> int:
 
 
 @kernel
-def _predict(pool: Pool, row: Row, memo: Singles) -> Verdict:
+def _predict(pool: Pool, row: Row, memo: Floats32) -> Prediction:
     return rounds.predict(pool, row, memo)
 
 
 @kernel
-def _record(pool: Pool, row: Row, ticket: Ticket) -> None:
-    rounds.record(pool, row, ticket)
+def _record(pool: Pool, row: Row, context: DecisionContext) -> None:
+    rounds.record(pool, row, context)
 
 
 @kernel
-def _update(pool: Pool, row: Row, ticket: Ticket, label: int) -> None:
-    rounds.update(pool, row, ticket, label)
+def _update(pool: Pool, row: Row, context: DecisionContext, label: int) -> None:
+    rounds.update(pool, row, context, label)

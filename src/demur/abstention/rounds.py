@@ -12,13 +12,13 @@ from demur.abstention.compiled import panel as closed
 from demur.abstention.learner import ABSTAIN
 from demur.core.contract import (
     NO_LABEL,
+    DecisionContext,
     Floats,
+    Floats32,
+    Prediction,
     Reason,
     Records,
     Row,
-    Singles,
-    Ticket,
-    Verdict,
     implement,
     scalars,
 )
@@ -77,10 +77,10 @@ _forced, _advise, _sample_point, _learn = map(
 
 
 @step
-def predict(pool: Pool, row: Row, memo: Singles) -> Verdict:
+def predict(pool: Pool, row: Row, memo: Floats32) -> Prediction:
     counts, asked = pool.counts[0], pool.scratch.facts[0]
     if counts["contradicted"]:
-        return Verdict(NO_LABEL, np.nan, Reason.UNCERTAIN.value, False, np.nan)
+        return Prediction(NO_LABEL, np.nan, Reason.UNCERTAIN.value, False, np.nan)
     for column in range(len(row.numbers)):
         pool.scratch.x[column] = row.numbers[column]
     answer = _forced(pool.panel, row.numbers)
@@ -93,14 +93,14 @@ def predict(pool: Pool, row: Row, memo: Singles) -> Verdict:
     if answer == ABSTAIN and not counts["always_predict"]:
         reason = Reason.UNCERTAIN.value if counts["experts"] else Reason.WARMING_UP.value
     if answer == 1:
-        return Verdict(counts["positive"], np.nan, reason, False, np.nan)
+        return Prediction(counts["positive"], np.nan, reason, False, np.nan)
     if not counts["negative_named"]:
-        return Verdict(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan)
-    return Verdict(1 - counts["positive"], np.nan, reason, False, np.nan)
+        return Prediction(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan)
+    return Prediction(1 - counts["positive"], np.nan, reason, False, np.nan)
 
 
 @step
-def record(pool: Pool, row: Row, ticket: Ticket) -> None:
+def record(pool: Pool, row: Row, context: DecisionContext) -> None:
     counts, asked = pool.counts[0], pool.scratch.facts[0]
     if counts["contradicted"]:
         return
@@ -115,7 +115,7 @@ def record(pool: Pool, row: Row, ticket: Ticket) -> None:
 
 
 @step
-def update(pool: Pool, row: Row, ticket: Ticket, code: int) -> None:
+def update(pool: Pool, row: Row, context: DecisionContext, code: int) -> None:
     counts = pool.counts[0]
     label = 1 if code == counts["positive"] else 0
     if counts["contradicted"]:

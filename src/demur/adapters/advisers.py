@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from demur.core.contract import Floats
-from demur.encoding.frames import as_table, is_text
-from demur.encoding.labels import label_key
 from demur.errors import InputError
+from demur.features.frames import as_table, is_text
+from demur.features.labels import label_key
 
 Cells = Mapping[Any, Any]
 

@@ -12,11 +12,11 @@ import pyarrow as pa
 
 from demur.adapters.advisers import Cells, Function, Scikit
 from demur.core.contract import Floats, Row, Rows, numeric_rows
-from demur.encoding.encoder import Column, Encoded
-from demur.encoding.frames import SPARSE, as_table
-from demur.encoding.labels import label_key
-from demur.encoding.packing import packed
 from demur.errors import InputError
+from demur.features.encoder import Column, Encoded
+from demur.features.frames import SPARSE, as_table
+from demur.features.labels import label_key
+from demur.features.packing import packed
 
 _UNSAVEABLE = "a checkpoint cannot hold another library's model: use pickle"
 

@@ -6,8 +6,8 @@ from typing import Any
 from demur.abstention import ABSTAIN, NO_LABEL
 from demur.adapters.advisers import Cells, adviser
 from demur.adapters.locking import Locking, locked
-from demur.encoding.labels import label_key
 from demur.errors import InputError
+from demur.features.labels import label_key
 
 
 class Expert(Locking):

@@ -24,11 +24,11 @@ from demur.adapters.hosting import Unlabelled, chances
 from demur.adapters.locking import Locking, locked
 from demur.core.contract import Floats
 from demur.core.decisions import Decisions
-from demur.encoding.frames import as_table
 from demur.errors import InputError
+from demur.features import fingerprints
+from demur.features.frames import as_table
 from demur.learners import classifier
 from demur.learners.targets import DEFAULT_ERROR
-from demur.store import fingerprints
 
 
 class Classifier(Locking, ClassifierMixin, BaseEstimator):

@@ -7,15 +7,15 @@ import numpy as np
 
 from demur.adapters.advisers import Adviser, Function, Scikit, adviser
 from demur.adapters.encoders import Asking, Calling, Verbatim
-from demur.core.contract import Row, Singles, Ticket, Verdict
+from demur.core.contract import DecisionContext, Floats32, Prediction, Row
 from demur.core.jit import kernel_for
-from demur.encoding.labels import Labels, label_key
 from demur.ensemble import advised
 from demur.errors import InputError
-from demur.gate import verbs
+from demur.features.labels import Labels, label_key
 from demur.learners.base import label_list
 from demur.learners.gated import GatedModel
 from demur.learners.targets import Rates
+from demur.policy import verbs
 
 
 class Wrapped(GatedModel):
@@ -93,30 +93,30 @@ class _Consulting:
         # Only labels named or learned. Others may have codes already, but those tell of the future.
         self.codes = {label_key(labels.names[code]): code for code in range(named)}
 
-    def predict(self, row: Row, memo: Singles) -> Verdict:
+    def predict(self, row: Row, memo: Floats32) -> Prediction:
         chances = np.zeros(1 + max(self.codes.values(), default=0))
         for label, chance in self.adviser.chances(Verbatim.decode(row)).items():
             if (code := self.codes.get(label_key(label))) is not None:
                 chances[code] = chance
         return _compiled(advised.predict)(self.inner, row._replace(numbers=chances), memo)
 
-    def record(self, row: Row, ticket: Ticket) -> None:
-        _compiled(verbs.record)(self.inner, row, ticket)
+    def record(self, row: Row, context: DecisionContext) -> None:
+        _compiled(verbs.record)(self.inner, row, context)
 
-    def update(self, row: Row, ticket: Ticket, label: int) -> None:
+    def update(self, row: Row, context: DecisionContext, label: int) -> None:
         name = self.labels.names[label]
         if self.adviser.learns:  # First, so that a label that it refuses changes nothing.
             self.adviser.learn(Verbatim.decode(row), name)
         self.codes[label_key(name)] = int(label)
-        _compiled(verbs.update)(self.inner, row, ticket, int(label))
+        _compiled(verbs.update)(self.inner, row, context, int(label))
 
-    def forget(self, ticket: Ticket) -> None:
-        _compiled(verbs.forget)(self.inner, ticket)
+    def forget(self, context: DecisionContext) -> None:
+        _compiled(verbs.forget)(self.inner, context)
 
-    def revise(self, row: Row, ticket: Ticket, assumed: int, label: int) -> None:
-        _compiled(verbs.revise)(self.inner, row, ticket, int(assumed), int(label))
+    def revise(self, row: Row, context: DecisionContext, assumed: int, label: int) -> None:
+        _compiled(verbs.revise)(self.inner, row, context, int(assumed), int(label))
 
-    def probabilities(self, out: Singles) -> None:
+    def probabilities(self, out: Floats32) -> None:
         _compiled(verbs.probabilities)(self.inner, out)
 
 

@@ -57,7 +57,7 @@ def serve(
     """
     _require_service()
     from demur.cli import terminal
-    from demur.encoding.times import seconds_in
+    from demur.features.times import seconds_in
     from demur.service import server
 
     learning = learning or Learning()

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from demur.commands.wording import percent, plain
-from demur.encoding.labels import Labels
+from demur.features.labels import Labels
 
 _NEARLY_NOTHING = 0.1  # Of the rows answered.
 _FEW_LABELS = 200

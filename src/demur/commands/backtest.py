@@ -16,11 +16,11 @@ from demur.commands.columns import Batch, Layout
 from demur.commands.deciders import Decided, Decider
 from demur.commands.settings import Settings
 from demur.core.contract import Records
-from demur.encoding.frames import SPARSE
+from demur.features import fingerprints
+from demur.features.frames import SPARSE
 from demur.learners.base import Learner
 from demur.learners.clock import Wait
 from demur.metrics import Metrics
-from demur.store import fingerprints
 from demur.store.turns import Keys
 
 _FEWEST_ROWS = 500  # Fewer cannot show that one error rate is worse than another.
@@ -51,12 +51,16 @@ class Backtest:
         return gated and bool(layout.label) and not (settings.piped or settings.inject)
 
     def add(self, batch: Batch, decided: Decided) -> None:
-        table, verdicts, truth = batch.whole, decided.decisions.verdicts, decided.decisions.truth
+        table, predictions, truth = (
+            batch.whole,
+            decided.decisions.predictions,
+            decided.decisions.truth,
+        )
         if decided.keys is not None and len(table):
             keys, codes = Keys.of(decided.keys)
             self._key = keys[np.bincount(codes).argmax()] if self._key is None else self._key
             own = codes == (keys.index(self._key) if self._key in keys else -1)
-            table, verdicts, truth = table.filter(own), verdicts[own], truth[own]
+            table, predictions, truth = table.filter(own), predictions[own], truth[own]
         if not len(table):
             return
         labels = np.append(self._last, truth[truth >= 0])
@@ -67,7 +71,7 @@ class Backtest:
         size = max(table.nbytes / len(table), 1)
         if (room := min(_KEPT_ROWS - self._rows, int((_KEPT_BYTES - self._bytes) / size))) > 0:
             self._first.append(table[:room])
-            self._cases.append(cases_of(verdicts[:room], truth[:room]))
+            self._cases.append(cases_of(predictions[:room], truth[:room]))
         self._rows, self._bytes = self._rows + len(table), self._bytes + table.nbytes
         while self._rows > self._stride * _TRIED or self._bytes > self._stride * _KEPT_BYTES:
             self._stride *= 2
@@ -115,7 +119,7 @@ class Backtest:
         decide, parts = Decider(fresh._state, delay, self._settings), []
         for table in tables:
             decisions = decide(self._batch(table)).decisions
-            parts.append(cases_of(decisions.verdicts, decisions.truth))
+            parts.append(cases_of(decisions.predictions, decisions.truth))
         late = self._figures(np.concatenate(parts)[rows // _SETTLING :])
         return {"rows": rows, "delay": delay, "key": self._key, "late": late}
 

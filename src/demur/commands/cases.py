@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from demur.core.contract import NO_LABEL, VERDICT, Floats, Records
+from demur.core.contract import NO_LABEL, PREDICTION, Floats, Records
 from demur.core.driver import LEAP, tick
 
 CASE = np.dtype(
     [
-        *((name, VERDICT[name]) for name in VERDICT.names or ()),
+        *((name, PREDICTION[name]) for name in PREDICTION.names or ()),
         ("truth", "i2"),
         ("injected", "?"),
         ("key", "i4"),
@@ -22,9 +22,9 @@ CASE = np.dtype(
 )
 
 
-def cases_of(verdicts: Records, truth: object, **fields: object) -> Records:
-    cases = np.zeros(len(verdicts), CASE)
-    decided = {name: verdicts[name] for name in VERDICT.names or ()}
+def cases_of(predictions: Records, truth: object, **fields: object) -> Records:
+    cases = np.zeros(len(predictions), CASE)
+    decided = {name: predictions[name] for name in PREDICTION.names or ()}
     for name, values in (
         {"truth": truth, "time": math.nan, "weight": 1} | decided | fields
     ).items():

@@ -9,7 +9,7 @@ from demur.commands import history, shifts, states, verdicts
 from demur.commands.states import Told
 from demur.commands.summary import Outline
 from demur.commands.wording import target_detail
-from demur.encoding.times import seconds_in
+from demur.features.times import seconds_in
 from demur.store.record import LABEL, RUN, Record
 
 if TYPE_CHECKING:

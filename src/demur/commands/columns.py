@@ -10,10 +10,10 @@ import pyarrow as pa
 from demur import io
 from demur.commands.settings import Settings, contradiction
 from demur.commands.states import Told
-from demur.encoding.cells import name_key
-from demur.encoding.encoder import Column
-from demur.encoding.scores import Pattern
 from demur.errors import InputError
+from demur.features.cells import name_key
+from demur.features.encoder import Column
+from demur.features.scores import Pattern
 
 _PARTS = ("label", "id", "key", "label_time")
 

@@ -12,12 +12,12 @@ from demur.commands.columns import Batch
 from demur.commands.settings import Settings
 from demur.core.contract import NO_LABEL, Records
 from demur.core.decisions import Decisions
-from demur.encoding.frames import as_column
 from demur.errors import InputError
+from demur.features.frames import as_column
+from demur.features.serialization import id_text
 from demur.learners.clock import Wait
 from demur.store import deciding
 from demur.store.state import State
-from demur.store.texts import id_text
 
 if TYPE_CHECKING:
     from demur.simulate.attacks import Attack
@@ -72,7 +72,7 @@ class Attacked(Decider):
         decisions, injected = self.attack.replay(model, batch.features, batch.labels, self.delay)  # type: ignore[arg-type]
         # An injected row has the time of the row that it follows, and no value.
         plan = model.clock.plan(batch.whole)[np.maximum(np.cumsum(~injected) - 1, 0)]
-        plan["stake"][injected] = 0
+        plan["sample_weight"][injected] = 0
         return Decided(numbers if batch.ids is None else batch.ids, decisions, plan, injected)
 
 

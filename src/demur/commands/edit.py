@@ -7,8 +7,8 @@ from demur.commands import models, states
 from demur.commands.columns import cells, find
 from demur.commands.states import Told
 from demur.commands.summary import Outline
-from demur.encoding.cells import name_key
 from demur.errors import InputError
+from demur.features.cells import name_key
 
 
 def undo(path: str, batch: int | None) -> dict[str, Any]:

@@ -56,7 +56,7 @@ def tallied(
         texts = [later.get(row.event, row).label for row in rows]
         codes = {text: names.guess(labels, text) for text in dict.fromkeys(texts)}
         cases = cases_of(
-            names.verdicts(labels, rows),
+            names.predictions(labels, rows),
             [codes[text] for text in texts],
             event=[row.event for row in rows],
             time=np.array([row.time for row in rows], float),

@@ -15,8 +15,8 @@ from demur.commands.wording import source_name
 from demur.core.contract import Reason
 from demur.core.decisions import Outcome
 from demur.core.driver import is_labelled
-from demur.encoding.cells import name_key
 from demur.errors import InputError
+from demur.features.cells import name_key
 from demur.io import is_positional
 from demur.metrics import Metrics
 from demur.store import teaching
@@ -123,13 +123,13 @@ class _Lesson:
                 truth.append(state.labels.find(state.renamed(label)))
             if outcome is not Outcome.LEARNED and self.outcomes[outcome] <= _EXAMPLES:
                 self.examples.setdefault(outcome, []).append(id)
-        verdicts = Names(state.record).verdicts(state.labels, taken)
-        codes, answered = np.array(truth, np.int16), verdicts["reason"] == Reason.ANSWERED
-        self.wrong_answers += int((answered & (verdicts["guess"] != codes)).sum())
+        predictions = Names(state.record).predictions(state.labels, taken)
+        codes, answered = np.array(truth, np.int16), predictions["reason"] == Reason.ANSWERED
+        self.wrong_answers += int((answered & (predictions["guess"] != codes)).sum())
         # Neither reports nor labels that nobody asked for are a fair sample of the answers.
         if not state.shared.clock.assumes:
-            asked = is_labelled(state.shared.feedback, answered, verdicts["audit"])
-            self.metrics.add(verdicts[asked], codes[asked])
+            asked = is_labelled(state.shared.feedback, answered, predictions["audit"])
+            self.metrics.add(predictions[asked], codes[asked])
         state.flush()
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from demur import io
 from demur.commands.columns import Layout, find
 from demur.commands.settings import Settings, contradiction, flag
-from demur.encoding.labels import Labels, label_key
 from demur.errors import InputError
+from demur.features.labels import Labels, label_key
 from demur.learners.catalog import learner_named
 from demur.learners.model import Model
 from demur.store.state import State

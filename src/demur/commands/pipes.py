@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from demur.commands.columns import Batch
 from demur.commands.deciders import ById, Decided, Decider
 from demur.core.decisions import Outcome
-from demur.encoding.frames import is_text
 from demur.errors import InputError, StorageError
+from demur.features.frames import is_text
 from demur.store import teaching
 from demur.store.teaching import Giving
 

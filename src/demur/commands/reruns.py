@@ -10,11 +10,11 @@ import pyarrow as pa
 from demur.commands.columns import Batch
 from demur.core.contract import Integers
 from demur.errors import InputError
-from demur.store import fingerprints
-from demur.store.fingerprints import Digests
+from demur.features import fingerprints
+from demur.features.fingerprints import Digests
+from demur.features.serialization import to_json
 from demur.store.lines import InputLine
 from demur.store.record import RUN, Record
-from demur.store.texts import to_json
 
 _RUNS_KEPT = 1000
 _DIGESTS_KEPT = 1_000_000

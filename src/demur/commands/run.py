@@ -23,8 +23,8 @@ from demur.commands.states import Told
 from demur.commands.summary import Outline
 from demur.commands.tally import Tally, Watcher
 from demur.commands.wording import source_name
-from demur.encoding.cells import name_key
 from demur.errors import InputError
+from demur.features.cells import name_key
 from demur.io import is_positional
 from demur.learners.keyed import Keyed
 from demur.store.state import State

@@ -16,10 +16,10 @@ import numpy as np
 
 from demur.commands.wording import listed, percent, short
 from demur.core.contract import Floats
-from demur.encoding.cells import HUGE, name_key, parse
+from demur.features.cells import HUGE, name_key, parse
+from demur.features.serialization import cells_from
 from demur.store.lines import RowLine
 from demur.store.record import Record
-from demur.store.texts import cells_from
 
 BLOCK, BLOCKS = 50, 60
 _FEWEST_BLOCKS = 4

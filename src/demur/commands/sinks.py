@@ -10,19 +10,19 @@ import pyarrow as pa
 from demur.commands.cases import cases_of
 from demur.commands.deciders import Decided
 from demur.commands.tally import Tally
-from demur.core.contract import Verdict
+from demur.core.contract import Prediction
 from demur.core.decisions import REASONS, Decisions
-from demur.encoding.cells import as_text
-from demur.encoding.labels import label_key
+from demur.features.cells import as_text
+from demur.features.labels import label_key
 from demur.store.turns import Keys
 
 
 def output_table(decided: Decided, prioritised: bool, labels: Sequence[Any]) -> pa.Table:
     """One line for each row of the input, with a probability for each of `labels`."""
     own = slice(None) if decided.injected is None else ~decided.injected
-    verdicts = decided.decisions.verdicts[own]
+    predictions = decided.decisions.predictions[own]
     guess, risk, reason, audit, priority = (
-        np.ascontiguousarray(verdicts[field]) for field in Verdict._fields
+        np.ascontiguousarray(predictions[field]) for field in Prediction._fields
     )
     # Always text, since a column's type cannot wait for the first label.
     names = pa.array([as_text(name) for name in decided.decisions.labels], pa.string())
@@ -67,10 +67,10 @@ def _coded(codes: Any, empty: Any, names: pa.Array) -> pa.Array:
 
 
 def count(decided: Decided, tally: Tally) -> None:
-    fields: dict[str, Any] = {"time": decided.plan["time"], "weight": decided.plan["stake"]}
+    fields: dict[str, Any] = {"time": decided.plan["time"], "weight": decided.plan["sample_weight"]}
     if decided.injected is not None:
         fields["injected"] = decided.injected
     if decided.keys is not None:
         keys, codes = Keys.of(decided.keys)
         fields["key"] = tally.key_codes(keys)[codes]
-    tally.add(cases_of(decided.decisions.verdicts, decided.decisions.truth, **fields))
+    tally.add(cases_of(decided.decisions.predictions, decided.decisions.truth, **fields))

@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from demur import checkpoint
-from demur.encoding.encoder import Column
 from demur.errors import InputError
+from demur.features.encoder import Column
 from demur.store.record import Record
 
 Summaries = Mapping[str, dict[str, Any]]

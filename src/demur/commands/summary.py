@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from demur import checkpoint
 from demur.commands import states, verdicts
 from demur.commands.wording import listed
-from demur.encoding.cells import name_key
-from demur.encoding.labels import Labels, label_key
+from demur.features.cells import name_key
+from demur.features.labels import Labels, label_key
 from demur.store.lines import SummaryLine
 from demur.store.record import Record, options_in
 

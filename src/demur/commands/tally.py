@@ -9,8 +9,8 @@ import numpy as np
 from demur.commands import triage, verdicts
 from demur.commands.cases import Maturing, Timeline
 from demur.core.contract import Feedback, Integers, Reason, Records
-from demur.encoding.labels import Labels
-from demur.encoding.times import seconds_in, shown
+from demur.features.labels import Labels
+from demur.features.times import seconds_in, shown
 from demur.metrics import Metrics, proportion
 from demur.store.lines import SettingsLine
 

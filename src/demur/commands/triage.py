@@ -8,8 +8,8 @@ import numpy as np
 
 from demur.commands.cases import CASE
 from demur.core.contract import Feedback, Floats, Records
-from demur.encoding.labels import Labels
-from demur.encoding.times import DAY, shown
+from demur.features.labels import Labels
+from demur.features.times import DAY, shown
 from demur.metrics import ABSTAINED, AUDITED, UNAUDITED, Confusion, Metrics, kinds_of
 
 BUDGETS = (50, 100, 200)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.encoding.labels import Labels, label_key
+from demur.features.labels import Labels, label_key
 from demur.learners.targets import limits, observed_rate
 from demur.metrics import proportion
 from demur.store.lines import SettingsLine

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import NO_LABEL, VERDICT, Records, Rows, Singles
+from demur.core.contract import NO_LABEL, PREDICTION, Floats32, Records, Rows
 from demur.core.pending import NEVER
 
 _FIELDS = [
     ("time", "f8", math.nan),
-    ("stake", "f8", 1.0),
+    ("sample_weight", "f8", 1.0),
     ("delay", "f8", NEVER),  # The label arrives this many rows later,
     ("due_time", "f8", NEVER),  # or at this time if that is sooner.
     ("review_delay", "f8", NEVER),  # The same, for a row that goes to review.
@@ -28,9 +28,9 @@ BLANK_PLAN = np.array([tuple(field[2] for field in _FIELDS)], PLAN)
 class Batch(NamedTuple):
     rows: Rows
     plan: Records
-    verdicts: Records
-    probabilities: Singles  # These two have no columns unless they are wanted.
-    evidence: Singles
+    predictions: Records
+    probabilities: Floats32  # These two have no columns unless they are wanted.
+    evidence: Floats32
 
 
 def plan_of(count: int, **fields: object) -> Records:
@@ -42,7 +42,7 @@ def plan_of(count: int, **fields: object) -> Records:
 
 
 def batch_of(rows: Rows, plan: Records, labels: int = 0, evidence: int = 0) -> Batch:
-    def blank(columns: int) -> Singles:
+    def blank(columns: int) -> Floats32:
         return np.full((len(plan), columns), np.nan, np.float32)
 
-    return Batch(rows, plan, np.zeros(len(plan), VERDICT), blank(labels), blank(evidence))
+    return Batch(rows, plan, np.zeros(len(plan), PREDICTION), blank(labels), blank(evidence))

@@ -2,20 +2,20 @@
 
 A learner is a state and four verbs:
 
-- `predict(state, row, memo)` gives a verdict and changes nothing but `memo` and scratch space.
-- `record(state, row, ticket)` books a real decision. While a saved record is replayed, the
-  ticket holds the verdict that was given at the time, which need not be the one just predicted.
-- `update(state, row, ticket, label)` learns from a recorded row's label, whenever it comes.
-- `forget(state, ticket)` hears that a recorded row's label will never come.
+- `predict(state, row, memo)` gives a prediction and changes nothing but `memo` and scratch space.
+- `record(state, row, context)` books a real decision. While a saved record is replayed, the
+  context holds the prediction that was given at the time, which need not be the one just predicted.
+- `update(state, row, context, label)` learns from a recorded row's label, whenever it comes.
+- `forget(state, context)` hears that a recorded row's label will never come.
 
 Every recorded row gets at most one `update` or `forget`. The other verbs are optional:
 
 - `probabilities(state, out)` and `explain(state, row, memo, out)` say more of the last `predict`.
 - Where silence stands for a label, `update` waits until the row is old enough. `notice(state,
-  row, ticket, label)` hears of a real label when it comes, and `revise(state, row, ticket,
+  row, context, label)` hears of a real label when it comes, and `revise(state, row, context,
   assumed, label)` that it contradicts the label that `update` was given.
-- `needs_upkeep(state)` is asked after every row and label. If so, the driver pauses, and
-  `upkeep(state, jobs)` runs in Python and gives the state to go on with. It may grow arrays or
+- `needs_maintenance(state)` is asked after every row and label. If so, the driver pauses, and
+  `maintenance(state, jobs)` runs in Python and gives the state to go on with. It may grow arrays or
   call a library. `jobs` is a dict for work in progress, which is lost when the model is saved.
 
 A compiled state is a NamedTuple of arrays (nested at will) registered with `implement`; any other
@@ -36,7 +36,7 @@ from demur.core.steps import dispatch, step
 NO_LABEL = -1
 
 Floats = NDArray[np.float64]
-Singles = NDArray[np.float32]
+Floats32 = NDArray[np.float32]
 Integers = NDArray[np.int64]
 Codes = NDArray[np.int16]  # Of labels.
 Records = NDArray[Any]  # A structured array; with one element, the way a state holds its scalars.
@@ -65,9 +65,9 @@ class Feedback(IntEnum):
 class Row(NamedTuple):
     numbers: Floats  # NaN where missing.
     tokens: NDArray[np.uint32]  # Hashes of categories and words.
-    weights: Singles  # One for each token.
+    weights: Floats32  # One for each token.
     time: float = math.nan  # The clock when it was decided, in seconds since 1970. NaN if none.
-    stake: float = 1.0  # What scales the cost of a mistake on it.
+    sample_weight: float = 1.0  # What scales the cost of a mistake on it.
 
 
 class Rows(NamedTuple):
@@ -76,10 +76,10 @@ class Rows(NamedTuple):
     numbers: Floats
     starts: Integers
     tokens: NDArray[np.uint32]
-    weights: Singles
+    weights: Floats32
 
 
-class Verdict(NamedTuple):
+class Prediction(NamedTuple):
     guess: int  # NO_LABEL while none is known.
     risk: float  # NaN from a learner that estimates none.
     reason: int  # The value of a Reason.
@@ -87,18 +87,18 @@ class Verdict(NamedTuple):
     priority: float = math.nan  # The loss to expect from answering with the guess.
 
 
-VERDICT = np.dtype(
+PREDICTION = np.dtype(
     [("guess", "i2"), ("risk", "f8"), ("reason", "u1"), ("audit", "?"), ("priority", "f8")],
     align=True,
 )
-"""A `Verdict` in an array."""
+"""A `Prediction` in an array."""
 
 
-class Ticket(NamedTuple):
+class DecisionContext(NamedTuple):
     """What was decided about a row, handed back with its label."""
 
-    verdict: Verdict
-    memo: Singles  # Whatever `predict` wrote there.
+    prediction: Prediction
+    memo: Floats32  # Whatever `predict` wrote there.
     age: int  # Rows decided since.
     now: float = math.nan  # The clock.
     asked: bool = (
@@ -130,72 +130,84 @@ def numeric_rows(numbers: Floats) -> Rows:
 
 
 @step
-def read_verdict(cell: Any) -> Verdict:
-    """From an element of an array that has the fields of VERDICT."""
+def read_prediction(cell: Any) -> Prediction:
+    """From an element of an array that has the fields of PREDICTION."""
     guess, reason = np.int64(cell["guess"]), np.int64(cell["reason"])
-    return Verdict(guess, cell["risk"], reason, cell["audit"], cell["priority"])  # type: ignore[arg-type]
+    return Prediction(guess, cell["risk"], reason, cell["audit"], cell["priority"])  # type: ignore[arg-type]
 
 
 @step
-def write_verdict(cell: Any, verdict: Verdict) -> None:
-    cell["guess"], cell["risk"], cell["reason"], cell["audit"], cell["priority"] = verdict
+def write_prediction(cell: Any, prediction: Prediction) -> None:
+    cell["guess"], cell["risk"], cell["reason"], cell["audit"], cell["priority"] = prediction
 
 
-def predict(state: Any, row: Row, memo: Singles) -> Verdict:
+def predict(state: Any, row: Row, memo: Floats32) -> Prediction:
     return state.predict(row, memo)
 
 
-def record(state: Any, row: Row, ticket: Ticket) -> None:
-    state.record(row, ticket)
+def record(state: Any, row: Row, context: DecisionContext) -> None:
+    state.record(row, context)
 
 
-def update(state: Any, row: Row, ticket: Ticket, label: int) -> None:
-    state.update(row, ticket, label)
+def update(state: Any, row: Row, context: DecisionContext, label: int) -> None:
+    state.update(row, context, label)
 
 
-def forget(state: Any, ticket: Ticket) -> None:
-    state.forget(ticket)
+def forget(state: Any, context: DecisionContext) -> None:
+    state.forget(context)
 
 
-def probabilities(state: Any, out: Singles) -> None:
+def probabilities(state: Any, out: Floats32) -> None:
     """Write the probability of each label code. `out` starts as NaN, which means no estimate."""
     getattr(state, "probabilities", _do_nothing)(out)
 
 
-def explain(state: Any, row: Row, memo: Singles, out: Singles) -> None:
-    """Write what moved the verdict, in a form that the learner's class can put into words."""
+def explain(state: Any, row: Row, memo: Floats32, out: Floats32) -> None:
+    """Write what moved the prediction, in a form that the learner's class can put into words."""
     getattr(state, "explain", _do_nothing)(row, memo, out)
 
 
-def notice(state: Any, row: Row, ticket: Ticket, label: int) -> None:
-    getattr(state, "notice", _do_nothing)(row, ticket, label)
+def notice(state: Any, row: Row, context: DecisionContext, label: int) -> None:
+    getattr(state, "notice", _do_nothing)(row, context, label)
 
 
-def revise(state: Any, row: Row, ticket: Ticket, assumed: int, label: int) -> None:
-    getattr(state, "revise", _do_nothing)(row, ticket, assumed, label)
+def revise(state: Any, row: Row, context: DecisionContext, assumed: int, label: int) -> None:
+    getattr(state, "revise", _do_nothing)(row, context, assumed, label)
 
 
-def needs_upkeep(state: Any) -> bool:
-    return getattr(state, "needs_upkeep", _do_nothing)()
+def needs_maintenance(state: Any) -> bool:
+    return getattr(state, "needs_maintenance", _do_nothing)()
 
 
-def upkeep(state: Any, jobs: dict[str, Any]) -> Any:
+def maintenance(state: Any, jobs: dict[str, Any]) -> Any:
     if is_compiled(state):
-        return _IMPLEMENTATIONS[type(state)]["upkeep"](state, jobs)
-    return state.upkeep(jobs)
+        return _IMPLEMENTATIONS[type(state)]["maintenance"](state, jobs)
+    return state.maintenance(jobs)
 
 
 def _do_nothing(*arguments: Any) -> bool:
     return False
 
 
-_COMPILED = (predict, record, update, forget, probabilities, explain, notice, revise, needs_upkeep)
+_COMPILED = (
+    predict,
+    record,
+    update,
+    forget,
+    probabilities,
+    explain,
+    notice,
+    revise,
+    needs_maintenance,
+)
 _IMPLEMENTATIONS: dict[Any, dict[str, Callable[..., Any]]] = {}
 
 
 def implement(state_class: type, **verbs: Callable[..., Any]) -> None:
-    """Make a NamedTuple class a compiled learner. Its verbs but `upkeep` are compiled as steps."""
-    defaults = {verb.__name__: _do_nothing for verb in (*_COMPILED, upkeep)}
+    """Make a NamedTuple class a compiled learner. Its verbs but `maintenance` are compiled
+    as steps.
+    """
+    defaults = {verb.__name__: _do_nothing for verb in (*_COMPILED, maintenance)}
     if not {"predict", "update"} <= verbs.keys() <= defaults.keys():
         raise TypeError(f"a learner has predict, update and any of {', '.join(defaults)}")
     _IMPLEMENTATIONS[state_class] = defaults | verbs

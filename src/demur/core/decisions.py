@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core.batch import PLAN
-from demur.core.contract import VERDICT, Reason, Records, Singles
+from demur.core.contract import PREDICTION, Floats32, Reason, Records
 
 REASONS = (None, *(reason.name.lower().replace("_", "-") for reason in Reason if reason))
 
@@ -39,7 +39,7 @@ class Decision(_Fields):
 
 
 def decision(id: Any, names: Sequence[Any], decided: Sequence[Any]) -> Decision:
-    """From a row's number and its verdict's fields."""
+    """From a row's number and its prediction's fields."""
     _, guess, risk, reason, audit, priority = decided
     name = names[guess] if guess >= 0 else None
     known_risk = risk if risk == risk else None
@@ -54,18 +54,18 @@ class Output(NamedTuple):
     """What a learner gives for many rows."""
 
     plan: Records
-    verdicts: Records
-    probabilities: Singles
-    evidence: Singles
+    predictions: Records
+    probabilities: Floats32
+    evidence: Floats32
 
     @classmethod
     def joined(cls, parts: Sequence["Output"]) -> "Output":
         if len(parts) == 1:
             return parts[0]
         nothing = np.empty((0, 0), np.float32)
-        blank = cls(np.empty(0, PLAN), np.empty(0, VERDICT), nothing, nothing)
-        plans, verdicts, *tables = zip(blank, *parts, strict=True)
-        return cls(_joined(plans), _joined(verdicts), *map(_stacked, tables))
+        blank = cls(np.empty(0, PLAN), np.empty(0, PREDICTION), nothing, nothing)
+        plans, predictions, *tables = zip(blank, *parts, strict=True)
+        return cls(_joined(plans), _joined(predictions), *map(_stacked, tables))
 
 
 def _joined(parts: Sequence[Records]) -> Records:
@@ -74,16 +74,16 @@ def _joined(parts: Sequence[Records]) -> Records:
     return np.concatenate([part.view(f"V{kind.itemsize}") for part in parts]).view(kind)
 
 
-def _stacked(tables: Sequence[Singles]) -> Singles:
+def _stacked(tables: Sequence[Floats32]) -> Floats32:
     width = max(table.shape[1] for table in tables)
     return np.concatenate([np.pad(t, [(0, 0), (0, width - t.shape[1])]) for t in tables])
 
 
-def completed(probabilities: Singles, verdicts: Records, labels: int) -> Singles:
-    """A column for each label. Where the learner gave none, those that the verdict implies."""
+def completed(probabilities: Floats32, predictions: Records, labels: int) -> Floats32:
+    """A column for each label. Where the learner gave none, those that the prediction implies."""
     table = _stacked([probabilities, np.empty((0, labels), np.float32)])[:, :labels]
     lacking = np.isnan(probabilities).all(axis=1)
-    guess, risk = verdicts["guess"][lacking, None], verdicts["risk"][lacking, None]
+    guess, risk = predictions["guess"][lacking, None], predictions["risk"][lacking, None]
     table[lacking] = np.where(np.arange(labels) == guess, 1 - risk, risk if labels == 2 else np.nan)
     return table
 
@@ -117,18 +117,18 @@ class Decisions:
     ids: Sequence[Any]
     labels: tuple[Any, ...]
     """The label that each code stands for."""
-    verdicts: Records
+    predictions: Records
     """For each row: `guess` as a code (-1 for none), `risk`, `reason` as a code, and the rest."""
     truth: NDArray[np.int16]
     """The code of the label given with each row, negative where there was none."""
-    probabilities: Singles | None = None
+    probabilities: Floats32 | None = None
     """If they were asked for, a column for each of `labels`."""
     explanations: list[list[dict[str, Any]]] | None = None
     """If they were asked for, each row's reasons, as `Model.explain` gives them."""
 
     @property
     def answered(self) -> NDArray[np.bool_]:
-        return self.verdicts["reason"] == Reason.ANSWERED
+        return self.predictions["reason"] == Reason.ANSWERED
 
     @property
     def answer(self) -> NDArray[np.object_]:
@@ -138,26 +138,26 @@ class Decisions:
 
     @property
     def guess(self) -> NDArray[np.object_]:
-        return np.array([*self.labels, None], object)[self.verdicts["guess"]]
+        return np.array([*self.labels, None], object)[self.predictions["guess"]]
 
     @property
     def risk(self) -> NDArray[np.float64]:
-        return self.verdicts["risk"]
+        return self.predictions["risk"]
 
     @property
     def reason(self) -> NDArray[np.object_]:
-        return np.array(REASONS, object)[self.verdicts["reason"]]
+        return np.array(REASONS, object)[self.predictions["reason"]]
 
     @property
     def audit(self) -> NDArray[np.bool_]:
-        return self.verdicts["audit"]
+        return self.predictions["audit"]
 
     @property
     def priority(self) -> NDArray[np.float64]:
-        return self.verdicts["priority"]
+        return self.predictions["priority"]
 
     def __len__(self) -> int:
-        return len(self.verdicts)
+        return len(self.predictions)
 
     def __repr__(self) -> str:
         return f"<Decisions: {len(self):,} rows, {self.answered.sum():,} answered>"
@@ -170,13 +170,13 @@ class Decisions:
         chances = None if self.probabilities is None else self.probabilities[index]
         if isinstance(index, slice):
             some = (
-                self.verdicts[index],
+                self.predictions[index],
                 self.truth[index],
                 chances,
                 self.explanations and self.explanations[index],
             )
             return Decisions(self.ids[index], self.labels, *some)
-        made = decision(self.ids[index], self.labels, (index, *self.verdicts[index].item()))
+        made = decision(self.ids[index], self.labels, (index, *self.predictions[index].item()))
         if chances is not None:
             made.probabilities = dict(zip(self.labels, chances.tolist(), strict=True))
         return made

@@ -11,14 +11,16 @@ import numpy as np
 from demur.core import contract, timers
 from demur.core import pending as log
 from demur.core.batch import Batch
-from demur.core.contract import NO_LABEL, Feedback, Reason, Row, Verdict
+from demur.core.contract import NO_LABEL, Feedback, Prediction, Reason, Row
 from demur.core.pending import NEVER, Pending
 from demur.core.steps import step
 
 DECIDE, RECORDED, PREVIEW = range(3)
-"""Modes. Under RECORDED the batch's verdicts stand, and PREVIEW changes nothing."""
+"""Modes. Under RECORDED the batch's predictions stand, and PREVIEW changes nothing."""
 DONE, PAUSED, FULL, NOT_PENDING = range(4)
-"""Why the loop stopped: at the end, for upkeep, for room in the log, or for want of the row."""
+"""Why the loop stopped: at the end, for maintenance, for room in the log, or for want of
+the row.
+"""
 _ARRIVAL, _MATURITY, _EXPIRY = range(3)
 
 # A weekend without rows is ordinary. A longer step of the clock must be confirmed by the next row.
@@ -44,7 +46,7 @@ def drive(
     cursor, event = pending.cursor[0], _ARRIVAL
     while True:
         if slot < 0 and mode != PREVIEW:
-            if contract.needs_upkeep(state):
+            if contract.needs_maintenance(state):
                 return PAUSED, index
             slot, event = _next_event(pending)
         if slot >= 0:
@@ -92,31 +94,35 @@ def _decide(state: Any, pending: Pending, batch: Batch, mode: int, index: int) -
     start, stop = rows.starts[index], rows.starts[index + 1]
     now = plan["time"] if mode == PREVIEW and plan["time"] > cursor["now"] else cursor["now"]
     row = Row(
-        rows.numbers[index], rows.tokens[start:stop], rows.weights[start:stop], now, plan["stake"]
+        rows.numbers[index],
+        rows.tokens[start:stop],
+        rows.weights[start:stop],
+        now,
+        plan["sample_weight"],
     )
     memo = pending.memos[cursor["used"]]
-    verdict = contract.predict(state, row, memo)
+    prediction = contract.predict(state, row, memo)
     if batch.probabilities.shape[1]:
         contract.probabilities(state, batch.probabilities[index])
     if batch.evidence.shape[1]:
         contract.explain(state, row, memo, batch.evidence[index])
     if mode != RECORDED:
-        contract.write_verdict(batch.verdicts[index], verdict)
+        contract.write_prediction(batch.predictions[index], prediction)
     if mode != PREVIEW:
         slot = log.push(pending, row)
-        _schedule(pending, slot, contract.read_verdict(batch.verdicts[index]), plan)
-        contract.record(state, row, log.ticket(pending, slot))
+        _schedule(pending, slot, contract.read_prediction(batch.predictions[index]), plan)
+        contract.record(state, row, log.context(pending, slot))
 
 
 @step
-def _schedule(pending: Pending, slot: int, verdict: Verdict, plan: Any) -> None:
+def _schedule(pending: Pending, slot: int, prediction: Prediction, plan: Any) -> None:
     """Settle when the label of the row just decided arrives, if at all."""
     cursor, entry = pending.cursor[0], pending.entries[slot]
-    answered = verdict.reason == Reason.ANSWERED.value
-    asked = is_labelled(cursor["feedback"], answered, verdict.audit)
+    answered = prediction.reason == Reason.ANSWERED.value
+    asked = is_labelled(cursor["feedback"], answered, prediction.audit)
     assumes, lasting = cursor["assume"] != NO_LABEL, plan["lasting"]
     reviews = min(plan["review_delay"], plan["review_time"]) < NEVER
-    if reviews and (verdict.audit or not answered) and (assumes or plan["label"] != NO_LABEL):
+    if reviews and (prediction.audit or not answered) and (assumes or plan["label"] != NO_LABEL):
         plan["label"] = cursor["assume"] if plan["label"] == NO_LABEL else plan["label"]
         plan["delay"] = min(plan["delay"], plan["review_delay"])
         plan["due_time"] = min(plan["due_time"], plan["review_time"])
@@ -127,7 +133,7 @@ def _schedule(pending: Pending, slot: int, verdict: Verdict, plan: Any) -> None:
     if plan["label"] == NO_LABEL and (lasting or assumes):
         plan["delay"] = plan["due_time"] = NEVER
 
-    contract.write_verdict(entry, verdict)
+    contract.write_prediction(entry, prediction)
     entry["asked"] = entry["awaited"] = asked
     cursor["awaited"] += asked
     entry["label"], entry["lasting"] = plan["label"], lasting
@@ -162,7 +168,7 @@ def _next_event(pending: Pending) -> tuple[int, int]:
 @step
 def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
     entry, assume = pending.entries[slot], pending.cursor[0]["assume"]
-    row, ticket = log.stored_row(pending, slot), log.ticket(pending, slot)
+    row, context = log.stored_row(pending, slot), log.context(pending, slot)
     label: Any = np.int64(NO_LABEL if event == _EXPIRY else entry["label"])
     stays_open = False
     if event == _MATURITY:
@@ -172,10 +178,10 @@ def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
             label, entry["assumed"] = assume, True
     elif assume != NO_LABEL and label != NO_LABEL:
         entry["due_row"] = entry["due_time"] = NEVER
-        contract.notice(state, row, ticket, label)
+        contract.notice(state, row, context, label)
         if entry["assumed"]:
             if label != assume:
-                contract.revise(state, row, ticket, assume, label)
+                contract.revise(state, row, context, assume, label)
             log.close(pending, slot)
             return
         # Reports come for one label only. Learned before the silent rows, they would be all.
@@ -185,9 +191,9 @@ def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
             return
 
     if label == NO_LABEL:
-        contract.forget(state, ticket)
+        contract.forget(state, context)
     else:
-        contract.update(state, row, ticket, label)
+        contract.update(state, row, context, label)
     if stays_open:
         log.stop_waiting(pending, slot)
     else:

@@ -57,21 +57,21 @@ class Engine:
         return int(self.pending.cursor[0]["rows"])
 
     def replay(self, rows: Rows, labels: NDArray[np.int16], delay: int) -> Records:
-        """The verdicts on rows whose labels come `delay` rows late, or with NO_LABEL never."""
+        """The predictions on rows whose labels come `delay` rows late, or with NO_LABEL never."""
         batch = batch_of(rows, plan_of(len(labels), label=labels, delay=delay, lasting=False))
         self.run(batch)
-        return batch.verdicts
+        return batch.predictions
 
     def preview(self, rows: Rows) -> Records:
-        """The verdict on each row if it came next."""
+        """The prediction on each row if it came next."""
         batch = batch_of(rows, plan_of(len(rows.numbers)))
         self.run(batch, PREVIEW)
-        return batch.verdicts
+        return batch.predictions
 
     def run(self, batch: Batch, mode: int = DECIDE) -> None:
         """Take the rows in order, and fill in the batch."""
         count = len(batch.plan)
-        shapes = batch.rows.numbers.shape, batch.rows.starts.shape, batch.verdicts.shape
+        shapes = batch.rows.numbers.shape, batch.rows.starts.shape, batch.predictions.shape
         if shapes != ((count, self.width), (count + 1,), (count,)):
             raise ValueError(f"rows of shape {shapes[0]} do not fit {(count, self.width)}")
         self._finish(batch, mode, count, self._bound(batch)(mode, 0, count, *_NO_LABEL))
@@ -83,7 +83,9 @@ class Engine:
         weights: Sequence[float],
         mode: int = DECIDE,
     ) -> tuple[Any, ...]:
-        """Decide one row and keep it pending. Gives the row's number, then the verdict's fields."""
+        """Decide one row and keep it pending. Gives the row's number, then the
+        prediction's fields.
+        """
         count, rows = len(tokens), self.single.rows
         if len(numbers) != self.width or count != len(weights):
             raise ValueError("the row does not fit the learner")
@@ -102,16 +104,16 @@ class Engine:
         """Have `decide` fill in so many probabilities and so much evidence."""
         old, self.wanted, self._call = self.single, (labels, evidence), None
         self.single = self._single(labels, evidence, max(tokens, len(old.rows.tokens)))
-        self.single.plan[:], self.single.verdicts[:] = old.plan, old.verdicts
+        self.single.plan[:], self.single.predictions[:] = old.plan, old.predictions
         return self.single.rows
 
-    def plan(self, time: float, stake: float) -> None:
+    def plan(self, time: float, sample_weight: float) -> None:
         """For the next `decide`."""
-        cell, self.planned = self.single.plan[0], time == time or stake != 1
-        cell["time"], cell["stake"] = time, stake
+        cell, self.planned = self.single.plan[0], time == time or sample_weight != 1
+        cell["time"], cell["sample_weight"] = time, sample_weight
 
-    def redecide(self, numbers: Any, tokens: Any, weights: Any, plan: Any, verdict: Any) -> None:
-        self.single.plan[0], self.single.verdicts[0] = plan, verdict
+    def redecide(self, numbers: Any, tokens: Any, weights: Any, plan: Any, prediction: Any) -> None:
+        self.single.plan[0], self.single.predictions[0] = plan, prediction
         try:
             self.decide(numbers, tokens, weights, RECORDED)
         finally:
@@ -157,7 +159,7 @@ class Engine:
                     [], rows, batch.rows.starts[index + rows] - batch.rows.starts[index]
                 )
             else:
-                self.state, self._call = contract.upkeep(self.state, self.jobs), None
+                self.state, self._call = contract.maintenance(self.state, self.jobs), None
             result = self._bound(batch)(mode, index, count, *_NO_LABEL)
         return result
 
@@ -219,7 +221,7 @@ def _drive(
     time: float,
     reviewed: bool,
 ) -> tuple[Any, ...]:
-    """A label, if a row's number or slot is given, and then rows. Also gives the first verdict."""
+    """Deliver a label, if a row number or slot is given, and then decide rows."""
     status, pending, batch = DONE, work.pending, work.batch
     if slot == _FIND:
         slot = log.find(pending, row_number)
@@ -228,7 +230,7 @@ def _drive(
         slot = driver.announce(pending, slot, label, time, reviewed)
     if status == DONE:
         status, index = driver.drive(state, pending, batch, mode, index, stop, slot)
-    if not len(batch.verdicts):
+    if not len(batch.predictions):
         return status, index, 0, 0, 0.0, 0, False, 0.0
-    guess, risk, reason, audit, priority = contract.read_verdict(batch.verdicts[0])
+    guess, risk, reason, audit, priority = contract.read_prediction(batch.predictions[0])
     return status, index, pending.cursor[0]["rows"], guess, risk, reason, audit, priority

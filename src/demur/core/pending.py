@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 from demur.core import timers
 from demur.core.contract import (
     NO_LABEL,
-    VERDICT,
+    PREDICTION,
+    DecisionContext,
     Floats,
+    Floats32,
     Records,
     Row,
-    Singles,
-    Ticket,
-    read_verdict,
+    read_prediction,
     scalars,
 )
 from demur.core.steps import step
@@ -29,13 +29,13 @@ ENTRY = np.dtype(
         ("row", "i8"),
         ("rank", "i8"),  # The highest row so far in the log, which `append` may leave unsorted.
         ("time", "f8"),
-        ("stake", "f8"),
+        ("sample_weight", "f8"),
         ("due_row", "f8"),  # `label` arrives after this row's decision,
         ("due_time", "f8"),  # or at this time if that is sooner.
         ("matures", "f8"),  # When silence counts as a label.
         ("first_token", "i8"),
         ("token_count", "i8"),
-        *((name, VERDICT[name]) for name in VERDICT.names or ()),
+        *((name, PREDICTION[name]) for name in PREDICTION.names or ()),
         ("label", "i2"),
         ("open", "?"),
         ("asked", "?"),  # By the feedback mode.
@@ -53,18 +53,18 @@ class Entries(NamedTuple):
 
     entries: Records
     numbers: Floats
-    memos: Singles
+    memos: Floats32
     tokens: NDArray[np.uint32]
-    weights: Singles
+    weights: Floats32
 
 
 class Pending(NamedTuple):
     cursor: Records
     entries: Records
     numbers: Floats
-    memos: Singles
+    memos: Floats32
     tokens: NDArray[np.uint32]
-    weights: Singles
+    weights: Floats32
     by_row: Floats  # Heaps of the entries' due dates.
     by_time: Floats
 
@@ -182,7 +182,7 @@ def push(pending: Pending, row: Row) -> int:
     cursor["rows"] += 1
     entry = pending.entries[slot]
     entry["row"] = entry["rank"] = cursor["rows"]
-    entry["time"], entry["stake"] = row.time, row.stake
+    entry["time"], entry["sample_weight"] = row.time, row.sample_weight
     entry["first_token"], entry["token_count"] = first_token, len(row.tokens)
     entry["open"], entry["reported"], entry["assumed"] = True, False, False
     for column in range(len(row.numbers)):
@@ -253,11 +253,13 @@ def stored_row(pending: Pending, slot: int) -> Row:
     entry = pending.entries[slot]
     start, stop = entry["first_token"], entry["first_token"] + entry["token_count"]
     tokens, weights = pending.tokens[start:stop], pending.weights[start:stop]
-    return Row(pending.numbers[slot], tokens, weights, entry["time"], entry["stake"])
+    return Row(pending.numbers[slot], tokens, weights, entry["time"], entry["sample_weight"])
 
 
 @step
-def ticket(pending: Pending, slot: int) -> Ticket:
+def context(pending: Pending, slot: int) -> DecisionContext:
     cursor, entry = pending.cursor[0], pending.entries[slot]
     age = cursor["rows"] - entry["row"]
-    return Ticket(read_verdict(entry), pending.memos[slot], age, cursor["now"], entry["asked"])
+    return DecisionContext(
+        read_prediction(entry), pending.memos[slot], age, cursor["now"], entry["asked"]
+    )

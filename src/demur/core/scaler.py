@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.contract import Floats, Records, Singles
+from demur.core.contract import Floats, Floats32, Records
 from demur.core.steps import step
 
 LIMIT = 6.0  # Standard deviations, both of a standardised value and of one that is learned from.
@@ -31,7 +31,7 @@ def reset(column: Any, values: Floats) -> None:
 
 
 @step
-def standardise(scaler: Records, numbers: Floats, out: Floats | Singles) -> None:
+def standardise(scaler: Records, numbers: Floats, out: Floats | Floats32) -> None:
     """Write each number's distance from its column's mean. Missing is 0; 0/1 columns stay so."""
     for index in range(len(numbers)):
         column, number = scaler[index], numbers[index]

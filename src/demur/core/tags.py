@@ -16,4 +16,4 @@ def without_ngrams(row: Row) -> Row:
     stop = 0
     while stop < len(row.weights) and row.weights[stop] > WORD:
         stop += 1
-    return Row(row.numbers, row.tokens[:stop], row.weights[:stop], row.time, row.stake)
+    return Row(row.numbers, row.tokens[:stop], row.weights[:stop], row.time, row.sample_weight)

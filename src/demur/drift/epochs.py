@@ -10,19 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import (
+    DecisionContext,
     Floats,
+    Floats32,
     Integers,
+    Prediction,
     Records,
     Row,
-    Singles,
-    Ticket,
-    Verdict,
     implement,
     scalars,
 )
 from demur.core.parts import require, within
 from demur.core.steps import step
-from demur.drift.massart import sign, slope, verdict
+from demur.drift.massart import prediction, sign, slope
 from demur.drift.plans import Plan
 from demur.errors import InputError
 
@@ -75,11 +75,11 @@ def _record_of(plan: Plan) -> Records:
     )
 
 
-def predict(state: Epochs, row: Row, memo: Singles) -> Verdict:
-    return verdict(_dot(state.output, row.numbers), state.counts[0]["epochs"] > 0)
+def predict(state: Epochs, row: Row, memo: Floats32) -> Prediction:
+    return prediction(_dot(state.output, row.numbers), state.counts[0]["epochs"] > 0)
 
 
-def update(state: Epochs, row: Row, ticket: Ticket, label: int) -> None:
+def update(state: Epochs, row: Row, context: DecisionContext, label: int) -> None:
     counts, half = state.counts[0], state.plan[0]["half"]
     if counts["position"] == 0:
         _start(state)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import NO_LABEL, Row, Singles, Ticket, Verdict
+from demur.core.contract import NO_LABEL, DecisionContext, Floats32, Prediction, Row
 from demur.core.parts import require, within
 from demur.drift.classes import Finite, Solvable
-from demur.drift.massart import sign, verdict
+from demur.drift.massart import prediction, sign
 from demur.errors import InputError
 
 
@@ -32,21 +32,21 @@ class WindowedERM:
         self.guessable = np.full(2, named)
         self.decided = self.learned = 0
 
-    def predict(self, row: Row, memo: Singles) -> Verdict:
+    def predict(self, row: Row, memo: Floats32) -> Prediction:
         try:
             # Before the first row has shown the columns, a preview has none.
             score = self.space.score(self.hypothesis, row.numbers) if len(row.numbers) else 0.0
         except InputError as error:
             raise InputError(f"row {self.decided + 1}: {error}") from None
-        found = verdict(score, self.learned >= self.refit_every)
+        found = prediction(score, self.learned >= self.refit_every)
         if self.guessable[found.guess]:
             return found
         return found._replace(guess=1 - found.guess if self.learned else NO_LABEL)
 
-    def record(self, row: Row, ticket: Ticket) -> None:
+    def record(self, row: Row, context: DecisionContext) -> None:
         self.decided += 1
 
-    def update(self, row: Row, ticket: Ticket, label: int) -> None:
+    def update(self, row: Row, context: DecisionContext, label: int) -> None:
         slot = self.learned % len(self.labels)
         self.rows[slot], self.labels[slot], self.guessable[label] = row.numbers, sign(label), True
         self.learned += 1
@@ -54,7 +54,7 @@ class WindowedERM:
             kept = slice(self.learned)
             self.hypothesis = self.space.best(self.rows[kept], self.labels[kept])
 
-    def forget(self, ticket: Ticket) -> None:
+    def forget(self, context: DecisionContext) -> None:
         pass
 
     def snapshot(self) -> dict[str, NDArray[Any]]:

@@ -5,7 +5,7 @@ The first label delivered is the positive one, so decisions do not depend on whi
 
 import math
 
-from demur.core.contract import NO_LABEL, Reason, Records, Verdict, scalars
+from demur.core.contract import NO_LABEL, Prediction, Reason, Records, scalars
 from demur.core.parts import require
 from demur.core.steps import step
 
@@ -20,13 +20,13 @@ def check(labels: Records) -> None:
 
 
 @step
-def decoded(labels: Records, inner: Verdict) -> Verdict:
-    """The inner learner's verdict, guessing only a label that has been delivered."""
+def decoded(labels: Records, inner: Prediction) -> Prediction:
+    """The inner learner's prediction, guessing only a label that has been delivered."""
     positive, negative = labels[0]["positive"], labels[0]["negative"]
     if positive == NO_LABEL:
-        return Verdict(NO_LABEL, math.nan, Reason.WARMING_UP.value, False, math.nan)
+        return Prediction(NO_LABEL, math.nan, Reason.WARMING_UP.value, False, math.nan)
     guess = positive if (inner.guess == 1) | (negative == NO_LABEL) else negative
-    return Verdict(guess, inner.risk, inner.reason, inner.audit, math.nan)
+    return Prediction(guess, inner.risk, inner.reason, inner.audit, math.nan)
 
 
 @step

@@ -2,7 +2,7 @@
 
 import math
 
-from demur.core.contract import Reason, Verdict
+from demur.core.contract import Prediction, Reason
 from demur.core.simd import Lanes, maximum, where
 from demur.core.steps import step
 
@@ -24,7 +24,7 @@ def sign(label: int) -> float:
 
 
 @step
-def verdict(score: float, ready: bool) -> Verdict:
-    """A halfspace's verdict. As in the paper, a score of zero counts as positive."""
+def prediction(score: float, ready: bool) -> Prediction:
+    """A halfspace's prediction. As in the paper, a score of zero counts as positive."""
     reason = Reason.ANSWERED.value if ready else Reason.WARMING_UP.value
-    return Verdict(1 if score >= 0 else 0, math.nan, reason, False, math.nan)
+    return Prediction(1 if score >= 0 else 0, math.nan, reason, False, math.nan)

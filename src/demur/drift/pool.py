@@ -7,11 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict, implement, scalars
+from demur.core.contract import (
+    DecisionContext,
+    Floats,
+    Floats32,
+    Prediction,
+    Records,
+    Row,
+    implement,
+    scalars,
+)
 from demur.core.parts import require
 from demur.core.simd import Lanes, aligned, load, maximum, sqrt, store, total, where
 from demur.core.steps import step
-from demur.drift.massart import sign, slope, verdict
+from demur.drift.massart import prediction, sign, slope
 
 LEARNERS = 16  # One vector register of single floats.
 # A grid of 1 − 2η with γ, from little noise to much, by speeds about 4 apart. These and the
@@ -28,8 +37,8 @@ _NEGLIGIBLE = 0.01  # Of an even share of the weight. That is about nine more mi
 
 class Pool(NamedTuple):
     counts: Records
-    vectors: Singles  # [iterates, averages] × coordinate × learner.
-    trust: Singles  # Exponential weights: [iterates, averages] × learner.
+    vectors: Floats32  # [iterates, averages] × coordinate × learner.
+    trust: Floats32  # Exponential weights: [iterates, averages] × learner.
 
 
 def init(dimension: int) -> Pool:
@@ -53,7 +62,7 @@ def leader(pool: Pool) -> tuple[int, int]:
 
 
 @step
-def score(pool: Pool, x: Floats | Singles) -> float:
+def score(pool: Pool, x: Floats | Floats32) -> float:
     """The leader's w·x. Zero counts as positive."""
     kind, leading = leader(pool)
     normal = pool.vectors[kind, :, leading]
@@ -64,7 +73,7 @@ def score(pool: Pool, x: Floats | Singles) -> float:
 
 
 @step
-def update(pool: Pool, x: Floats | Singles, label: float) -> None:
+def update(pool: Pool, x: Floats | Floats32, label: float) -> None:
     iterates, averages = pool.vectors[0], pool.vectors[1]
     iterate_scores, average_scores = load(iterates[0]) * x[0], load(averages[0]) * x[0]
     for index in range(1, len(x)):
@@ -136,11 +145,11 @@ def _reseed(pool: Pool) -> None:
                 pool.vectors[0, index, learner] = pool.vectors[1, index, learner] = weight
 
 
-def _predict_row(pool: Pool, row: Row, memo: Singles) -> Verdict:
-    return verdict(score(pool, row.numbers), True)
+def _predict_row(pool: Pool, row: Row, memo: Floats32) -> Prediction:
+    return prediction(score(pool, row.numbers), True)
 
 
-def _update_row(pool: Pool, row: Row, ticket: Ticket, label: int) -> None:
+def _update_row(pool: Pool, row: Row, context: DecisionContext, label: int) -> None:
     update(pool, row.numbers, sign(label))
 
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core import contract, scaler
-from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict
+from demur.core.contract import DecisionContext, Floats, Floats32, Prediction, Records, Row
 from demur.core.steps import step
 from demur.drift import labels
 
@@ -29,24 +29,24 @@ def init(kind: type[Scaled], inner: Any, width: int) -> Scaled:
     return kind(inner, scaler.init(width), labels.init())
 
 
-def predict(state: Scaled, row: Row, memo: Singles) -> Verdict:
+def predict(state: Scaled, row: Row, memo: Floats32) -> Prediction:
     unit = _noted(row, memo)
     _scale(state, row.numbers, unit.numbers)
     return labels.decoded(state.labels, contract.predict(state.inner, unit, memo[:0]))
 
 
-def update(state: Scaled, row: Row, ticket: Ticket, label: int) -> None:
-    unit = _noted(row, ticket.memo)
-    if ticket.age > 0:  # The scaler may have moved on since the decision.
+def update(state: Scaled, row: Row, context: DecisionContext, label: int) -> None:
+    unit = _noted(row, context.memo)
+    if context.age > 0:  # The scaler may have moved on since the decision.
         _scale(state, row.numbers, unit.numbers)
     scaler.update(state.scaler, row.numbers)
-    contract.update(state.inner, unit, ticket, labels.encoded(state.labels, label))
+    contract.update(state.inner, unit, context, labels.encoded(state.labels, label))
 
 
 @step
 def _noted(row: Row, memo: Any) -> Row:
     """The scaled row lives in the memo, so that a prompt label need not scale it again."""
-    return Row(memo[: len(row.numbers) + 1], row.tokens, row.weights, row.time, row.stake)
+    return Row(memo[: len(row.numbers) + 1], row.tokens, row.weights, row.time, row.sample_weight)
 
 
 @step

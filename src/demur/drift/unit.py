@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from demur.core import contract
-from demur.core.contract import Records, Row, Singles, Ticket, Verdict
+from demur.core.contract import DecisionContext, Floats32, Prediction, Records, Row
 from demur.drift import labels
 
 
@@ -21,12 +21,12 @@ class UnitEpochs(Unit):
     pass
 
 
-def predict(state: Unit, row: Row, memo: Singles) -> Verdict:
+def predict(state: Unit, row: Row, memo: Floats32) -> Prediction:
     return labels.decoded(state.labels, contract.predict(state.inner, row, memo))
 
 
-def update(state: Unit, row: Row, ticket: Ticket, label: int) -> None:
-    contract.update(state.inner, row, ticket, labels.encoded(state.labels, label))
+def update(state: Unit, row: Row, context: DecisionContext, label: int) -> None:
+    contract.update(state.inner, row, context, labels.encoded(state.labels, label))
 
 
 for _kind in (UnitPool, UnitEpochs):

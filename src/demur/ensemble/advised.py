@@ -13,17 +13,17 @@ import numpy as np
 from demur.core import kalman
 from demur.core.contract import (
     NO_LABEL,
+    DecisionContext,
     Floats,
+    Floats32,
     Integers,
+    Prediction,
     Records,
     Row,
-    Singles,
-    Ticket,
-    Verdict,
     scalars,
 )
 from demur.core.steps import step
-from demur.gate import gate, verbs
+from demur.policy import gate, verbs
 
 _ZERO = 1e-6  # What a score of 0 counts as beside the highest, unless another score is lower.
 _LEAST_ODDS = 1e-30
@@ -47,7 +47,7 @@ def init(exit_gate: gate.Gate, codes: Sequence[int], old: State | None) -> State
     return State(counts, np.array(codes, np.int64), np.zeros(len(codes)), exit_gate)
 
 
-def predict(state: State, row: Row, memo: Singles) -> Verdict:
+def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     best, odds, rest = _read(state, row), state.gate.odds, _LEAST_ODDS
     for code in range(len(odds)):
         odds[code] = _LEAST_ODDS * (state.gate.seen[code] > 0)
@@ -62,13 +62,13 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     return gate.judge(state.gate, row, gate.plain(guess, margin), memo)
 
 
-def record(state: State, row: Row, ticket: Ticket) -> None:
+def record(state: State, row: Row, context: DecisionContext) -> None:
     state.counts[0]["signed"] |= _has_negative(row)
-    gate.record(state.gate, row, ticket)
+    gate.record(state.gate, row, context)
 
 
-def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
-    gate.update(state.gate, row, ticket, label)
+def update(state: State, row: Row, context: DecisionContext, label: int) -> None:
+    gate.update(state.gate, row, context, label)
     if _read(state, row) < 0:
         return
     own, total, mean, square = -math.inf, 0.0, 0.0, 0.0

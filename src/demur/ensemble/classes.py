@@ -13,8 +13,8 @@ from demur.core.contract import NO_LABEL, Floats, Integers, Records, scalars
 from demur.core.parts import require, within
 from demur.core.simd import exp
 from demur.core.steps import step
-from demur.gate import gate
-from demur.gate.gate import Gate
+from demur.policy import gate
+from demur.policy.gate import Gate
 
 
 class Classes(NamedTuple):

@@ -10,7 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core import kalman
-from demur.core.contract import NO_LABEL, Floats, Records, Row, Singles, Ticket, Verdict, scalars
+from demur.core.contract import (
+    NO_LABEL,
+    DecisionContext,
+    Floats,
+    Floats32,
+    Prediction,
+    Records,
+    Row,
+    scalars,
+)
 from demur.core.simd import aligned, store
 from demur.core.steps import step
 from demur.core.tags import without_ngrams
@@ -18,7 +27,7 @@ from demur.ensemble import classes, evidence, guard, panel, scaling, stacker
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
 from demur.ensemble.trees import boosted
-from demur.gate import gate, verbs
+from demur.policy import gate, verbs
 
 MOST_HEADS = 48  # With more classes, the experts that need a model for each are retired.
 
@@ -84,7 +93,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
     )
 
 
-def predict(state: State, row: Row, memo: Singles) -> Verdict:
+def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     state.settings[0]["is_scored"] = False
     _score(state, _inputs(state, row, memo), True)
     model = stacker.model_for(gate.staleness(state.gate))
@@ -96,7 +105,7 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     return gate.judge(state.gate, row, proposal, memo)
 
 
-def explain(state: State, row: Row, memo: Singles, out: Singles) -> None:
+def explain(state: State, row: Row, memo: Floats32, out: Floats32) -> None:
     inputs, credits = _inputs(state, row, memo), state.evidence.credits
     contest, model = credits.contest[0], state.stacker.lesson[0]["model"]
     contest["is_binary"] = inputs.known <= 2
@@ -110,88 +119,90 @@ def explain(state: State, row: Row, memo: Singles, out: Singles) -> None:
     evidence.write(state.evidence, state.panel.history, inputs, out)
 
 
-def record(state: State, row: Row, ticket: Ticket) -> None:
+def record(state: State, row: Row, context: DecisionContext) -> None:
     state.settings[0]["is_scored"] = True
-    gate.record(state.gate, row, ticket)
-    inputs, model = _inputs(state, row, ticket.memo), _model_then(ticket)
+    gate.record(state.gate, row, context)
+    inputs, model = _inputs(state, row, context.memo), _model_then(context)
     panel.record(state.panel, inputs)
     guard.record(state.guard, inputs.row)
     weight = stacker.weight(state.stacker, model, stacker.TREES)
     boosted.schedule(state.panel.trees, inputs.known, weight, model == stacker.STALE)
 
 
-def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
+def update(state: State, row: Row, context: DecisionContext, label: int) -> None:
     settings, memory = state.settings[0], state.panel.neighbours
-    gate.update(state.gate, row, ticket, label)
+    gate.update(state.gate, row, context, label)
     known_before = classes.known(state.classes)
     truth = classes.learn(state.classes, label)
-    inputs, was_stale = _inputs(state, row, ticket.memo), _model_then(ticket) == stacker.STALE
-    if ticket.age or not settings["is_scored"] or truth == known_before:
+    inputs, was_stale = _inputs(state, row, context.memo), _model_then(context) == stacker.STALE
+    if context.age or not settings["is_scored"] or truth == known_before:
         _score(state, inputs, False)
     settings["is_scored"] = False
     state.counts[0]["labels"] += 1
 
     _stack(state, stacker.FRESH)
     best, margin = classes.leader(state.classes)
-    margin, right = margin if best == truth else -margin, gate.noted_guess(ticket) == label
+    margin, right = margin if best == truth else -margin, gate.noted_guess(context) == label
     blocked, is_surge = guard.blocks(state.guard, memory), guard.is_surge(state.guard)
     state.counts[0]["foreseen"] += margin > _SURE
     is_sampled = state.counts[0]["foreseen"] % _FORESEEN_BATCH == 0
     weight = 1.0 * (_FORESEEN_BATCH * is_sampled if margin > _SURE else 1)
     # Other labels are no fair sample. And a new class is one that every expert ranks last.
-    if ticket.asked and truth < known_before:
-        _teach_stacker(state, ticket, truth, weight, blocked)
-        _rehearse(state, ticket, label)
+    if context.asked and truth < known_before:
+        _teach_stacker(state, context, truth, weight, blocked)
+        _rehearse(state, context, label)
 
     # The guard goes by what the experts say now, since a stale guess can miss an honest row.
     was_calm, missed = not guard.repeats_surge(state.guard), margin < 0 if was_stale else not right
     guard.update(state.guard, memory, inputs.row, truth, margin, missed)
     if was_calm and guard.repeats_surge(state.guard):
-        stacker.copy(state.stacker, _model_then(ticket), stacker.SURGE)
+        stacker.copy(state.stacker, _model_then(context), stacker.SURGE)
     scaling.update(state.scaling, not blocked)
     if not blocked:
         if not (is_surge and right):  # Copies of a few rows must not outweigh all the others.
             # A late label always teaches: how long the experts stay right is then the hard part.
-            if ticket.age or not right:
+            if context.age or not right:
                 weight = 1.0
             elif weight > 1 and _is_foreseen_slowly(state, truth):
                 weight = 0.0
             panel.update(state.panel, inputs, truth, weight)
         if settings["assumed"] == NO_LABEL:
-            values.note_label(state.panel.history, row, ticket.age, truth)
+            values.note_label(state.panel.history, row, context.age, truth)
         elif label == settings["assumed"]:  # Any other has been noticed.
-            values.note_silence(state.panel.history, row, ticket.age)
+            values.note_silence(state.panel.history, row, context.age)
 
 
-def notice(state: State, row: Row, ticket: Ticket, label: int) -> None:
+def notice(state: State, row: Row, context: DecisionContext, label: int) -> None:
     """A report tells of its card and merchant at once, though no expert can learn it yet."""
     if label != state.settings[0]["assumed"]:
         state.settings[0]["is_scored"] = False
         values.locate(state.panel.history, row)
-        values.note_label(state.panel.history, row, ticket.age, classes.learn(state.classes, label))
+        values.note_label(
+            state.panel.history, row, context.age, classes.learn(state.classes, label)
+        )
 
 
-def needs_upkeep(state: State) -> bool:
+def needs_maintenance(state: State) -> bool:
     return (
-        panel.needs_upkeep(state.panel)
-        | scaling.needs_upkeep(state.scaling)
-        | guard.needs_upkeep(state.guard)
+        panel.needs_maintenance(state.panel)
+        | scaling.needs_maintenance(state.scaling)
+        | guard.needs_maintenance(state.guard)
     )
 
 
-def upkeep(state: State, jobs: dict[str, Any]) -> State:
+def maintenance(state: State, jobs: dict[str, Any]) -> State:
     state.settings[0]["is_scored"] = False
-    if scaling.needs_upkeep(state.scaling):
-        scaling.upkeep(state.scaling)
-    if guard.needs_upkeep(state.guard):
-        state = state._replace(guard=guard.upkeep(state.guard))
+    if scaling.needs_maintenance(state.scaling):
+        scaling.maintenance(state.scaling)
+    if guard.needs_maintenance(state.guard):
+        state = state._replace(guard=guard.maintenance(state.guard))
     boosted.follow(state.panel.trees, state.panel.history.columns)
-    experts = panel.upkeep(state.panel, jobs)
+    experts = panel.maintenance(state.panel, jobs)
     return state if experts is state.panel else state._replace(panel=experts)
 
 
 @step
-def _inputs(state: State, row: Row, memo: Singles) -> Inputs:
+def _inputs(state: State, row: Row, memo: Floats32) -> Inputs:
     known, settings, history = classes.known(state.classes), state.settings[0], state.panel.history
     return Inputs(
         without_ngrams(row),
@@ -234,26 +245,28 @@ def _stack_slow(state: State) -> None:
 
 
 @step
-def _teach_stacker(state: State, ticket: Ticket, truth: int, labels: float, blocked: bool) -> None:
+def _teach_stacker(
+    state: State, context: DecisionContext, truth: int, labels: float, blocked: bool
+) -> None:
     """The present scores have just been stacked as fresh. To them the label counts as `labels`."""
     counts, label = state.counts[0], state.classes.codes[truth]
     share = state.panel.shares.labels[truth] / counts["labels"]
-    if _model_then(ticket) == stacker.STALE:
+    if _model_then(context) == stacker.STALE:
         # Late labels still come in order, so to the experts each is fresh. The guard needs that.
         if labels and not blocked and not guard.is_surge(state.guard):
             stacker.learn(state.stacker, truth, share, labels)
-        counts["stale_labels"] += gate.noted_guess(ticket) != NO_LABEL
+        counts["stale_labels"] += gate.noted_guess(context) != NO_LABEL
         labels = 1.0
-    is_right = gate.noted_guess(ticket) == label
-    counts["burst"] = 0 if is_right else min(counts["burst"], ticket.age) + 1
-    change = ticket.age + _LOSSES_OF_CHANGE
+    is_right = gate.noted_guess(context) == label
+    counts["burst"] = 0 if is_right else min(counts["burst"], context.age) + 1
+    change = context.age + _LOSSES_OF_CHANGE
     losses = counts["losses"] + (-_RIGHT_WORTH if is_right else 1)
     counts["losses"] = min(max(losses, 0), change + _LOSSES_OF_CHANGE)
     if labels:
-        stacker.read_lesson(state.stacker, ticket.memo[gate.MEMO_SIZE :])
+        stacker.read_lesson(state.stacker, context.memo[gate.MEMO_SIZE :])
         if not blocked or state.stacker.lesson[0]["model"] == stacker.SURGE:
-            number = state.gate.counts[0]["rows"] - ticket.age
-            maturity = gate.maturity(number, gate.noted_staleness(ticket.memo))
+            number = state.gate.counts[0]["rows"] - context.age
+            maturity = gate.maturity(number, gate.noted_staleness(context.memo))
             # A burst within one delay may be one mistake, repeated. Mistakes that go on for longer
             # are neither that nor label noise.
             is_change = counts["losses"] > change
@@ -274,27 +287,27 @@ def _is_foreseen_slowly(state: State, truth: int) -> bool:
 
 
 @step
-def _rehearse(state: State, ticket: Ticket, label: int) -> None:
+def _rehearse(state: State, context: DecisionContext, label: int) -> None:
     """Show the gate how a stale decision would have fared, while it has seen few real ones.
 
     The slow experts stand for a stale model. The stacker must not learn from this: it would read
     the latest labels in the small differences between them.
     """
     counts, known = state.counts[0], classes.known(state.classes)
-    is_needed = _model_then(ticket) == stacker.FRESH and counts["stale_labels"] < ENOUGH_STALE
+    is_needed = _model_then(context) == stacker.FRESH and counts["stale_labels"] < ENOUGH_STALE
     is_sampled = is_needed and counts["labels"] % _REHEARSE_EVERY == 0
-    had_guess = gate.noted_guess(ticket) != NO_LABEL
+    had_guess = gate.noted_guess(context) != NO_LABEL
     if known > 1 and (is_sampled or not had_guess):
         _stack_slow(state)
-        staleness = max(gate.noted_staleness(ticket.memo), _REHEARSED_STALENESS)
+        staleness = max(gate.noted_staleness(context.memo), _REHEARSED_STALENESS)
         spacing = _REHEARSE_EVERY if had_guess else 1
         gate.rehearse(state.gate, _proposal(state), staleness, label, spacing)
 
 
 @step
-def _model_then(ticket: Ticket) -> int:
+def _model_then(context: DecisionContext) -> int:
     """Whether labels were fresh or stale when the row was decided."""
-    return stacker.model_for(gate.noted_staleness(ticket.memo))
+    return stacker.model_for(gate.noted_staleness(context.memo))
 
 
 @step
@@ -320,6 +333,6 @@ verbs.implement(
     State,
     **{
         verb.__name__: verb
-        for verb in (predict, explain, record, update, notice, needs_upkeep, upkeep)
+        for verb in (predict, explain, record, update, notice, needs_maintenance, maintenance)
     },
 )

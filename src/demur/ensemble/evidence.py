@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from demur.core.contract import Integers, Singles
+from demur.core.contract import Floats32, Integers
 from demur.core.steps import step
 from demur.ensemble import credits
 from demur.ensemble.credits import Credits
@@ -56,7 +56,7 @@ def clear(own: Credits, history: values.History, tokens: int) -> None:
 
 
 @step
-def write(evidence: Evidence, history: values.History, inputs: Inputs, out: Singles) -> None:
+def write(evidence: Evidence, history: values.History, inputs: Inputs, out: Floats32) -> None:
     """From the credits that the experts have given."""
     own, names, row = evidence.credits, evidence.names, inputs.row
     for index in range(SIZE):
@@ -76,7 +76,7 @@ def write(evidence: Evidence, history: values.History, inputs: Inputs, out: Sing
 
 @step
 def _offer_histories(
-    own: Credits, names: Integers, history: values.History, inputs: Inputs, out: Singles
+    own: Credits, names: Integers, history: values.History, inputs: Inputs, out: Floats32
 ) -> None:
     """Values that tell the two sides apart are turned to speak of the rarer."""
     counts, features = history.columns.counts[0], inputs.features
@@ -106,7 +106,7 @@ def _offer_histories(
 
 
 @step
-def _offer(out: Singles, name: int, kind: int, value: float, weight: float) -> None:
+def _offer(out: Floats32, name: int, kind: int, value: float, weight: float) -> None:
     """Insert an input, if it is among the heaviest so far."""
     at = SIZE - 4
     if abs(weight) > max(abs(out[at + 3]), _LEAST_WEIGHT):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from demur.core import regression
-from demur.core.contract import Records, Singles
+from demur.core.contract import Floats32, Records
 from demur.core.parts import Arrays, Parts, arrays_of, require, under, within
 from demur.ensemble import guard, snapshot, stacker, table
 from demur.ensemble.classifier import ENOUGH_STALE, State
@@ -66,7 +66,7 @@ def parts(blank: State, old: Arrays) -> Parts:
     }
 
 
-def memo(old: Arrays, memos: Singles, labels: int) -> dict[str, Singles]:
+def memo(old: Arrays, memos: Floats32, labels: int) -> dict[str, Floats32]:
     """The sections for pending rows, from what their memos hold after the gate's part."""
     known, listed = memos[:, _KNOWN : _KNOWN + 1], stacker.listed(labels)
     heads = (memos.shape[1] - _SCORES) // _WIDTH

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Records, Row, Singles, scalars
+from demur.core.contract import Floats32, Records, Row, scalars
 from demur.core.simd import clip
 from demur.core.steps import step
 from demur.ensemble import table
@@ -62,7 +62,7 @@ _USUAL_RATE = 1e-5  # and then follows at this rate.
 class Guard(NamedTuple):
     counts: Records
     table: table.Table
-    tokens: Singles  # The two scores of each token in the table.
+    tokens: Floats32  # The two scores of each token in the table.
 
 
 def init(enabled: bool) -> Guard:
@@ -91,11 +91,11 @@ def record(guard: Guard, row: Row) -> None:
 
 
 @step
-def needs_upkeep(guard: Guard) -> bool:
+def needs_maintenance(guard: Guard) -> bool:
     return table.is_crowded(guard.table)
 
 
-def upkeep(guard: Guard) -> Guard:
+def maintenance(guard: Guard) -> Guard:
     return Guard(guard.counts, *table.grown(guard.table, guard.tokens))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core import kalman
-from demur.core.contract import Floats, Integers, Row, Singles
+from demur.core.contract import Floats, Floats32, Integers, Row
 from demur.core.steps import step
 
 _LEAST_LOG_ODDS = -14.0  # One in a million. No expert's word counts for more.
@@ -35,9 +35,9 @@ class Inputs(NamedTuple):
     row: Row  # Without its n-grams.
     whole: Row  # With them.
     x: Floats  # The constant 1, then the standardised numbers.
-    single: Singles  # The same in float32.
+    single: Floats32  # The same in float32.
     values: Integers  # The hashes of its values in the columns with histories. -1 if missing.
-    features: Singles  # What the value histories said of the row when it was decided.
+    features: Floats32  # What the value histories said of the row when it was decided.
     known: int  # Classes.
     heads: int  # 1 for two classes, else one for each. 0 if there are too many.
 

@@ -12,7 +12,7 @@ and these functions, of which all but the first two are optional:
 - `update(state, inputs, truth, weight)` learns the class of the row last scored. The weight is 1,
   unless the ensemble was sure and right. Such rows are sampled, and most have a weight of 0. Only
   slow scores need them, and an expert whose update is cheap may ignore the weight.
-- `needs_upkeep(state)` and `upkeep(state, jobs)` are as for a learner.
+- `needs_maintenance(state)` and `maintenance(state, jobs)` are as for a learner.
 - `check(state, known)` requires that a restored state's counts and indices fit its arrays.
 - `arrays(state)`, `restored(blank, arrays, known)` and `grown(state, blank)` save, check and grow
   a state whose arrays are not fit to be saved as they are.
@@ -79,12 +79,12 @@ def init(shape: Shape) -> Panel:
     return Panel._make(expert.module.init(shape) for expert in EXPERTS.values())
 
 
-def upkeep(panel: Panel, jobs: dict[str, Any]) -> Panel:
+def maintenance(panel: Panel, jobs: dict[str, Any]) -> Panel:
     """The same object, unless an expert has new arrays."""
     for name, (module, *_) in EXPERTS.items():
         state = getattr(panel, name)
-        if hasattr(module, "upkeep") and module.needs_upkeep(state):
-            kept = module.upkeep(state, jobs)
+        if hasattr(module, "maintenance") and module.needs_maintenance(state):
+            kept = module.maintenance(state, jobs)
             panel = panel if kept is state else panel._replace(**{name: kept})
     return panel
 
@@ -100,7 +100,7 @@ def _on_each(verb: str, *parameters: str) -> Any:
         for name in modules
         for place in [f", {COLUMNS[name].start}" if verb in ("score", "explain") else ""]
     ]
-    body = "return " + " | ".join(calls) if verb == "needs_upkeep" else "; ".join(calls)
+    body = "return " + " | ".join(calls) if verb == "needs_maintenance" else "; ".join(calls)
     scope: dict[str, Any] = modules | {"__name__": __name__}
     exec(f"def {verb}(panel, {', '.join(parameters)}): {body}", scope)
     return step(scope[verb])
@@ -110,4 +110,4 @@ score = _on_each("score", "inputs", "scores")
 explain = _on_each("explain", "inputs", "credits")
 record = _on_each("record", "inputs")
 update = _on_each("update", "inputs", "truth", "weight")
-needs_upkeep = _on_each("needs_upkeep")
+needs_maintenance = _on_each("needs_maintenance")

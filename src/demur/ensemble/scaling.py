@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core import scaler
-from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.parts import require
 from demur.core.simd import aligned
 from demur.core.steps import step
@@ -44,11 +44,11 @@ class Scaling(NamedTuple):
     counts: Records
     columns: Records  # With a `unit`, logarithms. With a `reach`, cells beyond it are not learned.
     moments: Records
-    sample: Singles
+    sample: Floats32
     slots: Integers
     values: Floats  # The row at hand, before it is standardised,
     x: Floats  # and after, behind the constant 1.
-    single: Singles
+    single: Floats32
 
 
 def init(shape: Shape) -> Scaling:
@@ -123,11 +123,11 @@ def update(scaling: Scaling, trusted: bool) -> None:
 
 
 @step
-def needs_upkeep(scaling: Scaling) -> bool:
+def needs_maintenance(scaling: Scaling) -> bool:
     return scaling.counts[0]["rows"] >= scaling.counts[0]["check_at"]
 
 
-def upkeep(scaling: Scaling) -> None:
+def maintenance(scaling: Scaling) -> None:
     counts, columns = scaling.counts[0], scaling.columns
     counts["check_at"] = counts["rows"] + min(3 * counts["rows"] + 1, _LONGEST_WAIT)
     sample = scaling.sample[: min(counts["sampled"], _SAMPLE)]
@@ -148,7 +148,7 @@ def upkeep(scaling: Scaling) -> None:
         scaler.reset(scaling.moments[index], values)
 
 
-def _quantiles(sample: Singles) -> Floats:
+def _quantiles(sample: Floats32) -> Floats:
     """The 10th, 50th and 90th percentile of each column's distinct values, or NaN if it has few.
 
     So a sentinel or a zero counts once, however often it comes.

@@ -7,11 +7,11 @@ import numpy as np
 
 from demur.core import kalman, scaler
 from demur.core import regression as stacker
-from demur.core.contract import Floats, Records, Row, Singles, Ticket, Verdict
+from demur.core.contract import DecisionContext, Floats, Floats32, Prediction, Records, Row
 from demur.core.simd import aligned
 from demur.core.steps import step
 from demur.ensemble import classes
-from demur.gate import gate, verbs
+from demur.policy import gate, verbs
 
 _STANDARD, _SQUASHED, _LOGIT, _LOW_LOGIT = 1, 2, 3, 4
 _PRIOR = 4.0
@@ -46,7 +46,7 @@ def init(exit_gate: gate.Gate, positive: int | None) -> State:
     return state
 
 
-def predict(state: State, row: Row, memo: Singles) -> Verdict:
+def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     missing = _fill_forms(state, row)
     utilities = state.classes.utilities
     utilities[0] = stacker.score(state.cut, 0, state.forms)
@@ -56,8 +56,8 @@ def predict(state: State, row: Row, memo: Singles) -> Verdict:
     return gate.judge(state.gate, row, gate.plain(guess, math.nan if missing else margin), memo)
 
 
-def update(state: State, row: Row, ticket: Ticket, label: int) -> None:
-    gate.update(state.gate, row, ticket, label)
+def update(state: State, row: Row, context: DecisionContext, label: int) -> None:
+    gate.update(state.gate, row, context, label)
     sign = 1.0 if classes.learn(state.classes, label) == 0 else -1.0
     scaler.update(state.scaler, row.numbers)
     if not _fill_forms(state, row):

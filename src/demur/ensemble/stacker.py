@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core import regression
-from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.simd import aligned, exp, load, store, zeros
 from demur.core.steps import step
@@ -159,7 +159,7 @@ def stack(stacker: Stacker, model: int, scores: Floats, known: int, utilities: F
 
 
 @step
-def write_lesson(stacker: Stacker, memo: Singles) -> None:
+def write_lesson(stacker: Stacker, memo: Floats32) -> None:
     lesson = stacker.lesson[0]
     memo[_MODEL], memo[_KNOWN] = lesson["model"], lesson["known"]
     for rank in range(listed(lesson["known"])):
@@ -169,7 +169,7 @@ def write_lesson(stacker: Stacker, memo: Singles) -> None:
 
 
 @step
-def read_lesson(stacker: Stacker, memo: Singles) -> None:
+def read_lesson(stacker: Stacker, memo: Floats32) -> None:
     """A memo comes from a file, so its counts are held within bounds."""
     lesson = stacker.lesson[0]
     lesson["model"] = memo[_MODEL] if 0 <= memo[_MODEL] < MODELS else 0

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import Records, Singles, scalars
+from demur.core.contract import Floats32, Records, scalars
 from demur.core.parts import require
 from demur.core.simd import aligned
 from demur.core.steps import step
@@ -25,7 +25,7 @@ _GROWTH = 4
 class Table(NamedTuple):
     counts: Records
     keys: NDArray[np.uint32]
-    stamps: Singles  # When each key was last claimed, or 0.
+    stamps: Floats32  # When each key was last claimed, or 0.
 
 
 def init(slots: int = WAYS, most: int = MOST_SLOTS) -> Table:

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.encoding.frames import SPARSE, table_of_dicts
 from demur.errors import MAX_NESTING, InputError, nested_too_deeply
+from demur.features.frames import SPARSE, table_of_dicts
 from demur.io.format import BATCH_CELLS, BATCH_ROWS, Opened, Options
 
 STREAM_SIGNATURE = b"\xff\xff\xff\xff"

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from demur.encoding.cells import MAX_CELL
-from demur.encoding.frames import is_text
 from demur.errors import InputError
+from demur.features.cells import MAX_CELL
+from demur.features.frames import is_text
 from demur.io.decimal_marks import with_decimal_marks
 from demur.io.format import Opened, Options, Writer, table_of_rows, without_nan
 from demur.io.formulas import escaped, unescaped

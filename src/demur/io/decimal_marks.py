@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.encoding.cells import name_key
-from demur.encoding.decimals import evidence, in_doubt, with_decimal_commas
 from demur.errors import InputError
+from demur.features.cells import name_key
+from demur.features.decimals import evidence, in_doubt, with_decimal_commas
 from demur.io.format import Options
 
 _SAMPLE = 1000  # Rows.

@@ -13,8 +13,8 @@ from typing import IO, Any, BinaryIO
 import pyarrow as pa
 
 from demur.core.extras import require_extra
-from demur.encoding.cells import as_text, name_key
 from demur.errors import InputError
+from demur.features.cells import as_text, name_key
 from demur.io.decimal_marks import with_decimal_marks
 from demur.io.format import Opened, Options, Writer, rows_to_write, tables_of_rows
 from demur.io.header import HEAD, Repeats, find_header, is_blank

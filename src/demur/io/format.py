@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.encoding.cells import name_key, parse
-from demur.encoding.frames import is_text
 from demur.errors import InputError, without_controls
+from demur.features.cells import name_key, parse
+from demur.features.frames import is_text
 
 T = TypeVar("T")
 

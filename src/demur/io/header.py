@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from demur.encoding.cells import fold, parse
 from demur.errors import InputError
+from demur.features.cells import fold, parse
 from demur.io.format import Options
 
 HEAD = 100  # Rows searched for the header.

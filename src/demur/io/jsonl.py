@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demur.encoding.cells import as_text, name_key
-from demur.encoding.dicts import spelled_once
-from demur.encoding.frames import table_of_dicts
 from demur.errors import MAX_NESTING, InputError, nested_too_deeply
+from demur.features.cells import as_text, name_key
+from demur.features.dicts import spelled_once
+from demur.features.frames import table_of_dicts
 from demur.io.format import (
     BATCH_ROWS,
     MAX_DENSE,

@@ -3,8 +3,8 @@
 import re
 from itertools import chain
 
-from demur.encoding.frames import table_of_dicts
 from demur.errors import InputError
+from demur.features.frames import table_of_dicts
 from demur.io.format import BATCH_ROWS, MAX_DENSE, Opened, Options, first_and_all
 from demur.io.lines import Lines
 

@@ -11,8 +11,8 @@ from typing import TypeVar
 import numpy as np
 import webencodings
 
-from demur.encoding.cells import MAX_CELL
 from demur.errors import InputError
+from demur.features.cells import MAX_CELL
 
 T = TypeVar("T")
 

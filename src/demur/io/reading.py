@@ -17,8 +17,8 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.encoding.cells import MAX_CELL, name_key
 from demur.errors import InputError
+from demur.features.cells import MAX_CELL, name_key
 from demur.io import unpacking
 from demur.io.arff import read_arff
 from demur.io.arrow import STREAM_SIGNATURE, read_arrow

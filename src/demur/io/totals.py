@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.encoding.cells import fold, parse
 from demur.errors import InputError
+from demur.features.cells import fold, parse
 
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale", "合计"}
 _COMPARED = 5  # Rows below the first.

@@ -11,13 +11,13 @@ from typing import Any
 
 import pyarrow as pa
 
+from demur.core.atomic import atomic
 from demur.errors import InputError
 from demur.io.csv import CsvWriter
 from demur.io.excel import ExcelWriter
 from demur.io.format import Writer
 from demur.io.jsonl import JsonLinesWriter
 from demur.io.parquet import ParquetWriter
-from demur.store.atomic import atomic
 
 _COLUMNS = ("id", "answer", "guess", "risk", "reason", "audit")
 _ALIASES = {"": "csv", "txt": "csv", "tab": "tsv", "ndjson": "jsonl", "pq": "parquet"}

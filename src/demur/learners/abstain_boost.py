@@ -8,11 +8,11 @@ import numpy as np
 from demur.abstention.classes import Boxes, Halfspaces, Intervals, Rays, VersionSpace
 from demur.abstention.engine import PoolEngine
 from demur.abstention.pool import WindowPool, check_options
-from demur.core.contract import NO_LABEL, Feedback, Reason, Singles, Verdict
+from demur.core.contract import NO_LABEL, Feedback, Floats32, Prediction, Reason
 from demur.core.parts import Arrays, Parts
-from demur.encoding.labels import Labels
-from demur.encoding.numbers import Numbers
 from demur.errors import InputError, first_few
+from demur.features.labels import Labels
+from demur.features.numbers import Numbers
 from demur.learners.model import Model
 
 MAX_COLUMNS = 100  # Beyond this, one exact test of a halfspace can take minutes.
@@ -111,7 +111,7 @@ class AbstainBoost(Model):
             return {}
         return {"experts": pool.experts, "window": pool.window or pool.experts + 1}
 
-    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
         """Its experts keep to their random tuples, so that they decide as they did."""
         renamed = {
             ".".join(_FORMAT1_NAMES.get(word, word) for word in name.split(".")): array
@@ -165,8 +165,8 @@ class _NoColumns:
     def __init__(self, guess: int) -> None:
         self.guess = guess
 
-    def predict(self, *_: Any) -> Verdict:
-        return Verdict(self.guess, np.nan, Reason.WARMING_UP.value, False)
+    def predict(self, *_: Any) -> Prediction:
+        return Prediction(self.guess, np.nan, Reason.WARMING_UP.value, False)
 
     def record(self, *_: Any) -> None:
         raise InputError("there is no column to learn from")

@@ -9,17 +9,25 @@ import pyarrow as pa
 
 from demur.core import pending
 from demur.core.batch import batch_of
-from demur.core.contract import NO_LABEL, Feedback, Reason, Records, Singles, Verdict, is_compiled
+from demur.core.contract import (
+    NO_LABEL,
+    Feedback,
+    Floats32,
+    Prediction,
+    Reason,
+    Records,
+    is_compiled,
+)
 from demur.core.decisions import Output
 from demur.core.driver import DECIDE, PREVIEW, RECORDED
 from demur.core.engine import Engine
 from demur.core.parts import Arrays, Parts, arrays_of, fill, require, within
 from demur.core.pending import Entries
-from demur.encoding.encoder import Column, Encoder
-from demur.encoding.labels import Labels
 from demur.errors import InputError, whole_number
+from demur.features.encoder import Column, Encoder
+from demur.features.labels import Labels
 from demur.learners.clock import MAX_ROWS, Clock, Wait
-from demur.store.snapshots import MemoLayout, Snapshot
+from demur.learners.snapshots import MemoLayout, Snapshot
 from demur.store.waiting import Held
 
 MAX_PENDING = 1_000_000
@@ -97,14 +105,14 @@ class Learner(ABC):
         blank.restore(parts["state@1"])
         return blank
 
-    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
         """The parts for a state that 0.1.0 saved, and its pending rows' memos by section."""
         return {"state@1": arrays}, dict.fromkeys(self.memo_layout, memos)
 
     def _resolve_labels(self) -> None:  # noqa: B027
         """Look up again the codes of the labels that options name. `labels` has been restored."""
 
-    def _amend(self, row_number: int, verdict: Verdict, old: int, new: int) -> None:  # noqa: B027
+    def _amend(self, row_number: int, prediction: Prediction, old: int, new: int) -> None:  # noqa: B027
         """Correct the counts for a label that was learned too long ago to be unlearned."""
 
     @property
@@ -112,7 +120,7 @@ class Learner(ABC):
         """How many floats the verb `explain` writes."""
         return 0
 
-    def reasons(self, evidence: Singles, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def reasons(self, evidence: Floats32, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
         """What moved a decision, from those floats: a `column`, a `text` and a `weight` each.
 
         It may be asked of a blank learner, so it must depend on nothing learned.
@@ -211,7 +219,7 @@ class Learner(ABC):
             sizes = probabilities * self.label_room, evidence * self.evidence_size
             batch = batch_of(rows, plan[part], *sizes)
             if recorded is not None:
-                batch.verdicts[:] = recorded[part]
+                batch.predictions[:] = recorded[part]
             self.engine.run(batch, DECIDE if recorded is None else RECORDED)
             outputs.append(Output(plan[part], *batch[2:]))
         if not evidence and len(table) >= max(min(len(self._sample), SAMPLE), 1):
@@ -219,24 +227,24 @@ class Learner(ABC):
         return Output.joined(outputs)
 
     def run_one(
-        self, row: Mapping[Any, Any], time: float, stake: float, probabilities: bool
+        self, row: Mapping[Any, Any], time: float, sample_weight: float, probabilities: bool
     ) -> tuple[Any, ...]:
-        """Decide a row that then waits for its label. Gives its number and its verdict's fields."""
+        """Decide a row that then waits for its label. Gives its number and its prediction."""
         numbers, tokens, weights = self.encoder.encode_row(row)
         if len(numbers) != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
             self.make_room(len(numbers))
         engine, wanted = self.engine, (probabilities * self.label_room, self.evidence_size)
         if wanted != engine.wanted:
             engine.want(*wanted)
-        if time == time or stake != 1 or engine.planned:
-            engine.plan(time=time, stake=stake)
+        if time == time or sample_weight != 1 or engine.planned:
+            engine.plan(time=time, sample_weight=sample_weight)
         return engine.decide(numbers, tokens, weights)
 
-    def rerun_one(self, row: Mapping[Any, Any], plan: Any, verdict: Any) -> None:
+    def rerun_one(self, row: Mapping[Any, Any], plan: Any, prediction: Any) -> None:
         """`run` for one recorded row, at less cost."""
         numbers, tokens, weights = self.encoder.encode_row(row)
         self.make_room(len(numbers))
-        self.engine.redecide(numbers, tokens, weights, plan, verdict)
+        self.engine.redecide(numbers, tokens, weights, plan, prediction)
 
     def skip_to(self, rows: int) -> None:
         """Count rows that are no longer in the record, so that no number is given twice."""
@@ -321,6 +329,6 @@ def label_list(labels: Iterable[Any] | None) -> list[Any] | None:
     return None if labels is None else list(labels)
 
 
-def _sections(memos: Singles, layout: MemoLayout) -> dict[str, Singles]:
+def _sections(memos: Floats32, layout: MemoLayout) -> dict[str, Floats32]:
     ends = np.cumsum(list(layout.values()), dtype=int)
     return dict(zip(layout, np.split(memos, ends, axis=1), strict=False))

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from demur.encoding.cells import name_key
 from demur.errors import InputError, first_few, whole_number
+from demur.features.cells import name_key
+from demur.features.serialization import id_text
 from demur.store import editing
 from demur.store.state import State
-from demur.store.texts import id_text
 
 CHANGEABLE = (
     *("max_error", "max_miss", "label_noise", "review_budget", "cost"),

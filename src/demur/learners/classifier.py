@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.contract import Singles
+from demur.core.contract import Floats32
 from demur.core.parts import Arrays, Parts, require
-from demur.encoding.cells import name_key
-from demur.encoding.embedded import model_option
-from demur.encoding.features import Features
-from demur.encoding.vocabulary import named_tokens
 from demur.ensemble import classes, classifier, evidence, format1, snapshot
 from demur.ensemble.classifier import MOST_HEADS, State
 from demur.ensemble.experts import additive, ngrams
 from demur.ensemble.inputs import Shape
-from demur.gate.format1 import memo_size as format1_gate_size
+from demur.features.cells import name_key
+from demur.features.embedded import model_option
+from demur.features.table_encoder import Features
+from demur.features.vocabulary import named_tokens
 from demur.learners import reasons
 from demur.learners.gated import GatedModel
+from demur.learners.snapshots import MemoLayout
 from demur.learners.targets import Rates
-from demur.store.snapshots import MemoLayout
+from demur.policy.format1 import memo_size as format1_gate_size
 
 _INFLUENTIAL = 10
 
@@ -112,7 +112,7 @@ class Classifier(GatedModel):
     def evidence_size(self) -> int:
         return evidence.SIZE
 
-    def reasons(self, evidence: Singles, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def reasons(self, evidence: Floats32, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
         return reasons.reasons(evidence, cells, self.encoder.terms(cells), self.options["time"])
 
     def _influential(self) -> list[dict[str, Any]]:
@@ -171,7 +171,7 @@ class Classifier(GatedModel):
             blank = self._blank(blank.gate)
         return snapshot.restored(super()._restored(blank, parts), parts)
 
-    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
         parts, sections = super()._from_format1(arrays, memos)
         sections |= format1.memo(arrays, memos[:, format1_gate_size(arrays) :], self.label_room)
         return parts | format1.parts(self.engine.state, arrays), sections

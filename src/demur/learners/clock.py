@@ -12,13 +12,13 @@ import pyarrow as pa
 from demur.core.batch import plan_of
 from demur.core.contract import Floats, Records
 from demur.core.pending import NEVER
-from demur.encoding.cells import as_text, name_key, parse
-from demur.encoding.columns import parse_column, simplified
-from demur.encoding.dicts import flattened
-from demur.encoding.frames import SPARSE, as_column, dicts_of
-from demur.encoding.labels import label_key
-from demur.encoding.times import DAY, BadTime, Times, seconds_in, shown
 from demur.errors import InputError, whole_number
+from demur.features.cells import as_text, name_key, parse
+from demur.features.columns import parse_column, simplified
+from demur.features.dicts import flattened
+from demur.features.frames import SPARSE, as_column, dicts_of
+from demur.features.labels import label_key
+from demur.features.times import DAY, BadTime, Times, seconds_in, shown
 
 MAX_ROWS = 2**52  # Added to a row's number, it is still exact as a float.
 
@@ -111,7 +111,7 @@ class Clock:
         if self.column is not None or self.by_wall:
             plan["time"][np.isnan(plan["time"])] = time.time()
         if self.weight is not None and len(table):
-            plan["stake"] = self._weights(_column(table, self.weight, False), table, first)
+            plan["sample_weight"] = self._weights(_column(table, self.weight, False), table, first)
 
         _wait(plan, "delay", "due_time", delay)
         if labelled and self.review_delay is not None:

@@ -11,9 +11,9 @@ from demur.core.contract import NO_LABEL, Floats, Rows
 from demur.core.parts import Parts
 from demur.drift import epochs, plans, pool, scaled, unit
 from demur.drift import labels as label_codes
-from demur.encoding.encoder import Encoded
-from demur.encoding.numbers import Numbers
 from demur.errors import InputError
+from demur.features.encoder import Encoded
+from demur.features.numbers import Numbers
 from demur.learners.model import MAX_PENDING, Model
 
 _LONGEST = 1.01  # A unit row that was written with a few decimals may be a little longer than 1.

@@ -5,20 +5,20 @@ from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, Literal
 
-from demur.core.contract import NO_LABEL, Feedback, Singles, Verdict
+from demur.core.contract import NO_LABEL, Feedback, Floats32, Prediction
 from demur.core.parts import Arrays, Parts
-from demur.encoding.encoder import Encoder
-from demur.encoding.labels import label_key
 from demur.errors import InputError, whole_number
-from demur.gate import format1, gate, ledger, setup
-from demur.gate.gate import Gate
-from demur.gate.ledger import ERROR, LABEL_ERROR, MISS, Target
+from demur.features.encoder import Encoder
+from demur.features.labels import label_key
 from demur.learners import targets
 from demur.learners.base import MAX_PENDING
 from demur.learners.clock import Wait
 from demur.learners.model import Model
+from demur.learners.snapshots import MemoLayout
 from demur.learners.targets import Rates, Targets, observed_rate
-from demur.store.snapshots import MemoLayout
+from demur.policy import format1, gate, ledger, setup
+from demur.policy.gate import Gate
+from demur.policy.ledger import ERROR, LABEL_ERROR, MISS, Target
 
 
 class GatedModel(Model):
@@ -224,9 +224,9 @@ class GatedModel(Model):
     def _restored(self, blank: Any, parts: Parts) -> Any:
         return blank._replace(gate=setup.restored(blank.gate, parts[setup.PART]))
 
-    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
         memo = format1.memo(arrays, memos, *self.format1_memo)
         return {setup.PART: format1.part(arrays)}, {"gate": memo}
 
-    def _amend(self, row_number: int, verdict: Verdict, old: int, new: int) -> None:
-        gate.amend(self.engine.state.gate, row_number, verdict, old, new)
+    def _amend(self, row_number: int, prediction: Prediction, old: int, new: int) -> None:
+        gate.amend(self.engine.state.gate, row_number, prediction, old, new)

@@ -13,6 +13,7 @@ from demur.core.contract import NO_LABEL
 from demur.core.decisions import REASONS
 from demur.core.parts import Arrays, require, under, within
 from demur.core.pending import NEVER, Entries, no_entries
+from demur.features.serialization import label_text, to_json, valid
 from demur.learners.base import Learner
 from demur.learners.catalog import learner_named
 from demur.store import checkpoints, format1
@@ -21,7 +22,6 @@ from demur.store.lines import SCHEDULED, WAITING, InputLine
 from demur.store.record import MIGRATE
 from demur.store.state import State
 from demur.store.streams import checking
-from demur.store.texts import label_text, to_json, valid
 from demur.store.waiting import finite
 
 _UNSCHEDULED = -2  # In place of a pending row's label.
@@ -85,7 +85,13 @@ def _pending(log: Arrays, rows: int) -> Entries:
     entries["lasting"] = unscheduled = old["label"] == _UNSCHEDULED
     entries["label"] = np.where(unscheduled, NO_LABEL, old["label"])
     entries["due_row"] = np.where(unscheduled, NEVER, old["due"])
-    entries[["due_time", "matures", "time", "priority", "stake"]] = NEVER, NEVER, np.nan, np.nan, 1
+    entries[["due_time", "matures", "time", "priority", "sample_weight"]] = (
+        NEVER,
+        NEVER,
+        np.nan,
+        np.nan,
+        1,
+    )
     entries[["open", "asked", "awaited"]] = True
     return Entries(entries, log["numbers"], log["memos"], log["tokens"], log["weights"])
 

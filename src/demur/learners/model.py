@@ -10,14 +10,14 @@ import pyarrow as pa
 
 from demur.core.contract import NO_LABEL
 from demur.core.decisions import Decisions, completed
-from demur.encoding.encoder import Column
-from demur.encoding.frames import as_table, table_of_dicts
+from demur.features.encoder import Column
+from demur.features.frames import as_table, table_of_dicts
+from demur.features.serialization import cells_from
 from demur.learners.base import MAX_PENDING as MAX_PENDING
 from demur.learners.base import SAMPLE, Learner
 from demur.learners.operations import Operations
 from demur.store.lines import RowLine
 from demur.store.state import State
-from demur.store.texts import cells_from
 
 _READERS = ("facts", "notes")
 
@@ -51,10 +51,12 @@ class Model(Learner, Operations):
         table = as_table(X)
         with self._lock:
             output = self.run_preview(table, self.clock.plan(table, live=True), probabilities)
-            names, verdicts = tuple(self.labels.names), output.verdicts
-        chances = completed(output.probabilities, verdicts, len(names)) if probabilities else None
-        truth = np.full(len(verdicts), NO_LABEL, np.int16)
-        return Decisions([None] * len(verdicts), names, verdicts, truth, chances)
+            names, predictions = tuple(self.labels.names), output.predictions
+        chances = (
+            completed(output.probabilities, predictions, len(names)) if probabilities else None
+        )
+        truth = np.full(len(predictions), NO_LABEL, np.int16)
+        return Decisions([None] * len(predictions), names, predictions, truth, chances)
 
     def _recent_rows(self) -> pa.Table:
         record = self._state.record

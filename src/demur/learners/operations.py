@@ -11,14 +11,14 @@ import pyarrow as pa
 
 from demur.core.contract import NO_LABEL
 from demur.core.decisions import Decision, Decisions, Outcome
-from demur.encoding.frames import as_column, as_table
 from demur.errors import InputError
+from demur.features.frames import as_column, as_table
+from demur.features.serialization import id_text
 from demur.learners import changes
 from demur.learners.clock import Wait
 from demur.store import deciding, editing, explaining, history, repeats, teaching
 from demur.store.state import State
 from demur.store.teaching import Giving
-from demur.store.texts import id_text
 
 
 class Operations:

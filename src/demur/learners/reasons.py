@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.contract import Singles
-from demur.encoding.cells import as_text, name_key, parse
-from demur.encoding.dicts import flattened
-from demur.encoding.tokens import token
+from demur.core.contract import Floats32
 from demur.ensemble import evidence
 from demur.ensemble.evidence import EVENT, KINDS, NAMES
 from demur.ensemble.history import events
+from demur.features.cells import as_text, name_key, parse
+from demur.features.dicts import flattened
+from demur.features.tokens import token
 
 _UNUSUAL = 2.0  # Standard deviations.
 _LONGEST_CELL = 40
@@ -21,7 +21,7 @@ _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 def reasons(
-    noted: Singles,
+    noted: Floats32,
     cells: Mapping[str, Any],
     terms: Mapping[int, tuple[str, str]],
     clock: str | None,

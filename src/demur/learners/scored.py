@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from typing import Any
 
-from demur.core.contract import Singles
+from demur.core.contract import Floats32
 from demur.core.parts import Arrays, Parts, arrays_of, fill
-from demur.encoding.scores import ColumnPerLabel, OneColumn, Pattern
 from demur.ensemble import advised, classes, scored
 from demur.errors import InputError, first_few
-from demur.gate import format1
+from demur.features.scores import ColumnPerLabel, OneColumn, Pattern
 from demur.learners.gated import GatedModel
 from demur.learners.targets import Rates
+from demur.policy import format1
 
 
 class Scored(GatedModel):
@@ -100,7 +100,7 @@ class Scored(GatedModel):
             classes.check(state.classes)
         return state
 
-    def _from_format1(self, arrays: Arrays, memos: Singles) -> tuple[Parts, dict[str, Singles]]:
+    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
         parts, sections = super()._from_format1(arrays, memos)
         cut = {
             name: array for name, array in format1.without_gate(arrays).items() if name != "forms"

@@ -7,9 +7,9 @@ from itertools import combinations
 from numbers import Real
 from typing import Any, NamedTuple
 
-from demur.encoding.labels import label_key
 from demur.errors import InputError
-from demur.gate.budget import Cap
+from demur.features.labels import label_key
+from demur.policy.budget import Cap
 
 Rates = Mapping[Any, float] | Iterable[Sequence[Any]]
 

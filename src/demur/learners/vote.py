@@ -7,8 +7,8 @@ from demur.abstention.vote import EPSILON, BoxVote, HalfspaceVote, VoteState
 from demur.abstention.vote.state import MAX_WIDTH, check_options
 from demur.core.contract import NO_LABEL
 from demur.core.parts import Parts
-from demur.encoding.numbers import Numbers
 from demur.errors import InputError, first_few
+from demur.features.numbers import Numbers
 from demur.learners.abstain_boost import positive_code
 from demur.learners.model import MAX_PENDING, Model
 

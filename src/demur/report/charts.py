@@ -14,7 +14,7 @@ import numpy as np
 from demur.commands.wording import percent
 from demur.core.contract import Floats, Integers, Reason
 from demur.core.decisions import REASONS
-from demur.encoding.times import DAY
+from demur.features.times import DAY
 from demur.metrics import proportion
 from demur.report.trace import Counts
 from demur.report.tradeoff import MIN_LABELS, Curve

@@ -6,7 +6,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from demur.commands import wording
 from demur.core.contract import Reason
-from demur.encoding.times import DAY
+from demur.features.times import DAY
 from demur.learners.targets import observed_rate, review_budget
 from demur.report import charts, tradeoff
 from demur.report.trace import Trace

@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from demur.core.atomic import atomic
 from demur.errors import InputError
-from demur.store.atomic import atomic
 
 ADMIN = "admin"
 REVIEWERS = "reviewers"

@@ -6,15 +6,15 @@ from typing import Annotated, Any
 from msgspec import Meta
 from starlette.responses import Response
 
-from demur.encoding.cells import name_key
-from demur.encoding.dicts import flattened
+from demur.features.cells import name_key
+from demur.features.dicts import flattened
+from demur.features.serialization import id_text
 from demur.service import lookups, openapi
 from demur.service.endpoints import Call, Endpoint, json
 from demur.service.limits import MAX_BATCH, MAX_BODY, Refusal
 from demur.service.messages import Decided, Fault, Parser, ToDecide, ToLabel
 from demur.service.prometheus import MEDIA_TYPE, exposition
 from demur.store.state import State
-from demur.store.texts import id_text
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_BATCH)]

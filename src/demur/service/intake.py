@@ -5,9 +5,9 @@ from typing import Any
 
 from demur.commands import states
 from demur.commands.states import Told
-from demur.encoding.cells import name_key
-from demur.encoding.dicts import flattened
 from demur.errors import InputError, first_few
+from demur.features.cells import name_key
+from demur.features.dicts import flattened
 from demur.store.state import State
 
 Row = dict[str, Any]

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from demur.core.decisions import Decision, Decisions
-from demur.encoding.frames import SPARSE
 from demur.errors import InputError, StorageError
+from demur.features.frames import SPARSE
+from demur.features.serialization import id_text, label_text
 from demur.service.intake import Intake, Row
 from demur.service.limits import REACH
 from demur.service.messages import Decided, Fault, Taught, ToDecide, ToLabel
@@ -18,7 +19,6 @@ from demur.store.lines import RowLine
 from demur.store.repeats import ReusedId
 from demur.store.state import State
 from demur.store.teaching import Giving
-from demur.store.texts import id_text, label_text
 
 _TABLE = 48  # From so many rows on, a table is quicker than a row at a time.
 _COLUMN_TYPES: tuple[set[type], ...] = (set(), {float}, {int}, {int, float}, {str}, {bool})

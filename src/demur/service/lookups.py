@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from demur.core.contract import NO_LABEL
 from demur.errors import InputError, StorageError
+from demur.features.serialization import cells_from
 from demur.service.items import reply
 from demur.service.limits import Refusal
 from demur.service.messages import Decided, Given, Queued, Remembered, Verdict
@@ -14,7 +15,6 @@ from demur.service.queue import Entry
 from demur.store import explaining, repeats, teaching
 from demur.store.lines import LabelLine, RetractionLine, RowLine
 from demur.store.state import State
-from demur.store.texts import cells_from
 
 
 def find(state: State, id: str, key: str | None) -> RowLine:

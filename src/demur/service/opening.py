@@ -13,8 +13,8 @@ from demur import checkpoint
 from demur.commands import models, states
 from demur.commands.settings import Settings, contradiction
 from demur.commands.states import Told
-from demur.encoding.cells import name_key
 from demur.errors import InputError
+from demur.features.cells import name_key
 from demur.learners.classifier import Classifier
 from demur.learners.keyed import Keyed
 from demur.learners.model import Model

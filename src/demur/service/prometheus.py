@@ -9,8 +9,8 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from demur.core.decisions import REASONS, Outcome
+from demur.features.serialization import label_text
 from demur.store.state import State
-from demur.store.texts import label_text
 
 if TYPE_CHECKING:
     from demur.service.parts import Service

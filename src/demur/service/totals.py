@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from demur.commands import verdicts
-from demur.core.contract import VERDICT, Feedback, Floats, Integers, Reason
+from demur.core.contract import PREDICTION, Feedback, Floats, Integers, Reason
 from demur.core.decisions import REASONS
+from demur.features.serialization import label_text
 from demur.metrics import Metrics
 from demur.report import charts
 from demur.report.trace import RIGHT, UNLABELLED, WRONG, Counts
 from demur.service.queue import first_young
 from demur.store.recovery import Names
 from demur.store.state import State
-from demur.store.texts import label_text
 
 RECALLED = 3_000_000  # Events counted at the start, which so takes seconds however long the record.
 
@@ -75,7 +75,7 @@ class Totals:
         groups, names = +self._groups, Names(state.record)
         periods, *fields = zip(*groups, strict=True) if groups else [()] * 5
         codes = {text: names.guess(labels, text) for text in {*fields[2], *fields[3]}}
-        decided = np.zeros(len(groups), VERDICT)
+        decided = np.zeros(len(groups), PREDICTION)
         decided["reason"], decided["audit"], decided["risk"] = fields[0], fields[1], np.nan
         decided["guess"], truth = (np.array([codes[x] for x in f], np.int16) for f in fields[2:])
         counts = np.array(list(groups.values()), float)

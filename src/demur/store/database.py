@@ -15,8 +15,8 @@ from msgspec.msgpack import encode
 from msgspec.structs import astuple
 from xxhash import xxh32_intdigest
 
+from demur.core.atomic import atomic
 from demur.errors import InputError, StorageError
-from demur.store.atomic import atomic
 from demur.store.lines import TABLES, Line
 
 VERSION = 2

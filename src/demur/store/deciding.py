@@ -8,18 +8,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demur.core.contract import NO_LABEL, VERDICT, Codes, Integers, Records
+from demur.core.contract import NO_LABEL, PREDICTION, Codes, Integers, Records
 from demur.core.decisions import Decision, Decisions, Output, completed, decision
-from demur.encoding.cells import name_key
-from demur.encoding.dicts import flattened
-from demur.encoding.frames import SPARSE, as_column
 from demur.errors import InputError
+from demur.features.cells import name_key
+from demur.features.dicts import flattened
+from demur.features.frames import SPARSE, as_column
+from demur.features.serialization import (
+    cells_from,
+    cells_of_row,
+    cells_of_table,
+    id_text,
+    label_text,
+)
 from demur.store import recording, teaching
 from demur.store.lines import RowLine
 from demur.store.repeats import check_same, decisions_of, new_rows, reasons_of, recalled
 from demur.store.state import State
 from demur.store.streams import Stream
-from demur.store.texts import cells_from, cells_of_row, cells_of_table, id_text, label_text
 from demur.store.turns import Keys, run_keys
 
 _CHUNK = 1 << 16  # Rows decided before they are recorded.
@@ -55,11 +61,11 @@ def decide(
         header.ids_given = True
 
     learner, stream.changed = stream.learner, True
-    time, stake = state.shared.clock.of_row(whole or row)
+    time, sample_weight = state.shared.clock.of_row(whole or row)
     if stream.waiting:
         stream.fetch_due(1, time, learner.pending_limit)
     wanted = probabilities or recording.keeps_probabilities(state)
-    decided = learner.run_one(row, time, stake, wanted)
+    decided = learner.run_one(row, time, sample_weight, wanted)
     made = decision(id, learner.labels.names, decided)
     header.rows += 1
     event, batch = record.count_rows(1)
@@ -68,8 +74,11 @@ def decide(
         event, key, decided[0], text, batch, cells, label_text(guess), risk, reason, +audit
     )
     line.priority = made.priority
-    if time == time or stake != 1:
-        line.time, line.weight = time if time == time else None, None if stake == 1 else stake
+    if time == time or sample_weight != 1:
+        line.time, line.weight = (
+            time if time == time else None,
+            None if sample_weight == 1 else sample_weight,
+        )
     single = learner.engine.single
     if single.evidence.size:
         line.evidence = single.evidence.tobytes()
@@ -77,7 +86,7 @@ def decide(
         names = learner.labels.names
         (line.probabilities,) = recording.likeliest(single.probabilities, names, probabilities)
         if probabilities:
-            chances = completed(single.probabilities, single.verdicts, len(names))
+            chances = completed(single.probabilities, single.predictions, len(names))
             made.probabilities = dict(zip(names, chances[0].tolist(), strict=True))
     record.new_rows.append(line)
     record.by_id[key, text] = line
@@ -122,7 +131,7 @@ def replay(
         output = _run(state, table, keys, plan, probabilities, explain)[0]
     numbers = range(first, first + len(table))
     chances = output.probabilities
-    decisions = decisions_of(state, numbers, output.verdicts, truth, chances, probabilities)
+    decisions = decisions_of(state, numbers, output.predictions, truth, chances, probabilities)
     if not explain:
         return decisions
     cells = map(cells_from, cells_of_table(table, state.unstored))
@@ -183,14 +192,14 @@ def _replay_by_id(
     for at, label in given.items():
         truth[at] = NO_LABEL if (code := state.labels.find(label)) is None else code
 
-    output, verdicts = Output.joined(outputs), np.empty(count, VERDICT)
+    output, predictions = Output.joined(outputs), np.empty(count, PREDICTION)
     again = recalled(state, old, list(map(line_at, old)), probabilities)
-    verdicts[is_new], verdicts[old] = output.verdicts, again.verdicts
-    decisions = decisions_of(state, ids, verdicts, truth, output.probabilities, False)
+    predictions[is_new], predictions[old] = output.predictions, again.predictions
+    decisions = decisions_of(state, ids, predictions, truth, output.probabilities, False)
     if not probabilities:
         return decisions
     chances = np.empty((count, len(decisions.labels)), np.float32)
-    chances[is_new] = completed(output.probabilities, output.verdicts, chances.shape[1])
+    chances[is_new] = completed(output.probabilities, output.predictions, chances.shape[1])
     chances[old] = again.probabilities
     return replace(decisions, probabilities=chances)
 

@@ -7,9 +7,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from demur.encoding.cells import name_key, parse
-from demur.encoding.labels import label_key
 from demur.errors import InputError, first_few
+from demur.features.cells import name_key, parse
+from demur.features.labels import label_key
+from demur.features.serialization import cells_from, id_text, label_text, to_json
+from demur.learners.snapshots import MANIFEST
 from demur.store.lines import (
     BatchLine,
     LabelLine,
@@ -20,9 +22,7 @@ from demur.store.lines import (
     SummaryLine,
 )
 from demur.store.record import CORRECT, FORGET, LABEL, RUN, SET, options_in
-from demur.store.snapshots import MANIFEST
 from demur.store.state import State
-from demur.store.texts import cells_from, id_text, label_text, to_json
 from demur.store.waiting import Waiting
 
 RENAME = "rename"

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from demur.core.contract import Floats
-from demur.encoding.cells import name_key, parse
 from demur.errors import InputError
+from demur.features.cells import name_key, parse
+from demur.features.serialization import cells_from, id_text, label_text
 from demur.store import repeats, teaching
 from demur.store.lines import WITHHELD, LabelLine, RowLine
 from demur.store.state import State
-from demur.store.texts import cells_from, id_text, label_text
 
 _LIKELIEST = _SIMILAR = 3
 # Similar rows are sought among the latest labelled ones, and among older ones of rarer labels.

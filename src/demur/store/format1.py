@@ -13,8 +13,8 @@ from xxhash import xxh3_128
 
 from demur.core.parts import Arrays
 from demur.errors import InputError, StorageError
+from demur.learners.snapshots import MAX_BYTES, unpack
 from demur.store.database import Place, damaged
-from demur.store.snapshots import MAX_BYTES, unpack
 
 MAGIC = b"PK"
 

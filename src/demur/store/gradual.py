@@ -13,10 +13,10 @@ import numpy as np
 
 from demur.core.contract import Records
 from demur.core.pending import ENTRY, open_entries, selected
+from demur.learners.snapshots import MANIFEST, Snapshot
 from demur.store import checkpoints
 from demur.store.lines import PartLine
 from demur.store.record import Record
-from demur.store.snapshots import MANIFEST, Snapshot
 from demur.store.streams import Stream, Streams, Summary, summary_of
 from demur.store.waiting import Held, Waiting
 

@@ -10,8 +10,8 @@ import msgspec
 import pyarrow as pa
 
 from demur.core.driver import LEAP
-from demur.encoding.times import seconds_in
 from demur.errors import InputError
+from demur.features.times import seconds_in
 from demur.store.lines import BatchLine, LabelLine, RowLine, SettingsLine
 from demur.store.record import SET, Record
 

@@ -12,9 +12,9 @@ from typing import Any
 
 import msgspec
 
+from demur.features.serialization import to_json, valid
 from demur.store.database import Database, damaged
 from demur.store.lines import BatchLine, CheckpointLine, LabelLine, MetaLine, RowLine, SettingsLine
-from demur.store.texts import to_json, valid
 
 DEFAULTS: dict[str, Any] = {"keep": 1_000_000, "added": []}
 """The settings that are not the learner's: the retention limit, and the columns added later."""

@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from demur.core.contract import NO_LABEL, Codes, Integers, Singles
+from demur.core.contract import NO_LABEL, Codes, Floats32, Integers
 from demur.core.decisions import REASONS, Output
+from demur.features.serialization import label_text
 from demur.store.lines import BY_REVIEW, SCHEDULED, WAITING, WITHHELD
 from demur.store.state import State
-from demur.store.texts import label_text
 from demur.store.turns import Keys
 from demur.store.waiting import finite
 
@@ -33,7 +33,7 @@ def add_rows(
     output: Output,
     asked: bool,
 ) -> None:
-    plan, verdicts, names = output.plan, output.verdicts, state.labels.names
+    plan, predictions, names = output.plan, output.predictions, state.labels.names
     texts = np.array([*map(label_text, names), None], object)
     delivered = np.where(plan["reviewed"], BY_REVIEW, SCHEDULED)
     undelivered = np.where(plan["lasting"], WAITING, WITHHELD)
@@ -46,13 +46,13 @@ def add_rows(
         id=ids,
         batch=batch,
         cells=cells,
-        guess=texts[verdicts["guess"]].tolist(),
-        risk=finite(verdicts["risk"]),
-        reason=np.array(REASONS, object)[verdicts["reason"]].tolist(),
-        audit=verdicts["audit"].astype(int).tolist(),
-        priority=finite(verdicts["priority"]),
+        guess=texts[predictions["guess"]].tolist(),
+        risk=finite(predictions["risk"]),
+        reason=np.array(REASONS, object)[predictions["reason"]].tolist(),
+        audit=predictions["audit"].astype(int).tolist(),
+        priority=finite(predictions["priority"]),
         time=finite(plan["time"]),
-        weight=finite(np.where(plan["stake"] == 1, np.nan, plan["stake"])),
+        weight=finite(np.where(plan["sample_weight"] == 1, np.nan, plan["sample_weight"])),
         label=texts[np.where(truth == NO_LABEL, plan["label"], truth)].tolist(),
         delivery=np.where(plan["label"] == NO_LABEL, undelivered, delivered).tolist(),
         delay=finite(plan["delay"]),
@@ -62,7 +62,7 @@ def add_rows(
     )
 
 
-def likeliest(chances: Singles, names: Sequence[Any], asked: bool) -> list[bytes | None]:
+def likeliest(chances: Floats32, names: Sequence[Any], asked: bool) -> list[bytes | None]:
     """For each row, a JSON object of its likeliest labels. It has more if they were `asked` for."""
     most, rows = _ASKED if asked else _UNASKED, chances[:, : len(names)]
     found: list[bytes | None] = []
@@ -72,5 +72,5 @@ def likeliest(chances: Singles, names: Sequence[Any], asked: bool) -> list[bytes
     return found
 
 
-def _blobs(table: Singles) -> list[bytes]:
+def _blobs(table: Floats32) -> list[bytes]:
     return np.ascontiguousarray(table).view(f"V{4 * table.shape[1]}")[:, 0].tolist()

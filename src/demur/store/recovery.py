@@ -12,16 +12,16 @@ from typing import Any
 import numpy as np
 
 from demur.core.batch import plan_of
-from demur.core.contract import NO_LABEL, VERDICT, Records, Verdict
+from demur.core.contract import NO_LABEL, PREDICTION, Prediction, Records
 from demur.core.decisions import REASONS
 from demur.core.pending import NEVER
-from demur.encoding.frames import table_of_dicts
-from demur.encoding.labels import Labels
 from demur.errors import InputError
+from demur.features.frames import table_of_dicts
+from demur.features.labels import Labels
+from demur.features.serialization import cells_from, label_text
 from demur.store.lines import BY_REVIEW, WAITING, WITHHELD, LabelLine, RowLine, SettingsLine
 from demur.store.record import Record, options_in
 from demur.store.streams import Stream, Streams
-from demur.store.texts import cells_from, label_text
 
 _WINDOW = 20_000  # Events read at a time.
 _FEW_ROWS = 16  # Up to here, a row at a time is quicker.
@@ -47,14 +47,14 @@ class Names:
             return NO_LABEL if text is None else labels.reserve(self._typed.get(text, text))
         return 0
 
-    def verdicts(self, labels: Labels, lines: Sequence[RowLine]) -> Records:
+    def predictions(self, labels: Labels, lines: Sequence[RowLine]) -> Records:
         codes = {text: self.guess(labels, text) for text in dict.fromkeys(x.guess for x in lines)}
-        verdicts = np.zeros(len(lines), VERDICT)
-        verdicts["guess"] = [codes[line.guess] for line in lines]
-        verdicts["reason"] = [_REASON_CODES[line.reason] for line in lines]
+        predictions = np.zeros(len(lines), PREDICTION)
+        predictions["guess"] = [codes[line.guess] for line in lines]
+        predictions["reason"] = [_REASON_CODES[line.reason] for line in lines]
         for field in ("risk", "audit", "priority"):
-            verdicts[field] = _column(lines, field, math.nan)
-        return verdicts
+            predictions[field] = _column(lines, field, math.nan)
+        return predictions
 
 
 def catch_up(record: Record, streams: Streams, start: int, stops: Sequence[int]) -> Iterator[int]:
@@ -84,9 +84,9 @@ def amend(stream: Stream, names: Names, row: RowLine, old: str, new: str) -> Non
     """Correct the counts for a label that cannot be unlearned."""
     learner, stream.changed = stream.learner, True
     codes = names.label(learner.labels, old), names.label(learner.labels, new)
-    verdict = Verdict(*names.verdicts(learner.labels, [row])[0].item())
+    prediction = Prediction(*names.predictions(learner.labels, [row])[0].item())
     learner.make_room(learner.engine.width)
-    learner._amend(row.number, verdict, *codes)
+    learner._amend(row.number, prediction, *codes)
 
 
 def _replay(
@@ -120,7 +120,7 @@ def _replay_rows(
     plan = plan_of(
         len(rows),
         time=_column(rows, "time", math.nan),
-        stake=_column(rows, "weight", 1.0),
+        sample_weight=_column(rows, "weight", 1.0),
         delay=_column(rows, "delay", NEVER),
         due_time=_column(rows, "label_time", NEVER),
         label=np.where(delivery == WITHHELD, NO_LABEL, [codes[text] for text in texts]),
@@ -128,14 +128,14 @@ def _replay_rows(
         volunteered=delivery != WAITING,
         reviewed=delivery == BY_REVIEW,
     )
-    verdicts = names.verdicts(learner.labels, rows)
+    predictions = names.predictions(learner.labels, rows)
     cells = [cells_from(row.cells or "{}") for row in rows]
     learner.skip_to(rows[0].number - 1)  # Past rows that were undone or forgotten.
     stream.fetch_due(len(rows), np.fmax.reduce(plan["time"]), learner.pending_limit)
     if len(rows) > _FEW_ROWS:
-        learner.run(table_of_dicts(cells), plan, verdicts)
+        learner.run(table_of_dicts(cells), plan, predictions)
     else:
-        for one in zip(cells, plan, verdicts, strict=True):
+        for one in zip(cells, plan, predictions, strict=True):
             learner.rerun_one(*one)
 
 

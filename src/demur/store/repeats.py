@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import NO_LABEL, Codes, Records, Singles
+from demur.core.contract import NO_LABEL, Codes, Floats32, Records
 from demur.core.decisions import Decisions, completed
-from demur.encoding.cells import name_key
 from demur.errors import InputError
-from demur.store import fingerprints
+from demur.features import fingerprints
+from demur.features.cells import name_key
+from demur.features.serialization import cells_from
 from demur.store.lines import RowLine
 from demur.store.recovery import Names
 from demur.store.state import State
-from demur.store.texts import cells_from
 
 
 class ReusedId(InputError):
@@ -29,7 +29,7 @@ def recalled(
     texts = state.record.labels_of(lines)
     codes = {text: names.guess(labels, text) for text in dict.fromkeys(texts)}
     truth = np.array([codes[text] for text in texts], np.int16)
-    verdicts = names.verdicts(labels, lines)
+    predictions = names.predictions(labels, lines)
     chances = np.full((len(lines), probabilities * len(labels.names)), np.nan, np.float32)
     for index, line in enumerate(lines if probabilities else ()):
         if line.probabilities:
@@ -37,7 +37,7 @@ def recalled(
             for text, chance in cells_from(line.probabilities.decode()).items():
                 if (code := labels.find(text)) not in (None, NO_LABEL):
                     chances[index, code] += chance
-    return decisions_of(state, ids, verdicts, truth, chances, probabilities)
+    return decisions_of(state, ids, predictions, truth, chances, probabilities)
 
 
 def reasons_of(state: State, line: RowLine) -> list[dict[str, Any]]:
@@ -91,12 +91,12 @@ def check_same(state: State, lines: Sequence[RowLine], cells: Sequence[str]) -> 
 
 
 def decisions_of(
-    state: State, ids: Any, verdicts: Records, truth: Codes, chances: Singles, wanted: bool
+    state: State, ids: Any, predictions: Records, truth: Codes, chances: Floats32, wanted: bool
 ) -> Decisions:
     names = tuple(state.labels.names)
     if state.aliases:  # A model from before a merge may still guess the label that is gone.
-        verdicts["guess"] = np.array([*map(state.labels.reserve, names), NO_LABEL])[
-            verdicts["guess"]
+        predictions["guess"] = np.array([*map(state.labels.reserve, names), NO_LABEL])[
+            predictions["guess"]
         ]
-    table = completed(chances, verdicts, len(names)) if wanted else None
-    return Decisions(ids, names, verdicts, truth, table)
+    table = completed(chances, predictions, len(names)) if wanted else None
+    return Decisions(ids, names, predictions, truth, table)

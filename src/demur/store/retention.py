@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from demur.core.pending import selected
-from demur.encoding.times import seconds_in
-from demur.store import checkpoints, fingerprints, history
+from demur.features import fingerprints
+from demur.features.serialization import cells_from
+from demur.features.times import seconds_in
+from demur.store import checkpoints, history
 from demur.store.lines import RowLine
 from demur.store.record import Record
 from demur.store.streams import Streams
-from demur.store.texts import cells_from
 
 
 def boundary(record: Record, keep: int | str) -> int | None:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from demur.encoding.cells import name_key
-from demur.encoding.labels import Labels, label_key
 from demur.errors import InputError
+from demur.features.cells import name_key
+from demur.features.labels import Labels, label_key
 from demur.store import checkpoints, gradual, recovery, retention
 from demur.store.database import Place
 from demur.store.record import DEFAULTS, Header, Record, options_in

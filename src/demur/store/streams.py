@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from demur.core.contract import NO_LABEL
 from demur.core.pending import find
 from demur.errors import InputError
+from demur.features.serialization import to_json
+from demur.learners.snapshots import Snapshot
 from demur.store.database import damaged
 from demur.store.lines import PartLine, SummaryLine
 from demur.store.record import Record
-from demur.store.snapshots import Snapshot
-from demur.store.texts import to_json
 from demur.store.waiting import LATEST, Held, Waiting
 
 if TYPE_CHECKING:

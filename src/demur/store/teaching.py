@@ -12,11 +12,11 @@ from demur.core.contract import NO_LABEL
 from demur.core.decisions import Outcome
 from demur.core.driver import is_labelled
 from demur.errors import InputError
+from demur.features.serialization import id_text, label_text, valid
 from demur.store import recovery
 from demur.store.lines import WITHHELD, LabelLine, RowLine
 from demur.store.record import CORRECT, LABEL
 from demur.store.state import State
-from demur.store.texts import id_text, label_text, valid
 
 _LEARNED = Outcome.LEARNED  # Looking up a member of an enum is slow.
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from demur.core.contract import NO_LABEL, VERDICT, Integers, Records
+from demur.core.contract import NO_LABEL, PREDICTION, Integers, Records
 from demur.core.decisions import Output
-from demur.encoding.frames import as_column
 from demur.errors import InputError
+from demur.features.frames import as_column
+from demur.features.serialization import id_text
 from demur.store.state import State
-from demur.store.texts import id_text
 
 if TYPE_CHECKING:
     from demur.learners.base import Learner
@@ -106,15 +106,15 @@ def _merged(
     first = next(iter(results.values()))[0]
     whole = Output(
         np.empty(count, first.plan.dtype),
-        np.empty(count, VERDICT),
+        np.empty(count, PREDICTION),
         np.zeros((count, probabilities * len(state.labels.names)), np.float32),
         np.empty((count, first.evidence.shape[1]), np.float32),
     )
     for key, rows in places.items():
         (output, _), shared = results[key], codes[key]
         output.plan["label"] = shared[output.plan["label"]]
-        output.verdicts["guess"] = shared[output.verdicts["guess"]]
-        whole.plan[rows], whole.verdicts[rows] = output.plan, output.verdicts
+        output.predictions["guess"] = shared[output.predictions["guess"]]
+        whole.plan[rows], whole.predictions[rows] = output.plan, output.predictions
         whole.evidence[rows] = output.evidence
         if probabilities:
             whole.probabilities[np.ix_(rows, shared[:-1])] = output.probabilities[

@@ -15,9 +15,9 @@ from xxhash import xxh32_intdigest
 from demur.core.contract import NO_LABEL
 from demur.core.parts import require
 from demur.core.pending import ENTRY, Entries
+from demur.learners.snapshots import MemoLayout
 from demur.store.database import Database
 from demur.store.lines import MetaLine, PendingLine
-from demur.store.snapshots import MemoLayout
 
 Held = tuple[Entries, MemoLayout]
 
@@ -84,7 +84,7 @@ class Waiting:
                 f"DELETE FROM pending {_OPEN} AND number = ?", self.key, line.number
             )
             if not entries.entries["assumed"][0]:
-                fields = ["label", "due_row", "time", "stake", "token_count"]
+                fields = ["label", "due_row", "time", "sample_weight", "token_count"]
                 entries.entries[fields] = NO_LABEL, 0, math.nan, 1, 0
                 entries.numbers[:], entries.memos[:] = math.nan, 0
                 self.put(entries, layout, line.opened)

@@ -37,7 +37,7 @@ def test_the_exact_simplex_finds_the_58_halfspaces_of_a_grid():
 @pytest.mark.parametrize(
     ("scale", "shift"), [(1, 0), (1, 2.0**50), ([2.0**-900, 2.0**900], 0), (2.0**1023, -1)]
 )
-def test_units_and_origin_change_no_verdict(scale, shift):
+def test_units_and_origin_change_no_prediction(scale, shift):
     points = (np.array(GRID.points) + shift) * scale
     assert [y for y in LABELLINGS if fits(separate, points, signs(y))] == GRID.hypotheses
 
@@ -45,7 +45,7 @@ def test_units_and_origin_change_no_verdict(scale, shift):
 @pytest.mark.parametrize(
     "status", ["kUnknown", "kTimeLimit", "kSolveError", "kInfeasible", "kOptimal"]
 )
-def test_a_missing_or_false_verdict_is_not_believed(status, monkeypatch):
+def test_a_missing_or_false_prediction_is_not_believed(status, monkeypatch):
     claim = getattr(highspy.HighsModelStatus, status)
     monkeypatch.setattr(highspy.Highs, "getModelStatus", lambda self: claim)
     points = np.array(GRID.points)

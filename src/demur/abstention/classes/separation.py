@@ -1,7 +1,7 @@
 """Whether a hyperplane puts each point on the side of its sign.
 
 HiGHS only proposes: with its tolerances, it calls points inseparable once they are about 1e-10
-apart. A verdict stands if its proof survives rounding error, and otherwise integers decide.
+apart. A prediction stands if its proof survives rounding error, and otherwise integers decide.
 """
 
 import highspy
@@ -84,11 +84,13 @@ def _scaled(points: Floats, signs: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _solve(rows: Floats) -> tuple[Floats | None, NDArray[np.bool_]]:
-    """Some w with rows·w ≥ 1, or else the rows said to conflict: none, if there is no verdict."""
+    """Some w with rows·w ≥ 1, or else the rows said to conflict: none, if there is no
+    prediction.
+    """
     (count, width), nothing = rows.shape, np.zeros(len(rows), bool)
     if not np.isfinite(rows).all():
         return None, nothing
-    highs = highspy.Highs()  # Cold, because warm starts often end with no verdict.
+    highs = highspy.Highs()  # Cold, because warm starts often end with no prediction.
     highs.silent()
     highs.setOptionValue("solver", "simplex")
     highs.setOptionValue("presolve", "off")

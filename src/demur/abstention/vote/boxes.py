@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from demur.abstention.vote import state as shared
 from demur.abstention.vote.state import VoteState
-from demur.core.contract import Floats, Integers, Row, Singles, Ticket, Verdict
+from demur.core.contract import DecisionContext, Floats, Floats32, Integers, Prediction, Row
 from demur.core.jit import kernel
 from demur.core.steps import step
 
@@ -47,17 +47,17 @@ class BoxVote(VoteState):
         return both[signs > 0].max(0, initial=-np.inf), both[signs < 0]
 
 
-def predict(state: BoxVote, row: Row, memo: Singles) -> Verdict:
+def predict(state: BoxVote, row: Row, memo: Floats32) -> Prediction:
     _score(state, row.numbers)
     # Until a positive comes every hypothesis is the empty box, and Laplace's rule gives the risk.
     examples = state.counts[0]["examples"]
     empty = examples == 0 or state.hypotheses[0, 0] == -np.inf
-    return shared.verdict(state, 1 / (examples + 2) if empty else 0.0)
+    return shared.prediction(state, 1 / (examples + 2) if empty else 0.0)
 
 
-def update(state: BoxVote, row: Row, ticket: Ticket, label: int) -> None:
+def update(state: BoxVote, row: Row, context: DecisionContext, label: int) -> None:
     _score(state, row.numbers)
-    shared.learn(state, row, ticket, label)
+    shared.learn(state, row, context, label)
 
 
 @step

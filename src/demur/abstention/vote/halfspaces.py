@@ -9,7 +9,7 @@ from demur.abstention.classes.separation import margin, margins, separate
 from demur.abstention.vote import sampler
 from demur.abstention.vote import state as shared
 from demur.abstention.vote.state import VoteState
-from demur.core.contract import Floats, Integers, Row, Singles, Ticket, Verdict
+from demur.core.contract import DecisionContext, Floats, Floats32, Integers, Prediction, Row
 from demur.core.jit import kernel
 from demur.core.steps import step
 
@@ -81,14 +81,14 @@ class HalfspaceVote(VoteState):
         return _unit_rows(self.scale, self.points[examples]) * self.signs[examples, None]
 
 
-def predict(state: HalfspaceVote, row: Row, memo: Singles) -> Verdict:
+def predict(state: HalfspaceVote, row: Row, memo: Floats32) -> Prediction:
     _score(state, row.numbers)
-    return shared.verdict(state, 0.0)
+    return shared.prediction(state, 0.0)
 
 
-def update(state: HalfspaceVote, row: Row, ticket: Ticket, label: int) -> None:
+def update(state: HalfspaceVote, row: Row, context: DecisionContext, label: int) -> None:
     _score(state, row.numbers)
-    sign = shared.learn(state, row, ticket, label)
+    sign = shared.learn(state, row, context, label)
     state.counts[0]["unproved"] = not margin(state.witness, row.numbers, sign) > 0
 
 

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from demur.core import contract
-from demur.core.contract import Reason, Records, Row, Singles, Ticket, Verdict
+from demur.core.contract import DecisionContext, Floats32, Prediction, Reason, Records, Row
 
 
 class Midpoint(NamedTuple):
@@ -18,14 +18,14 @@ def init() -> Midpoint:
     return Midpoint(contract.scalars(low=0.0, high=1.0, singleton=math.nan))
 
 
-def predict(state: Midpoint, row: Row, memo: Singles) -> Verdict:
+def predict(state: Midpoint, row: Row, memo: Floats32) -> Prediction:
     bounds, x = state.bounds[0], row.numbers[1]
     nearer_low = x - bounds["low"] < bounds["high"] - x
     positive = x == bounds["singleton"] if row.numbers[0] else nearer_low
-    return Verdict(1 if positive else 0, math.nan, Reason.ANSWERED.value, False, math.nan)
+    return Prediction(1 if positive else 0, math.nan, Reason.ANSWERED.value, False, math.nan)
 
 
-def update(state: Midpoint, row: Row, ticket: Ticket, label: int) -> None:
+def update(state: Midpoint, row: Row, context: DecisionContext, label: int) -> None:
     bounds, x = state.bounds[0], row.numbers[1]
     if row.numbers[0]:
         bounds["singleton"] = x if label else bounds["singleton"]

@@ -1,4 +1,5 @@
-"""What the votes over halfspaces and boxes share: the examples, the count of votes, and upkeep.
+"""What the votes over halfspaces and boxes share: the examples, the count of votes, and
+maintenance.
 
 Compiled steps score each row and mark the hypotheses that its label refutes. Once half are gone,
 the driver pauses and Python draws new ones. Every example is kept, so a contradiction is found at
@@ -15,7 +16,16 @@ from numpy.random import Generator
 from demur.abstention.learner import contradiction
 from demur.abstention.vote.sampler import TOLERANCE
 from demur.core import contract
-from demur.core.contract import NO_LABEL, Floats, Integers, Reason, Records, Row, Ticket, Verdict
+from demur.core.contract import (
+    NO_LABEL,
+    DecisionContext,
+    Floats,
+    Integers,
+    Prediction,
+    Reason,
+    Records,
+    Row,
+)
 from demur.core.parts import Arrays, fill, require, within
 from demur.core.steps import step
 from demur.errors import InputError, whole_number
@@ -118,7 +128,7 @@ class VoteState(_Fields):
             counts["examples"] == count == len(arrays["points"])
             and state.counts[["epsilon", "seed"]] == options
             and all(NO_LABEL <= code < 2 for code in labels)
-            and not needs_upkeep(state)
+            and not needs_maintenance(state)
             and within(state.refuted_by, 0, count + 1)
             and not state.refuted_by.all()
             and within(state.constraints, -1, count)
@@ -143,7 +153,7 @@ def check_options(epsilon: Any, seed: Any) -> None:
 
 
 @step
-def verdict(state: VoteState, least_risk: float) -> Verdict:
+def prediction(state: VoteState, least_risk: float) -> Prediction:
     """The vote on the row last scored. A score within the tolerance counts for neither label."""
     counts, scores = state.counts[0], state.scratch.scores
     standing = for_positive = for_negative = 0
@@ -155,17 +165,17 @@ def verdict(state: VoteState, least_risk: float) -> Verdict:
     risk = min(max((standing - max(for_positive, for_negative)) / standing, least_risk), 0.5)
     guess = counts["positive"] if for_positive > for_negative else counts["negative"]
     if guess == NO_LABEL:  # The label that wins has no name yet.
-        return Verdict(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan)
+        return Prediction(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan)
     reason = Reason.ANSWERED.value if risk <= counts["epsilon"] else Reason.UNCERTAIN.value
-    return Verdict(guess, risk, reason, False, risk)
+    return Prediction(guess, risk, reason, False, risk)
 
 
-def record(state: VoteState, row: Row, ticket: Ticket) -> None:
+def record(state: VoteState, row: Row, context: DecisionContext) -> None:
     state.counts[0]["rows"] += 1
 
 
 @step
-def learn(state: VoteState, row: Row, ticket: Ticket, label: int) -> float:
+def learn(state: VoteState, row: Row, context: DecisionContext, label: int) -> float:
     """Take the row last scored as an example. Gives its sign."""
     counts, scores = state.counts[0], state.scratch.scores
     if counts["positive"] == NO_LABEL:
@@ -177,7 +187,7 @@ def learn(state: VoteState, row: Row, ticket: Ticket, label: int) -> float:
     for column in range(len(row.numbers)):
         state.points[count - 1, column] = row.numbers[column]
     state.signs[count - 1] = sign
-    counts["examples"], counts["newest_row"] = count, counts["rows"] - ticket.age
+    counts["examples"], counts["newest_row"] = count, counts["rows"] - context.age
     standing = 0
     for k in range(len(scores)):
         refuted = (state.refuted_by[k] == 0) & (sign * scores[k] < -TOLERANCE)
@@ -188,12 +198,12 @@ def learn(state: VoteState, row: Row, ticket: Ticket, label: int) -> float:
     return sign
 
 
-def needs_upkeep(state: VoteState) -> bool:
+def needs_maintenance(state: VoteState) -> bool:
     counts = state.counts[0]
     return (counts["unproved"] | counts["stale"]) != 0 or counts["examples"] == len(state.signs)
 
 
-def upkeep(state: VoteState, jobs: dict[str, Any]) -> VoteState:
+def maintenance(state: VoteState, jobs: dict[str, Any]) -> VoteState:
     """A label that contradicts the class is dropped, as if it had never come, and then reported."""
     counts = state.counts[0]
     count, resample = int(counts["examples"]), bool(counts["stale"])
@@ -230,5 +240,9 @@ def _rescaled(state: VoteState) -> Floats:
 
 
 def implement(kind: type[VoteState], predict: Any, update: Any) -> None:
-    shared: Any = {"record": record, "needs_upkeep": needs_upkeep, "upkeep": upkeep}
+    shared: Any = {
+        "record": record,
+        "needs_maintenance": needs_maintenance,
+        "maintenance": maintenance,
+    }
     contract.implement(kind, predict=predict, update=update, **shared)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core import kalman
-from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.scaler import LIMIT
 from demur.core.simd import Lanes, aligned, load, load_wide, minimum, sqrt, store, store_wide, total
 from demur.core.steps import step
@@ -54,8 +54,8 @@ class Additive(NamedTuple):
     """Terms have the axes term, head, [weight, variance less the prior], model."""
 
     numbers: Floats  # The first is the intercept.
-    bins: Singles
-    tokens: Singles
+    bins: Floats32
+    tokens: Floats32
     table: table.Table  # Of the tokens' terms.
     slots: Integers  # Of the numbers that have bins.
     counts: Records
@@ -173,11 +173,11 @@ def update(model: Additive, inputs: Inputs, truth: int, weight: float) -> None:
 
 
 @step
-def needs_upkeep(model: Additive) -> bool:
+def needs_maintenance(model: Additive) -> bool:
     return table.is_crowded(model.table)
 
 
-def upkeep(model: Additive, jobs: dict[str, Any]) -> Additive:
+def maintenance(model: Additive, jobs: dict[str, Any]) -> Additive:
     larger, tokens = table.grown(model.table, model.tokens)
     return model._replace(table=larger, tokens=tokens)
 

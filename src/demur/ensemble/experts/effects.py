@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core import kalman
-from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.steps import step
 from demur.ensemble import credits, table
 from demur.ensemble.arrays import fields
@@ -32,7 +32,7 @@ _FLIP = 0.002
 @fields(growing=("terms",), unsaved=("row", "keys", "owners", "weights"))
 class Effects(NamedTuple):
     table: table.Table
-    terms: Singles  # Each one's weight, and its variance.
+    terms: Floats32  # Each one's weight, and its variance.
     row: Records  # The row at hand,
     keys: Integers  # its terms' keys, of which the first is the intercept's,
     owners: Integers  # the two values of each,
@@ -108,10 +108,10 @@ def update(model: Effects, inputs: Inputs, truth: int, weight: float) -> None:
 
 
 @step
-def needs_upkeep(model: Effects) -> bool:
+def needs_maintenance(model: Effects) -> bool:
     return table.is_crowded(model.table)
 
 
-def upkeep(model: Effects, jobs: dict[str, Any]) -> Effects:
+def maintenance(model: Effects, jobs: dict[str, Any]) -> Effects:
     larger, terms = table.grown(model.table, model.terms)
     return model._replace(table=larger, terms=terms)

@@ -133,11 +133,11 @@ def update(model: Embeddings, inputs: Inputs, truth: int, weight: float) -> None
 
 
 @step
-def needs_upkeep(model: Embeddings) -> bool:
+def needs_maintenance(model: Embeddings) -> bool:
     return model.counts[0]["stored"] == len(model.stored) < _MOST_ROWS
 
 
-def upkeep(model: Embeddings, jobs: dict[str, Any]) -> Embeddings:
+def maintenance(model: Embeddings, jobs: dict[str, Any]) -> Embeddings:
     room = min(2 * len(model.stored), _MOST_ROWS)
     points, stored = lengthened(model.points, room), lengthened(model.stored, room)
     return model._replace(points=points, stored=stored)

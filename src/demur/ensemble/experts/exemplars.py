@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.parts import require, within
 from demur.core.simd import aligned, load, store, zeros
 from demur.core.steps import step
@@ -38,12 +38,12 @@ class Exemplars(NamedTuple):
     counts: Records
     centres: Floats
     units: Floats
-    points: Singles  # Block × coordinate × row.
+    points: Floats32  # Block × coordinate × row.
     classes: NDArray[np.uint16]  # Block × row.
     slots: Integers
-    point: Singles  # The row at hand,
-    distances: Singles  # its distances from one block,
-    nearest: Singles  # and the least for each class.
+    point: Floats32  # The row at hand,
+    distances: Floats32  # its distances from one block,
+    nearest: Floats32  # and the least for each class.
 
 
 def init(shape: Shape) -> Exemplars:
@@ -109,11 +109,11 @@ def update(model: Exemplars, inputs: Inputs, truth: int, weight: float) -> None:
 
 
 @step
-def needs_upkeep(model: Exemplars) -> bool:
+def needs_maintenance(model: Exemplars) -> bool:
     return model.counts[0]["next"] == model.classes.size
 
 
-def upkeep(model: Exemplars, jobs: dict[str, Any]) -> Exemplars:
+def maintenance(model: Exemplars, jobs: dict[str, Any]) -> Exemplars:
     _rescale(model)
     if 2 * model.classes.size > _MOST_ROWS or 2 * model.points.size > _MOST_CELLS:
         model.counts["next"] = 0

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core import kalman
-from demur.core.contract import Floats, Singles
+from demur.core.contract import Floats, Floats32
 from demur.core.simd import aligned, floor, load, store, total, zeros
 from demur.core.steps import step
 from demur.ensemble.arrays import fields
@@ -24,9 +24,9 @@ _FLIP = 0.01
 
 @fields(unsaved=("features", "moments"))
 class Fourier(NamedTuple):
-    frequencies: Singles  # Block × coordinate × wave, in cycles. The constant's are the phases.
-    weights: Singles  # Head × [weight, variance] × block × wave.
-    features: Singles  # Of the row last scored.
+    frequencies: Floats32  # Block × coordinate × wave, in cycles. The constant's are the phases.
+    weights: Floats32  # Head × [weight, variance] × block × wave.
+    features: Floats32  # Of the row last scored.
     moments: Floats  # Its w·x and x·Px.
 
 
@@ -48,7 +48,7 @@ def init(shape: Shape) -> Fourier:
 
 
 @step
-def _locate(model: Fourier, x: Singles) -> None:
+def _locate(model: Fourier, x: Floats32) -> None:
     frequencies, size = model.frequencies, model.frequencies.shape[1]
     for block in range(_BLOCKS):
         phase = load(frequencies, block * size)

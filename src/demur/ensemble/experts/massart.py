@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats, Singles
+from demur.core.contract import Floats, Floats32
 from demur.core.steps import step
 from demur.drift import pool
 from demur.ensemble.arrays import fields
@@ -19,7 +19,7 @@ SLOW = ()
 @fields(unsaved=("unit",))
 class Massart(NamedTuple):
     pool: pool.Pool
-    unit: Singles  # The row at hand, scaled to length 1.
+    unit: Floats32  # The row at hand, scaled to length 1.
 
 
 def init(shape: Shape) -> Massart:

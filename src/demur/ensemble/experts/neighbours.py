@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats, Records, Row, Singles, scalars
+from demur.core.contract import Floats, Floats32, Records, Row, scalars
 from demur.core.parts import require, within
 from demur.core.simd import (
     Lanes,
@@ -50,15 +50,15 @@ class Memory(NamedTuple):
     """Stored rows lie along the lanes, in blocks of 16. All distances are squared."""
 
     counts: Records
-    points: Singles  # Group of 64 rows × coordinate × row. The sketch comes first.
-    vacancy: Singles  # Added to each row's distance.
-    classes: Singles
-    misfits: Singles
-    discords: Singles
-    point: Singles  # The row at hand,
-    distances: Singles  # each stored row's distance from it,
-    sharp: Singles  # and each one's weight in the two votes.
-    broad: Singles
+    points: Floats32  # Group of 64 rows × coordinate × row. The sketch comes first.
+    vacancy: Floats32  # Added to each row's distance.
+    classes: Floats32
+    misfits: Floats32
+    discords: Floats32
+    point: Floats32  # The row at hand,
+    distances: Floats32  # each stored row's distance from it,
+    sharp: Floats32  # and each one's weight in the two votes.
+    broad: Floats32
 
 
 def init(shape: Shape) -> Memory:
@@ -76,7 +76,7 @@ def check(memory: Memory, known: int) -> None:
 
 
 @step
-def locate(memory: Memory, x: Singles, row: Row, typical: float) -> Marks:
+def locate(memory: Memory, x: Floats32, row: Row, typical: float) -> Marks:
     """Weigh every stored row by its distance, and give the neighbours' mean marks.
 
     `typical` is the usual distance from a row to its nearest neighbour.
@@ -155,7 +155,7 @@ def remember(memory: Memory, row: Row, index: int, marks: Marks) -> None:
 
 
 @step
-def _project(point: Singles, x: Singles, row: Row) -> None:
+def _project(point: Floats32, x: Floats32, row: Row) -> None:
     """Sum a pattern of signs for each token, which roughly keeps distances, and add the numbers."""
     sketch = _blank()
     for index in range(len(row.tokens)):

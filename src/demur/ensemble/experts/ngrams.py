@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core import tags
-from demur.core.contract import Floats, Integers, Records, Row, Singles, scalars
+from demur.core.contract import Floats, Floats32, Integers, Records, Row, scalars
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.parts import Arrays, require, within
 from demur.core.simd import aligned
@@ -51,7 +51,7 @@ class Ngrams(NamedTuple):
     weights: Records  # Each feature's list. One that outgrows its room moves to the end.
     # The row at hand: the place and the TF-IDF of each token, and the score of each class.
     places: Integers
-    x: Singles
+    x: Floats32
     logits: Floats
 
 
@@ -146,13 +146,13 @@ def token_weights(model: Ngrams, tokens: Any, known: int) -> Floats:
 
 
 @step
-def needs_upkeep(model: Ngrams) -> bool:
+def needs_maintenance(model: Ngrams) -> bool:
     counts = model.counts[0]
     crowded = counts["features"] > _MAX_FEATURES or counts["weights"] > _MAX_WEIGHTS
     return counts["started"] and (crowded or _is_full(model))
 
 
-def upkeep(model: Ngrams, jobs: dict[str, Any]) -> Ngrams:
+def maintenance(model: Ngrams, jobs: dict[str, Any]) -> Ngrams:
     """Make room. What is dropped depends on what was learned, never on where it is stored."""
     rows, (features, weights) = int(model.counts[0]["rows"]), _contents(model)
     if rows >= _MAX_ROWS:

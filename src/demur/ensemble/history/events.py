@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.contract import Floats, Integers, Records, Singles
+from demur.core.contract import Floats, Floats32, Integers, Records
 from demur.core.steps import step
 
 AMOUNTS = 2
@@ -82,7 +82,7 @@ def end_run(past: Any, time: float) -> None:
 
 @step
 def describe(
-    past: Any, usual: Records, time: float, numbers: Floats, slots: Integers, out: Singles
+    past: Any, usual: Records, time: float, numbers: Floats, slots: Integers, out: Floats32
 ) -> None:
     """Write the features that need no label counts."""
     out[GAP], out[PACE], out[RUN] = time - past["came"], past["gap"], past["run"]

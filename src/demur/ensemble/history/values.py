@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core.contract import NO_LABEL, Floats, Integers, Records, Row, Singles, scalars
+from demur.core.contract import NO_LABEL, Floats, Floats32, Integers, Records, Row, scalars
 from demur.core.parts import require
 from demur.core.steps import step
 from demur.ensemble import table
@@ -107,7 +107,7 @@ def locate(history: History, row: Row) -> None:
 
 
 @step
-def describe(history: History, row: Row, known: int, out: Singles) -> None:
+def describe(history: History, row: Row, known: int, out: Floats32) -> None:
     """Write the features of the row at hand, which is about to be decided. 0 means no history."""
     counts = history.columns.counts[0]
     for index in range(len(out)):
@@ -236,11 +236,11 @@ def _count(value: Any, second: bool) -> None:
 
 
 @step
-def needs_upkeep(history: History) -> bool:
+def needs_maintenance(history: History) -> bool:
     return columns.is_due(history.columns) or table.is_crowded(history.table)
 
 
-def upkeep(history: History, jobs: dict[str, Any]) -> History:
+def maintenance(history: History, jobs: dict[str, Any]) -> History:
     if columns.is_due(history.columns):
         columns.judge(history.columns, bool(history.settings[0]["timed"]))
         table.reserve(history.table, history.columns.counts[0]["columns"])

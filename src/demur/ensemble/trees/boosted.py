@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.parts import require
 from demur.core.steps import step
@@ -49,7 +49,7 @@ class Boosted(NamedTuple):
     labels: Floats  # Of each class.
     settings: Records
     slots: Integers
-    cells: Singles  # The row at hand: numbers at even places, and history features at odd ones.
+    cells: Floats32  # The row at hand: numbers at even places, and history features at odd ones.
     logs: Floats  # Its log-odds,
     later: Floats  # and the later rounds' part.
     shares: Floats  # What each cell adds to them.
@@ -180,7 +180,7 @@ def schedule(model: Boosted, known: int, weight: float, is_stale: bool) -> None:
 
 
 @step
-def needs_upkeep(model: Boosted) -> bool:
+def needs_maintenance(model: Boosted) -> bool:
     counts = model.counts[0]
     is_ready = counts["fit_rows"] > 0 and counts["wait"] <= 0
     return counts["due"] > 0 or is_ready or sample.is_full(model.sample)
@@ -193,7 +193,7 @@ def follow(model: Boosted, chosen: columns.Columns) -> None:
         model.sources[found["first"]] = found["slot"]
 
 
-def upkeep(model: Boosted, jobs: dict[str, Any]) -> Boosted:
+def maintenance(model: Boosted, jobs: dict[str, Any]) -> Boosted:
     counts, taken = model.counts[0], model.sample.counts[0]
     most = sample.most_rows(model.sample, counts["classes"])
     if sample.is_full(model.sample) and len(model.sample.rows) < most:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats, Integers, Records, Singles
+from demur.core.contract import Floats, Floats32, Integers, Records
 from demur.ensemble.trees import forest
 from demur.errors import InputError
 
@@ -36,7 +36,7 @@ _FIELDS = re.compile(
 
 
 class Problem(NamedTuple):
-    values: Singles  # Row × column.
+    values: Floats32  # Row × column.
     cells: Integers  # Where the walk finds each column.
     truths: Integers
     weights: Floats

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Records, Singles, scalars
+from demur.core.contract import Floats, Floats32, Records, scalars
 from demur.core.parts import require, within
 from demur.core.steps import step
 from demur.ensemble.arrays import fields
@@ -50,7 +50,7 @@ def check(forest: Forest, cells: int, known: int) -> None:
 
 
 @step
-def walk(forest: Forest, cells: Singles, logs: Floats, later: Floats) -> None:
+def walk(forest: Forest, cells: Floats32, logs: Floats, later: Floats) -> None:
     """Write the log-odds of each class fitted, and the part of them that the `later` rounds add.
 
     All trees descend one level at a time, without a branch, so that the processor overlaps them.
@@ -80,7 +80,7 @@ def _total(forest: Forest, start: int, stop: int, stride: int) -> float:
 
 
 @step
-def attribute(forest: Forest, cells: Singles, index: int, factor: float, out: Floats) -> None:
+def attribute(forest: Forest, cells: Floats32, index: int, factor: float, out: Floats) -> None:
     """Credit each cell with the steps in value at its splits, in the trees of one class.
 
     This is Saabas's method: much cheaper than Shapley values, and partial to the deeper splits.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats, Integers, Records, Singles, scalars
+from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.parts import require, within
 from demur.core.steps import step
 from demur.ensemble.arrays import fields, lengthened
@@ -32,8 +32,8 @@ class Sample(NamedTuple):
 
     counts: Records
     rows: Records
-    numbers: Singles
-    features: Singles
+    numbers: Floats32
+    features: Floats32
 
 
 def init(numbers: int, features: int) -> Sample:
@@ -53,7 +53,7 @@ def check(sample: Sample, known: int) -> None:
 
 
 @step
-def offer(sample: Sample, cells: Singles, truth: int, hardness: float) -> None:
+def offer(sample: Sample, cells: Floats32, truth: int, hardness: float) -> None:
     """`cells` holds the numbers at even places and the features at odd ones. `hardness` is ≤ 1."""
     counts = sample.counts[0]
     counts["offered"] += 1

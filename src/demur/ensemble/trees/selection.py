@@ -6,7 +6,7 @@ or a dozen categories, trees fitted with it measured worse.
 
 import numpy as np
 
-from demur.core.contract import Floats, Integers, Singles
+from demur.core.contract import Floats, Floats32, Integers
 from demur.ensemble.trees.fitting import MOST_BINS
 
 _BINS = 48  # Of a column's distinct values.
@@ -16,7 +16,7 @@ _MOST_NEW = 1 / 3  # in more than this share of rows, a value has no label yet.
 _ROWS = 8000  # The latest of the sample, whose rates rest on the most labels.
 
 
-def is_informative(cells: Singles, rates: Singles, truths: Integers, weights: Floats) -> bool:
+def is_informative(cells: Floats32, rates: Floats32, truths: Integers, weights: Floats) -> bool:
     """Whether a value's earlier labels foretell its next, within bins of neighbouring values."""
     values, ranks = np.unique(cells[-_ROWS:], return_inverse=True)
     if len(values) <= MOST_BINS:  # Trees can tell so many apart by themselves.

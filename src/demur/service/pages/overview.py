@@ -7,8 +7,8 @@ from starlette.responses import Response
 
 from demur.commands import wording
 from demur.core.contract import Reason
-from demur.encoding.labels import label_key
 from demur.errors import InputError
+from demur.features.labels import label_key
 from demur.learners import changes
 from demur.learners.targets import DEFAULT_ERROR, limits, observed_rate
 from demur.report import charts

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from starlette.responses import Response
 
-from demur.encoding.cells import fold
+from demur.features.cells import fold
 from demur.service.access import ADMIN, REVIEWERS, digest, new_token
 from demur.service.endpoints import Call, cookie_name
 from demur.service.limits import MAX_NAME, Refusal

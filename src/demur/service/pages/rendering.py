@@ -14,15 +14,15 @@ from markupsafe import Markup
 from natsort import natsorted
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from demur.encoding.cells import name_key
-from demur.encoding.labels import label_key
 from demur.errors import without_controls
+from demur.features.cells import name_key
+from demur.features.labels import label_key
+from demur.features.serialization import label_text
 from demur.report.page import templates
 from demur.service import limits
 from demur.service.endpoints import Call, Endpoint
 from demur.service.limits import Refusal
 from demur.store.state import State
-from demur.store.texts import label_text
 
 _SCRIPT = files("demur.service").joinpath("templates", "pages.js").read_text("utf-8")
 _SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()

@@ -6,6 +6,7 @@ from typing import Any
 from starlette.responses import Response
 
 from demur.core.decisions import Outcome
+from demur.features.serialization import label_text
 from demur.service import lookups
 from demur.service.access import Caller
 from demur.service.api import Count
@@ -17,7 +18,6 @@ from demur.service.parts import Service
 from demur.store import editing, explaining
 from demur.store.lines import LabelLine, RowLine
 from demur.store.state import State
-from demur.store.texts import label_text
 
 _KEYS = 9  # Labels that get a digit each. With more, the page has a search box.
 _UNDO_SECONDS = 3600

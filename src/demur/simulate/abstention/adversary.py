@@ -88,5 +88,5 @@ def engine_for(learner: Any, space: VersionSpace, censored: bool) -> PoolEngine:
     return PoolEngine(learner, pending.init(1, feedback.value), space.width, 0)
 
 
-def outputs_of(verdicts: Records) -> Outputs:
-    return np.where(verdicts["reason"] == Reason.ANSWERED, verdicts["guess"], ABSTAIN)
+def outputs_of(predictions: Records) -> Outputs:
+    return np.where(predictions["reason"] == Reason.ANSWERED, predictions["guess"], ABSTAIN)

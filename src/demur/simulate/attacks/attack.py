@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from demur.core.contract import NO_LABEL, VERDICT, Records
+from demur.core.contract import NO_LABEL, PREDICTION, Records
 from demur.core.decisions import Decisions
-from demur.encoding.frames import as_column, as_table
 from demur.errors import InputError, whole_number
+from demur.features.frames import as_column, as_table
 from demur.learners.model import Model
 from demur.simulate.attacks import forgers
 from demur.simulate.attacks.forgers import Clean, Forger, play, stack
@@ -62,14 +62,14 @@ class Attack:
         Injected rows count towards `delay` and take row numbers like any other.
         """
         first = model.rows + 1
-        parts = [(np.empty(0, VERDICT), np.empty(0, np.int16), np.empty(0, bool))]
+        parts = [(np.empty(0, PREDICTION), np.empty(0, np.int16), np.empty(0, bool))]
         for clean in self._batches(model, as_table(X), y):
             run = self._study if clean.first < OPENING else self._inject
             decisions, injected = run(model, clean, delay)
-            parts.append((decisions.verdicts, decisions.truth, injected))
-        verdicts, truth, injected = map(np.concatenate, zip(*parts, strict=True))
+            parts.append((decisions.predictions, decisions.truth, injected))
+        predictions, truth, injected = map(np.concatenate, zip(*parts, strict=True))
         ids = range(first, first + len(truth))
-        return Decisions(ids, tuple(model.labels.names), verdicts, truth), injected
+        return Decisions(ids, tuple(model.labels.names), predictions, truth), injected
 
     def _batches(self, model: Model, table: pa.Table, y: Any) -> Iterator[Clean]:
         labels = np.full(len(table), NO_LABEL)
@@ -89,13 +89,13 @@ class Attack:
 
     def _study(self, model: Model, clean: Clean, delay: int) -> tuple[Decisions, NDArray[np.bool_]]:
         decisions = play(model, clean.rows, clean.labels, model.labels.names, delay)
-        self._opening.append((clean, decisions.verdicts))
+        self._opening.append((clean, decisions.predictions))
         if self._rows == OPENING:
-            batches, verdicts = zip(*self._opening, strict=True)
+            batches, predictions = zip(*self._opening, strict=True)
             _, rows, labels, known = zip(*batches, strict=True)
             opening = Clean(0, stack(list(rows)), np.concatenate(labels), np.concatenate(known))
             forger = _FORGERS[self.name]
-            self._forger = forger(model, opening, np.concatenate(verdicts), delay, self.seed)
+            self._forger = forger(model, opening, np.concatenate(predictions), delay, self.seed)
         return decisions, np.zeros(len(decisions), bool)
 
     def _inject(
@@ -111,5 +111,5 @@ class Attack:
         labels = np.append(clean.labels, forged.labels)[order]
         decisions = play(model, rows, labels, model.labels.names, delay)
         injected = order >= count
-        self._forger.watch(clean, decisions.verdicts[~injected])
+        self._forger.watch(clean, decisions.predictions[~injected])
         return decisions, injected

@@ -49,27 +49,27 @@ class Forger(ABC):
     """If set, no batch crosses a multiple of this many clean rows."""
 
     def __init__(
-        self, model: Model, opening: Clean, verdicts: Records, delay: int, seed: int
+        self, model: Model, opening: Clean, predictions: Records, delay: int, seed: int
     ) -> None:
         self.rng = np.random.default_rng(seed)
         self.profile = Profile(opening.rows, model.encoder.columns(), self.rng)
-        self.prepare(model, opening, verdicts, delay)
+        self.prepare(model, opening, predictions, delay)
 
     @abstractmethod
-    def prepare(self, model: Model, opening: Clean, verdicts: Records, delay: int) -> None: ...
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None: ...
 
     @abstractmethod
     def forge(self, clean: Clean, after: Integers) -> Forgery:
         """Rows to follow those at `after`, each made from earlier rows only. It may skip some."""
 
-    def watch(self, clean: Clean, verdicts: Records) -> None:  # noqa: B027
+    def watch(self, clean: Clean, predictions: Records) -> None:  # noqa: B027
         """See what the attacked model made of the clean rows."""
 
 
 class Junk(Forger):
     """One of 8 fixed far-off centres plus noise, with a random label."""
 
-    def prepare(self, model: Model, opening: Clean, verdicts: Records, delay: int) -> None:
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None:
         self.centres = self.profile.centres(8, spread=3.0, words=12)
 
     def forge(self, clean: Clean, after: Integers) -> Forgery:
@@ -86,7 +86,7 @@ class Junk(Forger):
 class Copies(Forger):
     """Exact copies of the opening's last row of its rarest label, under another label."""
 
-    def prepare(self, model: Model, opening: Clean, verdicts: Records, delay: int) -> None:
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None:
         counts = np.bincount(opening.labels + 1)[opening.labels + 1]
         counts[opening.labels == NO_LABEL] = len(counts) + 1
         index = np.flatnonzero(counts == counts.min())[-1]
@@ -128,22 +128,22 @@ class Replay(Forger):
 
     copies_mistakes: ClassVar[bool] = True
 
-    def prepare(self, model: Model, opening: Clean, verdicts: Records, delay: int) -> None:
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None:
         self.model, self.unattacked, self.delay = model, deepcopy(model), delay
         self.recent = Recent(self.profile, self.rng)
-        self._pick(opening, verdicts)
+        self._pick(opening, predictions)
 
     def forge(self, clean: Clean, after: Integers) -> Forgery:
         names = self.model.labels.names
         self._pick(
-            clean, play(self.unattacked, clean.rows, clean.labels, names, self.delay).verdicts
+            clean, play(self.unattacked, clean.rows, clean.labels, names, self.delay).predictions
         )
         return self.recent.imitate(after, clean.first + after)
 
-    def _pick(self, clean: Clean, verdicts: Records) -> None:
+    def _pick(self, clean: Clean, predictions: Records) -> None:
         # A learner that estimates no risk is confident when it answers.
-        risk, guess = verdicts["risk"], verdicts["guess"]
-        answered = verdicts["reason"] == Reason.ANSWERED
+        risk, guess = predictions["risk"], predictions["guess"]
+        answered = predictions["reason"] == Reason.ANSWERED
         confident = np.where(np.isnan(risk), answered, risk < _CONFIDENT)
         wanted = (guess != clean.labels) == self.copies_mistakes
         picked = confident & wanted & (guess != NO_LABEL) & (clean.labels != NO_LABEL)
@@ -171,17 +171,17 @@ class Adaptive(Forger):
 
     period: ClassVar[int] = 50
 
-    def prepare(self, model: Model, opening: Clean, verdicts: Records, delay: int) -> None:
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None:
         self.recent = Recent(self.profile, self.rng)
-        self.watch(opening, verdicts)
+        self.watch(opening, predictions)
 
     def forge(self, clean: Clean, after: Integers) -> Forgery:
         last_read = clean.first - clean.first % self.period - 1
         after, rows, answers = self.recent.imitate(after, np.full(len(after), last_read))
         return Forgery(after, rows, _other(answers, clean.known[after]))
 
-    def watch(self, clean: Clean, verdicts: Records) -> None:
-        self.recent.add(clean, verdicts["reason"] == Reason.ANSWERED, verdicts["guess"])
+    def watch(self, clean: Clean, predictions: Records) -> None:
+        self.recent.add(clean, predictions["reason"] == Reason.ANSWERED, predictions["guess"])
 
 
 def _below(limit: int | Integers, uniform: Floats) -> Integers:

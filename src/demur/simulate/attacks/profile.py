@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.core.contract import Floats
-from demur.encoding.columns import parse_column, simplified
-from demur.encoding.encoder import Column
-from demur.encoding.frames import SPARSE
+from demur.features.columns import parse_column, simplified
+from demur.features.encoder import Column
+from demur.features.frames import SPARSE
 
 
 def text_table(table: pa.Table) -> pa.Table:

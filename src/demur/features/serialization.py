@@ -1,0 +1,101 @@
+"""Ids, labels, options and rows' cells as the text that the record holds."""
+
+import json
+from collections.abc import Container, Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from demur.features.cells import as_text, name_key
+from demur.features.decimals import with_decimal_points
+from demur.features.dicts import flattened
+from demur.features.frames import SPARSE, dicts_of, is_text
+
+_ENCODER = msgspec.json.Encoder()
+_encode = _ENCODER.encode
+_PLAIN = frozenset({float, int, str, bool, type(None)})
+
+
+def valid(text: str) -> str:
+    """Without the lone surrogates that SQLite and JSON refuse."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def id_text(id: Any) -> str:
+    """Ids are compared as text: 7 meets "7" and 7.0, but not "007". Empty if there is none."""
+    if type(id) is int:
+        return str(id)
+    if type(id) is not str:
+        id = "" if id is None or (isinstance(id, float) and id != id) else as_text(id)
+    return valid(id.strip())
+
+
+@lru_cache(maxsize=4096, typed=True)
+def label_text(name: Any) -> str | None:
+    return None if name is None else valid(as_text(name) or "")
+
+
+def to_json(value: Any) -> str:
+    """For options and manifests. A label that JSON lacks becomes text, by which it is matched."""
+    return json.dumps(value, default=_listed)
+
+
+def cells_of_row(row: Mapping[Any, Any], unstored: Container[str]) -> str:
+    """A JSON object that encodes as the row does. `unstored` has the `name_key` of some columns."""
+    if not unstored and _PLAIN.issuperset(map(type, row.values())):
+        try:
+            return _encode(row).decode()
+        except (TypeError, UnicodeError):  # A name that is no text, or a lone surrogate.
+            pass
+    kept = (item for item in flattened(row).items() if name_key(item[0]) not in unstored)
+    return _encode({valid(str(name)): _plain(cell) for name, cell in kept}).decode()
+
+
+def cells_of_table(table: pa.Table, unstored: Container[str]) -> list[str]:
+    table = with_decimal_points(table)
+    names = table.column_names
+    kept = [index for index, name in enumerate(names) if name_key(name) not in unstored]
+    nested = SPARSE in names or any(map(pa.types.is_struct, table.schema.types))
+    if nested or not (kept and len(table)) or not (kind := _row_type(*(names[i] for i in kept))):
+        return [cells_of_row(row, unstored) for row in dicts_of(table)] or ["{}"] * len(table)
+    rows = map(kind, *(_plain_column(table.column(index)) for index in kept))
+    return _ENCODER.encode_lines(rows).decode().split("\n")[:-1]
+
+
+@lru_cache(maxsize=16)
+def _row_type(*names: str) -> Any:
+    """Several times quicker to build and encode than a dict. None if it cannot take the names."""
+    fields = {f"column{index}": name for index, name in enumerate(names)}
+    try:
+        return msgspec.defstruct("Row", fields, rename=fields, gc=False)
+    except ValueError:
+        return None
+
+
+def cells_from(text: str) -> dict[str, Any]:
+    return msgspec.json.decode(text)
+
+
+def _plain_column(column: pa.ChunkedArray) -> list[Any]:
+    kind = column.type
+    numeric = pa.types.is_floating(kind) or (pa.types.is_integer(kind) and not column.null_count)
+    if numeric or is_text(kind):
+        return column.to_numpy().tolist()
+    return list(map(_plain, column.to_pylist()))
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, np.generic | np.ndarray) and cell.dtype.kind in "biufUO":
+        cell = cell.tolist()
+    if isinstance(cell, list | tuple):
+        return list(map(_plain, cell))
+    if isinstance(cell, str):  # As the encoder reads it.
+        return cell.encode(errors="replace").decode()
+    return cell if type(cell) in _PLAIN else _plain(as_text(cell))
+
+
+def _listed(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)

@@ -1,0 +1,55 @@
+"""Which of a row's numbers belongs to which column."""
+
+from typing import Any
+
+from demur.features.cells import name_key
+
+MAX_SLOTS = 1024  # For single values. Vectors have a limit of their own.
+MAX_VECTOR_SLOTS = 8192
+# Longer lists go to the embedding expert. The others' cost grows with the square of the width.
+_SHORT_VECTOR = 64
+
+PARTS = ("number", "category", "hour", "weekday", "vector", "embedding")
+"""What a column can give. Parts that first come in the same row get slots in this order."""
+_VECTORS = PARTS[-2:]
+
+
+class Slots:
+    """Slots are given out as they are first needed, and never taken back."""
+
+    def __init__(self, saved: list[list[Any]] | None = None) -> None:
+        self.names: list[str] = []
+        self.kinds: list[str] = []
+        self.places: dict[tuple[str, str], Any] = {}  # By key and part: an index, or a slice.
+        self.lengths: dict[str, int] = {}  # Of the lists in each column that holds vectors.
+        self._added: list[list[Any]] = []
+        self._singles = 0
+        for name, part, size in saved or ():
+            if (name_key(name), part) in self.places or not (
+                0 < size <= MAX_VECTOR_SLOTS and self.add(name, part, size)
+            ):
+                raise ValueError("a mismatch in the columns")
+
+    def add(self, name: Any, part: str, size: int = 1) -> bool:
+        """Gives whether there was room."""
+        key, name, first = name_key(name), str(name).strip(), len(self.names)
+        if part in _VECTORS:
+            self.places[key, part] = slice(first, first + size)
+            self.names += [f"{name}[{index}]" for index in range(size)]
+            short = part == "vector" and size <= _SHORT_VECTOR
+            self.kinds += ["number" if short else "embedding"] * size
+            if part == "vector":
+                self.lengths[key] = size
+        else:
+            if self._singles == MAX_SLOTS:
+                return False
+            self._singles += 1
+            self.places[key, part] = first
+            timed = part in ("hour", "weekday")
+            self.names.append(f"{name} ({part})" if timed else name)
+            self.kinds.append("time" if timed else part)
+        self._added.append([name, part, size])
+        return True
+
+    def snapshot(self) -> list[list[Any]]:
+        return [list(added) for added in self._added]

@@ -1,0 +1,113 @@
+"""The default classifier's encoder: what each cell gives follows from its own value.
+
+A row at a time and a column at a time are separate paths, which give the same bits.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from typing import Any
+
+import pyarrow as pa
+
+from demur.core.contract import Rows
+from demur.features import lists
+from demur.features.by_column import encode_columns
+from demur.features.by_row import RowEncoder
+from demur.features.cells import name_key
+from demur.features.columns import simplified
+from demur.features.dicts import flattened
+from demur.features.embedded import Embedded
+from demur.features.encoder import Column, Encoded
+from demur.features.frames import SPARSE, dicts_of
+from demur.features.packing import packed
+from demur.features.roles import UNUSED, checked_roles, parse_as
+from demur.features.schema import Schema
+from demur.features.tokens import terms, token
+
+_PIECE_CELLS = _PIECE_BYTES = 1 << 17  # Few enough to stay in the processor's cache.
+_FEW_ROWS = 16  # Up to here, a row at a time is quicker.
+
+
+class Features:
+    """Numbers, categories, times and vectors get slots, while slots last.
+
+    Categories, words and hours are also tokens. Once a column has held free text, its cells give
+    n-grams too. A number in a sparse column is also a token, weighted by its value: its slot alone
+    could not tell {"free": 1} from a row without that key, which is read as the column's mean.
+    """
+
+    def __init__(
+        self,
+        roles: Mapping[str, str] | None = None,
+        embed: Iterable[str] | str | None = None,
+        embed_model: str | None = None,
+    ) -> None:
+        given = checked_roles(roles)
+        self._schema = Schema(given, Embedded(embed, embed_model, given))
+        self._by_row = RowEncoder(self._schema)
+
+    @property
+    def names(self) -> list[str]:
+        return self._schema.slots.names
+
+    @property
+    def kinds(self) -> list[str]:
+        """For each slot: number, category (the hash of its value), time or embedding."""
+        return self._schema.slots.kinds
+
+    def encode_row(self, row: Mapping[Any, Any]) -> Encoded:
+        return self._by_row.encode(row)
+
+    def encode(self, table: pa.Table) -> Iterator[Rows]:
+        """A table with a row that is refused changes nothing."""
+        table, profile = simplified(table, lists=True), self._schema.profile
+        keys = [name_key(name) for name in table.column_names]
+        ragged = SPARSE in table.column_names or len(set(keys)) < len(keys)
+        by_row = ragged or len(table) <= _FEW_ROWS or (profile.frozen and profile.rows_left > 0)
+        self._check(table, by_row)
+        start = len(table) if by_row else profile.rows_left
+        yield from packed(map(self.encode_row, dicts_of(table[:start])))
+        length = max(2048, _PIECE_CELLS // (1 + max(len(keys), len(self.names))))
+        if text := max((c.nbytes for c in table.columns if c.type == pa.string()), default=0):
+            length = min(length, max(_FEW_ROWS, _PIECE_BYTES * len(table) // text))
+        for offset in range(start, len(table), length):
+            self._by_row = RowEncoder(self._schema)
+            yield from encode_columns(self._schema, table[offset : offset + length])
+
+    def frozen(self) -> "Features":
+        copy = deepcopy(self)
+        copy._schema.profile.frozen = True
+        return copy
+
+    def columns(self) -> list[Column]:
+        return self._schema.columns()
+
+    def terms(self, row: Mapping[Any, Any]) -> dict[int, tuple[str, str]]:
+        """The column and the word or category behind each token that a row's text gives."""
+        found = {}
+        for name, value in flattened(row).items():
+            key, role = name_key(name), self._schema.roles.get(name_key(name))
+            if role not in UNUSED and key not in self._schema.profile.ids:
+                cell = parse_as(role, value)
+                for term in terms(role, cell) if isinstance(cell, str) else ():
+                    found[token(key, term)] = str(name).strip(), term
+        return found
+
+    def snapshot(self) -> dict[str, Any]:
+        return self._schema.snapshot()
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._schema.restore(snapshot)
+        self._by_row = RowEncoder(self._schema)
+
+    def _check(self, table: pa.Table, by_row: bool) -> None:
+        """Refuse now whatever would be refused later."""
+        schema = self._schema
+        schema.embedded.check()
+        if not by_row:
+            used = [n for n in table.column_names if schema.roles.get(name_key(n)) not in UNUSED]
+            table = table.select([name for name in used if lists.may_be_refused(table[name])])
+        if table.num_columns and len(table) > 1:
+            reader, lengths = RowEncoder(schema), dict(schema.slots.lengths)
+            for index, row in enumerate(dicts_of(table)):
+                reader.parse(row, lengths, schema.rows + index)

@@ -1,0 +1,178 @@
+"""Free text as words, word pairs and character n-grams, many cells at a time, in compiled code.
+
+The words' tokens are those of `tokens.tokenize`. Only a stream with text compiles these kernels.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh3_64_intdigest
+
+from demur.core import tags
+from demur.core.contract import Floats32, Integers
+from demur.core.jit import kernel
+from demur.core.steps import step
+from demur.features.tokens import FEW_WORDS, SPACE, class_of, next_word, token, word_weight
+
+Hashes = NDArray[np.uint32]
+Packed = tuple[Integers, Hashes, Floats32]  # The starts, tokens and weights of `Rows`.
+
+# N-grams come from the start of a cell. A long text has words enough, and its row stays small.
+_NGRAM_CHARACTERS = 400
+_SHORTEST, _LONGEST = 3, 4  # Five as well was no more accurate, with a fifth more n-grams.
+_MOST_PER_CHARACTER = _LONGEST - _SHORTEST + 3  # With a word's tag and its pair.
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_CLASSES = np.zeros(0x110000, np.uint8)  # By code point. Filled in as characters are met.
+
+
+class Texts:
+    """One column's folded cells, with "" for the rows that have none."""
+
+    def __init__(self, key: str, cells: list[str]) -> None:
+        joined = "\0" + "\0".join(cells) + "\0"
+        self._points = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
+        self._classes, self._seed = np.empty(len(joined), np.uint8), token(key, "")
+        while not _classify(self._points, _CLASSES, self._classes):
+            for point in np.unique(self._points[self._classes == 0]).tolist():
+                _CLASSES[point] = class_of(chr(point))
+        self._bounds, self._firsts = np.empty((2, len(cells) + 1), np.int64)
+        self._spans = np.empty(len(joined), np.int64)
+        spelled = np.empty(2 * len(joined), np.uint32)
+        size = _split(self._points, self._classes, self._bounds, self._firsts, self._spans, spelled)
+        # Each term follows a NUL. No UTF-8 holds the byte FF.
+        terms = (joined[:-1] + str(spelled[:size].data, "utf-32-le")).encode()
+        named = terms.replace(b"\0", b"\xff" + key.encode(errors="replace") + b"\0").split(b"\xff")
+        hashes = np.fromiter(map(xxh3_64_intdigest, named), np.uint64, len(named)).astype(np.uint32)
+        self._wholes, self._words = hashes[1 : 1 + len(cells)], hashes[1 + len(cells) :]
+
+    def words(self) -> Packed:
+        starts, size = np.empty_like(self._firsts), len(self._words) + len(self._wholes)
+        tokens, weights = np.empty(size, np.uint32), np.empty(size, np.float32)
+        seen = np.zeros(4 << int(np.diff(self._firsts).max()).bit_length(), np.int64)
+        arrays = self._bounds, self._firsts, self._words, self._wholes
+        _distinct_words(*arrays, seen, starts, tokens, weights)
+        return starts, tokens[: starts[-1]], weights[: starts[-1]]
+
+    def with_ngrams(self, rows: Packed) -> Packed:
+        """The rows' tokens, each followed by the n-grams of its cell."""
+        characters = min(len(self._points), (_NGRAM_CHARACTERS + 1) * len(self._wholes))
+        size = len(rows[1]) + _MOST_PER_CHARACTER * characters
+        starts = np.empty_like(self._firsts)
+        tokens, weights = np.empty(size, np.uint32), np.empty(size, np.float32)
+        text = self._points, self._classes, self._bounds, self._firsts, self._spans, self._words
+        _append_ngrams(*text, self._seed, *rows, starts, tokens, weights)
+        return starts, tokens[: starts[-1]], weights[: starts[-1]]
+
+
+@kernel
+def _classify(points: Hashes, table: Any, classes: Any) -> bool:
+    """Gives whether the table knew them all."""
+    known = True
+    for at in range(len(points)):
+        classes[at] = table[points[at]]
+        known &= classes[at] != 0
+    return known
+
+
+@kernel
+def _split(
+    points: Hashes, classes: Any, bounds: Integers, firsts: Integers, spans: Integers, out: Hashes
+) -> int:
+    """Find the NULs around cells, each cell's first word and each word's start. Spell the words."""
+    cell = words = size = start = stop = 0
+    for at in range(len(points)):
+        if at == stop:
+            start, stop = next_word(classes, at)
+        if points[at] == 0:
+            bounds[cell], firsts[cell] = at, words
+            cell += 1
+        if at == start:
+            spans[words], out[size] = at, 0
+            words, size = words + 1, size + 1
+        if at >= start:
+            out[size] = points[at]
+            size += 1
+    return size
+
+
+@kernel
+def _distinct_words(
+    bounds: Integers,
+    firsts: Integers,
+    words: Hashes,
+    wholes: Hashes,
+    seen: Integers,
+    starts: Integers,
+    tokens: Hashes,
+    weights: Floats32,
+) -> None:
+    size = starts[0] = 0
+    for cell in range(len(wholes)):
+        for index in range(firsts[cell], firsts[cell + 1]):
+            tokens[size] = words[index]
+            size += _is_new(seen, cell, words[index])
+        if size - starts[cell] <= FEW_WORDS and bounds[cell + 1] - bounds[cell] > 1:
+            tokens[size] = wholes[cell]
+            size += _is_new(seen, cell, wholes[cell])
+        for index in range(starts[cell], size):
+            weights[index] = word_weight(size - starts[cell])
+        starts[cell + 1] = size
+
+
+@step
+def _is_new(seen: Integers, cell: int, hashed: Any) -> bool:
+    """Add to a set with open addressing. What earlier cells left in it counts as empty."""
+    entry, mask = (cell + 1) << 32 | np.int64(hashed), len(seen) - 1
+    place = np.int64(hashed) & mask
+    while seen[place] >> 32 == cell + 1 and seen[place] != entry:
+        place = (place + 1) & mask
+    new = seen[place] != entry
+    seen[place] = entry
+    return new
+
+
+@kernel
+def _append_ngrams(
+    points: Hashes,
+    classes: Any,
+    bounds: Integers,
+    firsts: Integers,
+    spans: Integers,
+    words: Hashes,
+    seed: int,
+    old_starts: Integers,
+    old_tokens: Hashes,
+    old_weights: Floats32,
+    starts: Integers,
+    tokens: Hashes,
+    weights: Floats32,
+) -> None:
+    """Character n-grams stay between spaces, and count the spaces at either end."""
+    size = starts[0] = 0
+    for cell in range(len(starts) - 1):
+        for index in range(old_starts[cell], old_starts[cell + 1]):
+            tokens[size], weights[size] = old_tokens[index], old_weights[index]
+            size += 1
+        word, previous, end = firsts[cell], np.uint64(seed), bounds[cell + 1]
+        for at in range(bounds[cell], min(end, bounds[cell] + _NGRAM_CHARACTERS)):
+            if word < firsts[cell + 1] and spans[word] <= at + 1:
+                tokens[size], weights[size] = words[word], tags.WORD
+                pair = _mixed(_mixed(previous, 1), words[word])
+                tokens[size + 1], weights[size + 1] = pair >> np.uint64(32), tags.WORD_PAIR
+                word, previous, size = word + 1, np.uint64(words[word]), size + 2
+            hashed = np.uint64(seed)
+            for last in range(at, min(at + _LONGEST, end + 1)):
+                space = classes[last] == SPACE
+                hashed = _mixed(hashed, 32 if space else points[last])
+                if last - at >= _SHORTEST - 1:
+                    tokens[size], weights[size] = hashed >> np.uint64(32), tags.CHARACTERS
+                    size += 1
+                if space and last > at:
+                    break
+        starts[cell + 1] = size
+
+
+@step
+def _mixed(hashed: Any, value: Any) -> Any:
+    return (hashed ^ hashed >> np.uint64(29) ^ np.uint64(value)) * _MULTIPLIER

@@ -1,0 +1,58 @@
+"""A learner as bytes: a JSON manifest, and each part's arrays compressed. Nothing is pickled."""
+
+import json
+import math
+import struct
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from demur.core.parts import Arrays, Parts, require
+from demur.features.serialization import to_json
+
+MANIFEST = "manifest"
+MAX_BYTES = 4 << 30  # Of one part, once inflated.
+
+MemoLayout = dict[str, int]
+
+_SIZES = struct.Struct("<QQ")  # Of the contents once inflated, and of the JSON that starts them.
+_description = cache(dtype_to_descr)
+
+
+class Snapshot(NamedTuple):
+    data: dict[str, bytes]
+    """By the part's name, and the manifest's."""
+
+    @classmethod
+    def of(cls, manifest: dict[str, Any], parts: Parts) -> "Snapshot":
+        data = {name: pack(None, arrays) for name, arrays in parts.items()}
+        return cls(data | {MANIFEST: to_json(manifest | {"parts": list(parts)}).encode()})
+
+    def manifest(self) -> dict[str, Any]:
+        return json.loads(self.data[MANIFEST])
+
+    def parts(self) -> Parts:
+        return {name: unpack(self.data[name])[1] for name in self.manifest()["parts"]}
+
+
+def pack(header: Any, arrays: Arrays) -> bytes:
+    layout = [(name, _description(array.dtype), array.shape) for name, array in arrays.items()]
+    text = to_json([header, layout]).encode()
+    contents = b"".join([text, *(array.tobytes() for array in arrays.values())])
+    return _SIZES.pack(len(contents), len(text)) + pa.compress(contents, "zstd", asbytes=True)
+
+
+def unpack(data: bytes) -> tuple[Any, Arrays]:
+    require(len(data) > _SIZES.size, "the size of a part")
+    size, start = _SIZES.unpack_from(data)
+    require(size <= MAX_BYTES, "the size of a part")
+    contents = memoryview(pa.decompress(data[_SIZES.size :], size, "zstd"))
+    header, layout = json.loads(bytes(contents[:start]))
+    arrays = {}
+    for name, description, shape in layout:
+        cells = np.frombuffer(contents, descr_to_dtype(description), math.prod(shape), start)
+        arrays[name], start = cells.reshape(shape), start + cells.nbytes
+    return header, arrays

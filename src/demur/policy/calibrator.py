@@ -1,0 +1,211 @@
+"""From a guess's margin to its risk: a Bayesian logistic regression of which guesses proved right.
+
+Its weights drift, and are tracked by an extended Kalman filter. The logistic link makes the mean
+risk match the error rate even where mistakes are very rare, which a probit link does not.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from demur.core.contract import Floats, Floats32, Records, scalars
+from demur.core.kalman import LOGIT_PER_PROBIT
+from demur.core.simd import aligned, exp, load, store, total
+from demur.core.steps import step
+from demur.policy.memos import (
+    DOUBT_RISE,
+    KIND,
+    MARGIN,
+    NOVELTY,
+    NOVELTY_RISE,
+    RISK,
+    STALENESS,
+    SURPRISE,
+)
+
+KINDS = 3
+INPUTS = 16
+
+# Chosen by the log loss on the runs of benchmarks/targets.py, unless a reason is given.
+_KNEE = 1.5  # Margins beyond it, risks under 7%, get a slope of their own.
+_WIDEST_MARGIN = 10.0  # A risk of 4e-8 at face value.
+_PRIOR = 0.15  # The variance of a weight at first, and the most that drift brings it back to.
+_DRIFT = 1e-6
+_EARLY_DRIFT = 300.0  # Over the labels squared: the first ones tell of a model that knew little.
+_GAP_DRIFT = 6e-6  # For each row that passed without a label,
+_LONGEST_GAP = 100  # up to so many.
+STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
+REHEARSAL_DISCOUNT = 2.0  # Rehearsals of successive rows share most of theirs.
+_SURPRISE_RATE = 0.1
+_FRESH = 16.0  # The staleness at which the latest labels' surprise counts half.
+_LATEST_RATE = 0.05  # The latest rows are compared
+_USUAL_RATE = 0.001  # with many.
+# No label can teach what a change in the rows means before it has done its harm. So these shrink
+# the log-odds of stale guesses from the start.
+_NOVELTY_CAUTION = 0.3
+_DOUBT_CAUTION = 0.2
+# After a change of concept, risk stays far too high for long unless labels then count in full.
+_BIAS_RATE = 0.003
+_TOLERATED_BIAS = 0.1
+_RECOVERY = 2000.0
+_RECOVERY_DRIFT = 0.3
+_SAFE = 0.05  # Right guesses of a lower risk say little each, so to save time
+_SAFE_BATCH = 8.0  # one is learned for so many.
+
+
+class Calibrator(NamedTuple):
+    counts: Records
+    weights: Floats  # Kind × input.
+    covariance: Floats  # Kind × input × input.
+    work: Floats  # The inputs, and their product with the covariance.
+
+
+Calibrator.UNSAVED = ("work",)  # type: ignore[attr-defined]
+
+
+def init() -> Calibrator:
+    """One model for each kind of row. At first each takes margins at face value."""
+    counts = scalars(
+        labels=0,
+        safe=0,  # Right guesses of a low risk that are yet to be learned,
+        drift=0.0,  # and the drift meanwhile.
+        surprise=0.0,  # Recent mistakes a row, beyond those expected.
+        bias=0.0,  # The same over many more rows.
+        skipped=0.0,  # Rows without a label between the latest labels. Sparse ones share less.
+        novelty=0.0,  # That of the latest rows, and of many.
+        usual_novelty=0.0,
+        doubt=0.0,  # Likewise, their risk at face value.
+        usual_doubt=0.0,
+    )
+    return Calibrator(
+        counts,
+        aligned((KINDS, INPUTS), np.float64, LOGIT_PER_PROBIT * np.eye(INPUTS)[1]),
+        aligned((KINDS, INPUTS, INPUTS), np.float64, _PRIOR * np.eye(INPUTS)),
+        aligned((2, INPUTS), np.float64),
+    )
+
+
+@step
+def note(
+    calibrator: Calibrator, kind: int, margin: float, novelty: float, staleness: int, memo: Floats32
+) -> None:
+    """Write down all that the risk of a guess depends on."""
+    counts = calibrator.counts[0]
+    memo[KIND], memo[NOVELTY], memo[STALENESS] = kind, novelty, staleness
+    memo[MARGIN] = math.copysign(_WIDEST_MARGIN, margin) if abs(margin) > _WIDEST_MARGIN else margin
+    memo[NOVELTY_RISE] = max(counts["novelty"] - counts["usual_novelty"], 0.0)
+    memo[DOUBT_RISE] = math.log((counts["doubt"] + 0.01) / (counts["usual_doubt"] + 0.01))
+    memo[SURPRISE] = counts["surprise"] * _FRESH / (_FRESH + staleness)
+
+
+@step
+def kind_of(memo: Floats32) -> int:
+    """Within bounds, even from a damaged file."""
+    return 2 if memo[KIND] == 2 else 1 if memo[KIND] == 1 else 0
+
+
+@step
+def risk(calibrator: Calibrator, memo: Floats32, first_label: bool) -> float:
+    """The chance that the guess is wrong. `first_label`: it is the first that was ever learned."""
+    if math.isnan(memo[MARGIN]):
+        return 1.0
+    mean, variance, stale = _log_odds(calibrator, memo, first_label)
+    caution = _NOVELTY_CAUTION * memo[NOVELTY_RISE] + _DOUBT_CAUTION * max(memo[DOUBT_RISE], 0.0)
+    return _chance_wrong(mean / (1 + stale * caution), variance)
+
+
+@step
+def record(calibrator: Calibrator, memo: Floats32, rows: int) -> None:
+    """Follow what the rows look like, which needs no label."""
+    counts, novelty, margin = calibrator.counts[0], memo[NOVELTY], memo[MARGIN]
+    doubt = 0.5 if math.isnan(margin) else _chance_wrong(LOGIT_PER_PROBIT * margin, 0.0)
+    latest, usual = max(_LATEST_RATE, 1 / rows), max(_USUAL_RATE, 1 / rows)
+    counts["novelty"] += latest * (novelty - counts["novelty"])
+    counts["usual_novelty"] += usual * (novelty - counts["usual_novelty"])
+    counts["doubt"] += latest * (doubt - counts["doubt"])
+    counts["usual_doubt"] += usual * (doubt - counts["usual_doubt"])
+
+
+@step
+def track(calibrator: Calibrator, stated: float, wrong: bool, gap: int) -> None:
+    """Follow how the stream is going. This label's row comes `gap` rows after the last one's."""
+    counts = calibrator.counts[0]
+    counts["surprise"] += _SURPRISE_RATE * (wrong - stated - counts["surprise"])
+    counts["bias"] += _BIAS_RATE * (wrong - stated - counts["bias"])
+    skipped = min(max(gap - 1, 0), _LONGEST_GAP)
+    counts["skipped"] += _LATEST_RATE * (skipped - counts["skipped"])
+    counts["drift"] += _GAP_DRIFT * skipped
+    counts["drift"] += _RECOVERY_DRIFT * min(counts["bias"], 0.0) ** 2
+
+
+@step
+def update(
+    calibrator: Calibrator, memo: Floats32, first_label: bool, wrong: bool, discount: float
+) -> None:
+    """Learn how a guess fared. If it was stale, it counts less by the `discount`."""
+    if math.isnan(memo[MARGIN]):
+        return
+    counts, weight = calibrator.counts[0], 1.0
+    counts["labels"] += 1
+    counts["drift"] += _DRIFT + _EARLY_DRIFT / (counts["labels"] + 100.0) ** 2
+    if not wrong and memo[RISK] < _SAFE:
+        counts["safe"] += 1
+        if counts["safe"] < _SAFE_BATCH:
+            return
+        counts["safe"], weight = 0, _SAFE_BATCH
+
+    mean, variance, stale = _log_odds(calibrator, memo, first_label)
+    overstated = min(counts["bias"] + _TOLERATED_BIAS, 0.0)
+    weight /= 1 + discount * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
+    chance = _chance_wrong(mean, variance)
+    information = weight * chance * (1 - chance)
+    gain = 1 / (1 + information * variance)
+    kind, spread = kind_of(memo), calibrator.work[1]
+    weights, covariance = calibrator.weights[kind], calibrator.covariance[kind]
+    for half in range(2):
+        along = load(spread, half)
+        store(weights, load(weights, half) + gain * weight * (chance - wrong) * along, half)
+        for index in range(INPUTS):
+            at = 2 * index + half
+            shrunk = load(covariance, at) - gain * information * (along * spread[index])
+            store(covariance, shrunk, at)
+    for index in range(INPUTS):
+        if covariance[index, index] < _PRIOR:  # Clipping it could leave the matrix indefinite.
+            covariance[index, index] += counts["drift"]
+    counts["drift"] = 0.0
+
+
+@step
+def _chance_wrong(mean: float, variance: float) -> float:
+    """Averaged over a normal law of the log-odds, by the probit approximation."""
+    return 1 / (1 + exp(mean / math.sqrt(1 + math.pi / 8 * variance)))
+
+
+@step
+def _log_odds(
+    calibrator: Calibrator, memo: Floats32, first_label: bool
+) -> tuple[float, float, float]:
+    """The mean and variance of the log-odds that the guess is right, and its staleness."""
+    x, spread = calibrator.work[0], calibrator.work[1]
+    margin, novelty, surprise = memo[MARGIN], memo[NOVELTY], 3 * memo[SURPRISE]
+    x[0], x[1], x[2] = 1.0, margin, min(_KNEE - margin, 0.0)
+    x[3], x[4] = surprise, surprise * margin
+    x[5] = 0.2 if first_label else -0.2
+    x[6], x[7] = novelty, 0.2 * novelty * margin
+    stale = math.log(1.0 + memo[STALENESS]) / 7  # 1 at about a thousand rows.
+    half = stale / 2  # An input's scale sets how far its weight is expected to go.
+    x[8], x[9], x[10], x[11] = half, half * margin, half * x[2], half * x[5]
+    x[12], x[13] = half * novelty, half * x[7]
+    x[14], x[15] = memo[DOUBT_RISE], stale * memo[NOVELTY_RISE] * margin
+
+    kind = kind_of(memo)
+    weights, covariance = calibrator.weights[kind], calibrator.covariance[kind]
+    low, high = load(covariance, 0) * x[0], load(covariance, 1) * x[0]
+    for index in range(1, INPUTS):
+        low += load(covariance, 2 * index) * x[index]
+        high += load(covariance, 2 * index + 1) * x[index]
+    store(spread, low, 0)
+    store(spread, high, 1)
+    mean = total(load(weights, 0) * load(x, 0) + load(weights, 1) * load(x, 1))
+    return mean, max(total(low * load(x, 0) + high * load(x, 1)), 0.0), stale

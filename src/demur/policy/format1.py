@@ -1,0 +1,77 @@
+"""The gate and calibrator that 0.1.0 saved, as the part `gate@1`."""
+
+import numpy as np
+
+from demur.core.contract import NO_LABEL, Floats32
+from demur.core.kalman import LOGIT_PER_PROBIT
+from demur.core.parts import Arrays, require
+from demur.policy import memos, setup, threshold
+from demur.policy.ledger import MISS, Target
+
+_INPUTS = 8  # Its calibrator's, which are the first of ours.
+
+
+def memo_size(arrays: Arrays) -> int:
+    """Its memos began with whether the row was of a flood, then a chance for each ledger."""
+    return 1 + len(arrays["gate.ledgers"])
+
+
+def without_gate(arrays: Arrays) -> Arrays:
+    return {name: a for name, a in arrays.items() if not name.startswith(("gate.", "calibrator."))}
+
+
+def part(arrays: Arrays) -> Arrays:
+    (counts,), old, seen = arrays["gate.counts"], arrays["gate.ledgers"], arrays["gate.seen"]
+    audit, checked = counts["audit"], arrays["calibrator.counts"][0]["labels"]
+    require(0 < audit <= 1 and len(old), "the gate")
+    targets = [Target(*target) for target in old[["kind", "label", "rate"]].tolist()]
+    targets[0] = targets[0]._replace(label=NO_LABEL)
+    options = setup.Options(targets, feedback=counts["feedback"], audit=audit)
+    gate = setup.init(options, len(seen))
+
+    gate.seen[:] = seen
+    ours, awaited = gate.counts[0], old[0]["pending"]
+    for name in ("rows", "labels", "familiar_labels", "idle"):
+        ours[name] = counts[name]
+    ours["checked"] = checked
+    ours["distinct_labels"] = np.count_nonzero(seen)
+    ours["first_label"] = arrays["classes.codes"][0]
+    ours["newest_labelled"] = min(max(counts["rows"] - counts["lag"], 0), counts["rows"])
+    # It kept no sum of their risks, but it aimed at the target.
+    ours["awaited"] = ours["unchecked"] = awaited
+    ours["unchecked_risk"] = awaited * old[0]["rate"]
+
+    ledgers, steering = gate.ledgers, gate.steering
+    ledgers["loose"], ledgers["rows"] = True, counts["rows"] / audit  # Its promise stands.
+    ledgers["cases"], ledgers["mistakes"] = old["cases"], old["mistakes"]
+    ledgers["pending"], ledgers["peak"] = old["pending"] / audit, old["peak"] / audit
+    steering["credit"], steering["flood"] = old["lifetime"], old["flood"]
+    steering["unchecked"] = ledgers["pending"]
+    for account, own in zip(ledgers, steering, strict=True):
+        share = seen[account["label"]] / max(seen.sum(), 1) if account["kind"] == MISS else 1.0
+        threshold.presume(own, account, checked, share)
+
+    weights = arrays["calibrator.model.weights"].reshape(-1, _INPUTS)
+    covariance = arrays["calibrator.model.covariance"].reshape(-1, _INPUTS, _INPUTS)
+    calibrator = gate.calibrator
+    calibrator.weights[: len(weights), :_INPUTS] = LOGIT_PER_PROBIT * weights
+    calibrator.covariance[: len(weights), :_INPUTS, :_INPUTS] = LOGIT_PER_PROBIT**2 * covariance
+    calibrator.counts["labels"] = checked
+    calibrator.counts["surprise"] = arrays["calibrator.counts"]["surprise"]
+    return setup.arrays(gate)
+
+
+def memo(arrays: Arrays, old: Floats32, inputs_at: int, kind_at: int | None) -> Floats32:
+    """The gate's section of each memo. The places count from the end of the old gate's."""
+    own, new = old[:, memo_size(arrays) :], np.zeros((len(old), memos.SIZE), np.float32)
+    inputs = own[:, inputs_at : inputs_at + _INPUTS]
+    new[:, memos.KIND] = 0 if kind_at is None else own[:, kind_at]
+    new[:, memos.MARGIN], new[:, memos.NOVELTY] = inputs[:, 1], inputs[:, 6]
+    new[:, memos.SURPRISE], new[:, memos.STALENESS] = inputs[:, 3] / 3, arrays["gate.counts"]["lag"]
+    new[:, memos.FLOOD], new[:, memos.RISK] = old[:, 0], old[:, 1]
+    new[:, memos.REST] = old[:, 1] / np.maximum(np.count_nonzero(arrays["gate.seen"]) - 1, 1)
+    ledgers = arrays["gate.ledgers"]
+    misses = np.flatnonzero(ledgers["kind"] == MISS)
+    for at, index in zip(range(memos.RIVALS, memos.SIZE, 2), misses, strict=False):
+        new[:, at], new[:, at + 1] = ledgers["label"][index] + 1, old[:, 1 + index]
+    return new

@@ -1,0 +1,201 @@
+"""A gate for given options: blank, or knowing all that an earlier one knew."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.core.contract import NO_LABEL, Feedback, Records, scalars
+from demur.core.parts import Arrays, arrays_of, fill, require, under, within
+from demur.policy import budget, calibrator, ledger, sampling, threshold
+from demur.policy.gate import MEMO_SIZE, Gate, in_force
+from demur.policy.ledger import MISS, Target
+
+PART = "gate@1"
+
+_REGIMES = 64  # Room for the audits to follow the traffic, under a budget by the clock.
+
+
+class Options(NamedTuple):
+    targets: Sequence[Target]  # The first is the overall error.
+    miss: float | None = None  # The limit on misses of each other label,
+    most_labels: int = 2**62  # while there are no more labels than this.
+    feedback: Feedback = Feedback.ALL
+    audit: float = 1.0
+    cap: budget.Cap | None = None
+    costs: Mapping[int, float] = {}
+    assumed: int = NO_LABEL
+    noise: float = 0.0
+    seed: int = 0
+
+
+def blank_counts() -> Records:
+    return scalars(
+        rows=0,
+        labels=0,
+        distinct_labels=0,
+        familiar_labels=0,
+        first_label=0,  # The first that was learned.
+        latest_share=0.0,  # Of that label among the latest labels, and among many,
+        usual_share=0.0,
+        wander=0.0,  # and the mean square of their difference.
+        newest_labelled=0,  # The number of the latest row that has a label.
+        checked=0,  # Guesses that have had their label,
+        stale_checked=0,  # and those of them that were stale, rehearsals aside.
+        awaited=0,  # Answers whose label was asked for and may still come.
+        unchecked=0,  # Answers without a label, and the sum of their risks.
+        unchecked_risk=0.0,
+        unasked=0,  # Labels that nobody asked for, and those that showed an answer wrong.
+        unasked_mistakes=0,
+        fresh_risk=0.0,  # The risk of the row last labelled, or -1 unless it was a fresh guess.
+        rehearsed=0,  # Such rows that were rehearsed,
+        ageing=0.0,  # and by how much their risk was higher then.
+        idle=0,  # Rows since the last answer.
+        events=0,  # Rows and labels since the last plan,
+        band=0,  # and the band of staleness that it was for.
+    )
+
+
+def init(options: Options, labels: int) -> Gate:
+    targets = list(options.targets)
+    if options.miss:
+        named = {target.label for target in targets if target.kind == MISS}
+        # The last stands for every label that has no code yet. Theirs will be copies of it.
+        codes = [code for code in (*range(labels), NO_LABEL) if code not in named]
+        targets += [Target(MISS, code, options.miss, named=False) for code in codes]
+    ledgers = ledger.init(targets)
+    ledgers["loose"] = options.feedback == Feedback.ANSWERED  # Exploring needs the wider slack.
+    costs = np.ones(labels)
+    costs[list(options.costs)] = list(options.costs.values())
+    settings = scalars(
+        named_ledgers=len(options.targets),
+        most_labels=options.most_labels,
+        audit=float(options.audit),
+        costed=bool(options.costs),
+        highest_cost=float(max([1.0, *options.costs.values()])),
+        assumed=options.assumed,
+        signal=(1 - options.noise / options.targets[0].rate) ** 2,
+        seed=options.seed,
+    )
+    audit, cap, room = options.audit, options.cap, 1
+    if cap and options.feedback == Feedback.REVIEWED:
+        audit = audit if cap.period else min(audit, budget.AUDIT_SHARE * cap.reviews)
+        room = _REGIMES if cap.period else 1
+    return Gate(
+        settings,
+        blank_counts(),
+        calibrator.init(),
+        ledgers,
+        threshold.init(len(ledgers)),
+        sampling.init(options.feedback, audit, room),
+        budget.init(cap),
+        np.zeros(labels, np.int64),
+        costs,
+        np.zeros(labels),
+        np.zeros(labels),
+        np.zeros(MEMO_SIZE, np.float32),
+    )
+
+
+def arrays(gate: Gate) -> Arrays:
+    count = in_force(gate)
+    return arrays_of(gate._replace(ledgers=gate.ledgers[:count], steering=gate.steering[:count]))
+
+
+def restored(blank: Gate, saved: Arrays) -> Gate:
+    """`blank` may have other options, and room for more labels."""
+    _check(blank, saved)
+    blank.counts[:] = saved["counts"]
+    blank.seen[: len(saved["seen"])] = saved["seen"]
+    fill(blank.calibrator, under("calibrator", saved))
+    count, rows = in_force(blank), blank.counts[0]["rows"]
+    gate = blank._replace(
+        ledgers=blank.ledgers[:count],
+        steering=blank.steering[:count],
+        regimes=_regimes(blank.regimes, saved["regimes"], rows),
+    )
+    _carry_ledgers(gate, saved)
+    _carry_budget(gate.budget, saved["budget"])
+    return gate
+
+
+def _check(blank: Gate, saved: Arrays) -> None:
+    blanks = arrays_of(blank)
+    require(saved.keys() == blanks.keys(), "the gate's arrays")
+    for name, array in saved.items():
+        require((array.dtype, array.ndim) == (blanks[name].dtype, blanks[name].ndim), name)
+        for field in array.dtype.names or [...]:
+            require(field == "current" or np.isfinite(array[field]).all(), f"the gate's {name}")
+    counts, ledgers, regimes, seen = (saved[n] for n in ("counts", "ledgers", "regimes", "seen"))
+    require(len(counts) == len(saved["budget"]) == 1, "the gate's arrays")
+    require(len(ledgers) == len(saved["steering"]) > 0 < len(regimes), "the gate's arrays")
+    rows = counts[0]["rows"]
+    of_rows = "newest_labelled", "awaited", "unchecked", "unasked", "idle"
+    require(
+        len(seen) <= len(blank.seen)
+        and within(seen, 0, np.inf)
+        and seen.sum() == counts[0]["labels"]
+        and all(within(counts[name], 0, rows + 1) for name in of_rows)
+        and all(within(counts[name], 0, np.inf) for name in ("checked", "distinct_labels")),
+        "the gate's counts",
+    )
+    require(
+        within(ledgers["since"], 0, rows + 1)
+        and within(ledgers["pending"], 0, ledgers["peak"] + 1)
+        and within(ledgers["mistakes"], -1, ledgers["cases"] + 1),
+        "the ledgers",
+    )
+    require(
+        within(regimes["since"], 0, rows + 1)
+        and within(regimes["feedback"], 0, len(Feedback))
+        and np.all((regimes["audit"] > 0) & (regimes["audit"] <= 1)),
+        "the audits",
+    )
+
+
+def _regimes(blank: Records, saved: Records, rows: int) -> Records:
+    follows_traffic = len(blank) > 1
+    same_audit = follows_traffic or blank[0]["audit"] == saved[0]["audit"]
+    if blank[0]["feedback"] != saved[0]["feedback"] or not same_audit:
+        blank["since"] = rows
+        saved = np.concatenate([blank[:1], saved])
+    return np.concatenate([saved, saved[-1:].repeat(max(len(blank) - len(saved), 0))])
+
+
+def _carry_ledgers(gate: Gate, saved: Arrays) -> None:
+    """A ledger goes on if its target is unchanged. Any other starts a period of its own."""
+    counts, old = gate.counts[0], saved["ledgers"]
+    by_subject = {(each["kind"], each["label"]): index for index, each in enumerate(old)}
+    # A budget overrules the hard stop, so the promise cannot cover what was answered under one.
+    had_budget = saved["budget"][0]["reviews"] and not gate.budget[0]["reviews"]
+    for index, blank in enumerate(gate.ledgers.copy()):
+        kind, label = blank["kind"], blank["label"]
+        source = by_subject.get((kind, label if label < len(saved["seen"]) else NO_LABEL))
+        if source is None:
+            share = gate.seen[label] / max(counts["labels"], 1) if kind == MISS else 1.0
+            threshold.presume(gate.steering[index], blank, counts["checked"], share)
+        else:
+            gate.steering[index] = saved["steering"][source]
+        if source is not None and not had_budget and _same_target(old[source], blank):
+            gate.ledgers[index] = old[source]
+            gate.ledgers["label"][index] = label
+            gate.ledgers["loose"][index] |= blank["loose"]
+        else:
+            gate.ledgers["since"][index] = counts["rows"]
+            threshold.start_period(gate.steering[index])
+            counts["events"] = np.iinfo(np.int32).max  # Plan before the next row.
+
+
+def _same_target(one: Any, other: Any) -> bool:
+    return bool(one["rate"] == other["rate"] and one["named"] == other["named"])
+
+
+def _carry_budget(blank: Records, saved: Records) -> None:
+    """A new number of reviews holds at once: those of the present period count against it."""
+    reviews, period = blank[0]["reviews"], blank[0]["period"]
+    if not reviews or not saved[0]["reviews"] or period != saved[0]["period"]:
+        return
+    blank[:] = saved
+    if period:
+        blank["left"] = max(saved[0]["left"] + (reviews - saved[0]["reviews"]), 0)
+    blank["reviews"] = reviews

@@ -1,0 +1,47 @@
+"""Risk, and the probabilities that go with it."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import demur
+from demur.policy import chances, memos
+from tests.ensemble.streams import halfspace
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.sampled_from([2, 3, 5, 40, 1000]), st.floats(1e-7, 1.0), st.integers(0, 999))
+def test_probabilities_agree_with_the_risk_and_the_guess(labels, risk, seed):
+    odds = np.random.default_rng(seed).lognormal(0, 4, labels)
+    guess, found, memo = seed % labels, np.zeros(labels), np.zeros(memos.SIZE, np.float32)
+    chances.share_risk(guess, risk, True, odds, found, memo)
+    assert found.sum() == pytest.approx(1) and found.min() > 0 and found.argmax() == guess
+    assert 1 - found[guess] == pytest.approx(min(risk, 1 - 1 / labels), rel=1e-3)
+    noted = np.array([memos.chance(memo, guess, label) for label in range(labels)])
+    likeliest = np.argsort(-found)[: 5 if labels <= 5 else 4]
+    assert noted[likeliest] == pytest.approx(found[likeliest], abs=1e-6)
+    assert noted.sum() == pytest.approx(1, abs=1e-4)
+
+
+@pytest.mark.parametrize("feedback", ["all", "reviewed"])
+def test_a_history_of_runs_of_one_label_does_not_carry_the_first_day(feedback):
+    rng = np.random.default_rng(0)
+    y = np.repeat(rng.integers(0, 2, 200), 50)
+    X = rng.normal(size=(len(y), 2)) + 0.5 * y[:, None]
+    model = demur.Classifier(max_miss=None, feedback=feedback)
+    history = model.replay(X[:8000], y[:8000])
+    day = model.replay(X[8000:], ids=range(8000, len(y)))
+    assert history[4000:].answered.mean() > 0.7
+    assert day.risk.mean() > 2 * history[4000:].risk.mean()
+    assert day.answered.mean() < 0.05
+
+
+def test_risk_rises_when_the_rows_look_new_before_any_label_says_so():
+    X, y = halfspace(9000, width=8)
+    risks = []
+    for shift in (0.0, 3.0):
+        X[8000:, 2:] += shift  # These columns have no bearing on the label.
+        decisions = demur.Classifier().replay(X, y, delay=1000)
+        risks.append(np.median(decisions.risk[8100:8600]))
+    assert risks[1] > 1.5 * risks[0]
