@@ -188,7 +188,7 @@ async def paced(url: str) -> dict[str, list[float]]:
 
 def latency(folder: Path) -> None:
     def fits() -> int:
-        return int(demur.load(path).engine.state.panel.trees.counts[0]["fits"])
+        return int(demur.load(path).learner.engine.state.panel.trees.counts[0]["fits"])
 
     with served(path := folder / "b.demur") as server:
         before = fits()

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from demur.learners.drift import DriftEpochs as DriftEpochs
     from demur.learners.drift import DriftPool as DriftPool
     from demur.learners.drift_erm import DriftERM as DriftERM
-    from demur.learners.keyed import Keyed as Keyed
-    from demur.learners.model import Model as Model
     from demur.learners.scored import Scored as Scored
     from demur.learners.vote import Vote as Vote
+    from demur.models.keyed import Keyed as Keyed
+    from demur.models.model import Model as Model
 
 # Imported on first use, so that `demur --help` does not wait for Numba.
 _HOMES = {
@@ -32,8 +32,8 @@ _HOMES = {
     "DriftEpochs": "demur.learners.drift",
     "DriftPool": "demur.learners.drift",
     "InputError": "demur.errors",
-    "Keyed": "demur.learners.keyed",
-    "Model": "demur.learners.model",
+    "Keyed": "demur.models.keyed",
+    "Model": "demur.models.model",
     "Outcome": "demur.core.decisions",
     "Scored": "demur.learners.scored",
     "Vote": "demur.learners.vote",

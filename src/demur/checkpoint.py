@@ -15,8 +15,8 @@ from demur.store.lines import TABLES, BatchLine
 from demur.store.record import Record, options_in
 
 if TYPE_CHECKING:
-    from demur.learners.keyed import Keyed
-    from demur.learners.model import Model
+    from demur.models.keyed import Keyed
+    from demur.models.model import Model
     from demur.store.state import State
 
 
@@ -41,7 +41,7 @@ def open(path: Place, new: "Model | Keyed | None" = None) -> "Model | Keyed":
     with ExitStack() as stack:
         stack.enter_context(locked(path))
         if not os.path.lexists(path):
-            from demur.learners.classifier import Classifier
+            from demur.models.classifier import Classifier
 
             (Classifier() if new is None else new).save(path)
         model = writing(path)
@@ -71,7 +71,7 @@ def reading(path: Place) -> Iterator[Record]:
 
 
 def model_of(record: Record) -> "Model | Keyed":
-    from demur.learners.keyed import Keyed
+    from demur.models.keyed import Keyed
     from demur.store.streams import checking
 
     state = state_of(record)
@@ -132,7 +132,7 @@ def _is_sqlite(path: Place) -> bool:
 
 
 def _migrated(path: Place) -> Database:
-    from demur.learners.migration import migrated
+    from demur.models.migration import migrated
 
     return migrated(path)
 

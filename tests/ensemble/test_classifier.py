@@ -98,11 +98,11 @@ def test_labels_that_nobody_asked_for_teach_the_experts_and_not_the_stacker():
     model = demur.Classifier(feedback="reviewed")
     model.replay(rows[:1400], y[:1400])
     decisions = [model.decide({f"x{i}": x for i, x in enumerate(row)}) for row in rows[1400:]]
-    before = copy.deepcopy(model.engine.state)
+    before = copy.deepcopy(model.learner.engine.state)
     unasked = [d for d in decisions if d.answer is not None and not d.audit]
     for decision in unasked:
         model.label(decision.id, 1 - decision.answer)
-    after = model.engine.state
+    after = model.learner.engine.state
     assert len(unasked) > 50
     assert (after.stacker.weights == before.stacker.weights).all()
     assert (after.panel.linear.weights != before.panel.linear.weights).any()
@@ -138,7 +138,7 @@ def test_facts_name_words_but_keep_no_phone_numbers():
         ("note: prize", "spam"),
         ("note: back", "ham"),
     }
-    assert "0770090" not in str(model.encoder.snapshot())
+    assert "0770090" not in str(model.learner.encoder.snapshot())
 
 
 @pytest.mark.parametrize(

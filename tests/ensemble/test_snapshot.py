@@ -12,8 +12,8 @@ from tests.ensemble.streams import halfspace, payments
 
 
 def restored(model, parts):
-    blank = model._grown(None, model.engine.width, model.label_room)
-    return model._restored(blank, parts)
+    blank = model.learner.build_state(None, model.learner.engine.width, model.learner.label_room)
+    return model.learner.restore_state(blank, parts)
 
 
 def size(parts):
@@ -30,9 +30,9 @@ def model():
 
 @pytest.mark.parametrize("name", EXPERTS)
 def test_an_expert_whose_part_is_missing_starts_with_no_weight(model, name):
-    parts = model._parts(model.engine.state)
+    parts = model.learner.state_parts(model.learner.engine.state)
     del parts[snapshot.part_name(name)]
-    expected = model.engine.state.stacker.weights.reshape(MODELS, -1).copy()
+    expected = model.learner.engine.state.stacker.weights.reshape(MODELS, -1).copy()
     expected[:, COLUMNS[name]] = 0
     assert (restored(model, parts).stacker.weights.reshape(MODELS, -1) == expected).all()
 
@@ -63,7 +63,7 @@ def test_an_expert_whose_part_is_missing_starts_with_no_weight(model, name):
     ],
 )
 def test_a_count_or_index_that_does_not_fit_is_refused(model, part, array, field, value):
-    parts = copy.deepcopy(model._parts(model.engine.state))
+    parts = copy.deepcopy(model.learner.state_parts(model.learner.engine.state))
     cells = parts[f"{part}@1"][array]
     (cells[field] if field else cells)[...] = value
     with pytest.raises(ValueError, match="mismatch"):
@@ -83,7 +83,7 @@ def test_a_count_or_index_that_does_not_fit_is_refused(model, part, array, field
     ],
 )
 def test_an_array_that_is_too_short_is_refused(model, part, array):
-    parts = model._parts(model.engine.state)
+    parts = model.learner.state_parts(model.learner.engine.state)
     parts[f"{part}@1"][array] = parts[f"{part}@1"][array][:-1]
     with pytest.raises(ValueError, match="mismatch"):
         restored(model, parts)
@@ -93,7 +93,7 @@ def test_a_young_state_is_small():
     X, y = halfspace(20, width=8)
     model = demur.Classifier()
     model.replay(pa.table({f"x{i}": X[:, i] for i in range(8)} | {"c": ["a", "b"] * 10}), y)
-    assert size(model._parts(model.engine.state)) < 150_000
+    assert size(model.learner.state_parts(model.learner.engine.state)) < 150_000
 
 
 def test_a_thousand_labels_take_a_small_state_and_small_memos():
@@ -103,5 +103,5 @@ def test_a_thousand_labels_take_a_small_state_and_small_memos():
     model = demur.Classifier(labels=range(1000))
     guesses = model.replay(X, y, 50).guess
     assert (guesses != y)[-1000:].mean() < 0.05
-    assert size(model._parts(model.engine.state)) < 4e6
-    assert model.engine.memo_size < 220
+    assert size(model.learner.state_parts(model.learner.engine.state)) < 4e6
+    assert model.learner.engine.memo_size < 220

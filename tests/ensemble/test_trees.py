@@ -50,7 +50,7 @@ def test_decisions_depend_on_neither_the_fits_duration_nor_a_save_during_it(tmp_
     model, decisions, saves = demur.Classifier(), [], 0
     for row in range(len(y)):
         decisions += model.replay(X[row : row + 1], y[row : row + 1], 20)
-        if model.engine.state.panel.trees.counts[0]["wait"] == 2:
+        if model.learner.engine.state.panel.trees.counts[0]["wait"] == 2:
             model.save(tmp_path / f"{row}.demur")
             model, saves = demur.load(tmp_path / f"{row}.demur"), saves + 1
     assert saves > 2
@@ -86,7 +86,7 @@ def test_a_rare_label_brings_fits_while_it_is_still_being_learned():
     X = np.random.default_rng(0).normal(size=(4000, 4))
     model = demur.Classifier()
     model.replay(X, X[:, 0] > 2.3, 50)
-    assert model.engine.state.panel.trees.counts[0]["fits"] >= 6
+    assert model.learner.engine.state.panel.trees.counts[0]["fits"] >= 6
 
 
 def test_without_openmp_the_error_names_the_package(monkeypatch):

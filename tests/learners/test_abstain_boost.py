@@ -97,13 +97,13 @@ def test_after_loading_it_names_the_row_in_todays_file_too(tmp_path):
 def test_experts_from_format_1_keep_to_their_random_points():
     learner = model("boxes")
     learner.replay(*stream("boxes", 40))
-    saved = learner._parts(learner.engine.state)["state@1"]
+    saved = learner.state_parts(learner.engine.state)["state@1"]
     names = {"counts": "clock", "examples": "lessons"}
     old = {names.get(n, n): a for n, a in saved.items() if n not in ("mistakes", "falls_back")}
-    parts, _ = learner._from_format1(old, np.empty((0, 0), np.float32))
-    pool = learner._restored(learner._grown(None, 2, 2), parts)
+    parts, _ = learner.convert_format1(old, np.empty((0, 0), np.float32))
+    pool = learner.restore_state(learner.build_state(None, 2, 2), parts)
     assert (pool.played, pool.state.panel.falls_back) == (40, False)
-    assert not learner._restored(pool, learner._parts(pool)).state.panel.falls_back
+    assert not learner.restore_state(pool, learner.state_parts(pool)).state.panel.falls_back
 
 
 def test_the_positive_label_is_the_one_inside():

@@ -56,20 +56,22 @@ COUNTS = {
 def saved(name):
     model, x = MODELS[name](), X.round() if name == "finite" else X
     model.replay(x, np.where(x[:, 0] > 0.7, "1", "0"))
-    return model, model._parts(model.engine.state)
+    return model, model.learner.state_parts(model.learner.engine.state)
 
 
 def restore(name, change):
     model, parts = saved(name)
     parts = copy.deepcopy(parts)
     change(parts["state@1"])
-    model._restored(model._grown(None, 1, 2), parts)
+    model.learner.restore_state(model.learner.build_state(None, 1, 2), parts)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_an_undamaged_snapshot_is_taken(name):
     model, parts = saved(name)
-    again = model._parts(model._restored(model._grown(None, 1, 2), copy.deepcopy(parts)))
+    again = model.learner.state_parts(
+        model.learner.restore_state(model.learner.build_state(None, 1, 2), copy.deepcopy(parts))
+    )
     changed = [
         n for n, a in parts["state@1"].items() if a.tobytes() != again["state@1"][n].tobytes()
     ]

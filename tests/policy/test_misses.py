@@ -42,7 +42,7 @@ def test_which_labels_get_a_limit(options, expected):
     model = demur.Scored("p", **options)
     model.replay(*scores(500))
     assert protected(model) == expected
-    assert len(model.targets.miss) == len(expected)
+    assert len(model.learner.targets.miss) == len(expected)
 
 
 @pytest.mark.parametrize(("max_miss", "after"), [("auto", 0), (0.25, 11)])

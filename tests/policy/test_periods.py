@@ -68,7 +68,8 @@ def test_labels_that_nobody_asked_for_are_counted_apart():
     assert len(unasked) > 5
     assert told.facts()["ledgers"] == untold.facts()["ledgers"]
     assert (
-        told.engine.state.gate.calibrator.weights == untold.engine.state.gate.calibrator.weights
+        told.learner.engine.state.gate.calibrator.weights
+        == untold.learner.engine.state.gate.calibrator.weights
     ).all()
 
 
@@ -139,7 +140,7 @@ def test_the_unchecked_answers_and_their_expected_error():
 def test_a_damaged_count_is_refused(name, field, value):
     model = demur.Scored("p")
     model.replay(X, Y)
-    saved = setup.arrays(model.engine.state.gate)
+    saved = setup.arrays(model.learner.engine.state.gate)
     setup.restored(model._grown_gate(None, 2), saved)
     saved[name][field] = value
     with pytest.raises(ValueError, match="mismatch"):

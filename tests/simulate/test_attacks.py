@@ -7,7 +7,7 @@ import pytest
 from demur.core.contract import NO_LABEL, Prediction, Reason
 from demur.errors import InputError
 from demur.features.table_encoder import Features
-from demur.learners.model import Model
+from demur.models.model import Model
 from demur.simulate.attacks import ATTACKS, Attack
 
 ROWS = 1200
@@ -45,7 +45,7 @@ class Spy(Model):
         super().__init__({}, Features(roles={"kind": "category", "note": "text"}))
         self.seen = []
 
-    def _grown(self, state, width, labels):
+    def build_state(self, state, width, labels):
         return state or BySign()
 
     def replay(self, X, y=None, delay=0):

@@ -86,7 +86,7 @@ def test_a_short_run_leaves_the_waiting_rows_in_the_file():
     with library.open("m.demur") as model:
         model.replay(ROWS[:10], ids=range(10))
         assert model.label(IDS[700], LABELS[700]) == "learned"
-        assert (model.pending, model.engine.pending.cursor[0]["open"]) == (2009, 10)
+        assert (model.pending, model.learner.engine.pending.cursor[0]["open"]) == (2009, 10)
 
 
 def test_a_failed_call_changes_nothing():

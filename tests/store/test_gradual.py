@@ -108,7 +108,7 @@ def test_it_leaves_no_more_in_memory_or_the_file_than_it_must():
                 pass
         record = model._state.record
         value, kept = record.database.value, [line.event for line in record.checkpoints()]
-        assert model.engine.pending.cursor[0]["open"] < 60 < model.pending
+        assert model.learner.engine.pending.cursor[0]["open"] < 60 < model.pending
         assert 300 <= record.header.retained == value("SELECT count(cells) FROM rows") < 400
         assert value("SELECT count(DISTINCT event) FROM snapshots") == len(kept) < 12
         seen = "SELECT 1 FROM checkpoints WHERE event >= opened AND event < coalesce(closed, 1e18)"

@@ -75,7 +75,7 @@ class Wrapped(GatedModel):
     def _codes(self, width: int) -> list[int]:
         return [*map(self.labels.reserve, getattr(self.encoder, "labels", ())[:width])]
 
-    def _grown(self, state: Any, width: int, labels: int) -> Any:
+    def build_state(self, state: Any, width: int, labels: int) -> Any:
         exit_gate = self._grown_gate(state and state.gate, labels)
         if not isinstance(self.encoder, Verbatim):
             return advised.init(exit_gate, self._codes(width), state)

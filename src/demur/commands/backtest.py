@@ -21,6 +21,7 @@ from demur.features.frames import SPARSE
 from demur.learners.base import Learner
 from demur.learners.clock import Wait
 from demur.metrics import Metrics
+from demur.store.state import State
 from demur.store.turns import Keys
 
 _FEWEST_ROWS = 500  # Fewer cannot show that one error rate is worse than another.
@@ -111,12 +112,12 @@ class Backtest:
 
     def _tried(self, tables: list[pa.Table]) -> dict[str, Any]:
         rows, model = sum(map(len, tables)), self._model
-        fresh: Any = type(model)(**model.options)
+        fresh = model.blank()
         fresh.hear_of(self._layout.features)
         fresh.labels.settle_na(model.labels.na)
         fresh.clock.times.format = model.clock.times.format
         delay = min(rows // _LATE, model.max_pending)
-        decide, parts = Decider(fresh._state, delay, self._settings), []
+        decide, parts = Decider(State.new(fresh), delay, self._settings), []
         for table in tables:
             decisions = decide(self._batch(table)).decisions
             parts.append(cases_of(decisions.predictions, decisions.truth))

@@ -13,7 +13,7 @@ from demur.features.times import seconds_in
 from demur.store.record import LABEL, RUN, Record
 
 if TYPE_CHECKING:
-    from demur.learners.operations import Operations
+    from demur.models.operations import Operations
 
 ALERTED = 3
 """The exit status."""

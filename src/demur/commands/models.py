@@ -14,7 +14,7 @@ from demur.commands.settings import Settings, contradiction, flag
 from demur.errors import InputError
 from demur.features.labels import Labels, label_key
 from demur.learners.catalog import learner_named
-from demur.learners.model import Model
+from demur.models.model import Model
 from demur.store.state import State
 
 

@@ -26,7 +26,6 @@ from demur.commands.wording import source_name
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.io import is_positional
-from demur.learners.keyed import Keyed
 from demur.store.state import State
 from demur.store.streams import MAX_OPEN
 from demur.store.workers import Workers
@@ -175,8 +174,9 @@ class _Run:
         settings, told, state = self.settings, self.told, self.resumed
         if state is None:
             model = models.new_model(settings, source)
-            model.hear_of(self.layout.features)
-            state = (Keyed(model, self.layout.key) if self.layout.key else model)._state
+            if not self.layout.key:
+                model.learner.hear_of(self.layout.features)
+            state = State.new(model.learner, self.layout.key)
         else:
             models.check_agrees(state.shared, settings, source)
             if self.layout.key and not state.key_column:

@@ -13,7 +13,7 @@ from demur.core.parts import Arrays, Parts
 from demur.errors import InputError, first_few
 from demur.features.labels import Labels
 from demur.features.numbers import Numbers
-from demur.learners.model import Model
+from demur.models.model import Model
 
 MAX_COLUMNS = 100  # Beyond this, one exact test of a halfspace can take minutes.
 _FORMAT1_NAMES = {
@@ -111,7 +111,7 @@ class AbstainBoost(Model):
             return {}
         return {"experts": pool.experts, "window": pool.window or pool.experts + 1}
 
-    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
+    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
         """Its experts keep to their random tuples, so that they decide as they did."""
         renamed = {
             ".".join(_FORMAT1_NAMES.get(word, word) for word in name.split(".")): array
@@ -120,9 +120,9 @@ class AbstainBoost(Model):
         if renamed:
             renamed["counts"] = renamed["counts"].view(self.engine.state.state.counts.dtype)
             renamed |= {"mistakes": np.empty((0, 2), np.int64), "falls_back": np.array([False])}
-        return super()._from_format1(renamed, memos)
+        return super().convert_format1(renamed, memos)
 
-    def _grown(self, state: Any, width: int, labels: int) -> Any:
+    def build_state(self, state: Any, width: int, labels: int) -> Any:
         if isinstance(state, WindowPool):
             return state
         if not width:

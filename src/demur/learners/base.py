@@ -36,7 +36,7 @@ _COUNTS = ("rows", "awaited", "expired", "ticked", "now", "last_time")
 
 
 class Learner(ABC):
-    """A learner's class fills in `name` and `_grown`, and whichever other hooks it needs."""
+    """A learner's class fills in `name` and `build_state`, and whichever other hooks it needs."""
 
     name: ClassVar[str] = "unnamed"
     """What `--learner` and state files call this class."""
@@ -77,42 +77,42 @@ class Learner(ABC):
         self._sample = pa.table({})  # The latest rows. It is never saved.
 
     @abstractmethod
-    def _grown(self, state: Any, width: int, labels: int) -> Any:
+    def build_state(self, state: Any, width: int, labels: int) -> Any:
         """A state for rows of `width` numbers and `labels` codes, knowing all that `state` knows.
 
         `state` is None at first. Neither size ever shrinks. More room for labels must change no
         decision: codes are given out before their labels are due.
         """
 
-    def _memo_layout(self, labels: int) -> MemoLayout:
+    def memo_sections(self, labels: int) -> MemoLayout:
         """The sections of the floats that `predict` notes for `update`, in order, with their sizes.
 
         A pending row's memo follows a new layout by name. What it lacks is zeros.
         """
         return {}
 
-    def _parts(self, state: Any) -> Parts:
+    def state_parts(self, state: Any) -> Parts:
         """All that the state has learned."""
         return {"state@1": arrays_of(state) if is_compiled(state) else state.snapshot()}
 
-    def _restored(self, blank: Any, parts: Parts) -> Any:
-        """The state that `_parts` gave these for, in this release or an earlier one.
+    def restore_state(self, blank: Any, parts: Parts) -> Any:
+        """The state that `state_parts` gave these for, in this release or an earlier one.
 
-        `blank` comes from `_grown`. The options may have been changed by `set` since.
+        `blank` comes from `build_state`. The options may have been changed by `set` since.
         """
         if is_compiled(blank):
             return fill(blank, parts["state@1"])
         blank.restore(parts["state@1"])
         return blank
 
-    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
+    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
         """The parts for a state that 0.1.0 saved, and its pending rows' memos by section."""
         return {"state@1": arrays}, dict.fromkeys(self.memo_layout, memos)
 
-    def _resolve_labels(self) -> None:  # noqa: B027
+    def resolve_labels(self) -> None:  # noqa: B027
         """Look up again the codes of the labels that options name. `labels` has been restored."""
 
-    def _amend(self, row_number: int, prediction: Prediction, old: int, new: int) -> None:  # noqa: B027
+    def amend(self, row_number: int, prediction: Prediction, old: int, new: int) -> None:  # noqa: B027
         """Correct the counts for a label that was learned too long ago to be unlearned."""
 
     @property
@@ -173,6 +173,9 @@ class Learner(ABC):
     def hear_of(self, columns: Iterable[str]) -> None:  # noqa: B027
         """Take note of the columns to come, before the rows' labels get their codes."""
 
+    def blank(self) -> Any:
+        return type(self)(**self.options)
+
     def reset(self, options: dict[str, Any]) -> None:
         """Become blank, with these options."""
         type(self).__init__(self, **options)
@@ -194,9 +197,9 @@ class Learner(ABC):
             labels, old, layout = max(2, len(self.labels.names)), self.engine, self.memo_layout
             # Before the first row, a state is only what a preview or a save stood in.
             started = old.pending.cursor[0]["ticked"] > 0
-            state = self._grown(old.state if started else None, width, labels)
+            state = self.build_state(old.state if started else None, width, labels)
             entries = old.release()
-            self.label_room, self.memo_layout = labels, self._memo_layout(labels)
+            self.label_room, self.memo_layout = labels, self.memo_sections(labels)
             self.engine = self.engine_class(
                 state, old.pending, width, sum(self.memo_layout.values())
             )
@@ -298,7 +301,7 @@ class Learner(ABC):
             "labels": self.labels.snapshot(),
             "counts": {name: cursor[name].item() for name in _COUNTS},
         }
-        return manifest, self._parts(self.engine.state) if self.label_room else {}
+        return manifest, self.state_parts(self.engine.state) if self.label_room else {}
 
     def restore(self, manifest: dict[str, Any], parts: Parts) -> None:
         """Fill a blank learner. Without `parts`, its state stays blank."""
@@ -309,7 +312,7 @@ class Learner(ABC):
             require(0 <= manifest["width"] <= len(self.encoder.names), "the columns")
             self.make_room(manifest["width"])
             if parts:
-                self.engine.state = self._restored(self.engine.state, parts)
+                self.engine.state = self.restore_state(self.engine.state, parts)
         for name in _COUNTS:
             self.engine.pending.cursor[name] = manifest["counts"][name]
         require(0 <= self.pending <= self.rows <= MAX_ROWS, "the counts of rows")
@@ -320,7 +323,7 @@ class Learner(ABC):
             self.engine.pending.cursor["assume"] = self.labels.reserve(self.options["assume"])
         for label in self.options.get("labels") or ():
             self.labels.reserve(label)
-        self._resolve_labels()
+        self.resolve_labels()
 
 
 def label_list(labels: Iterable[Any] | None) -> list[Any] | None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from demur import learners
 from demur.errors import InputError
-from demur.learners.model import Model
+from demur.models.model import Model
 
 
 def learner_named(name: str) -> type[Model]:

@@ -145,7 +145,7 @@ class Classifier(GatedModel):
             if weights[index].max(initial=0) > 0
         ]
 
-    def _grown(self, state: Any, width: int, labels: int) -> State:
+    def build_state(self, state: Any, width: int, labels: int) -> State:
         kinds, options = self.encoder.kinds[:width], self.options
         keys = [name_key(name) for name in self.encoder.names[:width]]
         heads = max(1 if labels <= 2 else min(labels, MOST_HEADS), state.heads if state else 0)
@@ -158,20 +158,20 @@ class Classifier(GatedModel):
     def _blank(self, gate: Any) -> State:
         return classifier.init(self._shape, gate, self.options["guard"])
 
-    def _memo_layout(self, labels: int) -> MemoLayout:
-        return super()._memo_layout(labels) | classifier.memo_layout(self._shape)
+    def memo_sections(self, labels: int) -> MemoLayout:
+        return super().memo_sections(labels) | classifier.memo_layout(self._shape)
 
-    def _parts(self, state: State) -> Parts:
-        return super()._parts(state) | snapshot.parts(state)
+    def state_parts(self, state: State) -> Parts:
+        return super().state_parts(state) | snapshot.parts(state)
 
-    def _restored(self, blank: State, parts: Parts) -> State:
+    def restore_state(self, blank: State, parts: Parts) -> State:
         if (heads := snapshot.heads(parts)) != blank.heads:  # 0.1.0 had one for each of 100 labels.
             require(blank.heads < heads <= self.label_room, "the number of heads")
             self._shape = self._shape._replace(heads=heads)
             blank = self._blank(blank.gate)
-        return snapshot.restored(super()._restored(blank, parts), parts)
+        return snapshot.restored(super().restore_state(blank, parts), parts)
 
-    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
-        parts, sections = super()._from_format1(arrays, memos)
+    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
+        parts, sections = super().convert_format1(arrays, memos)
         sections |= format1.memo(arrays, memos[:, format1_gate_size(arrays) :], self.label_room)
         return parts | format1.parts(self.engine.state, arrays), sections

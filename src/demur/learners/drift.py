@@ -14,7 +14,7 @@ from demur.drift import labels as label_codes
 from demur.errors import InputError
 from demur.features.encoder import Encoded
 from demur.features.numbers import Numbers
-from demur.learners.model import MAX_PENDING, Model
+from demur.models.model import MAX_PENDING, Model
 
 _LONGEST = 1.01  # A unit row that was written with a few decimals may be a little longer than 1.
 
@@ -101,7 +101,7 @@ class _HalfspaceModel(Model):
         boundary = self.halfspace()
         return {"halfspace": boundary._asdict()} if boundary else {}
 
-    def _grown(self, state: Any, width: int, labels: int) -> Any:
+    def build_state(self, state: Any, width: int, labels: int) -> Any:
         # The first row fixes the columns, so a state of another width has learned nothing.
         if state is not None and self.engine.width == width:
             return state
@@ -109,13 +109,13 @@ class _HalfspaceModel(Model):
             return self._unit(self._blank(width), label_codes.init())
         return scaled.init(self._scaled, self._blank(width + 1), width)
 
-    def _restored(self, blank: Any, parts: Parts) -> Any:
-        state = super()._restored(blank, parts)
+    def restore_state(self, blank: Any, parts: Parts) -> Any:
+        state = super().restore_state(blank, parts)
         label_codes.check(state.labels)
         self._check(state.inner)
         return state
 
-    def _memo_layout(self, labels: int) -> dict[str, int]:
+    def memo_sections(self, labels: int) -> dict[str, int]:
         return {} if self.options["unit_rows"] else {"memo": len(self.encoder.names) + 1}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from demur.drift import classes, erm, ranges
 from demur.errors import InputError, first_few
 from demur.learners.drift import encoder_for
-from demur.learners.model import MAX_PENDING, Model
+from demur.models.model import MAX_PENDING, Model
 
 MAX_WINDOW = 10**7  # Rows. Each fit sorts them.
 _REFITS_PER_WINDOW = 8  # So the rule is at most an eighth of a window older than its rows.
@@ -97,7 +97,7 @@ class DriftERM(Model):
             raise InputError(f"the class must be one of {', '.join(_NAMED)}, not {hypotheses!r}")
         return _NAMED[hypotheses]
 
-    def _grown(self, state: Any, width: int, labels: int) -> erm.WindowedERM:
+    def build_state(self, state: Any, width: int, labels: int) -> erm.WindowedERM:
         if width not in (0, self._space.width):
             shown = first_few(self.encoder.names)
             raise InputError(

@@ -13,9 +13,9 @@ from demur.features.labels import label_key
 from demur.learners import targets
 from demur.learners.base import MAX_PENDING
 from demur.learners.clock import Wait
-from demur.learners.model import Model
 from demur.learners.snapshots import MemoLayout
 from demur.learners.targets import Rates, Targets, observed_rate
+from demur.models.model import Model
 from demur.policy import format1, gate, ledger, setup
 from demur.policy.gate import Gate
 from demur.policy.ledger import ERROR, LABEL_ERROR, MISS, Target
@@ -92,7 +92,7 @@ class GatedModel(Model):
         self.clock.by_wall = bool(self._cap and self._cap.period)
         self._check_feedback()
         self._check_noise()
-        self._resolve_labels()
+        self.resolve_labels()
 
     @property
     def targets(self) -> Targets:
@@ -183,8 +183,8 @@ class GatedModel(Model):
                 "since the model must answer before it has seen one"
             )
 
-    def _resolve_labels(self) -> None:
-        super()._resolve_labels()
+    def resolve_labels(self) -> None:
+        super().resolve_labels()
         options, noise = self.options, float(self.options["label_noise"])
         error, errors, misses, every, most_labels = targets.limits(options)
         by_label, miss = self._by_code(errors), self._by_code(misses)
@@ -215,18 +215,18 @@ class GatedModel(Model):
         blank = setup.init(self._gate_options, labels)
         return blank if old is None else setup.restored(blank, setup.arrays(old))
 
-    def _memo_layout(self, labels: int) -> MemoLayout:
+    def memo_sections(self, labels: int) -> MemoLayout:
         return {"gate": gate.MEMO_SIZE}
 
-    def _parts(self, state: Any) -> Parts:
+    def state_parts(self, state: Any) -> Parts:
         return {setup.PART: setup.arrays(state.gate)}
 
-    def _restored(self, blank: Any, parts: Parts) -> Any:
+    def restore_state(self, blank: Any, parts: Parts) -> Any:
         return blank._replace(gate=setup.restored(blank.gate, parts[setup.PART]))
 
-    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
+    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
         memo = format1.memo(arrays, memos, *self.format1_memo)
         return {setup.PART: format1.part(arrays)}, {"gate": memo}
 
-    def _amend(self, row_number: int, prediction: Prediction, old: int, new: int) -> None:
+    def amend(self, row_number: int, prediction: Prediction, old: int, new: int) -> None:
         gate.amend(self.engine.state.gate, row_number, prediction, old, new)

@@ -76,12 +76,12 @@ class Scored(GatedModel):
         labels = map(self._pattern.label, columns) if self._pattern else ()
         return [self.labels.reserve(label) for label in labels if label]
 
-    def _resolve_labels(self) -> None:
-        super()._resolve_labels()
+    def resolve_labels(self) -> None:
+        super().resolve_labels()
         positive = self.options["positive"]
         self._positive = None if positive is None else self.labels.reserve(positive)
 
-    def _grown(self, state: Any, width: int, labels: int) -> Any:
+    def build_state(self, state: Any, width: int, labels: int) -> Any:
         if not self._pattern:
             return state or scored.init(self._grown_gate(None, labels), self._positive)
         exit_gate = self._grown_gate(state and state.gate, labels)
@@ -91,17 +91,17 @@ class Scored(GatedModel):
     def _part(self) -> str:
         return "scores@1" if self._pattern else "cut@1"
 
-    def _parts(self, state: Any) -> Parts:
-        return super()._parts(state) | {self._part: arrays_of(state)}
+    def state_parts(self, state: Any) -> Parts:
+        return super().state_parts(state) | {self._part: arrays_of(state)}
 
-    def _restored(self, blank: Any, parts: Parts) -> Any:
-        state = fill(super()._restored(blank, parts), parts[self._part])
+    def restore_state(self, blank: Any, parts: Parts) -> Any:
+        state = fill(super().restore_state(blank, parts), parts[self._part])
         if isinstance(state, scored.State):
             classes.check(state.classes)
         return state
 
-    def _from_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
-        parts, sections = super()._from_format1(arrays, memos)
+    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
+        parts, sections = super().convert_format1(arrays, memos)
         cut = {
             name: array for name, array in format1.without_gate(arrays).items() if name != "forms"
         }

@@ -10,7 +10,7 @@ from demur.core.parts import Parts
 from demur.errors import InputError, first_few
 from demur.features.numbers import Numbers
 from demur.learners.abstain_boost import positive_code
-from demur.learners.model import MAX_PENDING, Model
+from demur.models.model import MAX_PENDING, Model
 
 _CLASSES: dict[str, type[VoteState]] = {"halfspaces": HalfspaceVote, "boxes": BoxVote}
 
@@ -81,7 +81,7 @@ class Vote(Model):
         if self.engine.state is not None:
             self.engine.state.counts["rows"] = self.rows
 
-    def _grown(self, state: Any, width: int, labels: int) -> VoteState:
+    def build_state(self, state: Any, width: int, labels: int) -> VoteState:
         # The first row fixes the columns, so a state of another width has learned nothing.
         if state is not None and state.points.shape[1] == width:
             return state
@@ -95,8 +95,8 @@ class Vote(Model):
         state.counts["rows"] = self.rows
         return state
 
-    def _parts(self, state: VoteState) -> Parts:
-        return super()._parts(state.in_use())
+    def state_parts(self, state: VoteState) -> Parts:
+        return super().state_parts(state.in_use())
 
-    def _restored(self, blank: VoteState, parts: Parts) -> VoteState:
+    def restore_state(self, blank: VoteState, parts: Parts) -> VoteState:
         return blank.restored(parts["state@1"])

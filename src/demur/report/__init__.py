@@ -15,7 +15,7 @@ from demur.report.trace import Trace
 
 if TYPE_CHECKING:
     from demur.commands.run import Complaint, Progress
-    from demur.learners.operations import Operations
+    from demur.models.operations import Operations
 
 __all__ = ["write"]
 

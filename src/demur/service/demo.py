@@ -11,7 +11,7 @@ from typing import Any
 from demur.commands.demo import OPTIONS
 from demur.commands.settings import STANDARD_STREAM, Settings
 from demur.errors import StorageError
-from demur.learners.classifier import Classifier
+from demur.models.classifier import Classifier
 from demur.service.messages import ToDecide, ToLabel
 from demur.service.parts import Service
 from demur.service.server import Ready, Serving, serve

@@ -15,9 +15,8 @@ from demur.commands.settings import Settings, contradiction
 from demur.commands.states import Told
 from demur.errors import InputError
 from demur.features.cells import name_key
-from demur.learners.classifier import Classifier
-from demur.learners.keyed import Keyed
-from demur.learners.model import Model
+from demur.models.classifier import Classifier
+from demur.models.keyed import Keyed
 from demur.store.state import State
 
 _PARTS = ("label", "id", "key")
@@ -72,9 +71,9 @@ def _told(state: State, settings: Settings) -> Told:
 def _compile(shared: Any) -> None:
     """Run a spare model of the same kind, so that no request waits for the compiler."""
     pa.array([0.0])  # Arrow imports pandas at its first list, if pandas is installed.
-    spare: Model = type(shared)(**shared.options)
+    spare = shared.blank()
     with suppress(InputError):  # A learner that needs other rows compiles at its first.
-        if isinstance(spare, Classifier):
+        if spare.name == Classifier.name:
             numbers = np.random.default_rng(0).normal(size=_REHEARSED)
             Classifier().replay({"x": numbers}, numbers > 0)
         spare.make_room(1)

@@ -86,7 +86,7 @@ def amend(stream: Stream, names: Names, row: RowLine, old: str, new: str) -> Non
     codes = names.label(learner.labels, old), names.label(learner.labels, new)
     prediction = Prediction(*names.predictions(learner.labels, [row])[0].item())
     learner.make_room(learner.engine.width)
-    learner._amend(row.number, prediction, *codes)
+    learner.amend(row.number, prediction, *codes)
 
 
 def _replay(

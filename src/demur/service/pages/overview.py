@@ -9,8 +9,8 @@ from demur.commands import wording
 from demur.core.contract import Reason
 from demur.errors import InputError
 from demur.features.labels import label_key
-from demur.learners import changes
 from demur.learners.targets import DEFAULT_ERROR, limits, observed_rate
+from demur.models import changes
 from demur.report import charts
 from demur.service.endpoints import Call
 from demur.service.limits import Refusal

@@ -11,7 +11,7 @@ from demur.core.contract import NO_LABEL, PREDICTION, Records
 from demur.core.decisions import Decisions
 from demur.errors import InputError, whole_number
 from demur.features.frames import as_column, as_table
-from demur.learners.model import Model
+from demur.models.model import Model
 from demur.simulate.attacks import forgers
 from demur.simulate.attacks.forgers import Clean, Forger, play, stack
 from demur.simulate.attacks.profile import text_table

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL, Floats, Integers, Reason, Records
 from demur.core.decisions import Decisions
-from demur.learners.model import Model
+from demur.models.model import Model
 from demur.simulate.attacks.profile import Profile
 
 _RECENT = 20  # Rows that an attacker keeps to copy from.
@@ -52,7 +52,7 @@ class Forger(ABC):
         self, model: Model, opening: Clean, predictions: Records, delay: int, seed: int
     ) -> None:
         self.rng = np.random.default_rng(seed)
-        self.profile = Profile(opening.rows, model.encoder.columns(), self.rng)
+        self.profile = Profile(opening.rows, model.columns(), self.rng)
         self.prepare(model, opening, predictions, delay)
 
     @abstractmethod

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from demur.core.contract import Floats, Integers
 from demur.errors import InputError
-from demur.learners.drift import DriftPool
+from demur.models.drift import DriftPool
 from demur.simulate.drift.base import Sample, Stream, check_dimension, stretched
 
 _MAX_MASS = 0.2

@@ -16,10 +16,9 @@ from demur.core.contract import Feedback, numeric_rows
 from demur.core.engine import Engine
 from demur.drift import epochs, erm, plans, ranges
 from demur.errors import InputError
-from demur.learners.classifier import Classifier
-from demur.learners.drift import DriftPool
-from demur.learners.drift_erm import DriftERM
-from demur.learners.model import Model
+from demur.models.classifier import Classifier
+from demur.models.drift import DriftERM, DriftPool
+from demur.models.model import Model
 from demur.simulate.drift.base import Sample, Stream
 from demur.simulate.drift.streams import Circle, Thresholds
 

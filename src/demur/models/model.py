@@ -15,7 +15,7 @@ from demur.features.frames import as_table, table_of_dicts
 from demur.features.serialization import cells_from
 from demur.learners.base import MAX_PENDING as MAX_PENDING
 from demur.learners.base import SAMPLE, Learner
-from demur.learners.operations import Operations
+from demur.models.operations import Operations
 from demur.store.lines import RowLine
 from demur.store.state import State
 
@@ -40,6 +40,10 @@ class Model(Learner, Operations):
         if self._sealed and name in self.options:
             raise AttributeError(f"{name} cannot be assigned. Use model.set({name}=...)")
         super().__setattr__(name, value)
+
+    @property
+    def learner(self) -> Learner:
+        return self
 
     def columns(self) -> list[Column]:
         """The columns met so far, each with its role and its count of missing cells."""

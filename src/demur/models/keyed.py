@@ -1,7 +1,7 @@
 """One model for each value of a key column."""
 
-from demur.learners.model import Model
-from demur.learners.operations import Operations
+from demur.models.model import Model
+from demur.models.operations import Operations
 from demur.store.state import State
 
 

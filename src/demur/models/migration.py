@@ -61,8 +61,8 @@ def _restore(learner: Learner, manifest: dict[str, Any], arrays: Arrays) -> None
     learner.restore(manifest | {"counts": counts | {"now": math.nan, "last_time": math.nan}}, {})
     if manifest["width"] is None:
         return
-    parts, memos = learner._from_format1(under("state", arrays), log["memos"])
-    learner.engine.state = learner._restored(learner.engine.state, parts)
+    parts, memos = learner.convert_format1(under("state", arrays), log["memos"])
+    learner.engine.state = learner.restore_state(learner.engine.state, parts)
     layout = {name: section.shape[1] for name, section in memos.items()}
     joined = np.hstack([np.empty((len(log["entries"]), 0)), *memos.values()]).astype(np.float32)
     learner.admit([(_pending(log, rows)._replace(memos=joined), layout)])

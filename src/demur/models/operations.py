@@ -14,8 +14,8 @@ from demur.core.decisions import Decision, Decisions, Outcome
 from demur.errors import InputError
 from demur.features.frames import as_column, as_table
 from demur.features.serialization import id_text
-from demur.learners import changes
 from demur.learners.clock import Wait
+from demur.models import changes
 from demur.store import deciding, editing, explaining, history, repeats, teaching
 from demur.store.state import State
 from demur.store.teaching import Giving

@@ -1,0 +1,3 @@
+"""The default model."""
+
+from demur.learners.classifier import Classifier as Classifier
