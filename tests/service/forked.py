@@ -20,5 +20,7 @@ def run(arguments, folder, environment, log):
     descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(descriptor, stream)
+    if seconds := environment.get("MAX_SILENCE"):
+        demur.service.protocol.MAX_SILENCE = int(seconds)
     sys.argv = ["demur", *arguments]
     main()

@@ -21,10 +21,10 @@ _processes.set_forkserver_preload([forked.__name__])
 
 
 class Server:
-    def __init__(self, line, folder, token=TOKEN):
+    def __init__(self, line, folder, token=TOKEN, **environment):
         self.folder, self._log = folder, NamedTemporaryFile()  # noqa: SIM115
         arguments = line.split() + ["--port", "0"] * ("--port" not in line)
-        environment = {"DEMUR_TOKEN": token} if token else {}
+        environment |= {"DEMUR_TOKEN": token} if token else {}
         self.process = _processes.Process(
             target=forked.run, args=(arguments, folder, environment, self._log.name), daemon=False
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from demur import Classifier, Keyed, Scored, load
+from demur.service import api
 from tests.cli.harness import orders, write
 from tests.service.harness import trained
 from tests.store.streams import SWAP, day, future
@@ -154,13 +155,20 @@ def test_the_schema_describes_every_request_and_reply(serve):
     server = serve("--score a")
     schema = server.get("/openapi.json").json()
     kinds = schema["components"]["schemas"]
+    assert schema["paths"].keys() == {each.path.replace(":path", "") for each in api.ENDPOINTS}
+    limit, offset = schema["paths"]["/queue"]["get"]["parameters"]
+    assert (limit["schema"]["maximum"], offset["schema"]["default"]) == (1000, 0)
+    places = [x["in"] for x in schema["paths"]["/decisions/{id}"]["get"]["parameters"]]
+    assert places == ["path", "query", "query"]
     replies = {
-        "Decided": server.post("/decide", json={"id": 1, "row": {"a": 1}}).json(),
-        "Queued": server.get("/queue").json()[0],
-        "Taught": server.post("/label", json={"id": 1, "label": "x", "reviewer": "n"}).json(),
-        "Remembered": server.get("/decisions/1").json(),
-        "Verdict": server.get("/verdicts").json()[0],
-        "Fault": server.get("/decisions/2").json(),
+        "DecisionResponse": server.post("/decide", json={"id": 1, "row": {"a": 1}}).json(),
+        "QueuedRow": server.get("/queue").json()[0],
+        "LabelResponse": server.post(
+            "/label", json={"id": 1, "label": "x", "reviewer": "n"}
+        ).json(),
+        "DecisionDetails": server.get("/decisions/1").json(),
+        "ReviewerLabel": server.get("/verdicts").json()[0],
+        "ErrorResponse": server.get("/decisions/2").json(),
     }
     for kind, reply in replies.items():
         assert {*kinds[kind]["required"]} <= reply.keys() <= kinds[kind]["properties"].keys()

@@ -67,6 +67,29 @@ def test_each_is_refused_by_its_field(serve):
     assert future(load("s.demur")) == future(model)
 
 
+def test_an_id_in_the_row_is_checked_like_one_beside_it(serve):
+    server = serve("--score a --id order")
+    for id in ("x" * 257, " ", True, 1.5, [1], {"a": 1}, "x" * 256, 10**30):
+        inside = server.post("/decide", json={"row": {"a": 1, "Order": id}})
+        labelled = server.post("/label", json={"id": id, "label": "ham"})
+        assert inside.status_code == labelled.status_code, id
+        assert inside.json().get("field") == labelled.json().get("field")
+    assert labelled.json()["outcome"] == "learned"
+    replies = server.decide([{"a": 1, "order": id} for id in ("one", 2.5, "three")], [None] * 3)
+    assert [reply.get("status") for reply in replies] == [None, 422, None]
+
+
+def test_unknown_paths_and_methods_get_the_usual_errors(serve):
+    server = serve("--score a")
+    for method, path, status in ("GET", "/a/b", 404), ("GET", "/decide", 405), ("PUT", "/", 405):
+        reply = server.client.request(method, path)
+        assert reply.status_code == reply.json()["status"] == status
+        page = server.client.request(method, path, headers={"accept": "text/html"})
+        assert page.status_code == status and "<h1>" in page.text
+    assert server.client.delete("/review").headers["allow"] == "GET, HEAD, POST"
+    assert server.metrics()['demur_requests_total{path="unknown",status="404"}'] == 2
+
+
 @pytest.mark.parametrize("count", [6, 200])
 def test_one_bad_item_loses_no_other(serve, count):
     trained(model := Scored("a"))

@@ -29,6 +29,9 @@ class Caller(NamedTuple):
         return self.name == ADMIN
 
 
+ANONYMOUS = Caller("", "")
+
+
 def token_file(state: str) -> Path:
     return Path(f"{state}.token")
 

@@ -12,7 +12,7 @@ from demur.commands.demo import OPTIONS
 from demur.commands.settings import STANDARD_STREAM, Settings
 from demur.errors import StorageError
 from demur.models.classifier import Classifier
-from demur.service.messages import ToDecide, ToLabel
+from demur.service.messages import DecideRequest, LabelRequest
 from demur.service.parts import Service
 from demur.service.server import Ready, Serving, serve
 from demur.simulate.demo import DAYS, ROWS, payments
@@ -46,9 +46,9 @@ async def _trickle(service: Service, later: list[dict[str, Any]]) -> None:
     for row in later[_DECIDED - _REVIEWED :]:
         due = []
         while reports[0][0] <= row["time"]:
-            due.append(ToLabel(heapq.heappop(reports)[1], "fraud"))
+            due.append(LabelRequest(heapq.heappop(reports)[1], "fraud"))
         with suppress(StorageError):
-            await service.writer.decide([ToDecide(row)], False)
+            await service.writer.decide([DecideRequest(row)], False)
             if due:
                 await service.writer.teach(due)
         await asyncio.sleep(_PAUSE)

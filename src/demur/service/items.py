@@ -13,7 +13,13 @@ from demur.features.frames import SPARSE
 from demur.features.serialization import id_text, label_text
 from demur.service.intake import Intake, Row
 from demur.service.limits import REACH
-from demur.service.messages import Decided, Fault, Taught, ToDecide, ToLabel
+from demur.service.messages import (
+    DecideRequest,
+    DecisionResponse,
+    ErrorResponse,
+    LabelRequest,
+    LabelResponse,
+)
 from demur.store import deciding, teaching
 from demur.store.lines import RowLine
 from demur.store.repeats import ReusedId
@@ -25,25 +31,25 @@ _COLUMN_TYPES: tuple[set[type], ...] = (set(), {float}, {int}, {int, float}, {st
 
 
 def decide(
-    state: State, intake: Intake, items: Sequence[ToDecide], probabilities: bool
-) -> list[Decided | Fault]:
+    state: State, intake: Intake, items: Sequence[DecideRequest], probabilities: bool
+) -> list[DecisionResponse | ErrorResponse]:
     if len(items) >= _TABLE and (decisions := _as_table(state, intake, items, probabilities)):
         return list(map(reply, decisions)) if probabilities else _replies(decisions)
     state.record.expect([id_text(item.id) for item in items if item.id is not None])
     return [_decide_one(state, intake, item, probabilities) for item in items]
 
 
-def teach(state: State, items: Sequence[ToLabel]) -> list[Taught | Fault]:
+def teach(state: State, items: Sequence[LabelRequest]) -> list[LabelResponse | ErrorResponse]:
     rows = [_row_of(state, item) for item in items]
     teaching.prefetch(state, [row for row in rows if isinstance(row, RowLine)])
     return [
-        row if isinstance(row, Fault) else _teach_one(state, row, item)
+        row if isinstance(row, ErrorResponse) else _teach_one(state, row, item)
         for row, item in zip(rows, items, strict=True)
     ]
 
 
-def reply(made: Decision) -> Decided:
-    decided = Decided(*made, made.priority)
+def reply(made: Decision) -> DecisionResponse:
+    decided = DecisionResponse(*made, made.priority)
     if made.probabilities is not None:
         decided.probabilities = {
             label_text(name) or "": p for name, p in made.probabilities.items()
@@ -52,19 +58,19 @@ def reply(made: Decision) -> Decided:
 
 
 def _decide_one(
-    state: State, intake: Intake, item: ToDecide, probabilities: bool
-) -> Decided | Fault:
+    state: State, intake: Intake, item: DecideRequest, probabilities: bool
+) -> DecisionResponse | ErrorResponse:
     id = intake.id_in(item.row) if item.id is None else item.id
     try:
         return reply(deciding.decide(state, intake.features(item.row), id, probabilities, item.row))
     except ReusedId as error:
-        return Fault(str(error), 409, "id", id)
+        return ErrorResponse(str(error), 409, "id", id)
     except InputError as error:
         return _fault(error, "row", item.id)
 
 
 def _as_table(
-    state: State, intake: Intake, items: Sequence[ToDecide], probabilities: bool
+    state: State, intake: Intake, items: Sequence[DecideRequest], probabilities: bool
 ) -> Decisions | None:
     """None, with nothing changed, if the rows must be taken one by one."""
     # With keys, one key's rows could be refused after another's were decided.
@@ -104,16 +110,18 @@ def _table(rows: list[Row]) -> pa.Table | None:
         return None
 
 
-def _replies(decisions: Decisions) -> list[Decided | Fault]:
+def _replies(decisions: Decisions) -> list[DecisionResponse | ErrorResponse]:
     """`reply` for each, at a fifth of the cost. NaN is written as null."""
     fields = "answer", "guess", "risk", "reason", "audit", "priority"
     columns = (np.asarray(getattr(decisions, field)).tolist() for field in fields)
-    return list(map(Decided, decisions.ids, *columns))
+    return list(map(DecisionResponse, decisions.ids, *columns))
 
 
-def _row_of(state: State, item: ToLabel) -> RowLine | Fault | None:
+def _row_of(state: State, item: LabelRequest) -> RowLine | ErrorResponse | None:
     if item.key is not None and state.key_column is None:
-        return Fault("this state holds a single model, and takes no key", 422, "key", item.id)
+        return ErrorResponse(
+            "this state holds a single model, and takes no key", 422, "key", item.id
+        )
     try:
         if item.key is not None:
             return state.record.find(id_text(item.key), id_text(item.id))
@@ -122,18 +130,20 @@ def _row_of(state: State, item: ToLabel) -> RowLine | Fault | None:
         return _fault(error, "key", item.id)
 
 
-def _teach_one(state: State, row: RowLine | None, item: ToLabel) -> Taught | Fault:
+def _teach_one(
+    state: State, row: RowLine | None, item: LabelRequest
+) -> LabelResponse | ErrorResponse:
     field = "time"
     try:
         (time,) = teaching.times_of(state, None if item.time is None else [item.time], [row], 1)
         field, how = "label", Giving(item.correct, time, item.reviewer, item.note, REACH)
         standing = state.record.label_of(row)
-        return Taught(item.id, teaching.teach(state, row, standing, item.label, how))
+        return LabelResponse(item.id, teaching.teach(state, row, standing, item.label, how))
     except InputError as error:
         return _fault(error, field, item.id)
 
 
-def _fault(error: InputError, field: str, id: Any) -> Fault:
+def _fault(error: InputError, field: str, id: Any) -> ErrorResponse:
     if isinstance(error, StorageError):
         raise error
-    return Fault(str(error), 422, field, id)
+    return ErrorResponse(str(error), 422, field, id)

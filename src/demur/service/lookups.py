@@ -10,7 +10,13 @@ from demur.errors import InputError, StorageError
 from demur.features.serialization import cells_from
 from demur.service.items import reply
 from demur.service.limits import Refusal
-from demur.service.messages import Decided, Given, Queued, Remembered, Verdict
+from demur.service.messages import (
+    DecisionDetails,
+    DecisionResponse,
+    QueuedRow,
+    ReviewerLabel,
+    RowLabel,
+)
 from demur.service.queue import Entry
 from demur.store import explaining, repeats, teaching
 from demur.store.lines import LabelLine, RetractionLine, RowLine
@@ -36,29 +42,31 @@ def rows_at(state: State, events: list[int]) -> list[RowLine]:
     return list(map({row.event: row for row in found}.__getitem__, events))
 
 
-def remembered(state: State, row: RowLine) -> Remembered:
-    labels = [Given(typed(state, row.label))] if row.label else []
+def remembered(state: State, row: RowLine) -> DecisionDetails:
+    labels = [RowLabel(typed(state, row.label))] if row.label else []
     labels += [
-        Given(typed(state, x.label), typed(state, x.replaced), x.reviewer, x.note, iso(x.given_at))
+        RowLabel(
+            typed(state, x.label), typed(state, x.replaced), x.reviewer, x.note, iso(x.given_at)
+        )
         for x in state.record.label_lines([row.event])
     ]
     (fields,) = _fields(state, [row])
-    return Remembered(**fields, label=labels[-1].label if labels else None, labels=labels)
+    return DecisionDetails(**fields, label=labels[-1].label if labels else None, labels=labels)
 
 
-def add_reasons(state: State, decided: Decided, row: RowLine) -> None:
+def add_reasons(state: State, decided: DecisionResponse, row: RowLine) -> None:
     found = explaining.explain(state, row, similar=False)
     decided.likeliest, decided.reasons = found["likeliest"], found["reasons"]
 
 
-def queued(state: State, entries: list[Entry]) -> list[Queued]:
+def queued(state: State, entries: list[Entry]) -> list[QueuedRow]:
     rows = _fields(state, rows_at(state, [entry.event for entry in entries]))
     for fields, entry in zip(rows, entries, strict=True):
         fields.update(priority=entry.rank, since=iso(entry.since))
-    return [Queued(**fields) for fields in rows]
+    return [QueuedRow(**fields) for fields in rows]
 
 
-def verdicts(state: State, after: int, limit: int) -> list[Verdict]:
+def verdicts(state: State, after: int, limit: int) -> list[ReviewerLabel]:
     select, clause = state.record.database.select, "WHERE event > ? {} ORDER BY event LIMIT ?"
     lines: list[Any] = select(LabelLine, clause.format("AND reviewer NOTNULL"), after, limit)
     lines += select(RetractionLine, clause.format(""), after, limit)
@@ -69,7 +77,7 @@ def verdicts(state: State, after: int, limit: int) -> list[Verdict]:
         label, replaced = (line.label, line.replaced) if is_given else (None, line.label)
         names = typed(state, label), typed(state, replaced)
         given: Any = line.reviewer, line.note if is_given else None, iso(line.given_at)
-        found.append(Verdict(line.event, row.id or "", key_of(state, row), *names, *given))
+        found.append(ReviewerLabel(line.event, row.id or "", key_of(state, row), *names, *given))
     return found
 
 

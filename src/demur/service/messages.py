@@ -1,4 +1,4 @@
-"""The JSON of requests and replies. The OpenAPI schema is made from these classes."""
+"""The JSON of requests and responses. These types parse them and make the OpenAPI schema."""
 
 import re
 from typing import Annotated, Any, Generic, TypeVar
@@ -13,28 +13,60 @@ from demur.service.limits import MAX_BATCH, MAX_NAME, MAX_NOTE, Refusal
 Name = Annotated[str, Meta(max_length=MAX_NAME)]
 Id = Name | int
 Label = Name | int | float | bool
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+Limit = Annotated[int, Meta(ge=1, le=MAX_BATCH, description="The most items to give.")]
+Explain = Annotated[bool, Meta(description="Add `reasons` and `likeliest`.")]
 
 
-class ToDecide(Struct, forbid_unknown_fields=True):
-    """A row. The same id and row again get the same decision, and change nothing."""
+class DecideQuery(Struct):
+    """The parameters of `POST /decide`."""
+
+    explain: Explain = False
+    probabilities: Annotated[bool, Meta(description="Add each label's probability.")] = False
+
+
+class DecisionQuery(Struct):
+    """The parameters of `GET /decisions/{id}`."""
+
+    id: Annotated[str, Meta(description="The row's id.")]
+    key: Annotated[str | None, Meta(description="Its key, where several have this id.")] = None
+    explain: Explain = False
+
+
+class QueueQuery(Struct):
+    """The parameters of `GET /queue`."""
+
+    limit: Limit = 100
+    offset: Annotated[Count, Meta(description="Rows to pass over.")] = 0
+
+
+class ReviewerLabelQuery(Struct):
+    """The parameters of `GET /verdicts`."""
+
+    after: Annotated[Count, Meta(description="The last `cursor` that you have seen.")] = 0
+    limit: Limit = 100
+
+
+class DecideRequest(Struct, forbid_unknown_fields=True):
+    """A row to decide. The same id and row again get the same decision, and change nothing."""
 
     row: dict[str, Any]
     id: Id | None = None
 
 
-class ToLabel(Struct, forbid_unknown_fields=True):
+class LabelRequest(Struct, forbid_unknown_fields=True):
     """The true label of a row that was decided. With `correct` it replaces another."""
 
     id: Id
     label: Label | None
     correct: bool = False
-    key: Id | None = None
+    key: str | int | None = None
     time: Name | float | None = None
     reviewer: Annotated[str, Meta(min_length=1, max_length=MAX_NAME)] | None = None
     note: Annotated[str, Meta(max_length=MAX_NOTE)] | None = None
 
 
-class Decided(Struct):
+class DecisionResponse(Struct):
     """A decision. `answer` is null for an abstention, and `reason` for an answer."""
 
     id: str | int
@@ -49,14 +81,14 @@ class Decided(Struct):
     reasons: list[dict[str, Any]] | UnsetType = UNSET
 
 
-class Taught(Struct):
+class LabelResponse(Struct):
     """What became of a label."""
 
     id: str | int
     outcome: Outcome
 
 
-class Given(Struct):
+class RowLabel(Struct):
     """One of a row's labels. `at` is null for one that came with the row."""
 
     label: Label
@@ -66,16 +98,16 @@ class Given(Struct):
     at: str | None = None
 
 
-class Remembered(Decided, kw_only=True):
+class DecisionDetails(DecisionResponse, kw_only=True):
     """A decision with its row, which is null past the retention limit, and its labels."""
 
     key: str | None
     row: dict[str, Any] | None
     label: Label | None
-    labels: list[Given]
+    labels: list[RowLabel]
 
 
-class Queued(Decided, kw_only=True):
+class QueuedRow(DecisionResponse, kw_only=True):
     """A row that waits for a person. An audit has the `priority` of a random abstention."""
 
     key: str | None
@@ -83,7 +115,7 @@ class Queued(Decided, kw_only=True):
     since: str
 
 
-class Verdict(Struct):
+class ReviewerLabel(Struct):
     """A reviewer's label. One that is null says that `replaced` was undone."""
 
     cursor: int
@@ -96,7 +128,13 @@ class Verdict(Struct):
     at: str
 
 
-class Fault(Struct, omit_defaults=True):
+class HealthResponse(Struct):
+    """The sign that the service can decide rows."""
+
+    status: str
+
+
+class ErrorResponse(Struct, omit_defaults=True):
     """Why a request, or this item of a batch, changed nothing."""
 
     error: str
@@ -105,11 +143,12 @@ class Fault(Struct, omit_defaults=True):
     id: str | int | None = None
 
     @classmethod
-    def of(cls, refusal: Refusal, id: str | int | None = None) -> "Fault":
+    def of(cls, refusal: Refusal, id: str | int | None = None) -> "ErrorResponse":
+        """The response for a refusal, with the id of the item that was refused."""
         return cls(str(refusal), refusal.status, refusal.field, id)
 
 
-T = TypeVar("T", ToDecide, ToLabel)
+T = TypeVar("T", DecideRequest, LabelRequest)
 
 _LIST = re.compile(rb"\s*\[")
 _NOT_FINITE = re.compile(rb"[:,\[]\s*-?(NaN|Infinity)")
@@ -123,11 +162,27 @@ class _Identified(Struct):
     id: Id | None = None
 
 
-class Parser(Generic[T]):
+def id_error(id: Any) -> ErrorResponse | None:
+    """Why a row's id cell could not be the `id` of a request, if it could not."""
+    try:
+        msgspec.convert(id, Id | None)
+    except ValueError as error:
+        return ErrorResponse(f"the id in the row is not valid: {error}", 422, "id")
+    return _blank_id_error(id)
+
+
+def _blank_id_error(id: Any) -> ErrorResponse | None:
+    is_blank = type(id) is str and not id.strip()
+    return ErrorResponse("an id cannot be empty", 422, "id") if is_blank else None
+
+
+class BatchParser(Generic[T]):
+    """A parser of bodies that hold one request of the type `kind`, or a list of them."""
+
     def __init__(self, kind: type[T]) -> None:
         self._decode: Any = msgspec.json.Decoder(kind).decode
 
-    def __call__(self, body: bytes) -> tuple[list[T | Fault], bool]:
+    def __call__(self, body: bytes) -> tuple[list[T | ErrorResponse], bool]:
         """The items, each parsed by itself, and whether they came as a list."""
         body = body.removeprefix(b"\xef\xbb\xbf")
         is_list = _LIST.match(body) is not None
@@ -136,26 +191,26 @@ class Parser(Generic[T]):
         except RecursionError:
             raise Refusal(413, str(nested_too_deeply())) from None
         except ValueError as error:
-            hint = ". JSON has no NaN or Infinity: send null" * bool(_NOT_FINITE.search(body))
-            raise Refusal(400, f"the body is not JSON ({error}){hint}") from None
+            message = f"the body is not JSON ({error})"
+            if _NOT_FINITE.search(body):
+                message += ". JSON has no NaN or Infinity: send null"
+            raise Refusal(400, message) from None
         if len(parts) > MAX_BATCH:
             raise Refusal(413, f"a batch takes at most {MAX_BATCH:,} items, not {len(parts):,}")
         return list(map(self._item, parts)), is_list
 
-    def _item(self, part: msgspec.Raw) -> T | Fault:
+    def _item(self, part: msgspec.Raw) -> T | ErrorResponse:
         try:
             item = self._decode(part)
         except RecursionError:
-            return Fault(str(nested_too_deeply()), 413, "row")
+            return ErrorResponse(str(nested_too_deeply()), 413, "row")
         except ValueError as error:
             found = _FIELD.search(message := str(error)[:300])
-            return Fault(message, 422, found and (found[1] or found[2]), _id_in(part))
-        row = item.row if type(item) is ToDecide else {}
+            return ErrorResponse(message, 422, found and (found[1] or found[2]), _id_in(part))
+        row = item.row if type(item) is DecideRequest else {}
         if not _NESTED.isdisjoint(map(type, row.values())) and _is_too_deep(row):
-            return Fault(str(nested_too_deeply()), 413, "row", item.id)
-        if type(item.id) is str and not item.id.strip():
-            return Fault("an id cannot be empty", 422, "id")
-        return item
+            return ErrorResponse(str(nested_too_deeply()), 413, "row", item.id)
+        return _blank_id_error(item.id) or item
 
 
 def _id_in(part: msgspec.Raw) -> str | int | None:

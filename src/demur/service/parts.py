@@ -1,4 +1,4 @@
-"""A running service's parts, and their start and end."""
+"""The `Service`: everything that the handlers of requests share."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from demur.errors import StorageError
 from demur.service.access import REVIEWERS, Access
 from demur.service.alerts import Alerts
-from demur.service.endpoints import Load
+from demur.service.load import Load
 from demur.service.queue import Queue
 from demur.service.reader import Reader
 from demur.service.totals import Totals
@@ -21,6 +21,8 @@ _FOLLOW_SECONDS = 0.5  # So that no page has much to catch up with.
 
 
 class Service:
+    """The parts of a running service: its writer, readers, queue, counts and access control."""
+
     def __init__(self, path: str, state: State, token: str, hold: float, stack: ExitStack) -> None:
         self.path, self.writer, self.load = path, Writer(state), Load()
         self.access = Access(token, state.record.get(REVIEWERS) or {})
@@ -40,6 +42,7 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        """Run the background tasks for as long as the context lasts."""
         self.writer.start()
         following = asyncio.create_task(self._keep_up())
         try:

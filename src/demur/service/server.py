@@ -1,4 +1,4 @@
-"""Serving a state until a signal comes."""
+"""The HTTP server: it listens, serves one state until a signal comes, and saves it."""
 
 import asyncio
 import gc
@@ -16,7 +16,7 @@ from starlette.routing import Router
 
 from demur.commands.settings import Settings
 from demur.errors import InputError, whole_number
-from demur.service import access, api, opening, pages
+from demur.service import access, api, opening, pages, routing
 from demur.service.parts import Service
 from demur.service.protocol import Protocol
 
@@ -30,6 +30,8 @@ Traffic = Callable[[Service], Coroutine[Any, Any, None]]
 
 @dataclass(frozen=True)
 class Serving:
+    """The options of `demur serve`."""
+
     state: str
     settings: Settings
     host: str = "127.0.0.1"
@@ -38,6 +40,8 @@ class Serving:
 
 
 class Ready(NamedTuple):
+    """Where a server that has started listens, and how to sign in to it."""
+
     url: str
     token: str
     token_place: str
@@ -47,7 +51,7 @@ class Ready(NamedTuple):
 def serve(
     serving: Serving, announce: Callable[[Ready], None], traffic: Traffic | None = None
 ) -> None:
-    """Returns once SIGTERM or SIGINT has come, the requests in hand are done, and all is saved."""
+    """Serve until SIGTERM or SIGINT, then finish the requests in hand and save the state."""
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(serving.host, serving.port))
         host, port = listener.getsockname()[:2]
@@ -67,8 +71,7 @@ def serve(
                 if task:
                     task.cancel()
 
-        routes = [endpoint.route(service) for endpoint in (*api.ENDPOINTS, *pages.ENDPOINTS)]
-        _run(Router(routes, redirect_slashes=False, lifespan=lifespan), listener)
+        _run(routing.application(service, [*api.ENDPOINTS, *pages.ENDPOINTS], lifespan), listener)
         service.writer.finish()
 
 

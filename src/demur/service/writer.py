@@ -19,7 +19,13 @@ from typing import Any, TypeVar
 from demur.errors import StorageError
 from demur.service import items
 from demur.service.intake import Intake
-from demur.service.messages import Decided, Fault, Taught, ToDecide, ToLabel
+from demur.service.messages import (
+    DecideRequest,
+    DecisionResponse,
+    ErrorResponse,
+    LabelRequest,
+    LabelResponse,
+)
 from demur.store.state import State
 
 T = TypeVar("T")
@@ -77,10 +83,14 @@ class Writer:
         self._recover()
         self._state.finish()
 
-    async def decide(self, some: Sequence[ToDecide], probabilities: bool) -> list[Decided | Fault]:
+    async def decide(
+        self, some: Sequence[DecideRequest], probabilities: bool
+    ) -> list[DecisionResponse | ErrorResponse]:
         return await self._submit(_WITH_PROBABILITIES if probabilities else _DECIDE, some, SOURCE)
 
-    async def teach(self, some: Sequence[ToLabel], source: str = SOURCE) -> list[Taught | Fault]:
+    async def teach(
+        self, some: Sequence[LabelRequest], source: str = SOURCE
+    ) -> list[LabelResponse | ErrorResponse]:
         corrects = any(item.correct for item in some)
         return await self._submit(_CORRECT if corrects else _TEACH, some, source)
 

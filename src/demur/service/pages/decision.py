@@ -7,7 +7,7 @@ from demur.core.decisions import Outcome
 from demur.service import lookups
 from demur.service.endpoints import Call
 from demur.service.limits import Refusal
-from demur.service.messages import Fault, ToLabel
+from demur.service.messages import ErrorResponse, LabelRequest
 from demur.service.pages.rendering import Page, cells_of, go_to, label_names, page
 from demur.store import explaining
 from demur.store.state import State
@@ -49,11 +49,11 @@ async def show(call: Call) -> Response:
 async def correct(call: Call) -> Response:
     fields = {"label": "", **call.form, "correct": True, "reviewer": call.caller.name}
     try:
-        label = msgspec.convert(fields, ToLabel)
+        label = msgspec.convert(fields, LabelRequest)
     except ValueError as error:
         raise Refusal(422, str(error)) from None
     (taught,) = await call.service.writer.teach([label], f"reviewer {call.caller.name}")
-    if isinstance(taught, Fault):
+    if isinstance(taught, ErrorResponse):
         raise Refusal(taught.status, taught.error)
     return go_to("decision", id=label.id, key=label.key, outcome=taught.outcome.value)
 

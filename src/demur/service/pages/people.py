@@ -7,7 +7,7 @@ from starlette.responses import Response
 from demur.features.cells import fold
 from demur.service.access import ADMIN, REVIEWERS, digest, new_token
 from demur.service.endpoints import Call, cookie_name
-from demur.service.limits import MAX_NAME, Refusal
+from demur.service.limits import MAX_NAME, MAX_SIGN_IN, Refusal
 from demur.service.pages.rendering import Page, go_to, page
 from demur.store.state import State
 
@@ -73,7 +73,7 @@ def _page(call: Call, added: str | None = None, token: str | None = None) -> Res
 
 
 ENDPOINTS = [
-    Page("POST", "/signin", sign_in, "anyone"),
+    Page("POST", "/signin", sign_in, "anyone", MAX_SIGN_IN),
     Page("POST", "/signout", sign_out, "reviewer"),
     Page("GET", "/reviewers", show),
     Page("POST", "/reviewers", add),

@@ -56,12 +56,14 @@ def go_to(path: str, **query: Any) -> Response:
     return RedirectResponse(f"{path}?{given}" if given else path, 303, _HEADERS)
 
 
-def refused(call: Call, refusal: Refusal) -> Response:
+def error_page(call: Call, refusal: Refusal) -> Response:
+    """A refusal as people get it."""
+    home = "../" * (call.request.scope["raw_path"].count(b"/") - 1) or "./"
     name = "signin" if refusal.status == 401 else "refused"
-    return page(call, name, refusal.status, problem=sentence(refusal))
+    return page(call, name, refusal.status, problem=sentence(refusal), home=home)
 
 
-Page = partial(Endpoint, refused=refused)
+Page = partial(Endpoint, on_error=error_page)
 
 
 def sentence(error: object) -> str:

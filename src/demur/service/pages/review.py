@@ -9,10 +9,9 @@ from demur.core.decisions import Outcome
 from demur.features.serialization import label_text
 from demur.service import lookups
 from demur.service.access import Caller
-from demur.service.api import Count
 from demur.service.endpoints import Call, Endpoint, converted, json
 from demur.service.limits import MAX_NAME, MAX_NOTE, REACH, Refusal
-from demur.service.messages import Fault, ToLabel
+from demur.service.messages import Count, ErrorResponse, LabelRequest
 from demur.service.pages.rendering import Page, cells_of, go_to, label_names, page
 from demur.service.parts import Service
 from demur.store import editing, explaining
@@ -65,9 +64,9 @@ async def give(call: Call) -> Response:
     if isinstance(found := await service.view(waiting), Response):
         return found
     row, key = found
-    verdict = ToLabel(row.id or "", label, key=key, reviewer=name, note=note or None)
+    verdict = LabelRequest(row.id or "", label, key=key, reviewer=name, note=note or None)
     (taught,) = await service.writer.teach([verdict], f"reviewer {name}")
-    if isinstance(taught, Fault):
+    if isinstance(taught, ErrorResponse):
         raise Refusal(taught.status, taught.error)
     if taught.outcome is Outcome.EMPTY:
         raise Refusal(422, f"{label!r} cannot name a label: it stands for an empty one")
