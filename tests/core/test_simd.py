@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from demur.core import simd
-from demur.core.linking import KernelCompiler
+from demur.core._numba.linking import KernelCompiler
 
 OPERATIONS = 19
 

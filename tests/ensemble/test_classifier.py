@@ -8,8 +8,7 @@ import demur
 from demur.simulate.drift.streams import STREAMS
 from tests.ensemble.streams import halfspace
 
-RNG = np.random.default_rng(0)
-X = RNG.normal(size=(6000, 3))
+X = np.random.default_rng(0).normal(size=(6000, 3))
 
 
 def late_error(rows, y, **options):
@@ -42,7 +41,7 @@ def test_learns_from_categories_words_and_what_is_missing():
     rows = {
         "country": np.where(a, "FR", "DE"),
         "note": np.where(b, "please WIN a prize now", "please call me back now"),
-        "amount": np.where(c, np.nan, X[:, 0] * 0 + RNG.normal(size=6000)),
+        "amount": np.where(c, np.nan, np.random.default_rng(1).normal(size=6000)),
     }
     assert late_error(pa.table(rows), a | b | c) < 0.005
 
@@ -109,8 +108,9 @@ def test_labels_that_nobody_asked_for_teach_the_experts_and_not_the_stacker():
 
 
 def test_many_labels():
-    y = RNG.integers(12, size=4000)
-    assert late_error(RNG.normal(size=(12, 5))[y] + 0.2 * RNG.normal(size=(4000, 5)), y) < 0.02
+    rng = np.random.default_rng(0)
+    y = rng.integers(12, size=4000)
+    assert late_error(rng.normal(size=(12, 5))[y] + 0.2 * rng.normal(size=(4000, 5)), y) < 0.02
 
 
 def test_over_a_thousand_labels_are_refused():

@@ -8,9 +8,8 @@ import pytest
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.ensemble.experts import embeddings
 
-RANDOM = np.random.default_rng(0)
 Y = np.arange(100) % 3
-X = RANDOM.normal(size=(100, 6)) + np.eye(3, 6)[Y]
+X = np.random.default_rng(0).normal(size=(100, 6)) + np.eye(3, 6)[Y]
 X /= np.linalg.norm(X, axis=1, keepdims=True)
 
 

@@ -1,12 +1,17 @@
 """The experts' steps, run as plain Python, against direct formulas."""
 
+import dataclasses
+import sys
+
 import numpy as np
 import pytest
 
 from demur.core import kalman, regression
 from demur.core.contract import Row
+from demur.ensemble.expert import Expert
 from demur.ensemble.experts import additive, exemplars, linear, neighbours
 from demur.ensemble.inputs import Inputs, Shape
+from demur.ensemble.panel import EXPERTS
 from tests.oracles.kalman import NORMAL, Kalman
 
 
@@ -33,7 +38,7 @@ def inputs(x, tokens=(), known=2):
 
 
 def scores_of(expert, state, shown):
-    scores = np.zeros((shown.known, expert.SCORES))
+    scores = np.zeros((shown.known, expert.EXPERT.scores))
     expert.score(state, shown, scores, 0)
     return scores
 
@@ -53,13 +58,13 @@ def test_the_normal_distribution_is_close_to_exact(z):
 @pytest.mark.parametrize("weight", [0.0, 1.0, 8.0])
 def test_a_weighted_label_is_its_gaussian_factor_to_that_power(weight):
     mean, variance = 0.3, 0.7
-    pull, shrink = single = kalman.gains(mean, variance, -1.0, 0.01)
-    after = np.array([1, mean + pull * variance]) / (variance - shrink * variance**2)
+    mean_gain, variance_gain = single = kalman.gains(mean, variance, -1.0, 0.01)
+    after = np.array([1, mean + mean_gain * variance]) / (variance - variance_gain * variance**2)
     before = np.array([1, mean]) / variance
     precision, shift = before + weight * (after - before)
-    pull, shrink = kalman.weighted(single, variance, weight)
-    assert mean + pull * variance == pytest.approx(shift / precision)
-    assert variance - shrink * variance**2 == pytest.approx(1 / precision)
+    mean_gain, variance_gain = kalman.weighted(single, variance, weight)
+    assert mean + mean_gain * variance == pytest.approx(shift / precision)
+    assert variance - variance_gain * variance**2 == pytest.approx(1 / precision)
 
 
 def test_each_linear_expert_is_a_kalman_halfspace():
@@ -85,7 +90,9 @@ def test_the_regression_is_a_kalman_halfspace():
         regression.update(state, 1, x.reshape(2, 8), y, 0.01, 1e-3)
         oracle.update(x, y)
     assert state.weights[1].ravel() == pytest.approx(oracle.w, abs=1e-3)
-    assert regression.doubt(state, 1, x.reshape(2, 8)) == pytest.approx(x @ oracle.P @ x, rel=1e-2)
+    assert regression.predictive_variance(state, 1, x.reshape(2, 8)) == pytest.approx(
+        x @ oracle.P @ x, rel=1e-2
+    )
     assert regression.matrices(state.covariance)[1] == pytest.approx(oracle.P, abs=1e-3)
     assert (regression.tiles(regression.matrices(state.covariance)) == state.covariance).all()
     assert (state.weights[0].ravel() == first).all()
@@ -121,15 +128,15 @@ def test_the_memory_weighs_its_latest_rows_by_distance():
     state, last = neighbours.init(shape(3)), inputs([1, *points[-1]])
     for point, label in zip(points, labels, strict=False):
         state.point[-3:] = point
-        neighbours.remember(state, last.row, label, neighbours.Marks(point[0], 1.0))
-    marks = neighbours.locate(state, last.single, last.row, 0.25)
+        neighbours.add_row(state, last.row, label, neighbours.GuardScores(point[0], 1.0))
+    guard_scores = neighbours.locate(state, last.single, last.row, 0.25)
 
     kept, labels = points[-257:-1], labels[-256:]
     distances = ((kept - points[-1]) ** 2).sum(axis=1)
     weights = ((distances.min() + 0.5) / (distances + 0.5)) ** 4
     assert state.counts[0]["nearest"] == pytest.approx(distances.min(), rel=1e-4)
     assert neighbours.votes(state, 1)[1] == pytest.approx(weights @ labels, rel=1e-4)
-    assert marks == pytest.approx((np.average(kept[:, 0], weights=weights), 1), rel=1e-3)
+    assert guard_scores == pytest.approx((np.average(kept[:, 0], weights=weights), 1), rel=1e-3)
     assert neighbours.latest_within(state, 1.0) == labels[distances < 1][-1]
 
 
@@ -148,3 +155,20 @@ def test_exemplars_rank_the_classes_by_their_nearest_rows():
     nearest = [distances[labels == label].min() for label in range(6)]
     scores = scores_of(exemplars, state, inputs([1, *points[-1]], known=6))[:, 0]
     assert np.argsort(-scores).tolist() == np.argsort(nearest).tolist()
+
+
+def test_a_misspelt_or_incomplete_hook_is_an_error():
+    with pytest.raises(TypeError, match="udpate"):
+        dataclasses.replace(linear.EXPERT, udpate=linear.update)
+    with pytest.raises(TypeError, match="update"):
+        Expert(version=1, scores=1, slow=(), init=linear.init, score=linear.score)
+    with pytest.raises(TypeError, match="or neither"):
+        dataclasses.replace(additive.EXPERT, needs_maintenance=None)
+
+
+@pytest.mark.parametrize("name", EXPERTS)
+def test_every_hook_that_an_expert_defines_is_declared(name):
+    expert = EXPERTS[name].expert
+    module = vars(sys.modules[expert.score.__module__])
+    for hook in {field.name for field in dataclasses.fields(Expert)} & module.keys():
+        assert getattr(expert, hook) is module[hook]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import demur
-from demur.ensemble import table
+from demur.ensemble import hash_table
 from demur.ensemble.hashing import mix
 from demur.ensemble.history import events
 from tests.ensemble.streams import payments
@@ -56,19 +56,19 @@ def test_a_run_goes_by_the_times_of_its_rows_and_not_of_its_labels():
 @settings(derandomize=True, deadline=None, max_examples=20)
 @given(st.lists(st.integers(0, 2**32 - 1), max_size=16, unique_by=lambda key: key % 2**31))
 def test_a_table_keeps_its_contents_as_it_grows(keys):
-    own, contents = table.init(), np.zeros(table.WAYS, np.int64)
+    own, contents = hash_table.init(), np.zeros(hash_table.WAYS, np.int64)
     for key in keys:
-        contents[table.claim(own, key)[0]] = key
+        contents[hash_table.find_or_insert(own, key)[0]] = key
     for _ in range(3):
-        own, contents = table.grown(own, contents)
-        table.check(own, contents)
-        assert [contents[table.find(own, key)] for key in keys] == keys
+        own, contents = hash_table.grown(own, contents)
+        hash_table.check(own, contents)
+        assert [contents[hash_table.find(own, key)] for key in keys] == keys
 
 
 def test_a_full_table_forgets_the_stalest_values_first():
-    own, regular = table.init(64, most=64), mix(-1, 0)
+    own, regular = hash_table.init(64, most=64), mix(-1, 0)
     for number in range(1000):
-        table.claim(own, mix(number, 0))
-        assert table.claim(own, regular)[1] == (number == 0)
-    assert not table.is_crowded(own)
-    assert table.find(own, mix(0, 0)) < 0 <= table.find(own, mix(999, 0))
+        hash_table.find_or_insert(own, mix(number, 0))
+        assert hash_table.find_or_insert(own, regular)[1] == (number == 0)
+    assert not hash_table.is_crowded(own)
+    assert hash_table.find(own, mix(0, 0)) < 0 <= hash_table.find(own, mix(999, 0))

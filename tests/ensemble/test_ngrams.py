@@ -9,7 +9,7 @@ import pytest
 
 from demur.core import tags
 from demur.core.contract import Row
-from demur.ensemble import credits
+from demur.ensemble import attribution
 from demur.ensemble.experts import ngrams
 from demur.features.table_encoder import Features
 
@@ -77,7 +77,7 @@ def test_pruning_bounds_it_and_a_save_changes_nothing(monkeypatch):
     assert len(ngrams.arrays(ngrams.maintenance(model, {}))["weight"]) <= 300
     assert (logits.argmax(axis=1) == np.arange(90) % 3)[45:].all()
     blank = ngrams.init(SimpleNamespace(labels=3))
-    resumed = ngrams.restored(blank, ngrams.arrays(taught(rows[:40])[0]), 3)
+    resumed = ngrams.restored(blank, ngrams.arrays(taught(rows[:40])[0]))
     np.testing.assert_array_equal(taught(rows[40:], resumed)[1], logits[40:])
 
 
@@ -88,13 +88,13 @@ def test_damaged_counts_are_refused(name, value):
     saved = ngrams.arrays(taught(texts(5))[0])
     saved[name][-1] = value
     with pytest.raises(ValueError, match="n-grams"):
-        ngrams.restored(ngrams.init(SimpleNamespace(labels=3)), saved, 3)
+        ngrams.check(ngrams.restored(ngrams.init(SimpleNamespace(labels=3)), saved), 3)
 
 
 def test_it_names_the_words_behind_a_guess_even_misspelled():
     model, encoder, text = taught(texts(60))[0], Features(), "my stollen thing today"
-    given, own = inputs(encoder, text), credits.init(1, np.zeros(0, int), 0, 0, 0)
-    own.weights[0], own.contest["rival"] = 1, 1
+    given, own = inputs(encoder, text), attribution.init(1, np.zeros(0, int), 0, 0, 0)
+    own.weights[0], own.comparison["rival"] = 1, 1
     ngrams.score(model, given, np.zeros((3, 1)), 0)
     ngrams.explain(model, given, own, 0)
     token = given.row.tokens[own.tokens.argmax()]

@@ -11,15 +11,14 @@ import demur
 from tests.ensemble.streams import payments
 
 ROWS, LAST = 4000, 400
-RNG = np.random.default_rng(0)
-X = RNG.normal(size=(ROWS, 4))
+X = np.random.default_rng(0).normal(size=(ROWS, 4))
 COLUMNS = {
     "amount": 100 + 20 * X[:, 0],
     "age": X[:, 1],
     "flag": (X[:, 2] > 0).astype(int),
-    "country": RNG.choice(["FR", "DE", "ES", "New Zealand"], ROWS),
-    "shop": RNG.integers(150, size=ROWS),
-    "when": np.datetime64("2026-01-01", "s") + RNG.integers(10**7, size=ROWS),
+    "country": np.random.default_rng(1).choice(["FR", "DE", "ES", "New Zealand"], ROWS),
+    "shop": np.random.default_rng(2).integers(150, size=ROWS),
+    "when": np.datetime64("2026-01-01", "s") + np.random.default_rng(3).integers(10**7, size=ROWS),
 }
 RULES = {
     "a threshold": ("amount", X[:, 0] > 0.5),
@@ -27,7 +26,7 @@ RULES = {
     "three labels": ("age", np.digitize(X[:, 1], [-0.5, 0.5])),
     "a flag": ("flag", COLUMNS["flag"]),
     "a category": ("country", np.isin(COLUMNS["country"], ["DE", "New Zealand"])),
-    "a code": ("shop", RNG.integers(2, size=150)[COLUMNS["shop"]]),
+    "a code": ("shop", np.random.default_rng(4).integers(2, size=150)[COLUMNS["shop"]]),
     "the hour": ("when", COLUMNS["when"].astype(int) % 86400 < 8 * 3600),
 }
 
@@ -50,9 +49,10 @@ def test_the_deciding_column_comes_first(rule, trees):
 
 
 def test_the_deciding_word_comes_first():
-    y = RNG.integers(2, size=ROWS)
+    rng = np.random.default_rng(5)
+    y = rng.integers(2, size=ROWS)
     words = np.array(["refund", "thanks"])[y]
-    notes = [" ".join([*(f"w{n}" for n in RNG.integers(60, size=6)), word]) for word in words]
+    notes = [" ".join([*(f"w{n}" for n in rng.integers(60, size=6)), word]) for word in words]
     reasons = first_reasons(pa.table({"note": notes, "age": X[:, 1]}), y)
     assert np.mean([reason.get("word") for reason in reasons] == words[-LAST:]) > 0.9
     assert f'note has the word "{words[-1]}"' in [reason["text"] for reason in reasons]

@@ -1,4 +1,5 @@
 import builtins
+import os
 import subprocess
 import sys
 import time
@@ -27,7 +28,7 @@ def test_trees_learn_what_the_other_experts_cannot():
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_the_walk_gives_lightgbms_own_scores(classes, monkeypatch):
+def test_compiled_prediction_gives_lightgbms_own_scores(classes, monkeypatch):
     X, y = checkerboard(600)
     X, y = X.astype(np.float32), y + (classes - 2) * (X[:, 0] > 0.5)
     boosters, build = [], lightgbm.Booster
@@ -36,7 +37,7 @@ def test_the_walk_gives_lightgbms_own_scores(classes, monkeypatch):
     fitted = fitting.fit(fitting.Problem(X, cells, y, np.ones(600), 600, 0.1, False, classes, 0))
     found = np.zeros((2, classes))
     for row in X[:5]:
-        forest.walk(fitted, row[::-1], *found)
+        forest.predict(fitted, row[::-1], *found)
         for logs, first in zip(found, (0, boosters[0].current_iteration() // 4), strict=True):
             [expected] = boosters[0].predict([row], first, raw_score=True)
             assert logs == pytest.approx([0, expected] if classes == 2 else expected, abs=1e-5)
@@ -82,11 +83,55 @@ def test_a_fit_takes_few_of_the_easy_rows_and_weighs_them_for_all():
     assert weights.sum() == pytest.approx(20_000, rel=0.05)
 
 
-def test_a_rare_label_brings_fits_while_it_is_still_being_learned():
-    X = np.random.default_rng(0).normal(size=(4000, 4))
+@pytest.mark.parametrize("seed", range(3))
+def test_a_rare_label_brings_more_fits_while_it_is_still_being_learned(seed):
+    X = np.random.default_rng(seed).normal(size=(4000, 4))
     model = demur.Classifier()
-    model.replay(X, X[:, 0] > 2.3, 50)
-    assert model.learner.engine.state.panel.trees.counts[0]["fits"] >= 6
+    model.replay(X[:1000], X[:1000, 0] > 2.3, 50)
+    early = model.learner.engine.state.panel.trees.counts[0]["fits"]
+    model.replay(X[1000:], X[1000:, 0] > 2.3, 50)
+    assert model.learner.engine.state.panel.trees.counts[0]["fits"] > early > 0
+
+
+FORK = """
+import os, signal, sys, threading, time
+import numpy as np
+import demur
+from demur.ensemble.trees import fitting
+
+X = np.random.default_rng(0).random((900, 6))
+y = (X[:, 0] > 0.3) ^ (X[:, 1] > 0.6)
+expected = list(demur.Classifier(seed=0).replay(X, y))
+if sys.argv[1] == "after OpenMP":
+    import lightgbm
+    lightgbm.train({"num_threads": 2, "verbosity": -1}, lightgbm.Dataset(X, y), 2)
+
+fit, has_begun = fitting.fit, threading.Event()
+def slow_fit(problem):
+    if threading.current_thread() is not threading.main_thread():
+        has_begun.set()
+        time.sleep(0.5)
+    return fit(problem)
+fitting.fit = slow_fit
+
+model, row = demur.Classifier(seed=0), 0
+while not model.learner.engine.jobs:
+    model.replay(X[row : row + 1], y[row : row + 1])
+    row += 1
+assert sys.argv[1] == "before the fit" or has_begun.wait(60)
+child = os.fork()
+signal.alarm(120)
+is_same = list(model.replay(X[row:], y[row:])) == expected[row:]
+if not child:
+    os._exit(0 if is_same else 1)
+print(is_same, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.parametrize("moment", ["before the fit", "during the fit", "after OpenMP"])
+def test_a_child_forked_with_a_fit_pending_decides_as_its_parent_does(moment):
+    assert subprocess.check_output([sys.executable, "-c", FORK, moment], text=True) == "True 0\n"
 
 
 def test_without_openmp_the_error_names_the_package(monkeypatch):

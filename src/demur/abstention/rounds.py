@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import overload
 
 from demur.abstention import aggregation
 from demur.abstention.aggregation import Votes
@@ -22,8 +21,7 @@ from demur.core.contract import (
     implement,
     scalars,
 )
-from demur.core.jit import STEP_OPTIONS
-from demur.core.steps import step
+from demur.core.steps import dispatch, step
 
 GROWING, NO_WINDOWS = 0, -1  # In place of a window's length.
 
@@ -67,7 +65,7 @@ def _method(name: str) -> Callable[..., Any]:
     def call(panel: Any, *arguments: Any) -> Any:
         return getattr(panel, name)(*arguments)
 
-    overload(call, jit_options=STEP_OPTIONS, strict=False)(lambda *_: getattr(closed, name))
+    dispatch(call, lambda *_: getattr(closed, name))
     return call
 
 

@@ -9,7 +9,7 @@ from demur.adapters.advisers import Adviser, Function, Scikit, adviser
 from demur.adapters.encoders import Asking, Calling, Verbatim
 from demur.core.contract import DecisionContext, Floats32, Prediction, Row
 from demur.core.jit import kernel_for
-from demur.ensemble import advised
+from demur.ensemble import temperature_scaling
 from demur.errors import InputError
 from demur.features.labels import Labels, label_key
 from demur.learners.base import label_list
@@ -78,8 +78,8 @@ class Wrapped(GatedModel):
     def build_state(self, state: Any, width: int, labels: int) -> Any:
         exit_gate = self._grown_gate(state and state.gate, labels)
         if not isinstance(self.encoder, Verbatim):
-            return advised.init(exit_gate, self._codes(width), state)
-        inner = advised.init(exit_gate, range(labels), state and state.inner)
+            return temperature_scaling.init(exit_gate, self._codes(width), state)
+        inner = temperature_scaling.init(exit_gate, range(labels), state and state.inner)
         grown = _Consulting(inner, self._adviser, self.labels, self._named)
         grown.codes = state.codes if state else grown.codes
         return grown
@@ -88,7 +88,9 @@ class Wrapped(GatedModel):
 class _Consulting:
     """A learner that asks the classifier about each row, and hands the gate what it says."""
 
-    def __init__(self, inner: advised.State, adviser: Adviser, labels: Labels, named: int) -> None:
+    def __init__(
+        self, inner: temperature_scaling.State, adviser: Adviser, labels: Labels, named: int
+    ) -> None:
         self.inner, self.gate, self.adviser, self.labels = inner, inner.gate, adviser, labels
         # Only labels named or learned. Others may have codes already, but those tell of the future.
         self.codes = {label_key(labels.names[code]): code for code in range(named)}
@@ -98,7 +100,9 @@ class _Consulting:
         for label, chance in self.adviser.chances(Verbatim.decode(row)).items():
             if (code := self.codes.get(label_key(label))) is not None:
                 chances[code] = chance
-        return _compiled(advised.predict)(self.inner, row._replace(numbers=chances), memo)
+        return _compiled(temperature_scaling.predict)(
+            self.inner, row._replace(numbers=chances), memo
+        )
 
     def record(self, row: Row, context: DecisionContext) -> None:
         _compiled(verbs.record)(self.inner, row, context)
@@ -121,4 +125,4 @@ class _Consulting:
 
 
 def _compiled(verb: Callable[..., Any]) -> Callable[..., Any]:
-    return kernel_for(verb, advised.State)
+    return kernel_for(verb, temperature_scaling.State)

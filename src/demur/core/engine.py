@@ -1,4 +1,4 @@
-"""A learner's state and its pending rows, driven from Python through one kernel."""
+"""The engine: a learner's state and its pending rows, driven from Python through one kernel."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,18 +6,17 @@ from functools import cache
 from struct import Struct
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from demur.core import contract, driver
 from demur.core import pending as log
+from demur.core._numba.references import HeaderTable
 from demur.core.batch import BLANK_PLAN, Batch, batch_of, plan_of
 from demur.core.contract import Records, Rows, is_compiled
 from demur.core.driver import DECIDE, DONE, FULL, NOT_PENDING, PAUSED, PREVIEW, RECORDED
 from demur.core.jit import kernel_for, machine_code
 from demur.core.pending import Entries, Pending
-from demur.core.references import Table
 
 _SPARE_CELLS = 1 << 18  # The log's room for a long batch, in numbers.
 _FIND = -2  # In place of a slot: look the row up by its number.
@@ -25,15 +24,20 @@ _SAVED = ("state", "pending", "width", "memo_size")
 
 
 class _Work(NamedTuple):
+    """The kernel's arguments other than the learner's state."""
+
     pending: Pending
     batch: Batch
 
 
 class Engine:
-    """Checks shapes and reserves memory, which the kernel never does."""
+    """Runs rows and labels through a learner.
+
+    It checks shapes and reserves memory, which the kernel never does.
+    """
 
     def __init__(self, state: Any, pending: Pending, width: int, memo_size: int) -> None:
-        """`pending` must hold no entry: `admit` adds them."""
+        """Start with the counters of `pending`, but none of its entries. `admit` adds those."""
         blank = log.log_of(pending.cursor, [], width, memo_size, 1, 0)
         self.__setstate__(dict(zip(_SAVED, (state, blank, width, memo_size), strict=True)))
 
@@ -44,7 +48,7 @@ class Engine:
         self.state, self.width, self.memo_size = saved["state"], saved["width"], saved["memo_size"]
         self.pending: Pending = saved["pending"]
         self.jobs: dict[str, Any] = {}
-        self._table: Table | None = None
+        self._table: HeaderTable | None = None
         self._pack = Struct(f"{self.width}d").pack_into  # Thrice as quick as NumPy's assignment.
         self.single = self._single(0, 0, 0)
         """The batch that `decide` fills."""
@@ -57,19 +61,19 @@ class Engine:
         return int(self.pending.cursor[0]["rows"])
 
     def replay(self, rows: Rows, labels: NDArray[np.int16], delay: int) -> Records:
-        """The predictions on rows whose labels come `delay` rows late, or with NO_LABEL never."""
+        """Predict rows whose labels come `delay` rows late, or never if they are NO_LABEL."""
         batch = batch_of(rows, plan_of(len(labels), label=labels, delay=delay, lasting=False))
         self.run(batch)
         return batch.predictions
 
     def preview(self, rows: Rows) -> Records:
-        """The prediction on each row if it came next."""
+        """Predict each row as if it came next, and change nothing."""
         batch = batch_of(rows, plan_of(len(rows.numbers)))
         self.run(batch, PREVIEW)
         return batch.predictions
 
     def run(self, batch: Batch, mode: int = DECIDE) -> None:
-        """Take the rows in order, and fill in the batch."""
+        """Process a batch's rows in order, and fill in its predictions."""
         count = len(batch.plan)
         shapes = batch.rows.numbers.shape, batch.rows.starts.shape, batch.predictions.shape
         if shapes != ((count, self.width), (count + 1,), (count,)):
@@ -83,9 +87,7 @@ class Engine:
         weights: Sequence[float],
         mode: int = DECIDE,
     ) -> tuple[Any, ...]:
-        """Decide one row and keep it pending. Gives the row's number, then the
-        prediction's fields.
-        """
+        """Decide one row and keep it pending. Returns its number, then the prediction's fields."""
         count, rows = len(tokens), self.single.rows
         if len(numbers) != self.width or count != len(weights):
             raise ValueError("the row does not fit the learner")
@@ -101,18 +103,19 @@ class Engine:
         return result[2:]
 
     def want(self, labels: int, evidence: int, tokens: int = 0) -> Rows:
-        """Have `decide` fill in so many probabilities and so much evidence."""
+        """Size the buffers in which `decide` returns probabilities and evidence."""
         old, self.wanted, self._call = self.single, (labels, evidence), None
         self.single = self._single(labels, evidence, max(tokens, len(old.rows.tokens)))
         self.single.plan[:], self.single.predictions[:] = old.plan, old.predictions
         return self.single.rows
 
     def plan(self, time: float, sample_weight: float) -> None:
-        """For the next `decide`."""
+        """Set the time and the sample weight for the next `decide`."""
         cell, self.planned = self.single.plan[0], time == time or sample_weight != 1
         cell["time"], cell["sample_weight"] = time, sample_weight
 
     def redecide(self, numbers: Any, tokens: Any, weights: Any, plan: Any, prediction: Any) -> None:
+        """Replay one recorded decision, with the prediction that was given at the time."""
         self.single.plan[0], self.single.predictions[0] = plan, prediction
         try:
             self.decide(numbers, tokens, weights, RECORDED)
@@ -131,26 +134,26 @@ class Engine:
         return result[0] != NOT_PENDING
 
     def deliver_to(self, one: Entries, label: int, reviewed: bool) -> None:
-        """The same, now, for a row that `release` gave up. It costs less than `admit`."""
+        """Give a label now to a row that `release` returned. It costs less than `admit`."""
         if not log.has_room(self.pending, len(one.tokens)):
             self._make_room([], 1, len(one.tokens))
         slot, call = log.append(self.pending, one), self._call or self._bind()
         self._finish(self.single, DECIDE, 0, call(DECIDE, 0, 0, 0, slot, label, math.nan, reviewed))
 
     def release(self) -> Entries:
-        """Give up the open entries. They still count as awaited."""
+        """Remove and return the pending entries. They still count as awaiting labels."""
         entries = log.open_entries(self.pending)
         self.pending = log.log_of(self.pending.cursor, [], self.width, self.memo_size, 1, 0)
         self._call = None
         return entries
 
     def admit(self, parts: Sequence[Entries]) -> None:
-        """Take back entries that were given up."""
+        """Put back entries that `release` returned."""
         if any(len(part.entries) for part in parts):
             self._make_room(parts, 1, 0)
 
     def _finish(self, batch: Batch, mode: int, count: int, result: Any) -> Any:
-        """Do whatever the kernel stopped for, until it is done."""
+        """Grow the log or run maintenance whenever the kernel pauses, until it is done."""
         while result[0] != DONE:
             status, index = result[:2]
             if status == FULL:
@@ -187,8 +190,8 @@ class Engine:
         state, pending = self.state, self.pending
         if not is_compiled(state):
             return lambda *arguments: _plain(_drive(state, _Work(pending, batch), *arguments))
-        learner = self._table = Table(state, self._table)
-        work = Table(_Work(pending, batch))
+        learner = self._table = HeaderTable(state, self._table)
+        work = HeaderTable(_Work(pending, batch))
         code = _machine_code(state.__class__, learner.type, work.type)
         # Not a partial: River measures a model by walking into those, and would walk all of Numba.
         return lambda mode, index, stop, row, slot, label, time, reviewed: code(
@@ -205,8 +208,7 @@ def _plain(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 @cache
 def _machine_code(state_class: type, *references: Any) -> Callable[..., Any]:
-    scalars = map(numba.typeof, (0, 0, 0, *_NO_LABEL))
-    return machine_code(kernel_for(_drive, state_class), *references, *scalars)
+    return machine_code(kernel_for(_drive, state_class), *references, 0, 0, 0, *_NO_LABEL)
 
 
 def _drive(

@@ -1,26 +1,30 @@
-"""The Kalman step for a halfspace with Gaussian weights, a probit likelihood and flipped labels.
+"""Assumed-density filtering for a linear classifier with Gaussian weights and a probit likelihood.
 
-This is assumed-density filtering. For a row x let m = w·x, k = Px and s = x·k. A label moves the
-mean by w += pull·k and the covariance by P −= shrink·kkᵀ. Everything works on scalars and lanes.
+The likelihood allows for flipped labels (Minka, "A family of algorithms for approximate Bayesian
+inference", 2001, chapter 5). For a row x let m = w·x, k = Px and s = x·k. A label gives the Kalman
+step w += mean_gain·k and P −= variance_gain·kkᵀ. All functions take scalars or SIMD lanes.
 """
 
 from demur.core.simd import Lanes, clip, exp, maximum, sqrt, where
 from demur.core.steps import step
 
 LOGIT_PER_PROBIT = 1.7
-MAX_VARIANCE = 1e3  # Of a weight that drifts while no row tells anything about it.
+MAX_VARIANCE = 1e3  # Caps the process noise that builds up on a weight that no row informs.
 _SCORE_LIMIT = 5.0
 
 
 @step
 def score(mean: Lanes, variance: Lanes) -> Lanes:
-    """The margin in standard deviations: the chance of a positive label is Φ(score)."""
+    """Return the margin in standard deviations. The probability of a positive label is Φ of it."""
     return clip(mean / sqrt(1.0 + variance), _SCORE_LIMIT)
 
 
 @step
 def normal(z: Lanes) -> tuple[Lanes, Lanes]:
-    """φ(z) and Φ(z), within 1e-5 (Abramowitz and Stegun 26.2.16)."""
+    """Return the normal density φ(z) and distribution Φ(z), within 1e-5.
+
+    The formula is 26.2.16 of Abramowitz and Stegun.
+    """
     density = 0.3989422804014327 * exp(-0.5 * z * z)
     t = 1.0 / (1.0 + 0.33267 * abs(z))
     tail = density * t * (0.4361836 + t * (0.937298 * t - 0.1201676))
@@ -29,7 +33,7 @@ def normal(z: Lanes) -> tuple[Lanes, Lanes]:
 
 @step
 def gains(mean: Lanes, variance: Lanes, label: float, flip: Lanes) -> tuple[Lanes, Lanes]:
-    """`pull` and `shrink` for a label of ±1 that is flipped with probability `flip`."""
+    """Return the gains of the mean and covariance for a ±1 label with flip probability `flip`."""
     scale = 1.0 / sqrt(1.0 + variance)
     z = clip(label * mean * scale, 6.0)
     density, chance = normal(z)
@@ -40,7 +44,7 @@ def gains(mean: Lanes, variance: Lanes, label: float, flip: Lanes) -> tuple[Lane
 
 @step
 def weighted(single: tuple[Lanes, Lanes], variance: Lanes, weight: Lanes) -> tuple[Lanes, Lanes]:
-    """The gains for `weight` equal labels: a single one's Gaussian factor, to that power."""
-    pull, shrink = single
-    factor = weight / (1.0 + (weight - 1.0) * shrink * variance)
-    return pull * factor, shrink * factor
+    """Return the gains for a label with a sample weight, as a power of its Gaussian factor."""
+    mean_gain, variance_gain = single
+    factor = weight / (1.0 + (weight - 1.0) * variance_gain * variance)
+    return mean_gain * factor, variance_gain * factor

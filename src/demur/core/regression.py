@@ -1,4 +1,8 @@
-"""Small Kalman halfspaces over other models' outputs, one for each kind of row."""
+"""Small Bayesian linear models with full covariance, which combine other models' scores.
+
+They learn by the assumed-density filtering of `core.kalman`. One state holds several models of the
+same inputs, indexed by `kind`.
+"""
 
 from typing import NamedTuple
 
@@ -12,18 +16,19 @@ from demur.core.steps import step
 _MAX_VARIANCE = 1.0
 
 
-class Stacker(NamedTuple):
-    """Inputs lie along the lanes, in blocks of 8."""
+class Regression(NamedTuple):
+    """The weights and covariances of several models. Inputs lie in SIMD blocks of 8."""
 
     weights: Floats  # Kind × block × lane.
     covariance: Floats  # Kind × row's block × column's block × column × row.
     spread: Floats  # Scratch for Px.
 
 
-def init(kinds: int, weights: Floats, variance: float) -> Stacker:
+def init(kinds: int, weights: Floats, variance: float) -> Regression:
+    """Return `kinds` models that start at these weights, each with this prior variance."""
     blocks = len(weights)
     identity = np.multiply.outer(np.eye(blocks), np.eye(8))
-    return Stacker(
+    return Regression(
         aligned((kinds, blocks, 8), np.float64, weights),
         aligned((kinds, *identity.shape), np.float64, variance * identity),
         aligned((blocks, 8), np.float64),
@@ -31,25 +36,27 @@ def init(kinds: int, weights: Floats, variance: float) -> Stacker:
 
 
 def matrices(covariance: Floats) -> Floats:
-    """Each kind's covariance as one square."""
+    """Convert tiled covariances to one square matrix for each model."""
     size = 8 * covariance.shape[1]
     return covariance.transpose(0, 1, 4, 2, 3).reshape(-1, size, size)
 
 
 def tiles(squares: Floats) -> Floats:
+    """Convert square covariance matrices to the 8 × 8 tiles that the steps read."""
     blocks = squares.shape[1] // 8
     return squares.reshape(-1, blocks, 8, blocks, 8).transpose(0, 1, 3, 4, 2)
 
 
 @step
-def score(stacker: Stacker, kind: int, inputs: Floats) -> float:
-    return dot(stacker.weights[kind], inputs)
+def score(model: Regression, kind: int, inputs: Floats) -> float:
+    """Return the mean of one model's margin."""
+    return dot(model.weights[kind], inputs)
 
 
 @step
-def doubt(stacker: Stacker, kind: int, inputs: Floats) -> float:
-    """The variance of the score."""
-    covariance, spread = stacker.covariance[kind], stacker.spread
+def predictive_variance(model: Regression, kind: int, inputs: Floats) -> float:
+    """Return the variance of one model's margin, and keep Px for `apply_gains`."""
+    covariance, spread = model.covariance[kind], model.spread
     for block in range(len(spread)):
         even, odd = zeros(inputs), zeros(inputs)
         for other in range(len(spread)):
@@ -63,43 +70,45 @@ def doubt(stacker: Stacker, kind: int, inputs: Floats) -> float:
 
 @step
 def update(
-    stacker: Stacker, kind: int, inputs: Floats, label: float, flip: float, drift: float
+    model: Regression, kind: int, inputs: Floats, label: float, flip: float, drift: float
 ) -> None:
-    """Learn a label of ±1. Any other size counts as so many labels."""
-    variance = doubt(stacker, kind, inputs)
-    pull, shrink = kalman.gains(score(stacker, kind, inputs), variance, np.sign(label), flip)
+    """Learn a label of ±1. Any other magnitude is the label's sample weight."""
+    variance = predictive_variance(model, kind, inputs)
+    mean_gain, variance_gain = kalman.gains(
+        score(model, kind, inputs), variance, np.sign(label), flip
+    )
     if abs(label) != 1:
-        repeated = abs(label) / (1 + (abs(label) - 1) * shrink * variance)
-        pull, shrink = repeated * pull, repeated * shrink
-    move(stacker, kind, pull, shrink)
+        repeated = abs(label) / (1 + (abs(label) - 1) * variance_gain * variance)
+        mean_gain, variance_gain = repeated * mean_gain, repeated * variance_gain
+    apply_gains(model, kind, mean_gain, variance_gain)
     for column in range(inputs.size):
-        diffuse(stacker, kind, column, drift)
+        add_process_noise(model, kind, column, drift)
 
 
 @step
-def move(stacker: Stacker, kind: int, pull: float, shrink: float) -> None:
-    """Take the Kalman step along the inputs that `doubt` was last given."""
-    weights, covariance, spread = stacker.weights[kind], stacker.covariance[kind], stacker.spread
+def apply_gains(model: Regression, kind: int, mean_gain: float, variance_gain: float) -> None:
+    """Take the Kalman step for the inputs that `predictive_variance` was last given."""
+    weights, covariance, spread = model.weights[kind], model.covariance[kind], model.spread
     for block in range(len(weights)):
         along = load(spread, block)
-        store(weights, load(weights, block) + pull * along, block)
+        store(weights, load(weights, block) + mean_gain * along, block)
         for other in range(len(weights)):
             tile, across = covariance[block, other], spread[other]
             for lane in range(8):
-                store(tile, load(tile, lane) - shrink * (along * across[lane]), lane)
+                store(tile, load(tile, lane) - variance_gain * (along * across[lane]), lane)
 
 
 @step
-def diffuse(stacker: Stacker, kind: int, column: int, drift: float) -> None:
+def add_process_noise(model: Regression, kind: int, column: int, drift: float) -> None:
     """Add process noise to one weight."""
-    tile, lane = stacker.covariance[kind, column >> 3, column >> 3], column & 7
+    tile, lane = model.covariance[kind, column >> 3, column >> 3], column & 7
     if tile[lane, lane] < _MAX_VARIANCE:  # Clipping it could leave P indefinite.
         tile[lane, lane] += drift
 
 
 @step
 def dot(a: Floats, b: Floats) -> float:
-    """`b` may be flat."""
+    """Return the dot product of two arrays in blocks of 8. `b` may be flat."""
     product = zeros(a)
     for block in range(len(a)):
         product += load(a, block) * load(b, block)

@@ -1,4 +1,7 @@
-"""Online standardisation that one wild cell cannot spoil."""
+"""Online standardisation that is robust to outliers.
+
+The moments follow Welford's recurrence (1962), on winsorised values.
+"""
 
 import math
 from typing import Any
@@ -8,7 +11,7 @@ import numpy as np
 from demur.core.contract import Floats, Floats32, Records
 from demur.core.steps import step
 
-LIMIT = 6.0  # Standard deviations, both of a standardised value and of one that is learned from.
+LIMIT = 6.0  # Values are clipped to this many standard deviations, for output and for learning.
 _HUGE = 1e100  # Beyond this a cell counts as missing, so that no square overflows.
 
 _COLUMN = np.dtype(
@@ -20,6 +23,7 @@ _COLUMN = np.dtype(
 
 
 def init(width: int) -> Records:
+    """Return blank moments for `width` columns."""
     return np.zeros(width, _COLUMN)
 
 
@@ -45,7 +49,11 @@ def standardise(scaler: Records, numbers: Floats, out: Floats | Floats32) -> Non
 
 @step
 def update(scaler: Records, numbers: Floats) -> None:
-    """Learn a row. Each column's two extremes are held back until a later value outdoes them."""
+    """Update the moments with a row.
+
+    Each column's minimum and maximum are held back until a later value exceeds them, so that an
+    outlier among the first rows cannot inflate the variance.
+    """
     for index in range(len(numbers)):
         column, number = scaler[index], numbers[index]
         if not abs(number) < _HUGE:

@@ -1,6 +1,7 @@
-"""Marks functions for compiled code without importing Numba, which reading a state never needs.
+"""Steps: the functions that compiled code may call.
 
-`core.jit` hands them to Numba once it is imported, and nothing can be compiled before that.
+Marking one does not import Numba, which commands that only read a state never need. The marked
+functions are handed to Numba when `core.jit` is imported.
 """
 
 from collections.abc import Callable
@@ -33,7 +34,7 @@ def dispatch(function: Any, choose: Choice) -> None:
 
 
 def register_with(register: Callable[[Any, Choice], Any]) -> None:
-    """Pass it all that has been marked, and all that will be."""
+    """Pass every step to `register`, both those marked so far and those marked later."""
     global _register
     _register = register
     for marked in _early:

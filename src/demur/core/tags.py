@@ -1,18 +1,20 @@
-"""How a row marks its n-grams, which only one expert reads.
+"""The tags that mark a row's n-grams, which only the n-gram expert reads.
 
-They come after its other tokens, and have a tag in place of a weight. Weights are never below -2.
+N-grams follow a row's other tokens, and have a tag in place of a weight. Weights are never below
+-2.
 """
 
 from demur.core.contract import Row
 from demur.core.steps import step
 
-WORD = -3.0  # No n-gram: the token of the word that the next ones begin in.
+WORD = -3.0  # A marker: the token of the word in which the following n-grams begin.
 WORD_PAIR = -4.0
 CHARACTERS = -5.0
 
 
 @step
 def without_ngrams(row: Row) -> Row:
+    """Return a view of the row that ends before its first n-gram."""
     stop = 0
     while stop < len(row.weights) and row.weights[stop] > WORD:
         stop += 1

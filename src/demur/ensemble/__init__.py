@@ -1,1 +1,1 @@
-"""The default classifier: experts, a guard and a stacker."""
+"""The default classifier: an ensemble of online experts, an injection guard and a stacker."""

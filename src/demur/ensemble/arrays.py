@@ -1,4 +1,4 @@
-"""Growing and restoring states, some of whose arrays lengthen as they learn."""
+"""Grows and restores states, some of whose arrays lengthen as they learn."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -26,11 +26,12 @@ def fields(
 
 
 def lengthened(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """Return a copy of an array with a longer first axis, padded with zeros."""
     return carry_over(array, aligned((length, *array.shape[1:]), array.dtype))
 
 
-def carried(old: Any, blank: Any) -> Any:
-    """What a state has learned, in the shape of a blank one for wider rows or more labels."""
+def copy_to_shape(old: Any, blank: Any) -> Any:
+    """Return what a state has learned, in the shape of a blank one for more columns or labels."""
     if isinstance(old, np.ndarray):
         return old if old.shape == blank.shape else carry_over(old, blank)
     parts = blank._asdict()
@@ -39,12 +40,12 @@ def carried(old: Any, blank: Any) -> Any:
             learned = getattr(old, name)
             if name in getattr(blank, "GROWING", ()):
                 part = aligned((len(learned), *part.shape[1:]), part.dtype)
-            parts[name] = carried(learned, part)
+            parts[name] = copy_to_shape(learned, part)
     return type(blank)(**parts)
 
 
-def loaded(blank: Any, arrays: Arrays) -> Any:
-    """A state from its saved arrays. The caller checks the counts and the lengths."""
+def restore_state(blank: Any, arrays: Arrays) -> Any:
+    """Return a state built from its saved arrays. The caller checks the counts and lengths."""
     state = fill(_sized(blank, arrays, ""), arrays)
     for array in arrays.values():
         for name in array.dtype.names or ():

@@ -1,6 +1,7 @@
-"""The labels that a learner has been taught, numbered as classes in the order it learned them.
+"""The labels that a learner has learned, numbered as classes in order of first appearance.
 
-A label can have its code long before it is due, so codes would tell of the future.
+Label codes will not do: in a backtest a label has its code long before it arrives, so codes would
+leak the future.
 """
 
 import math
@@ -18,17 +19,20 @@ from demur.policy.gate import Gate
 
 
 class Classes(NamedTuple):
+    """The label code of each class, and its utility for the current row."""
+
     counts: Records
     codes: Integers
-    utilities: Floats  # Of each class, for the row at hand. Half a difference is a probit.
+    utilities: Floats  # Half the difference of two utilities is a probit.
 
 
 def init(labels: int) -> Classes:
+    """Return an empty set with room for `labels` classes."""
     return Classes(scalars(known=0), np.zeros(labels, np.int64), np.zeros(labels))
 
 
 def check(classes: Classes) -> int:
-    """Refuse restored classes that do not fit their arrays. Gives how many are known."""
+    """Refuse restored classes that do not fit their arrays. Returns how many are known."""
     count, codes = known(classes), classes.codes
     require(0 <= count <= len(codes) and within(codes, 0, len(codes)), "the classes")
     require(len(set(codes[:count])) == count, "the classes' codes")
@@ -37,12 +41,13 @@ def check(classes: Classes) -> int:
 
 @step
 def known(classes: Classes) -> int:
+    """Return the number of classes seen so far."""
     return classes.counts[0]["known"]
 
 
 @step
 def learn(classes: Classes, label: int) -> int:
-    """The class of a label code, which is the next one if the label is new."""
+    """Return the class of a label code, adding a class if the label is new."""
     index = 0
     while index < known(classes) and classes.codes[index] != label:
         index += 1
@@ -53,7 +58,7 @@ def learn(classes: Classes, label: int) -> int:
 
 @step
 def leader(classes: Classes) -> tuple[int, float]:
-    """The class of the highest utility, and its margin over the next."""
+    """Return the class of the highest utility, and its margin over the runner-up."""
     utilities, best, rival = classes.utilities, 0, -math.inf
     for index in range(known(classes)):
         if utilities[index] > utilities[best]:
@@ -66,7 +71,7 @@ def leader(classes: Classes) -> tuple[int, float]:
 
 @step
 def propose(classes: Classes, best: int, exit_gate: Gate) -> int:
-    """The code to guess for the leading class. Also tells the gate the odds of the others."""
+    """Return the label code to guess for the class `best`, and give the gate every class's odds."""
     for index in range(known(classes)):
         lead = classes.utilities[index] - classes.utilities[best]
         exit_gate.odds[classes.codes[index]] = exp(kalman.LOGIT_PER_PROBIT * lead / 2)

@@ -29,18 +29,21 @@ from demur.ensemble.inputs import Inputs, Shape
 from demur.ensemble.trees import boosted
 from demur.policy import gate, verbs
 
-MOST_HEADS = 48  # With more classes, the experts that need a model for each are retired.
+MOST_HEADS = 48  # With more classes, the one-against-the-rest experts are switched off.
 
-_SURE = 2.3  # The margin, for a risk of 2%, from which a right guess counts as foreseen.
-_FORESEEN_BATCH = 8  # Such labels say little, so one is learned for so many.
-_RIGHT_WORTH = 4  # In the CUSUM, so that it grows only while over 80% of guesses are wrong.
-_LOSSES_OF_CHANGE = 20  # Beyond those of one delay. Chance all but never gives so many.
-_REHEARSE_EVERY = 7  # Fresh labels. No calendar but the week shares the period.
+_CONFIDENT_MARGIN = 2.3  # A risk of 2%. A row guessed right with this margin is easy.
+_EASY_STRIDE = 8  # One easy row in this many is learned, with this sample weight.
+# A CUSUM test (Page, 1954) on the mistakes detects a change of concept.
+_CUSUM_RELIEF = 4  # Subtracted for a right guess, so the sum grows only above 80% error.
+_CUSUM_THRESHOLD = 20  # Mistakes beyond those that one label delay can explain.
+_REHEARSE_EVERY = 7  # Fresh labels between rehearsals. A prime avoids most periods in the data.
 _REHEARSED_STALENESS = 1000
 ENOUGH_STALE = 1000  # Labels of stale decisions, after which no rehearsal is needed.
 
 
 class State(NamedTuple):
+    """Everything that the default classifier has learned, and its scratch space."""
+
     counts: Records
     classes: classes.Classes
     scaling: scaling.Scaling
@@ -50,28 +53,30 @@ class State(NamedTuple):
     gate: gate.Gate
     evidence: evidence.Evidence
     settings: Records
-    scores: Floats  # Class × score, for the row at hand.
+    scores: Floats  # Class × score, for the current row.
 
     @property
     def heads(self) -> int:
+        """The number of one-against-the-rest models that each expert has room for."""
         return int(self.settings[0]["heads"])
 
 
 def memo_layout(shape: Shape) -> dict[str, int]:
-    """The sections after the gate's."""
+    """Return the sizes of the sections that follow the gate's in a pending row's memo."""
     features = columns.feature_count(shape) * shape.trees
     return stacker.memo_layout(shape.labels) | {"features": features}
 
 
 def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
+    """Return a blank classifier that decides through `exit_gate`."""
     taught = classes.init(shape.labels)
-    if shape.assumed != NO_LABEL:  # The histories take the first class for the silent one.
+    if shape.assumed != NO_LABEL:  # The histories need the assumed label to be class 0.
         classes.learn(taught, shape.assumed)
     return State(
         scalars(
             labels=0,
             stale_labels=0,
-            foreseen=0,
+            foreseen=0,  # Easy rows so far.
             burst=0,  # Mistakes in a row, all made before the label of the first had come.
             losses=0,  # A CUSUM of mistakes.
         ),
@@ -87,39 +92,44 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
             assumed=shape.assumed,
             heads=shape.heads,
             features=gate.MEMO_SIZE + sum(stacker.memo_layout(shape.labels).values()),
-            is_scored=False,  # Whether the row at hand is the last one recorded, as it was scored.
+            is_scored=False,  # Whether the current row is the last one recorded, as it was scored.
         ),
         aligned((shape.labels, panel.WIDTH), np.float64),
     )
 
 
 def predict(state: State, row: Row, memo: Floats32) -> Prediction:
+    """Score a row, stack the scores and let the gate decide. The memo keeps the scores."""
     state.settings[0]["is_scored"] = False
     _score(state, _inputs(state, row, memo), True)
     model = stacker.model_for(gate.staleness(state.gate))
     _stack(state, stacker.SURGE if guard.is_surge(state.guard) else model)
-    stacker.write_lesson(state.stacker, memo[gate.MEMO_SIZE :])
+    stacker.write_example(state.stacker, memo[gate.MEMO_SIZE :])
     proposal = _proposal(state)
-    if not state.counts[0]["labels"] and classes.known(state.classes):  # Only named so far.
+    if not state.counts[0]["labels"] and classes.known(state.classes):  # No label is learned yet.
         proposal = gate.plain(NO_LABEL, 0.0)
     return gate.judge(state.gate, row, proposal, memo)
 
 
 def explain(state: State, row: Row, memo: Floats32, out: Floats32) -> None:
-    inputs, credits = _inputs(state, row, memo), state.evidence.credits
-    contest, model = credits.contest[0], state.stacker.lesson[0]["model"]
-    contest["is_binary"] = inputs.known <= 2
-    contest["leader"] = classes.leader(state.classes)[0]
-    contest["rival"] = 1 - contest["leader"] if inputs.known <= 2 else state.stacker.classes[1]
+    """Write the inputs that moved the last prediction most, in the form of `evidence`."""
+    inputs, attributions = _inputs(state, row, memo), state.evidence.attributions
+    comparison, model = attributions.comparison[0], state.stacker.example[0]["model"]
+    comparison["is_binary"] = inputs.known <= 2
+    comparison["leader"] = classes.leader(state.classes)[0]
+    comparison["rival"] = (
+        1 - comparison["leader"] if inputs.known <= 2 else state.stacker.classes[1]
+    )
     has_trees = boosted.has_scores(state.panel.trees, inputs.known)
-    stacker.write_shares(state.stacker, model, has_trees, credits.weights)
-    scaling.write_centred(state.scaling, credits.centred)
-    evidence.clear(credits, state.panel.history, len(inputs.row.tokens))
-    panel.explain(state.panel, inputs, credits)
+    stacker.write_effective_weights(state.stacker, model, has_trees, attributions.weights)
+    scaling.write_centred(state.scaling, attributions.centred)
+    evidence.clear(attributions, state.panel.history, len(inputs.row.tokens))
+    panel.explain(state.panel, inputs, attributions)
     evidence.write(state.evidence, state.panel.history, inputs, out)
 
 
 def record(state: State, row: Row, context: DecisionContext) -> None:
+    """Count a decided row in the gate, the histories and the trees' schedule."""
     state.settings[0]["is_scored"] = True
     gate.record(state.gate, row, context)
     inputs, model = _inputs(state, row, context.memo), _model_then(context)
@@ -130,6 +140,7 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
 
 
 def update(state: State, row: Row, context: DecisionContext, label: int) -> None:
+    """Learn a row's label: in the gate, the stacker, the guard and then the experts."""
     settings, memory = state.settings[0], state.panel.neighbours
     gate.update(state.gate, row, context, label)
     known_before = classes.known(state.classes)
@@ -144,12 +155,12 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     best, margin = classes.leader(state.classes)
     margin, right = margin if best == truth else -margin, gate.noted_guess(context) == label
     blocked, is_surge = guard.blocks(state.guard, memory), guard.is_surge(state.guard)
-    state.counts[0]["foreseen"] += margin > _SURE
-    is_sampled = state.counts[0]["foreseen"] % _FORESEEN_BATCH == 0
-    weight = 1.0 * (_FORESEEN_BATCH * is_sampled if margin > _SURE else 1)
-    # Other labels are no fair sample. And a new class is one that every expert ranks last.
+    state.counts[0]["foreseen"] += margin > _CONFIDENT_MARGIN
+    is_sampled = state.counts[0]["foreseen"] % _EASY_STRIDE == 0
+    weight = 1.0 * (_EASY_STRIDE * is_sampled if margin > _CONFIDENT_MARGIN else 1)
+    # Unsolicited labels are a biased sample, and no expert could have scored a new class.
     if context.asked and truth < known_before:
-        _teach_stacker(state, context, truth, weight, blocked)
+        _update_stacker(state, context, truth, weight, blocked)
         _rehearse(state, context, label)
 
     # The guard goes by what the experts say now, since a stale guess can miss an honest row.
@@ -160,29 +171,30 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     scaling.update(state.scaling, not blocked)
     if not blocked:
         if not (is_surge and right):  # Copies of a few rows must not outweigh all the others.
-            # A late label always teaches: how long the experts stay right is then the hard part.
+            # Late labels are never subsampled, since the experts must then stay right for longer.
             if context.age or not right:
                 weight = 1.0
-            elif weight > 1 and _is_foreseen_slowly(state, truth):
+            elif weight > 1 and _is_easy_for_slow_experts(state, truth):
                 weight = 0.0
             panel.update(state.panel, inputs, truth, weight)
         if settings["assumed"] == NO_LABEL:
-            values.note_label(state.panel.history, row, context.age, truth)
-        elif label == settings["assumed"]:  # Any other has been noticed.
-            values.note_silence(state.panel.history, row, context.age)
+            values.count_label(state.panel.history, row, context.age, truth)
+        elif label == settings["assumed"]:  # `notice` has counted any other label.
+            values.count_assumed_label(state.panel.history, row, context.age)
 
 
 def notice(state: State, row: Row, context: DecisionContext, label: int) -> None:
-    """A report tells of its card and merchant at once, though no expert can learn it yet."""
+    """Count a reported label in its entities' histories now. Experts wait until the row matures."""
     if label != state.settings[0]["assumed"]:
         state.settings[0]["is_scored"] = False
         values.locate(state.panel.history, row)
-        values.note_label(
+        values.count_label(
             state.panel.history, row, context.age, classes.learn(state.classes, label)
         )
 
 
 def needs_maintenance(state: State) -> bool:
+    """Return whether any part must grow its arrays or refit."""
     return (
         panel.needs_maintenance(state.panel)
         | scaling.needs_maintenance(state.scaling)
@@ -191,12 +203,13 @@ def needs_maintenance(state: State) -> bool:
 
 
 def maintenance(state: State, jobs: dict[str, Any]) -> State:
+    """Grow arrays and refit where needed, and return the state to continue with."""
     state.settings[0]["is_scored"] = False
     if scaling.needs_maintenance(state.scaling):
         scaling.maintenance(state.scaling)
     if guard.needs_maintenance(state.guard):
         state = state._replace(guard=guard.maintenance(state.guard))
-    boosted.follow(state.panel.trees, state.panel.history.columns)
+    boosted.link_features(state.panel.trees, state.panel.history.columns)
     experts = panel.maintenance(state.panel, jobs)
     return state if experts is state.panel else state._replace(panel=experts)
 
@@ -218,12 +231,15 @@ def _inputs(state: State, row: Row, memo: Floats32) -> Inputs:
 
 @step
 def _score(state: State, inputs: Inputs, is_new: bool) -> None:
-    """Make this the row at hand. A row that `is_new` has its features written."""
+    """Make this the current row, and write the experts' scores.
+
+    A row that `is_new` also has its history features written.
+    """
     scaling.standardise(state.scaling, inputs.row.numbers)
     guard.inspect(state.guard, state.panel.neighbours, inputs)
     values.locate(state.panel.history, inputs.row)
     if is_new and len(inputs.features):
-        values.describe(state.panel.history, inputs.row, inputs.known, inputs.features)
+        values.write_features(state.panel.history, inputs.row, inputs.known, inputs.features)
     for block in range(max(inputs.known, 1) * panel.BLOCKS):
         store(state.scores, 0.0, block)
     panel.score(state.panel, inputs, state.scores)
@@ -239,59 +255,62 @@ def _stack(state: State, model: int) -> None:
 
 @step
 def _stack_slow(state: State) -> None:
-    """As a stale model would. The fast experts' scores of the row at hand are lost."""
+    """Stack only the slow experts, with the stale weights. This erases the fast experts' scores."""
     stacker.keep_slow(state.scores, classes.known(state.classes))
     _stack(state, stacker.STALE)
 
 
 @step
-def _teach_stacker(
+def _update_stacker(
     state: State, context: DecisionContext, truth: int, labels: float, blocked: bool
 ) -> None:
-    """The present scores have just been stacked as fresh. To them the label counts as `labels`."""
+    """Train the stacker on the scores from decision time, with the sample weight `labels`.
+
+    The row's present scores must just have been stacked with the fresh weights.
+    """
     counts, label = state.counts[0], state.classes.codes[truth]
     share = state.panel.shares.labels[truth] / counts["labels"]
     if _model_then(context) == stacker.STALE:
-        # Late labels still come in order, so to the experts each is fresh. The guard needs that.
+        # Also train the fresh weights, which the guard uses. Late labels still come in order.
         if labels and not blocked and not guard.is_surge(state.guard):
             stacker.learn(state.stacker, truth, share, labels)
         counts["stale_labels"] += gate.noted_guess(context) != NO_LABEL
         labels = 1.0
     is_right = gate.noted_guess(context) == label
     counts["burst"] = 0 if is_right else min(counts["burst"], context.age) + 1
-    change = context.age + _LOSSES_OF_CHANGE
-    losses = counts["losses"] + (-_RIGHT_WORTH if is_right else 1)
-    counts["losses"] = min(max(losses, 0), change + _LOSSES_OF_CHANGE)
+    change = context.age + _CUSUM_THRESHOLD
+    losses = counts["losses"] + (-_CUSUM_RELIEF if is_right else 1)
+    counts["losses"] = min(max(losses, 0), change + _CUSUM_THRESHOLD)
     if labels:
-        stacker.read_lesson(state.stacker, context.memo[gate.MEMO_SIZE :])
-        if not blocked or state.stacker.lesson[0]["model"] == stacker.SURGE:
+        stacker.read_example(state.stacker, context.memo[gate.MEMO_SIZE :])
+        if not blocked or state.stacker.example[0]["model"] == stacker.SURGE:
             number = state.gate.counts[0]["rows"] - context.age
             maturity = gate.maturity(number, gate.noted_staleness(context.memo))
-            # A burst within one delay may be one mistake, repeated. Mistakes that go on for longer
-            # are neither that nor label noise.
+            # Mistakes within one label delay are correlated, so each counts less than the last.
+            # A longer run is a change of concept, and counts in full.
             is_change = counts["losses"] > change
             weight = labels * maturity / (1 if is_change else max(counts["burst"], 1))
             stacker.learn(state.stacker, truth, 0.0 if is_change else share, weight)
 
 
 @step
-def _is_foreseen_slowly(state: State, truth: int) -> bool:
-    """Whether the slow experts alone are fairly sure and right, so that they need no lesson.
+def _is_easy_for_slow_experts(state: State, truth: int) -> bool:
+    """Return whether the slow experts alone are right and fairly confident, and may skip the row.
 
-    If they skipped every label that the fast ones foresee, then where labels come in runs they
-    would learn only from rows that contradict their label, and guess worse than chance.
+    If they skipped every label that the fast ones predict, then where labels come in runs they
+    would train only on the rows that end a run, and do worse than chance.
     """
     _stack_slow(state)
     best, margin = classes.leader(state.classes)
-    return best == truth and margin > _SURE / 2
+    return best == truth and margin > _CONFIDENT_MARGIN / 2
 
 
 @step
 def _rehearse(state: State, context: DecisionContext, label: int) -> None:
-    """Show the gate how a stale decision would have fared, while it has seen few real ones.
+    """Calibrate the gate on a simulated stale decision, until it has seen enough real ones.
 
-    The slow experts stand for a stale model. The stacker must not learn from this: it would read
-    the latest labels in the small differences between them.
+    The slow experts stand in for a stale model. The stacker must not train on this, since the small
+    differences between them leak the latest labels.
     """
     counts, known = state.counts[0], classes.known(state.classes)
     is_needed = _model_then(context) == stacker.FRESH and counts["stale_labels"] < ENOUGH_STALE
@@ -306,13 +325,13 @@ def _rehearse(state: State, context: DecisionContext, label: int) -> None:
 
 @step
 def _model_then(context: DecisionContext) -> int:
-    """Whether labels were fresh or stale when the row was decided."""
+    """Return whether labels were fresh or stale when the row was decided."""
     return stacker.model_for(gate.noted_staleness(context.memo))
 
 
 @step
 def _proposal(state: State) -> gate.Proposal:
-    """From the utilities. The margin is the leader's log-odds over all others, as a probit."""
+    """Return the guess for the gate. Its margin is its log-odds over all others, as a probit."""
     taught, memory = state.classes, state.panel.neighbours
     best = classes.leader(taught)[0]
     guess = classes.propose(taught, best, state.gate)

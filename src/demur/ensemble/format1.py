@@ -1,4 +1,4 @@
-"""The default classifier that 0.1.0 saved, as today's parts. Its weights keep their meaning."""
+"""Converts the default classifier that 0.1.0 saved to versioned parts."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from demur.core import regression
 from demur.core.contract import Floats32, Records
 from demur.core.parts import Arrays, Parts, arrays_of, require, under, within
-from demur.ensemble import guard, snapshot, stacker, table
+from demur.ensemble import guard, hash_table, snapshot, stacker
 from demur.ensemble.classifier import ENOUGH_STALE, State
 from demur.ensemble.scaling import LAST_LOGARITHM
 
@@ -24,7 +24,7 @@ _KNOWN, _SCORES = 1, 10  # In a memo, after the gate's part.
 
 
 def parts(blank: State, old: Arrays) -> Parts:
-    """`blank` has the old state's width and labels. It lends the fields that are new."""
+    """Return the parts of an old state. `blank` has its shape, and supplies the fields it lacks."""
 
     def own(state: Any, prefix: str, **others: Any) -> Arrays:
         found = under(prefix, old) | others
@@ -39,14 +39,14 @@ def parts(blank: State, old: Arrays) -> Parts:
     additive = under("experts.additive", old)
     keys = np.flatnonzero(additive["places"])
     require(within(additive["places"], 0, len(additive["tokens"])), "the tokens' places")
-    terms = _in_table(keys, additive["tokens"][additive["places"][keys]], table.MOST_SLOTS)
+    terms = _in_table(keys, additive["tokens"][additive["places"][keys]], hash_table.MOST_SLOTS)
     terms |= {"numbers": additive["numbers"], "bins": additive["bins"].astype(np.float32)}
     keys = np.flatnonzero(old["guard.tokens"].any(axis=1))
-    marks = _in_table(keys, old["guard.tokens"][keys], guard.TOKEN_KEYS)
+    guard_scores = _in_table(keys, old["guard.tokens"][keys], guard.TOKEN_KEYS)
 
     columns = np.concatenate(list(_COLUMNS.values()))
     names = [f"{name}.{index}" for name, own in _COLUMNS.items() for index in range(len(own))]
-    # It stacked repeats apart at all times. Its guard knew no usual share, so they now surge.
+    # 0.1.0 had separate weights for near-duplicate rows. Those become the weights for a surge.
     weights = np.tile(old["stacker.weights"][guard.ORDINARY].ravel()[columns], (stacker.MODELS, 1))
     weights[stacker.SURGE] = old["stacker.weights"][guard.REPEAT].ravel()[columns]
     covariance = regression.matrices(old["stacker.covariance"])[guard.ORDINARY]
@@ -57,7 +57,7 @@ def parts(blank: State, old: Arrays) -> Parts:
         "stacker@1": snapshot.stacker_part(names, weights, weights, covariance),
         "classes@1": own(blank.classes, "classes"),
         "scaling@1": scaling,
-        "guard@1": own(blank.guard, "guard", **marks),
+        "guard@1": own(blank.guard, "guard", **guard_scores),
         "linear@1": own(blank.panel.linear, "experts.trackers"),
         "additive@1": terms,
         "fourier@1": own(blank.panel.fourier, "experts.waves"),
@@ -67,7 +67,7 @@ def parts(blank: State, old: Arrays) -> Parts:
 
 
 def memo(old: Arrays, memos: Floats32, labels: int) -> dict[str, Floats32]:
-    """The sections for pending rows, from what their memos hold after the gate's part."""
+    """Return the memo sections of pending rows, from what follows the gate's part in old memos."""
     known, listed = memos[:, _KNOWN : _KNOWN + 1], stacker.listed(labels)
     heads = (memos.shape[1] - _SCORES) // _WIDTH
     scores = memos[:, _SCORES:].reshape(len(memos), heads, _WIDTH)
@@ -96,12 +96,12 @@ def _like(blank: Any, old: Any) -> Any:
 def _in_table(keys: Any, contents: Any, most: int) -> Arrays:
     """The arrays of a table that holds all these keys, and their contents as `tokens`."""
     require(within(keys, 0, most), "the tokens")
-    slots = table.WAYS
-    while np.bincount(keys % (slots // table.WAYS), minlength=1).max() > table.WAYS:
+    slots = hash_table.WAYS
+    while np.bincount(keys % (slots // hash_table.WAYS), minlength=1).max() > hash_table.WAYS:
         slots *= 2
-    filled = table.init(slots, most)
+    filled = hash_table.init(slots, most)
     tokens = np.zeros((slots, *contents.shape[1:]), np.float32)
-    tokens[[table.claim(filled, key)[0] for key in keys.tolist()]] = contents
+    tokens[[hash_table.find_or_insert(filled, key)[0] for key in keys.tolist()]] = contents
     return {f"table.{name}": array for name, array in arrays_of(filled).items()} | {
         "tokens": tokens
     }

@@ -6,10 +6,11 @@
   more often than other rows.
 - ORDINARY: every other row.
 
-Two running scores keep that record: misfit and discord. Each stored row inherits them from its
+Two running scores keep that record. Misfit sums the experts' log loss beyond a coin's, and discord
+counts labels that disagree with their neighbours'. Each stored row inherits them from its
 neighbours and adds its own outcome, and each token keeps them too. A row far from all others
-starts on probation. An honest new region soon clears itself, because its labels agree with each
-other even while the experts are still wrong there.
+starts with positive scores. An honest new region soon loses them, because its labels agree with
+each other even while the experts are still wrong there.
 
 This is the noisy-data counterpart of the abstention paper's deletion step, with no theorem.
 """
@@ -21,10 +22,10 @@ import numpy as np
 from demur.core.contract import Floats32, Records, Row, scalars
 from demur.core.simd import clip
 from demur.core.steps import step
-from demur.ensemble import table
+from demur.ensemble import hash_table
 from demur.ensemble.arrays import fields
 from demur.ensemble.experts import neighbours
-from demur.ensemble.experts.neighbours import Marks, Memory
+from demur.ensemble.experts.neighbours import GuardScores, Memory
 from demur.ensemble.inputs import Inputs
 
 ORDINARY, REPEAT, SUSPECT = range(3)
@@ -60,12 +61,15 @@ _USUAL_RATE = 1e-5  # and then follows at this rate.
 
 @fields(growing=("tokens",))
 class Guard(NamedTuple):
+    """The guard's running statistics, and its two scores for each token."""
+
     counts: Records
-    table: table.Table
+    table: hash_table.Table
     tokens: Floats32  # The two scores of each token in the table.
 
 
 def init(enabled: bool) -> Guard:
+    """Return a blank guard. One that is not `enabled` finds every row ordinary."""
     counts = scalars(
         enabled=enabled,
         typical_gap=1.0,  # Running quantiles of the squared distance to the nearest stored row.
@@ -76,32 +80,37 @@ def init(enabled: bool) -> Guard:
         usual_repeats=0.0,
         error=0.0,  # The experts' recent error on ordinary rows,
         echoes=0.0,  # and their mistakes on repeats beyond that rate, as a share of all rows.
-        # The row at hand.
+        # The current row.
         kind=ORDINARY,
         flag=False,  # Whether both scores are positive, for its neighbours or for its tokens.
         misfit=0.0,
         discord=0.0,
     )
-    return Guard(counts, table.init(most=TOKEN_KEYS), np.zeros((table.WAYS, 2), np.float32))
+    return Guard(
+        counts, hash_table.init(most=TOKEN_KEYS), np.zeros((hash_table.WAYS, 2), np.float32)
+    )
 
 
 @step
 def record(guard: Guard, row: Row) -> None:
-    table.reserve(guard.table, len(row.tokens) * guard.counts[0]["enabled"])
+    """Reserve room for a decided row's tokens."""
+    hash_table.reserve(guard.table, len(row.tokens) * guard.counts[0]["enabled"])
 
 
 @step
 def needs_maintenance(guard: Guard) -> bool:
-    return table.is_crowded(guard.table)
+    """Return whether the table of tokens must grow."""
+    return hash_table.is_crowded(guard.table)
 
 
 def maintenance(guard: Guard) -> Guard:
-    return Guard(guard.counts, *table.grown(guard.table, guard.tokens))
+    """Return the guard with a larger table of tokens."""
+    return Guard(guard.counts, *hash_table.grown(guard.table, guard.tokens))
 
 
 @step
 def inspect(guard: Guard, memory: Memory, inputs: Inputs) -> None:
-    """Locate a row in the memory, and find its kind."""
+    """Find a row's neighbours, and classify it as ordinary, a repeat or suspect."""
     state, near, row = guard.counts[0], memory.counts[0], inputs.row
     around = neighbours.locate(memory, inputs.single, row, state["typical_gap"])
     state["kind"], near["twin"], nearest = ORDINARY, -1, near["nearest"]
@@ -122,7 +131,7 @@ def inspect(guard: Guard, memory: Memory, inputs: Inputs) -> None:
 
 @step
 def blocks(guard: Guard, memory: Memory) -> bool:
-    """Whether to abstain on the row at hand, and to keep it from the experts."""
+    """Return whether to abstain on the current row, and to keep it from the experts."""
     state = guard.counts[0]
     if (
         state["kind"] == REPEAT
@@ -135,7 +144,7 @@ def blocks(guard: Guard, memory: Memory) -> bool:
 
 @step
 def _refutes(guard: Guard, memory: Memory, truth: int) -> bool:
-    """Whether the row at hand is a blocked copy under another label, which is best forgotten.
+    """Whether the current row is a blocked copy under another label, which is best forgotten.
 
     Stored, it would spoil the record of the honest rows around it.
     """
@@ -145,7 +154,7 @@ def _refutes(guard: Guard, memory: Memory, truth: int) -> bool:
 
 @step
 def is_flood(guard: Guard, memory: Memory) -> bool:
-    """Whether the row at hand is one of many near-copies, or of a row that fills the memory."""
+    """Return whether the current row is one of many near-duplicates, or of many exact ones."""
     if _is_exact(memory) and memory.counts[0]["sharp"] < _FLOOD * neighbours.ROWS:
         return False
     state = guard.counts[0]
@@ -155,25 +164,26 @@ def is_flood(guard: Guard, memory: Memory) -> bool:
 
 @step
 def repeats_surge(guard: Guard) -> bool:
+    """Return whether repeats are more common than usual."""
     return guard.counts[0]["repeats"] > guard.counts[0]["usual_repeats"] + _SURGE
 
 
 @step
 def is_surge(guard: Guard) -> bool:
-    """Whether the row at hand is a repeat, while those are commoner than usual."""
+    """Return whether the current row is a repeat, while those are more common than usual."""
     return guard.counts[0]["kind"] == REPEAT and repeats_surge(guard)
 
 
 @step
 def novelty(guard: Guard, memory: Memory) -> float:
-    """From −1 for a row on top of another to 1 for a row far from all."""
+    """Return the current row's novelty, from −1 for a duplicate to 1 for a row far from all."""
     nearest, wide = memory.counts[0]["nearest"], guard.counts[0]["wide_gap"]
     return (nearest - wide) / (nearest + wide + 1e-9)
 
 
 @step
 def update(guard: Guard, memory: Memory, row: Row, truth: int, margin: float, missed: bool) -> None:
-    """Learn the class of the row at hand, and store the row in the memory.
+    """Learn the class of the current row, and store the row in the memory.
 
     `margin` is the experts' for that class, and `missed` says whether the guess was wrong. If
     flagged rows can be guessed, they are no attack.
@@ -197,27 +207,29 @@ def update(guard: Guard, memory: Memory, row: Row, truth: int, margin: float, mi
     misfit = margin * (0.3 * margin - 0.8)  # About ln(½ / Φ(margin)): the log loss beyond a coin's.
     discord = 1.0 if support < 0.5 else -_DISCORD_RELIEF
     for index in range(len(row.tokens) * state["enabled"]):
-        slot, is_new = table.claim(guard.table, int(row.tokens[index]) % TOKEN_KEYS)
+        slot, is_new = hash_table.find_or_insert(guard.table, int(row.tokens[index]) % TOKEN_KEYS)
         scores = guard.tokens[slot]
         if is_new:
             scores[0] = scores[1] = 0
-        scores[0], scores[1] = _marks(scores[0] + misfit + _TOKEN_DOUBT, scores[1] + discord)
+        scores[0], scores[1] = _clipped_scores(
+            scores[0] + misfit + _TOKEN_DOUBT, scores[1] + discord
+        )
     if not refuted:
-        marks = _marks(state["misfit"] + misfit, state["discord"] + discord)
-        neighbours.remember(memory, row, truth, marks)
+        guard_scores = _clipped_scores(state["misfit"] + misfit, state["discord"] + discord)
+        neighbours.add_row(memory, row, truth, guard_scores)
 
 
 @step
-def _marks(misfit: float, discord: float) -> Marks:
-    return Marks(clip(misfit, _MOST_SCORE), clip(discord, _MOST_SCORE))
+def _clipped_scores(misfit: float, discord: float) -> GuardScores:
+    return GuardScores(clip(misfit, _MOST_SCORE), clip(discord, _MOST_SCORE))
 
 
 @step
 def _has_bad_tokens(guard: Guard, row: Row) -> bool:
-    """Distances between texts are too blurred to go by alone."""
+    """Return whether the row's tokens score as suspect. Distances between texts are too coarse."""
     misfit = discord = 0.0
     for token in row.tokens:
-        slot = table.find(guard.table, int(token) % TOKEN_KEYS)
+        slot = hash_table.find(guard.table, int(token) % TOKEN_KEYS)
         if slot >= 0:
             misfit, discord = misfit + guard.tokens[slot, 0], discord + guard.tokens[slot, 1]
     return min(misfit, discord) > 0
@@ -225,13 +237,13 @@ def _has_bad_tokens(guard: Guard, row: Row) -> bool:
 
 @step
 def _is_exact(memory: Memory) -> bool:
-    """Exact repeats are normal among categories, and have a record of their own to go by."""
+    """Return whether the current row is an exact duplicate, as is normal with categories."""
     return memory.counts[0]["nearest"] < 1e-9
 
 
 @step
 def _track_gaps(guard: Guard, nearest: float, stored: int) -> None:
-    """Steps up and down in these ratios settle at the 74th and the 90th percentile."""
+    """Track the 74th and 90th percentiles of the nearest distance, by stochastic approximation."""
     state, nearest = guard.counts[0], max(nearest, 1e-8)
     rate = max(0.01, 10 / (stored + 11))
     state["typical_gap"] *= 1 + rate * (0.3 if nearest > state["typical_gap"] else -0.105)

@@ -1,4 +1,4 @@
-"""Hashes of whole numbers, which also serve as random draws that every run repeats."""
+"""Integer hashes, which also serve as reproducible random draws."""
 
 from demur.core.steps import step
 
@@ -7,7 +7,7 @@ _MASK = 0xFFFFFFFF
 
 @step
 def mix(number: int, salt: int) -> int:
-    """32 bits, each of which depends on all the number's."""
+    """Return a 32-bit hash of an integer, by multiplications and xor-shifts."""
     bits = ((number & _MASK) + (number >> 32) * 0x2545F491 + (salt + 1) * 0x9E3779B1) & _MASK
     bits = ((bits ^ (bits >> 16)) * 0x45D9F3B) & _MASK
     bits = ((bits ^ (bits >> 16)) * 0x45D9F3B) & _MASK
@@ -16,5 +16,5 @@ def mix(number: int, salt: int) -> int:
 
 @step
 def uniform(count: int) -> float:
-    """Between 0 and 1, exclusive."""
+    """Return the pseudo-random draw number `count`, strictly between 0 and 1."""
     return (mix(count, 0) + 0.5) / (_MASK + 1)

@@ -1,4 +1,4 @@
-"""What every expert is built for, and what it is shown of a row."""
+"""The inputs of an expert: the shape that it is built for, and its view of each row."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,10 +9,12 @@ from demur.core import kalman
 from demur.core.contract import Floats, Floats32, Integers, Row
 from demur.core.steps import step
 
-_LEAST_LOG_ODDS = -14.0  # One in a million. No expert's word counts for more.
+_LEAST_LOG_ODDS = -14.0  # One in a million. It caps the influence of any one expert.
 
 
 class Shape(NamedTuple):
+    """The columns, labels and options that fix the sizes of a state's arrays."""
+
     kinds: Sequence[str]  # Of each slot in a row's numbers: number, category, time or embedding.
     keys: Sequence[str]  # Their names, folded.
     labels: int
@@ -23,6 +25,7 @@ class Shape(NamedTuple):
     seed: int
 
     def slots(self, *kinds: str) -> Integers:
+        """Return the positions of a row's numbers that have one of these kinds."""
         return np.array([slot for slot, kind in enumerate(self.kinds) if kind in kinds], np.int64)
 
     @property
@@ -32,6 +35,8 @@ class Shape(NamedTuple):
 
 
 class Inputs(NamedTuple):
+    """One row, in each of the forms that the experts read."""
+
     row: Row  # Without its n-grams.
     whole: Row  # With them.
     x: Floats  # The constant 1, then the standardised numbers.

@@ -1,7 +1,8 @@
-"""Standardised numbers that follow the stream, and withstand sentinels and heavy tails.
+"""Feature scaling that follows a drifting stream, and withstands sentinels and heavy tails.
 
-Running moments do the everyday work. Now and then they are checked against the quantiles of a small
-sample, and corrected only if they are far off, since each change unsettles the experts' weights.
+Running moments standardise the numbers. Now and then they are checked against the quantiles of a
+small reservoir sample, and corrected only if they are far off, since each change invalidates the
+experts' weights.
 """
 
 import math
@@ -19,7 +20,7 @@ from demur.ensemble.hashing import uniform
 from demur.ensemble.inputs import Shape
 
 _EVERY_ROW = 1000  # After so many rows the moments learn from a sample,
-_PERIOD = 13  # with a period that no calendar shares.
+_PERIOD = 13  # one row in this many. A prime avoids most periods in the data.
 _MEMORY = 20_000.0  # Rows of that sample. With fewer, the moments' own noise acts as a drift.
 
 _SAMPLE = 128
@@ -32,7 +33,8 @@ _HEAVY = 6.0  # The upper tail against the lower, as in a log-normal column with
 _INFLATED = 8.0  # A running deviation so many times the sample's comes from a few wild cells.
 _FENCE = 4.0  # Times the span from the 10th to the 90th percentile: 10 deviations, if normal.
 
-# A column has moved once it is far out in over two thirds of the rows, which junk in half is not.
+# A CUSUM detects a shifted column: one that is far out in over two thirds of the rows. Injected
+# junk in half of the rows does not trigger it.
 _FAR, _RELIEF, _ALARM = 4.0, 2.0, 40.0
 _RESTART = 13.0  # The old moments then count as about ten rows.
 
@@ -41,17 +43,20 @@ _COLUMN = np.dtype([(name, "f8") for name in ("unit", "centre", "reach", "alarm"
 
 @fields(unsaved=("slots", "values", "x", "single"))
 class Scaling(NamedTuple):
+    """Each numeric column's moments and transform, and the current row's scaled values."""
+
     counts: Records
     columns: Records  # With a `unit`, logarithms. With a `reach`, cells beyond it are not learned.
     moments: Records
     sample: Floats32
     slots: Integers
-    values: Floats  # The row at hand, before it is standardised,
+    values: Floats  # The current row, before it is standardised,
     x: Floats  # and after, behind the constant 1.
     single: Floats32
 
 
 def init(shape: Shape) -> Scaling:
+    """Return blank scaling for the numeric columns of a shape."""
     width = shape.dimension - 1
     return Scaling(
         scalars(rows=0, sampled=0, check_at=_FIRST_CHECK),
@@ -66,13 +71,14 @@ def init(shape: Shape) -> Scaling:
 
 
 def check(scaling: Scaling) -> None:
+    """Refuse restored counts that do not fit the sample."""
     counts = scaling.counts[0]
     require(0 <= counts["sampled"] <= counts["rows"] <= counts["check_at"], "the scaler's counts")
 
 
 @step
 def standardise(scaling: Scaling, numbers: Floats) -> None:
-    """Make these the row at hand."""
+    """Write a row's standardised numbers to `x` and `single`."""
     for index in range(len(scaling.slots)):
         value, unit = numbers[scaling.slots[index]], scaling.columns[index]["unit"]
         if unit > 0:
@@ -85,7 +91,7 @@ def standardise(scaling: Scaling, numbers: Floats) -> None:
 
 @step
 def write_centred(scaling: Scaling, out: Floats) -> None:
-    """`x`, with the columns of 0 and 1 centred too."""
+    """Write `x`, with the columns of 0 and 1 centred too."""
     for index in range(len(scaling.slots)):
         moments = scaling.moments[index]
         out[index + 1] = scaling.x[index + 1] - (0.0 if moments["not_binary"] else moments["mean"])
@@ -93,7 +99,7 @@ def write_centred(scaling: Scaling, out: Floats) -> None:
 
 @step
 def update(scaling: Scaling, trusted: bool) -> None:
-    """Learn the row at hand. One that is not `trusted` can only show that a column has moved."""
+    """Learn the current row. One that is not `trusted` can only show that a column has moved."""
     counts = scaling.counts[0]
     for index in range(len(scaling.columns)):
         column = scaling.columns[index]
@@ -124,10 +130,12 @@ def update(scaling: Scaling, trusted: bool) -> None:
 
 @step
 def needs_maintenance(scaling: Scaling) -> bool:
+    """Return whether the moments are due to be checked against the sample."""
     return scaling.counts[0]["rows"] >= scaling.counts[0]["check_at"]
 
 
 def maintenance(scaling: Scaling) -> None:
+    """Take logarithms of heavy-tailed columns, and reset moments that outliers have inflated."""
     counts, columns = scaling.counts[0], scaling.columns
     counts["check_at"] = counts["rows"] + min(3 * counts["rows"] + 1, _LONGEST_WAIT)
     sample = scaling.sample[: min(counts["sampled"], _SAMPLE)]

@@ -1,12 +1,15 @@
-"""The gate over one column of scores, on any scale. Labels teach where to cut it, and which way."""
+"""A learner that calibrates one column of scores, on any scale, and decides through the gate.
+
+It is an online probit regression on several monotone transforms of the score. That extends Platt
+scaling (1999) in the manner of beta calibration (Kull, Silva Filho and Flach, 2017).
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from demur.core import kalman, scaler
-from demur.core import regression as stacker
+from demur.core import kalman, regression, scaler
 from demur.core.contract import DecisionContext, Floats, Floats32, Prediction, Records, Row
 from demur.core.simd import aligned
 from demur.core.steps import step
@@ -21,10 +24,12 @@ _CERTAINTY = 1e-8  # Probabilities are held this far from 0 and 1.
 
 
 class State(NamedTuple):
+    """The calibration of a score, and the gate."""
+
     classes: classes.Classes
     scaler: Records
     forms: Floats  # A constant, and the score in several increasing forms.
-    cut: stacker.Stacker
+    cut: regression.Regression
     gate: gate.Gate
 
 
@@ -32,12 +37,12 @@ State.UNSAVED = ("forms", "gate")  # type: ignore[attr-defined]
 
 
 def init(exit_gate: gate.Gate, positive: int | None) -> State:
-    """If high scores stand for the code `positive`, probabilities start out at face value."""
+    """Return a blank state. If high scores mean the code `positive`, it starts by trusting them."""
     state = State(
         classes.init(2),
         scaler.init(1),
         aligned((1, 8), np.float64, np.eye(8)[0]),
-        stacker.init(1, np.zeros((1, 8)), _PRIOR),
+        regression.init(1, np.zeros((1, 8)), _PRIOR),
         exit_gate,
     )
     if positive is not None:
@@ -47,9 +52,10 @@ def init(exit_gate: gate.Gate, positive: int | None) -> State:
 
 
 def predict(state: State, row: Row, memo: Floats32) -> Prediction:
+    """Calibrate the row's score, and let the gate decide."""
     missing = _fill_forms(state, row)
     utilities = state.classes.utilities
-    utilities[0] = stacker.score(state.cut, 0, state.forms)
+    utilities[0] = regression.score(state.cut, 0, state.forms)
     utilities[1] = -utilities[0]
     best, margin = classes.leader(state.classes)
     guess = classes.propose(state.classes, best, state.gate)
@@ -57,16 +63,17 @@ def predict(state: State, row: Row, memo: Floats32) -> Prediction:
 
 
 def update(state: State, row: Row, context: DecisionContext, label: int) -> None:
+    """Update the gate and the calibration with a label."""
     gate.update(state.gate, row, context, label)
     sign = 1.0 if classes.learn(state.classes, label) == 0 else -1.0
     scaler.update(state.scaler, row.numbers)
     if not _fill_forms(state, row):
-        stacker.update(state.cut, 0, state.forms, sign, _FLIP, _DRIFT)
+        regression.update(state.cut, 0, state.forms, sign, _FLIP, _DRIFT)
 
 
 @step
 def _fill_forms(state: State, row: Row) -> bool:
-    """Gives whether the score is missing."""
+    """Write the transforms of the row's score. Returns whether it is missing."""
     forms, score, seen = state.forms[0], row.numbers[0], state.scaler[0]
     scaler.standardise(state.scaler, row.numbers, forms[_STANDARD:])
     forms[_SQUASHED] = forms[_STANDARD] / (0.5 + abs(forms[_STANDARD]))

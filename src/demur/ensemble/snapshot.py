@@ -1,4 +1,4 @@
-"""The default classifier's state as named, versioned parts, and back. The gate is saved apart."""
+"""Saves, restores and widens the default classifier's state. The gate is saved separately."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from demur.core import regression
 from demur.core.parts import Arrays, Parts, arrays_of, fill, require
-from demur.ensemble import classes, scaling, stacker, table
-from demur.ensemble.arrays import carried, loaded
+from demur.ensemble import classes, hash_table, scaling, stacker
+from demur.ensemble.arrays import copy_to_shape, restore_state
 from demur.ensemble.classifier import State
 from demur.ensemble.panel import COLUMNS, EXPERTS, WIDTH
 
@@ -16,10 +16,12 @@ _SCORE_NAMES = [f"{name}.{index}" for name, own in COLUMNS.items() for index in 
 
 
 def part_name(expert: str) -> str:
-    return f"{expert}@{EXPERTS[expert].module.VERSION}"
+    """Return the versioned name of an expert's saved part."""
+    return f"{expert}@{EXPERTS[expert].expert.version}"
 
 
 def parts(state: State) -> Parts:
+    """Return the state as named, versioned parts."""
     models, count = state.stacker.models, len(_SCORE_NAMES)
     covariance = regression.matrices(models.covariance)
     weights, first = (
@@ -30,52 +32,49 @@ def parts(state: State) -> Parts:
         "stacker@1": stacker_part(_SCORE_NAMES, weights, first, covariance[:, :count, :count]),
         **{f"{name}@1": arrays_of(getattr(state, name)) for name in _OWN},
         **{
-            part_name(name): getattr(module, "arrays", arrays_of)(getattr(state.panel, name))
-            for name, (module, *_) in EXPERTS.items()
+            part_name(name): expert.arrays(getattr(state.panel, name))
+            for name, (expert, *_) in EXPERTS.items()
         },
     }
 
 
 def stacker_part(names: list[str], weights: Any, first: Any, covariance: Any) -> Arrays:
+    """Return the stacker's part. It names its scores, so that experts can be added or removed."""
     text = np.frombuffer(" ".join(names).encode(), np.uint8)
     arrays = {"names": text, "weights": weights, "first": first, "covariance": covariance}
     return {name: array.copy() for name, array in arrays.items()}
 
 
 def heads(saved: Parts) -> int:
-    """How many a state needs to take these parts."""
+    """Return how many one-against-the-rest models a state needs to hold these parts."""
     return int(saved["ensemble@1"]["heads"][0])
 
 
 def restored(blank: State, saved: Parts) -> State:
-    """An expert whose part is missing starts blank, and with no weight."""
+    """Return the saved state. An expert whose part is missing starts blank, and with no weight."""
     fill(blank.counts, {"": saved["ensemble@1"]["counts"]})
-    own = {name: loaded(getattr(blank, name), saved[f"{name}@1"]) for name in _OWN}
+    own = {name: restore_state(getattr(blank, name), saved[f"{name}@1"]) for name in _OWN}
     known = classes.check(own["classes"])
     scaling.check(own["scaling"])
-    table.check(own["guard"].table, own["guard"].tokens)
+    hash_table.check(own["guard"].table, own["guard"].tokens)
     own["guard"].counts["enabled"] = blank.settings["guarded"]
 
     experts = {}
-    for name, (module, *_) in EXPERTS.items():
-        if part_name(name) in saved and hasattr(module, "restored"):
-            experts[name] = module.restored(
-                getattr(blank.panel, name), saved[part_name(name)], known
-            )
-        elif part_name(name) in saved:
-            experts[name] = loaded(getattr(blank.panel, name), saved[part_name(name)])
-            if hasattr(module, "check"):
-                module.check(experts[name], known)
+    for name, (expert, *_) in EXPERTS.items():
+        if part_name(name) in saved:
+            experts[name] = expert.restore(getattr(blank.panel, name), saved[part_name(name)])
+            if expert.check:
+                expert.check(experts[name], known)
     _restore_stacker(blank.stacker, saved["stacker@1"], set(experts))
     return blank._replace(**own, panel=blank.panel._replace(**experts))
 
 
 def grown(old: State, blank: State) -> State:
-    """What `old` has learned, in the shape of `blank`."""
-    fields = {name: carried(getattr(old, name), getattr(blank, name)) for name in _OWN}
+    """Return what `old` has learned, in the shape of `blank`."""
+    fields = {name: copy_to_shape(getattr(old, name), getattr(blank, name)) for name in _OWN}
     fields["panel"] = blank.panel._make(
-        getattr(expert.module, "grown", carried)(*states)
-        for expert, *states in zip(EXPERTS.values(), old.panel, blank.panel, strict=True)
+        member.expert.grow(*states)
+        for member, *states in zip(EXPERTS.values(), old.panel, blank.panel, strict=True)
     )
     learned = {name: getattr(old.stacker, name) for name in ("models", "first", "weights")}
     return blank._replace(counts=old.counts, stacker=blank.stacker._replace(**learned), **fields)
@@ -96,4 +95,4 @@ def _restore_stacker(blank: stacker.Stacker, saved: Arrays, experts: set[str]) -
     covariance[:, new[:, None], new] = saved["covariance"][:, old[:, None], old]
     blank.models.covariance[:] = regression.tiles(covariance)
     for model in range(stacker.MODELS):
-        stacker.settle(blank, model)
+        stacker.refresh_weights(blank, model)

@@ -1,9 +1,12 @@
-"""Joins the experts' scores into odds of each class, by logistic regression with a Kalman step.
+"""The stacker, which combines the experts' scores into odds for each class.
 
-Each score has one weight, shared by all classes, so any number of classes can be stacked. There are
-separate weights for stale labels: an expert that follows the latest labels is the best while they
-are a row old, and among the worst a day later. A surge of near-copies gets a third set, copied
-from one of those, so that whoever sends them cannot sway how other rows are decided.
+This is stacked generalisation (Wolpert, 1992), by a softmax regression that learns with an extended
+Kalman filter. Each score has one weight, shared by all classes, so any number of classes can be
+stacked.
+
+There are separate weights for stale labels: an expert that follows the latest labels is the best
+while they are a row old, and among the worst a day later. A surge of near-duplicates gets a third
+set, copied from one of those, so that whoever sends them cannot sway how other rows are decided.
 """
 
 import math
@@ -25,7 +28,7 @@ FRESH, STALE, SURGE = range(MODELS := 3)
 TREES = COLUMNS["trees"].start
 
 # Each is given for the three models, and was chosen by the mean log loss and error on the benchmark
-# streams. Late labels come in spells of one regime, and say much less than their number suggests.
+# streams. Late labels are autocorrelated, so their effective sample size is small.
 _SLOW_PRIOR, _FAST_PRIOR = (0.04, 0.07, 0.04), (0.1, 0.003, 0.1)  # Variances of the weights.
 _OWN_PRIORS: dict[str, Any] = {
     "shares": (0.07, 0.004, 0.04),  # Stale, it would chase the share of a regime that has ended.
@@ -36,11 +39,11 @@ _OWN_PRIORS: dict[str, Any] = {
 # Process noise. On the weights of fast experts it lets label noise in, and gains nothing.
 _SLOW_DRIFT, _FAST_DRIFT = (2e-6, 1e-6, 2e-6), (3e-8, 0, 2e-6)
 _SHARES_DRIFT = (5e-6, 0, 2e-6)
-_TRUST = (0.96, 0.75, 1.0)  # How far the weights in use go from the first towards the learned.
-_NOISE = (0.012, 0.01, 0.04)  # The share of labels taken for random draws, which sway nothing.
-# A class that was not listed teaches nothing, so weights that list the wrong ones could stay for
-# ever. Each time, they go this share of the way back to the first.
-_RETREAT = 0.002
+_LEARNED_SHARE = (0.96, 0.75, 1.0)  # How far the weights in use go from prior to learned.
+_NOISE = (0.012, 0.01, 0.04)  # The assumed share of labels that are random.
+# A true class outside the shortlist gives no gradient, so bad weights could persist for ever.
+# Each such example moves them this share of the way back to the prior.
+_DECAY = 0.002
 
 _MODEL, _KNOWN, _CLASSES = range(3)  # The stacker's own section of a memo.
 
@@ -49,11 +52,11 @@ _FIRST_WEIGHTS = np.zeros((MODELS, WIDTH))
 # Without a stand-in for trees, the other weights would grow to make up for their absence, and be
 # too large for a whole delay once the trees come.
 _STAND_IN = np.zeros((BLOCKS, 8))
-for _name, _expert in EXPERTS.items():
-    _IS_SLOW[[COLUMNS[_name][index] for index in _expert.module.SLOW]] = 1
-    _FIRST_WEIGHTS[FRESH, COLUMNS[_name]] = _expert.fresh
-    _FIRST_WEIGHTS[STALE, COLUMNS[_name]] = _expert.stale
-    _STAND_IN.reshape(-1)[COLUMNS[_name]] = _expert.stand_in
+for _name, _member in EXPERTS.items():
+    _IS_SLOW[[COLUMNS[_name][index] for index in _member.expert.slow]] = 1
+    _FIRST_WEIGHTS[FRESH, COLUMNS[_name]] = _member.fresh
+    _FIRST_WEIGHTS[STALE, COLUMNS[_name]] = _member.stale
+    _STAND_IN.reshape(-1)[COLUMNS[_name]] = _member.stand_in
 _PRIORS = np.outer(_SLOW_PRIOR, _IS_SLOW) + np.outer(_FAST_PRIOR, 1 - _IS_SLOW)
 for _name, _priors in _OWN_PRIORS.items():
     _PRIORS[:, COLUMNS[_name]] = np.reshape(_priors, (MODELS, -1))
@@ -63,23 +66,27 @@ _DRIFTS[:, COLUMNS["shares"].start] = _SHARES_DRIFT
 
 
 class Stacker(NamedTuple):
-    models: regression.Stacker
+    """The three sets of weights, and the scores of one training example."""
+
+    models: regression.Regression
     first: Floats  # The weights that each started from,
     weights: Floats  # and those in use.
-    lesson: Records  # The model, and the classes known, for the scores in `noted`.
+    example: Records  # The model, and the classes known, for the `listed_scores`.
     classes: Integers  # On the shortlist, likeliest first.
-    noted: Floats  # Their scores.
+    listed_scores: Floats  # Their scores.
     contrast: Floats
     utilities: Floats
     places: NDArray[np.uint16]  # Shortlist × score: where it lies in a memo.
 
 
 def memo_layout(labels: int) -> dict[str, int]:
+    """Return the sizes of the memo sections that hold a pending row's scores."""
     count = listed(labels)
     return {"stacker": _CLASSES + count} | {n: len(own) * count for n, own in COLUMNS.items()}
 
 
 def init(labels: int) -> Stacker:
+    """Return a stacker at its prior weights."""
     count = listed(labels)
     places = [
         _CLASSES + count * (1 + own.start) + np.arange(count * len(own)).reshape(count, -1)
@@ -87,7 +94,7 @@ def init(labels: int) -> Stacker:
     ]
     first = _FIRST_WEIGHTS.reshape(MODELS, BLOCKS, 8)
     return Stacker(
-        regression.Stacker(
+        regression.Regression(
             aligned(first.shape, np.float64, first),
             aligned(_COVARIANCE.shape, np.float64, _COVARIANCE),
             aligned((BLOCKS, 8), np.float64),
@@ -105,23 +112,26 @@ def init(labels: int) -> Stacker:
 
 @step
 def model_for(staleness: int) -> int:
+    """Return which weights to use when the latest labelled row is `staleness` rows back."""
     return STALE if staleness >= _STALE_ROWS else FRESH
 
 
 @step
 def weight(stacker: Stacker, model: int, column: int) -> float:
+    """Return the weight in use for one score."""
     return stacker.weights[model, column // 8, column % 8]
 
 
 @step
 def stand_in_for_trees(scores: Floats, known: int) -> None:
+    """Fill the trees' score with a fixed blend of the slow experts, while there are no trees."""
     for index in range(known if known > 2 else 1):
         scores[index, TREES] = regression.dot(_STAND_IN, scores[index])
 
 
 @step
-def write_shares(stacker: Stacker, model: int, has_trees: bool, out: Floats) -> None:
-    """What each score adds to the log-odds."""
+def write_effective_weights(stacker: Stacker, model: int, has_trees: bool, out: Floats) -> None:
+    """Write each score's coefficient in the log-odds, including its part in the stand-in."""
     lent = 0.0 if has_trees else weight(stacker, model, TREES)
     for block in range(BLOCKS):
         own = load(stacker.weights[model], block) + load(_STAND_IN, block) * lent
@@ -130,7 +140,7 @@ def write_shares(stacker: Stacker, model: int, has_trees: bool, out: Floats) -> 
 
 @step
 def keep_slow(scores: Floats, known: int) -> None:
-    """Leave only the scores that would be much the same, had the latest labels not come."""
+    """Zero the scores that depend much on the latest labels."""
     for index in range(known):
         for block in range(BLOCKS):
             store(scores[index], load(scores[index], block) * load(_IS_SLOW, block), block)
@@ -138,8 +148,8 @@ def keep_slow(scores: Floats, known: int) -> None:
 
 @step
 def stack(stacker: Stacker, model: int, scores: Floats, known: int, utilities: Floats) -> None:
-    """Write each class's utility, and note the shortlist's scores as a lesson for this model."""
-    stacker.lesson[0]["model"], stacker.lesson[0]["known"] = model, known
+    """Write each class's utility, and keep the likeliest classes' scores as the current example."""
+    stacker.example[0]["model"], stacker.example[0]["known"] = model, known
     for index in range(known if known > 2 else 1):
         utilities[index] = regression.dot(stacker.weights[model], scores[index])
     if known <= 2:
@@ -155,40 +165,44 @@ def stack(stacker: Stacker, model: int, scores: Floats, known: int, utilities: F
             classes[rank] = index
     for rank in range(count):
         for block in range(BLOCKS):
-            store(stacker.noted[rank], load(scores[classes[rank]], block), block)
+            store(stacker.listed_scores[rank], load(scores[classes[rank]], block), block)
 
 
 @step
-def write_lesson(stacker: Stacker, memo: Floats32) -> None:
-    lesson = stacker.lesson[0]
-    memo[_MODEL], memo[_KNOWN] = lesson["model"], lesson["known"]
-    for rank in range(listed(lesson["known"])):
+def write_example(stacker: Stacker, memo: Floats32) -> None:
+    """Save the current example in a pending row's memo."""
+    example = stacker.example[0]
+    memo[_MODEL], memo[_KNOWN] = example["model"], example["known"]
+    for rank in range(listed(example["known"])):
         memo[_CLASSES + rank] = stacker.classes[rank]
         for column in range(stacker.places.shape[1]):
-            memo[stacker.places[rank, column]] = stacker.noted[rank, column]
+            memo[stacker.places[rank, column]] = stacker.listed_scores[rank, column]
 
 
 @step
-def read_lesson(stacker: Stacker, memo: Floats32) -> None:
-    """A memo comes from a file, so its counts are held within bounds."""
-    lesson = stacker.lesson[0]
-    lesson["model"] = memo[_MODEL] if 0 <= memo[_MODEL] < MODELS else 0
-    lesson["known"] = memo[_KNOWN] if 0 <= memo[_KNOWN] < 1e6 else 0
-    for rank in range(min(listed(lesson["known"]), len(stacker.classes))):
+def read_example(stacker: Stacker, memo: Floats32) -> None:
+    """Load an example from a memo. That may come from a file, so its counts are clamped."""
+    example = stacker.example[0]
+    example["model"] = memo[_MODEL] if 0 <= memo[_MODEL] < MODELS else 0
+    example["known"] = memo[_KNOWN] if 0 <= memo[_KNOWN] < 1e6 else 0
+    for rank in range(min(listed(example["known"]), len(stacker.classes))):
         stacker.classes[rank] = memo[_CLASSES + rank]
         for column in range(stacker.places.shape[1]):
-            stacker.noted[rank, column] = memo[stacker.places[rank, column]]
+            stacker.listed_scores[rank, column] = memo[stacker.places[rank, column]]
 
 
 @step
 def learn(stacker: Stacker, truth: int, share: float, labels: float) -> None:
-    """Learn the lesson noted, as so many labels. `share` is how common the class is."""
-    model, known = stacker.lesson[0]["model"], stacker.lesson[0]["known"]
+    """Train on the current example, with the sample weight `labels`.
+
+    `share` is the true class's base rate, from which noisy labels are taken to be drawn.
+    """
+    model, known = stacker.example[0]["model"], stacker.example[0]["known"]
     if truth >= known or known < 2:
         return
     if known == 2:
         for block in range(BLOCKS):
-            store(stacker.contrast, load(stacker.noted, block) * (1.0 - 2 * truth), block)
+            store(stacker.contrast, load(stacker.listed_scores, block) * (1.0 - 2 * truth), block)
         lead = regression.score(stacker.models, model, stacker.contrast)
     else:
         lead = _contrast(stacker, model, min(listed(known), len(stacker.classes)), truth)
@@ -197,28 +211,30 @@ def learn(stacker: Stacker, truth: int, share: float, labels: float) -> None:
         for block in range(BLOCKS):
             store(
                 learned,
-                load(learned, block) * (1 - _RETREAT) + load(first, block) * _RETREAT,
+                load(learned, block) * (1 - _DECAY) + load(first, block) * _DECAY,
                 block,
             )
     else:
-        variance = regression.doubt(stacker.models, model, stacker.contrast)
+        variance = regression.predictive_variance(stacker.models, model, stacker.contrast)
         chance = 1 / (1 + exp(-LOGIT_PER_PROBIT * lead))
         belief = chance / (chance + _NOISE[model] * share)
         curvature = labels * LOGIT_PER_PROBIT**2 * chance * (1 - chance)
         damping = 1 / (1 + curvature * variance)
-        pull = labels * LOGIT_PER_PROBIT * (1 - chance) * belief * damping
-        regression.move(stacker.models, model, pull, curvature * damping)
+        mean_gain = labels * LOGIT_PER_PROBIT * (1 - chance) * belief * damping
+        regression.apply_gains(stacker.models, model, mean_gain, curvature * damping)
         for column in range(WIDTH):
-            regression.diffuse(stacker.models, model, column, labels * _DRIFTS[model, column])
-    settle(stacker, model)
+            regression.add_process_noise(
+                stacker.models, model, column, labels * _DRIFTS[model, column]
+            )
+    refresh_weights(stacker, model)
 
 
 @step
 def copy(stacker: Stacker, source: int, target: int) -> None:
-    """Start a model again from another's weights.
+    """Restart one model from another's weights.
 
-    Fresh weights are then as open to change as at first. Stale ones stay as firm as they were,
-    since the lessons to come are of rows from long before.
+    A copy of the fresh weights gets the prior covariance. A copy of the stale weights keeps theirs,
+    since the examples still to come are of rows from long before.
     """
     for block in range(BLOCKS):
         weights = load(stacker.weights[source], block)
@@ -227,18 +243,18 @@ def copy(stacker: Stacker, source: int, target: int) -> None:
     for run in range(WIDTH * BLOCKS):
         firm, loose = load(stacker.models.covariance[source], run), load(_COVARIANCE[target], run)
         store(stacker.models.covariance[target], firm if source == STALE else loose, run)
-    settle(stacker, target)
+    refresh_weights(stacker, target)
 
 
 @step
-def settle(stacker: Stacker, model: int) -> None:
-    """Bring the weights in use up to date."""
+def refresh_weights(stacker: Stacker, model: int) -> None:
+    """Recompute the weights in use, which shrink the learned ones towards the prior."""
     for block in range(BLOCKS):
         first, learned = (
             load(stacker.first[model], block),
             load(stacker.models.weights[model], block),
         )
-        store(stacker.weights[model], first + (learned - first) * _TRUST[model], block)
+        store(stacker.weights[model], first + (learned - first) * _LEARNED_SHARE[model], block)
 
 
 @step
@@ -249,7 +265,7 @@ def _contrast(stacker: Stacker, model: int, count: int, truth: int) -> float:
     """
     odds, own, most = stacker.utilities, -1, -math.inf
     for rank in range(count):
-        odds[rank] = regression.dot(stacker.models.weights[model], stacker.noted[rank]) / 2
+        odds[rank] = regression.dot(stacker.models.weights[model], stacker.listed_scores[rank]) / 2
         if stacker.classes[rank] == truth:
             own = rank
         else:
@@ -263,11 +279,12 @@ def _contrast(stacker: Stacker, model: int, count: int, truth: int) -> float:
     for block in range(BLOCKS):
         rivals = zeros(_IS_SLOW)
         for rank in range(count):
-            rivals += load(stacker.noted[rank], block) * (odds[rank] / total)
-        store(stacker.contrast, (load(stacker.noted[own], block) - rivals) * 0.5, block)
+            rivals += load(stacker.listed_scores[rank], block) * (odds[rank] / total)
+        store(stacker.contrast, (load(stacker.listed_scores[own], block) - rivals) * 0.5, block)
     return lead - math.log(total) / LOGIT_PER_PROBIT
 
 
 @step
 def listed(classes: int) -> int:
+    """Return how many classes' scores an example keeps."""
     return 1 if classes <= 2 else min(classes, SHORTLIST)

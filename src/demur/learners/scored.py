@@ -5,7 +5,7 @@ from typing import Any
 
 from demur.core.contract import Floats32
 from demur.core.parts import Arrays, Parts, arrays_of, fill
-from demur.ensemble import advised, classes, scored
+from demur.ensemble import classes, scored, temperature_scaling
 from demur.errors import InputError, first_few
 from demur.features.scores import ColumnPerLabel, OneColumn, Pattern
 from demur.learners.gated import GatedModel
@@ -85,7 +85,7 @@ class Scored(GatedModel):
         if not self._pattern:
             return state or scored.init(self._grown_gate(None, labels), self._positive)
         exit_gate = self._grown_gate(state and state.gate, labels)
-        return advised.init(exit_gate, self._codes(self.encoder.names[:width]), state)
+        return temperature_scaling.init(exit_gate, self._codes(self.encoder.names[:width]), state)
 
     @property
     def _part(self) -> str:

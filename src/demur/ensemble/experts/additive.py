@@ -1,6 +1,8 @@
-"""Eight Kalman models with diagonal covariance, over numbers, bins of numbers, and tokens.
+"""An expert of eight additive models over numbers, bins of numbers, and tokens.
 
-A row touches only its own terms, so the cost is linear in its size.
+Each learns by assumed-density filtering with a diagonal covariance, as in AdPredictor (Graepel,
+Quiñonero Candela, Borchert and Herbrich, 2010), plus process noise. A row touches only its own
+terms, so the cost is linear in its size.
 """
 
 import math
@@ -14,12 +16,12 @@ from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.scaler import LIMIT
 from demur.core.simd import Lanes, aligned, load, load_wide, minimum, sqrt, store, store_wide, total
 from demur.core.steps import step
-from demur.ensemble import credits, table
+from demur.ensemble import attribution, hash_table
 from demur.ensemble.arrays import fields
-from demur.ensemble.credits import Credits
+from demur.ensemble.attribution import Attributions
+from demur.ensemble.expert import Expert
 from demur.ensemble.inputs import Inputs, Shape
 
-VERSION = 1
 SCORES = 8
 SLOW = (0, 3)
 TOKEN_KEYS = 1 << 17
@@ -51,25 +53,26 @@ _FLIP = 0.002
 
 @fields(growing=("tokens",), unsaved=("slots", "counts", "hits", "moments"))
 class Additive(NamedTuple):
-    """Terms have the axes term, head, [weight, variance less the prior], model."""
+    """The models' terms, with the axes term, head, [weight, variance less the prior], model."""
 
     numbers: Floats  # The first is the intercept.
     bins: Floats32
     tokens: Floats32
-    table: table.Table  # Of the tokens' terms.
+    table: hash_table.Table  # Of the tokens' terms.
     slots: Integers  # Of the numbers that have bins.
     counts: Records
-    hits: NDArray[np.uint32]  # The bins of the row at hand.
+    hits: NDArray[np.uint32]  # The bins of the current row.
     moments: Floats  # Its w·x and x·Px for each head, and then the gains from its label.
 
 
 def init(shape: Shape) -> Additive:
+    """Return blank models."""
     slots, term = shape.slots("number")[:_BINNED_COLUMNS], (shape.heads, 2, SCORES)
     return Additive(
         aligned((shape.dimension, *term), np.float64),
         aligned((len(slots) * _BINS, *term), np.float32),
-        aligned((table.WAYS, *term), np.float32),
-        table.init(),
+        aligned((hash_table.WAYS, *term), np.float32),
+        hash_table.init(),
         slots,
         scalars(hits=0),
         np.zeros(2 * len(slots), np.uint32),
@@ -78,23 +81,26 @@ def init(shape: Shape) -> Additive:
 
 
 def check(model: Additive, known: int) -> None:
-    table.check(model.table, model.tokens)
+    """Refuse a restored table that does not fit the tokens' terms."""
+    hash_table.check(model.table, model.tokens)
 
 
 def token_weights(model: Additive, tokens: NDArray[np.uint32]) -> Floats:
-    """Token × head: the weights of the model that never forgets."""
+    """Return the tokens' weights, by token and head, in the model that never forgets."""
     slots = np.array(
-        [table.find(model.table, token % TOKEN_KEYS) for token in tokens.tolist()], int
+        [hash_table.find(model.table, token % TOKEN_KEYS) for token in tokens.tolist()], int
     )
     return model.tokens[slots, :, 0, 0] * (slots >= 0)[:, None].astype(float)
 
 
 def number_weights(model: Additive) -> Floats:
+    """Return the numbers' weights, by column and head, in the model that never forgets."""
     return model.numbers[1:, :, 0, 0]
 
 
 @step
 def score(model: Additive, inputs: Inputs, scores: Floats, at: int) -> None:
+    """Write each model's probit for each head."""
     x, row, moments = inputs.x, inputs.row, model.moments
     _find_bins(model, inputs)
     for head in range(inputs.heads):
@@ -106,7 +112,7 @@ def score(model: Additive, inputs: Inputs, scores: Floats, at: int) -> None:
             sums = _add(model.bins[model.hits[index], head], _BIN, 1.0, sums)
         _keep(moments, head, sums)
     for index in range(len(row.tokens) if inputs.heads else 0):
-        slot = table.find(model.table, int(row.tokens[index]) % TOKEN_KEYS)
+        slot = hash_table.find(model.table, int(row.tokens[index]) % TOKEN_KEYS)
         value = float(row.weights[index])
         for head in range(inputs.heads):
             sums = _kept(moments, head)
@@ -121,31 +127,40 @@ def score(model: Additive, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
-def explain(model: Additive, inputs: Inputs, own: Credits, at: int) -> None:
+def explain(model: Additive, inputs: Inputs, attributions: Attributions, at: int) -> None:
+    """Attribute the scores to the row's numbers and tokens."""
     row = inputs.row
-    for side in range(credits.sides(own) * (inputs.heads > 0)):
-        head, factor = credits.side(own, side)
-        shares = load(own.weights[at:]) * factor / sqrt(1.0 + _kept(model.moments, head)[1])
+    for side in range(attribution.sides(attributions) * (inputs.heads > 0)):
+        head, factor = attribution.side(attributions, side)
+        shares = (
+            load(attributions.weights[at:]) * factor / sqrt(1.0 + _kept(model.moments, head)[1])
+        )
         for index in range(1, len(inputs.x)):
             weight = total(load(model.numbers[index, head]) * shares)
-            own.slots[own.number_slots[index - 1]] += weight * own.centred[index]
+            attributions.slots[attributions.number_slots[index - 1]] += (
+                weight * attributions.centred[index]
+            )
         for index in range(model.counts[0]["hits"]):
             hit = model.hits[index]
-            own.slots[model.slots[hit // _BINS]] += total(load_wide(model.bins[hit, head]) * shares)
-        for index in range(min(len(row.tokens), credits.MOST_TOKENS)):
-            slot = table.find(model.table, int(row.tokens[index]) % TOKEN_KEYS)
+            attributions.slots[model.slots[hit // _BINS]] += total(
+                load_wide(model.bins[hit, head]) * shares
+            )
+        for index in range(min(len(row.tokens), attribution.MOST_TOKENS)):
+            slot = hash_table.find(model.table, int(row.tokens[index]) % TOKEN_KEYS)
             if slot >= 0:
                 weight = total(load_wide(model.tokens[slot, head]) * shares)
-                own.tokens[index] += weight * row.weights[index]
+                attributions.tokens[index] += weight * row.weights[index]
 
 
 @step
 def record(model: Additive, inputs: Inputs) -> None:
-    table.reserve(model.table, len(inputs.row.tokens) if inputs.heads else 0)
+    """Reserve room for a decided row's tokens."""
+    hash_table.reserve(model.table, len(inputs.row.tokens) if inputs.heads else 0)
 
 
 @step
 def update(model: Additive, inputs: Inputs, truth: int, weight: float) -> None:
+    """Take a Kalman step on the row's terms."""
     if not (weight and inputs.heads):
         return
     x, row, moments = inputs.x, inputs.row, model.moments
@@ -162,9 +177,9 @@ def update(model: Additive, inputs: Inputs, truth: int, weight: float) -> None:
                 )
         for index in range(model.counts[0]["hits"]):
             _learn(model.bins[model.hits[index], head], _BIN, 1.0, gains)
-    model.table.counts[0]["most"] = table.MOST_SLOTS // inputs.heads  # 8 MB of terms.
+    model.table.counts[0]["most"] = hash_table.MOST_SLOTS // inputs.heads  # 8 MB of terms.
     for index in range(len(row.tokens)):
-        slot, is_new = table.claim(model.table, int(row.tokens[index]) % TOKEN_KEYS)
+        slot, is_new = hash_table.find_or_insert(model.table, int(row.tokens[index]) % TOKEN_KEYS)
         for head in range(inputs.heads):
             term = model.tokens[slot, head]
             if is_new:
@@ -174,17 +189,19 @@ def update(model: Additive, inputs: Inputs, truth: int, weight: float) -> None:
 
 @step
 def needs_maintenance(model: Additive) -> bool:
-    return table.is_crowded(model.table)
+    """Return whether the table of tokens must grow."""
+    return hash_table.is_crowded(model.table)
 
 
 def maintenance(model: Additive, jobs: dict[str, Any]) -> Additive:
-    larger, tokens = table.grown(model.table, model.tokens)
+    """Return the models with a larger table of tokens."""
+    larger, tokens = hash_table.grown(model.table, model.tokens)
     return model._replace(table=larger, tokens=tokens)
 
 
 @step
 def _find_bins(model: Additive, inputs: Inputs) -> None:
-    """A zero has no bin, which keeps sparse rows cheap."""
+    """Find the row's bins. A zero has none, which keeps sparse rows cheap."""
     count = 0
     for column in range(len(model.slots)):
         first, value = column * _BINS, inputs.x[column + 1]
@@ -218,8 +235,23 @@ def _add(term: Any, kind: int, value: float, sums: tuple[Lanes, Lanes]) -> tuple
 
 @step
 def _learn(term: Any, kind: int, value: float, gains: tuple[Lanes, Lanes]) -> None:
-    pull, shrink = gains
+    mean_gain, variance_gain = gains
     spread = (load_wide(term, 1) + load(_PRIOR, kind)) * value
-    variance = load_wide(term, 1) - shrink * spread * spread + load(_DRIFT, kind)
-    store_wide(term, load_wide(term, 0) + pull * spread, 0)
+    variance = load_wide(term, 1) - variance_gain * spread * spread + load(_DRIFT, kind)
+    store_wide(term, load_wide(term, 0) + mean_gain * spread, 0)
     store_wide(term, minimum(variance, kalman.MAX_VARIANCE), 1)
+
+
+EXPERT = Expert(
+    version=1,
+    scores=SCORES,
+    slow=SLOW,
+    init=init,
+    score=score,
+    explain=explain,
+    record=record,
+    update=update,
+    needs_maintenance=needs_maintenance,
+    maintenance=maintenance,
+    check=check,
+)

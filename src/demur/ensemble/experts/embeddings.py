@@ -1,4 +1,4 @@
-"""Two views of a row's embedding: linear discriminant analysis, and its nearest neighbours.
+"""An expert on a row's embedding: streaming linear discriminant analysis, and nearest neighbours.
 
 The discriminant shares one covariance among the classes, as in Hayes and Kanan (2020). They invert
 it afresh; here the inverse follows each label by the Sherman–Morrison formula. The neighbours vote
@@ -16,11 +16,10 @@ from demur.core.parts import require, within
 from demur.core.simd import aligned
 from demur.core.steps import step
 from demur.ensemble.arrays import fields, lengthened
+from demur.ensemble.expert import Expert
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
 
-VERSION = 1
 SCORES = 2
-SLOW = (0, 1)
 
 _MAX_DIMENSION = 512  # The cost is quadratic. Further slots are added on, with random signs.
 _RIDGE = 0.15  # Added to the scatter of unit vectors. Ten times as much did worse on banking77.
@@ -35,6 +34,8 @@ _LEAST_VOTE = 1e-6  # Of a class with no row nearby. The nearest row has 1.
     unsaved=("slots", "x", "rounded", "vectors", "by_class", "distances"),
 )
 class Embeddings(NamedTuple):
+    """The discriminant's statistics, and the stored embeddings, quantised to bytes."""
+
     counts: Records
     precision: Floats  # The inverse of the ridge plus the scatter within the classes.
     means: Floats  # Coordinate × class.
@@ -44,7 +45,7 @@ class Embeddings(NamedTuple):
     points: NDArray[np.int8]
     stored: Records  # Each point's class, and the scale of its coordinates.
     slots: Integers
-    # The row at hand as a unit vector and rounded, then scratch space.
+    # The current row as a unit vector and rounded, then scratch space.
     x: Floats
     rounded: NDArray[np.int8]
     vectors: Floats
@@ -53,6 +54,7 @@ class Embeddings(NamedTuple):
 
 
 def init(shape: Shape) -> Embeddings:
+    """Return a blank model."""
     slots = shape.slots("embedding")
     size = min(len(slots), _MAX_DIMENSION)
     return Embeddings(
@@ -74,6 +76,7 @@ def init(shape: Shape) -> Embeddings:
 
 
 def check(model: Embeddings, known: int) -> None:
+    """Refuse restored counts and classes that do not fit the stored embeddings."""
     counts, room = model.counts[0], len(model.stored)
     require(0 < len(model.points) == room <= _MOST_ROWS, "the embeddings")
     require(0 <= counts["next"] <= counts["stored"] <= room, "the embeddings' count")
@@ -85,6 +88,7 @@ def check(model: Embeddings, known: int) -> None:
 
 @step
 def score(model: Embeddings, inputs: Inputs, scores: Floats, at: int) -> None:
+    """Write the log-odds of the discriminant and of the neighbours' vote."""
     if not (model.counts[0]["stored"] and _read(model, inputs.row.numbers)):
         return
     logs, known, most = model.by_class, inputs.known, -math.inf
@@ -94,7 +98,7 @@ def score(model: Embeddings, inputs: Inputs, scores: Floats, at: int) -> None:
         fit = model.counts[0]["rows"] * (logs[index] - model.norms[index] / 2)
         logs[index] = fit + math.log(model.seen[index]) if model.seen[index] else -math.inf
         most = max(most, logs[index])
-    # Embeddings are far from Gaussian, and the discriminant's long odds are far too long.
+    # Embeddings are far from Gaussian, and so the discriminant's large log-odds are compressed.
     for index in range(known):
         logs[index] = -math.sqrt(1 + most - logs[index])
     write_log_odds(logs, known, scores, at)
@@ -104,6 +108,7 @@ def score(model: Embeddings, inputs: Inputs, scores: Floats, at: int) -> None:
 
 @step
 def update(model: Embeddings, inputs: Inputs, truth: int, weight: float) -> None:
+    """Update the class's mean and the shared precision, and store the embedding."""
     if not _read(model, inputs.row.numbers):
         return
     model.counts[0]["rows"] += 1
@@ -134,10 +139,12 @@ def update(model: Embeddings, inputs: Inputs, truth: int, weight: float) -> None
 
 @step
 def needs_maintenance(model: Embeddings) -> bool:
+    """Return whether the store is full and may still grow."""
     return model.counts[0]["stored"] == len(model.stored) < _MOST_ROWS
 
 
 def maintenance(model: Embeddings, jobs: dict[str, Any]) -> Embeddings:
+    """Return the model with twice the room for embeddings."""
     room = min(2 * len(model.stored), _MOST_ROWS)
     points, stored = lengthened(model.points, room), lengthened(model.stored, room)
     return model._replace(points=points, stored=stored)
@@ -145,7 +152,7 @@ def maintenance(model: Embeddings, jobs: dict[str, Any]) -> Embeddings:
 
 @step
 def _read(model: Embeddings, numbers: Floats) -> bool:
-    """Make this the row at hand. Gives whether it has an embedding."""
+    """Make this the current row. Gives whether it has an embedding."""
     x = model.x
     for index in range(len(x)):
         x[index] = 0
@@ -162,7 +169,7 @@ def _read(model: Embeddings, numbers: Floats) -> bool:
 
 @step
 def _round(model: Embeddings) -> float:
-    """Round the row at hand to bytes, and give what they must be multiplied by."""
+    """Round the current row to bytes, and give what they must be multiplied by."""
     most, squares = 0.0, 0.0
     for value in model.x:
         most = max(most, abs(value))
@@ -194,7 +201,7 @@ def _vote(model: Embeddings, known: int) -> None:
 
 @step
 def _store(model: Embeddings, truth: int, known: int) -> None:
-    """Once there is no room, in place of the oldest row whose class is not scarce."""
+    """Store the current row. When full, it replaces the oldest row whose class is not scarce."""
     counts, room = model.counts[0], len(model.stored)
     place = counts["stored"]
     if place < room:
@@ -228,3 +235,16 @@ def _dot(one: Floats, other: Floats) -> float:
     for index in range(len(one)):
         total += one[index] * other[index]
     return total
+
+
+EXPERT = Expert(
+    version=1,
+    scores=SCORES,
+    slow=(0, 1),
+    init=init,
+    score=score,
+    update=update,
+    needs_maintenance=needs_maintenance,
+    maintenance=maintenance,
+    check=check,
+)

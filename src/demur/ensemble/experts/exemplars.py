@@ -1,7 +1,7 @@
-"""Each class's nearest row, among thousands. Only for three classes or more.
+"""A nearest-neighbour expert that scores each class by the distance to its nearest stored row.
 
-It needs no weights for each class, so it serves any number of them. A distance is a sum of absolute
-differences, on a scale that compresses the tails: squares measured up to a quarter worse.
+It serves three classes or more, and needs no weights for each. The distance is Manhattan, after an
+asinh transform that compresses the tails. Euclidean distance measured up to a quarter worse.
 """
 
 import math
@@ -15,11 +15,10 @@ from demur.core.parts import require, within
 from demur.core.simd import aligned, load, store, zeros
 from demur.core.steps import step
 from demur.ensemble.arrays import fields, lengthened
+from demur.ensemble.expert import Expert
 from demur.ensemble.inputs import Inputs, Shape
 
-VERSION = 1
 SCORES = 1
-SLOW = ()
 _BLOCK = 32
 _MAX_NUMBERS = 128
 _MOST_ROWS = 8192
@@ -33,7 +32,7 @@ _ZEROS = np.zeros(16, np.float32)
 
 @fields(growing=("points", "classes"), unsaved=("slots", "point", "distances", "nearest"))
 class Exemplars(NamedTuple):
-    """A number is stored as asinh((number − centre) / unit). All are rescaled as a lap ends."""
+    """A ring buffer of labelled rows, with numbers stored as asinh((number − centre) / unit)."""
 
     counts: Records
     centres: Floats
@@ -41,12 +40,13 @@ class Exemplars(NamedTuple):
     points: Floats32  # Block × coordinate × row.
     classes: NDArray[np.uint16]  # Block × row.
     slots: Integers
-    point: Floats32  # The row at hand,
+    point: Floats32  # The current row,
     distances: Floats32  # its distances from one block,
     nearest: Floats32  # and the least for each class.
 
 
 def init(shape: Shape) -> Exemplars:
+    """Return an empty buffer."""
     slots = shape.slots("number")[:_MAX_NUMBERS]
     return Exemplars(
         scalars(stored=0, next=0),
@@ -62,6 +62,7 @@ def init(shape: Shape) -> Exemplars:
 
 
 def check(model: Exemplars, known: int) -> None:
+    """Refuse restored counts and classes that do not fit the buffer."""
     counts = model.counts[0]
     require(0 < len(model.points) == len(model.classes), "the exemplars")
     require(0 <= counts["next"] <= counts["stored"] <= model.classes.size, "the exemplars' count")
@@ -70,6 +71,7 @@ def check(model: Exemplars, known: int) -> None:
 
 @step
 def score(model: Exemplars, inputs: Inputs, scores: Floats, at: int) -> None:
+    """Write each class's log distance, relative to the nearest class's."""
     stored, nearest, x = model.counts[0]["stored"], model.nearest, model.point
     if inputs.known <= 2:
         return
@@ -99,6 +101,7 @@ def score(model: Exemplars, inputs: Inputs, scores: Floats, at: int) -> None:
 
 @step
 def update(model: Exemplars, inputs: Inputs, truth: int, weight: float) -> None:
+    """Store the current row in place of the oldest."""
     counts = model.counts[0]
     if inputs.known > 2 and len(model.point):
         place = counts["next"] % model.classes.size
@@ -110,10 +113,12 @@ def update(model: Exemplars, inputs: Inputs, truth: int, weight: float) -> None:
 
 @step
 def needs_maintenance(model: Exemplars) -> bool:
+    """Return whether the buffer has been filled once more."""
     return model.counts[0]["next"] == model.classes.size
 
 
 def maintenance(model: Exemplars, jobs: dict[str, Any]) -> Exemplars:
+    """Rescale the stored rows, and double the buffer if it may still grow."""
     _rescale(model)
     if 2 * model.classes.size > _MOST_ROWS or 2 * model.points.size > _MOST_CELLS:
         model.counts["next"] = 0
@@ -133,3 +138,16 @@ def _rescale(model: Exemplars) -> None:
         deviations > 1e-9 * abs(middle) + 1 / _HUGE, deviations / 2, model.units
     )
     model.points[:] = np.arcsinh((numbers - model.centres[:, None]) / model.units[:, None])
+
+
+EXPERT = Expert(
+    version=1,
+    scores=SCORES,
+    slow=(),
+    init=init,
+    score=score,
+    update=update,
+    needs_maintenance=needs_maintenance,
+    maintenance=maintenance,
+    check=check,
+)

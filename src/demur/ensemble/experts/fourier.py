@@ -1,4 +1,8 @@
-"""Curved boundaries: a diagonal Kalman model on random periodic features of the numbers."""
+"""An expert for curved boundaries: a linear model on random Fourier features of the numbers.
+
+The features are those of Rahimi and Recht (2007), except that the frequencies are sparse and of
+several bandwidths. It learns by assumed-density filtering with a diagonal covariance.
+"""
 
 from typing import NamedTuple
 
@@ -9,11 +13,10 @@ from demur.core.contract import Floats, Floats32
 from demur.core.simd import aligned, floor, load, store, total, zeros
 from demur.core.steps import step
 from demur.ensemble.arrays import fields
+from demur.ensemble.expert import Expert
 from demur.ensemble.inputs import Inputs, Shape
 
-VERSION = 1
 SCORES = 1
-SLOW = (0,)
 _MAX_DIMENSION = 64
 _BLOCKS = 8  # Of 16 waves, each block with a bandwidth of its own.
 _COLUMNS_PER_WAVE = 3.0  # On average, besides one that each wave is sure to have.
@@ -24,6 +27,8 @@ _FLIP = 0.01
 
 @fields(unsaved=("features", "moments"))
 class Fourier(NamedTuple):
+    """The random frequencies, and each head's weights."""
+
     frequencies: Floats32  # Block × coordinate × wave, in cycles. The constant's are the phases.
     weights: Floats32  # Head × [weight, variance] × block × wave.
     features: Floats32  # Of the row last scored.
@@ -31,6 +36,7 @@ class Fourier(NamedTuple):
 
 
 def init(shape: Shape) -> Fourier:
+    """Return a blank model, with frequencies drawn from the shape's seed."""
     heads, size = shape.heads, min(shape.dimension, _MAX_DIMENSION)
     random = np.random.default_rng(shape.seed)
     axes = (_BLOCKS, size, 16)
@@ -61,6 +67,7 @@ def _locate(model: Fourier, x: Floats32) -> None:
 
 @step
 def score(model: Fourier, inputs: Inputs, scores: Floats, at: int) -> None:
+    """Write each head's probit."""
     _locate(model, inputs.single)
     for head in range(inputs.heads):
         weights, variances = model.weights[head, 0], model.weights[head, 1]
@@ -75,12 +82,20 @@ def score(model: Fourier, inputs: Inputs, scores: Floats, at: int) -> None:
 
 @step
 def update(model: Fourier, inputs: Inputs, truth: int, weight: float) -> None:
+    """Take a Kalman step on each head."""
     for head in range(inputs.heads if weight else 0):
         weights, variances = model.weights[head, 0], model.weights[head, 1]
         label = 1.0 if truth == head else -1.0
         mean, variance = model.moments[head, 0], model.moments[head, 1]
-        pull, shrink = kalman.weighted(kalman.gains(mean, variance, label, _FLIP), variance, weight)
+        mean_gain, variance_gain = kalman.weighted(
+            kalman.gains(mean, variance, label, _FLIP), variance, weight
+        )
         for block in range(_BLOCKS):
             spread = load(variances, block) * load(model.features, block)
-            store(weights, load(weights, block) + pull * spread, block)
-            store(variances, load(variances, block) - shrink * spread * spread + _DRIFT, block)
+            store(weights, load(weights, block) + mean_gain * spread, block)
+            store(
+                variances, load(variances, block) - variance_gain * spread * spread + _DRIFT, block
+            )
+
+
+EXPERT = Expert(version=1, scores=SCORES, slow=(0,), init=init, score=score, update=update)

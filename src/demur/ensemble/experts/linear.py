@@ -1,4 +1,7 @@
-"""Eight Kalman halfspaces with full covariance, with process noise from none to very high."""
+"""An expert of eight linear models with full covariance, from no forgetting to very fast.
+
+Each is a dynamic probit regression that learns by the assumed-density filtering of `core.kalman`.
+"""
 
 from typing import NamedTuple
 
@@ -8,12 +11,12 @@ from demur.core import kalman
 from demur.core.contract import Floats
 from demur.core.simd import aligned, load, maximum, minimum, sqrt, store, total, zeros
 from demur.core.steps import step
-from demur.ensemble import credits
+from demur.ensemble import attribution
 from demur.ensemble.arrays import fields
-from demur.ensemble.credits import Credits
+from demur.ensemble.attribution import Attributions
+from demur.ensemble.expert import Expert
 from demur.ensemble.inputs import Inputs, Shape
 
-VERSION = 1
 SCORES = 8
 SLOW = (0, 4)
 _IS_SLOW = np.isin(range(SCORES), SLOW).astype(float)
@@ -26,7 +29,7 @@ _FLIP = np.array([0.005, 0.005, 0.005, 0.005, 0.1, 0.001, 0.005, 0.1])
 
 @fields(unsaved=("spread", "moments"))
 class Linear(NamedTuple):
-    """Axes: head, then coordinates, then model."""
+    """The models' weights and covariances, with the axes head, coordinates, model."""
 
     weights: Floats
     covariance: Floats
@@ -35,6 +38,7 @@ class Linear(NamedTuple):
 
 
 def init(shape: Shape) -> Linear:
+    """Return blank models."""
     heads, size = shape.heads, min(shape.dimension, _MAX_DIMENSION)
     return Linear(
         aligned((heads, size, SCORES), np.float64),
@@ -46,6 +50,7 @@ def init(shape: Shape) -> Linear:
 
 @step
 def score(model: Linear, inputs: Inputs, scores: Floats, at: int) -> None:
+    """Write each model's probit for each head."""
     x, size = inputs.x, model.weights.shape[1]
     for head in range(inputs.heads):
         weights, covariance, spread = (
@@ -68,17 +73,23 @@ def score(model: Linear, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
-def explain(model: Linear, inputs: Inputs, own: Credits, at: int) -> None:
-    for side in range(credits.sides(own) * (inputs.heads > 0)):
-        head, factor = credits.side(own, side)
-        shares = load(own.weights[at:]) * factor / sqrt(1.0 + load(model.moments, 2 * head + 1))
+def explain(model: Linear, inputs: Inputs, attributions: Attributions, at: int) -> None:
+    """Attribute the scores to the row's numbers."""
+    for side in range(attribution.sides(attributions) * (inputs.heads > 0)):
+        head, factor = attribution.side(attributions, side)
+        shares = (
+            load(attributions.weights[at:]) * factor / sqrt(1.0 + load(model.moments, 2 * head + 1))
+        )
         for index in range(1, model.weights.shape[1]):
             weight = total(load(model.weights[head], index) * shares)
-            own.slots[own.number_slots[index - 1]] += weight * own.centred[index]
+            attributions.slots[attributions.number_slots[index - 1]] += (
+                weight * attributions.centred[index]
+            )
 
 
 @step
 def update(model: Linear, inputs: Inputs, truth: int, weight: float) -> None:
+    """Take a Kalman step on each head, and add process noise."""
     size = model.weights.shape[1]
     for head in range(inputs.heads):
         weights, covariance, spread = (
@@ -88,17 +99,30 @@ def update(model: Linear, inputs: Inputs, truth: int, weight: float) -> None:
         )
         if weight:
             mean, variance = load(model.moments, 2 * head), load(model.moments, 2 * head + 1)
-            pull, shrink = kalman.gains(mean, variance, 1.0 if truth == head else -1.0, load(_FLIP))
+            mean_gain, variance_gain = kalman.gains(
+                mean, variance, 1.0 if truth == head else -1.0, load(_FLIP)
+            )
             if weight != 1:
-                pull, shrink = kalman.weighted((pull, shrink), variance, load(_IS_SLOW) * weight)
+                mean_gain, variance_gain = kalman.weighted(
+                    (mean_gain, variance_gain), variance, load(_IS_SLOW) * weight
+                )
             for i in range(size):
                 along = load(spread, i)
-                store(weights, load(weights, i) + pull * along, i)
+                store(weights, load(weights, i) + mean_gain * along, i)
                 for j in range(size):
                     at = i * size + j
-                    store(covariance, load(covariance, at) - shrink * (along * load(spread, j)), at)
+                    store(
+                        covariance,
+                        load(covariance, at) - variance_gain * (along * load(spread, j)),
+                        at,
+                    )
         noise = load(_INTERCEPT_DRIFT)
         for i in range(size):
             at = i * (size + 1)
             store(covariance, minimum(load(covariance, at) + noise, kalman.MAX_VARIANCE), at)
             noise = load(_DRIFT)
+
+
+EXPERT = Expert(
+    version=1, scores=SCORES, slow=SLOW, init=init, score=score, explain=explain, update=update
+)

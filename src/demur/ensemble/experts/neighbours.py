@@ -1,4 +1,7 @@
-"""The latest labelled rows, and what the neighbours of the row at hand say about it."""
+"""A nearest-neighbour expert over a sliding window of labelled rows, which the guard also reads.
+
+Neighbours vote with inverse distance weights (Shepard, 1968). Tokens enter by a random projection.
+"""
 
 from typing import NamedTuple
 
@@ -20,11 +23,10 @@ from demur.core.simd import (
 )
 from demur.core.steps import step
 from demur.ensemble.arrays import fields
+from demur.ensemble.expert import Expert
 from demur.ensemble.inputs import Inputs, Shape
 
-VERSION = 1
 SCORES = 3  # A sharp vote, a broad one, and the class of a row that this one nearly copies.
-SLOW = ()
 ROWS = 256
 _BLOCKS = ROWS // 16
 _SKETCH = 16  # Coordinates that stand for the tokens.
@@ -38,8 +40,8 @@ _BITS = np.unpackbits((np.arange(1, 1025, dtype="<u8") ** 3 * 0x9E3779B97F4A7C15
 _SIGNS = (1 - 2.0 * _BITS).astype(np.float32).reshape(2, 256, _SKETCH)
 
 
-class Marks(NamedTuple):
-    """What is noted about a stored row. The guard gives them their meaning."""
+class GuardScores(NamedTuple):
+    """The guard's two scores for a stored row. See `ensemble.guard`."""
 
     misfit: float
     discord: float
@@ -47,7 +49,7 @@ class Marks(NamedTuple):
 
 @fields(unsaved=("point", "distances", "sharp", "broad"))
 class Memory(NamedTuple):
-    """Stored rows lie along the lanes, in blocks of 16. All distances are squared."""
+    """The window of rows, in SIMD blocks of 16. All distances are squared."""
 
     counts: Records
     points: Floats32  # Group of 64 rows × coordinate × row. The sketch comes first.
@@ -55,13 +57,14 @@ class Memory(NamedTuple):
     classes: Floats32
     misfits: Floats32
     discords: Floats32
-    point: Floats32  # The row at hand,
+    point: Floats32  # The current row,
     distances: Floats32  # each stored row's distance from it,
     sharp: Floats32  # and each one's weight in the two votes.
     broad: Floats32
 
 
 def init(shape: Shape) -> Memory:
+    """Return an empty window."""
     size = _SKETCH + min(shape.dimension - 1, _MAX_NUMBERS)
     return Memory(
         scalars(stored=0, has_tokens=False, nearest=0.0, sharp=0.0, broad=0.0, twin=-1),
@@ -72,12 +75,13 @@ def init(shape: Shape) -> Memory:
 
 
 def check(memory: Memory, known: int) -> None:
+    """Refuse a restored window with an unknown class."""
     require(within(memory.classes, 0, max(known, 1)), "the neighbours' classes")
 
 
 @step
-def locate(memory: Memory, x: Floats32, row: Row, typical: float) -> Marks:
-    """Weigh every stored row by its distance, and give the neighbours' mean marks.
+def locate(memory: Memory, x: Floats32, row: Row, typical: float) -> GuardScores:
+    """Weigh every stored row by its distance, and give the neighbours' mean guard scores.
 
     `typical` is the usual distance from a row to its nearest neighbour.
     """
@@ -99,12 +103,12 @@ def locate(memory: Memory, x: Floats32, row: Row, typical: float) -> Marks:
         discord += broad * load(memory.discords, block)
     counts["sharp"], counts["broad"] = total(sharp_sum), total(broad_sum)
     share = 1 / counts["broad"]
-    return Marks(total(misfit) * share, total(discord) * share)
+    return GuardScores(total(misfit) * share, total(discord) * share)
 
 
 @step
 def score(memory: Memory, inputs: Inputs, scores: Floats, at: int) -> None:
-    """For the row last located."""
+    """Write the votes for the row that `locate` was last given."""
     counts = memory.counts[0]
     if inputs.known <= 2:
         scores[0, at], scores[0, at + 1] = votes(memory, 0)
@@ -122,7 +126,7 @@ def score(memory: Memory, inputs: Inputs, scores: Floats, at: int) -> None:
 
 @step
 def votes(memory: Memory, index: int) -> tuple[float, float]:
-    """The weight of the neighbours of one class, in the sharp vote and in the broad one."""
+    """Return the weight of one class's neighbours, in the sharp vote and in the broad one."""
     sharp, broad = _blank(), _blank()
     for block in range(_BLOCKS):
         agrees = abs(load(memory.classes, block) - index) < 0.5
@@ -133,7 +137,7 @@ def votes(memory: Memory, index: int) -> tuple[float, float]:
 
 @step
 def latest_within(memory: Memory, radius: float) -> int:
-    """The class of the latest row that is closer than `radius`, or -1."""
+    """Return the class of the latest row that is closer than `radius`, or -1."""
     for back in range(1, ROWS + 1):
         place = (memory.counts[0]["stored"] - back) % ROWS
         if memory.distances[place] < radius:
@@ -142,8 +146,8 @@ def latest_within(memory: Memory, radius: float) -> int:
 
 
 @step
-def remember(memory: Memory, row: Row, index: int, marks: Marks) -> None:
-    """Store the row at hand, of the class `index`, in place of the oldest."""
+def add_row(memory: Memory, row: Row, index: int, scores: GuardScores) -> None:
+    """Store the current row, of the class `index`, in place of the oldest."""
     counts = memory.counts[0]
     place = counts["stored"] % ROWS
     counts["stored"] += 1
@@ -151,12 +155,12 @@ def remember(memory: Memory, row: Row, index: int, marks: Marks) -> None:
     for coordinate in range(0 if counts["has_tokens"] else _SKETCH, len(memory.point)):
         memory.points[place // 64, coordinate, place % 64] = memory.point[coordinate]
     memory.classes[place], memory.vacancy[place] = index, 0
-    memory.misfits[place], memory.discords[place] = marks
+    memory.misfits[place], memory.discords[place] = scores
 
 
 @step
 def _project(point: Floats32, x: Floats32, row: Row) -> None:
-    """Sum a pattern of signs for each token, which roughly keeps distances, and add the numbers."""
+    """Write the row's point: a random sign projection of its tokens, and then its numbers."""
     sketch = _blank()
     for index in range(len(row.tokens)):
         token = row.tokens[index]
@@ -207,3 +211,6 @@ def _blank() -> Lanes:
 @step
 def _square(lanes: Lanes) -> Lanes:
     return lanes * lanes
+
+
+EXPERT = Expert(version=1, scores=SCORES, slow=(), init=init, score=score, check=check, update=None)

@@ -18,12 +18,11 @@ from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.parts import Arrays, require, within
 from demur.core.simd import aligned
 from demur.core.steps import step
-from demur.ensemble.credits import Credits
+from demur.ensemble.attribution import Attributions
+from demur.ensemble.expert import Expert
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
 
-VERSION = 1
 SCORES = 1
-SLOW = (0,)
 
 _RATE = 0.6
 _MARGIN = 4.0  # By which the true class should lead. One pass then does what several would.
@@ -46,29 +45,33 @@ _WEIGHT = np.dtype([("weight", "f4"), ("squares", "f4"), ("class", "u2")])
 
 
 class Ngrams(NamedTuple):
+    """A sparse table of weights by feature and class, and the current row's features."""
+
     counts: Records
     features: Records  # A hash table with linear probing, in which the token 0 marks a free place.
     weights: Records  # Each feature's list. One that outgrows its room moves to the end.
-    # The row at hand: the place and the TF-IDF of each token, and the score of each class.
+    # The current row: the place and the TF-IDF of each token, and the score of each class.
     places: Integers
     x: Floats32
     logits: Floats
 
 
 def init(shape: Shape) -> Ngrams:
-    """It has no tables until it is started."""
+    """Return a blank model, which has no tables until `record` starts it."""
     empty = (np.zeros(0, kind) for kind in (_FEATURE, _WEIGHT, np.int64, np.float32))
     counts = scalars(started=False, rows=0, features=0, weights=0, end=0, shift=0, located=0)
     return Ngrams(counts, *empty, np.zeros(shape.labels))  # type: ignore[call-arg]
 
 
 def grown(model: Ngrams, blank: Ngrams) -> Ngrams:
+    """Return the model with room for the classes of `blank`."""
     model.counts["located"] = 0
     return model._replace(logits=blank.logits)
 
 
 @step
 def score(model: Ngrams, inputs: Inputs, scores: Floats, at: int) -> None:
+    """Write the log-odds of each class."""
     row, logits = inputs.whole, model.logits
     model.counts[0]["located"] = 0
     if not len(model.features):
@@ -84,13 +87,14 @@ def score(model: Ngrams, inputs: Inputs, scores: Floats, at: int) -> None:
 
 @step
 def record(model: Ngrams, inputs: Inputs) -> None:
-    """It starts with the first text, or once there are too many classes for the other experts."""
+    """Start the model at the first text, or once there are too many classes for other experts."""
     if len(inputs.whole.tokens) > (len(inputs.row.tokens) if inputs.heads else 0):
         model.counts[0]["started"] = True
 
 
 @step
 def update(model: Ngrams, inputs: Inputs, truth: int, weight: float) -> None:
+    """Take an AdaGrad step for each class with a sizeable gradient."""
     counts, odds, x = model.counts[0], model.logits, model.x
     count, counts["located"] = min(counts["located"], len(inputs.whole.tokens)), 0
     if not count or _is_full(model):
@@ -110,19 +114,19 @@ def update(model: Ngrams, inputs: Inputs, truth: int, weight: float) -> None:
         if x[index] != 0:
             model.places[index] = _count_feature(model, tokens[index], model.places[index])
     for target in range(inputs.known):
-        pull = (target == truth) - odds[target] / total
-        for index in range(count if abs(pull) >= _LEAST_GRADIENT else 0):
+        residual = (target == truth) - odds[target] / total
+        for index in range(count if abs(residual) >= _LEAST_GRADIENT else 0):
             if x[index] != 0:
-                _learn(model, model.places[index], target, pull * x[index])
+                _learn(model, model.places[index], target, residual * x[index])
 
 
 @step
-def explain(model: Ngrams, inputs: Inputs, own: Credits, at: int) -> None:
-    """A word is credited with the pair that it ends and the n-grams that begin in it."""
-    row, contest = inputs.whole, own.contest[0]
+def explain(model: Ngrams, inputs: Inputs, attributions: Attributions, at: int) -> None:
+    """Attribute the scores to words. Each gets the pair that it ends and the n-grams it begins."""
+    row, comparison = inputs.whole, attributions.comparison[0]
     count = min(model.counts[0]["located"], len(row.tokens))
-    first, words = len(row.tokens) - count, min(len(inputs.row.tokens), len(own.tokens))
-    share, owner = own.weights[at] / LOGIT_PER_PROBIT, -1
+    first, words = len(row.tokens) - count, min(len(inputs.row.tokens), len(attributions.tokens))
+    share, owner = attributions.weights[at] / LOGIT_PER_PROBIT, -1
     for index in range(first, len(row.tokens)):
         if row.weights[index] > tags.WORD:
             owner = index if index < words else -1
@@ -131,12 +135,14 @@ def explain(model: Ngrams, inputs: Inputs, own: Credits, at: int) -> None:
             while owner >= 0 and row.tokens[owner] != row.tokens[index]:
                 owner -= 1
         if owner >= 0:
-            lead = _lead(model, model.places[index - first], contest["leader"], contest["rival"])
-            own.tokens[owner] += share * model.x[index - first] * lead
+            lead = _lead(
+                model, model.places[index - first], comparison["leader"], comparison["rival"]
+            )
+            attributions.tokens[owner] += share * model.x[index - first] * lead
 
 
 def token_weights(model: Ngrams, tokens: Any, known: int) -> Floats:
-    """Token × class."""
+    """Return the tokens' weights, by token and class."""
     found = np.zeros((len(tokens), known))
     for row, token in enumerate(tokens if len(model.features) else ()):
         feature = model.features[_find(model, token)]
@@ -147,13 +153,14 @@ def token_weights(model: Ngrams, tokens: Any, known: int) -> Floats:
 
 @step
 def needs_maintenance(model: Ngrams) -> bool:
+    """Return whether the tables must be rebuilt or pruned."""
     counts = model.counts[0]
     crowded = counts["features"] > _MAX_FEATURES or counts["weights"] > _MAX_WEIGHTS
     return counts["started"] and (crowded or _is_full(model))
 
 
 def maintenance(model: Ngrams, jobs: dict[str, Any]) -> Ngrams:
-    """Make room. What is dropped depends on what was learned, never on where it is stored."""
+    """Rebuild the tables. What is pruned depends on the weights, never on where they are stored."""
     rows, (features, weights) = int(model.counts[0]["rows"]), _contents(model)
     if rows >= _MAX_ROWS:
         rows, features["rows"] = rows // 2, features["rows"] // 2
@@ -163,6 +170,7 @@ def maintenance(model: Ngrams, jobs: dict[str, Any]) -> Ngrams:
 
 
 def arrays(model: Ngrams) -> Arrays:
+    """Return the features in order of token and their weights, for saving."""
     features, weights = _contents(model)
     saved = {name: features[name] for name in ("token", "rows", "size")}
     saved |= {name: weights[name] for name in ("weight", "squares", "class")}
@@ -170,7 +178,8 @@ def arrays(model: Ngrams) -> Arrays:
     return {"counts": counts} | {name: array.copy() for name, array in saved.items()}
 
 
-def restored(blank: Ngrams, saved: Arrays, known: int) -> Ngrams:
+def restored(blank: Ngrams, saved: Arrays) -> Ngrams:
+    """Return the model that `arrays` saved, or refuse arrays that do not fit together."""
     started, rows = saved["counts"].tolist()
     features, weights = (
         np.zeros(len(saved["token"]), _FEATURE),
@@ -188,12 +197,17 @@ def restored(blank: Ngrams, saved: Arrays, known: int) -> Ngrams:
         and within(np.diff(features["token"].astype(np.int64), prepend=0), 1, math.inf)
         and within(features["rows"], 0, rows + 1)
         and within(features["size"], 0, _MAX_CLASSES + 1)
-        and within(weights["class"], 0, known)
         and within(weights["squares"], 1e-9, math.inf)
         and np.isfinite(weights["weight"]).all(),
         "the n-grams",
     )
     return _built(len(blank.logits), rows, features, weights) if started else blank
+
+
+def check(model: Ngrams, known: int) -> None:
+    """Refuse a restored model with a weight for an unknown class."""
+    classes = model.weights["class"][: model.counts[0]["end"]]
+    require(within(classes, 0, known), "the n-grams")
 
 
 @step
@@ -360,3 +374,21 @@ def _built(labels: int, rows: int, features: Records, weights: Records) -> Ngram
     )
     places, x = np.zeros(_MAX_TOKENS, np.int64), np.zeros(_MAX_TOKENS, np.float32)
     return Ngrams(counts, table, lists, places, x, np.zeros(labels))
+
+
+EXPERT = Expert(
+    version=1,
+    scores=SCORES,
+    slow=(0,),
+    init=init,
+    score=score,
+    explain=explain,
+    record=record,
+    update=update,
+    needs_maintenance=needs_maintenance,
+    maintenance=maintenance,
+    check=check,
+    arrays=arrays,
+    restore=restored,
+    grow=grown,
+)

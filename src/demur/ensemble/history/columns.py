@@ -1,4 +1,4 @@
-"""Which columns have histories. It is judged from samples of rows, without labels or names."""
+"""Chooses which columns have histories, from samples of rows and without labels or names."""
 
 from typing import NamedTuple
 
@@ -27,6 +27,8 @@ _COLUMN = np.dtype([("slot", "i8"), ("first", "i8"), ("is_entity", "?")])
 
 @fields(unsaved=("kinds",))
 class Columns(NamedTuple):
+    """The chosen columns, and the sample from which more are chosen."""
+
     counts: Records
     chosen: Records  # Each column's slot, and the place of its first feature.
     amounts: Integers  # The slots of the numbers that are compared with each entity's own past.
@@ -35,13 +37,14 @@ class Columns(NamedTuple):
 
 
 def feature_count(shape: Shape) -> int:
-    """The most features that such rows can come to have."""
+    """Return the most history features that rows of this shape can come to have."""
     columns = len(shape.slots("number", "category"))
     timed = CLOCK_FEATURES + events.FEATURES * min(columns, _MOST_ENTITIES)
     return VALUE_FEATURES * min(columns, MOST_COLUMNS) + shape.timed * timed
 
 
 def init(shape: Shape) -> Columns:
+    """Return a state with no column chosen."""
     kinds = [{"number": 1, "category": 2}.get(kind, 0) for kind in shape.kinds]
     width = len(np.trim_zeros(kinds, "b"))
     return Columns(
@@ -54,6 +57,7 @@ def init(shape: Shape) -> Columns:
 
 
 def check(columns: Columns, features: int) -> None:
+    """Refuse restored columns that do not fit the rows or the features."""
     counts, width = columns.counts[0], len(columns.kinds)
     chosen = columns.chosen[: counts["columns"]]
     ends = chosen["first"] + VALUE_FEATURES + events.FEATURES * chosen["is_entity"]
@@ -72,6 +76,7 @@ def check(columns: Columns, features: int) -> None:
 
 @step
 def record(columns: Columns, numbers: Floats) -> None:
+    """Count a row, and sample it if a selection is near."""
     counts = columns.counts[0]
     counts["rows"] += 1
     place = counts["judge_at"] - counts["rows"]
@@ -82,11 +87,12 @@ def record(columns: Columns, numbers: Floats) -> None:
 
 @step
 def is_due(columns: Columns) -> bool:
+    """Return whether the sample is complete."""
     return columns.counts[0]["rows"] >= columns.counts[0]["judge_at"]
 
 
-def judge(columns: Columns, timed: bool) -> None:
-    """Add the columns that the sample shows to deserve it. None is ever taken away."""
+def select(columns: Columns, timed: bool) -> None:
+    """Add the columns that the sample shows to be codes or amounts. None is ever removed."""
     counts, cells = columns.counts[0], np.sort(columns.sample, axis=1)
     counts["judge_at"] = counts["rows"] + max(min(7 * counts["rows"], _LONGEST_WAIT), _SAMPLE)
     is_present = ~np.isnan(cells)

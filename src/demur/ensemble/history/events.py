@@ -1,4 +1,4 @@
-"""One card's or merchant's past in time: its gaps, its runs of a label, and its usual amounts.
+"""The time features of one entity, such as a card: its gaps, runs of a label and usual amounts.
 
 Labels may come in any order, so runs go by the times of their rows.
 """
@@ -38,7 +38,7 @@ AMOUNT = np.dtype([(name, "f4") for name in ("seen", "mean", "spread", "fast")])
 def record(
     past: Any, usual: Records, rows: float, time: float, numbers: Floats, slots: Integers
 ) -> None:
-    """Note a row of a value that has come in so many `rows` before."""
+    """Update an entity's gap and amounts with a row, after `rows` earlier ones."""
     if rows:
         past["gap"] += max(_FAST, 1 / rows) * (max(time - past["came"], 0.0) - past["gap"])
     past["came"] = time
@@ -75,13 +75,13 @@ def learn(past: Any, time: float, second: bool, same: float, other: float) -> No
 
 @step
 def end_run(past: Any, time: float) -> None:
-    """A row after the latest report has stayed silent."""
+    """End the run of reports, if the row at `time` came after the latest and was not reported."""
     if time > past["second_side"]:
         past["run"] = 0.0
 
 
 @step
-def describe(
+def write_features(
     past: Any, usual: Records, time: float, numbers: Floats, slots: Integers, out: Floats32
 ) -> None:
     """Write the features that need no label counts."""

@@ -1,8 +1,9 @@
-"""What each value's rows and labels have been, in a table that forgets the stalest values first.
+"""The history of each categorical value: its counts of rows and labels, as features and as a vote.
 
-Label rates tell two sides apart: the first class learned, and all the others. Where silence
-stands for the first, a row counts for it at once, until a report says otherwise. So the features
-mean the same before the first rows have matured as after.
+The label rate is an online target encoding, smoothed towards the overall rate (Micci-Barreca,
+2001). It tells two sides apart: the first class learned, and all the others. Where the first is the
+assumed label, a row counts for it at once, until a report says otherwise. So the features mean the
+same before the first rows have matured as after.
 """
 
 import math
@@ -13,17 +14,16 @@ import numpy as np
 from demur.core.contract import NO_LABEL, Floats, Floats32, Integers, Records, Row, scalars
 from demur.core.parts import require
 from demur.core.steps import step
-from demur.ensemble import table
+from demur.ensemble import hash_table
 from demur.ensemble.arrays import fields, lengthened
-from demur.ensemble.credits import Credits
+from demur.ensemble.attribution import Attributions
+from demur.ensemble.expert import Expert
 from demur.ensemble.hashing import mix
 from demur.ensemble.history import columns, events
 from demur.ensemble.history.columns import VALUE_FEATURES
 from demur.ensemble.inputs import Inputs, Shape
 
-VERSION = 1
 SCORES = 1  # The vote of the values' latest labels or, among more classes, of their commonest.
-SLOW = ()
 RATE, FREQUENCY = range(VALUE_FEATURES)
 
 _PRIOR_LABELS = 2.0  # A value's label rate starts as so many labels at the overall rate.
@@ -41,31 +41,34 @@ _VALUE = np.dtype(
         ("lead", "f4"),
     ]
 )
-_NO_VALUE, _NO_EVENTS, _NO_AMOUNT = (
+_BLANK_VALUE, _BLANK_EVENTS, _BLANK_AMOUNT = (
     np.zeros(1, kind) for kind in (_VALUE, events.EVENTS, events.AMOUNT)
 )
 
 
 @fields(growing=("values", "events", "amounts"), unsaved=("settings", "keys", "slots"))
 class History(NamedTuple):
+    """The histories of all values, in one hash table that evicts the least recently seen."""
+
     counts: Records
     columns: columns.Columns
-    table: table.Table
+    table: hash_table.Table
     values: Records
     events: Records  # These two have no rows until there is an entity.
     amounts: Records
     settings: Records
-    keys: Integers  # For each chosen column of the row at hand: its value's hash, or -1,
+    keys: Integers  # For each chosen column of the current row: its value's hash, or -1,
     slots: Integers  # and that value's slot in the table, or -1.
 
 
 def init(shape: Shape) -> History:
+    """Return empty histories."""
     chosen = columns.init(shape)
     return History(
         scalars(first_side=0.0, second_side=0.0),
         chosen,
-        table.init(),
-        np.zeros(table.WAYS, _VALUE),
+        hash_table.init(),
+        np.zeros(hash_table.WAYS, _VALUE),
         np.zeros(0, events.EVENTS),
         np.zeros((0, events.AMOUNTS), events.AMOUNT),
         scalars(
@@ -79,10 +82,11 @@ def init(shape: Shape) -> History:
 
 
 def check(history: History, known: int) -> None:
+    """Refuse restored histories that do not fit their table."""
     columns.check(history.columns, history.settings[0]["features"])
     timed = history.events, history.amounts
     has_entities = history.columns.chosen["is_entity"].any()
-    table.check(history.table, history.values, *(timed if has_entities else ()))
+    hash_table.check(history.table, history.values, *(timed if has_entities else ()))
     require(has_entities or not any(map(len, timed)), "the histories")
     leaders = history.values["leader"]
     require(((leaders >= 0) & (leaders < max(known, 1))).all(), "the histories' classes")
@@ -90,25 +94,25 @@ def check(history: History, known: int) -> None:
 
 @step
 def time_of(history: History, row: Row, age: int) -> float:
-    """Of a row decided `age` rows before the latest. Without a clock, rows stand for time."""
+    """Return the time of a row decided `age` rows ago. Without a clock, time is counted in rows."""
     return history.columns.counts[0]["rows"] - age if math.isnan(row.time) else row.time
 
 
 @step
 def locate(history: History, row: Row) -> None:
-    """Make this the row at hand."""
+    """Look up a row's values, and make it the current row."""
     for index in range(history.columns.counts[0]["columns"]):
         column = history.columns.chosen[index]["slot"]
         number, key, slot = row.numbers[column], -1, -1
         if abs(number) < 2.0**62:
             key = mix(int(number), int(column))
-            slot = table.find(history.table, key)
+            slot = hash_table.find(history.table, key)
         history.keys[index], history.slots[index] = key, slot
 
 
 @step
-def describe(history: History, row: Row, known: int, out: Floats32) -> None:
-    """Write the features of the row at hand, which is about to be decided. 0 means no history."""
+def write_features(history: History, row: Row, known: int, out: Floats32) -> None:
+    """Write the features of the current row, which is about to be decided. 0 means no history."""
     counts = history.columns.counts[0]
     for index in range(len(out)):
         out[index] = 0.0
@@ -132,7 +136,7 @@ def describe(history: History, row: Row, known: int, out: Floats32) -> None:
         own[FREQUENCY] = value["rows"] / counts["rows"]
         if column["is_entity"]:
             past, own = history.events[slot], own[VALUE_FEATURES:]
-            events.describe(past, history.amounts[slot], time, row.numbers, slots, own)
+            events.write_features(past, history.amounts[slot], time, row.numbers, slots, own)
             own[events.RECENT_RATE] = value["recent"]
             if is_second_rarer(history):
                 if value["second_side"]:
@@ -143,7 +147,7 @@ def describe(history: History, row: Row, known: int, out: Floats32) -> None:
 
 @step
 def score(history: History, inputs: Inputs, scores: Floats, at: int) -> None:
-    """For the row last located."""
+    """Write the vote of the current row's values."""
     count, share = history.columns.counts[0]["columns"], _share(history)
     for index in range(count):
         if history.slots[index] >= 0:
@@ -157,16 +161,18 @@ def score(history: History, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
-def explain(history: History, inputs: Inputs, own: Credits, at: int) -> None:
-    """Only among more classes. Between two, the effects and the trees say more."""
-    contest = own.contest[0]
+def explain(history: History, inputs: Inputs, attributions: Attributions, at: int) -> None:
+    """Attribute the vote to the row's values, if there are more than two classes."""
+    comparison = attributions.comparison[0]
     for index in range(len(inputs.values) * (inputs.known > 2)):
         if history.slots[index] >= 0:
             value = history.values[history.slots[index]]
-            sign = 1.0 * (value["leader"] == contest["leader"]) - (
-                value["leader"] == contest["rival"]
+            sign = 1.0 * (value["leader"] == comparison["leader"]) - (
+                value["leader"] == comparison["rival"]
             )
-            own.slots[own.value_slots[index]] += sign / 2 * own.weights[at] * _vote(value)
+            attributions.slots[attributions.value_slots[index]] += (
+                sign / 2 * attributions.weights[at] * _vote(value)
+            )
 
 
 @step
@@ -176,6 +182,7 @@ def _vote(value: Any) -> float:
 
 @step
 def record(history: History, inputs: Inputs) -> None:
+    """Count a decided row in the history of each of its values."""
     row = inputs.row
     columns.record(history.columns, row.numbers)
     counts, time = history.columns.counts[0], time_of(history, row, 0)
@@ -194,8 +201,8 @@ def record(history: History, inputs: Inputs) -> None:
 
 
 @step
-def note_label(history: History, row: Row, age: int, truth: int) -> None:
-    """Count the label of the row at hand. It may be a report that no expert can learn yet."""
+def count_label(history: History, row: Row, age: int, truth: int) -> None:
+    """Count the label of the current row. It may be a report that no expert can learn yet."""
     totals, second, time = history.counts[0], truth != 0, time_of(history, row, age)
     assumes = history.settings[0]["assumes"]
     totals["first_side"] = max(totals["first_side"] + (not second) - assumes, 0.0)
@@ -218,8 +225,8 @@ def note_label(history: History, row: Row, age: int, truth: int) -> None:
 
 
 @step
-def note_silence(history: History, row: Row, age: int) -> None:
-    """The row at hand has matured without a report."""
+def count_assumed_label(history: History, row: Row, age: int) -> None:
+    """Note that the current row has matured without a report."""
     for index in range(history.columns.counts[0]["columns"]):
         if history.slots[index] >= 0 and history.columns.chosen[index]["is_entity"]:
             events.end_run(history.events[history.slots[index]], time_of(history, row, age))
@@ -237,45 +244,63 @@ def _count(value: Any, second: bool) -> None:
 
 @step
 def needs_maintenance(history: History) -> bool:
-    return columns.is_due(history.columns) or table.is_crowded(history.table)
+    """Return whether columns are due to be selected, or the table must grow."""
+    return columns.is_due(history.columns) or hash_table.is_crowded(history.table)
 
 
 def maintenance(history: History, jobs: dict[str, Any]) -> History:
+    """Select more columns, or grow the table."""
     if columns.is_due(history.columns):
-        columns.judge(history.columns, bool(history.settings[0]["timed"]))
-        table.reserve(history.table, history.columns.counts[0]["columns"])
+        columns.select(history.columns, bool(history.settings[0]["timed"]))
+        hash_table.reserve(history.table, history.columns.counts[0]["columns"])
         if history.columns.counts[0]["entities"] and not len(history.events):
             slots = len(history.values)
             timed = lengthened(history.events, slots), lengthened(history.amounts, slots)
             return history._replace(events=timed[0], amounts=timed[1])
         return history
     names = ["values", "events", "amounts"] if len(history.events) else ["values"]
-    larger = table.grown(history.table, *(getattr(history, name) for name in names))
+    larger = hash_table.grown(history.table, *(getattr(history, name) for name in names))
     return history._replace(**dict(zip(("table", *names), larger, strict=True)))
 
 
 @step
 def is_second_rarer(history: History) -> bool:
+    """Return whether the first class is more common than all others together."""
     return history.counts[0]["second_side"] < history.counts[0]["first_side"]
 
 
 @step
 def _share(history: History) -> float:
-    """Of the labels on the second side."""
+    """Return the overall share of labels on the second side."""
     totals = history.counts[0]
     return (totals["second_side"] + 0.5) / (totals["first_side"] + totals["second_side"] + 1)
 
 
 @step
 def _claim(history: History, index: int) -> int:
-    """The slot for one value of the row at hand, or -1 if it is missing. A new one is blank."""
+    """The slot for one value of the current row, or -1 if it is missing. A new one is blank."""
     if history.keys[index] < 0:
         return -1
-    slot, is_new = table.claim(history.table, history.keys[index])
+    slot, is_new = hash_table.find_or_insert(history.table, history.keys[index])
     if is_new:
-        history.values[slot] = _NO_VALUE[0]
+        history.values[slot] = _BLANK_VALUE[0]
         if len(history.events):
-            history.events[slot] = _NO_EVENTS[0]
+            history.events[slot] = _BLANK_EVENTS[0]
             for amount in range(events.AMOUNTS):
-                history.amounts[slot, amount] = _NO_AMOUNT[0]
+                history.amounts[slot, amount] = _BLANK_AMOUNT[0]
     return slot
+
+
+EXPERT = Expert(
+    version=1,
+    scores=SCORES,
+    slow=(),
+    init=init,
+    score=score,
+    explain=explain,
+    record=record,
+    needs_maintenance=needs_maintenance,
+    maintenance=maintenance,
+    check=check,
+    update=None,
+)

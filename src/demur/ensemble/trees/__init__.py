@@ -1,1 +1,1 @@
-"""Gradient-boosted trees: a sample of rows, LightGBM's fit to it, and a compiled walk."""
+"""Gradient-boosted trees: a sample of rows, LightGBM's fit to it, and compiled inference."""

@@ -1,4 +1,5 @@
-"""The trees as an expert, and when to fit them again.
+"""An expert of gradient-boosted trees (Friedman, 2001), and the schedule on which they are
+refitted.
 
 A fit starts at one decided row and is adopted a fixed number of rows later. So it can run in the
 background, and its result does not depend on how long it takes, or on a save in between.
@@ -13,27 +14,26 @@ from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.parts import require
 from demur.core.steps import step
-from demur.ensemble import credits
+from demur.ensemble import attribution
 from demur.ensemble.arrays import fields
-from demur.ensemble.credits import Credits
+from demur.ensemble.attribution import Attributions
+from demur.ensemble.expert import Expert
 from demur.ensemble.history import columns
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
 from demur.ensemble.trees import fitting, forest, sample, selection
 from demur.ensemble.trees.job import Job
 
-VERSION = 1
 SCORES = 2  # The log-odds, and the later rounds' part, by which the stacker can stop early.
-SLOW = (0, 1)
 MOST_CLASSES = 10  # Each costs a tree a round.
 MISSING = -1e30
 
 _MOST_NUMBERS = 256
 _FIRST_LABELS = 256  # With fewer, the other experts do as well.
-_NEWS = 0.2  # A fit is due when the summed surprise has grown by this share,
-_NEWS_IF_UNUSED = 3.0  # or by this one, and a brief fit at that, while the trees are unused.
+_REFIT_GROWTH = 0.2  # A fit is due when the summed error has grown by this share.
+_REFIT_GROWTH_IF_UNUSED = 3.0  # While the trees are unused: by this share, for a shorter fit.
 _LEAST_WEIGHT = 0.05  # In the stacker. Below it they are unused,
 _MINOR_WEIGHT = 0.35  # and below this too if labels are fresh
-_MOST_FORESEEN = 0.25  # and the ensemble was sure and right on this share of their mistakes.
+_MOST_FORESEEN = 0.25  # and the ensemble was confident and right on this share of their mistakes.
 _LEAST_HARDNESS = 0.02  # Of a row that the trees get right, over its class's share.
 _FIRST_HARDNESS = 0.2  # Before there are trees.
 _LEAST_SURPRISE = 0.001  # So that trees without mistakes are still fitted again, if seldom.
@@ -43,13 +43,15 @@ _LONGEST_WAIT = 4096  # up to about a second of a busy service.
 
 @fields(unsaved=("settings", "slots", "cells", "logs", "later", "shares", "sources"))
 class Boosted(NamedTuple):
+    """The fitted trees, their training sample, and the schedule's counters."""
+
     counts: Records
     sample: sample.Sample
     forest: forest.Forest
     labels: Floats  # Of each class.
     settings: Records
     slots: Integers
-    cells: Floats32  # The row at hand: numbers at even places, and history features at odd ones.
+    cells: Floats32  # The current row: numbers at even places, and history features at odd ones.
     logs: Floats  # Its log-odds,
     later: Floats  # and the later rounds' part.
     shares: Floats  # What each cell adds to them.
@@ -57,6 +59,7 @@ class Boosted(NamedTuple):
 
 
 def init(shape: Shape) -> Boosted:
+    """Return an expert with no trees and an empty sample."""
     slots = shape.slots("number", "category", "time")[: _MOST_NUMBERS * shape.trees]
     features = columns.feature_count(shape) * shape.trees
     return Boosted(
@@ -87,6 +90,7 @@ def init(shape: Shape) -> Boosted:
 
 
 def check(model: Boosted, known: int) -> None:
+    """Refuse restored counts, rows or trees that do not fit their arrays."""
     counts, most = model.counts[0], min(known, MOST_CLASSES)
     require(0 <= counts["fit_classes"] <= counts["classes"] <= most, "the trees' classes")
     require(0 <= counts["fit_rows"] <= model.sample.counts[0]["rows"], "the fit in progress")
@@ -96,11 +100,13 @@ def check(model: Boosted, known: int) -> None:
 
 @step
 def has_scores(model: Boosted, known: int) -> bool:
+    """Return whether there are fitted trees for this many classes."""
     return model.forest.counts[0]["classes"] > 0 and known <= MOST_CLASSES
 
 
 @step
 def score(model: Boosted, inputs: Inputs, scores: Floats, at: int) -> None:
+    """Write the trees' log-odds, and the part of them that the later rounds add."""
     if not len(model.slots) or inputs.known > MOST_CLASSES:
         return
     for index in range(len(model.slots)):
@@ -111,7 +117,7 @@ def score(model: Boosted, inputs: Inputs, scores: Floats, at: int) -> None:
         model.cells[2 * index + 1] = min(feature, -MISSING) if feature > MISSING else MISSING
     fitted = model.forest.counts[0]["classes"]
     if fitted:
-        forest.walk(model.forest, model.cells, model.logs, model.later)
+        forest.predict(model.forest, model.cells, model.logs, model.later)
         mean = 0.0
         for index in range(fitted):
             mean += model.logs[index] / fitted
@@ -122,27 +128,29 @@ def score(model: Boosted, inputs: Inputs, scores: Floats, at: int) -> None:
 
 
 @step
-def explain(model: Boosted, inputs: Inputs, own: Credits, at: int) -> None:
+def explain(model: Boosted, inputs: Inputs, attributions: Attributions, at: int) -> None:
+    """Attribute the log-odds to the row's numbers and history features."""
     if not has_scores(model, inputs.known):
         return
     for index in range(len(model.shares)):
         model.shares[index] = 0.0
-    for side in range(credits.sides(own)):
-        index, factor = credits.side(own, side)
+    for side in range(attribution.sides(attributions)):
+        index, factor = attribution.side(attributions, side)
         if model.forest.counts[0]["classes"] == 2:  # Its trees speak for the second class.
             index, factor = (0, factor * (2 * index - 1)) if index < 2 else (index, 0.0)
         else:
             factor *= 2
-        factor *= own.weights[at] / LOGIT_PER_PROBIT
+        factor *= attributions.weights[at] / LOGIT_PER_PROBIT
         forest.attribute(model.forest, model.cells, index, factor, model.shares)
     for index in range(len(model.slots)):
-        own.slots[model.slots[index]] += model.shares[2 * index]
-    for index in range(len(own.features)):
-        own.features[index] += model.shares[2 * index + 1]
+        attributions.slots[model.slots[index]] += model.shares[2 * index]
+    for index in range(len(attributions.features)):
+        attributions.features[index] += model.shares[2 * index + 1]
 
 
 @step
 def update(model: Boosted, inputs: Inputs, truth: int, weight: float) -> None:
+    """Offer the current row to the sample, with a priority that grows with the trees' error."""
     if not len(model.slots) or inputs.known > MOST_CLASSES:
         return
     model.counts[0]["classes"] = inputs.known
@@ -166,34 +174,41 @@ def update(model: Boosted, inputs: Inputs, truth: int, weight: float) -> None:
 
 @step
 def schedule(model: Boosted, known: int, weight: float, is_stale: bool) -> None:
-    """A row has been decided. Fits start here, so that a batch of labels costs only one."""
+    """Advance the schedule by one decided row.
+
+    Fits start here and not at a label, so that a batch of labels costs only one.
+    """
     counts, taken = model.counts[0], model.sample.counts[0]
     if counts["fit_rows"]:
         counts["wait"] -= 1
     elif taken["offered"] >= _FIRST_LABELS and 2 <= known <= MOST_CLASSES:
         is_minor = not is_stale and weight < _MINOR_WEIGHT and counts["foreseen"] > _MOST_FORESEEN
         is_unused = is_minor or weight < _LEAST_WEIGHT
-        news = (_NEWS_IF_UNUSED if is_unused else _NEWS) * min(counts["fitted"], sample.HORIZON)
+        growth = (_REFIT_GROWTH_IF_UNUSED if is_unused else _REFIT_GROWTH) * min(
+            counts["fitted"], sample.HORIZON
+        )
         is_outgrown = counts["is_brief"] and is_stale and not is_unused
-        if is_outgrown or counts["surprise"] > counts["fitted"] + news:
+        if is_outgrown or counts["surprise"] > counts["fitted"] + growth:
             counts["due"], counts["is_brief"] = True, is_unused
 
 
 @step
 def needs_maintenance(model: Boosted) -> bool:
+    """Return whether a fit is due to start or be adopted, or the sample is full."""
     counts = model.counts[0]
     is_ready = counts["fit_rows"] > 0 and counts["wait"] <= 0
     return counts["due"] > 0 or is_ready or sample.is_full(model.sample)
 
 
-def follow(model: Boosted, chosen: columns.Columns) -> None:
-    """Hear which features belong to which column. A fit needs that."""
+def link_features(model: Boosted, chosen: columns.Columns) -> None:
+    """Record which column each label-rate feature comes from, for feature selection."""
     if len(model.sources):
         found = chosen.chosen[: chosen.counts[0]["columns"]]
         model.sources[found["first"]] = found["slot"]
 
 
 def maintenance(model: Boosted, jobs: dict[str, Any]) -> Boosted:
+    """Grow or thin the sample, adopt a finished fit, or start one."""
     counts, taken = model.counts[0], model.sample.counts[0]
     most = sample.most_rows(model.sample, counts["classes"])
     if sample.is_full(model.sample) and len(model.sample.rows) < most:
@@ -216,7 +231,7 @@ def maintenance(model: Boosted, jobs: dict[str, Any]) -> Boosted:
 
 
 def _problem(model: Boosted) -> fitting.Problem:
-    """A copy of the fit in progress, without most easy rows or the columns that tell nothing."""
+    """Copy the training data of the current fit, without most easy rows or useless columns."""
     counts, kept = model.counts[0], model.sample
     count = counts["fit_rows"]
     numbers, features, rows = kept.numbers[:count], kept.features[:count], kept.rows[:count]
@@ -241,3 +256,17 @@ def _problem(model: Boosted) -> fitting.Problem:
         int(counts["fit_classes"]),
         int(model.settings[0]["seed"]) + int(counts["fits"]),
     )
+
+
+EXPERT = Expert(
+    version=1,
+    scores=SCORES,
+    slow=(0, 1),
+    init=init,
+    score=score,
+    explain=explain,
+    update=update,
+    needs_maintenance=needs_maintenance,
+    maintenance=maintenance,
+    check=check,
+)

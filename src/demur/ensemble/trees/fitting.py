@@ -1,4 +1,4 @@
-"""The only module that knows LightGBM."""
+"""Fits trees with LightGBM (Ke and others, 2017), and exports them as arrays."""
 
 import math
 import re
@@ -36,8 +36,10 @@ _FIELDS = re.compile(
 
 
 class Problem(NamedTuple):
+    """The training data and settings of one fit."""
+
     values: Floats32  # Row × column.
-    cells: Integers  # Where the walk finds each column.
+    cells: Integers  # Where `forest.predict` finds each column.
     truths: Integers
     weights: Floats
     rows: int  # How many the weighted ones stand for.
@@ -48,6 +50,7 @@ class Problem(NamedTuple):
 
 
 def fit(problem: Problem) -> forest.Forest:
+    """Return trees fitted to a problem. The result is deterministic."""
     if not len(problem.cells) or len(np.unique(problem.truths)) < 2:
         return forest.init()
     lightgbm, classes = _library(), problem.classes
@@ -86,7 +89,7 @@ def _library() -> Any:
 
 
 def _exported(text: str, problem: Problem) -> forest.Forest:
-    """From LightGBM's text format, which is several times quicker to get than its JSON."""
+    """Parse LightGBM's text format, which is several times quicker to get than its JSON."""
     trees: list[Records] = []
     roots = [0]
     for block in text.split("\nTree=")[1:]:

@@ -1,4 +1,4 @@
-"""Fitted trees as plain arrays, and the walk down them."""
+"""Fitted trees as plain arrays, with compiled prediction and attribution."""
 
 from typing import NamedTuple
 
@@ -20,23 +20,30 @@ NODE = np.dtype([("threshold", "f8"), ("left", "u2"), ("cell", "u2"), ("value", 
 
 @fields(growing=("nodes", "roots", "reached"))
 class Forest(NamedTuple):
-    """Tree t adds to the log-odds of class t modulo `classes`. With two, all add to the second."""
+    """The nodes of all trees.
+
+    Tree t adds to the log-odds of class t modulo `classes`. With two classes, all add to the
+    second.
+    """
 
     counts: Records
     nodes: Records
     roots: NDArray[np.uint16]
-    reached: NDArray[np.uint16]  # Each tree's node for the row at hand.
+    reached: NDArray[np.uint16]  # Each tree's node for the current row.
 
 
 def of(nodes: Records, roots: NDArray[np.uint16], classes: int) -> Forest:
+    """Return the forest of these nodes."""
     return Forest(scalars(classes=classes), nodes, roots, roots.copy())
 
 
 def init() -> Forest:
+    """Return a forest with no trees."""
     return of(np.zeros(0, NODE), np.zeros(0, np.uint16), 0)
 
 
 def check(forest: Forest, cells: int, known: int) -> None:
+    """Refuse restored trees whose indices do not fit their arrays."""
     nodes, classes = forest.nodes, forest.counts[0]["classes"]
     last = nodes["left"].astype(int) + (nodes["threshold"] != np.inf)
     require(
@@ -50,7 +57,7 @@ def check(forest: Forest, cells: int, known: int) -> None:
 
 
 @step
-def walk(forest: Forest, cells: Floats32, logs: Floats, later: Floats) -> None:
+def predict(forest: Forest, cells: Floats32, logs: Floats, later: Floats) -> None:
     """Write the log-odds of each class fitted, and the part of them that the `later` rounds add.
 
     All trees descend one level at a time, without a branch, so that the processor overlaps them.

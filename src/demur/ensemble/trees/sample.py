@@ -1,7 +1,8 @@
-"""A bounded sample of labelled rows that favours recent rows, hard ones and rare classes.
+"""The trees' training sample, which is bounded and favours recent rows, hard ones and rare classes.
 
-This is priority sampling (Duffield, Lund and Thorup). A row is kept while its importance over a
-uniform draw exceeds a threshold, and its weight in a fit undoes the favour shown to hard rows.
+This is priority sampling (Duffield, Lund and Thorup, 2007). A row is kept while its importance over
+a uniform draw exceeds a threshold. Its weight in a fit is the inverse of its inclusion probability,
+which corrects for hardness but keeps the bias towards recent rows.
 """
 
 import math
@@ -28,7 +29,7 @@ _ROW = np.dtype([("priority", "f8"), ("recency", "f8"), ("hardness", "f4"), ("tr
 
 @fields(growing=("rows", "numbers", "features"))
 class Sample(NamedTuple):
-    """Priorities and recencies are logarithms."""
+    """The sampled rows. Their priorities and recencies are logarithms."""
 
     counts: Records
     rows: Records
@@ -37,6 +38,7 @@ class Sample(NamedTuple):
 
 
 def init(numbers: int, features: int) -> Sample:
+    """Return an empty sample for rows of this many numbers and history features."""
     return Sample(
         scalars(rows=0, offered=0, hardness=0.0, recency=0.0, threshold=-math.inf),
         np.zeros(_FIRST_ROWS, _ROW),
@@ -46,6 +48,7 @@ def init(numbers: int, features: int) -> Sample:
 
 
 def check(sample: Sample, known: int) -> None:
+    """Refuse a restored sample whose counts or classes do not fit."""
     rows = sample.counts[0]["rows"]
     require(len(sample.rows) == len(sample.numbers) == len(sample.features), "the trees' sample")
     require(0 <= rows <= len(sample.rows) >= _FIRST_ROWS, "the trees' sample's count")
@@ -54,7 +57,10 @@ def check(sample: Sample, known: int) -> None:
 
 @step
 def offer(sample: Sample, cells: Floats32, truth: int, hardness: float) -> None:
-    """`cells` holds the numbers at even places and the features at odd ones. `hardness` is ≤ 1."""
+    """Add a row if its priority is high enough. `hardness` is at most 1.
+
+    `cells` holds the numbers at even places and the history features at odd ones.
+    """
     counts = sample.counts[0]
     counts["offered"] += 1
     counts["hardness"] += hardness
@@ -74,21 +80,24 @@ def offer(sample: Sample, cells: Floats32, truth: int, hardness: float) -> None:
 
 @step
 def is_full(sample: Sample) -> bool:
+    """Return whether the sample must grow or be thinned."""
     return sample.counts[0]["rows"] == len(sample.rows)
 
 
 def most_rows(sample: Sample, classes: int) -> int:
-    """A fit takes time in proportion to rows, columns and, beyond two, classes."""
+    """Return the sample's capacity. A fit's time grows with rows, columns and classes."""
     cells = _MOST_CELLS // (1 + sample.numbers.shape[1] + sample.features.shape[1])
     return min(_MOST_ROWS, cells) * 2 // max(classes, 2)
 
 
 def grown(sample: Sample, most: int) -> Sample:
+    """Return the sample with more room, up to `most` rows."""
     length = min(4 * len(sample.rows), most)
     return Sample(sample.counts, *(lengthened(array, length) for array in sample[1:]))
 
 
 def thin(sample: Sample, most: int) -> None:
+    """Raise the threshold, and drop the rows of the lowest priority."""
     counts, priorities = sample.counts[0], sample.rows["priority"]
     counts["threshold"] = np.sort(priorities)[-int(_KEPT * most) - 1]
     kept = np.flatnonzero(priorities > counts["threshold"])
@@ -98,7 +107,7 @@ def thin(sample: Sample, most: int) -> None:
 
 
 def for_fit(sample: Sample, count: int) -> tuple[Integers, Floats]:
-    """Which of the first rows to fit, and their weights."""
+    """Return which of the first `count` rows to fit, and their weights."""
     draws, cut = (sample.rows["priority"] - sample.rows["recency"])[:count], -math.inf
     if count > _LEAST_FITTED:
         cut = min(math.log(_EASY), np.partition(draws, -_LEAST_FITTED)[-_LEAST_FITTED])
@@ -107,7 +116,7 @@ def for_fit(sample: Sample, count: int) -> tuple[Integers, Floats]:
 
 
 def weights(sample: Sample, count: int, most_lead: float = math.inf) -> Floats:
-    """Of the first rows: the chance of keeping a wholly hard row of that age, over their own."""
+    """Return the first rows' weights: a hardest row's inclusion probability over their own."""
     rows = sample.rows[:count]
     lead = np.exp(np.minimum(rows["recency"] - sample.counts[0]["threshold"], 30))
     return np.minimum(lead, 1) / np.minimum(np.minimum(lead, most_lead) * rows["hardness"], 1)

@@ -1,7 +1,7 @@
-"""Which values' label rates the trees are given.
+"""Feature selection for the values' label rates.
 
-A rate drifts as labels accumulate. Where it tells nothing that its column does not, as with ages
-or a dozen categories, trees fitted with it measured worse.
+A rate drifts as labels accumulate. Where it tells nothing that its column does not, as with ages or
+a dozen categories, trees fitted with it measured worse.
 """
 
 import numpy as np
@@ -17,7 +17,7 @@ _ROWS = 8000  # The latest of the sample, whose rates rest on the most labels.
 
 
 def is_informative(cells: Floats32, rates: Floats32, truths: Integers, weights: Floats) -> bool:
-    """Whether a value's earlier labels foretell its next, within bins of neighbouring values."""
+    """Return whether the rate predicts the label, by a score test within bins of the column."""
     values, ranks = np.unique(cells[-_ROWS:], return_inverse=True)
     if len(values) <= MOST_BINS:  # Trees can tell so many apart by themselves.
         return False

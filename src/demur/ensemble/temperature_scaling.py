@@ -1,7 +1,7 @@
-"""The gate over another classifier. Each of a row's numbers is its score for one label.
+"""A learner that puts the gate over another classifier, whose score for each label is one number.
 
-The guess is that classifier's own, and it need not be calibrated: the labels teach a temperature
-for its scores (Guo, Pleiss, Sun and Weinberger, 2017), here by online Newton steps.
+The guess is that classifier's own. Its scores are calibrated by temperature scaling (Guo, Pleiss,
+Sun and Weinberger, 2017), here by online Newton steps.
 """
 
 import math
@@ -33,9 +33,11 @@ _MOST_GRADIENT = 10.0  # So that one wrong label cannot halve the sharpness.
 
 
 class State(NamedTuple):
+    """The inverse temperature (`sharpness`), the label of each score, and the gate."""
+
     counts: Records
     codes: Integers  # The label of each number.
-    logits: Floats  # Of the row at hand, with the highest at 0.
+    logits: Floats  # Of the current row, with the highest at 0.
     gate: gate.Gate
 
 
@@ -43,11 +45,13 @@ State.UNSAVED = ("codes", "logits", "gate")  # type: ignore[attr-defined]
 
 
 def init(exit_gate: gate.Gate, codes: Sequence[int], old: State | None) -> State:
+    """Return a state for scores of these label codes, with the temperature of `old` if given."""
     counts = old.counts if old else scalars(signed=False, sharpness=1.0, curvature=_FIRST_CURVATURE)
     return State(counts, np.array(codes, np.int64), np.zeros(len(codes)), exit_gate)
 
 
 def predict(state: State, row: Row, memo: Floats32) -> Prediction:
+    """Turn the row's scores into calibrated odds, and let the gate decide."""
     best, odds, rest = _read(state, row), state.gate.odds, _LEAST_ODDS
     for code in range(len(odds)):
         odds[code] = _LEAST_ODDS * (state.gate.seen[code] > 0)
@@ -63,11 +67,13 @@ def predict(state: State, row: Row, memo: Floats32) -> Prediction:
 
 
 def record(state: State, row: Row, context: DecisionContext) -> None:
+    """Count a decided row, and note whether scores can be negative."""
     state.counts[0]["signed"] |= _has_negative(row)
     gate.record(state.gate, row, context)
 
 
 def update(state: State, row: Row, context: DecisionContext, label: int) -> None:
+    """Update the gate, and take a Newton step on the log loss in the log temperature."""
     gate.update(state.gate, row, context, label)
     if _read(state, row) < 0:
         return

@@ -1,7 +1,7 @@
 """A hash table of bounded size, from hashes to slots in the caller's arrays.
 
-It is set-associative, like a processor's cache: a key belongs to one bucket of 16 slots, and a
-full bucket gives up the key that was claimed longest ago.
+It is set-associative, like a processor's cache: a key belongs to one bucket of 16 slots, and a full
+bucket evicts its least recently used key.
 """
 
 from typing import Any, NamedTuple
@@ -23,12 +23,15 @@ _GROWTH = 4
 
 @fields(growing=("keys", "stamps"))
 class Table(NamedTuple):
+    """The keys of a table. The caller keeps the values, in arrays of the same length."""
+
     counts: Records
     keys: NDArray[np.uint32]
-    stamps: Floats32  # When each key was last claimed, or 0.
+    stamps: Floats32  # When each key was last inserted or updated, or 0.
 
 
 def init(slots: int = WAYS, most: int = MOST_SLOTS) -> Table:
+    """Return an empty table that may grow to `most` slots."""
     counts = scalars(
         used=0,
         claims=0,
@@ -40,7 +43,7 @@ def init(slots: int = WAYS, most: int = MOST_SLOTS) -> Table:
 
 @step
 def find(table: Table, key: int) -> int:
-    """The key's slot, or -1."""
+    """Return the key's slot, or -1."""
     first, start = (key * WAYS) & (len(table.keys) - 1), _first_way(key)
     for way in range(WAYS):
         slot = first + ((start + way) & (WAYS - 1))
@@ -50,8 +53,8 @@ def find(table: Table, key: int) -> int:
 
 
 @step
-def claim(table: Table, key: int) -> tuple[int, bool]:
-    """The key's slot, and whether it is new to the key, so that the caller must clear it."""
+def find_or_insert(table: Table, key: int) -> tuple[int, bool]:
+    """Return the key's slot, and whether it is new, in which case the caller must clear it."""
     counts, slot = table.counts[0], find(table, key)
     is_new = slot < 0
     if is_new:
@@ -70,25 +73,25 @@ def claim(table: Table, key: int) -> tuple[int, bool]:
 
 @step
 def _first_way(key: int) -> int:
-    """Where a search starts. Keys of 17 bits differ in the lower term, and longer ones in both."""
+    """Return where in its bucket a key's search starts. It suits keys of 17 and of 32 bits."""
     return (key >> 13) ^ (key >> 27)
 
 
 @step
 def reserve(table: Table, keys: int) -> None:
-    """Ask for room to claim so many keys at once."""
+    """Ask for room to insert this many keys at once."""
     table.counts[0]["reserved"] = max(table.counts[0]["reserved"], keys)
 
 
 @step
 def is_crowded(table: Table) -> bool:
-    """Up to half full, fewer than one bucket in 250 overflows."""
+    """Return whether the table should grow. Up to half full, under 1 bucket in 250 overflows."""
     counts, slots = table.counts[0], len(table.keys)
     return 2 * (counts["used"] + counts["reserved"]) > slots and 2 * slots <= counts["most"]
 
 
 def grown(table: Table, *contents: NDArray[Any]) -> tuple[Any, ...]:
-    """A larger table, then each of the caller's arrays in its order."""
+    """Return a larger table, followed by each of the caller's arrays rearranged to match."""
     size = len(table.keys) * (_GROWTH if len(table.keys) * _GROWTH <= table.counts["most"] else 2)
     old = np.flatnonzero(table.keys)
     new = (table.keys[old].astype(np.int64) * WAYS + old % WAYS) % size
@@ -102,6 +105,7 @@ def grown(table: Table, *contents: NDArray[Any]) -> tuple[Any, ...]:
 
 
 def check(table: Table, *contents: NDArray[Any]) -> None:
+    """Refuse a restored table that does not fit its arrays."""
     slots = len(table.keys)
     require(slots >= WAYS and slots & (slots - 1) == 0, "a table's size")
     require(all(len(array) == slots for array in (table.stamps, *contents)), "a table's arrays")

@@ -20,9 +20,10 @@ class _StepLibrary(JITCodeLibrary):
     """A step's code, which is only ever linked into a kernel."""
 
     is_small = False
+    _linking_libraries: list[Any]
 
     def _optimize_functions(self, module: Any) -> None:
-        """Just enough to make it quick to link. Numba would visit the declarations too."""
+        """Optimise just enough to make linking quick. Numba's method also visits declarations."""
         module.data_layout = self._codegen._data_layout
         for function in module.functions:
             if not function.is_declaration:
@@ -30,30 +31,37 @@ class _StepLibrary(JITCodeLibrary):
                 passes.run(function, builder)
 
     def finalize(self) -> None:
-        # Not by Numba's flag, which would compile a step again for each setting of its caller's.
+        """Mark a small step for inlining, and generate no machine code."""
+        # Numba's own inlining flag would compile a step again for each caller's setting of it.
         for function in self._final_module.functions if self.is_small else ():
             if not function.is_declaration:
                 function.add_function_attribute("alwaysinline")
         self._finalized = True
 
     def get_pointer_to_function(self, name: str) -> int:
+        """Return a null pointer, since a step has no machine code of its own."""
         return 0
 
     @property
     def codegen(self) -> Any:
+        """A stand-in for the code generator, since a step needs no Python environment."""
         return SimpleNamespace(set_env=lambda name, environment: None)
 
 
 class _KernelLibrary(JITCodeLibrary):
+    """A kernel's code, into which all its steps are linked."""
+
     _linking_libraries: list[Any]
 
     def finalize(self) -> None:
+        """Link every step that the kernel reaches, and then optimise the whole."""
         order: dict[Any, None] = {}
 
         def add(library: Any) -> None:
             if library not in order:
-                for callee in library._linking_libraries * isinstance(library, _StepLibrary):
-                    add(callee)
+                if isinstance(library, _StepLibrary):
+                    for callee in library._linking_libraries:
+                        add(callee)
                 order[library] = None
 
         for library in self._linking_libraries:
@@ -63,7 +71,7 @@ class _KernelLibrary(JITCodeLibrary):
         super().finalize()
 
     def _optimize_final_module(self) -> None:
-        """Private steps can lose the arguments that they do not use: most words of most arrays."""
+        """Give steps internal linkage, so that LLVM can drop their unused arguments."""
         for function in self._final_module.functions:
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
@@ -71,14 +79,20 @@ class _KernelLibrary(JITCodeLibrary):
 
 
 class StepCompiler(Compiler):
+    """The compiler pipeline for a step."""
+
     def compile_extra(self, function: Any) -> Any:
+        """Compile a function into a step library."""
         self.state.library = _StepLibrary(self.state.targetctx.codegen(), "step")
         self.state.library.is_small = len(function.__code__.co_code) <= _SMALL
         return super().compile_extra(function)
 
 
 class KernelCompiler(Compiler):
+    """The compiler pipeline for a kernel."""
+
     def compile_extra(self, function: Any) -> Any:
+        """Compile a function into a kernel library."""
         self.state.library = _KernelLibrary(self.state.targetctx.codegen(), "kernel")
         self.state.library.enable_object_caching()
         return super().compile_extra(function)

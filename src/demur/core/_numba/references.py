@@ -1,4 +1,4 @@
-"""A compiled state, passed to a kernel and from step to step by reference.
+"""Passes a compiled state to a kernel, and from step to step, by reference.
 
 Numba passes a NamedTuple as one argument for each word of each array, and converts all of them at
 every call from Python. A reference is the address of a table of the arrays' headers. It offers the
@@ -27,11 +27,14 @@ from numba.extending import (
 from numba.np.arrayobj import populate_array
 
 
-class Table:
-    """The headers of nested tuples of arrays, which it keeps alive. A kernel takes `address`."""
+class HeaderTable:
+    """The addresses, shapes and strides of nested tuples of arrays. A kernel takes `address`.
 
-    def __init__(self, contents: Any, earlier: "Table | None" = None) -> None:
-        """It is quicker with an `earlier` table of much the same tuples."""
+    The table keeps the arrays alive.
+    """
+
+    def __init__(self, contents: Any, earlier: "HeaderTable | None" = None) -> None:
+        """Build the table, reusing the entries of an `earlier` one for unchanged tuples."""
         self._header: _Header = _header(contents, earlier._header if earlier else None)
         words, key = self._header.words, self._header.key
         self._words = np.array(words, np.intp)
@@ -42,6 +45,8 @@ class Table:
 
 
 class Reference(types.Type):
+    """The Numba type of a pointer into a `HeaderTable`, with the fields of one NamedTuple."""
+
     def __init__(self, target: Any) -> None:
         self.instance_class, self.fields, self.words = target.instance_class, {}, 0
         for name, member in zip(target.fields, target, strict=True):
@@ -63,6 +68,8 @@ register_model(Reference)(models.OpaqueModel)
 
 
 class _Header(NamedTuple):
+    """The table's words for one array or tuple."""
+
     contents: Any
     words: list[int]
     key: int  # The same for all contents of one Numba type.
@@ -96,6 +103,8 @@ def _from_address(_: Reference, address: Any, context: Any) -> Any:
 
 @infer_getattr
 class _Fields(AttributeTemplate):
+    """Tells Numba the types of a reference's fields."""
+
     key = Reference
 
     def generic_resolve(self, reference: Reference, name: str) -> Any:
