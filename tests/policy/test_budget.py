@@ -1,9 +1,13 @@
 """The review budget, costs and priorities."""
 
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
 import numpy as np
 import pytest
 
 import demur
+from demur.policy import zones
 from tests.policy.streams import part, payments, reviewed, scores
 
 
@@ -124,3 +128,40 @@ def test_a_bad_budget_is_refused(budget):
 def test_a_bad_cost_is_refused(cost):
     with pytest.raises(demur.InputError, match="cost"):
         demur.Classifier(cost=cost)
+
+
+@pytest.mark.parametrize("years", [-27, 36])
+def test_stray_times_do_not_renew_the_budget(years):
+    X, y, days = payments([500] * 4)
+    for start in range(600, 2000, 100):
+        X["at"][start : start + 12] += np.timedelta64(365 * years, "D")
+    decisions = fraud_model(review_budget="10/day").replay(X, y)
+    assert np.bincount(days, reviewed(decisions)).max() == 10
+
+
+def test_the_first_day_after_a_long_pause_keeps_to_the_budget():
+    X, y, days = payments([500, 500, 40] + [0] * 200 + [500])
+    X["amount"][1040:1070] *= 1000
+    kept = (days != 2) | (np.arange(len(y)) < 1005)  # The day before the pause has reviews left.
+    X, y, days = {name: cells[kept] for name, cells in X.items()}, y[kept], days[kept]
+    decisions = fraud_model(review_budget="20/day").replay(X, y)
+    assert np.bincount(days, reviewed(decisions))[-1] == 20
+
+
+@pytest.mark.parametrize("name", ["America/New_York", "Asia/Kolkata", "Australia/Lord_Howe"])
+def test_the_table_of_offsets_follows_daylight_saving(name):
+    zone, table = ZoneInfo(name), zones.utc_offsets(ZoneInfo(name))
+    changes = table[1:, 0]
+    for time in [*changes, *(changes - 1), *np.linspace(0, 4e9, 300)]:
+        offset = datetime.fromtimestamp(time, zone).utcoffset().total_seconds()
+        assert zones.offset_at(table, time) == offset
+
+
+def test_a_budgets_day_begins_at_local_midnight():
+    X, y, _ = payments([1000] * 10)  # Clocks go forward on 8 March.
+    zone, model = ZoneInfo("America/Los_Angeles"), fraud_model(review_budget="20/day")
+    X["at"] -= np.timedelta64(4, "h")
+    model._gate_options = model._gate_options._replace(zone=zone)
+    local = [datetime.fromtimestamp(time, zone).toordinal() for time in X["at"].astype(int)]
+    by_day = np.bincount(np.subtract(local, local[0]), reviewed(model.replay(X, y)))
+    assert by_day.max() == 20 and by_day[2:-1].min() >= 17

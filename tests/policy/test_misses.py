@@ -45,13 +45,42 @@ def test_which_labels_get_a_limit(options, expected):
     assert len(model.learner.targets.miss) == len(expected)
 
 
-@pytest.mark.parametrize(("max_miss", "after"), [("auto", 0), (0.25, 11)])
-def test_the_default_lapses_with_the_eleventh_label(max_miss, after):
-    model, X = demur.Classifier(max_miss=max_miss), np.arange(110.0).reshape(-1, 1)
-    model.replay(X[:100], np.arange(100) % 10)
-    assert len(protected(model)) == 10
-    model.replay(X[100:], [10] * 10)
-    assert len(protected(model)) == after
+def classes(count, rows):
+    """Labels in turn, which one column gives away."""
+    y = np.arange(rows) % count
+    return np.eye(12)[y], y
+
+
+@pytest.mark.parametrize("first_row", [15, 600])
+def test_an_eleventh_label_lifts_no_limit_that_is_in_force(first_row):
+    X, y = classes(10, 900)
+    y[first_row], y[700:720] = 10, 10
+    model = demur.Classifier()
+    assert model.replay(X, y).answered[:600].any()
+    assert protected(model) == dict.fromkeys(range(11), 0.25)
+    assert len(model.targets.miss) == 11
+
+
+@pytest.mark.parametrize(("max_miss", "limits"), [("auto", 0), (0.25, 11)])
+def test_a_stream_of_many_labels_starts_without_the_default(max_miss, limits):
+    model = demur.Classifier(max_miss=max_miss)
+    model.replay(*classes(11, 100))
+    assert len(protected(model)) == len(model.targets.miss) == limits
+
+
+@pytest.mark.parametrize(
+    ("change", "after"),
+    [
+        ({"review_budget": "5%"}, 0.25),
+        ({"feedback": "answered"}, 0.25),
+        ({"label_noise": 0.1}, None),
+    ],
+)
+def test_another_setting_never_drops_the_default_silently(change, after):
+    model = demur.Scored("p")
+    model.replay(*scores(500))
+    assert model.set(**change)["max_miss"] == ["auto", after]
+    assert protected(model) == (dict.fromkeys([0, 1], after) if after else {})
 
 
 @pytest.mark.parametrize("count", [1, 4])

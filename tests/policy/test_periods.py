@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import demur
-from demur.policy import setup
+from demur.core.contract import NO_LABEL, Prediction
+from demur.policy import gate, setup
 from tests.policy.streams import ledger, part, payments, reviewed, scores
 
 X, Y = scores(6000)
@@ -78,8 +79,8 @@ def test_amending_an_old_label_corrects_every_ledger():
     decisions, truth = model.replay(X, Y), Y.copy()
     for index in range(0, len(Y), 3):
         truth[index] ^= 1
-        prediction = demur.core.contract.Prediction(*decisions.predictions[index].item())
-        model._amend(index + 1, prediction, Y[index], truth[index])
+        prediction = Prediction(*decisions.predictions[index].item())
+        gate.amend(model.engine.state.gate, index + 1, prediction, Y[index], truth[index])
     weights = np.where(decisions.answered, 4 * decisions.audit, 1)
     overall, of_ones, *misses = model.facts()["ledgers"]
     assert [overall["cases"], overall["mistakes"]] == counts(decisions, truth, weights)
@@ -145,3 +146,48 @@ def test_a_damaged_count_is_refused(name, field, value):
     saved[name][field] = value
     with pytest.raises(ValueError, match="mismatch"):
         setup.restored(model._grown_gate(None, 2), saved)
+
+
+def test_a_label_for_an_expired_row_counts_as_if_it_had_come_in_time():
+    late, timely = (demur.Scored("p", labels=[0, 1], max_pending=most) for most in (10, 10**6))
+    for model in late, timely:
+        model.replay(part(X, 0, 3000), Y[:3000])
+        decisions = decided(model, 3000, 3100)
+    taught(timely, 3000, 3090)
+    for index, fields in enumerate(decisions.predictions[:90].tolist(), 3000):
+        gate.amend(late.engine.state.gate, index + 1, Prediction(*fields), NO_LABEL, Y[index])
+    assert late.expired == 90
+    assert late.facts()["ledgers"] == timely.facts()["ledgers"]
+    assert late.facts()["unchecked"]["answers"] == timely.facts()["unchecked"]["answers"]
+    credits = [model.engine.state.gate.steering["credit"] for model in (late, timely)]
+    assert credits[0] == pytest.approx(credits[1], abs=1e-4)
+
+
+def test_a_ledger_that_lost_labels_before_counting_them_restores_and_comes_right():
+    """0.2.0 amended the ledgers for reports that had yet to mature."""
+    rows, _, days = payments([200] * 12)
+    cut, silent = int(np.searchsorted(days, 9)), [None] * len(days)
+    options = {"positive": 1, "labels": [0, 1], "time": "at", "assume": 0, "after": "1d"}
+    locked, sound = (demur.Scored("p", **options) for _ in range(2))
+    for model in locked, sound:
+        decisions = model.replay(part(rows, 0, cut), silent[:cut], ids=range(cut))
+    for index in np.flatnonzero(decisions.answered)[-3:].tolist():
+        locked.label(index, 1)
+        prediction = Prediction(*decisions.predictions[index].item())
+        gate.amend(locked.engine.state.gate, index + 1, prediction, 1, 0)
+    assert booked(locked)[1] == -3
+    state = locked.engine.state.gate
+    restored = setup.restored(locked._grown_gate(None, 2), setup.arrays(state))
+    assert restored.ledgers.tolist() == state.ledgers.tolist()
+    for model in locked, sound:
+        model.replay(part(rows, cut, cut + 250), silent[:250])
+    assert booked(locked) == booked(sound)
+
+
+def test_the_wide_slack_ends_with_exploring():
+    model = demur.Scored("p", feedback="answered", labels=[0, 1], max_miss=None)
+    model.replay(part(X, 0, 3000), Y[:3000])
+    model.set(feedback="all")
+    later = model.replay(part(X, 3000), Y[3000:])
+    assert not model.engine.state.gate.ledgers["loose"].any()
+    assert (ledger(model)["since_row"], booked(model)) == (3000, counts(later, Y[3000:]))

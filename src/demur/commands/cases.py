@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from demur.core.contract import NO_LABEL, PREDICTION, Floats, Records
-from demur.core.driver import LEAP, tick
+from demur.core.contract import NO_LABEL, PREDICTION, Records
 
 CASE = np.dtype(
     [
@@ -30,27 +29,6 @@ def cases_of(predictions: Records, truth: object, **fields: object) -> Records:
     ).items():
         cases[name] = values
     return cases
-
-
-class Timeline:
-    """The model's clock, which neither a late row nor one stray time moves."""
-
-    def __init__(self) -> None:
-        self._cursor = {"now": math.nan, "last_time": math.nan, "rows": 0}
-
-    @property
-    def now(self) -> float:
-        return self._cursor["now"]
-
-    def follow(self, times: Floats) -> Floats:
-        """What it showed at each of these rows."""
-        cursor, shown = self._cursor, np.fmax.accumulate(np.append(self.now, times))
-        if (np.abs(times - shown[:-1]) > LEAP).any():
-            for index, time in enumerate(times.tolist(), 1):
-                tick(cursor, time)
-                shown[index] = cursor["now"]
-        cursor["now"], cursor["last_time"] = float(shown[-1]), float(times[-1])
-        return shown[1:]
 
 
 class Maturing:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from demur.commands import triage, verdicts
-from demur.commands.cases import Maturing, Timeline
+from demur.commands.cases import Maturing
+from demur.core.clock import StreamClock
 from demur.core.contract import Feedback, Integers, Reason, Records
 from demur.features.labels import Labels
 from demur.features.times import seconds_in, shown
@@ -33,7 +34,7 @@ class Tally:
     ) -> None:
         self._options, self._watch, self._starts = options, watch, starts
         self._gathered: list[Records] = []
-        self._waiting, self._first_time, self._timeline = 0, math.nan, Timeline()
+        self._waiting, self._first_time, self._timeline = 0, math.nan, StreamClock()
         self._overall, self._as_labelled = Metrics(), Metrics()
         self._periods = {line.event: Metrics() for line in starts.values() if line.event}
         self._origins = {"clean": Metrics(), "injected": Metrics()} if attacked else {}

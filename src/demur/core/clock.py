@@ -40,14 +40,14 @@ Clock = Any  # A record or a dict with those fields.
 
 
 @step
-def tick(clock: Clock, time: float) -> int:
+def tick(clock: Clock, time: float) -> bool:
     """Show the clock the next row's time, which is ignored if it is NaN.
 
-    Gives the number of rows, this one included, that have just confirmed a jump. Otherwise 0.
+    Gives whether this row confirmed a jump.
     """
     if math.isnan(time):
-        return 0
-    now, confirmed_by = clock["now"], 0
+        return False
+    now, jumped = clock["now"], False
     clock["timed_rows"] += 1
     if math.isnan(now):
         clock["now"] = time
@@ -58,10 +58,10 @@ def tick(clock: Clock, time: float) -> int:
     else:
         _count_stray(clock, time)
         if _is_confirmed(clock, time):
-            confirmed_by, clock["strays"] = clock["strays"], 0
+            jumped, clock["strays"] = True, 0
             _move(clock, time)
     clock["last_time"] = time
-    return confirmed_by
+    return jumped
 
 
 @step
@@ -105,7 +105,7 @@ class StreamClock:
 
     def tick(self, time: float) -> float:
         """Take the next row's time, or NaN if it has none. Gives the clock at that row."""
-        self.jumped = tick(self._clock, float(time)) > 0
+        self.jumped = tick(self._clock, float(time))
         return self.now
 
     def follow(self, times: Floats) -> Floats:
@@ -122,7 +122,7 @@ class StreamClock:
         # Steps this small leave the least reach as it is, so the clock is the running maximum.
         if clock["reach"] > MIN_REACH or (np.abs(times - shown[:-1]) > MIN_REACH / 2).any():
             for index, time in enumerate(times.tolist(), 1):
-                self.jumped |= tick(clock, time) > 0
+                self.jumped |= tick(clock, time)
                 shown[index] = clock["now"]
         elif len(known):
             clock.update(now=float(shown[-1]), last_time=float(known[-1]), strays=0)

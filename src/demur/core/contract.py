@@ -101,9 +101,8 @@ class DecisionContext(NamedTuple):
     memo: Floats32  # Whatever `predict` wrote there.
     age: int  # Rows decided since.
     now: float = math.nan  # The clock.
-    asked: bool = (
-        True  # Whether the feedback mode asks for its label. If not, it is no fair sample.
-    )
+    asked: bool = True  # Whether the feedback mode asks for its label, which is then a fair sample.
+    is_stray: bool = False  # Whether its time is one that the clock has not accepted.
 
 
 def scalars(**fields: float) -> Records:

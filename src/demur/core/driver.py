@@ -3,12 +3,11 @@
 These steps run as plain Python for a Python learner, and inside one kernel for a compiled one.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 
-from demur.core import contract, timers
+from demur.core import clock, contract, timers
 from demur.core import pending as log
 from demur.core.batch import Batch
 from demur.core.contract import NO_LABEL, Feedback, Prediction, Reason, Row
@@ -22,9 +21,6 @@ DONE, PAUSED, FULL, NOT_PENDING = range(4)
 the row.
 """
 _ARRIVAL, _MATURITY, _EXPIRY = range(3)
-
-# A weekend without rows is ordinary. A longer step of the clock must be confirmed by the next row.
-LEAP = 3 * 86400.0
 
 
 @step
@@ -55,7 +51,7 @@ def drive(
         elif index == stop:
             return DONE, index
         elif mode != PREVIEW and cursor["ticked"] <= cursor["rows"]:
-            tick(cursor, batch.plan[index]["time"])
+            _tick(cursor, batch.plan[index]["time"])
         elif log.has_room(pending, batch.rows.starts[index + 1] - batch.rows.starts[index]):
             _decide(state, pending, batch, mode, index)
             index += 1
@@ -65,27 +61,35 @@ def drive(
 
 @step
 def announce(pending: Pending, slot: int, label: int, time: float, reviewed: bool) -> int:
-    """Give an entry its label. Gives the slot to deliver now, or -1 if `time` is yet to come."""
+    """Give an entry its label, in place of any that waits in it.
+
+    Gives the slot to deliver now, or -1 if `time` is yet to come.
+    """
     entry = pending.entries[slot]
+    replaces = entry["label"] != NO_LABEL
     entry["label"], entry["reviewed"] = label, reviewed
-    if time > pending.cursor[0]["now"] and entry["due_time"] == NEVER:
-        entry["due_time"] = time
-        timers.push(pending.by_time, time, entry["row"], slot)
-        return -1
-    return slot
+    if not time > pending.cursor[0]["now"]:
+        return slot
+    if replaces:  # The heap has room for only two timers an entry.
+        timers.cancel(pending.by_time, slot)
+        timers.push(pending.by_time, entry["matures"], entry["row"], slot)
+    entry["due_time"], entry["reported"] = time, False
+    timers.push(pending.by_time, time, entry["row"], slot)
+    return -1
 
 
 @step
-def tick(cursor: Any, time: float) -> None:
-    """Move the clock to the coming row's time. One stray time does not move it."""
-    now, last = cursor["now"], cursor["last_time"]
-    if math.isnan(now) or abs(time - now) <= LEAP:
-        cursor["now"] = now if now > time else time
-    elif abs(time - last) <= LEAP:
-        cursor["now"] = time
-    elif time > last > now:
-        cursor["now"] = last
-    cursor["last_time"], cursor["ticked"] = time, cursor["rows"] + 1
+def _tick(cursor: Any, time: float) -> None:
+    """Show the clock the coming row's time, and note which rows a jump leaves misdated."""
+    row, before = cursor["rows"] + 1, cursor["now"]
+    if clock.tick(cursor, time):
+        is_minority = 2 * cursor["last_on_time"] < row
+        began_wrong = is_minority and abs(time - before) > clock.MAX_REACH
+        cursor["jump_after"] = 0 if began_wrong else cursor["last_on_time"]
+        cursor["jump_row"], cursor["jump_time"] = row, time
+    if not cursor["strays"]:
+        cursor["last_on_time"] = row
+    cursor["ticked"] = row
 
 
 @step
@@ -138,7 +142,9 @@ def _schedule(pending: Pending, slot: int, prediction: Prediction, plan: Any) ->
     cursor["awaited"] += asked
     entry["label"], entry["lasting"] = plan["label"], lasting
     entry["due_row"], entry["due_time"] = entry["row"] + plan["delay"], plan["due_time"]
-    entry["matures"] = plan["time"] + cursor["after"] if assumes else NEVER
+    # The earlier of the two dates that may prove right. `_maturity` settles which one is.
+    dated = plan["time"] if plan["time"] < cursor["now"] else cursor["now"]
+    entry["matures"] = dated + cursor["after"] if assumes else NEVER
     entry["reviewed"] = plan["reviewed"]
     log.start_timers(pending, slot)
 
@@ -155,14 +161,32 @@ def _next_event(pending: Pending) -> tuple[int, int]:
     while timers.is_due(pending.by_time, min(cursor["now"], cursor["last_time"])):
         due, slot = timers.pop(pending.by_time)
         entry = pending.entries[slot]
-        if entry["open"] and (due == entry["due_time"] or due == entry["matures"]):
-            return slot, _ARRIVAL if due == entry["due_time"] else _MATURITY
+        if entry["open"] and due == entry["due_time"]:
+            return slot, _ARRIVAL
+        if entry["open"] and due == entry["matures"]:
+            entry["matures"] = _maturity(cursor, entry)
+            if entry["matures"] <= due:
+                return slot, _MATURITY
+            timers.push(pending.by_time, entry["matures"], entry["row"], slot)
     overtaken = not cursor["takes_delay"] and cursor["ticked"] > cursor["rows"]
     if cursor["awaited"] > (0 if overtaken else cursor["limit"]):
         slot = log.oldest_awaited(pending)
         cursor["expired"] += slot >= 0 and not overtaken
         return slot, _EXPIRY
     return -1, _EXPIRY
+
+
+@step
+def _maturity(cursor: Any, entry: Any) -> float:
+    """When a row matures by the stream's clock, which differs if the row's time was stray.
+
+    The date is corrected when its timer fires, since the entry may be on disk until then.
+    """
+    if cursor["jump_after"] < entry["row"] <= cursor["jump_row"]:
+        return cursor["jump_time"] + cursor["after"]
+    by_clock = entry["time"] + cursor["after"]
+    was_backdated = by_clock - entry["matures"] > clock.MIN_REACH
+    return by_clock if was_backdated and entry["time"] <= cursor["now"] else entry["matures"]
 
 
 @step
@@ -190,10 +214,10 @@ def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
             log.stop_waiting(pending, slot)
             return
 
-    if label == NO_LABEL:
-        contract.forget(state, context)
-    else:
+    if label != NO_LABEL:
         contract.update(state, row, context, label)
+    elif not entry["assumed"]:
+        contract.forget(state, context)
     if stays_open:
         log.stop_waiting(pending, slot)
     else:

@@ -49,7 +49,7 @@ def require(condition: Any, what: str) -> None:
         raise ValueError(f"a mismatch in {what}")
 
 
-def within(values: Any, start: float, stop: float) -> bool:
+def within(values: Any, start: Any, stop: Any) -> bool:
     return bool(np.all((start <= values) & (values < stop)))
 
 

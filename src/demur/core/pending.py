@@ -1,13 +1,13 @@
 """The rows that may still get a label: a log in row order, compacted when it fills."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core import timers
+from demur.core import clock, timers
 from demur.core.contract import (
     NO_LABEL,
     PREDICTION,
@@ -22,6 +22,20 @@ from demur.core.contract import (
 from demur.core.steps import step
 
 NEVER = math.inf
+UNLIMITED = 2**62
+"""The limit on awaited rows under which none expires."""
+
+_PROGRESS: Mapping[str, float] = {
+    "rows": 0,  # Decided in the model's whole life.
+    "awaited": 0,  # Also counts the entries that the record holds in place of the log.
+    "expired": 0,
+    "ticked": 0,  # The latest row whose time the clock has seen,
+    "last_on_time": 0,  # and the latest whose time was not stray.
+    "jump_after": 0,  # The rows after this one,
+    "jump_row": 0,  # up to this one, confirmed the clock's latest jump,
+    "jump_time": math.nan,  # which was to this time.
+    **clock.BLANK,
+}
 
 # Not aligned: a copy would leave garbage in the padding, and equal models would pickle unequally.
 ENTRY = np.dtype(
@@ -70,31 +84,53 @@ class Pending(NamedTuple):
 
 
 def init(
-    limit: int,
+    limit: int | None,
     feedback: int,
     takes_delay: bool = True,
     assume: int = NO_LABEL,
     after: float = NEVER,
 ) -> Pending:
-    """Without `takes_delay`, a label comes before the next row or never."""
+    """An empty log, in which the oldest rows expire while more than `limit` await labels.
+
+    Without `takes_delay`, a label comes before the next row or never. With `assume`, silence
+    stands for that label `after` so many seconds. Then no row expires, since those that did would
+    be the silent ones, and only reports would be learned.
+    """
     cursor = scalars(
-        rows=0,  # Decided in the model's whole life.
+        **_PROGRESS,
         used=0,
         tokens_used=0,
         open=0,
         oldest=0,  # No entry before this one is awaited.
-        awaited=0,  # Also counts the entries that the record holds in place of the log.
-        expired=0,
-        ticked=0,  # The latest row whose time the clock has seen.
-        now=math.nan,
-        last_time=math.nan,
-        limit=limit,
+        limit=UNLIMITED if limit is None or assume != NO_LABEL else limit,
         feedback=feedback,
         takes_delay=takes_delay,
         assume=assume,
         after=float(after),
     )
     return log_of(cursor, [], 0, 0, 0, 0)
+
+
+def progress(pending: Pending) -> dict[str, float]:
+    """The counts of rows and the clock: all that must be saved of a log besides its entries."""
+    return {name: pending.cursor[0][name].item() for name in _PROGRESS}
+
+
+def restore_progress(pending: Pending, saved: Mapping[str, float]) -> None:
+    """Go on from what `progress` gave. Up to 0.2.0 it had no count of stray times."""
+    on_time = dict.fromkeys(("timed_rows", "last_on_time"), saved["rows"])
+    fields = {**_PROGRESS, **on_time, **saved}
+    for name in _PROGRESS:
+        pending.cursor[name] = fields[name]
+
+
+def waiting_label(pending: Pending, row_number: int) -> int:
+    """The label that a row has been given but that is not yet learned or counted, or NO_LABEL.
+
+    It waits for its time, or for its row to mature. To correct it, deliver the row another.
+    """
+    slot = find(pending, row_number)
+    return NO_LABEL if slot < 0 else int(pending.entries[slot]["label"])
 
 
 def no_entries(count: int, width: int, memo_size: int, tokens: int) -> Entries:
@@ -260,6 +296,7 @@ def stored_row(pending: Pending, slot: int) -> Row:
 def context(pending: Pending, slot: int) -> DecisionContext:
     cursor, entry = pending.cursor[0], pending.entries[slot]
     age = cursor["rows"] - entry["row"]
+    memo, is_stray = pending.memos[slot], cursor["last_on_time"] < entry["row"]
     return DecisionContext(
-        read_prediction(entry), pending.memos[slot], age, cursor["now"], entry["asked"]
+        read_prediction(entry), memo, age, cursor["now"], entry["asked"], is_stray
     )

@@ -58,6 +58,16 @@ def pop(heap: Floats) -> tuple[float, int]:
 
 
 @step
+def cancel(heap: Floats, slot: int) -> None:
+    """Remove the timers of one slot. It takes time in proportion to the whole heap."""
+    count = int(heap[0, 0])
+    clear(heap)
+    for at in range(1, count + 1):
+        if heap[at, SLOT] != slot:
+            push(heap, heap[at, DUE], heap[at, ROW], heap[at, SLOT])
+
+
+@step
 def _precedes(due: float, row: float, heap: Floats, at: int) -> bool:
     return due < heap[at, DUE] or (due == heap[at, DUE] and row < heap[at, ROW])
 

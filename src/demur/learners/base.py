@@ -32,7 +32,6 @@ from demur.store.waiting import Held
 
 MAX_PENDING = 1_000_000
 SAMPLE = 1000  # Recent rows from which hashed words are named.
-_COUNTS = ("rows", "awaited", "expired", "ticked", "now", "last_time")
 
 
 class Learner(ABC):
@@ -65,12 +64,12 @@ class Learner(ABC):
             self.labels.reserve(label)
         self.max_pending = options.get("max_pending", MAX_PENDING)
         whole_number("max_pending", self.max_pending, 1, MAX_ROWS)
-        self.pending_limit = self.max_pending if self.takes_delay else 0
         self.clock = Clock(options)
         assumed = self.labels.reserve(options["assume"]) if self.clock.assumes else NO_LABEL
         log = pending.init(
             self.max_pending, self.feedback.value, self.takes_delay, assumed, self.clock.after
         )
+        self.pending_limit = int(log.cursor[0]["limit"]) if self.takes_delay else 0
         self.engine = self.engine_class(None, log, 0, 0)
         self.label_room = 0  # The label codes that the state has room for.
         self.memo_layout: MemoLayout = {}
@@ -294,12 +293,11 @@ class Learner(ABC):
         """All that it knows, but for the pending rows: a manifest, and its own arrays."""
         if self.label_room:
             self.make_room(self.engine.width)
-        cursor = self.engine.pending.cursor[0]
         manifest = {
             "width": self.engine.width if self.label_room else None,
             "encoder": self.encoder.snapshot(),
             "labels": self.labels.snapshot(),
-            "counts": {name: cursor[name].item() for name in _COUNTS},
+            "counts": pending.progress(self.engine.pending),
         }
         return manifest, self.state_parts(self.engine.state) if self.label_room else {}
 
@@ -313,8 +311,7 @@ class Learner(ABC):
             self.make_room(manifest["width"])
             if parts:
                 self.engine.state = self.restore_state(self.engine.state, parts)
-        for name in _COUNTS:
-            self.engine.pending.cursor[name] = manifest["counts"][name]
+        pending.restore_progress(self.engine.pending, manifest["counts"])
         require(0 <= self.pending <= self.rows <= MAX_ROWS, "the counts of rows")
 
     def restore_labels(self, saved: dict[str, Any]) -> None:

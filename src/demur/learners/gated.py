@@ -99,7 +99,9 @@ class GatedModel(Model):
         """Those in force. A limit on misses of every label is listed for each that has come."""
         named, options = self._named_targets, self._gate_options
         seen = [code for code in range(len(self.labels.names)) if code not in self.labels.unseen]
-        if not options.miss or len(seen) > options.most_labels:
+        state = self.engine.state
+        early = len(seen) if state is None else state.gate.counts[0]["early_labels"]
+        if not options.miss or early > options.most_labels:
             return named
         return named._replace(miss=dict.fromkeys(seen, options.miss) | named.miss)
 
@@ -222,7 +224,7 @@ class GatedModel(Model):
         return {setup.PART: setup.arrays(state.gate)}
 
     def restore_state(self, blank: Any, parts: Parts) -> Any:
-        return blank._replace(gate=setup.restored(blank.gate, parts[setup.PART]))
+        return blank._replace(gate=setup.restored(blank.gate, setup.saved_in(parts)))
 
     def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
         memo = format1.memo(arrays, memos, *self.format1_memo)

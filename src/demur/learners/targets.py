@@ -38,7 +38,7 @@ class Limits(NamedTuple):
     error_by_label: dict[Any, float]
     miss: dict[Any, float]
     other_miss: float | None  # The limit on misses of each other label,
-    most_labels: int  # while there are no more labels than this.
+    most_labels: int  # unless more labels than this recur before the first answer.
 
 
 def limits(options: Mapping[str, Any]) -> Limits:
@@ -46,9 +46,25 @@ def limits(options: Mapping[str, Any]) -> Limits:
     errors = rates("max_error", options["max_error"])
     misses = rates("max_miss", None if automatic else options["max_miss"])
     error, other = errors.pop(None, None if budget else DEFAULT_ERROR), misses.pop(None, None)
-    if automatic and not (budget or options["label_noise"] or options["feedback"] == "answered"):
+    if _has_default_miss(options):
         other = DEFAULT_MISS
     return Limits(error, errors, misses, other, MOST_PROTECTED_LABELS if automatic else 2**63 - 1)
+
+
+def _has_default_miss(options: Mapping[str, Any]) -> bool:
+    replaced = options.get("review_budget") or options["label_noise"]
+    return options["max_miss"] == "auto" and not replaced and options["feedback"] != "answered"
+
+
+def keeping_default_miss(options: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """What to add to a change of settings so that the default limit on misses does not lapse.
+
+    It becomes explicit. Label noise cannot go with it, so then it is lifted explicitly.
+    """
+    after = {**options, **changes}
+    if "max_miss" in changes or not _has_default_miss(options) or _has_default_miss(after):
+        return {}
+    return {"max_miss": None if after["label_noise"] else DEFAULT_MISS}
 
 
 def observed_rate(rate: float, noise: float) -> float:

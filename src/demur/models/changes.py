@@ -6,6 +6,7 @@ from typing import Any
 from demur.errors import InputError, first_few, whole_number
 from demur.features.cells import name_key
 from demur.features.serialization import id_text
+from demur.learners.targets import keeping_default_miss
 from demur.store import editing
 from demur.store.state import State
 
@@ -41,6 +42,8 @@ def apply(state: State, settings: Mapping[str, Any]) -> dict[str, Any]:
         changes.setdefault("audit", None)
     if changes.get("feedback") == "answered" and not options.get("labels"):
         changes.setdefault("labels", list(state.labels.names))
+    if "max_miss" in options and learner.targets.miss:  # type: ignore[attr-defined]
+        changes |= keeping_default_miss(options, changes)
     if added or dropped:
         changes["roles"] = _roles(state, _names(added), _names(dropped))
         changes["added"] = list(dict.fromkeys([*state.added, *_names(added)]))

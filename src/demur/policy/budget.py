@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from demur.core.clock import MIN_REACH
 from demur.core.contract import Records
 from demur.core.steps import step
 
@@ -46,6 +47,7 @@ _BUDGET = np.dtype(
         ("traffic", "f8", _SLOTS),
         ("usual_rows", "f8"),
         ("usual_traffic", "f8", _SLOTS),
+        ("stray_reviews", "f8"),  # Of the latest rows, whose times the clock has yet to accept.
     ]
 )
 
@@ -62,7 +64,11 @@ def left(budget: Budget, time: float) -> float:
     """The reviews that a row at this time may draw on."""
     if not budget["period"]:
         return budget["left"] + budget["reviews"]
-    return budget["reviews"] if is_new_period(budget, time) else budget["left"]
+    if not is_new_period(budget, time):
+        return budget["left"]
+    # After a long pause, the rows that confirmed the clock's jump belong to the new period.
+    has_jumped = (_periods(budget, time) - budget["current"]) * budget["period"] > MIN_REACH
+    return budget["reviews"] - budget["stray_reviews"] if has_jumped else budget["reviews"]
 
 
 @step
@@ -79,8 +85,9 @@ def wants(cut: float, priority: float, coin: float) -> bool:
 
 
 @step
-def record(budget: Budget, time: float, priority: float, reviewed: bool) -> None:
+def record(budget: Budget, time: float, priority: float, reviewed: bool, is_stray: bool) -> None:
     remaining = left(budget, time) - reviewed
+    budget["stray_reviews"] = budget["stray_reviews"] + reviewed if is_stray else 0.0
     if is_new_period(budget, time):
         rate = _TRAFFIC_RATE if budget["usual_rows"] else 1.0
         budget["usual_rows"] += rate * (budget["rows"] - budget["usual_rows"])

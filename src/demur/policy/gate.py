@@ -20,7 +20,7 @@ from demur.core.contract import (
     Row,
 )
 from demur.core.steps import step
-from demur.policy import budget, calibrator, chances, ledger, memos, sampling, threshold
+from demur.policy import budget, calibrator, chances, ledger, memos, sampling, threshold, zones
 from demur.policy.ledger import MISS
 
 MEMO_SIZE = memos.SIZE
@@ -28,6 +28,7 @@ MEMO_SIZE = memos.SIZE
 _MOST_EARLY = 1000  # Labels. The earliest stale guesses count as about so many in all.
 _ENOUGH_OF_A_LABEL = 5  # Answers begin once two labels have each come this often,
 _ENOUGH_LABELS = 1000  # or this many in all: a rare label must not hold up the rest for ever.
+RECURRING = 2  # A label that has come fewer times may be a typing error.
 _PENDING_PER_CHECKED = 2  # Answers that may await labels, for each guess that has had one.
 _PLAN_EVERY = 128  # Rows and labels. Planning costs as much as some ten rows.
 _ALARM = 32  # What a mistake on a sure guess adds to them, so that a few bring a new plan.
@@ -62,6 +63,7 @@ class Gate(NamedTuple):
     steering: Records  # One for each ledger.
     regimes: Records
     budget: Records
+    utc_offsets: Floats  # Of the budget's time zone.
     seen: Integers  # Labels of each code.
     costs: Floats  # Of missing each code.
     odds: Floats  # The model's, of each code: on any scale, and 0 for a label it has not learned.
@@ -69,7 +71,7 @@ class Gate(NamedTuple):
     scratch: Floats32  # A memo for rehearsals.
 
 
-Gate.UNSAVED = ("settings", "costs", "odds", "chances", "scratch")  # type: ignore[attr-defined]
+Gate.UNSAVED = ("settings", "utc_offsets", "costs", "odds", "chances", "scratch")  # type: ignore[attr-defined]
 
 
 @step
@@ -122,19 +124,20 @@ def noted_guess(context: DecisionContext) -> int:
 
 @step
 def judge(gate: Gate, row: Row, proposal: Proposal, memo: Floats32) -> Prediction:
-    settings, regime, cap = gate.settings[0], gate.regimes[0], gate.budget[0]
+    regime, cap = gate.regimes[0], gate.budget[0]
     _calibrate(gate, proposal, staleness(gate), memo)
     guess, risk, loss = _least_loss(gate, proposal.guess, memo)
     if _plan_is_due(gate):  # Only `record` marks it as done, so a preview changes nothing.
         _plan(gate)
 
-    coin = sampling.coin(settings["seed"], gate.counts[0]["rows"])
-    audit = regime["feedback"] == Feedback.REVIEWED.value and coin < regime["audit"]
+    audits = regime["feedback"] == Feedback.REVIEWED.value
+    coin = _draw(gate, risk) if audits or cap["reviews"] else 1.0
+    audit = audits and coin < regime["audit"]
     if not cap["reviews"]:
         reason = _reason(gate, proposal, guess, memo)
     elif guess == NO_LABEL:
         reason = Reason.WARMING_UP.value
-    elif budget.left(cap, row.time) < 1:
+    elif budget.left(cap, _local_time(gate, row)) < 1:
         reason, audit = Reason.ANSWERED.value, False
     elif budget.wants(_cut_off(gate, row), loss * row.sample_weight, coin * 2.0**24 % 1):
         reason = Reason.SUSPECT.value if proposal.suspect else Reason.UNCERTAIN.value
@@ -194,7 +197,7 @@ def record(gate: Gate, row: Row, context: DecisionContext) -> None:
             ] == MISS:
                 threshold.add_traffic(steering, chance, chargeable)
     if gate.budget[0]["reviews"]:
-        _spend(gate, row, prediction, planned)
+        _spend(gate, row, context, planned)
 
 
 @step
@@ -286,21 +289,45 @@ def revise(gate: Gate, row: Row, context: DecisionContext, assumed: int, label: 
 
 @step
 def amend(gate: Gate, number: int, prediction: Prediction, old: int, new: int) -> None:
-    """Make the ledgers what they would be had row `number` got the `new` label."""
-    answered, guess = prediction.reason == Reason.ANSWERED.value, prediction.guess
-    weight = sampling.weight(gate.regimes, number, prediction)
-    _count_label(gate, old, -1)
-    _count_label(gate, new, 1)
-    if answered and not weight:
-        gate.counts[0]["unasked_mistakes"] += 1 * (new != guess) - 1 * (old != guess)
+    """Make the ledgers what they would be had row `number` got the `new` label, not the `old`.
+
+    `old` must be the label that they have counted, not one that still waits in the pending log.
+    It is NO_LABEL for a row that expired or was never kept. A `new` NO_LABEL takes a label back.
+    """
+    if old != NO_LABEL:
+        _recount(gate, number, prediction, old, -1)
+    if new != NO_LABEL:
+        _recount(gate, number, prediction, new, 1)
+
+
+@step
+def _recount(gate: Gate, number: int, prediction: Prediction, label: int, sign: int) -> None:
+    """Add a label to the counts, or with a `sign` of -1 take it out. Nothing is learned."""
+    counts, guess = gate.counts[0], prediction.guess
+    answered = prediction.reason == Reason.ANSWERED.value
+    weight = sign * sampling.weight(gate.regimes, number, prediction)
+    _count_label(gate, label, sign)
+    if answered:
+        _count_unchecked(gate, prediction, -sign)
+    if not weight:
+        counts["unasked"] = max(counts["unasked"] + sign, 0)
+        counts["unasked_mistakes"] += sign * (answered and label != guess)
+    # The memo is gone, so an answer's risk is shared evenly among the other labels.
+    rival_risk = prediction.risk / max(counts["distinct_labels"] - 1, 1)
     for index in range(in_force(gate)):
-        account = gate.ledgers[index]
+        account, steering = gate.ledgers[index], gate.steering[index]
         if number > account["since"]:
             charged = answered and ledger.could_charge(account, guess)
             before = ledger.balance(account)
-            ledger.count(account, charged, ledger.is_mistake(account, guess, old), -weight)
-            ledger.count(account, charged, ledger.is_mistake(account, guess, new), weight)
-            gate.steering[index]["credit"] += ledger.balance(account) - before
+            ledger.count(account, charged, ledger.is_mistake(account, guess, label), weight)
+            steering["credit"] += ledger.balance(account) - before
+            steering["unlabelled"] -= weight
+            if charged:  # Without a label, the credit counted the answer at its stated risk.
+                if account["kind"] != MISS:
+                    steering["credit"] += weight * (prediction.risk - account["rate"])
+                elif _has_come(gate, account["label"]):
+                    steering["credit"] += weight * rival_risk
+                steering["unchecked"] -= weight
 
 
 @step
@@ -323,6 +350,15 @@ def _calibrate(gate: Gate, proposal: Proposal, stale_by: int, memo: Floats32) ->
     # that its guess is worse than another. Answering that one brings the labels.
     leads = not explores(gate) or math.isnan(proposal.margin)
     chances.share_risk(guess, risk, leads, odds, gate.chances, memo)
+
+
+@step
+def _draw(gate: Gate, risk: float) -> float:
+    """The next row's uniform random number, which decides whether it is audited."""
+    settings, rows = gate.settings[0], gate.counts[0]["rows"]
+    if not settings["has_audit_key"]:
+        return sampling.coin(settings["seed"], rows)
+    return sampling.secret_coin(settings["audit_key_low"], settings["audit_key_high"], rows, risk)
 
 
 @step
@@ -376,9 +412,14 @@ def _reason(gate: Gate, proposal: Proposal, guess: int, memo: Floats32) -> int:
 @step
 def _needs_evidence(gate: Gate, account: ledger.Ledger, chance: float) -> bool:
     if account["kind"] == MISS:  # A label that has never come blocks nothing.
-        return chance > 0 and account["label"] != NO_LABEL and gate.seen[account["label"]] > 0
+        return chance > 0 and _has_come(gate, account["label"])
     surprise = max(gate.calibrator.counts[0]["surprise"], 0.0)
     return chance > explores(gate) * max(_ON_TRUST * account["rate"] - surprise, 0.0)
+
+
+@step
+def _has_come(gate: Gate, label: int) -> bool:
+    return label != NO_LABEL and gate.seen[label] > 0
 
 
 @step
@@ -437,20 +478,27 @@ def _plan(gate: Gate) -> None:
 @step
 def _cut_off(gate: Gate, row: Row) -> float:
     """The budget's. Only `record` keeps a new one, since a preview may bear any time."""
-    cap, regime = gate.budget[0], gate.regimes[0]
-    if not (_plan_is_due(gate) or budget.is_new_period(cap, row.time)):
+    cap, regime, time = gate.budget[0], gate.regimes[0], _local_time(gate, row)
+    if not (_plan_is_due(gate) or budget.is_new_period(cap, time)):
         return cap["cut"]
     audit = regime["audit"] * (regime["feedback"] == Feedback.REVIEWED.value)
-    return budget.cut_off(cap, row.time, audit)
+    return budget.cut_off(cap, time, audit)
 
 
 @step
-def _spend(gate: Gate, row: Row, prediction: Prediction, planned: bool) -> None:
-    cap, regime = gate.budget[0], gate.regimes[0]
+def _local_time(gate: Gate, row: Row) -> float:
+    """The row's time as the budget's calendar reads it."""
+    offset = zones.offset_at(gate.utc_offsets, row.time)
+    # An hour that daylight saving repeats is two periods, so whole hours of offset are dropped.
+    return row.time + (offset % 3600 if gate.budget[0]["period"] == 3600 else offset)
+
+
+@step
+def _spend(gate: Gate, row: Row, context: DecisionContext, planned: bool) -> None:
+    cap, regime, prediction = gate.budget[0], gate.regimes[0], context.prediction
     reviewed = prediction.audit or prediction.reason != Reason.ANSWERED.value
-    budget.record(
-        cap, row.time, prediction.priority if prediction.guess != NO_LABEL else -1.0, reviewed
-    )
+    priority = prediction.priority if prediction.guess != NO_LABEL else -1.0
+    budget.record(cap, _local_time(gate, row), priority, reviewed, context.is_stray)
     if planned:
         budget.fade(cap)
     if cap["period"] and regime["feedback"] == Feedback.REVIEWED.value:
@@ -468,6 +516,8 @@ def _count_label(gate: Gate, label: int, change: int) -> None:
         counts["first_label"] = label
     counts["labels"] += after - before
     counts["distinct_labels"] += before == 0 and after > 0 and change > 0
+    if counts["idle"] == counts["rows"]:  # Nothing has been answered yet.
+        counts["early_labels"] += before < RECURRING <= after
     counts["familiar_labels"] += 1 * (after >= _ENOUGH_OF_A_LABEL) - (before >= _ENOUGH_OF_A_LABEL)
 
 
@@ -491,10 +541,14 @@ def _count_unchecked(gate: Gate, answer: Prediction, change: int) -> None:
 
 @step
 def in_force(gate: Gate) -> int:
-    """How many ledgers are in force. A default for every label lapses once there are too many."""
+    """How many ledgers are in force.
+
+    The default limit on misses is waived for a stream of many labels. That is settled by the first
+    answer, so a limit that has covered an answer never lapses.
+    """
     settings = gate.settings[0]
-    lapsed = gate.counts[0]["distinct_labels"] > settings["most_labels"]
-    return settings["named_ledgers"] if lapsed else len(gate.ledgers)
+    waived = gate.counts[0]["early_labels"] > settings["most_labels"]
+    return settings["named_ledgers"] if waived else len(gate.ledgers)
 
 
 @step

@@ -87,7 +87,7 @@ def can_afford(ledger: Ledger, weight: float) -> bool:
     # A label that nobody named may be a typing error. With slack only for its own rows, three of
     # them would stop every answer for good.
     own_rows = ledger["kind"] == MISS and ledger["named"]
-    trials = ledger["cases"] * weight if own_rows else ledger["rows"]
+    trials = max(ledger["cases"], 0.0) * weight if own_rows else ledger["rows"]
     unused_peak = max(ledger["peak"] - ledger["pending"] - weight, 0.0)
     spread = 2 * math.sqrt(ledger["rate"] * (1 - ledger["rate"]) * trials)
     slack = math.sqrt(trials) + unused_peak

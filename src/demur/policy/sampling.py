@@ -4,6 +4,8 @@ The feedback mode and the share of audits can change while rows are pending, so 
 with the row after which it began.
 """
 
+from typing import Any
+
 import numpy as np
 
 from demur.core.contract import Feedback, Prediction, Reason, Records
@@ -48,3 +50,46 @@ def coin(seed: int, row: int) -> float:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float(bits >> np.uint64(11)) / 2.0**53
+
+
+@step
+def secret_coin(key_low: int, key_high: int, row: int, risk: float) -> float:
+    """A uniform number that cannot be predicted without the key, even from all earlier ones.
+
+    The risk is hashed too, so that models that share a key do not audit the same row numbers.
+    """
+    salt = np.float32(-1.0 if np.isnan(risk) else risk).view(np.int32)
+    bits = siphash(np.uint64(key_low), np.uint64(key_high), np.uint64(row), np.uint64(salt))
+    return float(bits >> np.uint64(11)) / 2.0**53
+
+
+@step
+def siphash(key_low: Any, key_high: Any, first: Any, second: Any) -> Any:
+    """SipHash-2-4 of a message of two 64-bit words. All are of type uint64.
+
+    Aumasson and Bernstein, "SipHash: a fast short-input PRF", 2012, section 2.
+    """
+    a, b = key_low ^ np.uint64(0x736F6D6570736575), key_high ^ np.uint64(0x646F72616E646F6D)
+    c, d = key_low ^ np.uint64(0x6C7967656E657261), key_high ^ np.uint64(0x7465646279746573)
+    length_word = np.uint64(16 << 56)
+    for word in (first, second, length_word):
+        a, b, c, d = _sip_rounds(a, b, c, d ^ word, 2)
+        a ^= word
+    a, b, c, d = _sip_rounds(a, b, c ^ np.uint64(0xFF), d, 4)
+    return a ^ b ^ c ^ d
+
+
+@step
+def _sip_rounds(a: Any, b: Any, c: Any, d: Any, rounds: int) -> tuple[Any, Any, Any, Any]:
+    for _ in range(rounds):
+        a, c = a + b, c + d
+        b, d = _rotated(b, 13) ^ a, _rotated(d, 16) ^ c
+        a, c = _rotated(a, 32) + d, c + b
+        b, d = _rotated(b, 17) ^ c, _rotated(d, 21) ^ a
+        c = _rotated(c, 32)
+    return a, b, c, d
+
+
+@step
+def _rotated(word: Any, bits: int) -> Any:
+    return (word << np.uint64(bits)) | (word >> np.uint64(64 - bits))

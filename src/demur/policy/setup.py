@@ -1,17 +1,19 @@
 """A gate for given options: blank, or knowing all that an earlier one knew."""
 
+import struct
 from collections.abc import Mapping, Sequence
+from datetime import tzinfo
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demur.core.contract import NO_LABEL, Feedback, Records, scalars
-from demur.core.parts import Arrays, arrays_of, fill, require, under, within
-from demur.policy import budget, calibrator, ledger, sampling, threshold
-from demur.policy.gate import MEMO_SIZE, Gate, in_force
+from demur.core.parts import Arrays, Parts, arrays_of, fill, require, under, within
+from demur.policy import budget, calibrator, ledger, sampling, threshold, zones
+from demur.policy.gate import MEMO_SIZE, RECURRING, Gate, in_force
 from demur.policy.ledger import MISS, Target
 
-PART = "gate@1"
+PART = "gate@2"
 
 _REGIMES = 64  # Room for the audits to follow the traffic, under a budget by the clock.
 
@@ -19,7 +21,7 @@ _REGIMES = 64  # Room for the audits to follow the traffic, under a budget by th
 class Options(NamedTuple):
     targets: Sequence[Target]  # The first is the overall error.
     miss: float | None = None  # The limit on misses of each other label,
-    most_labels: int = 2**62  # while there are no more labels than this.
+    most_labels: int = 2**62  # unless more labels than this recur before the first answer.
     feedback: Feedback = Feedback.ALL
     audit: float = 1.0
     cap: budget.Cap | None = None
@@ -27,6 +29,8 @@ class Options(NamedTuple):
     assumed: int = NO_LABEL
     noise: float = 0.0
     seed: int = 0
+    audit_seed: int | None = None  # A secret of up to 128 bits. Without one, audits follow `seed`.
+    zone: tzinfo | None = None  # Where a budget's days begin. By default UTC.
 
 
 def blank_counts() -> Records:
@@ -35,6 +39,7 @@ def blank_counts() -> Records:
         labels=0,
         distinct_labels=0,
         familiar_labels=0,
+        early_labels=0,  # Distinct ones that recurred before the first answer.
         first_label=0,  # The first that was learned.
         latest_share=0.0,  # Of that label among the latest labels, and among many,
         usual_share=0.0,
@@ -67,6 +72,7 @@ def init(options: Options, labels: int) -> Gate:
     ledgers["loose"] = options.feedback == Feedback.ANSWERED  # Exploring needs the wider slack.
     costs = np.ones(labels)
     costs[list(options.costs)] = list(options.costs.values())
+    key_low, key_high = struct.unpack("<qq", (options.audit_seed or 0).to_bytes(16, "little"))
     settings = scalars(
         named_ledgers=len(options.targets),
         most_labels=options.most_labels,
@@ -76,6 +82,9 @@ def init(options: Options, labels: int) -> Gate:
         assumed=options.assumed,
         signal=(1 - options.noise / options.targets[0].rate) ** 2,
         seed=options.seed,
+        has_audit_key=options.audit_seed is not None,
+        audit_key_low=key_low,
+        audit_key_high=key_high,
     )
     audit, cap, room = options.audit, options.cap, 1
     if cap and options.feedback == Feedback.REVIEWED:
@@ -89,6 +98,7 @@ def init(options: Options, labels: int) -> Gate:
         threshold.init(len(ledgers)),
         sampling.init(options.feedback, audit, room),
         budget.init(cap),
+        zones.utc_offsets(options.zone if cap and cap.period else None),
         np.zeros(labels, np.int64),
         costs,
         np.zeros(labels),
@@ -100,6 +110,25 @@ def init(options: Options, labels: int) -> Gate:
 def arrays(gate: Gate) -> Arrays:
     count = in_force(gate)
     return arrays_of(gate._replace(ledgers=gate.ledgers[:count], steering=gate.steering[:count]))
+
+
+def saved_in(parts: Parts) -> Arrays:
+    """The gate's arrays among a learner's parts, converted if 0.2.0 saved them."""
+    return parts[PART] if PART in parts else _from_version1(parts["gate@1"])
+
+
+def _from_version1(old: Arrays) -> Arrays:
+    counts = _widened(old["counts"], blank_counts())
+    counts["early_labels"] = np.count_nonzero(old["seen"] >= RECURRING)
+    return old | {"counts": counts, "budget": _widened(old["budget"], budget.init(None))}
+
+
+def _widened(old: Records, blank: Records) -> Records:
+    """Records with the fields of `blank`, which gives the value of each that they lack."""
+    new = blank.repeat(len(old))
+    for name in old.dtype.names or ():
+        new[name] = old[name]
+    return new
 
 
 def restored(blank: Gate, saved: Arrays) -> Gate:
@@ -139,10 +168,13 @@ def _check(blank: Gate, saved: Arrays) -> None:
         and all(within(counts[name], 0, np.inf) for name in ("checked", "distinct_labels")),
         "the gate's counts",
     )
+    # 0.2.0 could take out a corrected label before it had counted it. The counts are then off by
+    # those rows, and come right when their labels are counted.
+    uncounted = ledgers["rows"] + 1
     require(
         within(ledgers["since"], 0, rows + 1)
         and within(ledgers["pending"], 0, ledgers["peak"] + 1)
-        and within(ledgers["mistakes"], -1, ledgers["cases"] + 1),
+        and within(ledgers["mistakes"], -uncounted, ledgers["cases"] + uncounted),
         "the ledgers",
     )
     require(
@@ -168,6 +200,7 @@ def _carry_ledgers(gate: Gate, saved: Arrays) -> None:
     by_subject = {(each["kind"], each["label"]): index for index, each in enumerate(old)}
     # A budget overrules the hard stop, so the promise cannot cover what was answered under one.
     had_budget = saved["budget"][0]["reviews"] and not gate.budget[0]["reviews"]
+    has_explored = (saved["regimes"]["feedback"] == Feedback.ANSWERED).any()
     for index, blank in enumerate(gate.ledgers.copy()):
         kind, label = blank["kind"], blank["label"]
         source = by_subject.get((kind, label if label < len(saved["seen"]) else NO_LABEL))
@@ -176,7 +209,9 @@ def _carry_ledgers(gate: Gate, saved: Arrays) -> None:
             threshold.presume(gate.steering[index], blank, counts["checked"], share)
         else:
             gate.steering[index] = saved["steering"][source]
-        if source is not None and not had_budget and _same_target(old[source], blank):
+        # What was answered while exploring may be beyond the narrower slack.
+        narrows = has_explored and source is not None and old[source]["loose"] > blank["loose"]
+        if source is not None and not (had_budget or narrows) and _same_target(old[source], blank):
             gate.ledgers[index] = old[source]
             gate.ledgers["label"][index] = label
             gate.ledgers["loose"][index] |= blank["loose"]

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import pyarrow as pa
 
-from demur.core.driver import LEAP
+from demur.core.clock import MIN_REACH
 from demur.errors import InputError
 from demur.features.times import seconds_in
 from demur.store.lines import BatchLine, LabelLine, RowLine, SettingsLine
@@ -60,7 +60,7 @@ def first_within(record: Record, seconds: float, after: int) -> int | None:
     if not times:
         return None
     # One stray time does not move the clock.
-    now = times[-1] if len(times) < 2 or times[-1] - times[-2] <= LEAP else times[-2]
+    now = times[-1] if len(times) < 2 or times[-1] - times[-2] <= MIN_REACH else times[-2]
     first = "SELECT event FROM rows WHERE event > ? AND time BETWEEN ? AND ? ORDER BY event LIMIT 1"
     return record.database.value(first, after, now - seconds, now)
 
