@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.cli.conftest import demur
+from tests.service.browsing import ready
 from tests.service.harness import Server
 
 __all__ = ["demur"]
@@ -12,12 +13,13 @@ _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 _FLAGS += ["--disable-component-update", "--disable-sync", "--no-first-run"]
 
 
-@pytest.fixture
-def serve(tmp_path):
+def _servers(folder):
     servers = []
 
-    def start(options="", command="serve s.demur", **keywords):
-        servers.append(Server(f"{command} {options}", tmp_path, **keywords))
+    def start(options="", command="serve s.demur", model=None, **keywords):
+        if model:
+            model.save(folder / "s.demur")
+        servers.append(Server(f"{command} {options}", folder, **keywords))
         return servers[-1]
 
     yield start
@@ -26,6 +28,17 @@ def serve(tmp_path):
     for server in servers:
         assert "Traceback" not in server.log, server.log
         assert not hasattr(server, "token") or server.token not in server.log
+
+
+@pytest.fixture
+def serve(tmp_path):
+    yield from _servers(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    """Like `serve`, for a server that all of a module's tests use."""
+    yield from _servers(tmp_path_factory.mktemp("served"))
 
 
 @pytest.fixture(scope="module")
@@ -53,8 +66,7 @@ def visit(browser):
         page.on("request", lambda made: made.url.startswith(origin) or faults.append(made.url))
         page.goto(link, wait_until="commit")
         page.get_by_role("button", name="Sign out").wait_for()
-        page.wait_for_load_state()
-        return page
+        return ready(page)
 
     yield opened
     for context in contexts:

@@ -12,6 +12,14 @@ from demur.cli import main
 demur.Scored("a").replay([{"a": 1}], ids=[1])
 gc.freeze()
 
+# Constants that a test may set, by passing them among the environment's variables.
+_SHORTENED = {
+    "DEFAULT_PORT": demur.service.server,
+    "MAX_SILENCE": demur.service.protocol,
+    "PASS_MINUTES": demur.service.access,
+    "SESSION_SECONDS": demur.service.access,
+}
+
 
 def run(arguments, folder, environment, log):
     os.chdir(folder)
@@ -20,7 +28,8 @@ def run(arguments, folder, environment, log):
     descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(descriptor, stream)
-    if seconds := environment.get("MAX_SILENCE"):
-        demur.service.protocol.MAX_SILENCE = int(seconds)
+    for name, module in _SHORTENED.items():
+        if name in environment:
+            setattr(module, name, int(environment[name]))
     sys.argv = ["demur", *arguments]
     main()

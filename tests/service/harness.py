@@ -23,7 +23,9 @@ _processes.set_forkserver_preload([forked.__name__])
 class Server:
     def __init__(self, line, folder, token=TOKEN, **environment):
         self.folder, self._log = folder, NamedTemporaryFile()  # noqa: SIM115
-        arguments = line.split() + ["--port", "0"] * ("--port" not in line)
+        arguments = line.split()
+        if "--port" not in arguments and "demo" not in arguments:
+            arguments += ["--port", "0"]
         environment |= {"DEMUR_TOKEN": token} if token else {}
         self.process = _processes.Process(
             target=forked.run, args=(arguments, folder, environment, self._log.name), daemon=False
@@ -59,8 +61,8 @@ class Server:
 
     def invite(self, name):
         """A new reviewer's link."""
-        page = self.post("/reviewers", data={"name": name}).raise_for_status().text
-        return re.search(r'value="(http[^"]+)"', page)[1]
+        location = self.post("/reviewers", data={"name": name}).headers["location"]
+        return f"{self.url}/review#token={location.partition('#invitation=')[2]}"
 
     def metrics(self):
         lines = self.get("/metrics").raise_for_status().text.splitlines()

@@ -8,7 +8,7 @@ from demur.service import access, api, pages
 from tests.service.harness import trained
 
 REQUESTS = {(e.method, e.path.replace("{id:path}", "r1")) for e in api.ENDPOINTS + pages.ENDPOINTS}
-OF_REVIEWERS = {("GET", "/"), ("GET", "/review")}
+OF_REVIEWERS = {("GET", "/"), ("GET", "/review"), ("GET", "/session")}
 OF_REVIEWERS |= {("POST", path) for path in ("/review", "/skip", "/undo", "/hold", "/signout")}
 
 
@@ -39,18 +39,31 @@ def test_the_token_is_made_once_kept_private_and_not_logged(serve):
     assert again.client_for().post("/signin", data={"token": server.link}).status_code == 401
 
 
-def test_a_link_that_may_be_logged_expires(monkeypatch):
-    gate = access.Access("token", {})
-    assert gate.sign_in(gate.new_pass())
-    monkeypatch.setattr(access, "PASS_MINUTES", 0)
-    assert gate.sign_in(gate.new_pass()) is None
+def test_a_link_that_may_be_logged_and_a_session_expire(serve):
+    server = serve("--score a", PASS_MINUTES="0", SESSION_SECONDS="0")
+    assert server.client_for().post("/signin", data={"token": server.link}).status_code == 401
+    client, _ = signed_in(server, server.token)
+    assert client.cookies and client.get("/queue").status_code == 401
+
+
+def test_a_session_outlasts_a_restart_but_not_a_new_token(serve):
+    server = serve("--score a")
+    client, cookie = signed_in(server, server.invite("night shift"))
+    for token, status in (server.token, 200), ("another", 401):
+        server.stop()
+        server = serve(f"--port {server.url.rpartition(':')[2]}", token=token)
+        assert client.get("/session").status_code == status
+    assert cookie.partition("=")[2][:40].encode() not in Path("s.demur").read_bytes()
 
 
 def test_each_role_gets_its_own_requests_and_no_others(serve):
     trained(Scored("a"), waiting=50)
     server = serve()
     link = server.invite("night shift")
-    token, health = link.partition("#token=")[2], {("GET", "/healthz")}
+    token, health = (
+        link.partition("#token=")[2],
+        {("GET", "/healthz"), ("GET", "/static/{version}/{name}")},
+    )
     for stranger in (None, "wrong", access.digest(token)):
         assert allowed(server.client_for(stranger)) == health
     assert allowed(server.client) == REQUESTS - {("POST", "/signin")}
@@ -73,6 +86,10 @@ def test_cookies_are_guarded_and_cross_site_writes_refused(serve):
     server = serve("--score a")
     client, cookie = signed_in(server, server.token)
     assert "HttpOnly" in cookie and "SameSite=lax" in cookie and server.token not in cookie
+    assert "path=" not in cookie.lower()  # So browsers keep it to the folder that it came from.
+    for asked in ("//example.org", "https://example.org", "\\example.org"):
+        reply = client.post("/signin", data={"token": server.token, "next": asked})
+        assert reply.headers["location"] == "./"
     proxied = {"origin": "https://demur.example", "sec-fetch-site": "same-origin"}
     assert "Secure" in signed_in(server, server.token, **proxied)[1]
     for headers in (

@@ -1,28 +1,15 @@
 """The pages, in Chromium."""
 
 import re
+import socket
 import time
 
 from demur import Classifier, Keyed, Scored, load
+from tests.service.browsing import PHONE, click, fits, press, ready, shown
 from tests.service.harness import trained, until
 from tests.store.streams import SWAP, future
 
 MARKUP = "<img src=x onerror=alert(1)></textarea>\"'&{{7*7}}"
-PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True, "is_mobile": True}
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
-
-
-def click(page, name):
-    with page.expect_navigation(timeout=120_000):
-        page.get_by_role("button", name=name).click()
-
-
-def shown(page):
-    return page.inner_text("#id")
 
 
 def queue(server):
@@ -31,10 +18,6 @@ def queue(server):
 
 def verdicts(server):
     return [(x["id"], x["label"], x["reviewer"], x["note"]) for x in server.get("/verdicts").json()]
-
-
-def fits(page):
-    return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
 
 
 def test_a_reviewer_labels_skips_and_undoes_by_keyboard_alone(serve, visit):
@@ -145,7 +128,7 @@ def test_many_labels_are_searched_and_words_are_highlighted(serve, visit):
     press(page, "Enter")
     page.keyboard.type("/refnud\n")
     assert len(verdicts(server)) == 1
-    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Tab")
     press(page, "Enter")
     assert [label for _, label, *_ in verdicts(server)] == ["refund_query", "refnud"]
 
@@ -160,6 +143,7 @@ def test_markup_stays_text_and_every_page_fits_a_phone(serve, visit):
     row = {"a": 1, "k": MARKUP, MARKUP: MARKUP + "x" * 500}
     server.decide([row, row], [MARKUP, f"{MARKUP}2"])
     reviewer.locator("#id").wait_for()
+    ready(reviewer)
     assert shown(reviewer) == MARKUP and MARKUP + "x" in reviewer.inner_text(".cells")
     reviewer.fill("[name=note]", MARKUP)
     reviewer.fill("[type=search]", MARKUP)
@@ -195,7 +179,6 @@ def test_the_overview_corrects_a_decision_and_changes_a_target(serve, visit, dem
     assert verdicts(server) == [(ids[0], labels[0], "admin", None)]
 
     for target, value, said in (
-        ("max_error", "2", "a percentage"),
         ("max_error", "12%", "was changed"),
         ("max_miss=spam", "10 %", "was changed"),
     ):
@@ -231,7 +214,7 @@ def test_a_file_of_labels_is_previewed_before_it_is_learned(serve, visit):
         click(page, "Preview")
 
     upload(map(SWAP.get, labels))
-    assert "probably swapped" in page.inner_text("[role=alert]")
+    assert "probably swapped" in page.inner_text("p[role=alert]")
     upload(labels)
     assert "100 of 101 rows would be learned" in page.inner_text("h1")
     assert "nobody" in page.inner_text("#outcomes") and queue(server)
@@ -245,7 +228,9 @@ def test_a_file_of_labels_is_previewed_before_it_is_learned(serve, visit):
 
 
 def test_the_demo_has_a_queue_and_traffic(serve, visit):
-    server = serve(command="demo --serve", token=None)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        server = serve(command="demo --serve", token=None, DEFAULT_PORT=port)
     page = visit(server.link)
     assert len(queue(server)) > 40 and "merchant" in page.inner_text(".cells")
     press(page, "1")

@@ -40,7 +40,7 @@ def demo(
     serves
         Serve a trained model while payments trickle in, and review them in a browser.
     port
-        With --serve, the port to listen on. Default: 8000.
+        With --serve, the port to listen on. Default: 8000, or any other if that is taken.
     out
         Write the decisions to this file.
     report
@@ -54,7 +54,7 @@ def demo(
     if serves and (save or out or json):
         raise InputError("--serve cannot go with --save, --out or --json")
     if serves:
-        serve.demo(8000 if port is None else port)
+        serve.demo(port)
         return
     if port is not None:
         raise InputError("--port needs --serve")

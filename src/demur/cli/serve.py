@@ -78,7 +78,7 @@ def serve(
         server.serve(serving, _announce)
 
 
-def demo(port: int) -> None:
+def demo(port: int | None) -> None:
     _require_service()
     from demur.cli import terminal
     from demur.service.demo import STORY, serve_demo

@@ -1,31 +1,40 @@
-"""Who is asking: the token, reviewers' links, and the cookie that signing in sets."""
+"""Authentication: the admin's token, reviewers' links, and server-side sessions."""
 
 import hashlib
 import hmac
 import os
 import secrets
 import time
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
 from demur.core.atomic import atomic
 from demur.errors import InputError
+from demur.features.cells import fold
+from demur.service.documents import Document, Documents
+from demur.service.limits import MAX_NAME, Refusal
 
 ADMIN = "admin"
-REVIEWERS = "reviewers"
-"""In the state's `meta`: the digest of each reviewer's token, by name."""
 PASS_MINUTES = 15
+SESSION_SECONDS = 30 * 86400
 
+_REVIEWERS = "reviewers"  # A document: the digest of each reviewer's token, by name.
+_SESSIONS = "sessions"  # A document: each session's name, token digest and expiry, oldest first.
+_MAX_SESSIONS = 50  # For one name. Beyond that its oldest session ends.
 _SHORTEST_PUBLIC = 16  # Characters in a token that guards more than this machine.
 
 
 class Caller(NamedTuple):
+    """Who made a request."""
+
     name: str
     session: str
     """One browser. Two people who share a link still hold different rows."""
 
     @property
     def is_admin(self) -> bool:
+        """Whether the caller holds the service's own token."""
         return self.name == ADMIN
 
 
@@ -33,6 +42,7 @@ ANONYMOUS = Caller("", "")
 
 
 def token_file(state: str) -> Path:
+    """Where a state's token is kept, unless it is in the environment."""
     return Path(f"{state}.token")
 
 
@@ -43,7 +53,7 @@ def token_for(state: str, is_public: bool) -> tuple[str, str]:
         if not path.exists():
             with atomic(path) as temporary:
                 temporary.chmod(0o600)
-                temporary.write_text(new_token() + "\n")
+                temporary.write_text(_new_token() + "\n")
         token, place = path.read_text(errors="replace").strip(), str(path)
     if not (token and token.isascii() and token.isprintable()):
         raise InputError(f"the token in {place} must be one line of ASCII characters")
@@ -55,48 +65,104 @@ def token_for(state: str, is_public: bool) -> tuple[str, str]:
     return token, place
 
 
-def new_token() -> str:
+def _new_token() -> str:
     return secrets.token_urlsafe(32)
 
 
 def digest(token: str) -> str:
+    """What the state keeps in place of a reviewer's token."""
     return hashlib.sha256(token.encode()).hexdigest()
 
 
 class Access:
-    def __init__(self, token: str, reviewers: dict[str, str]) -> None:
-        self._key, self._admin = token.encode(), digest(token)
-        self._pass, self._pass_ends = "", 0.0
-        self.admit(reviewers)
+    """The admin's token, the reviewers' tokens, and the sessions of those who have signed in.
 
-    def admit(self, reviewers: dict[str, str]) -> None:
-        """These reviewers, and no others. The links and cookies of the rest stop working."""
-        self.reviewers = reviewers
-        self._names = {own: name for name, own in reviewers.items()} | {self._admin: ADMIN}
+    A session is kept under an HMAC of its cookie with the admin's token. So the database holds
+    nothing that signs anyone in, and a new admin's token ends every session.
+    """
+
+    def __init__(self, token: str, documents: Documents) -> None:
+        self._key, self._admin, self._documents = token.encode(), digest(token), documents
+        self._pass, self._pass_ends = "", 0.0
 
     def new_pass(self) -> str:
-        """What stands for the token in a link that may be logged. It only signs in, and briefly."""
-        self._pass = digest(made := new_token())
+        """Make a stand-in for the token, for a link that may be logged. It signs in, briefly."""
+        self._pass = digest(made := _new_token())
         self._pass_ends = time.monotonic() + 60 * PASS_MINUTES
         return made
 
-    def by_token(self, token: str) -> Caller | None:
-        name = self._names.get(digest(token))
+    async def reviewers(self) -> list[str]:
+        """The names of the reviewers who have a link."""
+        return sorted(await self._documents.get(_REVIEWERS), key=str.casefold)
+
+    async def invite(self, name: str) -> str:
+        """Add a reviewer, and give their token."""
+        has_controls = any(unicodedata.category(each) in ("Cc", "Zl", "Zp") for each in name)
+        if has_controls or not fold(name) or len(name) > MAX_NAME:
+            raise Refusal(422, f"a name takes 1 to {MAX_NAME} characters, on one line")
+        token = _new_token()
+
+        def add(reviewers: Document) -> Document:
+            if fold(name) in map(fold, [ADMIN, *reviewers]):
+                raise Refusal(409, f"the name “{name}” is taken. To renew a link, first revoke it")
+            return reviewers | {name: digest(token)}
+
+        await self._documents.update(_REVIEWERS, add)
+        return token
+
+    async def revoke(self, name: str) -> None:
+        """Remove a reviewer. Their link and their sessions stop working."""
+        await self._documents.update(_REVIEWERS, lambda reviewers: _without(reviewers, name))
+
+    async def by_token(self, token: str) -> Caller | None:
+        """Who holds a bearer token, if anyone."""
+        hashed = digest(token)
+        name = ADMIN if hashed == self._admin else await self._reviewer_with(hashed)
         return None if name is None else Caller(name, name)
 
-    def by_cookie(self, cookie: str) -> Caller | None:
-        session = cookie.partition(".")[0]
-        for own, name in self._names.items():
-            if hmac.compare_digest(self._cookie(session, own).encode(), cookie.encode()):
-                return Caller(name, session)
-        return None
+    async def by_link(self, token: str) -> str | None:
+        """The name that a token or a pass signs in as, if any."""
+        if digest(token) == self._pass and time.monotonic() < self._pass_ends:
+            return ADMIN
+        caller = await self.by_token(token)
+        return caller.name if caller else None
 
-    def sign_in(self, token: str) -> str | None:
-        """A cookie. It holds no token, since browsers send it to every port of the host."""
-        own = digest(token)
-        if own == self._pass and time.monotonic() < self._pass_ends:
-            own = self._admin
-        return self._cookie(secrets.token_hex(8), own) if own in self._names else None
+    async def by_cookie(self, cookie: str) -> Caller | None:
+        """Whose session a cookie belongs to, if that session has not ended."""
+        id = self._session_id(cookie)
+        session = cookie and (await self._documents.get(_SESSIONS)).get(id)
+        if not session or session["expires"] <= time.time():
+            return None
+        name = session["name"]
+        if name != ADMIN and name != await self._reviewer_with(session["token"]):
+            return None
+        return Caller(name, id)
 
-    def _cookie(self, session: str, own: str) -> str:
-        return f"{session}.{hmac.digest(self._key, f'{session}.{own}'.encode(), 'sha256').hex()}"
+    async def sign_in(self, name: str, token: str) -> str:
+        """Start a session for the name that `by_link` gave for this token. Gives its cookie."""
+        cookie, now = _new_token(), time.time()
+        link = None if name == ADMIN else digest(token)
+        session = {"name": name, "token": link, "expires": now + SESSION_SECONDS}
+
+        def add(sessions: Document) -> Document:
+            live = {id: each for id, each in sessions.items() if each["expires"] > now}
+            own = [id for id, each in live.items() if each["name"] == name]
+            return _without(live, *own[: 1 - _MAX_SESSIONS]) | {self._session_id(cookie): session}
+
+        await self._documents.update(_SESSIONS, add)
+        return cookie
+
+    async def sign_out(self, caller: Caller) -> None:
+        """End a session."""
+        await self._documents.update(_SESSIONS, lambda found: _without(found, caller.session))
+
+    async def _reviewer_with(self, hashed: str) -> str | None:
+        reviewers = await self._documents.get(_REVIEWERS)
+        return next((name for name, own in reviewers.items() if own == hashed), None)
+
+    def _session_id(self, cookie: str) -> str:
+        return hmac.digest(self._key, cookie.encode(), "sha256").hex()[:32]
+
+
+def _without(document: Document, *names: str) -> Document:
+    return {name: value for name, value in document.items() if name not in names}

@@ -27,7 +27,8 @@ STORY = (
 )
 
 
-def serve_demo(port: int, announce: Callable[[Ready], None]) -> None:
+def serve_demo(port: int | None, announce: Callable[[Ready], None]) -> None:
+    """Train a model on generated payments, and serve it from a temporary folder."""
     table = payments(all_columns=True)
     ids, rows = table["id"], table.drop_columns(["id", "label", "reported"])
     model, past = Classifier(**OPTIONS), table[:_REVIEWED]  # type: ignore[arg-type]

@@ -33,6 +33,16 @@ class Call:
         """The fields of a URL-encoded body, without those that are blank."""
         return dict(parse_qsl(self.body.decode(errors="replace")))
 
+    @property
+    def cookie_name(self) -> str:
+        """The name of the session cookie. It has the port, since a host's ports share cookies."""
+        return f"demur-session-{self.request.scope['server'][1]}"
+
+    @property
+    def cookie(self) -> str:
+        """The session cookie, or nothing."""
+        return self.request.cookies.get(self.cookie_name, "")
+
     def query(self, name: str, kind: Any, default: Any) -> Any:
         """One parameter of the query string, converted to the type `kind`."""
         if name not in self.request.query_params:
@@ -59,11 +69,6 @@ def json(content: Any, status: int = 200) -> Response:
 def json_error(call: Call, refusal: Refusal) -> Response:
     """A refusal as programs get it."""
     return json(ErrorResponse.of(refusal), refusal.status)
-
-
-def cookie_name(request: Request) -> str:
-    """The name of the session cookie. It has the port, since a host's ports share their cookies."""
-    return f"demur-{request.scope['server'][1]}"
 
 
 @dataclass(frozen=True)

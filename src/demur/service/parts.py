@@ -6,8 +6,9 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from typing import Any, TypeVar
 
 from demur.errors import StorageError
-from demur.service.access import REVIEWERS, Access
+from demur.service.access import Access
 from demur.service.alerts import Alerts
+from demur.service.documents import Documents
 from demur.service.load import Load
 from demur.service.queue import Queue
 from demur.service.reader import Reader
@@ -25,12 +26,13 @@ class Service:
 
     def __init__(self, path: str, state: State, token: str, hold: float, stack: ExitStack) -> None:
         self.path, self.writer, self.load = path, Writer(state), Load()
-        self.access = Access(token, state.record.get(REVIEWERS) or {})
         self.uploads: dict[str, Any] = {}
         """The files of labels that have been previewed, by ticket."""
-        self.reader, self._viewer, checker = (
-            stack.enter_context(closing(Reader(path))) for _ in range(3)
+        self.reader, self._viewer, checker, lookup = (
+            stack.enter_context(closing(Reader(path))) for _ in range(4)
         )
+        self.documents = Documents(lookup, self.writer)
+        self.access = Access(token, self.documents)
         self.queue = Queue(self._viewer.database, hold)
         self.totals = Totals(state.record.header.event)
         self._viewer.run_here(self._follow)

@@ -55,6 +55,7 @@ class Queue:
         self._followed_at = 0.0
         self._ranks, self._random = deque[float](maxlen=_RANKS), Random(0)
         self._claims: dict[str, tuple[int, float]] = {}  # By session: the row, and until when.
+        self._holders: dict[str, str] = {}  # By session: the reviewer.
         self.skipped: dict[str, set[int]] = defaultdict(set)
         """By reviewer."""
 
@@ -97,6 +98,7 @@ class Queue:
         if held and held[0] not in skipped and self.claim(session, held[0]):
             return held[0]
         self.release(session)
+        self._holders[session] = reviewer
         passed = skipped | self._held_by_others(session)
         free = (entry.event for entry in self.entries(len(passed) + 1) if entry.event not in passed)
         if (event := next(free, None)) is not None:
@@ -111,6 +113,12 @@ class Queue:
 
     def release(self, session: str) -> None:
         self._claims.pop(session, None)
+        self._holders.pop(session, None)
+
+    def release_all(self, reviewer: str) -> None:
+        """Free the rows that a reviewer holds, in any browser."""
+        for session in [session for session, name in self._holders.items() if name == reviewer]:
+            self.release(session)
 
     def skipped_by(self, reviewer: str) -> int:
         """How many of the rows that this reviewer skipped still wait."""

@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable
+from urllib.parse import unquote
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -11,7 +12,7 @@ from starlette.types import Lifespan, Receive, Scope, Send
 
 from demur.errors import InputError, StorageError
 from demur.service.access import Caller
-from demur.service.endpoints import Call, Endpoint, cookie_name, json_error
+from demur.service.endpoints import Call, Endpoint, json_error
 from demur.service.limits import Refusal
 from demur.service.load import too_large
 from demur.service.pages.rendering import error_page
@@ -91,7 +92,7 @@ async def _respond(endpoint: Endpoint, call: Call, headers: Headers, receive: Re
     if endpoint.method != "GET" and _is_cross_site(headers):
         raise Refusal(403, "a page of another site cannot write to this service")
     if not is_public:
-        call.caller = _authenticate(call, headers)
+        call.caller = await _authenticate(call, headers)
         if endpoint.role == "admin" and not call.caller.is_admin:
             raise Refusal(403, "a reviewer's link is only for reviewing")
         load.check()
@@ -108,13 +109,18 @@ async def _respond(endpoint: Endpoint, call: Call, headers: Headers, receive: Re
         load.release(call.body)
 
 
-def _authenticate(call: Call, headers: Headers) -> Caller:
+async def _authenticate(call: Call, headers: Headers) -> Caller:
     scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
     if scheme.lower() == "bearer":
-        caller = call.service.access.by_token(token.strip())
+        caller = await call.service.access.by_token(token.strip())
     else:
-        cookie = call.request.cookies.get(cookie_name(call.request), "")
-        caller = call.service.access.by_cookie(cookie)
+        caller = await call.service.access.by_cookie(call.cookie)
+    # A page says whom it was made for. Another tab may have signed in as someone else since.
+    if (user := headers.get(b"demur-user")) is not None:
+        if caller is None:
+            raise Refusal(401, "Your sign-in has ended.")
+        if unquote(user) != caller.name:
+            raise Refusal(409, f"This browser is now signed in as {caller.name}. Reload the page.")
     if caller is None:
         raise Refusal(401, "send the token as the header Authorization: Bearer TOKEN")
     return caller

@@ -20,6 +20,8 @@ from demur.service import access, api, opening, pages, routing
 from demur.service.parts import Service
 from demur.service.protocol import Protocol
 
+DEFAULT_PORT = 8000
+
 _DRAIN_SECONDS = 20  # For requests in hand at a signal. Only a stalled client takes so long.
 # A thread that waits for the interpreter gets it this soon. The writer gives it up a dozen times
 # a transaction, and Python's own 5 ms would make each decision wait for any page being rendered.
@@ -35,7 +37,8 @@ class Serving:
     state: str
     settings: Settings
     host: str = "127.0.0.1"
-    port: int = 8000
+    port: int | None = None
+    """None stands for `DEFAULT_PORT`, or any free port if that one is taken."""
     hold: float = 300.0
 
 
@@ -75,7 +78,12 @@ def serve(
         service.writer.finish()
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def _listen(host: str, port: int | None) -> socket.socket:
+    if port is None:
+        try:
+            return _listen(host, DEFAULT_PORT)
+        except InputError:
+            return _listen(host, 0)
     whole_number("--port", port, 0, 65535)
     if not host.strip():  # As from a shell variable that is not set. It would mean every address.
         raise InputError("--host is empty, and must name an address")

@@ -8,7 +8,8 @@ from demur.service import lookups
 from demur.service.endpoints import Call
 from demur.service.limits import Refusal
 from demur.service.messages import ErrorResponse, LabelRequest
-from demur.service.pages.rendering import Page, cells_of, go_to, label_names, page
+from demur.service.pages.cells import cells_of
+from demur.service.pages.rendering import Page, go_to, label_names, page
 from demur.store import explaining
 from demur.store.state import State
 
@@ -24,7 +25,6 @@ _OUTCOMES: dict[str, str] = {
 
 async def show(call: Call) -> Response:
     id, key = call.query("id", str, ""), call.query("key", str, None)
-    notice = _OUTCOMES.get(call.query("outcome", str, ""))
 
     def work(state: State) -> Response:
         # The form always sends its field for the key, and a key may itself be empty.
@@ -34,7 +34,6 @@ async def show(call: Call) -> Response:
         return page(
             call,
             "decision",
-            notice=notice,
             decided=lookups.remembered(state, row),
             cells=cells_of(found["cells"] or {}, found["reasons"]),
             reasons=[reason["text"] for reason in found["reasons"]],
@@ -55,7 +54,7 @@ async def correct(call: Call) -> Response:
     (taught,) = await call.service.writer.teach([label], f"reviewer {call.caller.name}")
     if isinstance(taught, ErrorResponse):
         raise Refusal(taught.status, taught.error)
-    return go_to("decision", id=label.id, key=label.key, outcome=taught.outcome.value)
+    return go_to("decision", _OUTCOMES.get(taught.outcome), id=label.id, key=label.key)
 
 
 ENDPOINTS = [Page("GET", "/decision", show), Page("POST", "/decision", correct)]

@@ -1,81 +1,97 @@
-"""Signing in and out, and reviewers' links."""
+"""Signing in and out, and inviting and revoking reviewers."""
 
-from collections.abc import Callable
+import re
 
 from starlette.responses import Response
 
-from demur.features.cells import fold
-from demur.service.access import ADMIN, REVIEWERS, digest, new_token
-from demur.service.endpoints import Call, cookie_name
-from demur.service.limits import MAX_NAME, MAX_SIGN_IN, Refusal
-from demur.service.pages.rendering import Page, go_to, page
-from demur.store.state import State
+from demur.service.access import SESSION_SECONDS, Caller
+from demur.service.endpoints import Call, Endpoint, json
+from demur.service.limits import MAX_SIGN_IN, Refusal
+from demur.service.pages.cells import short
+from demur.service.pages.rendering import Page, go_to, page, set_cookie
 
-_COOKIE_SECONDS = 30 * 86400
+_OWN_PAGE = re.compile(r"[a-z]*(\?[!-~]*)?")  # So that signing in never leads to another site.
 
 
 async def sign_in(call: Call) -> Response:
-    """Takes a token, or a whole link."""
-    token = call.form.get("token", "").rpartition("#token=")[2].strip()
-    if (cookie := call.service.access.sign_in(token)) is None:
-        problem = "That link or token is wrong, has expired, or was revoked."
-        return page(call, "signin", 401, problem=problem, tried=True)
-    response = go_to("review" if call.form.get("next") == "review" else "./")
+    """Sign in with a token or a whole link, and return to the page that was asked for."""
+    access, form = call.service.access, call.form
+    token = form.get("token", "").rpartition("#token=")[2].strip()
+    if (name := await access.by_link(token)) is None:
+        raise Refusal(401, "that link or token is wrong, has expired, or was revoked")
+    asked = form.get("next", "")
+    response = go_to(f"./{asked}" if _OWN_PAGE.fullmatch(asked) else "./")
+    if current := await access.by_cookie(call.cookie):
+        if current.name == name:  # The session goes on, and so keeps the row that it holds.
+            return response
+        if "switch" not in form:
+            message = (
+                f"this browser is signed in as {short(current.name)}, and that link is for "
+                f"{short(name)}. To be both, open the link in a private window"
+            )
+            raise Refusal(409, message, "switch")
+        await _end_session(call, current)
     is_https = call.request.headers.get("origin", "").startswith("https:")
-    name = cookie_name(call.request)
-    response.set_cookie(name, cookie, _COOKIE_SECONDS, secure=is_https, httponly=True)
+    cookie = await access.sign_in(name, token)
+    set_cookie(response, call.cookie_name, cookie, SESSION_SECONDS, is_https)
     return response
 
 
 async def sign_out(call: Call) -> Response:
-    await call.service.view(lambda _: call.service.queue.release(call.caller.session))
-    response = go_to("./")
-    response.delete_cookie(cookie_name(call.request), httponly=True)
+    """End the session on the server, and delete its cookie."""
+    await _end_session(call, call.caller)
+    response = go_to("./", "You have signed out.")
+    set_cookie(response, call.cookie_name, "", 0)
     return response
 
 
+async def session(call: Call) -> Response:
+    """Tell an open page that its session still lasts."""
+    return json({"name": call.caller.name})
+
+
 async def show(call: Call) -> Response:
-    return _page(call)
+    """The list of reviewers."""
+    return page(call, "reviewers", names=await call.service.access.reviewers())
 
 
-async def add(call: Call) -> Response:
-    name, token = call.form.get("name", "").strip(), new_token()
-    if not (0 < len(name) <= MAX_NAME and name.isprintable()):
-        raise Refusal(422, f"a name takes 1 to {MAX_NAME} printable characters")
+async def invite(call: Call) -> Response:
+    """Add a reviewer. Their token goes back in the fragment, which is neither sent nor logged."""
+    name = call.form.get("name", "").strip()
+    token = await call.service.access.invite(name)
+    return go_to(f"reviewers?invited#invitation={token}", f"{short(name)} now has a link.")
 
-    def added(reviewers: dict[str, str]) -> dict[str, str]:
-        if fold(name) in map(fold, [ADMIN, *reviewers]):
-            raise Refusal(409, f"the name {name!r} is taken. To renew a link, first revoke it")
-        return reviewers | {name: digest(token)}
 
-    await _change(call, added)
-    return _page(call, name, token)
+async def confirm_revoking(call: Call) -> Response:
+    """Ask before a link is revoked."""
+    return page(call, "revoke", name=await _reviewer(call, call.query("name", str, "")))
 
 
 async def revoke(call: Call) -> Response:
-    name = call.form.get("name")
-    await _change(call, lambda reviewers: {n: own for n, own in reviewers.items() if n != name})
-    return go_to("reviewers")
+    """Revoke a reviewer's link, and free the rows that they hold."""
+    service, name = call.service, await _reviewer(call, call.form.get("name", ""))
+    await service.access.revoke(name)
+    await service.view(lambda _: service.queue.release_all(name))
+    return go_to("reviewers", f"The link of {short(name)} no longer works.")
 
 
-async def _change(call: Call, change: Callable[[dict[str, str]], dict[str, str]]) -> None:
-    def work(state: State) -> dict[str, str]:
-        state.record.set(REVIEWERS, reviewers := change(state.record.get(REVIEWERS) or {}))
-        return reviewers
-
-    call.service.access.admit(await call.service.writer.run(work))
+async def _reviewer(call: Call, name: str) -> str:
+    if name not in await call.service.access.reviewers():
+        raise Refusal(404, f"no reviewer called “{short(name)}” has a link")
+    return name
 
 
-def _page(call: Call, added: str | None = None, token: str | None = None) -> Response:
-    names = sorted(call.service.access.reviewers, key=str.casefold)
-    link = token and f"{call.request.base_url}review#token={token}"
-    return page(call, "reviewers", names=names, added=added, link=link)
+async def _end_session(call: Call, caller: Caller) -> None:
+    await call.service.access.sign_out(caller)
+    await call.service.view(lambda _: call.service.queue.release(caller.session))
 
 
 ENDPOINTS = [
     Page("POST", "/signin", sign_in, "anyone", MAX_SIGN_IN),
     Page("POST", "/signout", sign_out, "reviewer"),
+    Endpoint("GET", "/session", session, "reviewer"),
     Page("GET", "/reviewers", show),
-    Page("POST", "/reviewers", add),
+    Page("POST", "/reviewers", invite),
+    Page("GET", "/revoke", confirm_revoking),
     Page("POST", "/revoke", revoke),
 ]

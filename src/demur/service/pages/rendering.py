@@ -1,113 +1,135 @@
-"""From a template to a response. Every value is escaped, and only our own script may run."""
+"""From a template to a response. Every value is escaped, and only our own scripts may run.
 
-import base64
-import hashlib
-import json
-import re
-from collections.abc import Iterable
-from functools import partial
-from importlib.resources import files
-from typing import Any, NamedTuple
-from urllib.parse import urlencode
+A form is answered with a redirect (Post/Redirect/Get), whose confirmation travels in a cookie that
+the next page deletes. The pages' script sends forms itself and asks for JSON, so that an error
+leaves the page as it was.
+"""
 
-from markupsafe import Markup
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
+
 from natsort import natsorted
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from demur.errors import without_controls
-from demur.features.cells import name_key
 from demur.features.labels import label_key
 from demur.features.serialization import label_text
 from demur.report.page import templates
 from demur.service import limits
-from demur.service.endpoints import Call, Endpoint
-from demur.service.limits import Refusal
+from demur.service.endpoints import Call, Endpoint, Handler, Role, json, json_error
+from demur.service.limits import MAX_FORM, Refusal
+from demur.service.pages import cells, scripts
 from demur.store.state import State
 
-_SCRIPT = files("demur.service").joinpath("templates", "pages.js").read_text("utf-8")
-_SCRIPT_HASH = base64.b64encode(hashlib.sha256(_SCRIPT.encode()).digest()).decode()
 _HEADERS = {
     "content-security-policy": (
-        f"default-src 'none'; script-src 'sha256-{_SCRIPT_HASH}'; style-src 'unsafe-inline'; "
-        "connect-src 'self'; img-src data:; form-action 'self'; frame-ancestors 'none'; "
-        "base-uri 'none'"
+        "default-src 'none'; script-src 'self'; style-src 'unsafe-inline'; connect-src 'self'; "
+        "img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
     ),
     "cache-control": "no-store",
     "referrer-policy": "same-origin",
 }
-_LISTED_NUMBERS = 8
+_NOTICE_COOKIE = "demur-notice"
+_NOTICE_BYTES = 1200  # Three times as many, once quoted, still fit in a cookie.
+_NOTICE_SECONDS = 120
 _UNITS = ((86400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
 
 
-class Cell(NamedTuple):
-    name: str
-    pieces: list[str]
-    """Its text. Every second piece is a word that moved the decision."""
-    matters: bool
+class Page(Endpoint):
+    """An endpoint for people: a page, or the target of one of its forms."""
+
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        handler: Handler,
+        role: Role = "admin",
+        max_body: int = MAX_FORM,
+    ) -> None:
+        async def respond(call: Call) -> Response:
+            response = await handler(call)
+            if isinstance(response, RedirectResponse) and _wants_json(call):
+                # The script would follow a redirect itself, and so use up its notice.
+                reply = json({"location": response.headers["location"]})
+                reply.raw_headers += [x for x in response.raw_headers if x[0] == b"set-cookie"]
+                return reply
+            return response
+
+        super().__init__(method, path, respond, role, max_body, error_page)
 
 
 def page(call: Call, name: str, status: int = 200, /, **context: Any) -> Response:
-    html = _templates.get_template(f"{name}.html").render(context, caller_=call.caller, page=name)
-    return HTMLResponse(html, status, _HEADERS)
+    """Render a template, with the notice of the redirect that led to it."""
+    scope, notice = call.request.scope, call.request.cookies.get(_NOTICE_COOKIE)
+    here = scope["raw_path"][1:] + b"?" + scope["query_string"]
+    html = _templates.get_template(f"{name}.html").render(
+        context,
+        caller_=call.caller,
+        page=name,
+        notice=notice and unquote(notice),
+        here=here.decode("latin-1").removesuffix("?") if scope["method"] == "GET" else "",
+        home="../" * (scope["raw_path"].count(b"/") - 1) or "./",
+    )
+    response = HTMLResponse(html, status, _HEADERS)
+    if notice:
+        set_cookie(response, _NOTICE_COOKIE, "", 0)
+    return response
 
 
-def go_to(path: str, **query: Any) -> Response:
+def go_to(path: str, notice: str | None = None, /, **query: Any) -> Response:
+    """Redirect to a page, which shows `notice` once."""
     given = urlencode({name: value for name, value in query.items() if value is not None})
-    return RedirectResponse(f"{path}?{given}" if given else path, 303, _HEADERS)
+    response = RedirectResponse(f"{path}?{given}" if given else path, 303, _HEADERS)
+    if notice:
+        quoted = quote(notice.encode()[:_NOTICE_BYTES], safe="")
+        set_cookie(response, _NOTICE_COOKIE, quoted, _NOTICE_SECONDS)
+    return response
+
+
+def set_cookie(response: Response, name: str, value: str, age: int, secure: bool = False) -> None:
+    """Set a cookie for the service's own path, which behind a proxy only the browser knows."""
+    response.set_cookie(name, value, age, path=None, secure=secure, httponly=True)
 
 
 def error_page(call: Call, refusal: Refusal) -> Response:
     """A refusal as people get it."""
-    home = "../" * (call.request.scope["raw_path"].count(b"/") - 1) or "./"
+    if _wants_json(call):
+        return json_error(call, Refusal(refusal.status, sentence(refusal), refusal.field))
     name = "signin" if refusal.status == 401 else "refused"
-    return page(call, name, refusal.status, problem=sentence(refusal), home=home)
-
-
-Page = partial(Endpoint, on_error=error_page)
+    return page(call, name, refusal.status, problem=sentence(refusal))
 
 
 def sentence(error: object) -> str:
+    """An error's message with a capital and a full stop."""
     text = str(error).rstrip()
-    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?")))
+    text = text[:1].upper() + text[1:]
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 def label_names(state: State) -> list[str]:
-    """In an order that tells nothing about any row, and stays the same from one to the next."""
+    """The state's labels in alphabetical order, which tells nothing about any row."""
     names = {label_key(name) or name: label_text(name) or "" for name in state.labels.names}
     return natsorted(names.values(), key=str.casefold)
 
 
-def cells_of(row: dict[str, Any], reasons: Iterable[dict[str, Any]]) -> list[Cell]:
-    words: dict[str, list[str]] = {}
-    for reason in reasons:
-        own = words.setdefault(name_key(reason["column"]), [])
-        own += [re.escape(word) for word in re.findall(r"\w+", reason.get("word") or "")]
-    found = []
-    for name, cell in row.items():
-        marked, text = "|".join(words.get(name_key(name), ())), shown(cell)
-        pieces = re.split(rf"(?<!\w)({marked})(?!\w)", text, flags=re.I) if marked else [text]
-        found.append(Cell(name, pieces, name_key(name) in words))
-    return found
-
-
-def shown(cell: Any) -> str:
-    if isinstance(cell, list) and len(cell) > _LISTED_NUMBERS and type(cell[0]) in (int, float):
-        return f"{json.dumps(cell[:_LISTED_NUMBERS])[:-1]}, … {len(cell):,} in all]"
-    if isinstance(cell, str):
-        return without_controls(cell.replace("\r\n", "\n"))
-    if isinstance(cell, float):
-        return f"{cell:.15g}"
-    return "" if cell is None else json.dumps(cell, ensure_ascii=False)
+def _wants_json(call: Call) -> bool:
+    return call.request.headers.get("accept") == "application/json"
 
 
 def _duration(seconds: float) -> str:
     size, unit = next((each for each in _UNITS if seconds >= 2 * each[0]), _UNITS[-1])
-    return f"{(count := int(seconds // size)):,} {unit}" + "s" * (count != 1)
+    count = int(seconds // size)
+    return f"1 {unit}" if count == 1 else f"{count:,} {unit}s"
 
 
 _templates = templates("demur.service")
 _templates.auto_reload = False
-_templates.filters |= {"shown": shown, "duration": _duration}
-_templates.globals |= {"script": Markup(_SCRIPT), "limits": limits}
+_templates.filters |= {
+    "cells": cells.cells_of,
+    "duration": _duration,
+    "plain": cells.inline,
+    "short": cells.short,
+    "shown": cells.shown,
+}
+_templates.globals |= {"scripts": scripts.FOLDER, "limits": limits}
 for _name in _templates.list_templates(["html", "css"]):  # So that no page is slow the first time.
     _templates.get_template(_name)

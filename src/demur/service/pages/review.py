@@ -12,13 +12,14 @@ from demur.service.access import Caller
 from demur.service.endpoints import Call, Endpoint, converted, json
 from demur.service.limits import MAX_NAME, MAX_NOTE, REACH, Refusal
 from demur.service.messages import Count, ErrorResponse, LabelRequest
-from demur.service.pages.rendering import Page, cells_of, go_to, label_names, page
+from demur.service.pages import shortcuts
+from demur.service.pages.cells import cells_of
+from demur.service.pages.rendering import Page, go_to, label_names, page
 from demur.service.parts import Service
 from demur.store import editing, explaining
 from demur.store.lines import LabelLine, RowLine
 from demur.store.state import State
 
-_KEYS = 9  # Labels that get a digit each. With more, the page has a search box.
 _UNDO_SECONDS = 3600
 _NOTICES = {
     "taken": "That row had been given a label meanwhile, so yours was not recorded.",
@@ -29,14 +30,15 @@ _NOTICES = {
 
 
 async def show(call: Call) -> Response:
-    service, notice = call.service, _NOTICES.get(call.query("notice", str, ""))
+    service = call.service
+    labels = await shortcuts.in_order(service.documents, await service.view(label_names))
 
     def work(state: State) -> tuple[Response, RowLine | None]:
         event = service.queue.next_for(call.caller.session, call.caller.name)
         row = None if event is None else lookups.rows_at(state, [event])[0]
-        context = _standing(service, state, call.caller) | _of_row(state, row)
+        context = _standing(service, state, call.caller) | _of_row(state, row, labels)
         can_expire = state.record.header.rows > state.shared.max_pending
-        return page(call, "review", notice=notice, **context), row if can_expire else None
+        return page(call, "review", **context), row if can_expire else None
 
     while True:
         response, doubtful = await service.view(work)
@@ -47,7 +49,8 @@ async def show(call: Call) -> Response:
 async def give(call: Call) -> Response:
     service, form, name = call.service, call.form, call.caller.name
     event = converted("row", form.get("row"), Count)
-    label, note = form.get("label", "").strip(), form.get("note", "").strip().replace("\r\n", "\n")
+    label = form.get("label", form.get("new_label", "")).strip()
+    note = form.get("note", "").strip().replace("\r\n", "\n")
     if not 0 < len(label) <= MAX_NAME or len(note) > MAX_NOTE:
         raise Refusal(
             422, f"a label takes 1 to {MAX_NAME} characters, and a note at most {MAX_NOTE:,}"
@@ -59,7 +62,7 @@ async def give(call: Call) -> Response:
             return row, lookups.key_of(state, row)
         own = "SELECT 1 FROM labels WHERE row = ? AND reviewer = ? AND label = ?"
         is_second_click = state.record.database.value(own, event, name, label)
-        return go_to("review", notice=None if is_second_click else "taken")
+        return go_to("review", None if is_second_click else _NOTICES["taken"])
 
     if isinstance(found := await service.view(waiting), Response):
         return found
@@ -72,8 +75,8 @@ async def give(call: Call) -> Response:
         raise Refusal(422, f"{label!r} cannot name a label: it stands for an empty one")
     if taught.outcome in (Outcome.EXPIRED, Outcome.NOT_ASKED):
         await service.view(lambda _: service.queue.drop_expired(row.key, row.event))
-        return go_to("review", notice="closed")
-    return go_to("review", notice="taken" if taught.outcome is Outcome.CONFLICTING else None)
+        return go_to("review", _NOTICES["closed"])
+    return go_to("review", _NOTICES["taken"] if taught.outcome is Outcome.CONFLICTING else None)
 
 
 async def skip(call: Call) -> Response:
@@ -101,9 +104,9 @@ async def undo(call: Call) -> Response:
         return line.row
 
     if (row := await service.writer.run(retract)) is None:
-        return go_to("review", notice="final")
+        return go_to("review", _NOTICES["final"])
     await service.view(lambda _: service.queue.claim(caller.session, row))
-    return go_to("review", notice="undone")
+    return go_to("review", _NOTICES["undone"])
 
 
 async def hold(call: Call) -> Response:
@@ -114,9 +117,11 @@ async def hold(call: Call) -> Response:
     def work(_: State) -> bool:
         if row is None:
             return queue.next_for(caller.session, caller.name) is not None
-        return not queue.claim(caller.session, row)
+        if not queue.claim(caller.session, row):
+            raise Refusal(409, "While you were away, this row went to someone else.", "row")
+        return True
 
-    return json({"changed": await call.service.view(work)})
+    return json({"has_row": await call.service.view(work)})
 
 
 async def _can_take_label(service: Service, row: RowLine) -> bool:
@@ -137,10 +142,10 @@ def _standing(service: Service, state: State, caller: Caller) -> dict[str, Any]:
     }
 
 
-def _of_row(state: State, row: RowLine | None) -> dict[str, Any]:
+def _of_row(state: State, row: RowLine | None, labels: list[str]) -> dict[str, Any]:
     if row is None:
         return {"row": None}
-    found, labels = explaining.explain(state, row), label_names(state)
+    found = explaining.explain(state, row)
     near = {label_text(each["label"]) for each in found["likeliest"] + found["similar"]}
     return {
         "row": row,
@@ -148,8 +153,8 @@ def _of_row(state: State, row: RowLine | None) -> dict[str, Any]:
         "cells": cells_of(found["cells"], found["reasons"]),
         "reasons": [reason["text"] for reason in found["reasons"]],
         "similar": found["similar"],
-        "labels": labels,
-        "keyed_labels": labels if len(labels) <= _KEYS else [x for x in labels if x in near],
+        "labels": label_names(state),
+        "buttons": shortcuts.buttons(labels, near),
         "has_room": len(state.labels.names) < state.labels.limit,
     }
 
