@@ -35,7 +35,9 @@ SPELLINGS = [
 
 @pytest.mark.parametrize(("meaning", "spellings"), SPELLINGS)
 def test_spellings(meaning, spellings):
-    assert [parse(spelling) for spelling in spellings] == [meaning] * len(spellings)
+    cells = [parse(spelling) for spelling in spellings]
+    as_written = [cell.in_zone(None) if isinstance(cell, Time) else cell for cell in cells]
+    assert as_written == [meaning] * len(spellings)
 
 
 @pytest.mark.parametrize(

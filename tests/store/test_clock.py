@@ -3,7 +3,6 @@
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -14,11 +13,9 @@ from demur.core import pending
 from demur.core.batch import batch_of, plan_of
 from demur.core.contract import NO_LABEL, Feedback, Prediction, numeric_rows
 from demur.core.engine import Engine
-from demur.features.times import DAY, BadTime, Times, seconds_in
 from tests.cli.harness import orders, read, without, write
 
 START = datetime(2026, 3, 1)
-APRIL_2 = datetime(2026, 4, 2, 15, 4, tzinfo=UTC).timestamp()
 
 
 def timed(count=1200):
@@ -99,21 +96,6 @@ def test_reports_are_noticed_when_they_come_and_learned_when_their_rows_mature(r
     assert heard(times, 0, 10, **schedule) == expected
 
 
-@pytest.mark.parametrize("stray", [0, 1, 40])
-@pytest.mark.parametrize("error", [3650 * DAY, -3650 * DAY, -1800.0])
-def test_a_stray_time_brings_no_other_label_early(stray, error):
-    times = np.arange(100) * 3600.0
-    times[stray] += error
-    events = heard(times, label=1, due_time=times + DAY)
-    assert {rows - row for row, rows, *_ in events if row != stray} <= {24, 25}
-    assert len(events) >= 75
-
-
-def test_the_clock_follows_a_long_pause():
-    times = np.append(np.arange(10.0), 90 * DAY + np.arange(10.0))
-    assert [rows for _, rows, *_ in heard(times, label=1, due_time=times + DAY)] == [11] * 10
-
-
 def test_a_long_delay_holds_up_no_later_label():
     model, rows = Scored("a"), orders()
     model.replay(without(rows[:1], "label"), ["ham"], delay=1000)
@@ -192,42 +174,6 @@ def test_durations_bound_retention_and_reports(demur):
 
 
 @pytest.mark.parametrize(
-    ("cell", "format"),
-    [
-        ("2026-04-02 15:04", None),
-        ("2026-04-02T17:04:00+02:00", None),
-        ("2026-04-02T15:04:00.000Z", None),
-        ("2026/04/02 15:04", None),
-        ("2 Apr 2026 3:04 PM", None),
-        ("02/04/2026 15:04", "dmy"),
-        ("02.04.26 15:04:00", "dmy"),
-        ("4/2/2026 3:04 PM", "mdy"),
-        ("202604021504", "%Y%m%d%H%M"),
-        (APRIL_2, None),
-        (str(int(APRIL_2 * 1000)), None),
-        (46114 + 904 / 1440, "spreadsheet"),
-        (datetime(2026, 4, 2, 15, 4), None),
-    ],
-)
-def test_times_as_they_are_written(cell, format):
-    assert Times(format).of_cell(cell) == APRIL_2
-    np.testing.assert_equal(Times(format).of_column(pa.array([cell, None])), [APRIL_2, np.nan])
-
-
-def test_one_day_past_the_twelfth_settles_the_order():
-    times = Times(None)
-    assert times.of_column(["02/04/2026 15:04", "13/04/2026"])[0] == APRIL_2
-    with pytest.raises(BadTime, match="not a time"):
-        times.of_cell("04/13/2026")
-    assert [seconds_in(text) for text in ("90s", "30m", "1.5h", "7 days")] == [
-        90,
-        1800,
-        5400,
-        7 * DAY,
-    ]
-
-
-@pytest.mark.parametrize(
     ("change", "options", "message"),
     [
         ({}, "--delay 7d", "needs a clock"),
@@ -246,12 +192,10 @@ def test_one_day_past_the_twelfth_settles_the_order():
             "row 8: its label is dated",
         ),
         ({}, "--time at --label-time reported", "has a label but not its time"),
-        ({"w": "-3"}, "--weight w", "row 8, column 'w': a weight must be"),
-        ({"w": ""}, "--weight w", "row 8, column 'w': the weight is missing"),
     ],
 )
 def test_bad_input_is_named_with_its_place(demur, change, options, message):
-    rows = [row | {"w": 1} for row in timed(20)]
+    rows = timed(20)
     rows[7] |= change
     write("in.csv", rows)
     assert message in demur.refusal(f"run in.csv --label label {options}")

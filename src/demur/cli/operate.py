@@ -19,6 +19,7 @@ def label(
     label: str | None = None,
     key: str | None = None,
     label_time: str | None = None,
+    time_format: str | None = None,
     correct: bool = False,
     dry_run: bool = False,
     force: bool = False,
@@ -42,6 +43,9 @@ def label(
         The column of keys, for a state with one model a key. Needed only if ids repeat across keys.
     label_time
         The column that says when each label became known.
+    time_format
+        How this file writes those times, if that is in doubt: dmy, mdy, seconds, spreadsheet or a
+        pattern such as %Y%m%d.
     correct
         Replace the labels that rows already have, and unlearn those.
     dry_run
@@ -57,7 +61,7 @@ def label(
 
     columns, flags = (id, label, key, label_time), (correct, force, dry_run)
     with terminal.working():
-        summary = teach(state, Labelling(file, *columns, given(reading), na, *flags))
+        summary = teach(state, Labelling(file, *columns, given(reading), na, *flags, time_format))
     terminal.show(summary, labelling, json)
 
 

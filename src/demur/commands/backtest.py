@@ -115,7 +115,7 @@ class Backtest:
         fresh = model.blank()
         fresh.hear_of(self._layout.features)
         fresh.labels.settle_na(model.labels.na)
-        fresh.clock.times.format = model.clock.times.format
+        fresh.clock.restore(model.clock.snapshot())
         delay = min(rows // _LATE, model.max_pending)
         decide, parts = Decider(State.new(fresh), delay, self._settings), []
         for table in tables:

@@ -15,6 +15,7 @@ from demur.core.decisions import Decisions
 from demur.errors import InputError
 from demur.features.frames import as_column
 from demur.features.serialization import id_text
+from demur.features.times import TimeParser
 from demur.learners.clock import Wait
 from demur.store import deciding
 from demur.store.state import State
@@ -40,6 +41,7 @@ class Decider:
     def __init__(self, state: State, delay: Wait, settings: Settings) -> None:
         self.state, self.delay, self.live = state, delay, settings.piped
         self._extras = settings.probabilities, settings.explain
+        self.label_parser = TimeParser(state.shared.options.get("time_format"))
         self.rows = 0  # Of this run's input, before the batch at hand.
 
     def __call__(self, batch: Batch) -> Decided:
@@ -57,7 +59,8 @@ class Decider:
     def _replay(self, batch: Batch, ids: Sequence[str] | None) -> tuple[Decisions, Records]:
         labels = None if batch.labels is None else as_column(batch.labels)
         how = self.delay, batch.label_times, labels, self.live, self.rows + 1
-        plan = self.state.shared.clock.plan(batch.whole, *how)
+        clock, now = self.state.shared.clock, self.state.now()
+        plan = clock.plan(batch.whole, *how, now=now, label_parser=self.label_parser)
         return deciding.replay(self.state, batch.features, labels, plan, ids, *self._extras), plan
 
 
@@ -71,7 +74,7 @@ class Attacked(Decider):
         model: Any = self.state.shared
         decisions, injected = self.attack.replay(model, batch.features, batch.labels, self.delay)  # type: ignore[arg-type]
         # An injected row has the time of the row that it follows, and no value.
-        plan = model.clock.plan(batch.whole)[np.maximum(np.cumsum(~injected) - 1, 0)]
+        plan = model.clock.preview_plan(batch.whole)[np.maximum(np.cumsum(~injected) - 1, 0)]
         plan["sample_weight"][injected] = 0
         return Decided(numbers if batch.ids is None else batch.ids, decisions, plan, injected)
 

@@ -42,6 +42,7 @@ class Labelling:
     correct: bool = False
     force: bool = False
     dry_run: bool = False
+    time_format: str | None = None
 
 
 def teach(path: str, asked: Labelling) -> dict[str, Any]:
@@ -105,6 +106,9 @@ class _Lesson:
         )
         self.examples: dict[str, list[Any]] = {}
         self.wrong_answers = 0
+        self.parser = state.shared.clock.label_parser(asked.time_format)
+        if asked.time_format and not columns["label_time"]:
+            raise InputError("--time-format needs the column of the labels' times: --label-time")
         self.first_event = state.record.header.event
 
     def give(self, table: pa.Table) -> None:
@@ -112,7 +116,8 @@ class _Lesson:
         columns: list[Any] = [n and cells(table, n).to_pylist() for n in self.columns.values()]
         ids, labels, keys, times = columns
         rows = teaching.find_all(state, ids, keys)
-        hows = [Giving(self.correct, time) for time in teaching.times_of(state, times, rows, first)]
+        known = teaching.times_of(state, times, rows, first, self.parser)
+        hows = [Giving(self.correct, time) for time in known]
         outcomes = teaching.teach_all(state, rows, labels, hows)
         self.check.add(rows, labels, outcomes)
         taken, truth = [], []

@@ -84,7 +84,8 @@ def _teach(decide: Decider, batch: Batch) -> list[InputError]:
     lines = zip(ids, keys, batch.labels.to_pylist(), times, strict=True)
     for number, (id, key, label, time) in enumerate(lines, decide.rows + 1):
         row = teaching.find(state, id, key or None)
-        (known,) = teaching.times_of(state, None if time is None else [time], [row], number)
+        cells = None if time is None else [time]
+        (known,) = teaching.times_of(state, cells, [row], number, decide.label_parser)
         standing = state.record.label_of(row)
         outcome = teaching.teach(state, row, standing, label, Giving(time=known))
         if outcome in (Outcome.UNKNOWN, Outcome.CONFLICTING):

@@ -1,10 +1,9 @@
-"""Times and durations as seconds. A time without a zone is taken to be in UTC."""
+"""Cells as instants, for the clock and for labels' times, and durations. Both are in seconds."""
 
 import math
 import re
-import warnings
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -13,156 +12,241 @@ import pyarrow.compute as pc
 
 from demur.core.contract import Floats
 from demur.errors import InputError
-from demur.features.cells import as_text, parse
+from demur.features.cells import as_text, fold, parse
 from demur.features.frames import as_column
+from demur.features.timestamps import (
+    MAX_TIMESTAMP,
+    Timestamp,
+    compact_time,
+    may_be_compact,
+    parse_timestamp,
+    unix_seconds,
+)
+from demur.features.zones import DAY, EARLIEST, EPOCH, LATEST, UTC, Zone, fixed_zone, zone_written
 
-DAY = 86400.0
-FORMATS = ("dmy", "mdy", "seconds", "spreadsheet")
-"""Besides patterns for `strptime`."""
+ORDERS = ("dmy", "mdy")
+UNITS = ("seconds", "spreadsheet")
+FORMATS = (*ORDERS, *UNITS)
+"""The values of the option `time_format`, besides patterns for `strptime`."""
 
-_UNITS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
-_UNITS |= {"d": 86400, "day": 86400, "w": 604800, "week": 604800}
+_SECONDS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
+_SECONDS |= {"h": 3600, "hour": 3600, "d": 86400, "day": 86400, "w": 604800, "week": 604800}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]+?)(?:(?<=[a-z]{3})s)?")
-_DAY_AND_MONTH = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)(?:$|,? +|T)(.*)")
-_LATEST = 253402300799.0  # The end of the year 9999.
-_EARLIEST = -62135596800.0
 _SERIAL_1970 = 25569  # In a spreadsheet's days.
-_TWO_DATES = datetime(2000, 1, 1), datetime(2001, 2, 2)
+_UTC_EPOCH = EPOCH.replace(tzinfo=UTC.rules)
+_MICROSECOND = timedelta(microseconds=1)
+_TWO_DEFAULTS = datetime(2000, 1, 1), datetime(2001, 2, 2)
+_PREFIX_OF_OFFSET = re.compile(r"(?:GMT|UTC)(?=[-+]\d)")
+
+shown = UTC.shown
 
 
 def seconds_in(duration: Any, name: str = "a duration") -> float:
-    """Of a `timedelta`, or of text such as 7d, 12h, 30m or 2w."""
+    """The length of a `timedelta`, or of text such as 7d, 12h, 30m or 2w."""
     if isinstance(duration, timedelta) and duration >= timedelta(0):
         return duration.total_seconds()
     found = _DURATION.fullmatch(duration.strip().lower()) if isinstance(duration, str) else None
-    if found is None or found[2] not in _UNITS:
+    if found is None or found[2] not in _SECONDS:
         raise InputError(f"{name} must be a duration such as 7d, 12h or 30m, not {duration!r}")
-    return float(found[1]) * _UNITS[found[2]]
-
-
-def shown(seconds: float) -> str:
-    moment = datetime(1970, 1, 1) + timedelta(seconds=round(seconds))
-    return moment.isoformat(" ").removesuffix(" 00:00:00")
+    return float(found[1]) * _SECONDS[found[2]]
 
 
 class BadTime(ValueError):
-    """Its message says what is wrong with the cell at `index`."""
+    """A cell that cannot be read as a time. `index` is its place in its column."""
 
     def __init__(self, message: str, index: int = 0) -> None:
         super().__init__(message)
         self.index = index
 
 
-class Times:
-    """Reads times. Where a notation is in doubt, the first cells that settle it are remembered."""
+class TimeParser:
+    """Reads the times of one source, such as a state's rows or one file of labels.
 
-    def __init__(self, given: str | None) -> None:
-        if not (given is None or given in FORMATS or (isinstance(given, str) and "%" in given)):
+    Where the notation is in doubt, the first cells that settle it do so for all that follow. A time
+    that names no zone is in the `zone` that each call is given.
+    """
+
+    def __init__(self, time_format: str | None = None) -> None:
+        self.pattern = time_format if isinstance(time_format, str) and "%" in time_format else None
+        if not (time_format is None or time_format in FORMATS or self.pattern):
             raise InputError(
                 f"time_format must be {', '.join(FORMATS)} or a pattern such as %Y%m%d, "
-                f"not {given!r}"
+                f"not {time_format!r}"
             )
-        self.format = given
+        self.order = time_format if time_format in ORDERS else None
+        """Whether a date such as 02/04/2026 has its day or its month first."""
+        self.unit = time_format if time_format in UNITS else None
+        """What a number counts."""
+        self._takes_compact = time_format != "seconds"
 
-    def of_column(self, column: Any) -> Floats:
-        """NaN where a cell is blank."""
+    def of_column(self, column: Any, zone: Zone = UTC) -> Floats:
+        """The instant of each cell, or NaN where it is blank."""
         cells = as_column(column)
         if pa.types.is_date(cells.type):
             cells = cells.cast(pa.timestamp("ms"))
-        if pa.types.is_string(cells.type) and "%" not in (self.format or ""):
-            cells = _converted(cells)
+        if pa.types.is_string(cells.type) and not self.pattern:
+            cells = _typed(cells)
         if pa.types.is_timestamp(cells.type):
-            each = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[cells.type.unit]
-            if each == 1e9:  # Python's own times stop at microseconds.
-                cells, each = cells.cast(pa.timestamp("us", cells.type.tz), safe=False), 1e6
-            times = cells.cast(pa.int64()).to_numpy(zero_copy_only=False) / each
-            return _in_range(times, cells)
-        if _is_number(cells.type) and "%" not in (self.format or ""):
+            if cells.type.unit == "ns":  # Python's own times stop at microseconds.
+                cells = cells.cast(pa.timestamp("us", cells.type.tz), safe=False)
+            per_second = {"s": 1, "ms": 1e3, "us": 1e6}[cells.type.unit]
+            times = cells.cast(pa.int64()).to_numpy(zero_copy_only=False) / per_second
+            return _in_range(times if cells.type.tz else zone.instants(times), cells)
+        if (
+            pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+        ) and not self.pattern:
             numbers = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            return _in_range(self._of_numbers(numbers), cells)
+            return _in_range(self._of_numbers(numbers, zone), cells)
         encoded = cells.dictionary_encode(null_encoding="encode")
         distinct, indices = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        self._settle_order(distinct)
+        for cell in distinct:
+            if self.order or self.pattern:
+                break
+            if isinstance(cell, str) and (stamp := parse_timestamp(fold(cell))):
+                self._settle_order(stamp)
         times = np.empty(len(distinct))
         for code, cell in enumerate(distinct):
             try:
-                times[code] = self.of_cell(cell)
+                times[code] = self.of_cell(cell, zone)
             except BadTime as error:
                 raise BadTime(str(error), int(np.argmax(indices == code))) from None
         return times[indices]
 
-    def of_cell(self, cell: Any) -> float:
-        if isinstance(cell, np.datetime64):
-            cell = cell.astype("datetime64[us]").item()
-        if isinstance(cell, date) and cell == cell:
-            moment = cell if isinstance(cell, datetime) else datetime(*cell.timetuple()[:3])
-            return _seconds(moment)
+    def of_cell(self, cell: Any, zone: Zone = UTC) -> float:
+        """The instant of one cell, or NaN if it is blank."""
+        if moment := _as_datetime(cell, self.pattern):
+            if moment.tzinfo:
+                return (moment - _UTC_EPOCH) // _MICROSECOND / 1e6
+            return zone.instant((moment - EPOCH) // _MICROSECOND / 1e6)
         text = (as_text(cell) or "").strip()
-        with suppress(ValueError):
-            if "%" in (self.format or ""):
-                return _seconds(datetime.strptime(text, str(self.format)))
-            if "-" in text[1:5]:
-                return _seconds(datetime.fromisoformat(text))
-        if (parsed := parse(cell)) is None:
-            return math.nan
-        if "%" in (self.format or ""):
-            raise BadTime(f"{text[:40]!r} does not have the format {self.format}")
-        if isinstance(parsed, float) and not isinstance(cell, bool):
-            return float(_in_range(self._of_numbers(np.array([parsed])), [cell])[0])
-        try:
-            return _seconds(self._of_text(text))
-        except (ValueError, OverflowError, Warning) as error:
-            raise error if isinstance(error, BadTime) else _unreadable(text) from None
+        stamp = None if self.pattern else _full_timestamp(text)
+        if stamp is None:
+            if (parsed := parse(cell)) is None:
+                return math.nan
+            if self.pattern:
+                raise BadTime(f"{text[:40]!r} does not have the format {self.pattern}")
+            if isinstance(parsed, float) and not isinstance(cell, bool):
+                return float(_in_range(self._of_numbers(np.array([parsed]), zone), [cell])[0])
+            if (stamp := _of_other_layout(text)) is None:
+                raise _unreadable(text)
+        local = self._day(stamp, text) * DAY + (stamp.seconds or 0.0)
+        written = zone_written(stamp.zone, local, zone) if stamp.zone else zone
+        if written is None:
+            raise BadTime(
+                f"the zone {str(stamp.zone).upper()} of {text[:40]!r} is ambiguous or unknown. "
+                "Write its offset, or name it with --timezone, as in --timezone Asia/Kolkata"
+            )
+        return written.instant(local)
 
-    def _of_text(self, text: str) -> datetime:
-        if found := _DAY_AND_MONTH.fullmatch(text):
-            self._settle_order([text])
-            first, second, year = map(int, found.groups()[:3])
-            if self.format not in ("dmy", "mdy") and first != second:
-                raise BadTime(
-                    f"{text!r} could have its day or its month first. Say which with "
-                    "--time-format dmy or --time-format mdy"
-                )
-            month, day = (first, second) if self.format == "mdy" else (second, first)
-            year += 0 if len(found[3]) == 4 else 2000 if year < 69 else 1900
-            text = f"{date(year, month, day)} {found[4]}".strip()
-            with suppress(ValueError):
-                return datetime.fromisoformat(text)
-        from dateutil import parser
-
-        with warnings.catch_warnings(action="error"):  # It would only warn of an unknown zone.
-            one, other = (parser.parse(text, default=default) for default in _TWO_DATES)
-        if one != other:  # It lacks its year, month or day.
+    def _day(self, stamp: Timestamp, text: str) -> int:
+        self._settle_order(stamp)
+        day_first, month_first = stamp.days or (None, None)
+        if self.order is None and day_first != month_first:
+            raise BadTime(
+                f"{text!r} could have its day or its month first. Say which with "
+                "--time-format dmy or --time-format mdy"
+            )
+        day = month_first if self.order == "mdy" else day_first
+        if day is None:
             raise _unreadable(text)
-        return one
+        return day
 
-    def _settle_order(self, cells: list[Any]) -> None:
-        for cell in cells if self.format is None else ():
-            if isinstance(cell, str) and (found := _DAY_AND_MONTH.fullmatch(cell.strip())):
-                first, second = int(found[1]), int(found[2])
-                if min(first, second) <= 12 < max(first, second) <= 31:
-                    self.format = "dmy" if first > 12 else "mdy"
-                    return
+    def _settle_order(self, stamp: Timestamp) -> None:
+        if self.order is None and stamp.days and stamp.days.count(None) == 1:
+            self.order = "mdy" if stamp.days[0] is None else "dmy"
 
-    def _of_numbers(self, numbers: Floats) -> Floats:
+    def _of_numbers(self, numbers: Floats, zone: Zone) -> Floats:
         known = numbers[np.isfinite(numbers)]
-        if self.format is None and len(known):
-            if _within(known, _SERIAL_1970, 2.5 * _SERIAL_1970) or _within(known, 19e6, 21e6):
+        if self.unit is None and len(known):
+            if _within(known, _SERIAL_1970, 2.5 * _SERIAL_1970) or _are_dates(known):
                 raise BadTime(
                     f"{as_text(known[0])} could be seconds, a spreadsheet's days or a date. Say "
                     "which with --time-format seconds, spreadsheet or %Y%m%d",
                     int(np.argmax(np.isfinite(numbers))),
                 )
-            self.format = "seconds"
-        if self.format == "spreadsheet":
-            return np.round((numbers - _SERIAL_1970) * DAY, 3)
-        for _ in range(3):  # Thousandths, millionths or billionths.
-            numbers = np.where(np.abs(numbers) >= 1e11, numbers / 1000, numbers)
-        return numbers
+            self.unit = "seconds"
+        if self.unit == "spreadsheet":
+            return zone.instants(np.round((numbers - _SERIAL_1970) * DAY, 3))
+        times = unix_seconds(numbers)
+        if self._takes_compact:
+            for index in np.flatnonzero(may_be_compact(numbers)).tolist():
+                if (local := compact_time(numbers[index])) is not None:
+                    times[index] = zone.instant(local)
+        return times
 
 
-def _converted(texts: pa.Array) -> pa.Array:
-    """As timestamps or numbers, if all are."""
+def zone_in(cell: Any) -> Zone | None:
+    """The offset that a cell names, as a zone. None if it is no time, or names no known zone.
+
+    A typed time gives its offset too, and not its region, because the same time as text would.
+    """
+    if moment := _as_datetime(cell, None):
+        offset = moment.utcoffset()
+        return None if offset is None else fixed_zone(offset)
+    text = (as_text(cell) or "").strip()
+    stamp = parse_timestamp(fold(text))
+    if stamp is None and ":" in text:
+        stamp = _of_other_layout(text)
+    if stamp is None or stamp.zone is None:
+        return None
+    return zone_written(stamp.zone, stamp.approximate_local, UTC)
+
+
+def _as_datetime(cell: Any, pattern: str | None) -> datetime | None:
+    """A cell that is a typed time, or that the standard library reads by itself."""
+    if isinstance(cell, np.datetime64):
+        cell = cell.astype("datetime64[us]").item()
+    if isinstance(cell, date) and cell == cell:
+        return cell if isinstance(cell, datetime) else datetime(cell.year, cell.month, cell.day)
+    text = (as_text(cell) or "").strip()
+    with suppress(ValueError):
+        if pattern:
+            return datetime.strptime(text, pattern)
+        if text[4:5] == "-":
+            return datetime.fromisoformat(text)
+    return None
+
+
+def _full_timestamp(text: str) -> Timestamp | None:
+    """The parts of a time that has a date, with its year."""
+    stamp = parse_timestamp(fold(text))
+    return stamp if stamp and stamp.days and stamp.days != (None, None) else None
+
+
+def _of_other_layout(text: str) -> Timestamp | None:
+    """The parts of a time in a rarer layout, such as 3 PM, 2 April 2026, as dateutil finds them."""
+    from dateutil import parser
+
+    if len(text) > MAX_TIMESTAMP:
+        return None
+    zones: list[str | None] = []
+
+    def note_zone(name: str | None, offset: int | None) -> None:
+        """Without this, dateutil would look the name up in the machine's own zone."""
+        if offset is None:
+            zones.append(name and name.casefold())
+        else:
+            hours, minutes = divmod(abs(offset) // 60, 60)
+            zones.append(f"{'-' if offset < 0 else '+'}{hours}:{minutes:02}")
+
+    # dateutil would reverse the sign after GMT, and put the day before the month after a year.
+    text, year_first = _PREFIX_OF_OFFSET.sub("", text), re.search(r"\d{4}[-/.]\d\d?[-/.]", text)
+    readings = [(False, default) for default in _TWO_DEFAULTS] + [(not year_first, EPOCH)]
+    try:
+        month_first, again, day_first = (
+            parser.parse(text, dayfirst=order, default=default, tzinfos=note_zone)
+            for order, default in readings
+        )
+    except (ValueError, OverflowError):
+        return None
+    if month_first != again:  # It lacks its year, month or day.
+        return None
+    day, seconds = divmod((month_first - EPOCH).total_seconds(), DAY)
+    return Timestamp(((day_first - EPOCH).days, int(day)), seconds, zones[0] if zones else None)
+
+
+def _typed(texts: pa.Array) -> pa.Array:
+    """A column of text as numbers or ISO timestamps, if Arrow can convert all of it."""
     cells = pc.if_else(pc.equal(texts, ""), None, texts)
     for kind in (pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC")):
         with suppress(pa.ArrowInvalid):
@@ -170,13 +254,11 @@ def _converted(texts: pa.Array) -> pa.Array:
     return texts
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    return pa.types.is_integer(kind) or pa.types.is_floating(kind)
-
-
-def _seconds(moment: datetime) -> float:
-    since = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime(1970, 1, 1, tzinfo=UTC)
-    return (since // timedelta(microseconds=1)) / 1e6
+def _are_dates(numbers: Floats) -> bool:
+    """Whether all could be dates such as 20260303, or dates and hours such as 2026030309."""
+    if _within(numbers, 19e8, 21e8):
+        return all(compact_time(100 * number) is not None for number in numbers.tolist())
+    return _within(numbers, 19e6, 21e6)
 
 
 def _within(numbers: Floats, low: float, high: float) -> bool:
@@ -184,7 +266,8 @@ def _within(numbers: Floats, low: float, high: float) -> bool:
 
 
 def _in_range(times: Floats, cells: Any) -> Floats:
-    for index in np.flatnonzero((times < _EARLIEST) | (times > _LATEST))[:1].tolist():
+    if len(outside := np.flatnonzero((times < EARLIEST) | (times > LATEST))):
+        index = int(outside[0])
         raise BadTime(f"{getattr(cells[index], 'value', cells[index])} is out of range", index)
     return times
 

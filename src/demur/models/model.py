@@ -54,7 +54,9 @@ class Model(Learner, Operations):
         """What each row would get if it came next. The model is left exactly as it was."""
         table = as_table(X)
         with self._lock:
-            output = self.run_preview(table, self.clock.plan(table, live=True), probabilities)
+            output = self.run_preview(
+                table, self.clock.preview_plan(table, self._state.now()), probabilities
+            )
             names, predictions = tuple(self.labels.names), output.predictions
         chances = (
             completed(output.probabilities, predictions, len(names)) if probabilities else None

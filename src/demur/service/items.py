@@ -88,7 +88,7 @@ def _as_table(
     try:
         if not (names := list(intake.features(items[0].row))):
             return None
-        plan = state.shared.clock.plan(whole, live=True)
+        plan = state.shared.clock.plan(whole, live=True, now=state.now())
         return deciding.replay(state, whole.select(names), None, plan, ids, probabilities)
     except InputError as error:
         if isinstance(error, StorageError) or header.rows != before:

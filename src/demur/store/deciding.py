@@ -61,7 +61,7 @@ def decide(
         header.ids_given = True
 
     learner, stream.changed = stream.learner, True
-    time, sample_weight = state.shared.clock.of_row(whole or row)
+    time, sample_weight = state.shared.clock.of_row(whole or row, state.now())
     if stream.waiting:
         stream.fetch_due(1, time, learner.pending_limit)
     wanted = probabilities or recording.keeps_probabilities(state)

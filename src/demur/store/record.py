@@ -42,7 +42,9 @@ class Header(msgspec.Struct):
     aliases: list[tuple[str, Any]] = []
     """Labels that were renamed, each with its new name."""
     time_format: str | None = None
-    """As given, or as the first times settled it."""
+    """That of a state from 0.2.0, as given or as its first times settled it."""
+    clock: dict[str, Any] | None = None
+    """All that the rows have settled of times and weights."""
     outcomes: dict[str, int] = {}
 
 

@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.features.labels import Labels, label_key
+from demur.features.serialization import cells_from
 from demur.store import checkpoints, gradual, recovery, retention
 from demur.store.database import Place
+from demur.store.lines import RowLine
 from demur.store.record import DEFAULTS, Header, Record, options_in
 from demur.store.streams import Stream, Streams
 
@@ -66,6 +68,7 @@ class State:
         """Of a saved record. `reload` then brings the models to where it ends."""
         state = cls(shared, record)
         state.recording, state._never_saved = True, False
+        state._restore_clock()
         return state
 
     def __getstate__(self) -> dict[str, Any]:
@@ -81,6 +84,17 @@ class State:
     def only(self) -> Stream:
         return self.streams.loaded[self.record.header.key]
 
+    def now(self) -> float:
+        """The state's clock, or NaN if it has none yet."""
+        if self.shared.clock.column is None:
+            return math.nan
+        if self.key_column is None:
+            return float(self.shared.engine.pending.cursor[0]["now"])
+        if self.record.new_rows:
+            return self.record.new_rows[-1].time or math.nan
+        latest = "SELECT time FROM rows ORDER BY event DESC LIMIT 1"
+        return self.record.database.value(latest) or math.nan
+
     def renamed(self, label: Any) -> Any:
         return self.aliases.get(label_key(label), label)
 
@@ -88,9 +102,16 @@ class State:
         """Take note of settings that have changed."""
         roles = self.streams.options.get("roles") or {}
         self.unstored = {name_key(name) for name, role in roles.items() if role == "ignore"}
-        times = self.shared.clock.times
-        times.format = times.format or self.record.header.time_format
         self.aliases: dict[str | None, Any] = dict(self.record.header.aliases)
+
+    def _restore_clock(self) -> None:
+        header, clock = self.record.header, self.shared.clock
+        if header.clock:
+            clock.restore(header.clock)
+        elif header.rows:
+            clause = "WHERE event > ? ORDER BY event LIMIT 100"
+            lines = self.record.database.select(RowLine, clause, header.cleared)
+            clock.restore_format2(header.time_format, [cells_from(x.cells or "{}") for x in lines])
 
     def begin_recording(self) -> None:
         """Rows that were replayed before are in no record, so a checkpoint must stand for them."""
@@ -127,6 +148,7 @@ class State:
             self.touched |= self.record.header.event != before
             self.stale_from, self._depth = math.inf, 0
             self.record.revert()
+            self._restore_clock()
             if self.recovers and self.touched and self.shared.saves:
                 self.reload()
             elif not self.shared.saves:
@@ -137,7 +159,7 @@ class State:
 
     def flush(self) -> None:
         header = self.record.header
-        header.labels, header.time_format = self.labels.snapshot(), self.shared.clock.times.format
+        header.labels, header.clock = self.labels.snapshot(), self.shared.clock.snapshot()
         self.record.flush()
 
     def count_in_bulk(self, rows: int) -> None:
@@ -291,6 +313,7 @@ class State:
         self.streams.reset(options_in(self.record.settings(event)))
 
     def _caught_up(self) -> None:
+        self._restore_clock()
         self.keep, self.added = map(self.record.settings().__getitem__, DEFAULTS)
         self.settle()
         if self.key_column is None:

@@ -166,10 +166,15 @@ class Streams:
 
     def reset_shared(self, labels: dict[str, Any] | None) -> None:
         """Give a keyed state's blank learner the options, and the labels of all keys."""
-        self.shared.reset(self.options)
+        self._reset_keeping_clock()
         self.shared.labels.limit = MAX_LABELS
         if labels:
             self.shared.restore_labels(labels)
+
+    def _reset_keeping_clock(self) -> None:
+        settled = self.shared.clock.snapshot()
+        self.shared.reset(self.options)
+        self.shared.clock.restore(settled)
 
     def stream(self, key: str) -> Stream:
         if self.before_use:
@@ -189,8 +194,9 @@ class Streams:
         na = self.shared.labels.na
         with checking(self.record.database.name):
             if self.is_host:
-                self.shared.reset(self.options)
+                self._reset_keeping_clock()
             blank = self.shared if self.is_host else type(self.shared)(**self.options)
+            blank.clock = self.shared.clock
             self._opened(stream, stream.packed.fill(blank, na))
         if len(self._open) > MAX_OPEN:
             self.pack(next(iter(self._open.values())))

@@ -63,12 +63,14 @@ def find_all(state: State, ids: Sequence[Any], keys: Sequence[Any] | None) -> li
     return [lines[0] for lines in matches]
 
 
-def times_of(state: State, times: Any, rows: Sequence[RowLine | None], first: int) -> list[float]:
+def times_of(
+    state: State, times: Any, rows: Sequence[RowLine | None], first: int, parser: Any = None
+) -> list[float]:
     """When these rows' labels became known, from their cells. NaN where that is not said."""
     if times is None:
         return [math.nan] * len(rows)
     of_rows = np.array([row and row.time for row in rows], float)
-    return state.shared.clock.label_times(times, of_rows, first).tolist()
+    return state.shared.clock.label_times(times, of_rows, first, parser).tolist()
 
 
 def prefetch(state: State, rows: Sequence[RowLine]) -> None:

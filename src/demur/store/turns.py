@@ -51,10 +51,12 @@ class Turn(NamedTuple):
     names: Sequence[Any]
     probabilities: bool
     evidence: bool
+    clock: Any
 
     def run(self, learner: "Learner") -> tuple[Output, list[Any]]:
         """The output is in the learner's own codes, whose names come with it."""
         plan, own = self.plan.copy(), np.full(len(self.names) + 1, NO_LABEL)
+        learner.clock = self.clock
         try:
             for code in pa.array(plan["label"].copy()).unique().to_pylist():
                 if code != NO_LABEL:
@@ -71,7 +73,7 @@ def run_keys(
     state: State, table: pa.Table, keys: Keys, plan: Records, probabilities: bool, evidence: bool
 ) -> tuple[Output, Integers]:
     """Each key's rows by its own model, in the state's label codes. Also gives their numbers."""
-    streams, places = state.streams, keys.places()
+    streams, places, clock = state.streams, keys.places(), state.shared.clock
     streams.check_room(list(places))
     names, numbers = tuple(state.labels.names), np.empty(len(table), np.int64)
     results: dict[str, tuple[Output, list[Any]]] = {}
@@ -82,7 +84,7 @@ def run_keys(
         before = stream.learner.rows if stream.is_open else stream.packed.summary["rows"]
         numbers[rows] = before + 1 + np.arange(len(rows))
         stream.fetch_due(len(rows), np.fmax.reduce(plan["time"][rows]), state.shared.pending_limit)
-        return Turn(key, table.take(rows), plan[rows], names, probabilities, evidence)
+        return Turn(key, table.take(rows), plan[rows], names, probabilities, evidence, clock)
 
     if streams.workers is None:
         # Those already open go first, before others push them out.
