@@ -16,9 +16,10 @@ from hypothesis import strategies as st
 from river.naive_bayes import GaussianNB
 
 import demur
-from demur import learners
+from demur import models
 from demur.core.driver import is_labelled
 from demur.features.table_encoder import Features
+from demur.learners.catalog import learner_named
 
 ROWS = 600
 DELAY = 7
@@ -40,16 +41,20 @@ def subclasses(base):
 
 
 def find_learners():
-    for module in pkgutil.iter_modules(learners.__path__, "demur.learners."):
+    for module in pkgutil.iter_modules(models.__path__, "demur.models."):
         import_module(module.name)
     for name in demur.__all__:
         getattr(demur, name)
     found = (kind for kind in subclasses(demur.Model) if kind.__module__.startswith("demur."))
-    return sorted((kind for kind in found if not inspect.isabstract(kind)), key=lambda k: k.name)
+    return sorted((kind for kind in found if "name" in vars(kind)), key=lambda k: k.name)
 
 
 def takes(learner, *names):
     return inspect.signature(learner).parameters.keys() >= set(names)
+
+
+def takes_delay(learner):
+    return learner_named(learner.name).takes_delay
 
 
 @dataclass(frozen=True)
@@ -74,11 +79,11 @@ class Case:
         labels = np.where(x + random.normal(0, 0 if clean else 0.05, ROWS) > 0.5, "1", "0").tolist()
         rows = [{"x": value} for value in x.tolist()]
         for index, row in enumerate(rows):
-            if model.max_labels > 2 and index > 250 and row["x"] > 0.85:
+            if model.learner.max_labels > 2 and index > 250 and row["x"] > 0.85:
                 labels[index] = "late class"
             if index % 13 == 12:
                 labels[index] = None
-            if isinstance(model.encoder, Features):
+            if isinstance(model.learner.encoder, Features):
                 row["colour"] = str(random.choice(["red", "green", "blue"]))
                 row["note"] = f"word{index % 5} and word{int(4 * row['x'])} again today"
                 row["gappy"] = random.normal() if index % 3 else None
@@ -101,7 +106,7 @@ CASES = [
     for learner in LEARNERS
     for variant in (None, *VARIANTS)
     if takes(learner, *VARIANTS.get(variant, ()))
-    for delay in {DELAY * learner.takes_delay, *([] if variant else [0])}
+    for delay in {DELAY * takes_delay(learner), *([] if variant else [0])}
 ]
 
 
@@ -116,7 +121,7 @@ def without_ids(decisions):
 
 def label_if_asked(model, decision, label):
     """A replay withholds the labels that the feedback mode does not ask for."""
-    if is_labelled(model.feedback.value, decision.reason is None, decision.audit):
+    if is_labelled(model.learner.feedback.value, decision.reason is None, decision.audit):
         model.label(decision.id, label)
 
 
@@ -217,7 +222,7 @@ def test_no_decision_depends_on_a_label_not_yet_due(case, row):
     rows, labels = case.stream()
     stop = row + case.delay + 1  # The label of `row` comes just after the last of these.
     flipped = ["0" if label == "1" else "1" for label in labels[row:stop]]
-    unheard_of = ["other"] * len(flipped) if case.new().max_labels > 2 else flipped
+    unheard_of = ["other"] * len(flipped) if case.new().learner.max_labels > 2 else flipped
     # A label that contradicts its class stops a learner, so that one's is only withheld.
     for future in [
         [None] * len(flipped),

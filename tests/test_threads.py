@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.test_contract import LEARNERS, Case
+from tests.test_contract import LEARNERS, Case, takes_delay
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +33,7 @@ def test_previews_and_copies_disturb_no_decision(learner):
     assert not any(other.exception() for other in others)
 
 
-@pytest.mark.parametrize("learner", [x for x in LEARNERS if x.takes_delay], ids=lambda x: x.name)
+@pytest.mark.parametrize("learner", [x for x in LEARNERS if takes_delay(x)], ids=lambda x: x.name)
 def test_every_row_is_decided_and_learned_once(learner):
     case = Case(learner, None, 0)
     model, pairs = case.new(), [pair for pair in zip(*case.stream(), strict=True) if pair[1]]

@@ -12,31 +12,31 @@ if TYPE_CHECKING:
     from demur.core.decisions import Decisions as Decisions
     from demur.core.decisions import Outcome as Outcome
     from demur.errors import InputError as InputError
-    from demur.learners.abstain_boost import AbstainBoost as AbstainBoost
-    from demur.learners.classifier import Classifier as Classifier
-    from demur.learners.drift import DriftEpochs as DriftEpochs
-    from demur.learners.drift import DriftPool as DriftPool
-    from demur.learners.drift_erm import DriftERM as DriftERM
-    from demur.learners.scored import Scored as Scored
-    from demur.learners.vote import Vote as Vote
+    from demur.models.abstention import AbstainBoost as AbstainBoost
+    from demur.models.abstention import Vote as Vote
+    from demur.models.classifier import Classifier as Classifier
+    from demur.models.drift import DriftEpochs as DriftEpochs
+    from demur.models.drift import DriftERM as DriftERM
+    from demur.models.drift import DriftPool as DriftPool
     from demur.models.keyed import Keyed as Keyed
     from demur.models.model import Model as Model
+    from demur.models.scored import Scored as Scored
 
 # Imported on first use, so that `demur --help` does not wait for Numba.
 _HOMES = {
-    "AbstainBoost": "demur.learners.abstain_boost",
-    "Classifier": "demur.learners.classifier",
+    "AbstainBoost": "demur.models.abstention",
+    "Classifier": "demur.models.classifier",
     "Decision": "demur.core.decisions",
     "Decisions": "demur.core.decisions",
-    "DriftERM": "demur.learners.drift_erm",
-    "DriftEpochs": "demur.learners.drift",
-    "DriftPool": "demur.learners.drift",
+    "DriftERM": "demur.models.drift",
+    "DriftEpochs": "demur.models.drift",
+    "DriftPool": "demur.models.drift",
     "InputError": "demur.errors",
     "Keyed": "demur.models.keyed",
     "Model": "demur.models.model",
     "Outcome": "demur.core.decisions",
-    "Scored": "demur.learners.scored",
-    "Vote": "demur.learners.vote",
+    "Scored": "demur.models.scored",
+    "Vote": "demur.models.abstention",
     "Wrapped": "demur.adapters.wrapped",
     "check": "demur.commands.check",
     "load": "demur.checkpoint",

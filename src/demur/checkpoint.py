@@ -71,15 +71,13 @@ def reading(path: Place) -> Iterator[Record]:
 
 
 def model_of(record: Record) -> "Model | Keyed":
-    from demur.models.keyed import Keyed
+    from demur.models.catalog import model_around
     from demur.store.streams import checking
 
     state = state_of(record)
-    model: Any = state.shared if state.key_column is None else Keyed.__new__(Keyed)
-    model._state = state
     with checking(record.database.name):
         state.reload()
-    return model
+    return model_around(state)
 
 
 def state_of(record: Record) -> "State":
@@ -89,7 +87,7 @@ def state_of(record: Record) -> "State":
     from demur.store.streams import checking
 
     with checking(record.database.name):
-        shared = learner_named(record.header.learner)(**options_in(record.settings()))
+        shared = learner_named(record.header.learner).from_options(options_in(record.settings()))
         state = State.attached(shared, record)
         if record.header.labels:
             shared.restore_labels(record.header.labels)

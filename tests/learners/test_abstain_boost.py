@@ -95,8 +95,9 @@ def test_after_loading_it_names_the_row_in_todays_file_too(tmp_path):
 
 
 def test_experts_from_format_1_keep_to_their_random_points():
-    learner = model("boxes")
-    learner.replay(*stream("boxes", 40))
+    trained = model("boxes")
+    trained.replay(*stream("boxes", 40))
+    learner = trained.learner
     saved = learner.state_parts(learner.engine.state)["state@1"]
     names = {"counts": "clock", "examples": "lessons"}
     old = {names.get(n, n): a for n, a in saved.items() if n not in ("mistakes", "falls_back")}

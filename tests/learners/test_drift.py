@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from demur.learners.drift import DriftEpochs, DriftPool
+from demur.models.drift import DriftEpochs, DriftPool
 from demur.simulate.drift.streams import Band
 
 ROWS = 12_000

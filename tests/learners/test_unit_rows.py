@@ -20,7 +20,7 @@ MODELS = [DriftPool, partial(DriftEpochs, 0.01), partial(DriftERM, "halfplanes",
 
 def test_the_epoch_learner_is_then_the_papers():
     model = DriftEpochs(0.004, 0.2, 0.2, "theorem", unit_rows=True)
-    half, step = model.plan.half, partial(gradient, noise=0.2, margin=0.2)
+    half, step = model.learner.plan.half, partial(gradient, noise=0.2, margin=0.2)
     guesses, normal = drifted_massart(BAND.x, LABELS, half, 0.2 / sqrt(half), [step], half)
     assert model.replay(BAND.x, LABELS).guess[1:].tolist() == guesses[1:]
     weights, intercept, *names = model.halfspace()

@@ -7,6 +7,8 @@ import pytest
 from demur.core.contract import NO_LABEL, Prediction, Reason
 from demur.errors import InputError
 from demur.features.table_encoder import Features
+from demur.learners.base import Learner
+from demur.learners.fields import Config
 from demur.models.model import Model
 from demur.simulate.attacks import ATTACKS, Attack
 
@@ -36,17 +38,20 @@ class BySign:
         pass
 
 
-class Spy(Model):
-    """Keeps every row that it is shown."""
-
+class BySignLearner(Learner):
     max_labels = 3
-
-    def __init__(self):
-        super().__init__({}, Features(roles={"kind": "category", "note": "text"}))
-        self.seen = []
 
     def build_state(self, state, width, labels):
         return state or BySign()
+
+
+class Spy(Model):
+    """Keeps every row that it is shown."""
+
+    def __init__(self):
+        encoder = Features(roles={"kind": "category", "note": "text"})
+        super().__init__(BySignLearner(Config(), encoder))
+        self.seen = []
 
     def replay(self, X, y=None, delay=0):
         self.seen += X.append_column("label", y).to_pylist()

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import demur
 from tests.test_contract import LEARNERS
 
 # In a process of its own, since a count that reached a kernel would crash it.
@@ -12,13 +13,12 @@ SPOIL = """
 import sys
 import numpy as np
 import demur
-from demur.store import snapshots
 from demur.store.streams import Packed, checking
 from tests.test_contract import LEARNERS, Case
 
 case = Case(next(learner for learner in LEARNERS if learner.name == sys.argv[1]), None, 0)
 case.replay(model := case.new(), 0, 400)
-manifest, parts, refused = model.snapshot().manifest(), model.snapshot().parts(), 0
+manifest, parts, refused = model.learner.snapshot().manifest(), model.learner.snapshot().parts(), 0
 
 def spoiled(array):
     if array.ndim and len(array):
@@ -37,7 +37,7 @@ for part, arrays in parts.items():
             blank = case.new()
             try:
                 with checking("m.demur"):
-                    blank.restore(manifest, parts | {part: arrays | {name: changed}})
+                    blank.learner.restore(manifest, parts | {part: arrays | {name: changed}})
                 blank._state.record.header.rows = blank.rows
                 case.replay(blank, 400, 430)
             except demur.InputError:
@@ -46,7 +46,9 @@ print(refused)
 """
 
 
-@pytest.mark.parametrize("name", [learner.name for learner in LEARNERS if learner.saves])
+@pytest.mark.parametrize(
+    "name", [learner.name for learner in LEARNERS if learner is not demur.Wrapped]
+)
 def test_it_is_refused_or_does_no_harm(name, request):
     command, root = [sys.executable, "-c", SPOIL, name], request.config.rootpath
     done = subprocess.run(command, capture_output=True, text=True, cwd=root, timeout=300)

@@ -7,14 +7,17 @@ import numpy as np
 from demur.core.contract import Floats
 from demur.core.decisions import Decisions
 
+# An adapter lives in memory and its host may never label a row, so its pending rows are bounded.
+MAX_PENDING = 1_000_000
+
 
 class Unlabelled:
     """The ids of decided rows, by their content: the hosts give a label with its row, not its id.
 
-    Equal rows take their labels in the order they were decided.
+    Equal rows take their labels in the order they were decided. Beyond the limit, the oldest go.
     """
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int = MAX_PENDING) -> None:
         self._limit, self._count = limit, 0
         self._ids: OrderedDict[int, list[int]] = OrderedDict()
 

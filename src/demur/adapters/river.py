@@ -14,11 +14,11 @@ require_extra("river", "river")
 
 from river import base, metrics
 
-from demur.adapters.hosting import Unlabelled, chances
+from demur.adapters.hosting import MAX_PENDING, Unlabelled, chances
 from demur.adapters.locking import Locking, locked
 from demur.adapters.wrapped import Wrapped
-from demur.learners import classifier
-from demur.learners.targets import DEFAULT_ERROR, Rates
+from demur.learners.config import DEFAULT_ERROR, Rates
+from demur.models import classifier
 
 
 class Classifier(Locking, base.Classifier):
@@ -60,13 +60,14 @@ class Classifier(Locking, base.Classifier):
             "max_miss": max_miss,
             "label_noise": label_noise,
             "labels": labels,
-            "seed": seed or 0,
+            "seed": seed,
+            "max_pending": MAX_PENDING,
         }
         self.learner = (
             classifier.Classifier(**options) if model is None else Wrapped(model, **options)
         )
         self.asked = self.answered = 0
-        self._unlabelled = Unlabelled(self.learner.max_pending)
+        self._unlabelled = Unlabelled()
         self._just_asked: int | None = None  # The row's digest, until the next label.
 
     @property

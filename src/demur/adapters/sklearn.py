@@ -20,15 +20,15 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from demur.adapters.hosting import Unlabelled, chances
+from demur.adapters.hosting import MAX_PENDING, Unlabelled, chances
 from demur.adapters.locking import Locking, locked
 from demur.core.contract import Floats
 from demur.core.decisions import Decisions
 from demur.errors import InputError
 from demur.features import fingerprints
 from demur.features.frames import as_table
-from demur.learners import classifier
-from demur.learners.targets import DEFAULT_ERROR
+from demur.learners.config import DEFAULT_ERROR
+from demur.models import classifier
 
 
 class Classifier(Locking, ClassifierMixin, BaseEstimator):
@@ -136,8 +136,10 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
         for name in ("max_error", "max_miss"):
             if isinstance(rates := options[name], Mapping):
                 options[name] = {None if c is None else self._code(c): rates[c] for c in rates}
-        self.learner_ = classifier.Classifier(**options, labels=range(len(classes)))
-        self._unlabelled = Unlabelled(self.learner_.max_pending)
+        self.learner_ = classifier.Classifier(
+            **options, labels=range(len(classes)), max_pending=MAX_PENDING
+        )
+        self._unlabelled = Unlabelled()
 
     def _code(self, label: Any) -> int:
         """demur would read some classes as one, such as "A" and "a", and "none" as no label."""

@@ -1,7 +1,8 @@
 """demur's targets around a River or scikit-learn classifier, or a function."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, cast
 
 import numpy as np
 
@@ -12,50 +13,55 @@ from demur.core.jit import kernel_for
 from demur.ensemble import temperature_scaling
 from demur.errors import InputError
 from demur.features.labels import Labels, label_key
-from demur.learners.base import label_list
-from demur.learners.gated import GatedModel
-from demur.learners.targets import Rates
+from demur.learners.config import SelectiveConfig
+from demur.learners.fields import Config, Option
+from demur.learners.selective import SelectiveLearner
+from demur.models.constructors import constructor
+from demur.models.model import Model
 from demur.policy import verbs
 
 
-class Wrapped(GatedModel):
-    """Answers with another classifier's guess, with the promise of `Classifier`.
+@dataclass
+class _WrappedObject(Config):
+    """Apart from `WrappedConfig`, so that it comes before `max_error` among the parameters."""
 
-    The labels teach how far its probabilities can be trusted, so they need not be calibrated.
+    model: Annotated[
+        Any,
+        Option(
+            "A River or scikit-learn classifier, or a pipeline that ends in one. Or a function "
+            "from a row's dict to a dict of scores by label, a list of them in the order of "
+            "`labels`, the probability of the second label, or a label.",
+            saved=False,
+        ),
+    ]
 
-    Parameters
-    ----------
-    model
-        A River or scikit-learn classifier, or a pipeline that ends in one. Or a function from a
-        row's dict to a dict of scores by label, a list of them in the order of `labels`, the
-        probability of the second label, or a label.
-    learn
-        Whether to teach the model each label when it comes, in place. By default it learns, unless
-        it is a scikit-learn model that is already fitted.
-    labels
-        The names of the labels. Needed under "answered", and by an unfitted scikit-learn model.
 
-    The other parameters are those of `Classifier`.
-    """
+@dataclass(kw_only=True)
+class WrappedConfig(SelectiveConfig, _WrappedObject):
+    """The options of `Wrapped`."""
+
+    learn: Annotated[
+        bool | None,
+        Option(
+            "Whether to teach the model each label when it comes, in place. By default it learns, "
+            "unless it is a scikit-learn model that is already fitted."
+        ),
+    ] = None
+
+
+class WrappedLearner(SelectiveLearner):
+    """The learner behind `demur.Wrapped`, which calibrates another classifier's probabilities."""
 
     name = "wrapped"
+    config_class = WrappedConfig
     max_labels = 1000
     saves = False
 
-    def __init__(
-        self,
-        model: Any,
-        max_error: float | Rates | None = None,
-        *,
-        learn: bool | None = None,
-        labels: Iterable[Any] | None = None,
-        **shared: Any,
-    ) -> None:
-        labels = label_list(labels)
-        self.model = model
-        self._adviser = own = adviser(model, learn, labels)
+    def __init__(self, config: WrappedConfig) -> None:
+        labels = cast(list[Any] | None, config.labels)
+        self._adviser = own = adviser(config.model, config.learn, labels)
         labels = labels or (own.classes if isinstance(own, Scikit) else None)
-        super().__init__({"learn": own.learns}, Verbatim(), max_error, labels=labels, **shared)
+        super().__init__(replace(config, learn=own.learns, labels=labels), Verbatim())
         self._named = len(self.labels.names)
         if isinstance(own, Scikit):
             if len({*map(self.labels.reserve, own.classes)}) < len(own.classes):
@@ -83,6 +89,22 @@ class Wrapped(GatedModel):
         grown = _Consulting(inner, self._adviser, self.labels, self._named)
         grown.codes = state.codes if state else grown.codes
         return grown
+
+
+class Wrapped(Model):
+    """Answers with another classifier's guess, and abstains to hold the targets of `Classifier`.
+
+    The labels teach how far its probabilities can be trusted, so they need not be calibrated. A
+    scikit-learn model that is not yet fitted needs `labels`.
+    """
+
+    name = WrappedLearner.name
+    __init__ = constructor(WrappedConfig, WrappedLearner)
+
+    @property
+    def model(self) -> Any:
+        """The classifier or function that was given."""
+        return cast(WrappedConfig, self.learner.config).model
 
 
 class _Consulting:

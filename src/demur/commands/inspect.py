@@ -7,13 +7,13 @@ from demur import checkpoint
 from demur.commands import states
 from demur.commands.settings import check_output
 from demur.commands.states import Told
+from demur.learners.options import visible
 from demur.store import history
 from demur.store.lines import SummaryLine
 from demur.store.record import Record, options_in
 
 _TOLD = ("label", "id", "key", "label_time", "ignore", "delay")
 _COUNTS = ("rows", "pending", "expired")
-_MAX_PENDING = 1_000_000
 
 
 def describe(path: str, key: str | None = None) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def _described(path: str, record: Record, summaries: states.Summaries) -> dict[s
         "state": {"path": path, **states.counts(summaries, header.rows, keyed)},
         "key": None,
         "learner": header.learner,
-        "options": options_in(settings),
+        "options": visible(options_in(settings)),
         "run": {part: getattr(told, part) for part in _TOLD if getattr(told, part)},
         "labels": list(
             dict.fromkeys(
@@ -77,7 +77,7 @@ def _described(path: str, record: Record, summaries: states.Summaries) -> dict[s
                 else next(iter(summaries.values()))["labels"]["names"]
             )
         ),
-        "max_pending": settings.get("max_pending", _MAX_PENDING),
+        "max_pending": settings.get("max_pending"),
         "remembered": header.remembered,
         "retained": header.retained,
         "keep": settings["keep"],

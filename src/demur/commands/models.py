@@ -1,19 +1,20 @@
 """The model that a run's settings ask for."""
 
-import inspect
-import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from demur import io
 from demur.commands.columns import Layout, find
 from demur.commands.settings import Settings, contradiction, flag
 from demur.errors import InputError
 from demur.features.labels import Labels, label_key
+from demur.learners.base import Learner
 from demur.learners.catalog import learner_named
+from demur.learners.options import same_value, with_columns_resolved
+from demur.models.catalog import model_around
 from demur.models.model import Model
 from demur.store.state import State
 
@@ -22,20 +23,20 @@ def new_model(settings: Settings, source: io.Source | None) -> Model:
     """Without a `source`, columns are named as the options spell them."""
     learner = learner_named(_learner_name(settings) or "default")
     options = _options(learner, settings, source)
-    takes_names = "labels" in inspect.signature(learner).parameters
+    takes_names = "labels" in learner.config_class.declared()
     if takes_names and not options.get("labels") and learner.needs_label_names(options):
         options["labels"] = _label_names(settings, settings.label, Labels(learner.max_labels))
-    return _build(learner, options)
+    return cast(Model, model_around(State.new(_build(learner, options))))
 
 
-def check_agrees(model: Any, settings: Settings, source: io.Source | None) -> None:
+def check_agrees(model: Learner, settings: Settings, source: io.Source | None) -> None:
     """Refuse any option that differs from the one a saved model was built with."""
     if (name := _learner_name(settings)) not in (None, model.name):
         raise contradiction("learner", name, model.name)
     given = _options(type(model), settings, source)
     asked = _build(type(model), model.options | given).options if given else {}
     for option in given:
-        if _canonical(option, asked[option]) != _canonical(option, model.options[option]):
+        if not same_value(option, asked[option], model.options[option]):
             raise contradiction(option, asked[option], model.options[option])
 
 
@@ -43,36 +44,26 @@ def _learner_name(settings: Settings) -> str | None:
     return settings.learner or ("score" if settings.options.keys() & {"score", "scores"} else None)
 
 
-def _options(learner: type[Model], settings: Settings, source: io.Source | None) -> dict[str, Any]:
-    taken, options = inspect.signature(learner).parameters, dict(settings.options)
+def _options(
+    learner: type[Learner], settings: Settings, source: io.Source | None
+) -> dict[str, Any]:
+    taken, options = learner.config_class.declared(), dict(settings.options)
     if refused := [flag(option) for option in options if option not in taken]:
         raise InputError(f"the {learner.name} learner does not take {', '.join(refused)}")
     if settings.seed is not None and "seed" in taken:
         options["seed"] = settings.seed
-    if source is None:
-        return options
-    for name in options.keys() & {"score", "time", "weight"}:
-        options[name] = source.resolve(options[name])
-    if "embed" in options:
-        options["embed"] = [*map(source.resolve, options["embed"])]
-    if "roles" in options:
-        options["roles"] = {source.resolve(name): role for name, role in options["roles"].items()}
-    return options
+    return options if source is None else with_columns_resolved(options, source.resolve)
 
 
-def _build(learner: type[Model], options: dict[str, Any]) -> Model:
-    taken = inspect.signature(learner).parameters
-    required = [name for name, parameter in taken.items() if parameter.default is parameter.empty]
-    if missing := [flag(name) for name in required if name not in options]:
-        raise InputError(f"the {learner.name} learner needs {', '.join(missing)}")
+def _build(learner: type[Learner], options: dict[str, Any]) -> Learner:
     with named_by_flags(learner):
-        return learner(**options)
+        return learner.from_options(options)
 
 
 @contextmanager
-def named_by_flags(learner: type[Model]) -> Iterator[None]:
+def named_by_flags(learner: type[Learner]) -> Iterator[None]:
     """Have errors name the flag in place of the keyword."""
-    taken = inspect.signature(learner).parameters
+    taken = learner.config_class.declared()
     try:
         yield
     except InputError as error:
@@ -110,15 +101,3 @@ def _label_names(settings: Settings, column: str | None, like: Labels) -> list[A
 
 def _sorted(names: Iterable[Any]) -> list[Any]:
     return sorted(names, key=lambda name: label_key(name) or "")
-
-
-def _canonical(option: str, value: Any) -> Any:
-    """A value in which the order and spelling of labels and pairs no longer matter."""
-    value = json.loads(json.dumps(value, default=str))
-    if option == "labels":
-        return {label_key(label) for label in value or ()}
-    if option in ("positive", "assume"):
-        return label_key(value)
-    if option in ("max_error", "max_miss", "cost") and isinstance(value, list):
-        return {label_key(label): rate for label, rate in value}
-    return sorted(value, key=repr) if isinstance(value, list) else value

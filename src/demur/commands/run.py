@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from copy import copy
 from itertools import takewhile, tee
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
@@ -26,6 +27,8 @@ from demur.commands.wording import source_name
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.io import is_positional
+from demur.learners.options import visible
+from demur.models.model import Model
 from demur.store.state import State
 from demur.store.streams import MAX_OPEN
 from demur.store.workers import Workers
@@ -116,7 +119,7 @@ class _Run:
         found = {
             "source": settings.source,
             "learner": shared.name,
-            "options": shared.options,
+            "options": visible(shared.options),
             "delay": self.told.delay,
             "attack": settings.inject,
             **figures,
@@ -229,7 +232,10 @@ class _Run:
 
             rate = INJECT_RATE if settings.inject_rate is None else settings.inject_rate
             attack = Attack(settings.inject, rate, settings.seed or 0)
-            return deciders.Attacked(*how, attack), batches
+            # The decider hands over its learner, but an attack plays against a whole model.
+            model = Model.around(self.state)
+            bound: Any = SimpleNamespace(replay=lambda _, *rows: attack.replay(model, *rows))
+            return deciders.Attacked(*how, bound), batches
         if not settings.state:
             return Decider(*how), batches
         if self.layout.id:

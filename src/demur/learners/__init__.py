@@ -1,1 +1,1 @@
-"""The public learners: short recipes over the algorithms, each a `Model`."""
+"""The learners, which decide and learn rows in memory, and their typed configurations."""

@@ -1,9 +1,10 @@
 """AbstainBoost on a table: the window pool, over a class named by the user."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from demur.abstention.classes import Boxes, Halfspaces, Intervals, Rays, VersionSpace
 from demur.abstention.engine import PoolEngine
@@ -11,9 +12,10 @@ from demur.abstention.pool import WindowPool, check_options
 from demur.core.contract import NO_LABEL, Feedback, Floats32, Prediction, Reason
 from demur.core.parts import Arrays, Parts
 from demur.errors import InputError, first_few
-from demur.features.labels import Labels
 from demur.features.numbers import Numbers
-from demur.models.model import Model
+from demur.learners.base import Learner
+from demur.learners.config import AbstainBoostConfig
+from demur.learners.hypotheses import class_named, positive_code
 
 MAX_COLUMNS = 100  # Beyond this, one exact test of a halfspace can take minutes.
 _FORMAT1_NAMES = {
@@ -32,70 +34,22 @@ _CLASSES: dict[str, Callable[[int], VersionSpace]] = {
 }
 
 
-class AbstainBoost(Model):
-    """For labels that a simple rule fits exactly, in a stream where any row may be injected.
-
-    Every column is a raw number. A row that contradicts the class raises an `InputError`.
-
-    Parameters
-    ----------
-    hypotheses
-        "thresholds" (on one column, with either side positive), "intervals" (on one column),
-        "boxes" or "halfspaces".
-    positive
-        The label inside the interval or box. It makes no difference to which thresholds or
-        halfspaces fit, but must still be one of the two labels.
-    window
-        Rows in a window. Longer ones make fewer mistakes and abstain more. By default the square
-        root of `horizon`; with no horizon, windows lengthen as rows arrive.
-    horizon
-        The rows expected. There may be more.
-    feedback
-        "all", or "answered" if labels come only for answered rows.
-    labels
-        Both labels' names. Without them it abstains, with no guess, wherever it would name the
-        negative label before having seen it. They are required under "answered".
-    seed
-        For the random tuples by which boxes and halfspaces are counted.
-    update
-        "always", or "restricted" for experts who learn only from their own mistakes. For thresholds
-        and intervals, that bounds the abstentions against adaptive adversaries too.
-    """
+class AbstainBoostLearner(Learner):
+    """The learner behind `demur.AbstainBoost`: the window pool over one hypothesis class."""
 
     name = "abstain-boost"
+    config_class = AbstainBoostConfig
+    config: AbstainBoostConfig
     takes_delay = False
     engine_class = PoolEngine
 
-    def __init__(
-        self,
-        hypotheses: str = "thresholds",
-        positive: Any = "1",
-        window: int | None = None,
-        horizon: int | None = None,
-        feedback: str = "all",
-        labels: Sequence[Any] | None = None,
-        seed: int = 0,
-        update: str = "always",
-    ) -> None:
-        if not isinstance(hypotheses, str) or hypotheses not in _CLASSES:
-            raise InputError(f"the class must be one of {', '.join(_CLASSES)}, not {hypotheses!r}")
-        if feedback not in ("all", "answered"):
-            raise InputError(f"{self.name} takes feedback all or answered, not {feedback!r}")
-        check_options(window, horizon, seed, update)
-        options = {
-            "hypotheses": hypotheses,
-            "positive": positive,
-            "window": window,
-            "horizon": horizon,
-            "feedback": feedback,
-            "labels": labels,
-            "seed": seed,
-            "update": update,
-        }
-        super().__init__(options, Numbers(allow_missing=False))
-        self._positive = positive_code(self.labels, positive)
+    def __init__(self, config: AbstainBoostConfig) -> None:
+        self._version_space = class_named(config.hypotheses, _CLASSES)
+        check_options(config.window, config.horizon, config.seed or 0, config.update)
+        super().__init__(config, Numbers(allow_missing=False))
+        self._positive = positive_code(self.labels, config.positive)
         self._negative_named = len(self.labels.names) == 2
-        if feedback == "answered" and not self._negative_named:
+        if config.feedback == "answered" and not self._negative_named:
             raise InputError(
                 "with feedback answered it must say the negative label before seeing it: "
                 "name both with --labels, or labels= in Python"
@@ -105,7 +59,7 @@ class AbstainBoost(Model):
     def needs_label_names(cls, options: Mapping[str, Any]) -> bool:
         return True
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, recent_rows: pa.Table) -> dict[str, Any]:
         pool = self.engine.state
         if not isinstance(pool, WindowPool):
             return {}
@@ -127,8 +81,8 @@ class AbstainBoost(Model):
             return state
         if not width:
             return _NoColumns(1 - self._positive if self._negative_named else NO_LABEL)
-        name = self.options["hypotheses"]
-        space = _CLASSES[name](min(width, MAX_COLUMNS))
+        name = self.config.hypotheses
+        space = self._version_space(min(width, MAX_COLUMNS))
         if width != space.width:
             most = "one column" if space.width == 1 else f"at most {MAX_COLUMNS} columns"
             shown = first_few(self.encoder.names)
@@ -138,25 +92,14 @@ class AbstainBoost(Model):
             )
         pool = WindowPool(
             space,
-            self.options["window"],
-            self.options["horizon"],
+            self.config.window,
+            self.config.horizon,
             censored=self.feedback == Feedback.ANSWERED,
-            seed=self.options["seed"],
-            update=self.options["update"],
+            seed=self.config.seed or 0,
+            update=self.config.update,
         )
         pool.name_labels(self._positive, self._negative_named)
         return pool
-
-
-def positive_code(labels: Labels, positive: Any) -> int:
-    try:
-        return labels.reserve(positive)
-    except InputError:
-        known = " and ".join(map(repr, labels.names))
-        raise InputError(
-            f"the positive label {positive!r} is not one of the labels{known and ', '}{known}. "
-            "Name it with --positive, or positive= in Python"
-        ) from None
 
 
 class _NoColumns:

@@ -1,8 +1,8 @@
-"""The part of a model that knows nothing of ids: its options, and a state that grows to fit."""
+"""The base class of learners: a configuration, and a state that grows to fit the rows."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -23,22 +23,26 @@ from demur.core.driver import DECIDE, PREVIEW, RECORDED
 from demur.core.engine import Engine
 from demur.core.parts import Arrays, Parts, arrays_of, fill, require, within
 from demur.core.pending import Entries
-from demur.errors import InputError, whole_number
+from demur.errors import InputError
 from demur.features.encoder import Column, Encoder
 from demur.features.labels import Labels
 from demur.learners.clock import MAX_ROWS, Clock, Wait
-from demur.learners.snapshots import MemoLayout, Snapshot
-from demur.store.waiting import Held
+from demur.learners.fields import Config
+from demur.learners.snapshots import Held, MemoLayout, Snapshot
 
-MAX_PENDING = 1_000_000
 SAMPLE = 1000  # Recent rows from which hashed words are named.
 
 
 class Learner(ABC):
-    """A learner's class fills in `name` and `build_state`, and whichever other hooks it needs."""
+    """An online classifier that knows rows by their numbers, and nothing of ids or storage.
+
+    A subclass sets `name` and `config_class`, takes its configuration as its only argument, and
+    implements `build_state` and whichever other hooks it needs.
+    """
 
     name: ClassVar[str] = "unnamed"
     """What `--learner` and state files call this class."""
+    config_class: ClassVar[type[Config]] = Config
     max_labels: ClassVar[int] = 2
     takes_delay: ClassVar[bool] = True
     """If not, a row's label comes before the next row or never."""
@@ -46,24 +50,16 @@ class Learner(ABC):
     """Whether its state can be written as arrays."""
     engine_class: ClassVar[type[Engine]] = Engine
 
-    def __init__(self, options: dict[str, Any], encoder: Encoder) -> None:
-        """`options` are the subclass's constructor arguments, as JSON values.
-
-        The base reads `feedback`, `labels`, `max_pending` and those of `Clock`, if there are any.
-        """
-        self.options = options
-        self.encoder = encoder
-        feedback = options.get("feedback", "all")
-        if feedback not in (choices := [mode.name.lower() for mode in Feedback]):
-            raise InputError(f"feedback must be one of {', '.join(choices)}, not {feedback!r}")
-        self.feedback = Feedback[feedback.upper()]
+    def __init__(self, config: Config, encoder: Encoder) -> None:
+        """Read `feedback`, `labels`, `max_pending` and the clock's options, if there are any."""
+        self.config, self.encoder = config, encoder
+        self.options = options = config.as_options()
+        """The configuration as JSON values, which is how a state saves it."""
+        self.feedback = Feedback[options.get("feedback", "all").upper()]
         self.labels = Labels(self.max_labels)
-        if "labels" in options:
-            options["labels"] = label_list(options["labels"])
         for label in options.get("labels") or ():
             self.labels.reserve(label)
-        self.max_pending = options.get("max_pending", MAX_PENDING)
-        whole_number("max_pending", self.max_pending, 1, MAX_ROWS)
+        self.max_pending: int = options.get("max_pending") or MAX_ROWS
         self.clock = Clock(options)
         assumed = self.labels.reserve(options["assume"]) if self.clock.assumes else NO_LABEL
         log = pending.init(
@@ -73,7 +69,19 @@ class Learner(ABC):
         self.engine = self.engine_class(None, log, 0, 0)
         self.label_room = 0  # The label codes that the state has room for.
         self.memo_layout: MemoLayout = {}
-        self._sample = pa.table({})  # The latest rows. It is never saved.
+        self.latest_rows = pa.table({})
+        """A sample of the latest rows, for `facts` where no record has any. It is never saved."""
+
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        """A blank learner with these options. Those that are absent take their defaults."""
+        return cls(cls.config_class(**options))  # type: ignore[call-arg]
+
+    def blank(self, options: Mapping[str, Any] | None = None) -> Self:
+        """A learner of the same kind that has learned nothing, with these options or the same."""
+        if options is not None:
+            return self.from_options(options)
+        return type(self)(self.config)  # type: ignore[call-arg]
 
     @abstractmethod
     def build_state(self, state: Any, width: int, labels: int) -> Any:
@@ -135,8 +143,11 @@ class Learner(ABC):
         """Sentences that a summary of the rows so far should carry."""
         return []
 
-    def facts(self) -> dict[str, Any]:
-        """What this learner can tell about its state, as JSON values."""
+    def facts(self, recent_rows: pa.Table) -> dict[str, Any]:
+        """What this learner can tell about its state, as JSON values.
+
+        Words are kept only as hashes, and `recent_rows` is the sample from which they are named.
+        """
         return {}
 
     def accounts(self) -> dict[str, Any]:
@@ -146,13 +157,6 @@ class Learner(ABC):
     def columns(self) -> list[Column]:
         """The columns met so far, each with its role and its count of missing cells."""
         return self.encoder.columns()
-
-    def _recent_rows(self) -> pa.Table:
-        """A sample of the rows still retained, from which hashed words can be named."""
-        return self._sample
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.rows:,} rows decided, {self.pending:,} pending>"
 
     @property
     def rows(self) -> int:
@@ -171,13 +175,6 @@ class Learner(ABC):
 
     def hear_of(self, columns: Iterable[str]) -> None:  # noqa: B027
         """Take note of the columns to come, before the rows' labels get their codes."""
-
-    def blank(self) -> Any:
-        return type(self)(**self.options)
-
-    def reset(self, options: dict[str, Any]) -> None:
-        """Become blank, with these options."""
-        type(self).__init__(self, **options)
 
     def check_delay(self, delay: Any) -> Wait:
         delay = self.clock.checked("delay", delay)
@@ -224,8 +221,8 @@ class Learner(ABC):
                 batch.predictions[:] = recorded[part]
             self.engine.run(batch, DECIDE if recorded is None else RECORDED)
             outputs.append(Output(plan[part], *batch[2:]))
-        if not evidence and len(table) >= max(min(len(self._sample), SAMPLE), 1):
-            self._sample = table.take(np.arange(max(len(table) - SAMPLE, 0), len(table)))
+        if not evidence and len(table) >= max(min(len(self.latest_rows), SAMPLE), 1):
+            self.latest_rows = table.take(np.arange(max(len(table) - SAMPLE, 0), len(table)))
         return Output.joined(outputs)
 
     def run_one(
@@ -321,12 +318,6 @@ class Learner(ABC):
         for label in self.options.get("labels") or ():
             self.labels.reserve(label)
         self.resolve_labels()
-
-
-def label_list(labels: Iterable[Any] | None) -> list[Any] | None:
-    if isinstance(labels, str) or not isinstance(labels, Iterable | None):
-        raise InputError(f"labels must be a list of names, not {labels!r}")
-    return None if labels is None else list(labels)
 
 
 def _sections(memos: Floats32, layout: MemoLayout) -> dict[str, Floats32]:

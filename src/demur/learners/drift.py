@@ -14,7 +14,8 @@ from demur.drift import labels as label_codes
 from demur.errors import InputError
 from demur.features.encoder import Encoded
 from demur.features.numbers import Numbers
-from demur.models.model import MAX_PENDING, Model
+from demur.learners.base import Learner
+from demur.learners.config import DriftEpochsConfig, DriftPoolConfig
 
 _LONGEST = 1.01  # A unit row that was written with a few decimals may be a little longer than 1.
 
@@ -57,20 +58,19 @@ class _UnitRows(Numbers):
             )
 
 
-def encoder_for(unit_rows: Any, allow_missing: bool) -> Numbers:
-    if not isinstance(unit_rows, bool):
-        raise InputError(f"unit_rows must be True or False, not {unit_rows!r}")
+def encoder_for(unit_rows: bool, allow_missing: bool) -> Numbers:
+    """The encoder of a drift learner's rows. Unit rows can have no missing cell."""
     return _UnitRows(allow_missing=False) if unit_rows else Numbers(allow_missing)
 
 
-class _HalfspaceModel(Model):
-    """Answers with one halfspace whenever it has one. It estimates no risk and holds no target."""
+class HalfspaceLearner(Learner):
+    """A learner that answers with one halfspace whenever it has one."""
 
     _scaled: ClassVar[type[scaled.Scaled]]
     _unit: ClassVar[type[unit.Unit]]
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        super().__init__(options, encoder_for(options["unit_rows"], allow_missing=True))
+    def __init__(self, config: DriftPoolConfig | DriftEpochsConfig) -> None:
+        super().__init__(config, encoder_for(config.unit_rows, allow_missing=True))
 
     @abstractmethod
     def _blank(self, dimension: int) -> Any:
@@ -97,7 +97,7 @@ class _HalfspaceModel(Model):
             dict(zip(self.encoder.names, weights.tolist(), strict=True)), intercept, *names
         )
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, recent_rows: pa.Table) -> dict[str, Any]:
         boundary = self.halfspace()
         return {"halfspace": boundary._asdict()} if boundary else {}
 
@@ -119,25 +119,12 @@ class _HalfspaceModel(Model):
         return {} if self.options["unit_rows"] else {"memo": len(self.encoder.names) + 1}
 
 
-class DriftPool(_HalfspaceModel):
-    """Tracks a drifting halfspace under label noise, with nothing to tune.
-
-    Sixteen learners take the step of https://arxiv.org/abs/2606.11149 at different rates, and the
-    one that has lately done best answers. The pool is our heuristic: no theorem covers it.
-
-    Parameters
-    ----------
-    max_pending
-        How many rows may await labels. Beyond it the oldest expire.
-    unit_rows
-        Take the rows as they are, with no scaling and no intercept. Their norms must be at most 1.
-    """
+class DriftPoolLearner(HalfspaceLearner):
+    """The learner behind `demur.DriftPool`: the best of sixteen, each with its own step size."""
 
     name = "drift"
+    config_class = DriftPoolConfig
     _scaled, _unit = scaled.ScaledPool, unit.UnitPool
-
-    def __init__(self, max_pending: int = MAX_PENDING, unit_rows: bool = False) -> None:
-        super().__init__({"max_pending": max_pending, "unit_rows": unit_rows})
 
     def _blank(self, dimension: int) -> pool.Pool:
         return pool.init(dimension)
@@ -151,51 +138,18 @@ class DriftPool(_HalfspaceModel):
         return inner.vectors[kind, :, leading].astype(np.float64)
 
 
-class DriftEpochs(_HalfspaceModel):
-    """Algorithms 1 and 2 of https://arxiv.org/abs/2606.11149.
-
-    Parameters
-    ----------
-    drift_rate
-        Δ, the most that the stream's law changes from row to row, in total variation.
-    margin
-        γ, the least distance from a row, once it has norm 1, to the true boundary.
-    noise
-        η, the highest probability that a label is wrong. None searches for it.
-    preset
-        "practical" (our constants), "theorem" (Theorem 1.1's) or "realizable" (3.2's).
-    iterates
-        How many iterates an epoch chooses among. None is 32 if practical, else all.
-    max_pending
-        How many rows may await labels. Beyond it the oldest expire.
-    unit_rows
-        Take the rows as they are, with no scaling and no intercept. Their norms must be at most 1.
-    """
+class DriftEpochsLearner(HalfspaceLearner):
+    """The learner behind `demur.DriftEpochs`: the drift paper's Algorithms 1 and 2."""
 
     name = "drift-epochs"
+    config_class = DriftEpochsConfig
     _scaled, _unit = scaled.ScaledEpochs, unit.UnitEpochs
 
-    def __init__(
-        self,
-        drift_rate: float = 1e-4,
-        margin: float = 0.1,
-        noise: float | None = None,
-        preset: str = "practical",
-        iterates: int | None = None,
-        max_pending: int = MAX_PENDING,
-        unit_rows: bool = False,
-    ) -> None:
-        self.plan = plans.plan(preset, drift_rate, margin, noise, iterates)
-        options = {
-            "drift_rate": float(drift_rate),
-            "margin": float(margin),
-            "noise": None if noise is None else float(noise),
-            "preset": preset,
-            "iterates": None if iterates is None else int(iterates),
-            "max_pending": max_pending,
-            "unit_rows": unit_rows,
-        }
-        super().__init__(options)
+    def __init__(self, config: DriftEpochsConfig) -> None:
+        self.plan = plans.plan(
+            config.preset, config.drift_rate, config.margin, config.noise, config.iterates
+        )
+        super().__init__(config)
 
     def notes(self) -> list[str]:
         done, position = self._progress()
@@ -207,8 +161,9 @@ class DriftEpochs(_HalfspaceModel):
             "Give a higher drift rate, or use the drift learner, which has no epochs."
         ]
 
-    def facts(self) -> dict[str, Any]:
-        return {"epoch_rows": 2 * self.plan.half, "epochs": self._progress()[0]} | super().facts()
+    def facts(self, recent_rows: pa.Table) -> dict[str, Any]:
+        progress = {"epoch_rows": 2 * self.plan.half, "epochs": self._progress()[0]}
+        return progress | super().facts(recent_rows)
 
     def _progress(self) -> tuple[int, int]:
         """Epochs finished, and rows learned in the current one."""

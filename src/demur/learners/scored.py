@@ -6,55 +6,27 @@ from typing import Any
 from demur.core.contract import Floats32
 from demur.core.parts import Arrays, Parts, arrays_of, fill
 from demur.ensemble import classes, scored, temperature_scaling
-from demur.errors import InputError, first_few
+from demur.errors import first_few
 from demur.features.scores import ColumnPerLabel, OneColumn, Pattern
-from demur.learners.gated import GatedModel
-from demur.learners.targets import Rates
+from demur.learners.config import ScoredConfig
+from demur.learners.selective import SelectiveLearner
 from demur.policy import format1
 
 
-class Scored(GatedModel):
-    """Answers from your own model's scores, with the promise of `Classifier`.
-
-    Parameters
-    ----------
-    score
-        One column, between two labels. It may hold probabilities, margins or points: the labels
-        teach where to cut it.
-    scores
-        In its place, a pattern such as "p_*" for one column a label. The star stands for the label.
-        They may hold probabilities, votes or logits. The guess is the label of the highest.
-    positive
-        The label that a high `score` stands for. Without it, the labels teach that too.
-
-    The other parameters are those of `Classifier`.
-    """
+class ScoredLearner(SelectiveLearner):
+    """The learner behind `demur.Scored`, which calibrates the scores that rows bring."""
 
     name = "score"
+    config_class = ScoredConfig
     max_labels = 1000
 
-    def __init__(
-        self,
-        score: str | None = None,
-        max_error: float | Rates | None = None,
-        *,
-        scores: str | None = None,
-        positive: Any = None,
-        **shared: Any,
-    ) -> None:
-        if (score is None) == (scores is None):
-            raise InputError("the score learner needs --score or else --scores (score=, scores=)")
-        if scores is not None and positive is not None:
-            raise InputError("positive applies only to a single column of scores")
-        self._pattern = None if scores is None else Pattern(scores)
-        self.max_labels = 2 if scores is None else Scored.max_labels  # type: ignore[misc]
-        options = {"score": score, "scores": scores, "positive": positive}
-        encoder = (
-            ColumnPerLabel(self._pattern, self.max_labels)
-            if self._pattern
-            else OneColumn(str(score))
-        )
-        super().__init__(options, encoder, max_error, **shared)
+    def __init__(self, config: ScoredConfig) -> None:
+        if config.scores is None:
+            self._pattern, self.max_labels = None, 2  # type: ignore[misc]
+            super().__init__(config, OneColumn(str(config.score)))
+        else:
+            self._pattern = Pattern(config.scores)
+            super().__init__(config, ColumnPerLabel(self._pattern, self.max_labels))
 
     def hear_of(self, columns: Iterable[str]) -> None:
         self._codes(columns)

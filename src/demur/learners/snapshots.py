@@ -11,12 +11,17 @@ import pyarrow as pa
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from demur.core.parts import Arrays, Parts, require
+from demur.core.pending import Entries
 from demur.features.serialization import to_json
 
 MANIFEST = "manifest"
 MAX_BYTES = 4 << 30  # Of one part, once inflated.
 
 MemoLayout = dict[str, int]
+"""The sections of a pending row's memo, in order, each with its count of floats."""
+
+Held = tuple[Entries, MemoLayout]
+"""Pending rows outside a learner, with the layout that their memos had when they left it."""
 
 _SIZES = struct.Struct("<QQ")  # Of the contents once inflated, and of the JSON that starts them.
 _description = cache(dtype_to_descr)

@@ -1,25 +1,14 @@
-"""The options that say what a gated learner aims at, checked: targets, costs and a budget."""
+"""The targets and the review budget that a learner's options stand for."""
 
-import math
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations
-from numbers import Real
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from demur.errors import InputError
-from demur.features.labels import label_key
+from demur.learners.checks import BUDGET_PERIODS
+from demur.learners.config import DEFAULT_ERROR
 from demur.policy.budget import Cap
 
-Rates = Mapping[Any, float] | Iterable[Sequence[Any]]
-
-DEFAULT_ERROR = 0.05
-DEFAULT_AUDIT = 0.05
 DEFAULT_MISS = 0.25
 MOST_PROTECTED_LABELS = 10  # With more, most labels are too rare for a rate to be measured.
-
-_PERIODS = {"hour": 3600.0, "day": 86400.0, "week": 7 * 86400.0}
-_MOST_COST = 1e9
 
 
 class Targets(NamedTuple):
@@ -42,9 +31,10 @@ class Limits(NamedTuple):
 
 
 def limits(options: Mapping[str, Any]) -> Limits:
+    """The targets that these options set, with the defaults filled in."""
     automatic, budget = options["max_miss"] == "auto", options.get("review_budget")
-    errors = rates("max_error", options["max_error"])
-    misses = rates("max_miss", None if automatic else options["max_miss"])
+    errors = by_label(options["max_error"])
+    misses = by_label(None if automatic else options["max_miss"])
     error, other = errors.pop(None, None if budget else DEFAULT_ERROR), misses.pop(None, None)
     if _has_default_miss(options):
         other = DEFAULT_MISS
@@ -72,53 +62,17 @@ def observed_rate(rate: float, noise: float) -> float:
     return noise + (1 - 2 * noise) * rate
 
 
-def as_json(name: str, value: Any) -> Any:
-    """A mapping from labels as a list of pairs. A single value stays as it is."""
-    if value is None or isinstance(value, Real | str):
-        return value
-    try:
-        pairs = [[label, number] for label, number in dict(value).items()]
-    except (TypeError, ValueError):
-        raise InputError(f"{name} must map labels to numbers, not {value!r}") from None
-    for (one, _), (other, _) in combinations(pairs, 2):
-        if label_key(one) == label_key(other):
-            raise InputError(f"{name} is given twice for one label: {one!r} and {other!r}")
-    return pairs
-
-
-def rates(name: str, value: Any) -> dict[Any, float]:
-    """From what `as_json` gave. The key None stands for a rate without a label."""
+def by_label(value: Any) -> dict[Any, float]:
+    """A checked option of rates or costs as a dict. The key None holds a number without a label."""
     pairs = value if isinstance(value, list) else [] if value is None else [(None, value)]
-    for _, rate in pairs:
-        if not (isinstance(rate, Real) and 0 < float(rate) < 0.5):
-            raise InputError(f"{name} must be above 0 and below 0.5 (0.05 means 5%), not {rate!r}")
-    return {label: float(rate) for label, rate in pairs}
+    return {label: float(number) for label, number in pairs}
 
 
-def costs(value: Any) -> dict[Any, float]:
-    if value is not None and not isinstance(value, list):
-        raise InputError(f"cost must map labels to numbers, not {value!r}")
-    for label, cost in value or ():
-        if label is None:
-            raise InputError("each cost must be that of a label")
-        if not (isinstance(cost, Real) and 1 / _MOST_COST <= float(cost) <= _MOST_COST):
-            raise InputError(f"the cost of {label!r} must be from 1e-9 to 1e9, not {cost!r}")
-    return {label: float(cost) for label, cost in value or ()}
-
-
-def review_budget(value: Any) -> tuple[str | None, Cap | None]:
-    """The option in one spelling, and what it means."""
-    if value is None:
+def review_budget(budget: str | None) -> tuple[str | None, Cap | None]:
+    """A checked `review_budget` option, and the cap that it stands for."""
+    if budget is None:
         return None, None
-    text = "".join(value.lower().split()) if isinstance(value, str) else ""
-    if found := re.fullmatch(rf"([0-9]{{1,12}})/({'|'.join(_PERIODS)})", text):
-        if int(found[1]):
-            return f"{int(found[1])}/{found[2]}", Cap(int(found[1]), _PERIODS[found[2]])
-        raise InputError(f"review_budget must allow at least one review, not {value!r}")
-    percent = float(text[:-1]) if re.fullmatch(r"[0-9]*\.?[0-9]+%", text) else math.nan
-    if 0 < percent <= 100:
-        return f"{percent:.12f}".rstrip("0").rstrip(".") + "%", Cap(percent / 100)
-    raise InputError(
-        "review_budget takes a number of reviews an hour, day or week, as in 150/day, "
-        f"or a share of the rows above 0% and up to 100%, as in 2%, not {value!r}"
-    )
+    if budget.endswith("%"):
+        return budget, Cap(float(budget[:-1]) / 100)
+    reviews, period = budget.split("/")
+    return budget, Cap(int(reviews), BUDGET_PERIODS[period])

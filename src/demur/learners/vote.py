@@ -1,66 +1,35 @@
 """The version-space vote on a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from demur.abstention.vote import EPSILON, BoxVote, HalfspaceVote, VoteState
+import pyarrow as pa
+
+from demur.abstention.vote import BoxVote, HalfspaceVote, VoteState
 from demur.abstention.vote.state import MAX_WIDTH, check_options
 from demur.core.contract import NO_LABEL
 from demur.core.parts import Parts
 from demur.errors import InputError, first_few
 from demur.features.numbers import Numbers
-from demur.learners.abstain_boost import positive_code
-from demur.models.model import MAX_PENDING, Model
+from demur.learners.base import Learner
+from demur.learners.config import VoteConfig
+from demur.learners.hypotheses import class_named, positive_code
 
 _CLASSES: dict[str, type[VoteState]] = {"halfspaces": HalfspaceVote, "boxes": BoxVote}
 
 
-class Vote(Model):
-    """For labels that a halfspace or a box fits exactly, in a stream where any row may be injected.
-
-    It samples the hypotheses that fit the labels so far, and answers when nearly all agree. The
-    risk is the share that do not. A label that no hypothesis fits raises an `InputError`.
-
-    Parameters
-    ----------
-    hypotheses
-        "halfspaces" or "boxes", on up to 100 columns of numbers.
-    epsilon
-        The highest risk at which it answers. At 0.5 it never abstains once it has both labels.
-    positive
-        For boxes, the label inside. By default "1".
-    labels
-        Both labels' names. Without them it abstains wherever it would guess one not yet seen.
-    seed
-        For the sampler.
-    max_pending
-        How many rows may await labels. Beyond it the oldest expire.
-    """
+class VoteLearner(Learner):
+    """The learner behind `demur.Vote`: a vote among hypotheses sampled from the version space."""
 
     name = "vote"
+    config_class = VoteConfig
+    config: VoteConfig
 
-    def __init__(
-        self,
-        hypotheses: str = "halfspaces",
-        epsilon: float = EPSILON,
-        positive: Any = None,
-        labels: Sequence[Any] | None = None,
-        seed: int = 0,
-        max_pending: int = MAX_PENDING,
-    ) -> None:
-        if not isinstance(hypotheses, str) or hypotheses not in _CLASSES:
-            raise InputError(f"the class must be one of {', '.join(_CLASSES)}, not {hypotheses!r}")
-        check_options(epsilon, seed)
-        options = {
-            "hypotheses": hypotheses,
-            "epsilon": float(epsilon),
-            "positive": "1" if positive is None and hypotheses == "boxes" else positive,
-            "labels": labels,
-            "seed": int(seed),
-            "max_pending": max_pending,
-        }
-        super().__init__(options, Numbers(allow_missing=False))
-        positive, named = options["positive"], len(self.labels.names)
+    def __init__(self, config: VoteConfig) -> None:
+        self._state_class = class_named(config.hypotheses, _CLASSES)
+        check_options(config.epsilon, config.seed or 0)
+        super().__init__(config, Numbers(allow_missing=False))
+        positive, named = config.positive, len(self.labels.names)
         if positive is not None:
             code = positive_code(self.labels, positive)
         else:
@@ -72,7 +41,7 @@ class Vote(Model):
         """Only so that a wrong `positive` is refused before the first row."""
         return options.get("hypotheses") == "boxes"
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, recent_rows: pa.Table) -> dict[str, Any]:
         state = self.engine.state
         return {} if state is None else {"examples": len(state.examples()[1])}
 
@@ -90,8 +59,8 @@ class Vote(Model):
                 f"the vote takes at most {MAX_WIDTH} columns, and there are {width:,}: "
                 f"{first_few(self.encoder.names)}. Drop some with --ignore"
             )
-        kind, epsilon, seed = (self.options[name] for name in ("hypotheses", "epsilon", "seed"))
-        state = _CLASSES[kind].blank(width, epsilon, seed, *self._codes)
+        epsilon, seed = self.config.epsilon, self.config.seed or 0
+        state = self._state_class.blank(width, epsilon, seed, *self._codes)
         state.counts["rows"] = self.rows
         return state
 

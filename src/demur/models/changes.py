@@ -6,14 +6,11 @@ from typing import Any
 from demur.errors import InputError, first_few, whole_number
 from demur.features.cells import name_key
 from demur.features.serialization import id_text
+from demur.learners.options import changeable
 from demur.learners.targets import keeping_default_miss
 from demur.store import editing
 from demur.store.state import State
 
-CHANGEABLE = (
-    *("max_error", "max_miss", "label_noise", "review_budget", "cost"),
-    *("feedback", "audit", "labels", "review_delay", "time_format", "max_pending"),
-)
 HELD_BY_READER = (
     "Another program is reading the state, so the old bytes stay in its files until all have "
     "closed it."
@@ -32,7 +29,7 @@ def apply(state: State, settings: Mapping[str, Any]) -> dict[str, Any]:
     for name in changes.keys() - {"keep"}:
         if name not in options:
             raise InputError(f"the {learner.name} learner does not take {name}")
-        if name not in CHANGEABLE or (name == "feedback" and not learner.takes_delay):
+        if name not in changeable(learner.config_class):
             raise InputError(f"{name} cannot be changed. Start a new state for that")
     if "keep" in changes:
         changes["keep"] = keep = learner.clock.checked("keep", changes["keep"])

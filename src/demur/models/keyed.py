@@ -1,5 +1,6 @@
 """One model for each value of a key column."""
 
+from demur.errors import InputError
 from demur.models.model import Model
 from demur.models.operations import Operations
 from demur.store.state import State
@@ -19,7 +20,9 @@ class Keyed(Operations):
     """
 
     def __init__(self, blank: Model, column: str) -> None:
-        self._state = State.new(type(blank)(**blank.options), column)
+        if not blank.learner.saves:
+            raise InputError("a wrapped model cannot be keyed: all keys would share its classifier")
+        super().__init__(State.new(blank.learner.blank(), column))
 
     def __repr__(self) -> str:
         return f"<Keyed by {self._state.key_column!r}: {self.rows:,} rows decided>"

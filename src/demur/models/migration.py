@@ -30,7 +30,7 @@ _UNSCHEDULED = -2  # In place of a pending row's label.
 def migrated(path: Place) -> Database:
     manifest, arrays = format1.read(path)
     with checking(path):
-        shared = learner_named(manifest["learner"])(**manifest["options"])
+        shared = learner_named(manifest["learner"]).from_options(manifest["options"])
         state = State.new(shared, manifest.get("column"))
         record, header = state.record, state.record.header
         record.database.name, state.recording, state.recovers = str(path), True, False

@@ -1,101 +1,97 @@
-"""What every public learner is: a learner with a record, behind a lock."""
+"""The base class of the public models that hold a single learner."""
 
-from collections.abc import Callable
-from functools import wraps
-from types import FunctionType
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-import pyarrow as pa
 
 from demur.core.contract import NO_LABEL
 from demur.core.decisions import Decisions, completed
 from demur.features.encoder import Column
-from demur.features.frames import as_table, table_of_dicts
-from demur.features.serialization import cells_from
-from demur.learners.base import MAX_PENDING as MAX_PENDING
-from demur.learners.base import SAMPLE, Learner
+from demur.features.frames import as_table
+from demur.features.labels import Labels
+from demur.learners.base import Learner
+from demur.learners.options import visible
 from demur.models.operations import Operations
-from demur.store.lines import RowLine
 from demur.store.state import State
 
-_READERS = ("facts", "notes")
 
+class Model(Operations):
+    """A classifier that decides rows singly or in bulk, and learns labels whenever they come."""
 
-class Model(Learner, Operations):
-    """Decides rows one at a time or many at once, and learns from labels whenever they come."""
+    name: ClassVar[str]
+    """What `--learner` and state files call this kind of model."""
 
-    _sealed = False
-
-    def __init_subclass__(cls) -> None:
-        """A learner's own public methods take the lock too."""
-        if "__init__" in vars(cls):
-            cls.__init__ = _sealing(cls.__init__)  # type: ignore[method-assign]
-        for name, method in list(vars(cls).items()):
-            is_public = name in _READERS or not (name.startswith("_") or hasattr(Learner, name))
-            if is_public and isinstance(method, FunctionType):
-                setattr(cls, name, _locked(method))
+    def __init__(self, learner: Learner) -> None:
+        """Start a record in memory around a blank learner."""
+        super().__init__(State.new(learner))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if self._sealed and name in self.options:
+        if "_state" in vars(self) and name in self.learner.options:
             raise AttributeError(f"{name} cannot be assigned. Use model.set({name}=...)")
         super().__setattr__(name, value)
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.rows:,} rows decided, {self.pending:,} pending>"
+
     @property
     def learner(self) -> Learner:
-        return self
+        """The current learner, which is internal. Any change to the past or options replaces it."""
+        with self._lock:
+            return self._state.shared
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options in force, as JSON values."""
+        return visible(self.learner.options)
+
+    @property
+    def labels(self) -> Labels:
+        """The labels met or named so far."""
+        return self.learner.labels
+
+    @property
+    def rows(self) -> int:
+        """The number of rows decided in the model's whole life."""
+        with self._lock:
+            return self.learner.rows
+
+    @property
+    def pending(self) -> int:
+        """The number of rows that await a label."""
+        with self._lock:
+            return self.learner.pending
+
+    @property
+    def expired(self) -> int:
+        """The number of rows that stopped waiting for a label because of `max_pending`."""
+        with self._lock:
+            return self.learner.expired
 
     def columns(self) -> list[Column]:
         """The columns met so far, each with its role and its count of missing cells."""
         with self._lock:
-            return super().columns()
+            return self.learner.columns()
+
+    def notes(self) -> list[str]:
+        """Sentences that a summary of the rows so far should carry."""
+        with self._lock:
+            return self.learner.notes()
+
+    def facts(self) -> dict[str, Any]:
+        """What `demur inspect` shows of the model, such as its ledgers, as JSON values."""
+        with self._lock:
+            return self.learner.facts(self._state.recent_rows())
 
     def preview(self, X: Any, probabilities: bool = False) -> Decisions:
         """What each row would get if it came next. The model is left exactly as it was."""
         table = as_table(X)
         with self._lock:
-            output = self.run_preview(
-                table, self.clock.preview_plan(table, self._state.now()), probabilities
-            )
-            names, predictions = tuple(self.labels.names), output.predictions
-        chances = (
+            learner = self.learner
+            plan = learner.clock.preview_plan(table, self._state.now())
+            output = learner.run_preview(table, plan, probabilities)
+            names, predictions = tuple(learner.labels.names), output.predictions
+        by_label = (
             completed(output.probabilities, predictions, len(names)) if probabilities else None
         )
         truth = np.full(len(predictions), NO_LABEL, np.int16)
-        return Decisions([None] * len(predictions), names, predictions, truth, chances)
-
-    def _recent_rows(self) -> pa.Table:
-        record = self._state.record
-        if not self._state.recording:
-            return super()._recent_rows()
-        latest = f"WHERE event > ? AND key = ? ORDER BY event DESC LIMIT {SAMPLE}"
-        lines = record.new_rows[-SAMPLE:]
-        if len(lines) < SAMPLE:
-            stored = record.database.select(
-                RowLine, latest, record.header.cleared, record.header.key
-            )
-            lines = [*stored[::-1], *lines][-SAMPLE:]
-        rows = [cells_from(line.cells) for line in lines if line.cells]
-        return table_of_dicts(rows) if rows else super()._recent_rows()
-
-
-def _sealing(build: Callable[..., None]) -> Any:
-    """Once built, a model has a record and refuses assignments to its options."""
-
-    @wraps(build)
-    def sealing(self: Model, *arguments: Any, **keywords: Any) -> None:
-        self._sealed = False
-        build(self, *arguments, **keywords)
-        if type(self).__init__ is sealing:
-            self._state, self._sealed = vars(self).get("_state") or State.new(self), True
-
-    return sealing
-
-
-def _locked(method: Callable[..., Any]) -> Callable[..., Any]:
-    @wraps(method)
-    def locked(self: Model, *arguments: Any, **keywords: Any) -> Any:
-        with self._lock:
-            return method(self, *arguments, **keywords)
-
-    return locked
+        return Decisions([None] * len(predictions), names, predictions, truth, by_label)

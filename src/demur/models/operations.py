@@ -24,19 +24,24 @@ from demur.store.teaching import Giving
 class Operations:
     """Every method is safe to call from several threads."""
 
-    _state: State
-    _lock: RLock
+    def __init__(self, state: State) -> None:
+        self._lock, self._state = RLock(), state
 
-    def __new__(cls, *arguments: Any, **keywords: Any) -> Self:
-        made = super().__new__(cls)
-        made._lock = RLock()
-        return made
+    @classmethod
+    def around(cls, state: State) -> Self:
+        """A model of this class that holds an existing state. It is internal."""
+        model = cls.__new__(cls)
+        Operations.__init__(model, state)
+        return model
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy made under the lock, since pickling goes on after it is released."""
         with self._lock:
             kept = {name: value for name, value in vars(self).items() if name != "_lock"}
             return deepcopy(kept, {id(self): self})
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes, _lock=RLock())
 
     def __copy__(self) -> Self:
         """Two models cannot share one state."""

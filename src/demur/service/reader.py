@@ -45,7 +45,9 @@ class Reader:
         record.revert()
         version = self.database.value("SELECT max(event) FROM settings"), record.header.labels
         if version != self._built_for:
-            shared = learner_named(record.header.learner)(**options_in(record.settings()))
+            shared = learner_named(record.header.learner).from_options(
+                options_in(record.settings())
+            )
             self._state = State.attached(shared, record)
             if record.header.labels:
                 shared.restore_labels(record.header.labels)

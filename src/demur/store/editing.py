@@ -11,6 +11,7 @@ from demur.errors import InputError, first_few
 from demur.features.cells import name_key, parse
 from demur.features.labels import label_key
 from demur.features.serialization import cells_from, id_text, label_text, to_json
+from demur.learners.options import with_labels_renamed
 from demur.learners.snapshots import MANIFEST
 from demur.store.lines import (
     BatchLine,
@@ -26,8 +27,6 @@ from demur.store.state import State
 from demur.store.waiting import Waiting
 
 RENAME = "rename"
-_LABEL_LISTS, _LABEL_PAIRS = ("labels",), ("max_error", "max_miss", "cost")
-_SINGLE_LABELS = ("positive", "assume")
 _LABEL_FIELDS = (
     (RowLine, ("guess", "label")),
     (LabelLine, ("label", "replaced")),
@@ -86,7 +85,7 @@ def change(state: State, changes: Mapping[str, Any]) -> dict[str, Any]:
     """Apply new settings from now on. Gives those that differ, each with its old value."""
     record, old = state.record, state.record.settings() | state.streams.options
     wanted = options_in(old | dict(changes))
-    trial = type(state.shared)(**wanted)
+    trial = state.shared.blank(wanted)
     new = json.loads(to_json(old | dict(changes) | trial.options))
     old = json.loads(to_json(old))
     if not (differing := {name: value for name, value in new.items() if value != old.get(name)}):
@@ -270,7 +269,7 @@ def _rewrite_labels(state: State, renamed: Any) -> None:
             database.put(changed)
     settings = database.select(SettingsLine)
     for setting in settings:
-        setting.changes = to_json(_renamed_options(json.loads(setting.changes), renamed))
+        setting.changes = to_json(with_labels_renamed(json.loads(setting.changes), renamed))
     database.put(settings)
     manifests = database.select(PartLine, "WHERE part = ?", MANIFEST)
     for part in manifests:
@@ -291,21 +290,3 @@ def _renamed_chances(saved: bytes, renamed: Any) -> bytes:
     for text, chance in json.loads(saved).items():
         chances[label_text(renamed(text))] += chance
     return to_json(chances).encode()
-
-
-def _renamed_options(options: dict[str, Any], renamed: Any) -> dict[str, Any]:
-    for name, value in options.items():
-        if name in _SINGLE_LABELS:
-            options[name] = renamed(value)
-        elif name in _LABEL_LISTS and value:
-            options[name] = list({label_key(n): n for n in map(renamed, value)}.values())
-        elif name in _LABEL_PAIRS and isinstance(value, list):
-            # Of two merged labels' settings, that of the one that stays holds.
-            pairs = sorted(value, key=lambda pair: renamed(pair[0]) == pair[0])
-            merged = {label_key(renamed(label)): [renamed(label), rate] for label, rate in pairs}
-            options[name] = (
-                list(merged.values())
-                if len(merged) < len(value)
-                else [[renamed(label), rate] for label, rate in value]
-            )
-    return options

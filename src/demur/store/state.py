@@ -4,20 +4,20 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pyarrow as pa
 
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.features.labels import Labels, label_key
 from demur.features.serialization import cells_from
+from demur.learners.base import Learner
 from demur.store import checkpoints, gradual, recovery, retention
 from demur.store.database import Place
 from demur.store.lines import RowLine
 from demur.store.record import DEFAULTS, Header, Record, options_in
 from demur.store.streams import Stream, Streams
-
-if TYPE_CHECKING:
-    from demur.learners.base import Learner
 
 _REPLAYED = 20_000  # Single events between a file's checkpoints, which opening may have to replay.
 _GATHERED = 250_000  # The same in memory, where it only bounds the room that they take.
@@ -32,8 +32,8 @@ _TURN, _TURN_AN_EVENT = 0.0005, 0.00003
 class State:
     """Without a key column it has one model, which is `shared`."""
 
-    def __init__(self, shared: "Learner", record: Record) -> None:
-        self.record, self.shared = record, shared
+    def __init__(self, shared: Learner, record: Record) -> None:
+        self.record = record
         self.key_column = record.header.key_column
         self.streams = Streams(record, shared, is_host=self.key_column is None)
         self.durable = False
@@ -60,11 +60,11 @@ class State:
         self.settle()
 
     @classmethod
-    def new(cls, shared: "Learner", key_column: str | None = None) -> "State":
+    def new(cls, shared: Learner, key_column: str | None = None) -> "State":
         return cls(shared, Record(Header(shared.name, key_column), shared.options))
 
     @classmethod
-    def attached(cls, shared: "Learner", record: Record) -> "State":
+    def attached(cls, shared: Learner, record: Record) -> "State":
         """Of a saved record. `reload` then brings the models to where it ends."""
         state = cls(shared, record)
         state.recording, state._never_saved = True, False
@@ -76,6 +76,13 @@ class State:
         if self._depth:
             raise InputError("a model cannot be copied in the middle of a transaction")
         return vars(self) | {"durable": False, "on_close": tuple}
+
+    @property
+    def shared(self) -> Learner:
+        return self.streams.shared
+
+    def recent_rows(self) -> pa.Table:
+        return self.streams.recent_rows() if self.recording else self.shared.latest_rows
 
     @property
     def labels(self) -> Labels:

@@ -7,18 +7,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import pyarrow as pa
+
 from demur.core.contract import NO_LABEL
 from demur.core.pending import find
 from demur.errors import InputError
-from demur.features.serialization import to_json
-from demur.learners.snapshots import Snapshot
+from demur.features.frames import table_of_dicts
+from demur.features.serialization import cells_from, to_json
+from demur.learners.base import SAMPLE, Learner
+from demur.learners.snapshots import Held, Snapshot
 from demur.store.database import damaged
-from demur.store.lines import PartLine, SummaryLine
+from demur.store.lines import PartLine, RowLine, SummaryLine
 from demur.store.record import Record
-from demur.store.waiting import LATEST, Held, Waiting
+from demur.store.waiting import LATEST, Waiting
 
 if TYPE_CHECKING:
-    from demur.learners.base import Learner
     from demur.store.workers import Workers
 
 MAX_KEYS = 20_000
@@ -36,13 +39,13 @@ class Packed(NamedTuple):
     summary: Summary
 
     @classmethod
-    def of(cls, learner: "Learner") -> "Packed":
+    def of(cls, learner: Learner) -> "Packed":
         """The learner gives up its pending rows."""
         snapshot = learner.snapshot()
         summary = summary_of(learner)
         return cls(snapshot, [(learner.engine.release(), learner.memo_layout)], summary)
 
-    def fill(self, blank: "Learner", na: str | None) -> "Learner":
+    def fill(self, blank: Learner, na: str | None) -> Learner:
         if self.snapshot:
             blank.restore(self.snapshot.manifest(), self.snapshot.parts())
             blank.admit(self.held)
@@ -50,7 +53,7 @@ class Packed(NamedTuple):
         return blank
 
 
-def summary_of(learner: "Learner") -> Summary:
+def summary_of(learner: Learner) -> Summary:
     """What commands need to know without opening the model, as JSON values."""
     return {
         "rows": learner.rows,
@@ -66,7 +69,7 @@ def summary_of(learner: "Learner") -> Summary:
 class Stream:
     """One key's model. It is open if it has a `learner`, and otherwise `packed`."""
 
-    learner: "Learner"
+    learner: Learner
     packed: Packed
 
     def __init__(self, key: str, name: str, waiting: Waiting | None) -> None:
@@ -129,7 +132,7 @@ class Stream:
 class Streams:
     """An unkeyed state has one stream, and its learner is the `host` that the user holds."""
 
-    def __init__(self, record: Record, shared: "Learner", is_host: bool) -> None:
+    def __init__(self, record: Record, shared: Learner, is_host: bool) -> None:
         self.record = record
         self.shared = shared
         """It has the options and the labels of all keys. Unless it is the host, it is blank."""
@@ -173,7 +176,7 @@ class Streams:
 
     def _reset_keeping_clock(self) -> None:
         settled = self.shared.clock.snapshot()
-        self.shared.reset(self.options)
+        self.shared = self.shared.blank(self.options)
         self.shared.clock.restore(settled)
 
     def stream(self, key: str) -> Stream:
@@ -195,7 +198,7 @@ class Streams:
         with checking(self.record.database.name):
             if self.is_host:
                 self._reset_keeping_clock()
-            blank = self.shared if self.is_host else type(self.shared)(**self.options)
+            blank = self.shared if self.is_host else self.shared.blank(self.options)
             blank.clock = self.shared.clock
             self._opened(stream, stream.packed.fill(blank, na))
         if len(self._open) > MAX_OPEN:
@@ -235,10 +238,21 @@ class Streams:
             stream.waiting = stream.waiting or Waiting(database, stream.key)
             stream.waiting.replace(held, event)
             if self.is_host:
-                summary = summary | {"facts": self.shared.facts()}
+                summary = summary | {"facts": self.shared.facts(self.recent_rows())}
             stream.changed = False
             self.summarise(stream, summary)
         return [stream.key for stream in changed]
+
+    def recent_rows(self) -> pa.Table:
+        """A sample of the rows still retained, from which hashed words can be named."""
+        record = self.record
+        latest = f"WHERE event > ? AND key = ? ORDER BY event DESC LIMIT {SAMPLE}"
+        lines = record.new_rows[-SAMPLE:]
+        if len(lines) < SAMPLE:
+            own = record.header.cleared, record.header.key
+            lines = [*record.database.select(RowLine, latest, *own)[::-1], *lines][-SAMPLE:]
+        rows = [cells_from(line.cells) for line in lines if line.cells]
+        return table_of_dicts(rows) if rows else self.shared.latest_rows
 
     def summarise(self, stream: Stream, summary: Summary) -> None:
         """The last step in writing a model. One that is packed and unchanged leaves memory."""
@@ -278,7 +292,7 @@ class Streams:
             held = waiting.take_unfinished() if waiting else []
         stream.packed = Packed(snapshot, held, summary)
 
-    def _opened(self, stream: Stream, learner: "Learner") -> None:
+    def _opened(self, stream: Stream, learner: Learner) -> None:
         stream.learner, stream.is_open, self._open[stream.key] = learner, True, stream
         del stream.packed
 

@@ -15,11 +15,9 @@ from xxhash import xxh32_intdigest
 from demur.core.contract import NO_LABEL
 from demur.core.parts import require
 from demur.core.pending import ENTRY, Entries
-from demur.learners.snapshots import MemoLayout
+from demur.learners.snapshots import Held, MemoLayout
 from demur.store.database import Database
 from demur.store.lines import MetaLine, PendingLine
-
-Held = tuple[Entries, MemoLayout]
 
 LATEST = "(SELECT max(event) FROM checkpoints)"
 _OPEN = f"WHERE key = ? AND closed IS NULL AND opened <= {LATEST}"

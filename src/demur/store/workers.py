@@ -61,7 +61,7 @@ class Task(NamedTuple):
         if isinstance(learner, Packed):
             if not visit.steps:
                 return learner
-            learner = learner.fill(self.learner(**self.options), self.na)
+            learner = learner.fill(self.learner.from_options(self.options), self.na)
         for held, turn in visit.steps:
             learner.admit(held)
             result = turn.run(learner)

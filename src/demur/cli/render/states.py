@@ -70,7 +70,9 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
     elif summary["key"] is not None:
         about += f" of key {key_name(summary['key'])}"
     yield Text.assemble((plain(state["path"]), "bold"), (about, "dim"))
-    cap = f"{summary['max_pending']:,}" + " a key" * ("keys" in summary)
+    cap = "no limit"
+    if summary["max_pending"] is not None:
+        cap = f"at most {summary['max_pending']:,}{' a key' if 'keys' in summary else ''}"
     keep = summary["keep"] if isinstance(summary["keep"], str) else f"{summary['keep']:,} rows"
     kept = f"{summary['remembered']:,} remembered, {summary['retained']:,} with cells; keeps {keep}"
     options = {
@@ -88,7 +90,7 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
                 "Pending",
                 remarked(
                     f"{state['pending']:,} rows",
-                    f"at most {cap}; {state['expired']:,} expired",
+                    f"{cap}; {state['expired']:,} expired",
                 ),
             ),
             ("Labels", listed(summary["labels"]) or "none yet"),

@@ -1,97 +1,45 @@
-"""The base of the learners that hold targets."""
+"""The base class of the learners that abstain to hold targets."""
 
-import inspect
-from collections.abc import Iterable, Mapping
-from numbers import Real
-from typing import Any, Literal
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
 
 from demur.core.contract import NO_LABEL, Feedback, Floats32, Prediction
 from demur.core.parts import Arrays, Parts
-from demur.errors import InputError, whole_number
+from demur.errors import InputError
 from demur.features.encoder import Encoder
 from demur.features.labels import label_key
 from demur.learners import targets
-from demur.learners.base import MAX_PENDING
-from demur.learners.clock import Wait
+from demur.learners.base import Learner
+from demur.learners.config import DEFAULT_ERROR, SelectiveConfig
 from demur.learners.snapshots import MemoLayout
-from demur.learners.targets import Rates, Targets, observed_rate
-from demur.models.model import Model
+from demur.learners.targets import Targets, observed_rate
 from demur.policy import format1, gate, ledger, setup
 from demur.policy.gate import Gate
 from demur.policy.ledger import ERROR, LABEL_ERROR, MISS, Target
 
 
-class GatedModel(Model):
-    """A model whose answers pass a gate, which its state has as `gate`.
+class SelectiveLearner(Learner):
+    """A selective classifier: a policy, which its state has as `gate`, decides when it answers."""
 
-    A subclass takes `max_error`, its own options and `**shared`. Its signature then lists the
-    shared options too. `Classifier` documents them.
-    """
-
+    config: SelectiveConfig
     max_labels = 100
     format1_memo: tuple[int, int | None] = (0, None)
     """Where 0.1.0 noted the calibrator's inputs and the row's kind, after the gate's own notes."""
 
-    def __init_subclass__(cls) -> None:
-        super().__init_subclass__()
-        signature = inspect.signature(cls.__init__)
-        *own, last = signature.parameters.values()
-        if last.kind == last.VAR_KEYWORD and last.name == "shared":
-            shared = inspect.signature(GatedModel.__init__).parameters.values()
-            own += [
-                each
-                for each in shared
-                if each.kind == each.KEYWORD_ONLY and each.name not in signature.parameters
-            ]
-            cls.__init__.__signature__ = signature.replace(parameters=own)  # type: ignore[attr-defined]
-
-    def __init__(
-        self,
-        own_options: dict[str, Any],
-        encoder: Encoder,
-        max_error: float | Rates | None,
-        *,
-        max_miss: float | Rates | Literal["auto"] | None = "auto",
-        review_budget: str | None = None,
-        cost: Rates | None = None,
-        weight: str | None = None,
-        time: str | None = None,
-        time_format: str | None = None,
-        assume: Any = None,
-        after: str | None = None,
-        review_delay: Wait | None = None,
-        label_noise: float = 0.0,
-        feedback: str = "all",
-        audit: float | None = None,
-        labels: Iterable[Any] | None = None,
-        seed: int = 0,
-        max_pending: int = MAX_PENDING,
-    ) -> None:
-        review_budget, self._cap = targets.review_budget(review_budget)
-        if max_error is None and not review_budget:
-            max_error = targets.DEFAULT_ERROR
-        options = {
-            "max_error": targets.as_json("max_error", max_error),
-            "max_miss": targets.as_json("max_miss", max_miss),
-            "review_budget": review_budget,
-            "cost": targets.as_json("cost", cost),
-            "weight": weight,
-            "time": time,
-            "time_format": time_format,
-            "assume": assume,
-            "after": after,
-            "review_delay": review_delay,
-            "label_noise": label_noise,
-            "feedback": feedback,
-            "audit": audit,
-            "labels": labels,
-            "seed": whole_number("seed", seed, 0, 2**63 - 1),
-            "max_pending": max_pending,
-        }
-        super().__init__(options | own_options, encoder)
+    def __init__(self, config: SelectiveConfig, encoder: Encoder) -> None:
+        super().__init__(config, encoder)
+        _, self._cap = targets.review_budget(config.review_budget)
         self.clock.by_wall = bool(self._cap and self._cap.period)
-        self._check_feedback()
-        self._check_noise()
+        if self.feedback == Feedback.ANSWERED and len({*map(label_key, config.labels or ())}) < 2:
+            raise InputError(
+                "feedback 'answered' needs the names of the labels, "
+                "since the model must answer before it has seen one"
+            )
+        if config.label_noise:
+            # A flip is only defined between two labels.
+            self.labels.limit, self.labels.taker = 2, "a learner with label noise"
         self.resolve_labels()
 
     @property
@@ -105,7 +53,10 @@ class GatedModel(Model):
             return named
         return named._replace(miss=dict.fromkeys(seen, options.miss) | named.miss)
 
-    def facts(self) -> dict[str, Any]:
+    def facts(self, recent_rows: pa.Table) -> dict[str, Any]:
+        return self._policy_facts()
+
+    def _policy_facts(self) -> dict[str, Any]:
         if self.engine.state is None:
             return {}
         own: Gate = self.engine.state.gate
@@ -133,7 +84,7 @@ class GatedModel(Model):
         own: Gate = self.engine.state.gate
         # The ledger of the overall error is kept even where no target limits it.
         overall, audit = self._described(own.ledgers[0]), float(own.regimes[0]["audit"])
-        return GatedModel.facts(self) | {"overall": overall, "audit": audit}
+        return self._policy_facts() | {"overall": overall, "audit": audit}
 
     def _reported(self, own: Gate) -> list[ledger.Ledger]:
         return [
@@ -154,37 +105,6 @@ class GatedModel(Model):
             "awaiting_labels": round(each["pending"] * self.engine.state.gate.regimes[0]["audit"]),
         }
 
-    def _check_noise(self) -> None:
-        noise = self.options["label_noise"]
-        if not (isinstance(noise, Real) and 0 <= float(noise) < 0.5):
-            raise InputError(f"label_noise must be at least 0 and below 0.5, not {noise!r}")
-        if noise and self.options["max_miss"] not in ("auto", None, []):
-            raise InputError("max_miss cannot be combined with label_noise")
-        if noise:
-            # A flip is only defined between two labels.
-            self.labels.limit, self.labels.taker = 2, "a learner with label noise"
-
-    def _check_feedback(self) -> None:
-        audit = self.options["audit"]
-        if self.feedback != Feedback.REVIEWED:
-            if audit is not None:
-                raise InputError("audit applies only to feedback 'reviewed'")
-        elif audit is None:
-            self.options["audit"] = targets.DEFAULT_AUDIT
-        elif not (isinstance(audit, Real) and 0 < float(audit) <= 1):
-            raise InputError(
-                f"audit must be above 0 and at most 1, not {audit!r}: "
-                "without audits, nothing measures the answers"
-            )
-        if (
-            self.feedback == Feedback.ANSWERED
-            and len({*map(label_key, self.options["labels"] or ())}) < 2
-        ):
-            raise InputError(
-                "feedback 'answered' needs the names of the labels, "
-                "since the model must answer before it has seen one"
-            )
-
     def resolve_labels(self) -> None:
         super().resolve_labels()
         options, noise = self.options, float(self.options["label_noise"])
@@ -192,7 +112,7 @@ class GatedModel(Model):
         by_label, miss = self._by_code(errors), self._by_code(misses)
         self._named_targets = Targets(error, by_label, miss, noise)
 
-        overall = observed_rate(error or targets.DEFAULT_ERROR, noise)
+        overall = observed_rate(error or DEFAULT_ERROR, noise)
         held = [Target(ERROR, NO_LABEL, overall, named=error is not None)]
         held += [Target(LABEL_ERROR, code, observed_rate(r, noise)) for code, r in by_label.items()]
         held += [Target(MISS, code, rate) for code, rate in miss.items()]
@@ -204,10 +124,11 @@ class GatedModel(Model):
             self.feedback,
             options["audit"] or 1.0,
             self._cap,
-            self._by_code(targets.costs(options["cost"])),
+            self._by_code(targets.by_label(options["cost"])),
             NO_LABEL if assumed is None else self.labels.reserve(assumed),
             noise,
-            options["seed"],
+            options["seed"] or 0,
+            options["audit_seed"],
         )
 
     def _by_code(self, numbers: Mapping[Any, float]) -> dict[int, float]:

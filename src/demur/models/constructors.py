@@ -1,0 +1,36 @@
+"""The constructors of the public models, whose parameters are their configurations' fields."""
+
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec
+
+from demur.models.model import Model
+
+Fields = ParamSpec("Fields")
+
+
+def constructor(
+    config_class: Callable[Fields, Any], learner_class: Any
+) -> Callable[Concatenate[Model, Fields], None]:
+    """An `__init__` that takes a configuration's fields, with their defaults, types and help."""
+
+    def __init__(self: Model, /, *arguments: Fields.args, **keywords: Fields.kwargs) -> None:
+        Model.__init__(self, learner_class(config_class(*arguments, **keywords)))
+
+    options = learner_class.config_class.declared()
+    own, *fields = inspect.signature(learner_class.config_class.__init__).parameters.values()
+    shown = [
+        field.replace(annotation=field.annotation.__origin__)
+        for field in fields
+        if not options[field.name].hidden
+    ]
+    lines = ["Parameters", "----------"]
+    for field in shown:
+        lines += [field.name, *textwrap.wrap(options[field.name].help, 88, **_INDENTED)]
+    __init__.__signature__ = inspect.Signature([own, *shown])  # type: ignore[attr-defined]
+    __init__.__doc__ = "\n".join(lines)
+    return __init__
+
+
+_INDENTED: dict[str, Any] = {"initial_indent": "    ", "subsequent_indent": "    "}
