@@ -17,7 +17,7 @@ from demur.features.frames import as_table
 from demur.features.profiling import ROWS
 from demur.features.roles import ROLES
 from demur.features.slots import MAX_SLOTS
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import Features, snapshot_without_columns
 from demur.features.tokens import token
 from tests.features.paths import bits, by_row, by_table
 
@@ -31,6 +31,17 @@ def roles_of(rows, roles=None):
 ODD = [None, "", "?", "n/a", math.nan, math.inf, "-inf", 1e300, "1e999", 10**40, True, "FALSE", 0]
 ODD += [-0.0, "+3", " 4 ", "1,5", "$1,200", "1_0", "0x1f", "two words", "2020-01-05", "7:15 pm"]
 ODD += [Decimal("1.25"), np.float32(0.1), date(2020, 1, 1), ["a", "b"], b"raw", timedelta(hours=1)]
+ODD += [
+    "007",
+    "07",
+    "1.10",
+    2**63 + 1,
+    "6200000000000000008",
+    9.1e15,
+    "R$ 1,50",
+    [38.5],
+    [2**60, 1],
+]
 ODD += [[3, 17, 5], [], "ok 👍 see you at 5", "อาหารอร่อยมาก", "lone \ud800 half", "- - - -"]
 START = datetime(2024, 3, 1)
 MAKERS = [
@@ -50,6 +61,8 @@ MAKERS = [
     lambda rng, row: {"inner": rng.random(), "tag": rng.choice("ab")},
     lambda rng, row: rng.choice(["yes", "no way", "yes", "a longer answer than most"]),
     lambda rng, row: f"C{rng.randrange(300)}",
+    lambda rng, row: f"{rng.randrange(150):03}",
+    lambda rng, row: rng.choices([38, 40, 38.5], [20, 20, 1], k=rng.choice([2] * 9 + [1, 3])),
     lambda rng, row: rng.choice(ODD),
 ]
 
@@ -73,6 +86,8 @@ def test_encoding_depends_on_neither_cuts_nor_order_nor_path(makers, dirt, role,
         for row in range(130)
     ]
     roles = role and {"c0": role}
+    if role == "number":  # Which refuses lists of several lengths.
+        rows = [{k: v for k, v in row.items() if k != "c0" or type(v) is not list} for row in rows]
     expected = by_row(Features(roles), rows)
 
     encoder, found = Features(roles), []
@@ -312,7 +327,7 @@ for _ in range(40):
     ("cells", "message"),
     [
         ({"z": "a" * 1_000_001}, "row .*, column 'z': a cell is longer"),
-        ({"v": [0.5]}, "row .*, column 'v': this list's length is 1, and that of earlier ones 2"),
+        ({"v": [0.5] * 70}, "row .*, column 'v': this list's length is 70, and .* ones 80"),
         ({"z": [0.5] * 9000}, "may hold 8,192 numbers"),
         ({"z": 1, "Z": 2}, "name the same column"),
         ({"z": DEEP}, "nested more than 32"),
@@ -320,7 +335,7 @@ for _ in range(40):
     ],
 )
 def test_a_refusal_changes_nothing(encode, cells, message):
-    rows = [{"a": row, "note": "fine", "v": [0.5, row]} for row in range(50)]
+    rows = [{"a": row, "note": "fine", "v": [0.5, row] * 40} for row in range(50)]
     encoder = Features()
     encode(encoder, rows[:5])
     before = encoder.snapshot()
@@ -346,3 +361,102 @@ def test_long_lists_are_embeddings_and_whole_numbers_are_codes():
     assert encoder.kinds == ["embedding"] * 100
     assert tokens == Features().encode_row({"tags": "3 17"})[1]
     assert Features({"v": "number"}).encode_row({"v": [3, 17]})[0] == [3, 17]
+
+
+ACCOUNTS = [6_200_000_000_000_000_000 + index for index in range(4)]
+
+
+@pytest.mark.parametrize("encode", [by_row, by_table])
+@pytest.mark.parametrize("role", [None, "category", "text"])
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ACCOUNTS,
+        [*map(str, ACCOUNTS)],
+        [*map(Decimal, ACCOUNTS)],
+        [-account for account in ACCOUNTS],
+        [10**40 + index for index in range(4)],
+        [[account, None] for account in ACCOUNTS],
+        ["7", "007", "0007", "00007"],
+    ],
+)
+def test_codes_that_a_float_would_merge_stay_apart(encode, role, codes):
+    found = encode(Features(role and {"a": role}), [{"a": code} for code in codes * 20])
+    assert len({tuple(tokens) for _, tokens, _ in found[-4:]}) == 4
+
+
+def test_a_category_stays_as_typed_but_for_how_programs_print_a_number():
+    def tokens(cell):
+        return tuple(Features({"a": "category"}).encode_row({"a": cell})[1])
+
+    assert len({*map(tokens, ["7", "07", "+7", "3.1", "3.10", "12e3", "12000"])}) == 7
+    assert tokens(7) == tokens("7.0") == tokens(" 7")
+    assert tokens(1e-05) == tokens("0.00001") == tokens("1e-5")
+    assert tokens(ACCOUNTS[1]) == tokens(str(ACCOUNTS[1]))
+
+
+@pytest.mark.parametrize("role", [None, "number"])
+def test_a_padded_number_keeps_its_size(role):
+    assert Features(role and {"at": role}).encode_row({"at": "0930"})[0] == [930]
+
+
+def test_long_serial_numbers_are_ids():
+    assert roles_of([{"a": ACCOUNTS[0] + row} for row in range(3000)]) == {"a": "id"}
+
+
+@pytest.mark.parametrize("encode", [by_row, by_table])
+@pytest.mark.parametrize("place", [0, 1, 200])
+@pytest.mark.parametrize("odd", [[38.5], [38.5, 40], [38.5] * 70])
+def test_one_list_with_a_fraction_leaves_a_column_of_codes_as_it_is(encode, place, odd):
+    rng = random.Random(0)
+    rows = [{"sizes": rng.choices([38, 40, 42], k=rng.randrange(1, 4))} for _ in range(500)]
+    clean = encode(Features(), rows)
+    found = encode(Features(), [*rows[:place], {"sizes": odd}, *rows[place:]])
+    for (_, tokens, _), (_, expected, _) in zip(found[-300:], clean[-300:], strict=True):
+        assert set(tokens) >= set(expected)  # A long list is text, and so adds n-grams.
+
+
+def test_one_short_list_leaves_a_column_of_vectors_as_it_is():
+    rows = [{"v": [0.5, row]} for row in range(50)]
+    assert by_table(Features(), [*rows, {"v": [0.5]}, *rows])[-50][0].startswith(
+        np.float64([0.5, 0]).tobytes()
+    )
+
+
+@pytest.mark.parametrize("after", [None, *ROLES])
+@pytest.mark.parametrize("before", [None, *ROLES])
+def test_a_role_changed_on_a_snapshot_reads_cells_as_a_new_encoder_would(before, after):
+    def filled(encoder, encoded):
+        numbers = zip(encoder.names, encoder.kinds, np.frombuffer(encoded[0]), strict=True)
+        return {(name, kind): value for name, kind, value in numbers if not math.isnan(value)}
+
+    cells = ["it came a day late"] * 4 + [[0.5, 2], "red", "2024-03-01 14:05"]
+    old = [{"a": cell} for cell in cells * 6]
+    new = [{"a": cell} for cell in [12, "red", "2024-03-01 14:05"] * 40]
+    first, results = Features(before and {"a": before}), []
+    by_table(first, old)
+    for encode in (by_row, by_table):
+        changed = Features(after and {"a": after})
+        changed.restore(first.snapshot())
+        results.append(encode(changed, new))
+    assert results[0] == results[1]
+    fresh = Features(after and {"a": after})
+    for found, expected in zip(results[0][-3:], by_row(fresh, new)[-3:], strict=True):
+        assert filled(changed, found) == filled(fresh, expected)
+        assert set(found[1]) >= set(expected[1])
+
+
+@pytest.mark.parametrize("count", [10, 100])
+def test_forgotten_columns_leave_a_snapshot_and_no_slot_moves(count):
+    rows = [
+        {"a": 0.5, "m": {"Ann": 1, "Bob": f"C{row}", "Cyd": [0.5, 1], "Dee": "red"}, "z": row / 7}
+        for row in range(count)
+    ]
+    encoder, after = Features(), Features()
+    by_table(encoder, rows)
+    saved = snapshot_without_columns(encoder.snapshot(), ["m.ann", "m.Bob", "m.Cyd", "m.Dee"])
+    assert "m." not in json.dumps(saved)
+    after.restore(saved)
+    assert after.kinds == encoder.kinds
+    assert [column.name for column in after.columns()] == ["a", "z"]
+    assert by_row(after, [{"a": 1, "z": 2}]) == by_row(encoder, [{"a": 1, "z": 2}])

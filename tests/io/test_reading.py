@@ -199,7 +199,7 @@ def test_json_at_the_limit_of_nesting_is_read(save):
 def test_json_lists_of_floats_stay_lists_and_others_are_text(save):
     cells = ["[3, 17]", "[0.5, 1]", "[0, 1]", "null", '"none"', '["0.5"]', "[1e3]"]
     path = save("".join(f'{{"id": 1, "v": {cell}}}\n' for cell in cells))
-    expected = ["3 17", [0.5, 1], [0, 1], None, "none", "0.5", [1000]]
+    expected = ["[3, 17]", [0.5, 1], [0, 1], None, "none", "0.5", [1000]]
     assert contents(path) == (["id", "v"], [["1", cell] for cell in expected])
 
 

@@ -12,7 +12,9 @@ from demur.commands.settings import Settings, contradiction
 from demur.commands.states import Told
 from demur.errors import InputError
 from demur.features.cells import name_key
+from demur.features.dicts import expanded, is_within, parents
 from demur.features.encoder import Column
+from demur.features.frames import without_columns
 from demur.features.scores import Pattern
 
 _PARTS = ("label", "id", "key", "label_time")
@@ -40,6 +42,7 @@ class Layout:
     """Among the features, since keyed models take it from there."""
     label_time: str | None
     ignored: list[str]
+    """Columns, or objects with all the columns in them."""
     features: dict[str, str]
     """The model's name for each column that it sees."""
     unknown: list[str]
@@ -65,7 +68,8 @@ class Layout:
                     f"{name!r} cannot be both the {one} and the {other.replace('_', ' ')}"
                 )
         label, id, key, label_time = parts.values()
-        ignored = [name for name in map(source.resolve, settings.ignore) if name != key]
+        named = (source.resolve(name, objects=True) for name in settings.ignore)
+        ignored = [name for name in named if name != key]
         rest = [name for name in source.columns if name not in (label, id, label_time)]
         if saved.columns is None:
             if "score" in settings.options:
@@ -77,7 +81,8 @@ class Layout:
                     raise InputError(
                         f"{name!r} is embedded: it cannot be the label, id, key or ignored"
                     )
-            features = {name: name for name in rest if name not in ignored}
+            unused = {*map(name_key, ignored)}
+            features = {name: name for name in rest if name == key or not is_within(name, unused)}
             # A wide sparse file lists none of its features.
             if not features.keys() - {key} and not source.open_ended:
                 raise InputError("no column is left to learn from")
@@ -85,15 +90,22 @@ class Layout:
 
         gapped = {column.name for column in met if column.missing}
         dropped = {name_key(column.name) for column in met if column.role == "ignored"}
-        expected = {name_key(name): name for name in (*added, *saved.columns)}
+        names = dict.fromkeys(column.name for column in met)
+        columns = expanded([*added, *saved.columns], names)
+        expected = {name_key(name): name for name in columns}
         gapped.update(added)
+        newly_ignored = {*map(name_key, ignored)} - {*map(name_key, saved.ignore)}
         features = {}
         for name in (name for key, name in expected.items() if key not in dropped):
             if (found := find(source, name)) is None:
-                if not (source.open_ended and name in gapped):
+                # An object that is null throughout a file shows its name, but no fields.
+                is_null = any(find(source, parent) for parent in parents(name))
+                if not (
+                    is_null or source.has_object(name) or (source.open_ended and name in gapped)
+                ):
                     raise _missing(name)
                 found = name
-            if found in (label, id, *ignored):
+            if found in (label, id, *ignored) or (found != key and is_within(found, newly_ignored)):
                 option = {label: "--label", id: "--id"}.get(found, "--ignore")
                 raise InputError(
                     f"{option} contradicts the saved state, which was given {name!r} as a feature. "
@@ -104,22 +116,16 @@ class Layout:
         ignored += (
             find(source, name) or name
             for name in (*saved.ignore, *dropped)
-            if (source.open_ended or find(source, name)) and find(source, name) not in features
+            if (source.open_ended or find(source, name) or source.has_object(name))
+            and find(source, name) not in features
         )
         ignored = list(dict.fromkeys(ignored))
-        names = {column.name for column in met}
-        if source.open_ended and names - {*saved.columns, *added}:  # New keys have come all along.
+        if source.open_ended and names.keys() - {*columns}:  # New keys have come all along.
             return cls(label, id, key, label_time, ignored, features, [])
-        known = {*features, *ignored, *names}
-        return cls(
-            label,
-            id,
-            key,
-            label_time,
-            ignored,
-            features,
-            [name for name in rest if name not in known],
-        )
+        known, unused = {*features, *names}, {*map(name_key, ignored)}
+        known.update(parent for name in features for parent in parents(name))
+        unknown = [name for name in rest if name not in known and not is_within(name, unused)]
+        return cls(label, id, key, label_time, ignored, features, unknown)
 
     def remember(self, saved: Told) -> None:
         for part in _PARTS:
@@ -130,8 +136,14 @@ class Layout:
 
     def split(self, table: pa.Table) -> Batch:
         """In formats without a header, a table may lack columns or bring new ones."""
-        left_out = {self.label, self.id, self.label_time, *self.ignored, *self.unknown}
-        features = table.select([name for name in table.column_names if name not in left_out])
+        left_out = {self.label, self.id, self.label_time, *self.unknown}
+        ignored = {*map(name_key, self.ignored)}
+        features = without_columns(
+            table,
+            lambda name: (
+                name in left_out or (name not in self.features and is_within(name, ignored))
+            ),
+        )
         names = [self.features.get(name, name) for name in features.column_names]
         parts = self.label, self.id, self.label_time
         labels, ids, times = (cells(table, name) if name else None for name in parts)

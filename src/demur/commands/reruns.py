@@ -38,16 +38,22 @@ class Trail:
     def __init__(self, record: Record, look_ahead: Iterator[Batch], piped: bool) -> None:
         self._record, self._rows, self._digest = record, 0, 0
         # Marks are [rows, digest] at each power of two and at the end. Spans are [first, count].
-        self._run: dict[str, Any] = {"marks": [], "spans": []}
+        self._run: dict[str, Any] = {"marks": [], "spans": [], "version": 2}
         self._batch: int | None = None
         self._new: list[Digests] = []
         lines, spans = record.database.select(InputLine, "ORDER BY batch"), []
         if lines:
-            ahead, seen = map(_contents, look_ahead), list[Digests]()
-            spans = _longest_repeat([json.loads(line.trail) for line in lines], ahead, seen)
+            runs = [json.loads(line.trail) for line in lines]
+            # Runs of 0.2.0 have no version, and may have the legacy fingerprints.
+            forms = (False,) if all("version" in run for run in runs) else (False, True)
+            ahead = (
+                np.array([_contents(batch, legacy) for legacy in forms]) for batch in look_ahead
+            )
+            seen = [np.empty((len(forms), 0), np.uint64)]
+            spans = _longest_repeat(runs, ahead, seen)
             seen += () if piped else ahead
-            rest = np.concatenate([np.empty(0, np.uint64), *seen])[sum(n for _, n in spans) :]
-            _check_mostly_new(rest, (line.digests for line in lines))
+            for rest in np.hstack(seen)[:, sum(n for _, n in spans) :]:
+                _check_mostly_new(rest, (line.digests for line in lines))
         self._repeated = np.concatenate([np.arange(0), *(np.arange(a, a + n) for a, n in spans)])
         if (
             spans
@@ -129,18 +135,23 @@ def _stretches(contents: Digests) -> Digests:
 def _longest_repeat(
     runs: list[dict[str, Any]], batches: Iterator[Digests], seen: list[Digests]
 ) -> list[list[int]]:
-    """The spans of the longest run that the batches begin with. Reads no further than it must."""
+    """The spans of the longest run that the batches begin with. Reads no further than it must.
+
+    Each batch has one line of digests for each form of fingerprint.
+    """
     longest: dict[str, Any] = {"marks": [[0, 0]], "spans": []}
-    rows = digest = 0
+    rows, digest = 0, np.zeros((1, 1), np.uint64)
     for contents in batches:
         seen.append(contents)
         digests = _running_digests(contents, rows, digest)
-        before, rows, digest = rows, rows + len(digests), int(digests[-1])
+        before, rows, digest = rows, rows + digests.shape[1], digests[:, -1:]
         runs = [
             run
             for run in runs
             if all(
-                digests[at - before - 1] == mark for at, mark in run["marks"] if before < at <= rows
+                np.uint64(mark) in digests[:, at - before - 1]
+                for at, mark in run["marks"]
+                if before < at <= rows
             )
         ]
         longest = max([longest, *(run for run in runs if _length(run) <= rows)], key=_length)
@@ -153,13 +164,13 @@ def _length(run: dict[str, Any]) -> int:
     return run["marks"][-1][0]
 
 
-def _contents(batch: Batch) -> Digests:
-    contents = fingerprints.of_table(batch.features)
+def _contents(batch: Batch, legacy: bool = False) -> Digests:
+    contents = fingerprints.of_table(batch.features, legacy)
     if batch.labels is not None:
-        contents += fingerprints.of_table(pa.table({"": batch.labels}))
+        contents += fingerprints.of_table(pa.table({"": batch.labels}), legacy)
     return contents
 
 
-def _running_digests(contents: Digests, rows_before: int, digest_before: int) -> Digests:
-    places = np.arange(rows_before, rows_before + len(contents), dtype=np.uint64)
-    return np.cumsum(fingerprints.mix(contents + places)) + np.uint64(digest_before)
+def _running_digests(contents: Digests, rows_before: int, digest_before: Any) -> Digests:
+    places = np.arange(rows_before, rows_before + contents.shape[-1], dtype=np.uint64)
+    return np.cumsum(fingerprints.mix(contents + places), axis=-1) + np.uint64(digest_before)

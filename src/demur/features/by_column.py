@@ -1,4 +1,8 @@
-"""The default classifier's encoding, a column at a time."""
+"""The default classifier's encoding, a column at a time.
+
+The rules are in `cell_features` and `Schema`. This module applies them to each distinct cell once,
+and to plain numbers as arrays. `benchmarks/encoding.py` measures what that gains over `by_row`.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,58 +13,52 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from demur.core.contract import Floats, Rows
-from demur.features import lists
-from demur.features.cells import Cell, name_key
-from demur.features.columns import Parsed, distinct, parse_column, parse_distinct
+from demur.core.contract import Floats, Integers, Rows
+from demur.features.cell_features import KINDS, CellFeatures, cell_features, number_weight
+from demur.features.cells import name_key
+from demur.features.columns import Parsed, distinct, parse_column, parse_distinct, parsed_cells
+from demur.features.lists import read_list
 from demur.features.packing import Tokens, merged, spread
-from demur.features.roles import KINDS, UNUSED, kind_of, parse_as
-from demur.features.schema import Schema, Tally
+from demur.features.roles import UNUSED, parse_as
+from demur.features.schema import KindCounts, Schema
 from demur.features.slots import PARTS
 from demur.features.texts import Texts
-from demur.features.timestamps import Time
-from demur.features.tokens import cell_tokens, squashed, token
+from demur.features.tokens import token
 
-_CATEGORY, _TEXT = KINDS.index("category"), KINDS.index("text")
+_KIND_INDEX = {kind: index for index, kind in enumerate(KINDS)}
 
 
-class _Given(NamedTuple):
-    """What one column gives some rows."""
+class _ColumnFeatures(NamedTuple):
+    """The features that one column gives some rows."""
 
-    values: dict[str, Floats]  # By part, with NaN where it gives none.
+    values: dict[str, Floats]  # By part, with NaN for the rows that have none.
     tokens: list[Tokens]
-    texts: Texts | None
+    texts: Texts | None  # The cells that give n-grams.
 
 
 def encode_columns(schema: Schema, table: pa.Table) -> Iterator[Rows]:
-    """Takes a simplified table with no row to refuse."""
-    for name in table.column_names:  # Summaries list them in this order.
-        schema.tally(name)
+    """Encode a simplified table that has no row to refuse, in pieces cut where a slot is added."""
+    for name in table.column_names:  # Summaries list the columns in this order.
+        schema.counts(name)
     plan = schema.plan(table.column_names)
-    columns = {name: _encode_column(schema, name, table[name]) for name in plan}
+    columns = {
+        name: _encode_column(schema, name, role, table[name])
+        for name, (_, role) in plan.items()
+        if role not in UNUSED
+    }
     values = {
         (name_key(name), part): (name, given)
         for name, column in columns.items()
         for part, given in column.values.items()
     }
-    arrivals = []
-    for (key, part), (_, given) in values.items():
-        if (key, part) not in schema.slots.places:
-            filled = np.flatnonzero(~np.isnan(given.reshape(len(table), -1)).all(axis=1))
-            arrivals += [(int(row), key, PARTS.index(part)) for row in filled[:1]]
-    widths = {0: len(schema.slots.names)}  # The width of the rows from each row on.
-    for row, key, index in sorted(arrivals):
-        name, given = values[key, PARTS[index]]
-        if schema.add_slot(name, PARTS[index], given[0].size):
-            widths[row] = len(schema.slots.names)
-
+    widths = _add_slots(schema, values)
     numbers = np.empty((len(table), len(schema.slots.names)))
     for slot, place in schema.slots.places.items():
         numbers[:, place] = values[slot][1] if slot in values else nan
-    some = merged(len(table), [part for column in columns.values() for part in column.tokens])
+    packed = merged(len(table), [part for column in columns.values() for part in column.tokens])
     for column in columns.values():
-        some = column.texts.with_ngrams(some) if column.texts else some
-    starts, tokens, weights = some
+        packed = column.texts.with_ngrams(packed) if column.texts else packed
+    starts, tokens, weights = packed
     schema.rows += len(table)
     for start, stop in pairwise([*widths, len(table)]):
         kept = slice(starts[start], starts[stop])
@@ -68,111 +66,123 @@ def encode_columns(schema: Schema, table: pa.Table) -> Iterator[Rows]:
         yield Rows(piece, starts[start : stop + 1] - starts[start], tokens[kept], weights[kept])
 
 
-def _encode_column(schema: Schema, name: str, cells: pa.ChunkedArray) -> _Given:
-    key, tally = name_key(name), schema.tally(name)
-    role = schema.roles.get(key)
-    if role in UNUSED:
-        return _Given({}, [], None)
-    column = _parsed_column(schema, name, cells)
-    kinds = np.array([KINDS.index(kind_of(cell)) for cell in column.others], int)[column.codes]
-    present = ~np.isnan(column.numbers)
-    given = _Given({"number": _numbers(schema, key, column, kinds, tally)}, [], None)
-    tally["number"] += int(np.count_nonzero(present))
-    if schema.is_sparse(key) and len(rows := np.flatnonzero(present & (column.numbers != 0))):
-        tokens = np.full(len(rows), token(key, ""), np.uint32)
-        weights = squashed(column.numbers[rows])
-        given.tokens.append(Tokens(rows, np.ones_like(rows), tokens, weights))
-    if not len(column.rows):
-        return given
+def _add_slots(schema: Schema, values: dict[tuple[str, str], tuple[str, Floats]]) -> dict[int, int]:
+    """Add slots in the order that rows first fill them. Gives the rows' width from each row on."""
+    arrivals = []
+    for (key, part), (_, given) in values.items():
+        if (key, part) not in schema.slots.places:
+            filled = np.flatnonzero(~np.isnan(given.reshape(len(given), -1)).all(axis=1))
+            arrivals += [(int(row), key, PARTS.index(part)) for row in filled[:1]]
+    widths = {0: len(schema.slots.names)}
+    for row, key, index in sorted(arrivals):
+        name, given = values[key, PARTS[index]]
+        if schema.add_slot(name, PARTS[index], given[0].size):
+            widths[row] = len(schema.slots.names)
+    return widths
 
-    types = set(map(type, column.others))
-    if np.ndarray in types:
-        given.values["vector"] = lists.stacked(column)
-    if Time in types:
-        for part in Time._fields:
-            found = [getattr(cell, part, None) for cell in column.others]
-            given.values[part] = _by_row(column, found)
-    if str in types:
-        given.values["category"] = _categories(schema, key, column, kinds, tally)
+
+def _encode_column(
+    schema: Schema, name: str, role: str | None, cells: pa.ChunkedArray
+) -> _ColumnFeatures:
+    key, counts = name_key(name), schema.counts(name)
+    column = _parse(schema, key, role, cells)
+    is_number = ~np.isnan(column.numbers)
+    features = [cell_features(key, role, cell) for cell in column.others]
+    kinds = np.where(is_number, _KIND_INDEX["number"], len(KINDS))  # Ids are of no kind.
+    values, tokens, texts = {"number": column.numbers}, [], None
+    if schema.is_sparse(key) and len(rows := np.flatnonzero(is_number & (column.numbers != 0))):
+        hashes = np.full(len(rows), token(key, ""), np.uint32)
+        tokens.append(Tokens(rows, np.ones_like(rows), hashes, number_weight(column.numbers[rows])))
+    if len(column.rows):
+        kinds[column.rows] = np.array([_KIND_INDEX[cell.kind] for cell in features])[column.codes]
+        for part in {part for cell in features for part in cell.values}:
+            values[part] = _values_by_row(column, features, part)
         if key in schema.embedded.keys:
-            values, codes = distinct(cells)
-            given.values["embedding"] = np.array([*map(schema.embedded.vector, values)])[codes]
+            raw, codes = distinct(cells)
+            values["embedding"] = np.array([*map(schema.embedded.vector, raw)])[codes]
+        texts = _add_tokens(schema, key, column, features, kinds[column.rows], tokens)
+    values = {
+        part: _once_earned(schema, key, part, given, counts, kinds)
+        for part, given in values.items()
+    }
     for kind, count in zip(KINDS, np.bincount(kinds).tolist(), strict=False):
-        tally[kind] += count
-    return given._replace(texts=_column_tokens(schema, key, column, kinds, given.tokens))
+        counts[kind] += count
+    return _ColumnFeatures(values, tokens, texts)
 
 
-def _parsed_column(schema: Schema, name: str, column: pa.ChunkedArray) -> Parsed:
-    """The cells that pass as ids are in neither `numbers` nor `rows`."""
-    key = name_key(name)
-    role = schema.roles.get(key)
-    skipped = schema.profile.check_ids(key, column) if key in schema.profile.ids else 0
-    if role in ("category", "text", "time"):
-        return parse_distinct(column, partial(parse_as, role))
-    parsed = lists.read_column(name, role, parse_column(column[skipped:]), schema.slots.lengths)
-    if role == "number":
-        kept: list[Cell] = [cell if type(cell) is np.ndarray else None for cell in parsed.others]
-        return parsed._replace(others=kept)
+def _parse(schema: Schema, key: str, role: str | None, cells: pa.ChunkedArray) -> Parsed:
+    """The parsed column. Cells that are taken for row ids are in neither `numbers` nor `rows`."""
+    rule = partial(parse_as, role)
+    if role not in (None, "number"):
+        return parse_distinct(cells, rule)
+    skipped = schema.profile.check_ids(key, cells) if key in schema.profile.ids else 0
+    column = parse_column(cells[skipped:], rule, codes=role is None)
+    if np.ndarray in map(type, column.others):  # How a list is read depends on those before it.
+        others = [column.others[code] for code in column.codes.tolist()]
+        others = [
+            read_list(key, role, cell, schema.lists) if type(cell) is np.ndarray else cell
+            for cell in others
+        ]
+        column = column.with_rest(column.rows, parsed_cells(others, np.arange(len(others))))
     if skipped:
-        numbers = np.concatenate([np.full(skipped, nan), parsed.numbers])
-        return parsed._replace(numbers=numbers, rows=parsed.rows + skipped)
-    return parsed
+        numbers = np.concatenate([np.full(skipped, nan), column.numbers])
+        return column._replace(numbers=numbers, rows=column.rows + skipped)
+    return column
 
 
-def _numbers(schema: Schema, key: str, column: Parsed, kinds: Any, tally: Tally) -> Floats:
-    """From the row at which the column has a slot for them."""
-    present = ~np.isnan(column.numbers)
-    if (key, "number") in schema.slots.places or not present.any():
-        return column.numbers
-    steps = present.astype(np.int64)
-    steps[column.rows[kinds == _TEXT]] = -1
-    earned = present & schema.is_numeric(key, tally["number"] - tally["text"] + np.cumsum(steps))
-    return np.where(np.logical_or.accumulate(earned), column.numbers, nan)
+def _values_by_row(column: Parsed, features: list[CellFeatures], part: str) -> Floats:
+    """Each row's value of one part, from those of the distinct cells."""
+    shape = next(np.shape(cell.values[part]) for cell in features if part in cell.values)
+    absent: Any = np.full(shape, nan) if shape else nan
+    values = (
+        column.numbers.copy() if part == "number" else np.full((len(column.numbers), *shape), nan)
+    )
+    values[column.rows] = np.array([cell.values.get(part, absent) for cell in features])[
+        column.codes
+    ]
+    return values
 
 
-def _categories(schema: Schema, key: str, column: Parsed, kinds: Any, tally: Tally) -> Floats:
-    """The hash of each value, from the row at which the column has a slot for them."""
-    rows = column.rows
-    if not schema.is_categorical(key, 0):
-        shorts, longs = kinds == _CATEGORY, kinds == _TEXT
-        leads = tally["category"] - tally["text"] + np.cumsum(shorts) - np.cumsum(longs)
-        rows = rows[(shorts | longs) & schema.is_categorical(key, leads)]
-    if not len(rows):
-        return np.full(len(column.numbers), nan)
-    hashes = _by_row(column, [token(key, c) if type(c) is str else None for c in column.others])
-    hashes[: rows[0]] = nan
-    return hashes
+def _once_earned(
+    schema: Schema, key: str, part: str, values: Floats, counts: KindCounts, kinds: Integers
+) -> Floats:
+    """The values from the first row at which their column fills a slot for them."""
+    if (key, part) in schema.slots.places or values.ndim > 1:
+        return values if schema.fills_slot(key, part, counts) else np.full_like(values, nan)
+    present = ~np.isnan(values)
+    if not present.any():
+        return values
+    running = {kind: counts[kind] + np.cumsum(kinds == at) for kind, at in _KIND_INDEX.items()}
+    earned = present & schema.fills_slot(key, part, running)
+    return np.where(np.logical_or.accumulate(earned), values, nan)
 
 
-def _column_tokens(
-    schema: Schema, key: str, column: Parsed, kinds: Any, parts: list[Tokens]
+def _add_tokens(
+    schema: Schema,
+    key: str,
+    column: Parsed,
+    features: list[CellFeatures],
+    kinds: Integers,
+    tokens: list[Tokens],
 ) -> Texts | None:
-    """Add to `parts` the tokens of the cells that are not numbers. Gives those with n-grams."""
-    role, free = schema.roles.get(key), kinds == _TEXT
-    if schema.has_ngrams(key, False):
-        free |= kinds == _CATEGORY
-    elif not (free.any() and schema.has_ngrams(key, True)):
-        free[:] = False
+    """Add the tokens of `column.rows`, whose kinds are given. Gives the cells with n-grams."""
+    has_ngrams = kinds == _KIND_INDEX["text"]
+    if key in schema.text_columns:
+        has_ngrams[:] = True
+    elif not (has_ngrams.any() and schema.meet_text(key)):
+        has_ngrams[:] = False
     elif key in schema.text_columns:
-        free |= (kinds == _CATEGORY) & np.logical_or.accumulate(free)
-    if not free.any():
-        found = [cell_tokens(key, role, cell) for cell in column.others]
-        parts.append(spread(column.rows, column.codes, found))
+        has_ngrams = np.logical_or.accumulate(has_ngrams)
+    if has_ngrams.any():
+        has_ngrams &= np.array([type(cell) is str for cell in column.others])[column.codes]
+    if not has_ngrams.all():
+        given = [(cell.tokens, cell.weight) for cell in features]
+        tokens.append(spread(column.rows[~has_ngrams], column.codes[~has_ngrams], given))
+    if not has_ngrams.any():
         return None
-    if not free.all():
-        used, codes = np.unique(column.codes[~free], return_inverse=True)
-        found = [cell_tokens(key, role, column.others[code]) for code in used.tolist()]
-        parts.append(spread(column.rows[~free], codes, found))
     cells = np.full(len(column.numbers), "", object)
-    cells[column.rows[free]] = np.fromiter(column.others, object)[column.codes[free]]
+    cells[column.rows[has_ngrams]] = np.fromiter(column.others, object)[column.codes[has_ngrams]]
     texts = Texts(key, cells.tolist())
-    starts, tokens, weights = texts.words()
-    parts.append(Tokens(np.arange(len(cells)), np.diff(starts), tokens, weights))
+    starts, words, weights = texts.words()
+    tokens.append(Tokens(np.arange(len(cells)), np.diff(starts), words, weights))
     return texts
-
-
-def _by_row(column: Parsed, values: list[Any]) -> Floats:
-    """From a value or None for each distinct cell."""
-    numbers = np.full(len(column.numbers), nan)
-    numbers[column.rows] = np.array(values, np.float64)[column.codes]
-    return numbers

@@ -1,4 +1,7 @@
-"""The default classifier's encoding, a row at a time."""
+"""The default classifier's encoding, a row at a time.
+
+The rules are in `cell_features` and `Schema`. This module applies them with few Python calls.
+"""
 
 from collections.abc import Mapping
 from functools import lru_cache
@@ -8,68 +11,84 @@ from typing import Any
 import numpy as np
 
 from demur.errors import InputError
-from demur.features import lists
-from demur.features.cells import SHORT, Cell, name_key, parse
+from demur.features.cell_features import cell_features, number_weight, short_text_features
+from demur.features.cells import SHORT, name_key
+from demur.features.codes import MAX_EXACT
 from demur.features.dicts import flattened, plain_numbers, spelled_once
 from demur.features.encoder import Encoded
-from demur.features.roles import UNUSED, kind_of, parse_as
-from demur.features.schema import Plan, Schema, Tally
+from demur.features.lists import ListStats, read_list
+from demur.features.roles import UNUSED, parse_as
+from demur.features.schema import KindCounts, Plan, Schema
 from demur.features.texts import Texts
-from demur.features.timestamps import Time
-from demur.features.tokens import cell_tokens, squashed, token
+from demur.features.tokens import token
+
+_parse_short = lru_cache(maxsize=1 << 14)(parse_as)
 
 
 class RowEncoder:
-    """It holds only shortcuts for rows like the last, so a new one can take its place."""
+    """Encodes rows given as dicts.
+
+    All that it learns goes into the schema. It only caches what suits rows like the last one, so a
+    new instance can take its place at any time.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self._schema = schema
         self._plan: Plan = {}
-        self._tallies: dict[Any, Tally] = {}
-        self._plain_keys: list[Any] | None = None  # Of rows that only fill every slot.
+        self._counts: dict[Any, KindCounts] = {}
+        # In slot order, the keys of rows that have a number for every slot and nothing else.
+        self._plain_keys: list[Any] | None = None
 
     def encode(self, row: Mapping[Any, Any]) -> Encoded:
+        """The row's numbers, tokens and token weights. A refused row changes nothing."""
         schema = self._schema
         if self._plain_keys and (numbers := plain_numbers(row, self._plain_keys)):
             schema.plain_rows += 1
             schema.rows += 1
             return numbers, [], []
-        schema.embedded.check()
-        return self._encode_cells(*self.parse(row, dict(schema.slots.lengths), schema.rows))
+        if schema.embedded.keys:
+            schema.embedded.check()
+        lists = dict(schema.lists)
+        row, cells = self.parse(row, lists, schema.rows)
+        schema.lists = lists
+        return self._encode_cells(row, cells)
 
     def parse(
-        self, row: Mapping[Any, Any], lengths: dict[str, int], index: int
-    ) -> tuple[Mapping[Any, Any], list[Cell]]:
-        """The row and its cells, in the order of the plan. Only this step refuses a row."""
+        self, row: Mapping[Any, Any], lists: dict[str, ListStats], index: int
+    ) -> tuple[Mapping[Any, Any], list[Any]]:
+        """The flattened row, and its cells in the plan's order. Only this step refuses rows."""
         row = flattened(row)
         if row.keys() != self._plan.keys():
             row = spelled_once(row)
-            self._plan, self._tallies, self._plain_keys = self._schema.plan(row), {}, None
-        cells: list[Cell] = []
-        for name, (_, role) in self._plan.items():
-            if role in UNUSED:
-                cells.append(None)
+            self._plan, self._counts, self._plain_keys = self._schema.plan(row), {}, None
+        cells: list[Any] = []
+        for name, (key, role) in self._plan.items():
+            value = row[name]
+            if role is None and type(value) in (float, int) and -MAX_EXACT < value < MAX_EXACT:
+                cells.append(float(value))
                 continue
             try:
-                cell = parse_as(role, row[name]) if role else parse(row[name])
-                cells.append(
-                    lists.read(name, role, cell, lengths) if type(cell) is np.ndarray else cell
-                )
+                is_short = type(value) is str and len(value) <= SHORT
+                reader = _parse_short if is_short else parse_as
+                cell = None if role in UNUSED else reader(role, value)
+                if type(cell) is np.ndarray and key not in self._schema.profile.ids:
+                    cell = read_list(key, role, cell, lists)
             except InputError as error:
                 raise InputError(f"row {index + 1:,}, column {name!r}: {error}") from None
+            cells.append(cell)
         return row, cells
 
-    def _encode_cells(self, row: Mapping[Any, Any], cells: list[Cell]) -> Encoded:
+    def _encode_cells(self, row: Mapping[Any, Any], cells: list[Any]) -> Encoded:
         schema = self._schema
         profile, places = schema.profile, schema.slots.places
-        numbers = [nan] * len(schema.slots.names)
+        numbers: list[Any] = [nan] * len(schema.slots.names)
         tokens: list[int] = []
         weights: list[float] = []
         texts: list[Texts] = []
-        placed = 0
-        tallies = self._tallies = self._tallies or {name: schema.tally(name) for name in row}
+        dense_numbers = 0
+        self._counts = self._counts or {name: schema.counts(name) for name in row}
         for (name, (key, role)), cell in zip(self._plan.items(), cells, strict=True):
-            tally = tallies[name]
+            counts = self._counts[name]
             if role in UNUSED:
                 continue
             if key in profile.ids:
@@ -77,73 +96,55 @@ class RowEncoder:
                 continue
             if profile.rows_left:
                 profile.observe(key, row[name], cell)
-            if type(cell) is float:
-                tally["number"] += 1
-                if key in profile.dense and (slot := places.get((key, "number"))) is not None:
-                    numbers[slot] = cell
-                    placed += 1
-                    continue
-                if not tally["text"] or schema.is_numeric(key, tally["number"] - tally["text"]):
-                    placed += self._place(numbers, name, "number", cell)
-                found = [token(key, "")] if cell and schema.is_sparse(key) else []
-                weight = squashed(cell)
-            elif type(cell) is str:
-                kind, hashed = (_short_meaning if len(cell) <= SHORT else _meaning)(key, cell)
-                tally[kind] += 1
-                if schema.has_ngrams(key, kind == "text"):
-                    texts.append(Texts(key, [cell]))
-                    _, words, given = texts[-1].words()
-                    found, weight = words.tolist(), given.item(0)
-                else:
-                    found, weight = cell_tokens(key, role, cell)
-                if role is None and (slot := places.get((key, "category"))) is not None:
-                    numbers[slot] = hashed
-                elif schema.is_categorical(key, tally["category"] - tally["text"]):
-                    self._place(numbers, name, "category", hashed)
-                if key in schema.embedded.keys:
-                    vector = schema.embedded.vector(row[name])
-                    self._place(numbers, name, "embedding", vector.tolist())
-            else:
-                tally[kind_of(cell)] += 1
-                found, weight = cell_tokens(key, role, cell)
-                if type(cell) is Time:
-                    self._place(numbers, name, "hour", cell.hour)
-                    self._place(numbers, name, "weekday", cell.weekday)
-                elif type(cell) is np.ndarray:
-                    self._place(numbers, name, "vector", cell.tolist())
+            is_number = type(cell) is float
+            if is_number and key in profile.dense and (key, "number") in places:
+                counts["number"] += 1
+                numbers[places[key, "number"]] = cell
+                dense_numbers += 1
+                continue
+
+            is_text = type(cell) is str
+            features = short_text_features if is_text and len(cell) <= SHORT else cell_features
+            kind, values, found, weight = features(key, role, cell)
+            counts[kind] += 1
+            if is_text and key in schema.embedded.keys:
+                values = values | {"embedding": schema.embedded.vector(row[name])}
+            for part, value in values.items():
+                if role or (key, part) not in places:
+                    if not schema.fills_slot(key, part, counts):
+                        continue
+                    if (key, part) not in places and not self._add_slot(numbers, name, part, value):
+                        continue
+                numbers[places[key, part]] = value if type(value) is float else value.tolist()
+
+            if is_number and cell and schema.is_sparse(key):
+                found, weight = [token(key, "")], number_weight(cell)
+            elif is_text and (
+                key in schema.text_columns or (kind == "text" and schema.meet_text(key))
+            ):
+                texts.append(Texts(key, [cell]))
+                _, words, word_weights = texts[-1].words()
+                found, weight = words.tolist(), word_weights.item(0)
             tokens += found
             weights += [weight] * len(found)
+
         schema.rows += 1
         if profile.rows_left:
             profile.end_row()
-        elif placed == len(row) == len(numbers) and not self._plain_keys:
-            dense = not any(schema.is_sparse(key) for key, _ in places)
-            ordered = sorted(row, key=lambda name: places[name_key(name), "number"])
-            self._plain_keys = ordered if dense else None
+        elif dense_numbers == len(row) == len(numbers) and not self._plain_keys:
+            self._plain_keys = sorted(row, key=lambda name: places[name_key(name), "number"])
         if not texts:
             return numbers, tokens, weights
-        some = np.array([0, len(tokens)]), np.array(tokens, "u4"), np.array(weights, "f4")
+        packed = np.array([0, len(tokens)]), np.array(tokens, "u4"), np.array(weights, "f4")
         for text in texts:
-            some = text.with_ngrams(some)
-        return numbers, some[1].tolist(), some[2].tolist()
+            packed = text.with_ngrams(packed)
+        return numbers, packed[1].tolist(), packed[2].tolist()
 
-    def _place(self, numbers: list[float], name: Any, part: str, value: Any) -> bool:
-        """Put a value in its slot, if it has one or can get one."""
-        if value is None:
+    def _add_slot(self, numbers: list[float], name: Any, part: str, value: Any) -> bool:
+        """Give a value's column a slot, in the schema and in `numbers`, if there is room."""
+        size = 1 if type(value) is float else len(value)
+        if not self._schema.add_slot(name, part, size):
             return False
-        schema, slot = self._schema, (self._plan[name][0], part)
-        if slot not in schema.slots.places:
-            if not schema.add_slot(name, part, np.size(value)):
-                return False
-            numbers += [nan] * np.size(value)
-            self._plain_keys = None
-        numbers[schema.slots.places[slot]] = value if type(value) is list else float(value)
+        numbers += [nan] * size
+        self._plain_keys = None
         return True
-
-
-def _meaning(key: str, cell: str) -> tuple[str, float]:
-    """The kind of a cell of text, and its hash."""
-    return kind_of(cell), float(token(key, cell))
-
-
-_short_meaning = lru_cache(maxsize=1 << 15)(_meaning)

@@ -1,4 +1,4 @@
-"""What one cell holds, judged by its own value alone."""
+"""Parsing one cell as a number, a time, a vector or text, by its own value alone."""
 
 import re
 import unicodedata
@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
+from math import isnan
 from numbers import Real
 from types import NoneType
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.errors import MAX_NESTING, InputError, nested_too_deeply
+from demur.features.amounts import parse_money, parse_number
 from demur.features.timestamps import Time, parse_time
 
 HUGE = 1e30  # No measurement is this large, and stand-ins for "no value" such as 3.4e38 are.
@@ -29,20 +31,6 @@ _NO_VALUE = MISSING | {"none", "nil", "missing", "undefined", "-", "--", "–", 
 BOOLEANS = {"true": 1.0, "false": 0.0}
 
 _INVISIBLE = re.compile("[\0\u200b\u2060\ufeff]")
-_AMOUNT = re.compile(
-    r"(?P<before>[-+(]?[$£€¥₹]? ?-?)(?P<digits>[.,]?\d[\d.,' ’]*?)(?P<exponent>e[-+]?\d+)?"
-    r" ?(?P<unit>[$£€¥₹%]?)(?P<after>[-)]?)"
-)
-# Tried in order, so "1,234" is a thousand and more. Readers mark the columns where it is not.
-_NOTATIONS = [
-    (re.compile(pattern), str.maketrans(decimal, ".", grouping))
-    for pattern, decimal, grouping in [
-        (r"(\d*|[1-9]\d{0,2}((,\d\d)*,\d{3}|([,' ’]\d{3})+))(\.\d*)?", ".", ",' ’"),
-        (r"(\d*|[1-9]\d{0,2}([.' ’]\d{3})+),\d+", ",", ".' ’"),
-        (r"[1-9]\d{0,2}(\.\d{3}){2}", ",", "."),  # With one more group it could be an IP address.
-    ]
-]
-
 _DIGIT = re.compile(r"\d")
 _WORDS_FOR_NUMBERS: dict[str, float | None] = {
     **dict.fromkeys(_NO_VALUE),
@@ -64,7 +52,7 @@ def fold(text: str) -> str:
 
 @lru_cache(maxsize=1 << 16, typed=True)
 def name_key(name: Any) -> str:
-    """What all spellings of a column's name share."""
+    """The key by which a column is identified, whatever the case and spaces of its name."""
     return fold(str(name))
 
 
@@ -113,6 +101,11 @@ def as_text(value: Any, depth: int = 1) -> str | None:
     return " ".join(as_text(item, depth + 1) or "" for item in value)
 
 
+def spelled_out(vector: Vector) -> str:
+    """A vector's numbers as words."""
+    return " ".join("" if isnan(item) else as_text(item) or "" for item in vector.tolist()).strip()
+
+
 def _is_list(value: Any) -> bool:
     return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
 
@@ -128,8 +121,11 @@ def _parse_text(text: str) -> Cell:
             return _vector(text[1:-1].replace(",", " ").replace("null", "nan").split())
     if (len(text) > SHORT and " " in text) or not _DIGIT.search(text):
         return text
-    number = None if text[0].isalpha() else _number(text.replace("−", "-"))
-    return (parse_time(text) or text) if number is None else parse(number)
+    if (number := parse_number(text)) is None:
+        if moment := parse_time(text):
+            return moment
+        number = parse_money(text)
+    return text if number is None else parse(number)
 
 
 def is_numeric(items: Any) -> bool:
@@ -147,19 +143,3 @@ def _vector(items: Any) -> Vector | None:
 
 
 _parse_short = lru_cache(maxsize=1 << 14)(_parse_text)
-
-
-def _number(text: str) -> float | None:
-    """Read a number as programs, people or accountants write it."""
-    try:
-        return None if "_" in text else float(text)
-    except ValueError:
-        amount = _AMOUNT.fullmatch(text) if len(text) <= SHORT else None
-    if amount is None or ("(" in amount["before"]) != (amount["after"] == ")"):
-        return None
-    for notation, to_plain in _NOTATIONS:
-        if notation.fullmatch(amount["digits"]):
-            number = float(amount["digits"].translate(to_plain) + (amount["exponent"] or ""))
-            number = number / 100 if amount["unit"] == "%" else number
-            return -number if "-" in amount["before"] or amount["after"] else number
-    return None

@@ -1,4 +1,7 @@
-"""`cells.parse` for a whole column: Arrow does the plain cases, Python each other value once."""
+"""Parsing whole Arrow columns.
+
+Arrow converts the plain numbers. Every other distinct value goes once through the rule for a cell.
+"""
 
 import re
 from collections.abc import Callable
@@ -8,11 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from demur.core.contract import Floats, Integers
-from demur.features.cells import HUGE, Cell, as_text, parse
+from demur.features.cells import HUGE, as_text, parse
+from demur.features.codes import MAX_EXACT
 from demur.features.decimals import with_decimal_points
-from demur.features.frames import SPARSE, is_number_list, is_text
+from demur.features.frames import SPARSE, flat_table, is_number_list, is_text
 
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
 _ISO_TIMESTAMP = (
@@ -23,10 +28,18 @@ _NONE = np.empty(0, np.int64)
 
 
 class Parsed(NamedTuple):
+    """A parsed column: its numbers as an array, and its other cells dictionary-encoded."""
+
     numbers: Floats  # NaN where the cell is not a number.
-    rows: Integers  # Where that is.
+    rows: Integers  # The rows whose cell is not a number.
     codes: Integers  # For each of those rows, the index of its cell in `others`.
-    others: list[Cell]
+    others: list[Any]
+
+    def with_rest(self, rows: Integers, rest: "Parsed") -> "Parsed":
+        """The column with `rest` in these rows, which include all that hold no number."""
+        numbers = self.numbers.copy()
+        numbers[rows] = rest.numbers
+        return Parsed(numbers, rows[rest.rows], rest.codes, rest.others)
 
 
 def simplified(table: pa.Table, lists: bool = False) -> pa.Table:
@@ -34,9 +47,7 @@ def simplified(table: pa.Table, lists: bool = False) -> pa.Table:
 
     With `lists`, columns that hold lists of numbers stay as they are.
     """
-    while any(pa.types.is_struct(kind) for kind in table.schema.types):
-        table = table.flatten()
-    table = with_decimal_points(table)
+    table = with_decimal_points(flat_table(table))
     for index, field in enumerate(table.schema):
         kept = field.name == SPARSE or (lists and is_number_list(field.type))
         if not (kept or _is_number(field.type) or field.type == pa.string()):
@@ -44,29 +55,42 @@ def simplified(table: pa.Table, lists: bool = False) -> pa.Table:
     return table
 
 
-def parse_column(column: pa.ChunkedArray) -> Parsed:
-    """Takes a column of a simplified table."""
-    numbers = _plain_numbers(column)
-    if numbers.min(initial=0) > -HUGE and numbers.max(initial=0) < HUGE:
-        return Parsed(numbers, _NONE, _NONE, [])
-    odd = np.flatnonzero(~(np.abs(numbers) < HUGE))
+def parse_column(
+    column: pa.ChunkedArray, rule: Callable[[Any], Any] = parse, codes: bool = False
+) -> Parsed:
+    """Parse a column of a simplified table. With `codes`, `rule` also sees what may be a code."""
+    plain = Parsed(_plain_numbers(column), _NONE, _NONE, [])
+    is_odd = ~(np.abs(plain.numbers) < HUGE)
+    odd = np.flatnonzero(is_odd | may_be_codes(column, plain.numbers) if codes else is_odd)
+    if not len(odd):
+        return plain
     cells = column.take(odd) if len(odd) < len(column) else column
     if cells.type == pa.string() and _seen(cells, _ISO_TIMESTAMP):
         # Cut to the hour, they are few.
         hours = pc.binary_join_element_wise(pc.utf8_slice_codeunits(cells, 0, 13), "30", ":")
         cells = pc.if_else(pc.match_substring_regex(cells, _ISO_TIMESTAMP), hours, cells)
-    rest = parse_distinct(cells, parse)
-    numbers = numbers.copy()
-    numbers[odd] = rest.numbers
-    return Parsed(numbers, odd[rest.rows], rest.codes, rest.others)
+    return plain.with_rest(odd, parse_distinct(cells, rule))
 
 
-def parse_distinct(column: pa.ChunkedArray, rule: Callable[[Any], Cell]) -> Parsed:
+def may_be_codes(column: pa.ChunkedArray, numbers: Floats) -> NDArray[np.bool_]:
+    """Which of a column's `numbers` may be codes. `codes.code_of` has the last word."""
+    suspects = np.abs(numbers) >= MAX_EXACT
+    if is_text(column.type) and (np.floor(numbers) == numbers).any():
+        cells = column.cast(pa.large_string()) if column.type == pa.string_view() else column
+        padded = pc.and_not(pc.starts_with(cells, "0"), pc.starts_with(cells, "0."))
+        padded = pc.and_(padded, pc.greater(pc.binary_length(cells), 2))
+        suspects |= padded.fill_null(False).to_numpy()
+    return suspects
+
+
+def parse_distinct(column: pa.ChunkedArray, rule: Callable[[Any], Any]) -> Parsed:
+    """Parse a column by applying `rule` once to each distinct value."""
     values, codes = distinct(column)
     return parsed_cells([*map(rule, values)], codes)
 
 
-def parsed_cells(cells: list[Cell], codes: Integers) -> Parsed:
+def parsed_cells(cells: list[Any], codes: Integers) -> Parsed:
+    """A column from parsed cells, and each row's index among them."""
     numbers = np.array([cell if type(cell) is float else np.nan for cell in cells])[codes]
     rows = np.flatnonzero(np.isnan(numbers))
     return Parsed(numbers, rows, codes[rows], [None if type(c) is float else c for c in cells])
@@ -75,7 +99,9 @@ def parsed_cells(cells: list[Cell], codes: Integers) -> Parsed:
 def distinct(column: pa.ChunkedArray) -> tuple[list[Any], Integers]:
     """A column's values, and each row's index among them. Lists all count as distinct."""
     if is_number_list(column.type):
-        return column.to_numpy().tolist(), np.arange(len(column))
+        is_whole = pa.types.is_integer(column.type.value_type)  # NumPy makes floats around a gap.
+        lists = column.to_pylist() if is_whole else column.to_numpy().tolist()
+        return lists, np.arange(len(column))
     encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
     return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
 

@@ -9,8 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from demur.features.amounts import CURRENCY
+
 _MARK = {b"decimal": b","}
-_BEFORE, _AFTER = r"^[-−+($£€¥₹\s\pZ]*", r"[-)$£€¥₹%\s\pZ]*$"
+_BEFORE = rf"(?i)^(?:[-−+(\s\pZ]|{CURRENCY})*"
+_AFTER = rf"(?:[-)%\s\pZ]|{CURRENCY})*$"
 _THOUSANDS = r"[1-9]\d{0,2}"
 
 

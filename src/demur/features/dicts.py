@@ -1,46 +1,79 @@
 """Single rows, given as dicts from column name to value."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from math import hypot
+from types import NoneType
 from typing import Any
 
 from demur.errors import MAX_NESTING, InputError, nested_too_deeply
-from demur.features.cells import HUGE, name_key, parse
+from demur.features.cells import name_key, parse
+from demur.features.codes import MAX_EXACT
+
+SCALARS = frozenset({float, int, str, bool, NoneType})
 
 
 def plain_numbers(row: Mapping[Any, Any], keys: list[Any]) -> list[float] | None:
-    """The quick way through the usual row: a dict with just these keys, and a number for each."""
+    """The row's values if it has just these keys, each with an ordinary number. A fast path."""
     if type(row) is not dict or len(row) != len(keys):
         return None
     try:
         numbers = [*map(row.__getitem__, keys)]
-        return numbers if hypot(*numbers) < HUGE else None  # One call checks types and sizes.
+        return numbers if hypot(*numbers) < MAX_EXACT else None  # Checks types and sizes.
     except (LookupError, TypeError, ValueError, OverflowError):
         return None
 
 
 def twice(name: Any, other: Any) -> InputError:
+    """The error for two spellings of one column in a row."""
     return InputError(f"{name!r} and {other!r} name the same column: case and spaces do not count")
 
 
 def flattened(row: Mapping[Any, Any], depth: int = 1) -> Mapping[Any, Any]:
-    """The row with {"a": {"b": 1}} as {"a.b": 1}."""
+    """The row with its nested objects as dotted names: {"a": {"b": 1}} becomes {"a.b": 1}."""
     if not isinstance(row, dict | Mapping):
         if not hasattr(row, "to_dict"):  # A pandas Series has it.
             raise InputError(f"a row must be a dict of its cells, not {type(row).__name__}")
         row = row.to_dict()
-    if dict not in map(type, row.values()):
+    kinds = {*map(type, row.values())}
+    if kinds <= SCALARS or not any(issubclass(kind, Mapping) for kind in kinds - SCALARS):
         return row
     if depth >= MAX_NESTING:
         raise nested_too_deeply()
     flat = {}
     for name, value in row.items():
-        if type(value) is dict:
+        if type(value) not in SCALARS and isinstance(value, Mapping):
             inner = flattened(value, depth + 1)
             flat.update({f"{name}.{key}": cell for key, cell in inner.items()})
         else:
             flat[name] = value
     return flat
+
+
+def parents(name: str) -> Iterator[str]:
+    """The names of the objects that enclose a column: "a" and "a.b" for "a.b.c"."""
+    while name := name.rpartition(".")[0]:
+        yield name
+
+
+def is_within(name: Any, keys: Container[str]) -> bool:
+    """Whether `keys` has the `name_key` of this column, or of an object that encloses it."""
+    key = name_key(name)
+    return key in keys or ("." in key and any(parent in keys for parent in parents(key)))
+
+
+def expanded(names: Iterable[str], seen: Iterable[str]) -> list[str]:
+    """The names, with each object replaced by its columns among those that a model has `seen`.
+
+    States that 0.2.0 began on Parquet or Arrow saved the name of a struct, not those of its fields.
+    """
+    inside: dict[str, list[str]] = {}
+    keys = set()
+    for name in seen:
+        keys.add(name_key(name))
+        for parent in parents(name_key(name)):
+            inside.setdefault(parent, []).append(name)
+    objects = {key: columns for key, columns in inside.items() if key not in keys}
+    return [column for name in names for column in objects.get(name_key(name), [name])]
 
 
 def spelled_once(row: Mapping[Any, Any]) -> Mapping[Any, Any]:

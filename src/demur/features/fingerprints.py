@@ -1,12 +1,16 @@
-"""A 64-bit digest of each row's content, to tell a row seen before from another with its id.
+"""Fingerprints: a 64-bit digest of each row's content, to recognise a row that comes again.
 
-It ignores what saving a file again may change: column order, letter case, outer spaces, and the
-spelling of numbers and of missing cells.
+A fingerprint ignores what saving a file again may change: column order, letter case, outer spaces,
+and the spelling of numbers and of missing cells. It is the sum of one hash for each cell.
+
+0.1.0 and 0.2.0 saved fingerprints that differ for rows with codes, named currencies or structs.
+`legacy=True` computes those, so a saved fingerprint matches a row if it equals either of the two.
 """
 
+import json
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -17,36 +21,46 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from demur.core.contract import Floats
-from demur.features.cells import HUGE, Time, as_text, name_key, parse
+from demur.features.amounts import parse_money, parse_number
+from demur.features.cells import HUGE, SHORT, as_text, fold, name_key, parse, spelled_out
+from demur.features.codes import MAX_EXACT, Code
+from demur.features.columns import may_be_codes
 from demur.features.dicts import flattened
-from demur.features.frames import SPARSE, as_column
-from demur.features.roles import spelled_out
+from demur.features.frames import SPARSE, STRUCT_PATH, as_column, flat_table
+from demur.features.lists import as_bag
+from demur.features.roles import parse_as
+from demur.features.timestamps import Time, was_time_in_0_2
 
 Digests = NDArray[np.uint64]
 
 
-def of_table(table: pa.Table) -> Digests:
-    digests = np.zeros(len(table), np.uint64)
-    for name, column in zip(table.column_names, table.columns, strict=True):
+def of_table(table: pa.Table, legacy: bool = False) -> Digests:
+    """The fingerprint of each row of a table."""
+    digests, table = np.zeros(len(table), np.uint64), flat_table(table)
+    for name, column in _with_structs(table) if legacy else _columns(table):
         if name == SPARSE:
-            digests += of_rows([dict(pairs or ()) for pairs in column.to_pylist()])
+            digests += of_rows([dict(pairs or ()) for pairs in column.to_pylist()], legacy)
         else:
-            digests += _of_cells(np.uint64(_name_hash(name)), _column_values(column))
+            values = _column_values(column, _legacy_value if legacy else _value)
+            digests += _of_cells(np.uint64(_name_hash(name)), values)
     return digests
 
 
-def of_rows(rows: Sequence[Mapping[Any, Any]]) -> Digests:
+def of_rows(rows: Sequence[Mapping[Any, Any]], legacy: bool = False) -> Digests:
+    """The fingerprint of each row given as a dict."""
     names: list[Any] = []
     cells: list[Any] = []
     for row in rows:
         names += row
         cells += row.values()
     try:
-        values = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
+        values = np.frombuffer(struct.pack(f"{len(cells)}d", *cells)).copy()
     except (struct.error, TypeError, ValueError):
-        if dict in map(type, cells):
-            return of_rows([flattened(row) for row in rows])
-        values = np.array([cell if type(cell) is float else _value(cell) for cell in cells], float)
+        if any(issubclass(kind, Mapping) for kind in {*map(type, cells)}):
+            return of_rows([flattened(row) for row in rows], legacy)
+        values = np.array([cell if type(cell) is float else math.inf for cell in cells], float)
+    others = np.flatnonzero(np.abs(values) >= MAX_EXACT).tolist()
+    values[others] = [*map(_legacy_value if legacy else _value, map(cells.__getitem__, others))]
     alike = bool(rows) and names == list(rows[0]) * len(rows)
     hashes = [_name_hash(name) for name in (rows[0] if alike else names)]
     columns = np.tile(np.array(hashes, np.uint64), len(rows) if alike else 1)
@@ -55,7 +69,7 @@ def of_rows(rows: Sequence[Mapping[Any, Any]]) -> Digests:
 
 
 def mix(bits: Any) -> Digests:
-    """SplitMix64's finaliser, which makes sums of related inputs unrelated."""
+    """The finaliser of SplitMix64, which makes sums of related inputs unrelated."""
     bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9
     bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB
     return bits ^ (bits >> 31)
@@ -66,30 +80,80 @@ def _of_cells(columns: Any, values: Floats) -> Digests:
     return np.where(np.abs(values) < HUGE, mix(values.view(np.uint64) ^ columns), np.uint64(0))
 
 
-def _column_values(column: pa.ChunkedArray) -> Floats:
+def _columns(table: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
+    return list(zip(table.column_names, table.columns, strict=True))
+
+
+def _column_values(column: pa.ChunkedArray, value_of: Callable[[Any], float]) -> Floats:
     if pa.types.is_dictionary(column.type):
         column = pa.chunked_array([as_column(column)])
     with suppress(pa.ArrowException):
-        return column.cast(pa.float64()).to_numpy()
+        numbers = column.cast(pa.float64()).to_numpy()
+        if not may_be_codes(column, numbers).any():
+            return numbers
     with suppress(pa.ArrowException):
         distinct = column.combine_chunks().dictionary_encode(null_encoding="encode")
-        values = np.array([_value(cell) for cell in distinct.dictionary.to_pylist()])
+        values = np.array([*map(value_of, distinct.dictionary.to_pylist())])
         return values[distinct.indices.to_numpy()]
-    return np.array([_value(cell) for cell in column.to_pylist()], np.float64)
+    return np.array([*map(value_of, column.to_pylist())], np.float64)
 
 
 def _value(cell: Any) -> float:
     """A cell's number, NaN if it is missing, or else a number that stands for its text."""
-    if type(cell) is int and -HUGE < cell < HUGE:
+    if type(cell) is int and -MAX_EXACT < cell < MAX_EXACT:
         return cell
+    parsed = parse_as(None, cell)
+    if isinstance(parsed, np.ndarray):
+        parsed = as_bag(parsed)
+    return _as_number(cell, parsed.text if isinstance(parsed, Code) else parsed)
+
+
+def _legacy_value(cell: Any) -> float:
+    """`_value` in 0.2.0, which read codes as floats, and most money and some times as text."""
     parsed = parse(cell)
-    if isinstance(parsed, Time):  # Which keeps only the hour.
-        parsed = "".join(filter(str.isdigit, as_text(cell) or ""))
     if isinstance(parsed, np.ndarray):
         parsed = spelled_out(parsed)
+    elif isinstance(cell, str) and parsed is not None:
+        text = fold(cell)
+        is_money = parse_money(text) is not None and parse_number(text) is None
+        if is_money or not isinstance(parsed, float):
+            parsed = Time(None) if len(text) <= SHORT and was_time_in_0_2(text) else text
+    return _as_number(cell, parsed)
+
+
+def _as_number(cell: Any, parsed: Any) -> float:
+    if isinstance(parsed, Time):  # Which keeps too little of the cell.
+        parsed = "".join(filter(str.isdigit, as_text(cell) or ""))
     if isinstance(parsed, str):
         return float(_hash(parsed))
     return math.nan if parsed is None else parsed
+
+
+def _with_structs(table: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
+    """The columns, with each flattened struct as the text of a dict, which 0.2.0 hashed."""
+    columns = []
+    rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
+    for field, cells in zip(table.schema, table.columns, strict=True):
+        if STRUCT_PATH not in (field.metadata or ()):
+            columns.append((field.name, cells))
+            continue
+        *outer, last = json.loads(field.metadata[STRUCT_PATH])
+        for row, cell in zip(rows, cells.to_pylist(), strict=True):
+            for name in outer:
+                row = row.setdefault(name, {})
+            row[last] = cell
+    for name in rows[0] if rows else ():
+        texts = [as_text(_null_if_empty(row[name])) for row in rows]
+        columns.append((name, pa.chunked_array([texts], pa.string())))
+    return columns
+
+
+def _null_if_empty(value: Any) -> Any:
+    """A null struct was flattened to null fields."""
+    if not isinstance(value, dict):
+        return value
+    fields = {name: _null_if_empty(field) for name, field in value.items()}
+    return None if all(field is None for field in fields.values()) else fields
 
 
 @lru_cache(maxsize=1 << 16, typed=True)

@@ -15,8 +15,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from demur.features.cells import Cell, as_text, parse
+from demur.features.cells import Cell, as_text
+from demur.features.codes import MAX_EXACT, Code
 from demur.features.columns import parse_column
+from demur.features.roles import parse_as
 
 ROWS = 32
 _FILLED = 0.9 * ROWS
@@ -68,16 +70,16 @@ class Profile:
         self._roles = roles
         self._summaries: dict[str, dict[str, Any]] = {}
 
-    def observe(self, key: str, value: Any, cell: Cell) -> None:
+    def observe(self, key: str, value: Any, cell: Cell | Code) -> None:
         """Note a value in one of the first rows, and what it was parsed as."""
-        if not isinstance(cell, float | str):
+        if not isinstance(cell, float | Code | str):
             return
         summary = self._summaries.setdefault(
             key,
             {"numbers": [], "codes": [], "other": False, "whole": True}
             | {"digits": 99, "last": None, "ups": 0, "downs": 0, "steps": 0},
         )
-        if isinstance(cell, float):
+        if not isinstance(cell, str):
             _note_number(summary, cell)
         elif _CODE.fullmatch(cell):
             summary["codes"].append(_hash_text(as_text(value) or ""))
@@ -91,9 +93,9 @@ class Profile:
 
     def check_id(self, key: str, value: Any) -> None:
         """Note a later cell of an id column."""
-        watch, cell = self.ids[key], parse(value)
+        watch, cell = self.ids[key], parse_as(None, value)
         if watch.numeric:
-            hashed = _hash_number(cell) if isinstance(cell, float) else None
+            hashed = _hash_number(cell) if isinstance(cell, float | Code) else None
         else:
             hashed = _hash_text(as_text(value) or "") if isinstance(cell, str) else None
         if hashed is not None and not self.frozen and watch.recurs(hashed):
@@ -103,7 +105,10 @@ class Profile:
         """The same for many cells. Gives how many of them pass while it still is an id column."""
         watch = self.ids[key]
         if watch.numeric:
-            hashes = _hash_numbers(parse_column(column).numbers)
+            numbers = parse_column(column).numbers
+            hashes, long = _hash_numbers(numbers), np.flatnonzero(np.abs(numbers) >= MAX_EXACT)
+            cells: list[Any] = [parse_as(None, value) for value in column.take(long).to_pylist()]
+            hashes[long] = [*map(_hash_number, cells)]
         elif column.type == pa.string():
             encoded = pc.fill_null(column, "").cast(pa.binary()).to_pylist()
             hashes = np.fromiter(map(xxh3_64_intdigest, encoded), np.uint64) >> np.uint64(32)
@@ -115,6 +120,13 @@ class Profile:
                 if key not in self.ids:
                     return row + 1
         return len(column)
+
+    def forget(self, keys: set[str]) -> None:
+        """Drop all that is known of these columns."""
+        self.dense -= keys
+        for key in keys:
+            self.ids.pop(key, None)
+            self._summaries.pop(key, None)
 
     def snapshot(self) -> dict[str, Any]:
         ids = {
@@ -157,14 +169,15 @@ class Profile:
         self.ids[key] = IdWatch(numeric, 1 << 32, ((hashed, 1) for hashed in hashes))
 
 
-def _note_number(summary: dict[str, Any], number: float) -> None:
+def _note_number(summary: dict[str, Any], cell: float | Code) -> None:
+    number = cell.number if isinstance(cell, Code) else cell
     rounded = float(f"{number:.5g}")  # Enough to tell an order, and too little to name anyone.
     if summary["numbers"]:
         neighbours = _hash_number(number - 1), _hash_number(number + 1)
         summary["steps"] += summary["numbers"][-1] in neighbours
         summary["ups"] += rounded > summary["last"]
         summary["downs"] += rounded < summary["last"]
-    summary["numbers"].append(_hash_number(number))
+    summary["numbers"].append(_hash_number(cell))
     summary["last"] = rounded
     summary["whole"] &= number.is_integer()
     summary["digits"] = min(summary["digits"], len(str(max(int(number), 0))))
@@ -182,7 +195,10 @@ def _hash_text(text: str) -> int:
     return xxh3_64_intdigest(text.encode(errors="replace")) >> 32
 
 
-def _hash_number(number: float) -> int:
+def _hash_number(cell: float | Code) -> int:
+    number = cell.number if isinstance(cell, Code) else cell
+    if isinstance(cell, Code) and abs(number) >= MAX_EXACT:
+        return _hash_text(cell.text)
     return _mixed(int(np.float64(number + 0.0).view(np.uint64)))
 
 

@@ -1,28 +1,25 @@
-"""The roles that users can give columns, and the tally that describes the others."""
+"""Column roles: those that users can give, and how a cell is read under each."""
 
 import re
 from collections.abc import Mapping
-from math import isnan
 from typing import Any
 
 import numpy as np
 
 from demur.errors import InputError
-from demur.features.cells import Cell, Vector, as_text, fold, name_key, parse
+from demur.features.cells import Cell, as_text, fold, name_key, parse, spelled_out
+from demur.features.codes import MAX_EXACT, Code, as_category, code_of, codes_in_list
 from demur.features.timestamps import Time, time_since_1970
-from demur.features.tokens import UNSPACED
 
 ROLES = ("number", "category", "text", "time", "id", "ignore")
 UNUSED = ("id", "ignore")
-KINDS = ("number", "category", "text", "time", "missing")  # Of single cells.
 
-_UNSPACED_RUN = re.compile(f"[{UNSPACED}]{{8}}")  # About four words.
 # Arrow and Python write one instant differently.
 _ISO_VARIANTS = re.compile(r"^(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d:\d\d).*")
 
 
 def checked_roles(roles: Mapping[str, str] | None) -> dict[str, str]:
-    """The roles by `name_key`."""
+    """A user's roles, validated and keyed by `name_key`."""
     for name, role in (roles := dict(roles or {})).items():
         if name_key(role) not in ROLES:
             raise InputError(
@@ -31,11 +28,9 @@ def checked_roles(roles: Mapping[str, str] | None) -> dict[str, str]:
     return {name_key(name): name_key(role) for name, role in roles.items()}
 
 
-def parse_as(role: str | None, value: Any) -> Cell:
-    """A cell of a column with a given role. What cannot play that role is missing."""
+def parse_as(role: str | None, value: Any) -> Cell | Code:
+    """A cell as the encoder reads it, under a role or none. What cannot play it is missing."""
     cell = parse(value)
-    if cell is None or role is None:
-        return cell
     if role == "number":
         return cell if isinstance(cell, float | np.ndarray) else None
     if role == "time":
@@ -43,32 +38,12 @@ def parse_as(role: str | None, value: Any) -> Cell:
         return cell if isinstance(cell, Time) else None
     if isinstance(cell, str):
         return cell
+    if isinstance(cell, Time):
+        return _ISO_VARIANTS.sub(r"\1 \2", fold(as_text(value) or "")) if role else cell
     if isinstance(cell, np.ndarray):
-        return spelled_out(cell)
-    text = fold(as_text(cell if isinstance(cell, float) else value) or "")
-    return _ISO_VARIANTS.sub(r"\1 \2", text)
-
-
-def spelled_out(vector: Vector) -> str:
-    return " ".join("" if isnan(item) else as_text(item) or "" for item in vector.tolist()).strip()
-
-
-def kind_of(cell: Cell) -> str:
-    if isinstance(cell, str):
-        long = len(cell) > 40 or cell.count(" ") >= 3
-        return "text" if long or (not cell.isascii() and _UNSPACED_RUN.search(cell)) else "category"
-    if cell is None:
-        return "missing"
-    return "time" if isinstance(cell, Time) else "number"
-
-
-def usual_role(kinds: Mapping[str, int]) -> str:
-    """The role that describes a column with so many cells of each kind."""
-    words = kinds["text"] + kinds["category"]
-    counts = {
-        "empty": 0,
-        "number": kinds["number"],
-        "time": kinds["time"],
-        "text" if 4 * kinds["text"] > words else "category": words,
-    }
-    return max(counts, key=counts.__getitem__)
+        if (np.abs(cell) >= MAX_EXACT).any() and (words := codes_in_list(value)):
+            return words
+        return spelled_out(cell) if role else cell
+    if code := code_of(value):
+        return code if role or cell is None else Code(code, cell)
+    return as_category(value, cell) if role and cell is not None else cell

@@ -9,14 +9,13 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from demur.features.cells import as_text, name_key
+from demur.features.cells import as_text
 from demur.features.decimals import with_decimal_points
-from demur.features.dicts import flattened
-from demur.features.frames import SPARSE, dicts_of, is_text
+from demur.features.dicts import SCALARS, flattened, is_within
+from demur.features.frames import SPARSE, dicts_of, flat_table, is_text
 
 _ENCODER = msgspec.json.Encoder()
 _encode = _ENCODER.encode
-_PLAIN = frozenset({float, int, str, bool, type(None)})
 
 
 def valid(text: str) -> str:
@@ -44,22 +43,26 @@ def to_json(value: Any) -> str:
 
 
 def cells_of_row(row: Mapping[Any, Any], unstored: Container[str]) -> str:
-    """A JSON object that encodes as the row does. `unstored` has the `name_key` of some columns."""
-    if not unstored and _PLAIN.issuperset(map(type, row.values())):
+    """A row as a flat JSON object, which gives the same features as the row.
+
+    `unstored` has the `name_key` of each column to leave out, or of an object to leave out whole.
+    """
+    if not unstored and SCALARS.issuperset(map(type, row.values())):
         try:
             return _encode(row).decode()
         except (TypeError, UnicodeError):  # A name that is no text, or a lone surrogate.
             pass
-    kept = (item for item in flattened(row).items() if name_key(item[0]) not in unstored)
+    kept = (item for item in flattened(row).items() if not is_within(item[0], unstored))
     return _encode({valid(str(name)): _plain(cell) for name, cell in kept}).decode()
 
 
 def cells_of_table(table: pa.Table, unstored: Container[str]) -> list[str]:
-    table = with_decimal_points(table)
+    """`cells_of_row` for each row of a table."""
+    table = with_decimal_points(flat_table(table))
     names = table.column_names
-    kept = [index for index, name in enumerate(names) if name_key(name) not in unstored]
-    nested = SPARSE in names or any(map(pa.types.is_struct, table.schema.types))
-    if nested or not (kept and len(table)) or not (kind := _row_type(*(names[i] for i in kept))):
+    kept = [index for index, name in enumerate(names) if not is_within(name, unstored)]
+    sparse = SPARSE in names
+    if sparse or not (kept and len(table)) or not (kind := _row_type(*(names[i] for i in kept))):
         return [cells_of_row(row, unstored) for row in dicts_of(table)] or ["{}"] * len(table)
     rows = map(kind, *(_plain_column(table.column(index)) for index in kept))
     return _ENCODER.encode_lines(rows).decode().split("\n")[:-1]
@@ -92,9 +95,11 @@ def _plain(cell: Any) -> Any:
         cell = cell.tolist()
     if isinstance(cell, list | tuple):
         return list(map(_plain, cell))
+    if isinstance(cell, dict):  # Within a list.
+        return {valid(str(name)): _plain(item) for name, item in cell.items()}
     if isinstance(cell, str):  # As the encoder reads it.
         return cell.encode(errors="replace").decode()
-    return cell if type(cell) in _PLAIN else _plain(as_text(cell))
+    return cell if type(cell) in SCALARS else _plain(as_text(cell))
 
 
 def _listed(value: Any) -> Any:

@@ -1,5 +1,6 @@
-"""Which of a row's numbers belongs to which column."""
+"""Slots: the positions in a row's dense feature vector, and the column that each belongs to."""
 
+from collections.abc import Container
 from typing import Any
 
 from demur.features.cells import name_key
@@ -7,7 +8,7 @@ from demur.features.cells import name_key
 MAX_SLOTS = 1024  # For single values. Vectors have a limit of their own.
 MAX_VECTOR_SLOTS = 8192
 # Longer lists go to the embedding expert. The others' cost grows with the square of the width.
-_SHORT_VECTOR = 64
+MAX_SHORT_VECTOR = 64
 
 PARTS = ("number", "category", "hour", "weekday", "vector", "embedding")
 """What a column can give. Parts that first come in the same row get slots in this order."""
@@ -15,13 +16,13 @@ _VECTORS = PARTS[-2:]
 
 
 class Slots:
-    """Slots are given out as they are first needed, and never taken back."""
+    """The layout of the dense features. Slots are added as they are needed, and never removed."""
 
     def __init__(self, saved: list[list[Any]] | None = None) -> None:
         self.names: list[str] = []
         self.kinds: list[str] = []
         self.places: dict[tuple[str, str], Any] = {}  # By key and part: an index, or a slice.
-        self.lengths: dict[str, int] = {}  # Of the lists in each column that holds vectors.
+        self.vector_widths: dict[str, int] = {}  # By key.
         self._added: list[list[Any]] = []
         self._singles = 0
         for name, part, size in saved or ():
@@ -31,15 +32,15 @@ class Slots:
                 raise ValueError("a mismatch in the columns")
 
     def add(self, name: Any, part: str, size: int = 1) -> bool:
-        """Gives whether there was room."""
+        """Add a column's slot, or those of a vector. Returns whether there was room."""
         key, name, first = name_key(name), str(name).strip(), len(self.names)
         if part in _VECTORS:
             self.places[key, part] = slice(first, first + size)
             self.names += [f"{name}[{index}]" for index in range(size)]
-            short = part == "vector" and size <= _SHORT_VECTOR
+            short = part == "vector" and size <= MAX_SHORT_VECTOR
             self.kinds += ["number" if short else "embedding"] * size
             if part == "vector":
-                self.lengths[key] = size
+                self.vector_widths[key] = size
         else:
             if self._singles == MAX_SLOTS:
                 return False
@@ -51,5 +52,15 @@ class Slots:
         self._added.append([name, part, size])
         return True
 
+    def anonymised(self, keys: Container[str]) -> "Slots":
+        """The same layout, with the slots of these columns named by their position alone."""
+        return Slots(
+            [
+                [f"(forgotten {index})" if name_key(name) in keys else name, part, size]
+                for index, (name, part, size) in enumerate(self._added)
+            ]
+        )
+
     def snapshot(self) -> list[list[Any]]:
+        """What the constructor takes to rebuild the layout."""
         return [list(added) for added in self._added]

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from demur.core.contract import Rows
@@ -14,6 +15,7 @@ from demur.features import lists
 from demur.features.by_column import encode_columns
 from demur.features.by_row import RowEncoder
 from demur.features.cells import name_key
+from demur.features.codes import Code
 from demur.features.columns import simplified
 from demur.features.dicts import flattened
 from demur.features.embedded import Embedded
@@ -86,9 +88,13 @@ class Features:
         """The column and the word or category behind each token that a row's text gives."""
         found = {}
         for name, value in flattened(row).items():
-            key, role = name_key(name), self._schema.roles.get(name_key(name))
+            key, role = name_key(name), self._schema.role(name_key(name))
             if role not in UNUSED and key not in self._schema.profile.ids:
                 cell = parse_as(role, value)
+                if isinstance(cell, Code):
+                    cell = cell.text
+                elif isinstance(cell, np.ndarray) and key not in self._schema.slots.vector_widths:
+                    cell = lists.as_bag(cell)
                 for term in terms(role, cell) if isinstance(cell, str) else ():
                     found[token(key, term)] = str(name).strip(), term
         return found
@@ -100,14 +106,32 @@ class Features:
         self._schema.restore(snapshot)
         self._by_row = RowEncoder(self._schema)
 
+    def forget_columns(self, names: Iterable[str]) -> None:
+        """Remove these columns' names from the encoder and its snapshots. No slot moves."""
+        self._schema.forget(names)
+        self._by_row = RowEncoder(self._schema)
+
     def _check(self, table: pa.Table, by_row: bool) -> None:
         """Refuse now whatever would be refused later."""
         schema = self._schema
         schema.embedded.check()
         if not by_row:
-            used = [n for n in table.column_names if schema.roles.get(name_key(n)) not in UNUSED]
+            used = [n for n in table.column_names if schema.role(name_key(n)) not in UNUSED]
             table = table.select([name for name in used if lists.may_be_refused(table[name])])
         if table.num_columns and len(table) > 1:
-            reader, lengths = RowEncoder(schema), dict(schema.slots.lengths)
+            reader, list_stats = RowEncoder(schema), dict(schema.lists)
             for index, row in enumerate(dicts_of(table)):
-                reader.parse(row, lengths, schema.rows + index)
+                reader.parse(row, list_stats, schema.rows + index)
+
+
+def snapshot_without_columns(snapshot: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    """An encoder's saved snapshot, less the names of these columns. No slot moves.
+
+    The snapshot of any other encoder, whose columns are fixed and numeric, comes back unchanged.
+    """
+    if "tallies" not in snapshot:
+        return snapshot
+    encoder = Features()
+    encoder.restore(snapshot)
+    encoder.forget_columns(names)
+    return encoder.snapshot()

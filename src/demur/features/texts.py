@@ -13,7 +13,7 @@ from demur.core import tags
 from demur.core.contract import Floats32, Integers
 from demur.core.jit import kernel
 from demur.core.steps import step
-from demur.features.tokens import FEW_WORDS, SPACE, class_of, next_word, token, word_weight
+from demur.features.tokens import SPACE, class_of, keeps_whole, next_word, token, word_weight
 
 Hashes = NDArray[np.uint32]
 Packed = tuple[Integers, Hashes, Floats32]  # The starts, tokens and weights of `Rows`.
@@ -112,7 +112,7 @@ def _distinct_words(
         for index in range(firsts[cell], firsts[cell + 1]):
             tokens[size] = words[index]
             size += _is_new(seen, cell, words[index])
-        if size - starts[cell] <= FEW_WORDS and bounds[cell + 1] - bounds[cell] > 1:
+        if keeps_whole(size - starts[cell]) and bounds[cell + 1] - bounds[cell] > 1:
             tokens[size] = wholes[cell]
             size += _is_new(seen, cell, wholes[cell])
         for index in range(starts[cell], size):

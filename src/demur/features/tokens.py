@@ -1,21 +1,23 @@
-"""How categories and text split into words, and the weighted hashes of those."""
+"""Tokenisation: how text splits into words, and how words are hashed and weighted.
+
+Tokens use the hashing trick (Weinberger et al., "Feature Hashing for Large Scale Multitask
+Learning", ICML 2009), so no vocabulary is kept. The rules marked `step` run both in Python, here,
+and compiled, in `texts`.
+"""
 
 import math
 import re
 import unicodedata
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from xxhash import xxh3_64_intdigest
 
 from demur.core.steps import step
-from demur.features.cells import SHORT, Cell
-from demur.features.timestamps import Time
 
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 """Scripts written without spaces: Thai, Lao, Myanmar, Khmer, kana and Han."""
-FEW_WORDS = 3  # A cell with no more is also a token as a whole, which keeps "A+" and "A-" apart.
-_TEXT_NORM = 3.0  # A text's weights are at most this long, as a vector: like nine categories.
+_MAX_NORM = 3.0  # Of one cell's weights. A long text then counts as much as nine categories.
 
 # Classes of characters. One that is ALONE is a word by itself, with the marks that follow it.
 SPACE, PUNCTUATION, LETTER, MARK, ALONE = range(1, 6)
@@ -24,11 +26,13 @@ _STYLE = re.compile("[\ufe00-\ufe0f]")  # These choose how an emoji is drawn.
 
 
 def token(column: str, value: str) -> int:
+    """The 32-bit hash of a word or category within a column."""
     return xxh3_64_intdigest(f"{column}\0{value}".encode(errors="replace")) & 0xFFFFFFFF
 
 
 @cache
 def class_of(character: str) -> int:
+    """The character's class, from SPACE to ALONE."""
     category = unicodedata.category(character)
     if character.isspace() or character == "\0" or _STYLE.match(character):
         return SPACE
@@ -53,8 +57,15 @@ def next_word(classes: Any, start: int) -> tuple[int, int]:
 
 
 @step
+def keeps_whole(words: int) -> bool:
+    """Whether a cell with so many distinct words is a token as a whole too, to tell A+ from A-."""
+    return words <= 3
+
+
+@step
 def word_weight(words: int) -> float:
-    return min(1.0, _TEXT_NORM / math.sqrt(words))
+    """The weight of each of a cell's tokens, which caps the L2 norm of all of them."""
+    return min(1.0, _MAX_NORM / math.sqrt(words))
 
 
 def terms(role: str | None, cell: str) -> list[str]:
@@ -66,7 +77,7 @@ def terms(role: str | None, cell: str) -> list[str]:
     while start < stop:
         words[cell[start:stop]] = None
         start, stop = next_word(classes, stop)
-    if len(words) <= FEW_WORDS:
+    if keeps_whole(len(words)):
         words[cell] = None
     return list(words)
 
@@ -75,22 +86,3 @@ def tokenize(column: str, role: str | None, cell: str) -> tuple[list[int], float
     """The tokens of a cell, and the weight of each."""
     found = list(dict.fromkeys(token(column, term) for term in terms(role, cell)))
     return found, word_weight(len(found))
-
-
-_tokenize_short = lru_cache(maxsize=1 << 15)(tokenize)
-
-
-def cell_tokens(column: str, role: str | None, cell: Cell) -> tuple[list[int], float]:
-    """The same for any cell but a number. A time gives its hour."""
-    if type(cell) is str:
-        return (_tokenize_short if len(cell) <= SHORT else tokenize)(column, role, cell)
-    hour = cell.hour if type(cell) is Time else None
-    return [] if hour is None else [token(column, f"{hour}:00")], 1.0
-
-
-def squashed(number: Any) -> Any:
-    """The weight of a number's token: between -2 and 2, with 1 left as it is.
-
-    Arithmetic only, so arrays round as floats do.
-    """
-    return 2 * number / (1 + abs(number))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from demur.errors import MAX_NESTING, InputError, nested_too_deeply
-from demur.features.frames import SPARSE, table_of_dicts
+from demur.features.frames import SPARSE, flat_table, has_maps
 from demur.io.format import BATCH_CELLS, BATCH_ROWS, Opened, Options
 
 STREAM_SIGNATURE = b"\xff\xff\xff\xff"
@@ -37,42 +37,29 @@ def read_arrow(file: BinaryIO, options: Options) -> Opened:
 
 
 def opened(schema: pa.Schema, tables: Iterator[pa.Table], rows: int | None) -> Opened:
-    """The keys of maps become columns, as those of JSON objects do."""
+    """The tables in plain types, with structs and maps flattened as JSON objects are."""
     for field in schema:
         if _depth(field.type) >= MAX_NESTING:
             raise InputError(f"in column {field.name!r}, {nested_too_deeply()}")
     # pandas stores an unnamed index under such a name.
     kept = [i for i, name in enumerate(schema.names) if not name.startswith("__index_level_")]
-    fields = [schema.field(index) for index in kept]
+    empty = schema.empty_table().select(kept)
     tables = (_plain_table(table.select(kept)) for table in tables)
-    maps = [field.name for field in fields if _has_map(field.type)]
-    if not maps:
-        return Opened([field.name for field in fields], tables, rows)
+    if not any(map(has_maps, empty.schema.types)):
+        return Opened(_names(flat_table(empty)), map(flat_table, tables), rows)
     pieces = (t.slice(at, BATCH_ROWS) for t in tables for at in range(0, len(t), BATCH_ROWS))
-    first = next(pieces, schema.empty_table().select(kept))
-    keys = [name for name in _keys_as_columns(first, maps, []).column_names if name != SPARSE]
-
-    def widened(table: pa.Table) -> pa.Table:
-        cells, table = _keys_as_columns(table, maps, keys), table.drop_columns(maps)
-        return pa.table(table.columns + cells.columns, table.column_names + cells.column_names)
-
-    names = [field.name for field in fields if field.name not in maps] + keys
-    return Opened(names, map(widened, chain([first], pieces)), rows, open_ended=True)
+    first = flat_table(next(pieces, empty))
+    names = _names(first)
+    rest = (flat_table(piece, names) for piece in pieces)
+    return Opened(names, chain([first], rest), rows, open_ended=True)
 
 
-def _keys_as_columns(table: pa.Table, maps: list[str], dense: list[str]) -> pa.Table:
-    rows = table.select(maps).to_pylist(maps_as_pydicts="lossy")
-    return table_of_dicts([{n: cell for n, cell in row.items() if cell} for row in rows], dense)
+def _names(table: pa.Table) -> list[str]:
+    return [name for name in table.column_names if name != SPARSE]
 
 
 def _depth(kind: pa.DataType) -> int:
     return max((1 + _depth(kind.field(index).type) for index in range(kind.num_fields)), default=0)
-
-
-def _has_map(kind: pa.DataType) -> bool:
-    return pa.types.is_map(kind) or (
-        pa.types.is_struct(kind) and any(_has_map(f.type) for f in kind)
-    )
 
 
 def _plain_table(table: pa.Table) -> pa.Table:

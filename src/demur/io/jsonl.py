@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from demur.errors import MAX_NESTING, InputError, nested_too_deeply
 from demur.features.cells import as_text, name_key
+from demur.features.codes import LONG_CODE
 from demur.features.dicts import spelled_once
-from demur.features.frames import table_of_dicts
+from demur.features.frames import null_objects, table_of_dicts
 from demur.io.format import (
     BATCH_ROWS,
     MAX_DENSE,
@@ -43,6 +44,8 @@ def read_jsonl(lines: Lines, options: Options) -> Opened:
         rows.of_array() if is_array else lines.batches(rows.of_line, BATCH_ROWS)
     )
     counts = Counter(chain.from_iterable(first))
+    for name in null_objects(first, counts):
+        del counts[name]
     label = name_key(options.label)
     names = [
         name
@@ -136,14 +139,16 @@ class _Rows:
                 row[name] = self._list_cell(name, value, depth + 1)
 
     def _list_cell(self, name: str, items: list[Any], depth: int) -> Any:
-        """Whole numbers alone are likelier to be tags than an embedding, and so are text."""
-        if {*map(type, items)} - {type(None)} == {bytes}:
-            whole = all(item is None or item.lstrip(b"-").isdigit() for item in items)
-            if not whole and len(self.vectors) < MAX_DENSE:
-                self.vectors.add(name_key(name))
-            if name_key(name) in self.vectors:
-                return np.array([float(item or "nan") for item in items])
-        return _encodable(as_text(_typed(items, depth)) or "") if items else None
+        """A list of numbers as a vector or in brackets, and any other list as its words."""
+        if {*map(type, items)} - {type(None)} != {bytes}:
+            return _encodable(as_text(_typed(items, depth)) or "") if items else None
+        texts = ["nan" if item is None else item.decode() for item in items]
+        whole = all(item is None or item.lstrip(b"-").isdigit() for item in items)
+        if not whole and len(self.vectors) < MAX_DENSE:
+            self.vectors.add(name_key(name))
+        if name_key(name) in self.vectors and not (whole and any(map(LONG_CODE.fullmatch, texts))):
+            return np.array([*map(float, texts)])
+        return f"[{', '.join(texts)}]"
 
 
 def _tables(rows: list[Row], columns: list[str]) -> Iterator[pa.Table]:
@@ -171,14 +176,16 @@ def _decoded(text: str) -> Any:
 
 
 def _typed(value: Any, depth: int) -> Any:
-    """The same value with its numbers as text, if it is not nested too deeply."""
+    """The same value with its integers as text and other numbers as floats, if not too deep."""
     if type(value) in (list, dict) and depth > MAX_NESTING:
         raise nested_too_deeply()
     if type(value) is list:
         return [_typed(item, depth + 1) for item in value]
     if type(value) is dict:
         return {key: _typed(item, depth + 1) for key, item in value.items()}
-    return value.decode() if type(value) is bytes else value
+    if type(value) is bytes:
+        return value.decode() if value.lstrip(b"-").isdigit() else float(value)
+    return value
 
 
 def _encodable(text: str) -> str:

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 
 from demur.errors import InputError
 from demur.features.cells import MAX_CELL, name_key
+from demur.features.dicts import is_within
 from demur.io import unpacking
 from demur.io.arff import read_arff
 from demur.io.arrow import STREAM_SIGNATURE, read_arrow
@@ -74,12 +75,17 @@ class Source:
             _check_columns(self.columns)
             self._cleanup = cleanup.pop_all()
 
-    def resolve(self, name: str) -> str:
-        """The column that a user means, whatever the case and spaces. "3" is also "column3"."""
+    def resolve(self, name: str, objects: bool = False) -> str:
+        """The column that a user means, whatever the case and spaces. "3" is also "column3".
+
+        With `objects`, the name may also be that of a nested object.
+        """
         spellings = {name_key(column): column for column in self.columns}
         key = name_key(name)
         if found := spellings.get(key) or spellings.get(f"column{key}"):
             return found
+        if objects and self.has_object(name):
+            return name
         listed = ", ".join(repr(column[:40]) for column in self.columns[:40])
         if len(self.columns) > 40:
             listed += f", ... {self.columns[-1][:40]!r} ({len(self.columns):,} in all)"
@@ -89,6 +95,11 @@ class Source:
         elif key.removeprefix("column").isdigit():
             hint = " If the first row is data, add --no-header."
         raise InputError(f"{self.name} has no column {name!r}. Its columns are {listed}.{hint}")
+
+    def has_object(self, name: str) -> bool:
+        """Whether some columns are the flattened fields of an object with this name."""
+        key = name_key(name)
+        return any(is_within(column, {key}) and name_key(column) != key for column in self.columns)
 
     def progress(self) -> float | None:
         """The share read so far, or None for a pipe."""

@@ -9,7 +9,8 @@ import numpy as np
 
 from demur.core.contract import Floats
 from demur.errors import InputError
-from demur.features.cells import name_key, parse
+from demur.features.cells import name_key
+from demur.features.codes import exact
 from demur.features.serialization import cells_from, id_text, label_text
 from demur.store import repeats, teaching
 from demur.store.lines import WITHHELD, LabelLine, RowLine
@@ -115,4 +116,5 @@ def _distances(cell: Any, others: Sequence[Any]) -> Floats:
 
 
 def _comparable(cell: Any) -> Any:
-    return None if isinstance(cell, list) else parse(cell)
+    parsed = None if isinstance(cell, list) else exact(cell)
+    return None if isinstance(parsed, np.ndarray) else parsed

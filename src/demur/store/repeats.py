@@ -11,6 +11,7 @@ from demur.core.decisions import Decisions, completed
 from demur.errors import InputError
 from demur.features import fingerprints
 from demur.features.cells import name_key
+from demur.features.dicts import is_within
 from demur.features.serialization import cells_from
 from demur.store.lines import RowLine
 from demur.store.recovery import Names
@@ -70,18 +71,19 @@ def check_same(state: State, lines: Sequence[RowLine], cells: Sequence[str]) -> 
     if not pairs:
         return
 
-    def digests(texts: Sequence[str | None], left_out: set[str]) -> list[int]:
+    def digests(texts: Sequence[str | None], left_out: set[str], legacy: bool = False) -> list[int]:
         rows = [cells_from(text or "{}") for text in texts]
         if left_out:
-            rows = [{n: c for n, c in row.items() if name_key(n) not in left_out} for row in rows]
-        return fingerprints.of_rows(rows).view(np.int64).tolist()
+            rows = [{n: c for n, c in row.items() if not is_within(n, left_out)} for row in rows]
+        return fingerprints.of_rows(rows, legacy).view(np.int64).tolist()
 
     # Columns may have been added or dropped since the row first came.
     changed, again = state.unstored | {*map(name_key, state.added)}, [text for _, text in pairs]
     olds, news = digests([line.cells for line, _ in pairs], changed), digests(again, changed)
-    wholes = digests(again, set()) if changed else news
-    for (line, _), old, new, whole in zip(pairs, olds, news, wholes, strict=True):
-        if new == old if line.cells else line.fingerprint in (new, whole):
+    # A row without cells has only its fingerprint, which an earlier release may have made.
+    forms = [digests(again, left, legacy) for left in (changed, set()) for legacy in (False, True)]
+    for (line, _), old, new, *saved_as in zip(pairs, olds, news, *forms, strict=True):
+        if new == old if line.cells else line.fingerprint in saved_as:
             continue
         where = f"in the rows of key {line.key!r}: " * (state.key_column is not None)
         raise ReusedId(
