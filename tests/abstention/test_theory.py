@@ -8,6 +8,7 @@ from demur import InputError
 from demur.abstention.theory import (
     log2_labelled_subsets,
     parameters,
+    pool_abstention_bound,
     pool_mistake_bound,
     weak_mistake_bound,
 )
@@ -82,3 +83,11 @@ def test_g1_counts_the_steps_down_from_each_level():
 def test_values_outside_the_theorems(arguments):
     with pytest.raises(InputError, match="the theorems need"):
         parameters(*arguments)
+
+
+@pytest.mark.parametrize(("censored", "horizon"), [(False, 20_000_000), (True, 4_100_000)])
+def test_the_adaptive_bound_on_thresholds_is_below_the_horizon_where_the_docs_say(
+    censored, horizon
+):
+    assert pool_abstention_bound(horizon, 2, 7, censored) < horizon
+    assert pool_abstention_bound(horizon * 19 // 20, 2, 7, censored) > horizon * 19 // 20

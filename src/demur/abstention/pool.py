@@ -49,7 +49,8 @@ class WindowPool:
         For random tuples.
     update
         "always", or "restricted" for experts who learn only from their own mistakes. With exact
-        counts, that bounds the abstentions against adaptive adversaries and under censoring too.
+        counts and a finite reduction dimension, that bounds the abstentions against adaptive
+        adversaries and under censoring too. `Rays` has that bound under either kind of update.
     """
 
     def __init__(

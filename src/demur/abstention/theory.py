@@ -114,9 +114,29 @@ def vote_bounds(width: int, margin: float, epsilon: float) -> tuple[float, float
 
 
 def pool_mistake_bound(vc_dimension: int, window: int, experts: int) -> int:
-    """G1, our own: it holds against any adversary, censored or not."""
+    """The window pool's bound on the mistakes whose label is revealed, against any adversary.
+
+    It is our own, G1 in docs/abstention-proofs.md.
+    """
     counts = (math.comb(window, k) for k in range(1, min(vc_dimension, window) + 1))
     return experts * sum(1 + math.floor(math.log(count) / _LOG_SHRINK) for count in counts)
+
+
+def pool_abstention_bound(
+    horizon: int, vc_dimension: int, reduction_dimension: int, censored: bool = False
+) -> float:
+    """The default window pool's bound on expected abstentions, against an adaptive adversary.
+
+    It is our own, G5 in docs/abstention-proofs.md, which also gives its conditions.
+    """
+    window = math.ceil(math.sqrt(horizon))
+    experts, points = math.ceil(horizon / window) - 1, max(2 * window, reduction_dimension)
+    patterns = 2**vc_dimension * reduction_dimension * math.log2(points)
+    per_window = 5 * (patterns + 3 * math.log2(horizon) + 2)
+    if censored:
+        return window + per_window * experts + 1
+    deleted = math.ceil(math.log2(window)) * (math.ceil(math.log2(experts)) + 1)
+    return 2 * window + 2 * per_window * experts + deleted * math.log2(window + 2) + 1
 
 
 def log2_labelled_subsets(times: float, most: int) -> float:
