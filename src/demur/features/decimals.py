@@ -1,6 +1,6 @@
-"""Columns whose numbers have a decimal comma.
+"""Decimal commas: marking the columns that have them, and rewriting their numbers.
 
-Only "1,234" and "1.234" are in doubt, and only a whole file can settle them. A reader marks the
+Only "1,234" and "1.234" are ambiguous, and only a whole file can settle them. A reader marks the
 column and leaves its cells as typed, since it may hold ids or labels. Encoders then rewrite it.
 """
 
@@ -18,7 +18,7 @@ _THOUSANDS = r"[1-9]\d{0,2}"
 
 
 def with_decimal_commas(table: pa.Table, names: set[str]) -> pa.Table:
-    """The same cells, with these columns marked."""
+    """The table with these columns marked as having decimal commas."""
     fields = [f.with_metadata(_MARK) if f.name in names else f for f in table.schema]
     return pa.table(table.columns, schema=pa.schema(fields))
 

@@ -1,4 +1,4 @@
-"""Arrays, lists and data frames as Arrow tables, without importing pandas or Polars."""
+"""Converting arrays, lists and data frames to Arrow, without importing pandas or Polars."""
 
 import json
 from collections import Counter
@@ -68,7 +68,7 @@ def as_table(rows: Any) -> pa.Table:
 
 
 def as_column(values: Any) -> pa.Array:
-    """One value a row, such as labels or ids. Values of mixed types all become text."""
+    """One value a row, such as labels or ids, as an array. Mixed types all become text."""
     shape = getattr(values, "shape", ())
     if len(shape) > 1:
         if shape[1:] != (1,):
@@ -84,10 +84,12 @@ def as_column(values: Any) -> pa.Array:
 
 
 def is_text(kind: pa.DataType) -> bool:
+    """Whether a type is one of Arrow's string types."""
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
 def is_number_list(kind: pa.DataType) -> bool:
+    """Whether a type is a list of floats or integers."""
     if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
         return False
     return pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type)
@@ -139,7 +141,7 @@ def null_objects(rows: Sequence[Mapping[Any, Any]], names: Iterable[Any]) -> set
 
 
 def table_of_dicts(rows: Sequence[Mapping[Any, Any]], dense: Sequence[Any] = ()) -> pa.Table:
-    """Keys become columns, but if they are many, rare ones not named `dense` go in SPARSE."""
+    """Rows as a flat table. If keys are many, the rare ones not in `dense` go in SPARSE."""
     rows = [flattened(row) for row in rows]
     counts = Counter(chain.from_iterable(rows))
     nulls = null_objects(rows, {*counts, *dense})

@@ -1,4 +1,4 @@
-"""Label names, and the codes that learners know them by."""
+"""Label encoding: class names, their spellings, and the integer codes that learners use."""
 
 import re
 from collections.abc import Iterable
@@ -26,9 +26,9 @@ _MAX_NOTED = 8
 
 
 def label_key(label: Any) -> str | None:
-    """What all spellings of a label share: "Spam " and "spam", or 1 and "1.0". None if blank.
+    """The key that a label's spellings share, such as "Spam " and "spam", or None if it is blank.
 
-    "NA" gives None. Only `Labels` knows whether it names a class.
+    1 and "1.0" share one too. "NA" gives None, since only `Labels` knows whether it names a class.
     """
     text = fold(as_text(label) or "")
     if text in MISSING:
@@ -44,7 +44,9 @@ def label_key(label: Any) -> str | None:
 
 
 class Labels:
-    """Codes count from 0 in order of first mention. A name keeps its first spelling.
+    """A label encoder that grows with the stream.
+
+    Codes count from 0 in order of first mention. A name keeps its first spelling.
 
     "NA" may be a class, such as North America, or a gap. It is blank among numbers, and is refused
     among words, whichever comes first, until `settle_na` or an option that names it tells which.
@@ -123,7 +125,7 @@ class Labels:
         return code
 
     def codes(self, labels: pa.Array) -> NDArray[np.int16]:
-        """The same for a column. If it is refused, none of its labels is kept."""
+        """The code of each label in a column. If it is refused, none of its labels is added."""
         encoded = as_column(labels).dictionary_encode(null_encoding="encode")
         distinct = encoded.dictionary.to_pylist()
         fresh = [label for label in distinct if label not in self._remembered]
@@ -170,6 +172,7 @@ class Labels:
         return {"names": names, "unseen": sorted(self.unseen)} | {k: v for k, v in na.items() if v}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
+        """Continue from a snapshot."""
         self.names, self.unseen = list(snapshot["names"]), set(snapshot["unseen"])
         self.na, self._unsettled = snapshot.get("na"), snapshot.get("unsettled")
         self._codes = {_name_key(name): code for code, name in enumerate(self.names)}

@@ -1,4 +1,4 @@
-"""The papers' learners' encoder: a fixed set of columns, each a raw float64."""
+"""The encoder of the papers' learners: a fixed set of columns, each a raw float64."""
 
 from collections.abc import Collection, Iterator, Mapping
 from copy import deepcopy
@@ -19,7 +19,7 @@ from demur.features.packing import packed
 
 
 class Numbers:
-    """The first row sets the columns and their order. Input that is refused changes nothing."""
+    """An `Encoder` for numeric columns, which the first row fixes. A refusal changes nothing."""
 
     def __init__(self, allow_missing: bool) -> None:
         self.names: list[str] = []

@@ -1,4 +1,4 @@
-"""Putting tokens in the flat arrays of `Rows`."""
+"""Packing tokens into the arrays of `Rows`, which are in compressed sparse row (CSR) form."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
@@ -21,7 +21,7 @@ class Tokens(NamedTuple):
 
 
 def packed(rows: Iterable[Encoded]) -> Iterator[Rows]:
-    """Single rows in pieces of one width."""
+    """Encoded rows as `Rows`, cut wherever their width changes."""
     for _, alike in groupby(rows, key=lambda row: len(row[0])):
         while piece := list(islice(alike, 512)):
             numbers, tokens, weights = zip(*piece, strict=True)
@@ -34,7 +34,7 @@ def packed(rows: Iterable[Encoded]) -> Iterator[Rows]:
 
 
 def spread(rows: Integers, codes: Integers, cells: Sequence[tuple[list[int], float]]) -> Tokens:
-    """Give each row the tokens and weight of the distinct cell that its code names."""
+    """Each row's tokens, from its index in `codes` into the distinct cells' tokens and weights."""
     lengths = np.array([len(tokens) for tokens, _ in cells], np.int64)
     tokens = np.fromiter(chain.from_iterable(tokens for tokens, _ in cells), np.uint32)
     weights = np.array([weight for _, weight in cells], np.float32)

@@ -1,7 +1,7 @@
-"""What the first rows tell about each column: whether it holds row ids, or numbers throughout.
+"""Column profiling: telling from the first rows which columns are row ids, and which are dense.
 
-A column of customers looks like row ids until its values recur, so id columns stay under watch.
-Only hashes of their values are kept.
+A column of customers looks like row ids until its values recur, so id columns are checked for
+repeats from then on. Only hashes of their values are kept.
 """
 
 import re
@@ -28,12 +28,12 @@ _ID_NAME = re.compile(
 )
 
 _SAMPLED = 512  # Distinct values. Enough to estimate a share of 5% to within a fifth of it.
-# Exports repeat a few rows by accident. Past both of these, the values name things that recur.
+# Exports repeat a few rows by accident, so an id column must pass both limits to be used again.
 _REPEATS, _REPEATED_SHARE = 3, 0.05
 _MULTIPLIER = 0x9E3779B97F4A7C15
 
 
-class IdWatch:
+class RepeatEstimator:
     """Estimates the share of a column's cells that repeat an earlier one, in bounded memory.
 
     This is distinct sampling (Gibbons, VLDB 2001): count the values whose hash is under a bound,
@@ -59,13 +59,13 @@ class IdWatch:
 
 
 class Profile:
-    """Columns go by their `name_key`."""
+    """The profile of each column, by `name_key`, drawn from the first `ROWS` rows."""
 
     def __init__(self, roles: Container[str]) -> None:
         """The columns with given `roles` are never taken for ids."""
         self.rows_left = ROWS
         self.dense: set[str] = set()  # Columns with a number in nearly every row.
-        self.ids: dict[str, IdWatch] = {}
+        self.ids: dict[str, RepeatEstimator] = {}
         self.frozen = False
         self._roles = roles
         self._summaries: dict[str, dict[str, Any]] = {}
@@ -87,12 +87,13 @@ class Profile:
             summary["other"] = True
 
     def end_row(self) -> None:
+        """Count one of the first rows. After the last of them, classify the columns."""
         self.rows_left -= not self.frozen
         if not self.rows_left:
             self._judge()
 
     def check_id(self, key: str, value: Any) -> None:
-        """Note a later cell of an id column."""
+        """Count a later cell of an id column, which stops being one if its values recur."""
         watch, cell = self.ids[key], parse_as(None, value)
         if watch.numeric:
             hashed = _hash_number(cell) if isinstance(cell, float | Code) else None
@@ -102,7 +103,7 @@ class Profile:
             del self.ids[key]
 
     def check_ids(self, key: str, column: pa.ChunkedArray) -> int:
-        """The same for many cells. Gives how many of them pass while it still is an id column."""
+        """`check_id` for a column. Returns how many cells pass before it stops being an id."""
         watch = self.ids[key]
         if watch.numeric:
             numbers = parse_column(column).numbers
@@ -129,6 +130,7 @@ class Profile:
             self._summaries.pop(key, None)
 
     def snapshot(self) -> dict[str, Any]:
+        """Everything that `restore` needs, as plain JSON values."""
         ids = {
             key: [watch.numeric, watch.bound, sorted(map(list, watch.counts.items()))]
             for key, watch in self.ids.items()
@@ -137,13 +139,14 @@ class Profile:
         return {"rows_left": self.rows_left, "summaries": summaries, "dense": dense, "ids": ids}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
+        """Continue from a snapshot. A column that now has a role is no longer an id."""
         self.rows_left, self.dense = snapshot["rows_left"], set(snapshot["dense"])
         self._summaries = deepcopy(snapshot["summaries"])
         saved = snapshot["ids"].items()
-        self.ids = {key: IdWatch(*watch) for key, watch in saved if key not in self._roles}
+        self.ids = {key: RepeatEstimator(*watch) for key, watch in saved if key not in self._roles}
 
     def restore_format1(self, snapshot: dict[str, Any]) -> None:
-        """0.1.0 kept the values themselves, with "" for text that is no code."""
+        """Continue from 0.1.0, which saved the values, with "" for text that is no code."""
         self.rows_left, self.dense = snapshot["rows_left"], set(snapshot["dense"])
         for key, values in snapshot["sample"].items():
             for value in values:
@@ -166,7 +169,7 @@ class Profile:
         self._summaries = {}
 
     def _watch(self, key: str, numeric: bool, hashes: Iterable[int]) -> None:
-        self.ids[key] = IdWatch(numeric, 1 << 32, ((hashed, 1) for hashed in hashes))
+        self.ids[key] = RepeatEstimator(numeric, 1 << 32, ((hashed, 1) for hashed in hashes))
 
 
 def _note_number(summary: dict[str, Any], cell: float | Code) -> None:
@@ -184,7 +187,7 @@ def _note_number(summary: dict[str, Any], cell: float | Code) -> None:
 
 
 def _are_serials(key: str, summary: dict[str, Any]) -> bool:
-    """Whether distinct numbers count rows, tell the time or name things, rather than measure."""
+    """Whether distinct numbers are a counter, a timestamp or identifiers, not measurements."""
     ordered = not (summary["ups"] and summary["downs"])
     counting = ordered and 2 * summary["steps"] >= len(summary["numbers"])
     long = summary["digits"] >= (10 if ordered else 15)  # Seconds since 1970, or random ids.
@@ -207,7 +210,7 @@ def _hash_numbers(numbers: NDArray[np.float64]) -> NDArray[np.uint64]:
 
 
 def _mixed(bits: Any) -> Any:
-    """32 bits from 64, for an int or an array alike. Whole numbers differ in high bits only."""
+    """A 32-bit multiply-xorshift hash of 64 bits, for an int or an array alike."""
     for _ in range(2):
         bits = (bits ^ bits >> 32) * _MULTIPLIER & 0xFFFFFFFFFFFFFFFF
     return bits >> 32

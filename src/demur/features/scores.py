@@ -22,12 +22,14 @@ from demur.features.packing import packed
 
 
 class OneColumn(Numbers):
+    """An `Encoder` that reads one named column of scores."""
+
     def __init__(self, column: str) -> None:
         super().__init__(allow_missing=True)
         self._column = column
 
     def encode_row(self, row: Mapping[Any, Any]) -> Encoded:
-        """A row that lacks the column has a missing value, unless it is the first."""
+        """Encode a row. Lacking the column is an error in the first, and later a missing value."""
         row = flattened(row)
         name = self._among(row)
         return super().encode_row({self._column: None if name is None else row[name]})
@@ -46,7 +48,7 @@ class OneColumn(Numbers):
 
 
 class Pattern:
-    """Names such as p_*, in which the star stands for a label."""
+    """A pattern for the names of score columns, such as p_*. The star stands for a label."""
 
     def __init__(self, pattern: str) -> None:
         if not isinstance(pattern, str) or pattern.count("*") != 1:
@@ -55,10 +57,12 @@ class Pattern:
         self._regex = re.compile("(.+)".join(map(re.escape, pattern.strip().split("*"))), re.I)
 
     def label(self, name: Any) -> str | None:
+        """The label in a column's name, or None if the name does not match."""
         found = self._regex.fullmatch(str(name).strip())
         return found[1] if found and label_key(found[1]) is not None else None
 
     def too_few(self, count: int) -> InputError:
+        """The error for a pattern that matches fewer than two columns."""
         return InputError(
             f"{self.text!r} matches {count} of the columns, and must match one for each label. "
             "For a single column between two labels, use score (--score)"
@@ -66,7 +70,10 @@ class Pattern:
 
 
 class ColumnPerLabel:
-    """A row may lack some of the columns, or bring a new one. A refused row changes nothing."""
+    """An `Encoder` that reads a column of scores for each label.
+
+    A row may lack some of the columns, or bring a new one. A refused row changes nothing.
+    """
 
     def __init__(self, pattern: Pattern, limit: int) -> None:
         self.names: list[str] = []

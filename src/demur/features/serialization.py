@@ -1,4 +1,4 @@
-"""Ids, labels, options and rows' cells as the text that the record holds."""
+"""Serialising ids, labels, options and cells as the text that a state stores."""
 
 import json
 from collections.abc import Container, Mapping
@@ -19,12 +19,15 @@ _encode = _ENCODER.encode
 
 
 def valid(text: str) -> str:
-    """Without the lone surrogates that SQLite and JSON refuse."""
+    """The text with lone surrogates escaped, since SQLite and JSON refuse them."""
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def id_text(id: Any) -> str:
-    """Ids are compared as text: 7 meets "7" and 7.0, but not "007". Empty if there is none."""
+    """An id as the text by which it is compared, or "" if there is none.
+
+    7, 7.0 and "7" are one id, and "007" is another.
+    """
     if type(id) is int:
         return str(id)
     if type(id) is not str:
@@ -34,11 +37,12 @@ def id_text(id: Any) -> str:
 
 @lru_cache(maxsize=4096, typed=True)
 def label_text(name: Any) -> str | None:
+    """A label as stored text, or None for no label."""
     return None if name is None else valid(as_text(name) or "")
 
 
 def to_json(value: Any) -> str:
-    """For options and manifests. A label that JSON lacks becomes text, by which it is matched."""
+    """Options or a manifest as JSON. A value of a type that JSON lacks becomes its text."""
     return json.dumps(value, default=_listed)
 
 
@@ -70,7 +74,7 @@ def cells_of_table(table: pa.Table, unstored: Container[str]) -> list[str]:
 
 @lru_cache(maxsize=16)
 def _row_type(*names: str) -> Any:
-    """Several times quicker to build and encode than a dict. None if it cannot take the names."""
+    """A msgspec struct for rows, which encodes faster than a dict. None if a name is unfit."""
     fields = {f"column{index}": name for index, name in enumerate(names)}
     try:
         return msgspec.defstruct("Row", fields, rename=fields, gc=False)
@@ -79,6 +83,7 @@ def _row_type(*names: str) -> Any:
 
 
 def cells_from(text: str) -> dict[str, Any]:
+    """The row that `cells_of_row` serialised."""
     return msgspec.json.decode(text)
 
 

@@ -1,6 +1,8 @@
-"""Free text as words, word pairs and character n-grams, many cells at a time, in compiled code.
+"""Compiled tokenisation of free text: words, word bigrams and character n-grams, all hashed.
 
-The words' tokens are those of `tokens.tokenize`. Only a stream with text compiles these kernels.
+The words are those of `tokens.tokenize`, whose rules these kernels call. That Python version stays
+for short cells, so that a stream without text compiles nothing here. Character n-grams stay within
+a word's boundaries, as in fastText (Bojanowski et al., 2017).
 """
 
 from typing import Any
@@ -27,7 +29,7 @@ _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. Filled in as character
 
 
 class Texts:
-    """One column's folded cells, with "" for the rows that have none."""
+    """A batch of one column's folded cells, split into words. A row without text has ""."""
 
     def __init__(self, key: str, cells: list[str]) -> None:
         joined = "\0" + "\0".join(cells) + "\0"
@@ -47,6 +49,7 @@ class Texts:
         self._wholes, self._words = hashes[1 : 1 + len(cells)], hashes[1 + len(cells) :]
 
     def words(self) -> Packed:
+        """The tokens of each cell's distinct words, with their weights."""
         starts, size = np.empty_like(self._firsts), len(self._words) + len(self._wholes)
         tokens, weights = np.empty(size, np.uint32), np.empty(size, np.float32)
         seen = np.zeros(4 << int(np.diff(self._firsts).max()).bit_length(), np.int64)
@@ -67,7 +70,7 @@ class Texts:
 
 @kernel
 def _classify(points: Hashes, table: Any, classes: Any) -> bool:
-    """Gives whether the table knew them all."""
+    """Look up each character's class. Returns whether the table had them all."""
     known = True
     for at in range(len(points)):
         classes[at] = table[points[at]]
@@ -79,7 +82,7 @@ def _classify(points: Hashes, table: Any, classes: Any) -> bool:
 def _split(
     points: Hashes, classes: Any, bounds: Integers, firsts: Integers, spans: Integers, out: Hashes
 ) -> int:
-    """Find the NULs around cells, each cell's first word and each word's start. Spell the words."""
+    """Find the cells' bounds and the words' starts. Write the words to `out`, each after a NUL."""
     cell = words = size = start = stop = 0
     for at in range(len(points)):
         if at == stop:
@@ -148,7 +151,7 @@ def _append_ngrams(
     tokens: Hashes,
     weights: Floats32,
 ) -> None:
-    """Character n-grams stay between spaces, and count the spaces at either end."""
+    """Copy each row's tokens, and append its words, bigrams and padded character n-grams."""
     size = starts[0] = 0
     for cell in range(len(starts) - 1):
         for index in range(old_starts[cell], old_starts[cell + 1]):

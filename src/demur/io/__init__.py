@@ -1,7 +1,7 @@
-"""Rows in from files and pipes, and decisions out."""
+"""Input and output: reading rows from files and pipes, and writing decisions."""
 
 from demur.core.atomic import atomic
-from demur.io.format import is_positional
+from demur.io.base import is_positional
 from demur.io.reading import FORMATS, Source, read
 from demur.io.writing import write_decisions
 

@@ -7,8 +7,8 @@ import re
 from typing import NamedTuple
 
 from demur.errors import InputError
-from demur.io.format import BATCH_CELLS, Opened, Options, table_of_rows
-from demur.io.lines import Lines
+from demur.io.base import BATCH_CELLS, ReadOptions, TableStream, table_of_rows
+from demur.io.lines import LineReader
 
 # A quoted value, a comment, a mark, a bare value, or a quote that is never closed.
 _TOKEN = re.compile(
@@ -22,20 +22,23 @@ Row = list[str | None]
 
 
 class _Attribute(NamedTuple):
+    """A column, as the header declares it."""
+
     name: str
     numeric: bool
     nominal: frozenset[str] | None
     omitted: str | None  # What a sparse row means by leaving it out.
 
 
-def read_arff(lines: Lines, options: Options) -> Opened:
+def read_arff(lines: LineReader, options: ReadOptions) -> TableStream:
+    """Read an ARFF file. Its cells stay text, and are checked against the declared types."""
     attributes = _header(lines)
     names = [attribute.name for attribute in attributes]
     batches = lines.batches(lambda line: _row(line, attributes), 1 + BATCH_CELLS // len(names))
-    return Opened(names, (table_of_rows(rows, names) for rows in batches))
+    return TableStream(names, (table_of_rows(rows, names) for rows in batches))
 
 
-def _header(lines: Lines) -> list[_Attribute]:
+def _header(lines: LineReader) -> list[_Attribute]:
     attributes: list[_Attribute] = []
     for line in lines:
         lines.check(line, lines.number)

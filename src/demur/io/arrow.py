@@ -1,4 +1,4 @@
-"""Arrow IPC (Feather), and what the typed columns of it and of Parquet become."""
+"""The Arrow IPC (Feather) reader, and the type conversions that it shares with Parquet's."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from demur.errors import MAX_NESTING, InputError, nested_too_deeply
 from demur.features.frames import SPARSE, flat_table, has_maps
-from demur.io.format import BATCH_CELLS, BATCH_ROWS, Opened, Options
+from demur.io.base import BATCH_CELLS, BATCH_ROWS, ReadOptions, TableStream
 
 STREAM_SIGNATURE = b"\xff\xff\xff\xff"
 
@@ -19,7 +19,8 @@ _CONTROL = r"[\x00-\x08\x0e-\x1f]"
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
-def read_arrow(file: BinaryIO, options: Options) -> Opened:
+def read_arrow(file: BinaryIO, options: ReadOptions) -> TableStream:
+    """Read an Arrow IPC file or stream."""
     how = pa.ipc.IpcReadOptions(use_threads=False)
     if file.peek(4).startswith(STREAM_SIGNATURE):  # type: ignore[attr-defined]
         reader = batches = pa.ipc.open_stream(file, options=how)
@@ -33,10 +34,10 @@ def read_arrow(file: BinaryIO, options: Options) -> Opened:
             batch.validate(full=True)  # Nothing else checks its offsets before they are followed.
             yield from (pa.table(batch.slice(at, size)) for at in range(0, len(batch), size))
 
-    return opened(reader.schema, tables(), None)
+    return table_stream(reader.schema, tables(), None)
 
 
-def opened(schema: pa.Schema, tables: Iterator[pa.Table], rows: int | None) -> Opened:
+def table_stream(schema: pa.Schema, tables: Iterator[pa.Table], rows: int | None) -> TableStream:
     """The tables in plain types, with structs and maps flattened as JSON objects are."""
     for field in schema:
         if _depth(field.type) >= MAX_NESTING:
@@ -46,12 +47,12 @@ def opened(schema: pa.Schema, tables: Iterator[pa.Table], rows: int | None) -> O
     empty = schema.empty_table().select(kept)
     tables = (_plain_table(table.select(kept)) for table in tables)
     if not any(map(has_maps, empty.schema.types)):
-        return Opened(_names(flat_table(empty)), map(flat_table, tables), rows)
+        return TableStream(_names(flat_table(empty)), map(flat_table, tables), rows)
     pieces = (t.slice(at, BATCH_ROWS) for t in tables for at in range(0, len(t), BATCH_ROWS))
     first = flat_table(next(pieces, empty))
     names = _names(first)
     rest = (flat_table(piece, names) for piece in pieces)
-    return Opened(names, chain([first], rest), rows, open_ended=True)
+    return TableStream(names, chain([first], rest), rows, open_ended=True)
 
 
 def _names(table: pa.Table) -> list[str]:

@@ -1,4 +1,7 @@
-"""CSV and TSV. Arrow reads regular blocks, and the csv module those that need a closer look."""
+"""The CSV and TSV reader and writer.
+
+Arrow parses regular blocks. The slower csv module parses the others, and can name a bad line.
+"""
 
 import csv
 import re
@@ -14,11 +17,11 @@ import pyarrow.csv
 from demur.errors import InputError
 from demur.features.cells import MAX_CELL
 from demur.features.frames import is_text
+from demur.io.base import ReadOptions, TableStream, Writer, table_of_rows, without_nan
 from demur.io.decimal_marks import with_decimal_marks
-from demur.io.format import Opened, Options, Writer, table_of_rows, without_nan
 from demur.io.formulas import escaped, unescaped
-from demur.io.header import HEAD, Repeats, filled_width, find_header, is_blank
-from demur.io.lines import MAX_LINE, Lines, split
+from demur.io.header import HEAD, RepeatedHeader, filled_width, find_header, is_blank
+from demur.io.lines import MAX_LINE, LineReader, split
 from demur.io.totals import refusing_units_and_totals
 
 _DELIMITERS = "\t;|,"  # Ties go to the first: commas are the likeliest to be part of a cell.
@@ -27,7 +30,8 @@ _DELIMITERS = "\t;|,"  # Ties go to the first: commas are the likeliest to be pa
 _ROWS_IN_QUOTE = 20
 
 
-def read_csv(lines: Lines, options: Options) -> Opened:
+def read_csv(lines: LineReader, options: ReadOptions) -> TableStream:
+    """Read delimited text, detecting its delimiter and its header. Cells stay text."""
     # Long cells are refused later, with their place.
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
     delimiter = {"\\t": "\t", "tab": "\t"}.get(options.delimiter or "", options.delimiter)
@@ -50,31 +54,33 @@ def read_csv(lines: Lines, options: Options) -> Opened:
         names.insert(0, "row.names")
     for _ in range(ends[first]):
         next(lines)
-    tables = _Body(lines, names, delimiter, Repeats(rows[first - 1] if first else names)).tables()
+    tables = _BodyReader(
+        lines, names, delimiter, RepeatedHeader(rows[first - 1] if first else names)
+    ).tables()
     tables = tables if lines.live else refusing_units_and_totals(tables)
-    return Opened(names, with_decimal_marks(tables, delimiter, options))
+    return TableStream(names, with_decimal_marks(tables, delimiter, options))
 
 
-def _likeliest_delimiter(head: list[str], options: Options) -> str:
-    """The one that reveals the header, or else splits most rows alike.
+def _likeliest_delimiter(head: list[str], options: ReadOptions) -> str:
+    """The delimiter that reveals the expected header, or else gives most rows one width.
 
     csv.Sniffer is misled by decimal commas and free text, and often by the two lines of a pipe.
     """
 
-    def merit(delimiter: str) -> tuple[bool, int]:
+    def score(delimiter: str) -> tuple[bool, int]:
         rows = list(csv.reader(head, delimiter=delimiter, skipinitialspace=True))
         widths = Counter(len(row) for row in rows if len(row) > 1)
         known = any(len(row) > 1 and options.recognises(row) for row in rows)
         alike = max(widths.values(), default=0)
         return known, alike if known or 2 * alike > sum(map(bool, rows)) else 0
 
-    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
-    best = max(merits, key=merits.__getitem__)
-    return best if any(merits[best]) else ","
+    scores = {delimiter: score(delimiter) for delimiter in _DELIMITERS}
+    best = max(scores, key=scores.__getitem__)
+    return best if any(scores[best]) else ","
 
 
 def _has_row_names(rows: list[list[str]], width: int, lines: list[str]) -> bool:
-    """R starts each row with a name of its own, quoted or a count, and gives that no heading."""
+    """Whether rows start with R's row names, which are quoted or count up and have no heading."""
     rows = [row for row in rows if not is_blank(row)]
     if not rows or any(len(row) != width + 1 for row in rows[:-1] or rows):
         return False
@@ -84,26 +90,34 @@ def _has_row_names(rows: list[list[str]], width: int, lines: list[str]) -> bool:
     return (counted or distinct) and any(filled_width(row) > width for row in rows)
 
 
-class _Body:
-    """The rows below the header."""
+class _BodyReader:
+    """Reads the rows below the header."""
 
-    def __init__(self, lines: Lines, names: list[str], delimiter: str, repeats: Repeats) -> None:
-        self._lines, self._names, self._delimiter, self._repeats = lines, names, delimiter, repeats
+    def __init__(
+        self, lines: LineReader, names: list[str], delimiter: str, repeats: RepeatedHeader
+    ) -> None:
+        self._lines, self._names, self._delimiter, self._repeated_header = (
+            lines,
+            names,
+            delimiter,
+            repeats,
+        )
 
     def tables(self) -> Iterator[pa.Table]:
+        """One table for each block of lines."""
         while True:
             text, count = self._lines.take()
             if not count:
                 return
-            table = self._regular(text, count)
+            table = self._read_with_arrow(text, count)
             if table is None:
-                self._lines.give_back(split(text))
+                self._lines.unread(split(text))
                 table = table_of_rows(list(self._rows(self._lines.number + count)), self._names)
             if "'" in text:
                 table = pa.table([unescaped(column) for column in table.columns], self._names)
             yield table
 
-    def _regular(self, text: str, count: int) -> pa.Table | None:
+    def _read_with_arrow(self, text: str, count: int) -> pa.Table | None:
         """The block's table, if each of its lines is plainly one row of data."""
         try:
             data = text.encode()
@@ -130,8 +144,8 @@ class _Body:
         return None if self._may_repeat_header(table) else table
 
     def _may_repeat_header(self, table: pa.Table) -> bool:
-        """Also true of a table with a blank row."""
-        known = pa.array(self._repeats.cells, pa.string())
+        """Whether any row could be blank or a repeat of the header."""
+        known = pa.array(self._repeated_header.cells, pa.string())
         suspects = None
         for cells in table.columns:
             cells = cells if suspects is None else cells.take(suspects)
@@ -163,7 +177,7 @@ class _Body:
     def _fitted(self, row: list[str]) -> list[str] | None:
         """The row's cell for each column, or None if it holds no data."""
         width = len(self._names)
-        if is_blank(row) or self._repeats.includes(row):
+        if is_blank(row) or self._repeated_header.includes(row):
             return None
         if len(row) < width or not is_blank(row[width:]):
             raise InputError(
@@ -185,7 +199,7 @@ class _Body:
             row = next(csv.reader(more, delimiter=delimiter, skipinitialspace=True, strict=True))
             if delimiter != "\t" or not any("\t" in cell and "\n" in cell for cell in row):
                 return row
-        self._lines.give_back(taken[1:])
+        self._lines.unread(taken[1:])
         del taken[1:]
         if delimiter != "\t":
             raise InputError("opens a quote that is not closed at the end of a cell")
@@ -205,7 +219,7 @@ class _Body:
 
 
 class CsvWriter(Writer):
-    """Quotes only the cells that need it, where Arrow's own writer would quote all text."""
+    """Writes CSV or TSV. Unlike Arrow's writer, it quotes only the cells that need it."""
 
     def __init__(self, file: Any, delimiter: str = ",") -> None:
         super().__init__(file)

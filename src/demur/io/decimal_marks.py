@@ -1,4 +1,4 @@
-"""Telling from a file's numbers whether its decimal mark is a point or a comma."""
+"""Detecting whether a file's decimal mark is a point or a comma."""
 
 from collections.abc import Iterator
 
@@ -8,13 +8,13 @@ import pyarrow.compute as pc
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.features.decimals import evidence, in_doubt, with_decimal_commas
-from demur.io.format import Options
+from demur.io.base import ReadOptions
 
 _SAMPLE = 1000  # Rows.
 
 
 def with_decimal_marks(
-    tables: Iterator[pa.Table], delimiter: str | None, options: Options
+    tables: Iterator[pa.Table], delimiter: str | None, options: ReadOptions
 ) -> Iterator[pa.Table]:
     """The tables, with the columns that have decimal commas marked as such."""
     commas: set[str] | None = None
@@ -27,23 +27,26 @@ def with_decimal_marks(
 
 
 def _comma_columns(table: pa.Table, delimiter: str | None, label: str | None) -> set[str] | None:
-    """A column follows its own evidence, or else the file's. None while there is none."""
-    leads = _leads(table[:_SAMPLE])
-    if not any(leads.values()) and len(table) > _SAMPLE:
-        leads = _leads(table)
+    """The columns with decimal commas, or None while no number tells.
+
+    A column follows the majority of its own numbers, or else that of the file's.
+    """
+    margins = _comma_margins(table[:_SAMPLE])
+    if not any(margins.values()) and len(table) > _SAMPLE:
+        margins = _comma_margins(table)
     if delimiter == ",":  # A stray list such as "1,2" must not outvote true points.
-        overall = min(filter(None, leads.values()), default=0)
-    elif any(leads.values()):
-        overall = sum(leads.values())
+        overall = min(filter(None, margins.values()), default=0)
+    elif any(margins.values()):
+        overall = sum(margins.values())
     else:  # Semicolons are what spreadsheets use where the comma is decimal.
         features = [name for name in table.column_names if name_key(name) != name_key(label)]
         _refuse_doubt(table.select(features), ",." if delimiter == ";" else ",")
         return None
-    return {name for name, lead in leads.items() if (lead or overall) > 0}
+    return {name for name, margin in margins.items() if (margin or overall) > 0}
 
 
-def _leads(table: pa.Table) -> dict[str, int]:
-    """For each column, the cells that show a decimal comma less those that show a point."""
+def _comma_margins(table: pa.Table) -> dict[str, int]:
+    """For each column, how many more cells show a decimal comma than show a point."""
     # One array for all, since each call compiles its pattern.
     cells = pa.chunked_array(
         [pa.concat_arrays([c for column in table.columns for c in column.chunks])]

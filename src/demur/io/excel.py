@@ -15,11 +15,11 @@ import pyarrow as pa
 from demur.core.extras import require_extra
 from demur.errors import InputError
 from demur.features.cells import as_text, name_key
+from demur.io.base import ReadOptions, TableStream, Writer, rows_to_write, tables_of_rows
+from demur.io.compression import MAX_UNPACKED
 from demur.io.decimal_marks import with_decimal_marks
-from demur.io.format import Opened, Options, Writer, rows_to_write, tables_of_rows
-from demur.io.header import HEAD, Repeats, find_header, is_blank
+from demur.io.header import HEAD, RepeatedHeader, find_header, is_blank
 from demur.io.totals import refusing_units_and_totals
-from demur.io.unpacking import MAX_UNPACKED
 
 MAX_SHEET_CELLS = 50_000_000
 MAX_SHEET_ROWS = 1_048_575  # Written, below the header.
@@ -29,7 +29,8 @@ _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,10})"[^<>]{0,200}(?<!/)>\s{0,
 _LONGEST_MATCH = 512
 
 
-def read_excel(file: BinaryIO, options: Options) -> Opened:
+def read_excel(file: BinaryIO, options: ReadOptions) -> TableStream:
+    """Read one sheet of a workbook, detecting its header. Cells become text."""
     calamine = require_extra("python_calamine", "xlsx")
     try:
         _check_size(file)
@@ -40,7 +41,7 @@ def read_excel(file: BinaryIO, options: Options) -> Opened:
     head = list(islice(rows, HEAD))
     names, first = find_header(head, options)
 
-    repeats = Repeats(head[first - 1] if first else names)
+    repeats = RepeatedHeader(head[first - 1] if first else names)
 
     def data() -> Iterator[list[str]]:
         for number, row in enumerate(chain(head[first:], rows), first + 1):
@@ -53,10 +54,10 @@ def read_excel(file: BinaryIO, options: Options) -> Opened:
                 raise InputError(f"row {number} {error}") from None
 
     tables = refusing_units_and_totals(tables_of_rows(data(), names))
-    return Opened(names, with_decimal_marks(tables, None, options), sheet.height - first)
+    return TableStream(names, with_decimal_marks(tables, None, options), sheet.height - first)
 
 
-def _choose_sheet(workbook: Any, options: Options) -> Any:
+def _choose_sheet(workbook: Any, options: ReadOptions) -> Any:
     """The one asked for, or the first with the expected header, or the first that is not empty."""
     load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
     titles = workbook.sheet_names
@@ -89,7 +90,7 @@ def _text(cell: Any) -> str:
 
 
 def _check_size(file: BinaryIO) -> None:
-    """A sheet is held in memory, as the rectangle around its filled cells."""
+    """Refuse a sheet too large to hold in memory, as the rectangle around its filled cells."""
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
@@ -101,7 +102,7 @@ def _check_size(file: BinaryIO) -> None:
 
 
 def _check_span(sheet: IO[bytes]) -> None:
-    """The dimension that a sheet declares will not do: it counts cells that are only formatted."""
+    """Scan a sheet's XML, since the dimension that it declares counts formatted empty cells."""
     width, height, text = 0, 0, b""
     while more := sheet.read(1 << 20):
         text = text[-_LONGEST_MATCH:] + more
@@ -117,6 +118,8 @@ def _column_number(letters: bytes) -> int:
 
 
 class ExcelWriter(Writer):
+    """Writes xlsx. Text is never written as a formula."""
+
     def __init__(self, file: Any) -> None:
         super().__init__(file)
         self._library = require_extra("openpyxl", "xlsx")
@@ -147,6 +150,7 @@ class ExcelWriter(Writer):
         return cell
 
     def finish(self) -> None:
+        """Save the workbook."""
         # Through memory, since a zip file that a full disk cuts short fails again when collected.
         self._book.save(packed := BytesIO())
         self.file.write(packed.getbuffer())

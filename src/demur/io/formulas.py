@@ -1,4 +1,4 @@
-"""Keeping text from running as a formula when a spreadsheet opens the file."""
+"""Escaping against CSV injection, in which a spreadsheet runs a cell's text as a formula."""
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +14,7 @@ def escaped(cells: pa.Array) -> pa.Array:
 
 
 def unescaped(cells: pa.Array) -> pa.Array:
+    """The inverse of `escaped`."""
     return _replaced(cells, "'", 1, "")
 
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from demur.errors import InputError
 from demur.features.cells import fold, parse
-from demur.io.format import Options
+from demur.io.base import ReadOptions
 
 HEAD = 100  # Rows searched for the header.
 
 
 def is_blank(row: Sequence[str]) -> bool:
+    """Whether a row has only empty cells and spaces."""
     return not "".join(row).strip()
 
 
@@ -19,7 +20,7 @@ def filled_width(row: Sequence[str]) -> int:
     return next((index + 1 for index in reversed(range(len(row))) if row[index].strip()), 0)
 
 
-def find_header(rows: list[list[str]], options: Options) -> tuple[list[str], int]:
+def find_header(rows: list[list[str]], options: ReadOptions) -> tuple[list[str], int]:
     """The columns' names, and the index of the first row of data."""
     widths = {index: filled_width(row) for index, row in enumerate(rows) if not is_blank(row)}
     if not widths:
@@ -36,8 +37,8 @@ def find_header(rows: list[list[str]], options: Options) -> tuple[list[str], int
     return list(options.names or names), index + 1
 
 
-def _header_index(rows: list[list[str]], widths: dict[int, int], options: Options) -> int:
-    """Titles and notes above the header are narrower than it, but for one row of group names."""
+def _header_index(rows: list[list[str]], widths: dict[int, int], options: ReadOptions) -> int:
+    """The header's row. Titles above it are narrower, apart from one row of group names."""
     if known := [index for index in widths if options.recognises(rows[index])]:
         index = max(known, key=widths.__getitem__)
         as_wide = [other for other in widths if widths[other] >= widths[index]]
@@ -52,8 +53,8 @@ def _positional_names(width: int) -> list[str]:
     return [f"column{index + 1}" for index in range(width)]
 
 
-class Repeats:
-    """Knows the header when it comes again, as where files were joined."""
+class RepeatedHeader:
+    """Recognises repeats of the header, as where files were concatenated."""
 
     def __init__(self, header: Sequence[str]) -> None:
         # A header of numbers, such as 0,1, cannot be told from a row.
@@ -63,6 +64,7 @@ class Repeats:
         """The folded cells that such a row, or a blank one, can have."""
 
     def includes(self, row: Sequence[str]) -> bool:
+        """Whether a row repeats the header. A repeat in another order is an error."""
         if fold(row[0]) not in self.cells:
             return False
         folded = _folded(row)

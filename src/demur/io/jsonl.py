@@ -1,4 +1,4 @@
-"""JSON objects as rows: one a line, or all in one array."""
+"""The reader of JSON Lines and JSON arrays of objects, and the JSON Lines writer."""
 
 import json
 import re
@@ -15,16 +15,16 @@ from demur.features.cells import as_text, name_key
 from demur.features.codes import LONG_CODE
 from demur.features.dicts import spelled_once
 from demur.features.frames import null_objects, table_of_dicts
-from demur.io.format import (
+from demur.io.base import (
     BATCH_ROWS,
     MAX_DENSE,
-    Opened,
-    Options,
+    ReadOptions,
+    TableStream,
     Writer,
-    first_and_all,
+    peek_first,
     rows_to_write,
 )
-from demur.io.lines import Lines
+from demur.io.lines import LineReader
 
 MAX_ARRAY = 500_000_000  # Characters. An array is held in memory, as objects several times as big.
 ARRAY_START = re.compile(r"\s*\[\s*([{\]]|\Z)")
@@ -36,11 +36,11 @@ Row = dict[str, Any]
 _DECODER = json.JSONDecoder(parse_float=str.encode, parse_int=str.encode, parse_constant=str.encode)
 
 
-def read_jsonl(lines: Lines, options: Options) -> Opened:
-    """The columns are the keys of the first rows. Later tables may have more."""
-    rows = _Rows(lines)
+def read_jsonl(lines: LineReader, options: ReadOptions) -> TableStream:
+    """Read JSON objects as rows. The first rows' keys are the columns, and more may follow."""
+    rows = _RowParser(lines)
     is_array = ARRAY_START.match(lines.start)
-    first, batches = first_and_all(
+    first, batches = peek_first(
         rows.of_array() if is_array else lines.batches(rows.of_line, BATCH_ROWS)
     )
     counts = Counter(chain.from_iterable(first))
@@ -70,19 +70,20 @@ def read_jsonl(lines: Lines, options: Options) -> Opened:
             batch = [*map(respelled, batch)]
             yield from _tables(batch, columns) if rows.vectors else [table_of_dicts(batch, columns)]
 
-    return Opened(columns, tables(), open_ended=True)
+    return TableStream(columns, tables(), open_ended=True)
 
 
-class _Rows:
-    """Makes flat rows of objects: {"a": {"b": 1}} has the cell "a.b"."""
+class _RowParser:
+    """Parses objects into flat rows: {"a": {"b": 1}} has the cell "a.b"."""
 
-    def __init__(self, lines: Lines) -> None:
+    def __init__(self, lines: LineReader) -> None:
         self._lines = lines
         self._checked: Any = None  # The keys of the latest row.
         self.vectors: set[str] = set()
         """The keys that have had a list of floats. Their lists of whole numbers are vectors too."""
 
     def of_line(self, line: str) -> Row:
+        """The row on one line of JSON Lines."""
         try:
             found = _decoded(line)
         except json.JSONDecodeError as error:
@@ -94,6 +95,7 @@ class _Rows:
         return row
 
     def of_array(self) -> Iterator[list[Row]]:
+        """The rows of a file that is one JSON array, in batches."""
         if (text := self._lines.whole(MAX_ARRAY)) is None:
             raise InputError(f"its array is over {MAX_ARRAY:,} characters: save it as JSON Lines")
         try:
@@ -152,7 +154,7 @@ class _Rows:
 
 
 def _tables(rows: list[Row], columns: list[str]) -> Iterator[pa.Table]:
-    """With vectors as list columns. A key that also holds text cuts the rows into runs."""
+    """The rows as tables with vectors in list columns, cut where such a key holds text."""
     vectors = {name: None for row in rows for name, cell in row.items() if type(cell) is np.ndarray}
 
     def texts(row: Row) -> list[str]:
@@ -189,7 +191,7 @@ def _typed(value: Any, depth: int) -> Any:
 
 
 def _encodable(text: str) -> str:
-    """JSON can spell half of a surrogate pair, as where a program cut an emoji in two."""
+    """The text without lone surrogates, which JSON holds where a program cut an emoji in two."""
     return text.encode(errors="replace").decode()
 
 
@@ -198,6 +200,8 @@ def _invalid(error: json.JSONDecodeError) -> str:
 
 
 class JsonLinesWriter(Writer):
+    """Writes JSON Lines."""
+
     def _append(self, table: pa.Table) -> None:
         encode = json.JSONEncoder(ensure_ascii=False, default=as_text).encode
         self.file.write("".join(encode(row) + "\n" for row in rows_to_write(table)).encode())

@@ -5,22 +5,22 @@ from itertools import chain
 
 from demur.errors import InputError
 from demur.features.frames import table_of_dicts
-from demur.io.format import BATCH_ROWS, MAX_DENSE, Opened, Options, first_and_all
-from demur.io.lines import Lines
+from demur.io.base import BATCH_ROWS, MAX_DENSE, ReadOptions, TableStream, peek_first
+from demur.io.lines import LineReader
 
 LIBSVM_LINE = re.compile(r"[^\s:,;]+((?:[ \t]+(?:\d{1,12}|qid):[-+.\w]+)*)\s*")
 
 
-def read_libsvm(lines: Lines, options: Options) -> Opened:
-    """The columns are `label`, and x1, x2 and so on by index. Those of a wide file stay sparse."""
-    first, batches = first_and_all(lines.batches(_row, BATCH_ROWS))
+def read_libsvm(lines: LineReader, options: ReadOptions) -> TableStream:
+    """Read libsvm rows as the columns label, x1, x2 and so on. A wide file stays sparse."""
+    first, batches = peek_first(lines.batches(_row, BATCH_ROWS))
     names = {*chain.from_iterable(first), *(options.expected_columns or ())}
     indices = [int(name[1:]) for name in names if re.fullmatch(r"x\d+", name)]
     dense = range(min([1, *indices]), max(indices, default=0) + 1)
     zeros = {f"x{index}": "0" for index in dense} if len(dense) <= MAX_DENSE else {}
     columns = ["label", *zeros]
     tables = (table_of_dicts([zeros | row for row in rows], columns) for rows in batches)
-    return Opened(columns, tables, open_ended=True)
+    return TableStream(columns, tables, open_ended=True)
 
 
 def _row(line: str) -> dict[str, str] | None:

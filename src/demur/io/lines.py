@@ -1,4 +1,4 @@
-"""The lines of a file or a pipe, taken one by one or as many as have arrived."""
+"""Decoding a file or a pipe into lines, taken singly or a block at a time."""
 
 import codecs
 import io
@@ -21,14 +21,14 @@ MAX_LINE = 16_000_000  # Characters. More than a block, so only lines that span 
 _END_OF_FILE = "\x1a"  # As old Windows programs mark it.
 
 # Lone surrogates, which no text holds, stand in for what could not be read. A format's reader
-# meets them through `Lines.check`, in their turn, and so can refuse just the row that has one.
+# meets them through `LineReader.check`, in their turn, and so can refuse just the row that has one.
 _UNDECODABLE, _TOO_LONG = "\udcff", "\udcfe"
 _SURROGATE = re.compile("[\ud800-\udfff]")
 codecs.register_error("demur.mark", lambda error: (_UNDECODABLE, error.end))
 
 
-class Lines:
-    """Every line ends in "\\n", however it was saved. `number` counts the lines taken."""
+class LineReader:
+    """A line iterator with look-ahead. Line ends are normalised, and `number` counts lines."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class Lines:
         self._blocks = map(_without_joined_boms, _whole_lines(self._pieces))
         self._split: deque[str] = deque()
 
-    def __iter__(self) -> "Lines":
+    def __iter__(self) -> "LineReader":
         return self
 
     def __next__(self) -> str:
@@ -72,12 +72,17 @@ class Lines:
         self.number += count
         return text, count
 
-    def give_back(self, lines: list[str]) -> None:
+    def unread(self, lines: list[str]) -> None:
+        """Push lines back, to be read again."""
         self._split.extendleft(reversed(lines))
         self.number -= len(lines)
 
     def peek(self, count: int, at_least: int = 1) -> list[str]:
-        """The next lines. Past `at_least` that are not blank, it neither waits nor reads far."""
+        """Up to `count` lines, without consuming them.
+
+        Once it has `at_least` that are not blank, it neither waits for a pipe nor reads past a
+        block.
+        """
         lines, size = [], 0
         for line in self:
             lines.append(line)
@@ -86,11 +91,11 @@ class Lines:
             enough = len(lines) >= count or size > BLOCK or self._would_wait
             if (enough and at_least <= 0) or line.startswith(_TOO_LONG):
                 break
-        self.give_back(lines)
+        self.unread(lines)
         return lines
 
     def whole(self, limit: int) -> str | None:
-        """All the text, in place of any line of it. None if it has over `limit` characters."""
+        """The whole text, for use instead of lines. None if it is over `limit` characters."""
         pieces, size = [], 0
         for piece in self._pieces:
             pieces.append(piece)
@@ -114,7 +119,7 @@ class Lines:
         )
 
     def check_cells(self, cells: Iterable[object]) -> None:
-        """Where bad lines are skipped, a long cell must be found before it is in a table."""
+        """Refuse an overlong cell now, if bad lines are skipped. Otherwise `Source` does."""
         if self.on_bad_line and any(isinstance(c, str) and len(c) > MAX_CELL for c in cells):
             raise InputError(f"has a cell longer than {MAX_CELL:,} characters")
 
@@ -157,7 +162,7 @@ class Lines:
 
 
 def split(text: str) -> list[str]:
-    """Unlike `str.splitlines`, leaves form feeds and Unicode's separators inside their cells."""
+    """Split at newlines only. `str.splitlines` also splits at form feeds and other separators."""
     return io.StringIO(text).readlines()
 
 

@@ -1,4 +1,4 @@
-"""Parquet: one file, or a folder of parts."""
+"""The Parquet reader, for one file or a folder of parts, and the Parquet writer."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,20 +9,21 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from demur.errors import InputError, first_few
-from demur.io.arrow import opened
-from demur.io.format import BATCH_CELLS, Opened, Options, Writer
+from demur.io.arrow import table_stream
+from demur.io.base import BATCH_CELLS, ReadOptions, TableStream, Writer
 
 _BATCH_BYTES = 1 << 25  # Bounds a table of long texts or embeddings.
 _SUFFIXES = (".parquet", ".parq", ".pq", "")  # Hive gives its parts none.
 
 
-def read_parquet(file: BinaryIO, options: Options) -> Opened:
+def read_parquet(file: BinaryIO, options: ReadOptions) -> TableStream:
+    """Read one Parquet file."""
     parquet = _open(file)
-    return opened(parquet.schema_arrow, _tables(parquet), parquet.metadata.num_rows)
+    return table_stream(parquet.schema_arrow, _tables(parquet), parquet.metadata.num_rows)
 
 
-def read_parquet_folder(folder: Path) -> Opened:
-    """The parts in natural order of name. A folder named KEY=VALUE adds that column, as text."""
+def read_parquet_folder(folder: Path) -> TableStream:
+    """Read a folder's parts in natural order. A Hive partition KEY=VALUE adds a text column."""
     parts = _parts(folder)
     schemas, rows = [], 0
     for part in parts:
@@ -42,7 +43,7 @@ def read_parquet_folder(folder: Path) -> Opened:
                 for table in _tables(parquet):
                     yield _with_partition(table, part).select(schemas[0].names)
 
-    return opened(schemas[0], tables(), rows)
+    return table_stream(schemas[0], tables(), rows)
 
 
 def _open(file: BinaryIO | Path) -> Any:
@@ -84,7 +85,7 @@ def _parts(folder: Path) -> list[Path]:
 
 
 def _with_partition(table: pa.Table, part: Path) -> pa.Table:
-    """Arrow's datasets would guess the values' types, and so make one key of 007 and 7."""
+    """Add the partition's columns as text. Arrow's datasets would read 007 and 7 as one key."""
     for folder in part.parts[:-1]:
         key, equals, value = map(unquote, folder.partition("="))
         if equals and key not in table.column_names:
@@ -102,6 +103,8 @@ def _naming(part: Path) -> Iterator[None]:
 
 
 class ParquetWriter(Writer):
+    """Writes Parquet."""
+
     def _start(self, schema: pa.Schema) -> None:
         import pyarrow.parquet as pq
 
@@ -112,6 +115,7 @@ class ParquetWriter(Writer):
         self._parquet.write_table(table.cast(self._parquet.schema))
 
     def close(self) -> None:
+        """Write the footer."""
         if self.started:
             self._parquet.close()
 

@@ -1,4 +1,4 @@
-"""A pipe that can be read without waiting for a full buffer, and whose wait can be called off."""
+"""Reading a pipe with low latency, in a way that another thread can cancel."""
 
 import io
 import os
@@ -7,11 +7,11 @@ import threading
 
 
 class Stopped(Exception):
-    """The wait for a pipe was called off."""
+    """Raised when a read from a pipe is cancelled."""
 
 
 class Pipe(io.RawIOBase):
-    """Gives all that has arrived, and waits only if that is nothing and `stop` is not set."""
+    """A raw reader that returns what has arrived. It waits only for a first byte or `stop`."""
 
     def __init__(self, descriptor: int, stop: threading.Event) -> None:
         self._descriptor, self._stop = descriptor, stop

@@ -1,4 +1,4 @@
-"""Any file or pipe as a stream of Arrow tables."""
+"""Opening any supported file or pipe as a stream of flat Arrow tables."""
 
 import csv
 import io
@@ -20,15 +20,15 @@ import pyarrow.compute as pc
 from demur.errors import InputError
 from demur.features.cells import MAX_CELL, name_key
 from demur.features.dicts import is_within
-from demur.io import unpacking
+from demur.io import compression
 from demur.io.arff import read_arff
 from demur.io.arrow import STREAM_SIGNATURE, read_arrow
+from demur.io.base import ReadOptions, TableStream
 from demur.io.csv import read_csv
 from demur.io.excel import read_excel
-from demur.io.format import Opened, Options
 from demur.io.jsonl import ARRAY_START, read_jsonl
 from demur.io.libsvm import LIBSVM_LINE, read_libsvm
-from demur.io.lines import BLOCK, Lines
+from demur.io.lines import BLOCK, LineReader
 from demur.io.parquet import read_parquet, read_parquet_folder
 from demur.io.pipe import Pipe, Stopped
 
@@ -62,16 +62,16 @@ class Source:
         self,
         path: str | os.PathLike[str],
         format: str | None,
-        options: Options,
+        options: ReadOptions,
         on_bad_line: Callable[[InputError], None] | None = None,
     ) -> None:
         self._label, self._on_bad_line = name_key(options.label or ""), on_bad_line
         self.name = "standard input" if str(path) == "-" else str(path)
         self._stop = threading.Event()
         self._rows = 0
-        with ExitStack() as cleanup, self._explaining():
-            self._opened = self._open(path, format, options, cleanup)
-            self.columns, self.open_ended = self._opened.columns, self._opened.open_ended
+        with ExitStack() as cleanup, self._naming_errors():
+            self._stream = self._open(path, format, options, cleanup)
+            self.columns, self.open_ended = self._stream.columns, self._stream.open_ended
             _check_columns(self.columns)
             self._cleanup = cleanup.pop_all()
 
@@ -103,8 +103,8 @@ class Source:
 
     def progress(self) -> float | None:
         """The share read so far, or None for a pipe."""
-        if self._opened.rows is not None:
-            return self._rows / max(self._opened.rows, 1)
+        if self._stream.rows is not None:
+            return self._rows / max(self._stream.rows, 1)
         if self._size is None:
             return None
         return 1.0 if self._file.closed else self._file.raw.tell() / max(self._size, 1)
@@ -114,8 +114,8 @@ class Source:
         self._stop.set()
 
     def __iter__(self) -> Iterator[pa.Table]:
-        with self._explaining(), suppress(Stopped):
-            for table in self._opened.tables:
+        with self._naming_errors(), suppress(Stopped):
+            for table in self._stream.tables:
                 _check_cells(table, self._rows, self._label)
                 self._rows += len(table)
                 if len(table):
@@ -129,8 +129,12 @@ class Source:
         self._cleanup.close()
 
     def _open(
-        self, path: str | os.PathLike[str], format: str | None, options: Options, cleanup: ExitStack
-    ) -> Opened:
+        self,
+        path: str | os.PathLike[str],
+        format: str | None,
+        options: ReadOptions,
+        cleanup: ExitStack,
+    ) -> TableStream:
         piped, name = str(path) == "-", str(path)
         if not piped and os.path.isdir(path) and format in (None, "parquet"):
             return read_parquet_folder(Path(path))
@@ -142,7 +146,7 @@ class Source:
         self._size = status.st_size if stat.S_ISREG(status.st_mode) else None
         if live := self._size is None:
             file = io.BufferedReader(Pipe(file.fileno(), self._stop), BLOCK)
-        file, name = unpacking.unpacked(file, name, live, cleanup)
+        file, name = compression.decompressed(file, name, live, cleanup)
         start = file.peek(8)[:8]
         format = format or next((f for s, f in _SIGNATURES.items() if start.startswith(s)), None)
         if format in _BINARY_READERS:
@@ -150,9 +154,9 @@ class Source:
                 return _BINARY_READERS[format](file, options)
             if live:
                 raise InputError(f"{format} cannot be read from a pipe: give the file's name")
-            return _BINARY_READERS[format](unpacking.seekable_copy(file, cleanup), options)
+            return _BINARY_READERS[format](compression.seekable_copy(file, cleanup), options)
         report = self._report if self._on_bad_line and (piped or live) else None
-        lines = Lines(file, options.encoding, live, report)
+        lines = LineReader(file, options.encoding, live, report)
         if "\0" in lines.start.lstrip()[:4]:
             raise InputError(
                 "it is not a table in a known format. If it is text, give its --encoding"
@@ -165,7 +169,7 @@ class Source:
             self._on_bad_line(InputError(f"{self.name}: {error}"))
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _naming_errors(self) -> Iterator[None]:
         """Give every failure to read as an InputError that names the file."""
         try:
             yield
@@ -221,11 +225,13 @@ def read(
     if decimal not in (None, ".", ","):
         raise InputError(f"the decimal mark must be '.' or ',', not {decimal!r}")
     delimiter = delimiter or ("\t" if format == "tsv" else None)
-    options = Options(label, expected_columns, header, names, encoding, delimiter, decimal, sheet)
+    options = ReadOptions(
+        label, expected_columns, header, names, encoding, delimiter, decimal, sheet
+    )
     return Source(source, format, options, on_bad_line)
 
 
-def _text_format(lines: Lines) -> str:
+def _text_format(lines: LineReader) -> str:
     if ARRAY_START.match(lines.start):
         return "jsonl"
     head = [line.strip() for line in lines.peek(100) if not line.isspace()]

@@ -1,4 +1,4 @@
-"""Rows that people add to a table and that are not data: units above it, totals below."""
+"""Detecting rows that are not data: units below the header, and totals at the end."""
 
 from collections.abc import Iterator
 
@@ -13,7 +13,7 @@ _COMPARED = 5  # Rows below the first.
 
 
 def refusing_units_and_totals(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    """Refuses them rather than skipping them, so that no row of data is ever dropped unseen."""
+    """The tables, or an error at such a row. Skipping it could silently drop real data."""
     latest = None
     for table in filter(len, tables):
         if latest is None and _starts_with_units(table):
@@ -25,7 +25,7 @@ def refusing_units_and_totals(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
 
 
 def _starts_with_units(table: pa.Table) -> bool:
-    """Such a row has no number, words above numbers, and gaps where other rows have none."""
+    """Whether the first row has no number, words above numbers, and gaps that others lack."""
     words = gaps = False
     for cells in table[: 1 + _COMPARED].columns:
         top, *below = cells.to_pylist()

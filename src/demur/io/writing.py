@@ -1,4 +1,4 @@
-"""Decisions out, in the format that the file's name asks for."""
+"""Writing decisions, in the format that the file's name asks for."""
 
 import gzip
 import os
@@ -13,9 +13,9 @@ import pyarrow as pa
 
 from demur.core.atomic import atomic
 from demur.errors import InputError
+from demur.io.base import Writer
 from demur.io.csv import CsvWriter
 from demur.io.excel import ExcelWriter
-from demur.io.format import Writer
 from demur.io.jsonl import JsonLinesWriter
 from demur.io.parquet import ParquetWriter
 

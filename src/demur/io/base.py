@@ -1,4 +1,4 @@
-"""What the reader and the writer of each format are given, and give."""
+"""The types and helpers that the readers and writers of all formats share."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -21,8 +21,8 @@ MAX_DENSE = 1024  # With more such names than this, the rare ones are kept spars
 
 
 @dataclass(frozen=True)
-class Options:
-    """See `read`."""
+class ReadOptions:
+    """How to read a file. `reading.read` describes each option."""
 
     label: str | None
     expected_columns: Sequence[str] | None
@@ -50,8 +50,8 @@ class Options:
         return all(map(is_positional, expected))
 
 
-class Opened(NamedTuple):
-    """What the reader of each format gives."""
+class TableStream(NamedTuple):
+    """An open file's column names and flat tables, as each format's reader returns them."""
 
     columns: list[str]
     tables: Iterator[pa.Table]
@@ -60,13 +60,14 @@ class Opened(NamedTuple):
 
 
 class Writer:
-    """Appends tables that all have the same columns."""
+    """The base of each format's writer. It appends tables that all have the same columns."""
 
     def __init__(self, file: Any) -> None:
         self.file = file
         self.started = False
 
     def write(self, table: pa.Table) -> None:
+        """Append a table, and flush it."""
         if not self.started:
             self._start(table.schema)
             self.started = True
@@ -87,11 +88,12 @@ class Writer:
 
 
 def is_positional(name: str) -> bool:
-    """Such a name tells nothing about a column of another file."""
+    """Whether a name, such as column3, was made up for a column without a heading."""
     return re.fullmatch(r"column\d+", name) is not None
 
 
-def first_and_all(batches: Iterator[T]) -> tuple[T, Iterator[T]]:
+def peek_first(batches: Iterator[T]) -> tuple[T, Iterator[T]]:
+    """The first batch, and an iterator over all of them. An empty file is an error."""
     first = next(batches, None)
     if first is None:
         raise InputError("it is empty")
@@ -99,20 +101,24 @@ def first_and_all(batches: Iterator[T]) -> tuple[T, Iterator[T]]:
 
 
 def tables_of_rows(rows: Iterator[Sequence[Any]], names: Sequence[str]) -> Iterator[pa.Table]:
+    """Rows of text cells, in tables of bounded size."""
     while batch := list(islice(rows, 1 + BATCH_CELLS // len(names))):
         yield table_of_rows(batch, names)
 
 
 def table_of_rows(rows: Sequence[Sequence[str | None]], names: Sequence[str]) -> pa.Table:
+    """Rows of text cells as one table."""
     columns = zip(*rows, strict=True) if rows else [()] * len(names)
     return pa.table([pa.array(cells, pa.string()) for cells in columns], names=names)
 
 
 def rows_to_write(table: pa.Table) -> list[dict[str, Any]]:
+    """A table's rows as dicts, with None for NaN and infinities."""
     return pa.table([*map(without_nan, table.columns)], table.column_names).to_pylist()
 
 
 def without_nan(column: pa.Array) -> pa.Array:
+    """The column with nulls for NaN and infinities."""
     if pa.types.is_floating(column.type):
         return pc.if_else(pc.is_finite(column), column, None)
     return column

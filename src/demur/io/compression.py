@@ -1,4 +1,4 @@
-"""Compressed files, and zip files that hold one table."""
+"""Opening compressed files, and zip files that hold one table."""
 
 import io
 import tempfile
@@ -21,11 +21,11 @@ _SPREADSHEET_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "META-INF/manife
 _DOCUMENTS = ("readme", "license", "licence")
 
 
-def unpacked(file: Any, name: str, live: bool, cleanup: ExitStack) -> tuple[Any, str]:
-    """The table within a file and its name, or these themselves if the file is not packed."""
+def decompressed(file: Any, name: str, live: bool, cleanup: ExitStack) -> tuple[Any, str]:
+    """The decompressed stream and its name, or the file and its name if it is not compressed."""
     if not live and file.peek(4).startswith(b"PK\3\4"):
         if zipfile.is_zipfile(file) and (member := _table_in_zip(file, cleanup)):
-            return io.BufferedReader(_Unpacking(member.read), lines.BLOCK), member.name
+            return io.BufferedReader(_CheckedDecompression(member.read), lines.BLOCK), member.name
         file.seek(0)
     if (path := PurePosixPath(name)).suffix.lower() in _COMPRESSED:
         name = path.stem
@@ -34,10 +34,11 @@ def unpacked(file: Any, name: str, live: bool, cleanup: ExitStack) -> tuple[Any,
         return file, name
     cleanup.enter_context(plain)
     read = plain.read1 if live else plain.read  # type: ignore[attr-defined]
-    return io.BufferedReader(_Unpacking(read), lines.BLOCK), name
+    return io.BufferedReader(_CheckedDecompression(read), lines.BLOCK), name
 
 
 def seekable_copy(file: Any, cleanup: ExitStack) -> Any:
+    """A temporary copy of a stream, for the formats that need random access."""
     copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     while data := file.read(lines.BLOCK):
         copy.write(data)
@@ -47,8 +48,8 @@ def seekable_copy(file: Any, cleanup: ExitStack) -> Any:
     return copy
 
 
-class _Unpacking(io.RawIOBase):
-    """Gives damage as an InputError, where each library has an error of its own."""
+class _CheckedDecompression(io.RawIOBase):
+    """A raw reader that turns any decompression library's error into an InputError."""
 
     def __init__(self, read: Callable[[int], bytes]) -> None:
         self._read = read
@@ -83,6 +84,6 @@ def _table_in_zip(file: Any, cleanup: ExitStack) -> Any:
 
 
 def _may_be_table(name: str) -> bool:
-    """Not a folder, a hidden file such as macOS adds, or a document."""
+    """Whether a zip member is neither a folder, a hidden file nor a README or licence."""
     path = PurePosixPath(name.lower())
     return not (name.endswith("/") or path.name.startswith(".") or path.stem in _DOCUMENTS)
