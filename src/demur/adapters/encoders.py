@@ -1,4 +1,4 @@
-"""How a wrapped classifier's rows reach the driver."""
+"""The encoders that bring a wrapped classifier's rows to the driver."""
 
 import pickle
 from collections.abc import Iterable, Iterator
@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from demur.adapters.advisers import Cells, Function, Scikit
+from demur.adapters.external import Cells, FunctionModel, SklearnModel
 from demur.core.contract import Floats, Row, Rows, numeric_rows
 from demur.errors import InputError
 from demur.features.encoder import Column, Encoded
@@ -21,8 +21,8 @@ from demur.features.packing import packed
 _UNSAVEABLE = "a checkpoint cannot hold another library's model: use pickle"
 
 
-class _Opaque:
-    """What the columns mean is the wrapped classifier's affair, and so is saving it."""
+class _UnsavedEncoder:
+    """An encoder that cannot be saved and reports no columns, since another model reads them."""
 
     def __init__(self) -> None:
         self.names: list[str] = []
@@ -40,27 +40,27 @@ class _Opaque:
         raise InputError(_UNSAVEABLE)
 
 
-class Asking(_Opaque):
-    """For a fitted scikit-learn model: a row's numbers are its probabilities of `labels`."""
+class ProbabilityEncoder(_UnsavedEncoder):
+    """Encodes a row as a fitted scikit-learn model's probability of each of `labels`."""
 
-    def __init__(self, adviser: Scikit) -> None:
+    def __init__(self, external: SklearnModel) -> None:
         super().__init__()
-        self._adviser, self.labels = adviser, adviser.classes
+        self._external, self.labels = external, external.classes
 
     def encode_row(self, row: Cells) -> Encoded:
         return next(self.encode(as_table([row]))).numbers[0].tolist(), [], []
 
     def encode(self, table: pa.Table) -> Iterator[Rows]:
         if len(table):
-            yield numeric_rows(self._adviser.many(table))
+            yield numeric_rows(self._external.predict_proba(table))
 
 
-class Calling(_Opaque):
-    """For a function: a row's numbers are its scores of `labels`, which grows as it names more."""
+class FunctionScoreEncoder(_UnsavedEncoder):
+    """Encodes a row as a function's score for each of `labels`, which grows as it names more."""
 
-    def __init__(self, adviser: Function, labels: Iterable[Any], limit: int) -> None:
+    def __init__(self, external: FunctionModel, labels: Iterable[Any], limit: int) -> None:
         super().__init__()
-        self._adviser, self._limit = adviser, limit
+        self._external, self._limit = external, limit
         self.labels: list[Any] = list({label_key(label): label for label in labels}.values())
 
     def frozen(self) -> Self:
@@ -73,8 +73,8 @@ class Calling(_Opaque):
         yield numeric_rows(self._numbers(_dicts(table)))
 
     def _numbers(self, rows: Iterable[Cells]) -> Floats:
-        """If the function fails on any row, nothing changes."""
-        results = [self._adviser.chances(row) for row in rows]
+        """Each row's scores. If the function fails on any row, nothing changes."""
+        results = [self._external.probabilities(row) for row in rows]
         known = {label_key(label): label for label in self.labels}
         keys = {label: label_key(label) for label in dict.fromkeys(chain.from_iterable(results))}
         for label, key in keys.items():
@@ -90,8 +90,8 @@ class Calling(_Opaque):
         return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-class Verbatim(_Opaque):
-    """For a model that learns: a row's tokens are its pickle.
+class PickleEncoder(_UnsavedEncoder):
+    """Encodes a row as its pickle, cut into tokens, for a model that learns.
 
     The driver then keeps the row until its label is due, as it does for every other learner.
     """
@@ -106,11 +106,12 @@ class Verbatim(_Opaque):
 
     @staticmethod
     def decode(row: Row) -> Cells:
+        """The cells of an encoded row."""
         return pickle.loads(row.tokens.tobytes())
 
 
 def _dicts(table: pa.Table) -> Iterator[Cells]:
-    """A table holds its rare columns as text, and a bag of words needs its counts back."""
+    """A table's rows as dicts. Sparse columns are held as text, and become numbers again here."""
     for batch in table.to_batches(256):
         for row in batch.to_pylist():
             for name, text in row.pop(SPARSE, None) or ():

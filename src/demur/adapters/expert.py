@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from demur.abstention import ABSTAIN, NO_LABEL
-from demur.adapters.advisers import Cells, adviser
+from demur.adapters.external import Cells, external_model
 from demur.adapters.locking import Locking, locked
 from demur.errors import InputError
 from demur.features.labels import label_key
@@ -28,21 +28,23 @@ class Expert(Locking):
         if not 0.5 <= confidence <= 1:
             raise InputError(f"confidence must be from 0.5 to 1, not {confidence!r}")
         self.model, self.confidence = model, confidence
-        self._adviser = adviser(model, learn, [0, 1])
+        self._external = external_model(model, learn, [0, 1])
 
     @locked
     def advise(self, x: Any) -> int:
-        for label, chance in self._adviser.chances(self._cells(x)).items():
+        """The label 0 or 1 if the classifier is confident of it, and otherwise `ABSTAIN`."""
+        for label, probability in self._external.probabilities(self._cells(x)).items():
             if (key := label_key(label)) not in ("0", "1"):
                 raise InputError(f"an expert's labels must be 0 and 1, not {label!r}")
-            if chance >= self.confidence and chance > 0.5:
+            if probability >= self.confidence and probability > 0.5:
                 return int(key == "1")
         return ABSTAIN
 
     @locked
     def observe(self, x: Any, label: int) -> None:
-        if label != NO_LABEL and self._adviser.learns:
-            self._adviser.learn(self._cells(x), label)
+        """Teach the classifier a round's label, if it learns and the label was revealed."""
+        if label != NO_LABEL and self._external.learns:
+            self._external.learn(self._cells(x), label)
 
     def _cells(self, x: Any) -> Cells:
         if isinstance(x, Mapping):

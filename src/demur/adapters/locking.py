@@ -1,4 +1,4 @@
-"""Makes an adapter safe to share between threads."""
+"""The locks that make adapters safe to share between threads."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -9,11 +9,13 @@ from weakref import WeakKeyDictionary
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Kept apart from the adapters, whose attributes their hosts copy, compare and pickle.
+# Kept apart from the adapters, whose attributes their libraries copy, compare and pickle.
 _LOCKS: WeakKeyDictionary[Any, RLock] = WeakKeyDictionary()
 
 
 def locked(method: F) -> F:
+    """Decorate a method so that it holds its adapter's lock."""
+
     @wraps(method)
     def locking(self: Any, *arguments: Any, **keywords: Any) -> Any:
         with _LOCKS.get(self) or _LOCKS.setdefault(self, RLock()):

@@ -14,7 +14,7 @@ require_extra("river", "river")
 
 from river import base, metrics
 
-from demur.adapters.hosting import MAX_PENDING, Unlabelled, chances
+from demur.adapters.common import MAX_PENDING, PendingIds, normalised_probabilities
 from demur.adapters.locking import Locking, locked
 from demur.adapters.wrapped import Wrapped
 from demur.learners.config import DEFAULT_ERROR, Rates
@@ -67,7 +67,7 @@ class Classifier(Locking, base.Classifier):
             classifier.Classifier(**options) if model is None else Wrapped(model, **options)
         )
         self.asked = self.answered = 0
-        self._unlabelled = Unlabelled()
+        self._pending_ids = PendingIds()
         self._just_asked: int | None = None  # The row's digest, until the next label.
 
     @property
@@ -77,26 +77,29 @@ class Classifier(Locking, base.Classifier):
     @property
     @locked
     def coverage(self) -> float:
+        """The share of `predict_one` calls that gave a label."""
         return self.answered / max(self.asked, 1)
 
     @locked
     def predict_one(self, x: Mapping[Any, Any], **kwargs: Any) -> Any:
+        """The row's label, or None to abstain."""
         decision = self.learner.decide(x)
         self._just_asked = _digest(x)
-        self._unlabelled.add(self._just_asked, decision.id)
+        self._pending_ids.add(self._just_asked, decision.id)
         self.asked += 1
         self.answered += decision.reason is None
         return decision.answer
 
     @locked
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        """Never abstains, and records nothing."""
+        """Each label's probability. It never abstains, and records nothing."""
         preview = self.learner.preview([x], probabilities=True)
-        return dict(zip(preview.labels, chances(preview)[0].tolist(), strict=True))
+        return dict(zip(preview.labels, normalised_probabilities(preview)[0].tolist(), strict=True))
 
     @locked
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
-        id = self._unlabelled.take(_digest(x)) if self._unlabelled else None
+        """Learn a row's label, scored against the decision that an equal row got."""
+        id = self._pending_ids.take(_digest(x)) if self._pending_ids else None
         if id is None:
             self._withdraw_last()
             id = self.learner.decide(x).id
@@ -104,12 +107,12 @@ class Classifier(Locking, base.Classifier):
         self.learner.label(id, y)
 
     def _withdraw_last(self) -> None:
-        """A step that learns, such as a scaler, changes a row between prediction and label."""
+        """Give up on the latest prediction, whose row a step such as a scaler has since changed."""
         if self._just_asked is None:
             return
-        id = self._unlabelled.take(self._just_asked, newest=True)
+        id = self._pending_ids.take(self._just_asked, newest=True)
         self.learner._withdraw(id)
-        if self._unlabelled:
+        if self._pending_ids:
             warnings.warn(
                 "a label came for a row unlike any that awaits one, so earlier answers go "
                 "unchecked and the target does not cover them. If a pipeline changes the rows, "

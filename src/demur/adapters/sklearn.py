@@ -20,7 +20,7 @@ from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from demur.adapters.hosting import MAX_PENDING, Unlabelled, chances
+from demur.adapters.common import MAX_PENDING, PendingIds, normalised_probabilities
 from demur.adapters.locking import Locking, locked
 from demur.core.contract import Floats
 from demur.core.decisions import Decisions
@@ -84,8 +84,9 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
 
     @locked
     def predict_proba(self, X: Any) -> Floats:
+        """Each row's probability of each class. It records nothing."""
         check_is_fitted(self)
-        return chances(self.learner_.preview(self._table(X), probabilities=True))
+        return normalised_probabilities(self.learner_.preview(self._table(X), probabilities=True))
 
     @locked
     def decide(self, X: Any) -> Decisions:
@@ -94,11 +95,11 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
         table, first = self._table(X), self.learner_.rows + 1
         decisions = self.learner_.replay(table, ids=range(first, first + len(table)))
         for digest, id in zip(fingerprints.of_table(table).tolist(), decisions.ids, strict=True):
-            self._unlabelled.add(digest, id)
+            self._pending_ids.add(digest, id)
         return replace(decisions, labels=tuple(self.classes_.tolist()))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """joblib may hand over read-only arrays, and even a prediction needs scratch space."""
+        """Copy the state, since joblib may give read-only arrays and predicting writes to some."""
         super().__setstate__(deepcopy(state))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -122,9 +123,9 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
 
         new = np.ones(len(table), bool)
         for row, digest in enumerate(
-            fingerprints.of_table(table).tolist() if self._unlabelled else ()
+            fingerprints.of_table(table).tolist() if self._pending_ids else ()
         ):
-            if (id := self._unlabelled.take(digest)) is not None:
+            if (id := self._pending_ids.take(digest)) is not None:
                 self.learner_.label(id, codes[row])
                 new[row] = False
         self.learner_.replay(table.filter(new), codes[new])
@@ -139,10 +140,13 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
         self.learner_ = classifier.Classifier(
             **options, labels=range(len(classes)), max_pending=MAX_PENDING
         )
-        self._unlabelled = Unlabelled()
+        self._pending_ids = PendingIds()
 
     def _code(self, label: Any) -> int:
-        """demur would read some classes as one, such as "A" and "a", and "none" as no label."""
+        """A class's index, which serves as its label.
+
+        demur would read some classes as one, such as "A" and "a", and "none" as no label.
+        """
         if label not in (classes := self.classes_.tolist()):
             raise InputError(f"{label!r} is not among the classes {classes}")
         return classes.index(label)

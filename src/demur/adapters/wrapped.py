@@ -6,8 +6,8 @@ from typing import Annotated, Any, cast
 
 import numpy as np
 
-from demur.adapters.advisers import Adviser, Function, Scikit, adviser
-from demur.adapters.encoders import Asking, Calling, Verbatim
+from demur.adapters.encoders import FunctionScoreEncoder, PickleEncoder, ProbabilityEncoder
+from demur.adapters.external import ExternalModel, FunctionModel, SklearnModel, external_model
 from demur.core.contract import DecisionContext, Floats32, Prediction, Row
 from demur.core.jit import kernel_for
 from demur.ensemble import temperature_scaling
@@ -23,7 +23,7 @@ from demur.policy import verbs
 
 @dataclass
 class _WrappedObject(Config):
-    """Apart from `WrappedConfig`, so that it comes before `max_error` among the parameters."""
+    """The option of `WrappedConfig` that is given by position before `max_error`."""
 
     model: Annotated[
         Any,
@@ -59,17 +59,17 @@ class WrappedLearner(SelectiveLearner):
 
     def __init__(self, config: WrappedConfig) -> None:
         labels = cast(list[Any] | None, config.labels)
-        self._adviser = own = adviser(config.model, config.learn, labels)
-        labels = labels or (own.classes if isinstance(own, Scikit) else None)
-        super().__init__(replace(config, learn=own.learns, labels=labels), Verbatim())
+        self._external = external = external_model(config.model, config.learn, labels)
+        labels = labels or (external.classes if isinstance(external, SklearnModel) else None)
+        super().__init__(replace(config, learn=external.learns, labels=labels), PickleEncoder())
         self._named = len(self.labels.names)
-        if isinstance(own, Scikit):
-            if len({*map(self.labels.reserve, own.classes)}) < len(own.classes):
-                raise InputError(f"two of the classes {own.classes} read as the same label")
-            if not own.learns:  # It can be asked about many rows at once.
-                self.encoder = Asking(own)
-        elif isinstance(own, Function):
-            self.encoder = Calling(own, labels or (), self.max_labels)
+        if isinstance(external, SklearnModel):
+            if len({*map(self.labels.reserve, external.classes)}) < len(external.classes):
+                raise InputError(f"two of the classes {external.classes} read as the same label")
+            if not external.learns:  # It can be asked about many rows at once.
+                self.encoder = ProbabilityEncoder(external)
+        elif isinstance(external, FunctionModel):
+            self.encoder = FunctionScoreEncoder(external, labels or (), self.max_labels)
         if width := len(getattr(self.encoder, "labels", ())):
             self.make_room(width)
 
@@ -82,11 +82,11 @@ class WrappedLearner(SelectiveLearner):
         return [*map(self.labels.reserve, getattr(self.encoder, "labels", ())[:width])]
 
     def build_state(self, state: Any, width: int, labels: int) -> Any:
-        exit_gate = self._grown_gate(state and state.gate, labels)
-        if not isinstance(self.encoder, Verbatim):
-            return temperature_scaling.init(exit_gate, self._codes(width), state)
-        inner = temperature_scaling.init(exit_gate, range(labels), state and state.inner)
-        grown = _Consulting(inner, self._adviser, self.labels, self._named)
+        gate = self.build_gate(state and state.gate, labels)
+        if not isinstance(self.encoder, PickleEncoder):
+            return temperature_scaling.init(gate, self._codes(width), state)
+        inner = temperature_scaling.init(gate, range(labels), state and state.inner)
+        grown = _OnlineState(inner, self._external, self.labels, self._named)
         grown.codes = state.codes if state else grown.codes
         return grown
 
@@ -107,23 +107,23 @@ class Wrapped(Model):
         return cast(WrappedConfig, self.learner.config).model
 
 
-class _Consulting:
-    """A learner that asks the classifier about each row, and hands the gate what it says."""
+class _OnlineState:
+    """The state for a classifier that learns: it asks about each row as the driver reaches it."""
 
     def __init__(
-        self, inner: temperature_scaling.State, adviser: Adviser, labels: Labels, named: int
+        self, inner: temperature_scaling.State, external: ExternalModel, labels: Labels, named: int
     ) -> None:
-        self.inner, self.gate, self.adviser, self.labels = inner, inner.gate, adviser, labels
-        # Only labels named or learned. Others may have codes already, but those tell of the future.
+        self.inner, self.gate, self.external, self.labels = inner, inner.gate, external, labels
+        # Only labels named or learned count. Others may have codes, but those come from later rows.
         self.codes = {label_key(labels.names[code]): code for code in range(named)}
 
     def predict(self, row: Row, memo: Floats32) -> Prediction:
-        chances = np.zeros(1 + max(self.codes.values(), default=0))
-        for label, chance in self.adviser.chances(Verbatim.decode(row)).items():
+        probabilities = np.zeros(1 + max(self.codes.values(), default=0))
+        for label, probability in self.external.probabilities(PickleEncoder.decode(row)).items():
             if (code := self.codes.get(label_key(label))) is not None:
-                chances[code] = chance
+                probabilities[code] = probability
         return _compiled(temperature_scaling.predict)(
-            self.inner, row._replace(numbers=chances), memo
+            self.inner, row._replace(numbers=probabilities), memo
         )
 
     def record(self, row: Row, context: DecisionContext) -> None:
@@ -131,8 +131,8 @@ class _Consulting:
 
     def update(self, row: Row, context: DecisionContext, label: int) -> None:
         name = self.labels.names[label]
-        if self.adviser.learns:  # First, so that a label that it refuses changes nothing.
-            self.adviser.learn(Verbatim.decode(row), name)
+        if self.external.learns:  # First, so that a label that it refuses changes nothing.
+            self.external.learn(PickleEncoder.decode(row), name)
         self.codes[label_key(name)] = int(label)
         _compiled(verbs.update)(self.inner, row, context, int(label))
 

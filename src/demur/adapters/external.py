@@ -15,38 +15,46 @@ from demur.features.labels import label_key
 Cells = Mapping[Any, Any]
 
 
-class Adviser(Protocol):
+class ExternalModel(Protocol):
+    """A classifier from outside demur, as `Wrapped` and `Expert` call it."""
+
     learns: bool
 
-    def chances(self, row: Cells) -> Mapping[Any, float]:
+    def probabilities(self, row: Cells) -> Mapping[Any, float]:
         """The probability of each label, spelled as the classifier spells it. May be empty."""
 
-    def learn(self, row: Cells, label: Any) -> None: ...
+    def learn(self, row: Cells, label: Any) -> None:
+        """Teach the classifier one labelled row, in place."""
 
 
-def adviser(model: Any, learn: bool | None, labels: Sequence[Any] | None) -> Adviser:
-    """By default a model learns, unless it is a scikit-learn one that is already fitted."""
+def external_model(model: Any, learn: bool | None, labels: Sequence[Any] | None) -> ExternalModel:
+    """The interface to whichever kind of classifier `model` is.
+
+    By default it learns, unless it is a scikit-learn model that is already fitted.
+    """
     if not isinstance(model, type):
         if hasattr(model, "predict_one"):
-            return River(model, learn is not False)
+            return RiverModel(model, learn is not False)
         if hasattr(model, "predict") and hasattr(model, "fit"):
-            return Scikit(model, not hasattr(model, "classes_") if learn is None else learn, labels)
+            return SklearnModel(
+                model, not hasattr(model, "classes_") if learn is None else learn, labels
+            )
         if callable(model):
             if learn:
                 raise InputError("a function cannot learn: leave `learn` out")
-            return Function(model, labels)
+            return FunctionModel(model, labels)
     raise InputError(f"expected a River or scikit-learn classifier, or a function, not {model!r}")
 
 
-class Function:
-    """Called with a row's cells as a dict."""
+class FunctionModel:
+    """A function that is called with a row's cells as a dict, and never learns."""
 
     learns = False
 
     def __init__(self, function: Callable[[Cells], Any], labels: Sequence[Any] | None) -> None:
         self._function, self._labels = function, labels
 
-    def chances(self, row: Cells) -> Mapping[Any, float]:
+    def probabilities(self, row: Cells) -> Mapping[Any, float]:
         result = self._function(dict(row))
         result = result.to_dict() if hasattr(result, "to_dict") else result  # A pandas Series.
         result = result.tolist() if hasattr(result, "tolist") else result
@@ -73,13 +81,15 @@ class Function:
         raise InputError("a function cannot learn")
 
 
-class River:
+class RiverModel:
+    """A River classifier, or a pipeline that ends in one."""
+
     def __init__(self, model: Any, learns: bool) -> None:
         if not hasattr(model, "predict_proba_one"):
             raise InputError(f"{type(model).__name__} is not a classifier")
         self.model, self.learns = model, learns
 
-    def chances(self, row: Cells) -> Mapping[Any, float]:
+    def probabilities(self, row: Cells) -> Mapping[Any, float]:
         features = _present(row)
         try:
             return self.model.predict_proba_one(features)
@@ -97,7 +107,9 @@ class River:
         self.model.learn_one(_present(row), label)
 
 
-class Scikit:
+class SklearnModel:
+    """A scikit-learn classifier, or a pipeline that ends in one. It learns by `partial_fit`."""
+
     def __init__(self, model: Any, learns: bool, labels: Sequence[Any] | None) -> None:
         name, fitted = type(model).__name__, hasattr(model, "classes_")
         if learns and not hasattr(model, "partial_fit"):
@@ -110,12 +122,12 @@ class Scikit:
         self.classes = np.array(model.classes_ if fitted else labels).tolist()
         self._columns: list[str] = list(getattr(model, "feature_names_in_", ()))
 
-    def chances(self, row: Cells) -> Mapping[Any, float]:
+    def probabilities(self, row: Cells) -> Mapping[Any, float]:
         if not hasattr(self.model, "classes_"):
             return {}
-        return dict(zip(self.model.classes_, self.many(as_table([row]))[0], strict=True))
+        return dict(zip(self.model.classes_, self.predict_proba(as_table([row]))[0], strict=True))
 
-    def many(self, table: pa.Table) -> Floats:
+    def predict_proba(self, table: pa.Table) -> Floats:
         """For each row, the probability of each of the fitted model's classes."""
         model, rows = self.model, self._input(table)
         if hasattr(model, "predict_proba"):
@@ -146,5 +158,5 @@ class Scikit:
 
 
 def _present(row: Cells) -> dict[Any, Any]:
-    """River has no missing value but an absent key."""
+    """The row without its missing cells, since River marks those only by an absent key."""
     return {name: cell for name, cell in row.items() if cell is not None and cell == cell}
