@@ -1,9 +1,9 @@
-"""What a model says about rows."""
+"""The results that models give: decisions about rows, and the outcomes of labels."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,16 +30,43 @@ class _Fields(NamedTuple):
 
 
 class Decision(_Fields):
-    """One row's decision: a named tuple of id, answer, guess, risk, reason and audit."""
+    """One row's decision: a named tuple of id, answer, guess, risk, reason and audit.
+
+    `priority` and `probabilities` are attributes beside the tuple, so it unpacks as six values.
+    """
 
     priority: float | None = None
     """The loss to expect from answering with the guess. Review the highest first."""
     probabilities: dict[Any, float] | None = None
     """Each label's probability, if they were asked for."""
 
+    def __new__(
+        cls,
+        *fields: Any,
+        priority: float | None = None,
+        probabilities: dict[Any, float] | None = None,
+        **named_fields: Any,
+    ) -> Self:
+        made = super().__new__(cls, *fields, **named_fields)
+        made.priority, made.probabilities = priority, probabilities
+        return made
+
+    def _asdict(self) -> dict[str, Any]:
+        """The six fields and `priority`, and `probabilities` too if they were asked for."""
+        values = super()._asdict() | {"priority": self.priority}
+        if self.probabilities is not None:
+            values["probabilities"] = self.probabilities
+        return values
+
+    def _replace(self, /, **changes: Any) -> Self:
+        """A copy with other values for these fields or attributes."""
+        return type(self)(**self._asdict() | changes)
+
+    __replace__ = _replace  # For `copy.replace`.
+
 
 def decision(id: Any, names: Sequence[Any], decided: Sequence[Any]) -> Decision:
-    """From a row's number and its prediction's fields."""
+    """The `Decision` for a row's number and its prediction's fields, as the engine gives them."""
     _, guess, risk, reason, audit, priority = decided
     name = names[guess] if guess >= 0 else None
     known_risk = risk if risk == risk else None
@@ -60,6 +87,7 @@ class Output(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["Output"]) -> "Output":
+        """The outputs of consecutive batches as one."""
         if len(parts) == 1:
             return parts[0]
         nothing = np.empty((0, 0), np.float32)
@@ -69,7 +97,7 @@ class Output(NamedTuple):
 
 
 def _joined(parts: Sequence[Records]) -> Records:
-    """As bytes, since NumPy would copy a field at a time."""
+    """Concatenate record arrays as bytes, since NumPy would copy a field at a time."""
     kind = parts[0].dtype
     return np.concatenate([part.view(f"V{kind.itemsize}") for part in parts]).view(kind)
 
@@ -80,7 +108,10 @@ def _stacked(tables: Sequence[Floats32]) -> Floats32:
 
 
 def completed(probabilities: Floats32, predictions: Records, labels: int) -> Floats32:
-    """A column for each label. Where the learner gave none, those that the prediction implies."""
+    """The probabilities with a column for each label.
+
+    A row for which the learner gave none gets those that its guess and risk imply.
+    """
     table = _stacked([probabilities, np.empty((0, labels), np.float32)])[:, :labels]
     lacking = np.isnan(probabilities).all(axis=1)
     guess, risk = predictions["guess"][lacking, None], predictions["risk"][lacking, None]
@@ -128,32 +159,39 @@ class Decisions:
 
     @property
     def answered(self) -> NDArray[np.bool_]:
+        """Whether each row was answered."""
         return self.predictions["reason"] == Reason.ANSWERED
 
     @property
     def answer(self) -> NDArray[np.object_]:
+        """Each row's answer, with None for an abstention."""
         answers = self.guess
         answers[~self.answered] = None
         return answers
 
     @property
     def guess(self) -> NDArray[np.object_]:
+        """Each row's best guess, with None where there was none."""
         return np.array([*self.labels, None], object)[self.predictions["guess"]]
 
     @property
     def risk(self) -> NDArray[np.float64]:
+        """Each guess's estimated probability of being wrong, with NaN where there is none."""
         return self.predictions["risk"]
 
     @property
     def reason(self) -> NDArray[np.object_]:
+        """Each row's reason for abstaining, with None for an answer."""
         return np.array(REASONS, object)[self.predictions["reason"]]
 
     @property
     def audit(self) -> NDArray[np.bool_]:
+        """Whether each row's answer was picked for a check."""
         return self.predictions["audit"]
 
     @property
     def priority(self) -> NDArray[np.float64]:
+        """The loss to expect from each row's guess."""
         return self.predictions["priority"]
 
     def __len__(self) -> int:
@@ -167,18 +205,18 @@ class Decisions:
     @overload
     def __getitem__(self, index: slice) -> "Decisions": ...
     def __getitem__(self, index: int | slice) -> "Decision | Decisions":
-        chances = None if self.probabilities is None else self.probabilities[index]
+        probabilities = None if self.probabilities is None else self.probabilities[index]
         if isinstance(index, slice):
             some = (
                 self.predictions[index],
                 self.truth[index],
-                chances,
+                probabilities,
                 self.explanations and self.explanations[index],
             )
             return Decisions(self.ids[index], self.labels, *some)
         made = decision(self.ids[index], self.labels, (index, *self.predictions[index].item()))
-        if chances is not None:
-            made.probabilities = dict(zip(self.labels, chances.tolist(), strict=True))
+        if probabilities is not None:
+            made.probabilities = dict(zip(self.labels, probabilities.tolist(), strict=True))
         return made
 
     def __iter__(self) -> Iterator[Decision]:
