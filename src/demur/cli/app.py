@@ -1,13 +1,14 @@
-"""The commands."""
+"""The application that parses the command line, with the commands `demo` and `run`."""
 
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
 from demur.cli import operate, serve, simulate
-from demur.cli.options import File, Jobs, Learning, Na, Reading, Scheduler, given, share
+from demur.cli.options import File, Jobs, LearnerFlags, Na, ReadingFlags, Scheduler, given
 from demur.commands.settings import STANDARD_STREAM, Settings
 from demur.errors import InputError
+from demur.learners.flags import share
 
 app = App(
     name="demur",
@@ -88,13 +89,12 @@ def run(
     report: str | None = None,
     state: str | None = None,
     json: bool = False,
-    seed: int | None = None,
     inject: Annotated[str | None, Parameter(group="Attacks")] = None,
     inject_rate: Annotated[str | None, Parameter(group="Attacks")] = None,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
-    learning: Learning | None = None,
-    reading: Reading | None = None,
+    learning: LearnerFlags | None = None,
+    reading: ReadingFlags | None = None,
 ) -> None:
     """Decide each row of a table in order, before seeing its label, and say how it went.
 
@@ -127,8 +127,6 @@ def run(
         Resume the model saved in this file, or start one, and record the rows in it.
     json
         Print the summary as JSON.
-    seed
-        Fixes every random choice. Default: 0.
     inject
         Mix an attack into the stream: junk, replay, copies, flood or adaptive.
     inject_rate
@@ -136,7 +134,6 @@ def run(
     """
     from demur.cli import terminal
 
-    learning = learning or Learning()
     settings = Settings(
         file,
         label=label,
@@ -149,9 +146,6 @@ def run(
         probabilities=probabilities,
         explain=explain,
         reading=given(reading),
-        learner=learning.learner,
-        options=learning.options(),
-        seed=seed,
         inject=inject,
         inject_rate=None if inject_rate is None else share("--inject-rate", inject_rate),
         out=STANDARD_STREAM if out is None and file == STANDARD_STREAM else out,
@@ -159,6 +153,7 @@ def run(
         report=report,
         jobs=jobs,
         scheduler=scheduler,
+        **(learning or LearnerFlags()).settings(),
     )
     terminal.run(settings, json)
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from demur.cli.options import Changes, File, Na, Reading, given, pairs
+from demur.cli.options import ChangeFlags, File, Na, ReadingFlags, given
+from demur.learners.flags import pairs
 
 app = App()
 
@@ -25,7 +26,7 @@ def label(
     force: bool = False,
     na: Na = None,
     json: bool = False,
-    reading: Reading | None = None,
+    reading: ReadingFlags | None = None,
 ) -> None:
     """Teach a saved model the true labels of rows that it has decided, in any order.
 
@@ -191,8 +192,8 @@ def undo(state: str, batch: int | None = None, /, *, json: bool = False) -> None
 
 
 @app.command(name="set", sort_key=8)
-def change(state: str, /, *, changes: Changes | None = None, json: bool = False) -> None:
-    """Change a saved model's targets, feedback, columns, labels or retention, from now on.
+def change(state: str, /, *, changes: ChangeFlags | None = None, json: bool = False) -> None:
+    """Change a saved model's targets, feedback, columns, roles, labels or retention, from now on.
 
     Parameters
     ----------
@@ -206,7 +207,7 @@ def change(state: str, /, *, changes: Changes | None = None, json: bool = False)
     from demur.commands.edit import change
 
     with terminal.working():
-        summary = change(state, (changes or Changes()).options())
+        summary = change(state, (changes or ChangeFlags()).changes())
     terminal.show(summary, changing, json)
 
 
@@ -219,7 +220,7 @@ def forget(
     ids: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
     id: str | None = None,
     json: bool = False,
-    reading: Reading | None = None,
+    reading: ReadingFlags | None = None,
 ) -> None:
     """Remove rows from a saved model's file and from what it has learned. This cannot be undone.
 

@@ -1,18 +1,26 @@
-"""Groups of flags, and the keywords that they stand for. A flag left out is None."""
+"""The groups of flags that several commands share, and their conversion to keywords.
 
-from dataclasses import asdict, dataclass
+The flags for learners' options are derived from `demur.learners.config`. A flag left out is None.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, make_dataclass
 from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
 from demur.commands.settings import flag
 from demur.errors import InputError
+from demur.learners import flags
+from demur.learners.config import CONFIGS, OPTIONS
+from demur.learners.fields import Names
+from demur.learners.flags import comma_separated, pairs
 
-_TARGETS = Parameter(group=Group("Targets and feedback", sort_key=1))
-_LEARNER = Parameter(group=Group("Learner", sort_key=2))
-_LABEL = Parameter(allow_leading_hyphen=True)  # A label may be -1.
-_CLOCK = Parameter(group=Group("Time and late labels", sort_key=1.5))
-_WORKERS = Group("Workers", sort_key=4)
+_GROUPS = {group: Group(group.value, sort_key=place) for place, group in enumerate(flags.Group)}
+_READING = Group("Reading the file", sort_key=len(_GROUPS))
+_WORKERS = Group("Workers", sort_key=len(_GROUPS) + 1)
+_FLAGS = {name: option.flag for name, option in OPTIONS.items() if option.flag}
 
 File = Annotated[str, Parameter(allow_leading_hyphen=True)]
 Na = Annotated[
@@ -28,145 +36,105 @@ Scheduler = Annotated[
 ]
 
 
-@Parameter(name="*")
-@dataclass(kw_only=True)
-class Targets:
-    max_error: Annotated[list[str] | None, _TARGETS, _LABEL] = None
-    """RATE limits the error among answers (default: 0.05), and LABEL=RATE among answers of that
-    label. Repeatable."""
-    max_miss: Annotated[list[str] | None, _TARGETS, _LABEL] = None
-    """RATE limits the share of each label's rows answered as something else (default: 0.25, with up
-    to ten labels), LABEL=RATE that of one label, and none lifts it. Repeatable."""
-    review_budget: Annotated[str | None, _TARGETS] = None
-    """A hard cap on reviews and audits, as in 150/day or 2%, in place of the default targets."""
-    cost: Annotated[list[str] | None, _TARGETS, _LABEL] = None
-    """LABEL=C is the cost of answering a row of that label as something else. Default: 1."""
-    label_noise: Annotated[str | None, _TARGETS] = None
-    """The share of labels that are wrong, to aim the target at the true ones."""
-    feedback: Annotated[Literal["all", "reviewed", "answered"] | None, _TARGETS] = None
-    """Which rows' labels the model gets: all (default), abstentions and audits, or answers."""
-    audit: Annotated[str | None, _TARGETS] = None
-    """The share of answers that are checked under `reviewed`. Default: 0.05."""
-    labels: Annotated[list[str] | None, _TARGETS, _LABEL] = None
-    """The labels' names, as in ham,spam, for a model that must answer before it sees them."""
-    max_pending: Annotated[int | None, _TARGETS] = None
-    """The most rows that may await a label. Default: 1,000,000."""
-    review_delay: Annotated[str | None, _CLOCK] = None
-    """In a backtest, reviewed rows get their label after this duration or count of rows."""
-    time_format: Annotated[str | None, _CLOCK] = None
-    """dmy, mdy, seconds, spreadsheet or a pattern such as %Y%m%d, where times leave it in doubt."""
+def _flags_for(names: Iterable[str]) -> Any:
+    """A dataclass with a field for each of these options, from which Cyclopts makes flags."""
+    fields = []
+    for name in names:
+        parameter = Parameter(
+            name=flag(name),
+            group=_GROUPS[_FLAGS[name].group],
+            help=_help(name),
+            allow_leading_hyphen=_takes_labels(name),  # A label may be -1.
+        )
+        fields.append((name, Annotated[_FLAGS[name].parser.type | None, parameter], None))
+    return make_dataclass("OptionFlags", fields, kw_only=True)
 
-    def options(self) -> dict[str, Any]:
-        """Keywords for the learner."""
-        options = given(self)
-        for name in options.keys() & {"audit", "label_noise", "epsilon"}:
-            options[name] = share(flag(name), options[name])
-        for name in ("max_error", "max_miss", "cost", "labels"):
-            if any(item.startswith("--") for item in getattr(self, name) or ()):
+
+def _help(name: str) -> str:
+    """An option's help. Unless the default learner takes it, each text names its learners."""
+    learners_by_text = defaultdict(list)
+    for learner, config_class in CONFIGS.items():
+        if (option := config_class.declared().get(name)) and option.flag:
+            text = option.flag.help or option.help
+            if learner == "default":
+                return text
+            learners_by_text[text].append(learner)
+    return " ".join(f"{', '.join(names)}: {text}" for text, names in learners_by_text.items())
+
+
+def _takes_labels(name: str) -> bool:
+    return OPTIONS[name].names in (Names.LABEL, Names.LABEL_LIST, Names.LABEL_PAIRS)
+
+
+def _parsed_options(values: dict[str, Any]) -> dict[str, Any]:
+    """The learner's options among the flags that were given, converted from their text."""
+    options = {}
+    for name, value in values.items():
+        if name in _FLAGS:
+            # A flag that allows a leading hyphen takes the next flag if its own value is missing.
+            items = value if isinstance(value, list) else [value]
+            if _takes_labels(name) and any(item.startswith("--") for item in items):
                 raise InputError(f"{flag(name)} lacks its value")
-        if self.max_error:
-            options["max_error"] = _rates("--max-error", self.max_error)
-        if self.max_miss:
-            lifted = _is_none(*self.max_miss)
-            options["max_miss"] = None if lifted else _rates("--max-miss", self.max_miss)
-        if self.review_budget and _is_none(self.review_budget):
-            options["review_budget"] = None
-        if self.cost:
-            options["cost"] = None if _is_none(*self.cost) else _costs(self.cost)
-        return options
+            options[name] = _FLAGS[name].parser.convert(flag(name), value)
+    return options
+
+
+_AllOptions: Any = _flags_for(_FLAGS)
+_ChangeableOptions: Any = _flags_for(name for name in _FLAGS if OPTIONS[name].changeable)
+
+
+@dataclass(kw_only=True)
+class _LearnerChoice:
+    """A base class of its own, so that `--learner` comes first in its group."""
+
+    learner: Annotated[
+        str | None,
+        Parameter(group=_GROUPS[flags.Group.LEARNER], help=f"One of {', '.join(CONFIGS)}."),
+    ] = None
 
 
 @Parameter(name="*")
 @dataclass(kw_only=True)
-class Learning(Targets):
-    time: Annotated[str | None, _CLOCK] = None
-    """The column of the rows' times, which gives durations such as 7d their meaning."""
-    assume: Annotated[str | None, _CLOCK, _LABEL] = None
-    """The label of a row that still has none once --after has passed: silence means good."""
-    after: Annotated[str | None, _CLOCK] = None
-    """That duration, such as 30d."""
-    weight: Annotated[str | None, _TARGETS] = None
-    """The column that scales the cost of a mistake on each row, such as its amount."""
+class LearnerFlags(_AllOptions, _LearnerChoice):
+    """The flags of `run` and `serve` that choose a learner and its options."""
 
-    learner: Annotated[str | None, _LEARNER] = None
-    """default, score, vote, abstain-boost, drift, drift-epochs or drift-erm."""
-    score: Annotated[str | None, _LEARNER] = None
-    """Abstain around your own model: the column of its scores, on any scale."""
-    scores: Annotated[str | None, _LEARNER] = None
-    """The same with one column a label, as in 'p_*', where the star stands for the label."""
-    positive: Annotated[str | None, _LEARNER, _LABEL] = None
-    """The label that high scores stand for, or that an interval or box holds (default: 1)."""
-    role: Annotated[list[str] | None, _LEARNER] = None
-    """COLUMN=ROLE overrides how a column is read: number, category, text, time, id or ignore."""
-    embed: Annotated[list[str] | None, _LEARNER] = None
-    """Also give the model this column's sentence embeddings. Needs the extra embed. Repeatable."""
-    embed_model: Annotated[str | None, _LEARNER] = None
-    """A Hugging Face name or a folder with an ONNX model. Default: Xenova/all-MiniLM-L6-v2."""
-    no_guard: Annotated[bool, _LEARNER] = False
-    """Turn off the guard against injected rows."""
-    no_trees: Annotated[bool, _LEARNER] = False
-    """Leave out the boosted trees: several times faster, and less accurate on most tables."""
-    hypotheses: Annotated[str | None, _LEARNER, Parameter(name="--class")] = None
-    """vote: halfspaces (default) or boxes. abstain-boost: thresholds (default), intervals, boxes or
-    halfspaces. drift-erm: thresholds (default) or halfplanes."""
-    epsilon: Annotated[str | None, _LEARNER] = None
-    """vote: the highest risk at which it answers, up to 0.5. Default: 0.1."""
-    update: Annotated[str | None, _LEARNER] = None
-    """abstain-boost: always (default), or restricted for experts who learn only from mistakes."""
-    window: Annotated[int | None, _LEARNER] = None
-    """abstain-boost: the window that trades mistakes against abstentions. drift-erm: the rows
-    that are fitted."""
-    horizon: Annotated[int | None, _LEARNER] = None
-    """abstain-boost: the number of rows to come, if known."""
-    drift_rate: Annotated[float | None, _LEARNER] = None
-    """drift-epochs, drift-erm: how far the stream's law moves from row to row."""
-    margin: Annotated[float | None, _LEARNER] = None
-    """drift-epochs: the least distance from a scaled row to the boundary."""
-    noise: Annotated[float | None, _LEARNER] = None
-    """drift-epochs, drift-erm: the highest probability that a label is wrong."""
-    preset: Annotated[str | None, _LEARNER] = None
-    """drift-epochs: practical (default), theorem or realizable."""
-    iterates: Annotated[int | None, _LEARNER] = None
-    """drift-epochs: how many iterates an epoch chooses among."""
-    unit_rows: Annotated[bool | None, _LEARNER] = None
-    """drift, drift-epochs, drift-erm: take rows of norm at most 1 as they are."""
-
-    def options(self) -> dict[str, Any]:
-        options = super().options()
-        options.pop("learner", None)
-        if options.pop("no_guard"):
-            options["guard"] = False
-        if options.pop("no_trees"):
-            options["trees"] = False
-        if roles := options.pop("role", None):
-            options["roles"] = pairs("--role", "COLUMN=ROLE, as in zip=category", roles, last=True)
-        return options
+    def settings(self) -> dict[str, Any]:
+        """Keywords for `Settings`. The seed stands apart, since attacks use it with any learner."""
+        options = _parsed_options(given(self))
+        return {"learner": self.learner, "seed": options.pop("seed", None), "options": options}
 
 
 @Parameter(name="*")
 @dataclass(kw_only=True)
-class Changes(Targets):
+class ChangeFlags(_ChangeableOptions):
+    """The flags of `set`."""
+
     add_column: list[str] | None = None
     """Learn from this column too. Repeatable."""
     drop_column: list[str] | None = None
     """Stop using and storing this column. Repeatable."""
-    rename_label: Annotated[list[str] | None, _LABEL] = None
+    rename_label: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
     """OLD=NEW renames a label, or merges it into NEW if that is one already. Repeatable."""
     keep: str | None = None
     """Keep the cells of this many latest rows (default: 1000000), or for a duration such as 90d."""
 
-    def options(self) -> dict[str, Any]:
-        options = super().options()
-        for name in options.keys() & {"add_column", "drop_column"}:
-            options[f"{name}s"] = options.pop(name)
-        if names := options.pop("rename_label", None):
-            options["rename_labels"] = pairs("--rename-label", "OLD=NEW", names)
-        return options
+    def changes(self) -> dict[str, Any]:
+        """Keywords for `Model.set`."""
+        renamed = self.rename_label and pairs("--rename-label", "OLD=NEW", self.rename_label)
+        others = {
+            "add_columns": self.add_column,
+            "drop_columns": self.drop_column,
+            "rename_labels": renamed,
+            "keep": self.keep,
+        }
+        return _parsed_options(given(self)) | _without_none(others)
 
 
-@Parameter(name="*", group=Group("Reading the file", sort_key=3))
+@Parameter(name="*", group=_READING)
 @dataclass(kw_only=True)
-class Reading:
+class ReadingFlags:
+    """The flags that say how to read a file."""
+
     header: Annotated[bool | None, Parameter(negative="--no-header")] = None
     """Whether the first row names the columns. Without, they are column1, column2 and so on."""
     names: list[str] | None = None
@@ -182,58 +150,14 @@ class Reading:
     sheet: str | None = None
     """A spreadsheet's sheet, by name or number."""
 
+    def __post_init__(self) -> None:
+        self.names = self.names and comma_separated(self.names)
 
-def given(flags: Targets | Reading | None) -> dict[str, Any]:
-    values = {} if flags is None else asdict(flags)
-    for listed in ("labels", "names"):
-        if values.get(listed):
-            values[listed] = [name.strip() for name in ",".join(values[listed]).split(",")]
+
+def given(group: LearnerFlags | ChangeFlags | ReadingFlags | None) -> dict[str, Any]:
+    """The value of each flag in the group that was given."""
+    return {} if group is None else _without_none(asdict(group))
+
+
+def _without_none(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
-
-
-def pairs(flag: str, form: str, items: list[str], last: bool = False) -> dict[str, str]:
-    """From NAME=VALUE, cut at the first = or else the `last`."""
-    found: dict[str, str] = {}
-    for item in items:
-        name, equals, value = item.rpartition("=") if last else item.partition("=")
-        if not equals:
-            raise InputError(f"{flag} takes {form}")
-        if found.setdefault(name, value) != value:
-            raise InputError(f"{flag} is given twice for {name!r}")
-    return found
-
-
-def _pairs(flag: str, items: list[str]) -> dict[str | None, str]:
-    """From NAME=VALUE, or from a bare VALUE, whose name is None."""
-    pairs: dict[str | None, str] = {}
-    for item in items:
-        name, equals, value = item.rpartition("=")
-        if pairs.setdefault(name if equals else None, value) != value:
-            raise InputError(f"{flag} is given twice{f' for {name!r}' if equals else ''}")
-    return pairs
-
-
-def _is_none(*items: str) -> bool:
-    return {item.strip().lower() for item in items} == {"none"}
-
-
-def _rates(flag: str, items: list[str]) -> float | dict[str | None, float]:
-    rates = {name: share(flag, text) for name, text in _pairs(flag, items).items()}
-    return rates[None] if rates.keys() == {None} else rates
-
-
-def _costs(items: list[str]) -> dict[str, float]:
-    form = "LABEL=NUMBER, as in fraud=20"
-    costs = pairs("--cost", form, items, last=True)
-    try:
-        return {label: float(text) for label, text in costs.items()}
-    except ValueError:
-        raise InputError(f"--cost takes {form}, not {' '.join(items)!r}") from None
-
-
-def share(flag: str, text: str) -> float:
-    try:
-        # Dividing a float would make 1.1% differ from 0.011, and so contradict a saved state.
-        return float(text[:-1].strip() + "e-2" if text.endswith("%") else text)
-    except ValueError:
-        raise InputError(f"{flag} takes a rate such as 0.05 or 5%, not {text!r}") from None

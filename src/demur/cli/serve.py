@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from cyclopts import App
 
-from demur.cli.options import Learning, Na
+from demur.cli.options import LearnerFlags, Na
 from demur.commands.settings import STANDARD_STREAM, Settings
 
 if TYPE_CHECKING:
@@ -29,8 +29,7 @@ def serve(
     key: str | None = None,
     ignore: list[str] | None = None,
     na: Na = None,
-    seed: int | None = None,
-    learning: Learning | None = None,
+    learning: LearnerFlags | None = None,
 ) -> None:
     """Decide rows over HTTP, with pages on which people review those that get no answer.
 
@@ -52,15 +51,12 @@ def serve(
         Keep one model for each value of this column.
     ignore
         A column to leave out. Repeatable.
-    seed
-        Fixes every random choice. Default: 0.
     """
     _require_service()
     from demur.cli import terminal
     from demur.features.times import seconds_in
     from demur.service import server
 
-    learning = learning or Learning()
     settings = Settings(
         STANDARD_STREAM,
         label=label,
@@ -68,10 +64,8 @@ def serve(
         key=key,
         ignore=tuple(ignore or ()),
         na=na,
-        learner=learning.learner,
-        options=learning.options(),
-        seed=seed,
         state=state,
+        **(learning or LearnerFlags()).settings(),
     )
     serving = server.Serving(state, settings, host, port, seconds_in(hold, "--hold"))
     with terminal.working():
@@ -79,6 +73,7 @@ def serve(
 
 
 def demo(port: int | None) -> None:
+    """Serve the demo's trained model until the user stops it."""
     _require_service()
     from demur.cli import terminal
     from demur.service.demo import STORY, serve_demo
@@ -96,7 +91,10 @@ def _require_service() -> None:
 
 
 def _announce(ready: "Ready", page: str = "") -> None:
-    """Anything but a terminal may be a log, so it gets a link that soon stops working."""
+    """Print the service's address and a link that signs in.
+
+    Output that is not a terminal may be a log, so it gets a link that soon stops working.
+    """
     from demur.service.access import PASS_MINUTES
 
     if sys.stdout.isatty():

@@ -1,4 +1,4 @@
-"""What goes to which stream: progress and remarks to stderr, results to stdout."""
+"""Printing for the commands: results go to standard output, and progress to standard error."""
 
 import json
 import signal
@@ -22,6 +22,7 @@ _COMPILING_ALWAYS = (
 
 
 def say(remark: str) -> None:
+    """Print a remark on standard error."""
     _console(stderr=True).print(without_controls(remark), style="dim")
 
 
@@ -31,18 +32,20 @@ def show(
     as_json: bool,
     stderr: bool = False,
 ) -> None:
+    """Print a command's summary, either as JSON or as `layout` renders it."""
     if as_json:
         print(json.dumps(summary, indent=2, default=str), file=sys.stderr if stderr else sys.stdout)
     else:
         console = _console(stderr)
         with console.capture() as captured:
-            console.print(layout(_harmless(summary)))
+            console.print(layout(_escaped(summary)))
         print(
             *map(str.rstrip, captured.get().splitlines()), sep="\n", file=console.file, flush=True
         )
 
 
 def run(settings: Settings, as_json: bool) -> None:
+    """Carry out `demur run` with a progress bar, print its summary, and set the exit status."""
     decisions_on_stdout = settings.out == STANDARD_STREAM
     with working(bar=not (decisions_on_stdout and sys.stdout.isatty())) as progress:
         if settings.report:
@@ -126,17 +129,17 @@ def _display() -> Any:
     )
 
 
-def _harmless(value: Any) -> Any:
-    """A summary in which no id, label or name can drive the terminal."""
+def _escaped(value: Any) -> Any:
+    """A copy of a summary with control characters escaped, so that no cell drives the terminal."""
     if isinstance(value, dict):
-        return {_harmless(key): _harmless(item) for key, item in value.items()}
+        return {_escaped(key): _escaped(item) for key, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(map(_harmless, value))
+        return type(value)(map(_escaped, value))
     return without_controls(value) if type(value) is str else value
 
 
 def _console(stderr: bool) -> Console:
-    """Labels and column names are users' text, so nothing is read as markup."""
+    """A console that reads nothing as markup, since labels and column names are users' text."""
     console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
     console.width = min(console.width, 100) if console.is_terminal else 100
     return console

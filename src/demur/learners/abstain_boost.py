@@ -66,7 +66,7 @@ class AbstainBoostLearner(Learner):
         return {"experts": pool.experts, "window": pool.window or pool.experts + 1}
 
     def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
-        """Its experts keep to their random tuples, so that they decide as they did."""
+        """Rename 0.1.0's arrays. Its experts keep their random tuples, and decide as they did."""
         renamed = {
             ".".join(_FORMAT1_NAMES.get(word, word) for word in name.split(".")): array
             for name, array in arrays.items()

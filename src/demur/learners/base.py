@@ -45,7 +45,7 @@ class Learner(ABC):
     config_class: ClassVar[type[Config]] = Config
     max_labels: ClassVar[int] = 2
     takes_delay: ClassVar[bool] = True
-    """If not, a row's label comes before the next row or never."""
+    """Whether labels may be late. If not, a row's label comes before the next row or never."""
     saves: ClassVar[bool] = True
     """Whether its state can be written as arrays."""
     engine_class: ClassVar[type[Engine]] = Engine
@@ -99,7 +99,7 @@ class Learner(ABC):
         return {}
 
     def state_parts(self, state: Any) -> Parts:
-        """All that the state has learned."""
+        """The arrays that the state has learned, in named and versioned parts."""
         return {"state@1": arrays_of(state) if is_compiled(state) else state.snapshot()}
 
     def restore_state(self, blank: Any, parts: Parts) -> Any:
@@ -151,7 +151,7 @@ class Learner(ABC):
         return {}
 
     def accounts(self) -> dict[str, Any]:
-        """The counts by which its targets are judged, as JSON values. They are cheap to give."""
+        """The ledgers by which its targets are judged, as JSON values. They are cheap to give."""
         return {}
 
     def columns(self) -> list[Column]:
@@ -177,6 +177,7 @@ class Learner(ABC):
         """Take note of the columns to come, before the rows' labels get their codes."""
 
     def check_delay(self, delay: Any) -> Wait:
+        """A delay of labels in its saved form. One that this learner cannot honour is refused."""
         delay = self.clock.checked("delay", delay)
         if delay and not self.takes_delay:
             raise InputError(f"{self.name} takes no delay: it needs each label before the next row")
@@ -191,7 +192,7 @@ class Learner(ABC):
         """Grow the state to take rows of this width and every label named so far."""
         if width != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
             labels, old, layout = max(2, len(self.labels.names)), self.engine, self.memo_layout
-            # Before the first row, a state is only what a preview or a save stood in.
+            # A state from before the first row is a placeholder that a preview or save needed.
             started = old.pending.cursor[0]["ticked"] > 0
             state = self.build_state(old.state if started else None, width, labels)
             entries = old.release()
@@ -210,7 +211,10 @@ class Learner(ABC):
         probabilities: bool = False,
         evidence: bool = False,
     ) -> Output:
-        """Decide rows in order. Verdicts that are `recorded` stand in place of its own."""
+        """Decide a table's rows in order, and learn their labels as `plan` schedules them.
+
+        When a record is replayed, the `recorded` predictions stand in place of new ones.
+        """
         outputs, done = [], 0
         for rows in self.encoder.encode(table) if len(table) else ():
             self.make_room(rows.numbers.shape[1])
@@ -240,7 +244,7 @@ class Learner(ABC):
         return engine.decide(numbers, tokens, weights)
 
     def rerun_one(self, row: Mapping[Any, Any], plan: Any, prediction: Any) -> None:
-        """`run` for one recorded row, at less cost."""
+        """Replay one recorded row, at less cost than `run`."""
         numbers, tokens, weights = self.encoder.encode_row(row)
         self.make_room(len(numbers))
         self.engine.redecide(numbers, tokens, weights, plan, prediction)
@@ -250,6 +254,7 @@ class Learner(ABC):
         self.engine.pending.cursor["rows"] = max(rows, self.rows)
 
     def run_preview(self, table: pa.Table, plan: Records, probabilities: bool) -> Output:
+        """Predict each row as if it came next, and change nothing that was learned."""
         self.make_room(self.engine.width)
         outputs, done = [], 0
         for rows in self.encoder.frozen().encode(table):
@@ -261,10 +266,14 @@ class Learner(ABC):
         return Output.joined(outputs)
 
     def admit(self, held: Sequence[Held]) -> None:
+        """Take back pending rows that were held outside the learner."""
         self.engine.admit([self.fitted(*one) for one in held])
 
     def fitted(self, entries: Entries, layout: MemoLayout) -> Entries:
-        """Pending rows from an earlier layout in the present one, checked for the kernel's sake."""
+        """Pending rows converted from an earlier memo layout to the present one.
+
+        They are checked first, since compiled code would follow a damaged index out of bounds.
+        """
         found, memos = entries.entries, entries.memos
         require(
             entries.numbers.shape[1] <= self.engine.width
@@ -284,10 +293,11 @@ class Learner(ABC):
         return entries._replace(memos=fresh)
 
     def snapshot(self) -> Snapshot:
+        """The learner's `contents` as compressed bytes."""
         return Snapshot.of(*self.contents())
 
     def contents(self) -> tuple[dict[str, Any], Parts]:
-        """All that it knows, but for the pending rows: a manifest, and its own arrays."""
+        """All that the learner knows but for its pending rows: a manifest, and its arrays."""
         if self.label_room:
             self.make_room(self.engine.width)
         manifest = {
@@ -312,6 +322,7 @@ class Learner(ABC):
         require(0 <= self.pending <= self.rows <= MAX_ROWS, "the counts of rows")
 
     def restore_labels(self, saved: dict[str, Any]) -> None:
+        """Take the saved labels, and look up again those that the options name."""
         self.labels.restore(saved)
         if self.clock.assumes:
             self.engine.pending.cursor["assume"] = self.labels.reserve(self.options["assume"])

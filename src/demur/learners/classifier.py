@@ -89,7 +89,7 @@ class ClassifierLearner(SelectiveLearner):
         timed = options["time"] is not None or "time" in kinds
         assumed, trees = int(self.engine.pending.cursor[0]["assume"]), options["trees"]
         self._shape = Shape(kinds, keys, labels, heads, timed, assumed, trees, options["seed"] or 0)
-        blank = self._blank(self._grown_gate(state and state.gate, labels))
+        blank = self._blank(self.build_gate(state and state.gate, labels))
         return snapshot.grown(state, blank) if state else blank
 
     def _blank(self, gate: Any) -> State:

@@ -78,7 +78,7 @@ DriftRate = Annotated[
 
 @dataclass
 class _MaxError(Config):
-    """Apart from `SelectiveConfig`, whose other fields are keyword-only."""
+    """The one option of `SelectiveConfig` that may also be given by position."""
 
     max_error: Annotated[
         float | Rates | None,
@@ -108,8 +108,8 @@ class SelectiveConfig(_MaxError):
         Option(
             "The share of each label's rows that may be answered as something else: one rate, a "
             "mapping from labels to rates (its key None stands for all others), or None for no "
-            'limit. "auto" is 0.25 with up to ten labels, except under `label_noise` and feedback '
-            '"answered".',
+            'limit. "auto" is 0.25, except under a budget, `label_noise` or feedback "answered", '
+            "or if more than ten labels recur before the first answer.",
             Flag(
                 Group.TARGETS,
                 or_none(flags.RATES),
@@ -301,7 +301,7 @@ class ClassifierConfig(SelectiveConfig):
             ),
             checks.column_mapping,
             changeable=True,
-            names=Names.COLUMN_KEYS,
+            names=Names.COLUMN_ROLES,
         ),
     ] = None
     embed: Annotated[
@@ -336,7 +336,7 @@ class ClassifierConfig(SelectiveConfig):
 
 @dataclass
 class _ScoreColumn(Config):
-    """Apart from `ScoredConfig`, so that it comes before `max_error` among the parameters."""
+    """The option of `ScoredConfig` that is given by position before `max_error`."""
 
     score: Annotated[
         str | None,
@@ -573,7 +573,9 @@ CONFIGS: dict[str, type[Config]] = {
 }
 """The configuration of each learner that the command line offers, by the learner's name."""
 
-OPTIONS: dict[str, Option] = {}
+OPTIONS: dict[str, Option] = {
+    name: next(config.declared()[name] for config in CONFIGS.values() if name in config.declared())
+    for owner in CONFIGS.values()
+    for name in owner.declared()
+}
 """Every option by its name, as the first of those learners to have it declares it."""
-for _config in CONFIGS.values():
-    OPTIONS = {**OPTIONS, **_config.declared(), **OPTIONS}

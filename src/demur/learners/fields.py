@@ -24,8 +24,8 @@ class Names(Enum):
     """If the value is a list, each item is a label and a number."""
     COLUMN = auto()
     COLUMN_LIST = auto()
-    COLUMN_KEYS = auto()
-    """The value is a mapping whose keys are columns."""
+    COLUMN_ROLES = auto()
+    """The value is a mapping from columns to their roles."""
 
 
 @dataclass(frozen=True)

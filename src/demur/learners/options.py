@@ -49,9 +49,9 @@ def with_labels_renamed(options: Mapping[str, Any], rename: Callable[[Any], Any]
 
 
 def with_columns_resolved(
-    options: Mapping[str, Any], resolve: Callable[[str], str]
+    options: Mapping[str, Any], resolve: Callable[..., str]
 ) -> dict[str, Any]:
-    """The options with each column that they name passed through `resolve`."""
+    """The options with each column that they name passed through a source's `resolve`."""
     resolved = dict(options)
     for name, value in options.items():
         names = None if value is None else _names_in(name)
@@ -59,8 +59,12 @@ def with_columns_resolved(
             resolved[name] = resolve(value)
         elif names is Names.COLUMN_LIST:
             resolved[name] = list(map(resolve, value))
-        elif names is Names.COLUMN_KEYS:
-            resolved[name] = {resolve(column): item for column, item in value.items()}
+        elif names is Names.COLUMN_ROLES:
+            # A role that leaves a column out may also name a nested object, with all its fields.
+            resolved[name] = {
+                resolve(column, objects=role in ("id", "ignore")): role
+                for column, role in value.items()
+            }
     return resolved
 
 

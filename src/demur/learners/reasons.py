@@ -26,7 +26,11 @@ def reasons(
     terms: Mapping[int, tuple[str, str]],
     clock: str | None,
 ) -> list[dict[str, Any]]:
-    """`terms` gives the column and the word of each of the row's tokens."""
+    """The reasons for one decision, weightiest first, each with a `column`, `text` and `weight`.
+
+    `noted` is the evidence that the classifier wrote, `terms` gives the column and the word of each
+    of the row's tokens, and `clock` names the time column.
+    """
     row = {str(name).strip(): cell for name, cell in flattened(cells).items()}
     slots = {evidence.name_of(name_key(slot)): (slot, name) for slot, name in _slots(row)}
     words = {hashed % NAMES: found for hashed, found in terms.items()}

@@ -1,4 +1,4 @@
-"""The targets around a model of the user's own, given as columns of its scores."""
+"""The learner that abstains around a user's own model, given as columns of its scores."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -44,7 +44,7 @@ class ScoredLearner(SelectiveLearner):
         return [*super().notes(), f"No column has scores for {first_few(lacking)}."]
 
     def _codes(self, columns: Iterable[str]) -> list[int]:
-        """Of the labels that these columns are named after."""
+        """The codes of the labels that these columns of scores are named after."""
         labels = map(self._pattern.label, columns) if self._pattern else ()
         return [self.labels.reserve(label) for label in labels if label]
 
@@ -55,9 +55,9 @@ class ScoredLearner(SelectiveLearner):
 
     def build_state(self, state: Any, width: int, labels: int) -> Any:
         if not self._pattern:
-            return state or scored.init(self._grown_gate(None, labels), self._positive)
-        exit_gate = self._grown_gate(state and state.gate, labels)
-        return temperature_scaling.init(exit_gate, self._codes(self.encoder.names[:width]), state)
+            return state or scored.init(self.build_gate(None, labels), self._positive)
+        gate = self.build_gate(state and state.gate, labels)
+        return temperature_scaling.init(gate, self._codes(self.encoder.names[:width]), state)
 
     @property
     def _part(self) -> str:

@@ -44,7 +44,7 @@ class SelectiveLearner(Learner):
 
     @property
     def targets(self) -> Targets:
-        """Those in force. A limit on misses of every label is listed for each that has come."""
+        """The targets in force. A limit on every label's misses is listed for each label seen."""
         named, options = self._named_targets, self._gate_options
         seen = [code for code in range(len(self.labels.names)) if code not in self.labels.unseen]
         state = self.engine.state
@@ -57,6 +57,7 @@ class SelectiveLearner(Learner):
         return self._policy_facts()
 
     def _policy_facts(self) -> dict[str, Any]:
+        """The ledgers, and the counts of answers that no label has checked."""
         if self.engine.state is None:
             return {}
         own: Gate = self.engine.state.gate
@@ -65,7 +66,7 @@ class SelectiveLearner(Learner):
         stated = counts["unchecked_risk"] / max(unchecked, 1)
         expected = min(stated + max(own.steering[0]["bias"], 0.0), 1.0)
         return {
-            "ledgers": [self._described(each) for each in self._reported(own)],
+            "ledgers": [self._ledger_summary(each) for each in self._ledgers_in_force(own)],
             "unchecked": {
                 "answers": unchecked,
                 "awaiting_labels": int(counts["awaited"]),
@@ -83,17 +84,17 @@ class SelectiveLearner(Learner):
             return {}
         own: Gate = self.engine.state.gate
         # The ledger of the overall error is kept even where no target limits it.
-        overall, audit = self._described(own.ledgers[0]), float(own.regimes[0]["audit"])
+        overall, audit = self._ledger_summary(own.ledgers[0]), float(own.regimes[0]["audit"])
         return self._policy_facts() | {"overall": overall, "audit": audit}
 
-    def _reported(self, own: Gate) -> list[ledger.Ledger]:
+    def _ledgers_in_force(self, own: Gate) -> list[ledger.Ledger]:
         return [
             each
             for each in own.ledgers[: gate.in_force(own)]
             if each["named"] or (each["label"] != NO_LABEL and own.seen[each["label"]])
         ]
 
-    def _described(self, each: ledger.Ledger) -> dict[str, Any]:
+    def _ledger_summary(self, each: ledger.Ledger) -> dict[str, Any]:
         return {
             "limits": "misses" if each["kind"] == MISS else "error",
             "label": None if each["kind"] == ERROR else self.labels.names[each["label"]],
@@ -134,7 +135,8 @@ class SelectiveLearner(Learner):
     def _by_code(self, numbers: Mapping[Any, float]) -> dict[int, float]:
         return {self.labels.reserve(label): number for label, number in numbers.items()}
 
-    def _grown_gate(self, old: Gate | None, labels: int) -> Gate:
+    def build_gate(self, old: Gate | None, labels: int) -> Gate:
+        """A policy with room for this many labels, which knows all that `old` does."""
         blank = setup.init(self._gate_options, labels)
         return blank if old is None else setup.restored(blank, setup.arrays(old))
 

@@ -28,22 +28,28 @@ _description = cache(dtype_to_descr)
 
 
 class Snapshot(NamedTuple):
+    """A learner's saved form, without its pending rows."""
+
     data: dict[str, bytes]
-    """By the part's name, and the manifest's."""
+    """The bytes of each part by its name, and those of the manifest under `MANIFEST`."""
 
     @classmethod
     def of(cls, manifest: dict[str, Any], parts: Parts) -> "Snapshot":
+        """Compress a learner's contents."""
         data = {name: pack(None, arrays) for name, arrays in parts.items()}
         return cls(data | {MANIFEST: to_json(manifest | {"parts": list(parts)}).encode()})
 
     def manifest(self) -> dict[str, Any]:
+        """All but the arrays, as JSON values."""
         return json.loads(self.data[MANIFEST])
 
     def parts(self) -> Parts:
+        """The arrays of each part, which are read-only."""
         return {name: unpack(self.data[name])[1] for name in self.manifest()["parts"]}
 
 
 def pack(header: Any, arrays: Arrays) -> bytes:
+    """Compress a JSON header and named arrays with Zstandard."""
     layout = [(name, _description(array.dtype), array.shape) for name, array in arrays.items()]
     text = to_json([header, layout]).encode()
     contents = b"".join([text, *(array.tobytes() for array in arrays.values())])
@@ -51,6 +57,7 @@ def pack(header: Any, arrays: Arrays) -> bytes:
 
 
 def unpack(data: bytes) -> tuple[Any, Arrays]:
+    """The header and the arrays that `pack` was given."""
     require(len(data) > _SIZES.size, "the size of a part")
     size, start = _SIZES.unpack_from(data)
     require(size <= MAX_BYTES, "the size of a part")

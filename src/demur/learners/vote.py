@@ -38,7 +38,7 @@ class VoteLearner(Learner):
 
     @classmethod
     def needs_label_names(cls, options: Mapping[str, Any]) -> bool:
-        """Only so that a wrong `positive` is refused before the first row."""
+        """True for boxes, so that a wrong `positive` is refused before the first row."""
         return options.get("hypotheses") == "boxes"
 
     def facts(self, recent_rows: pa.Table) -> dict[str, Any]:

@@ -20,6 +20,7 @@ def constructor(
 
     options = learner_class.config_class.declared()
     own, *fields = inspect.signature(learner_class.config_class.__init__).parameters.values()
+    # Each annotation is reduced to its type, so that the signature does not print the `Option`.
     shown = [
         field.replace(annotation=field.annotation.__origin__)
         for field in fields
@@ -27,10 +28,7 @@ def constructor(
     ]
     lines = ["Parameters", "----------"]
     for field in shown:
-        lines += [field.name, *textwrap.wrap(options[field.name].help, 88, **_INDENTED)]
+        lines += [field.name, textwrap.indent(textwrap.fill(options[field.name].help, 76), "    ")]
     __init__.__signature__ = inspect.Signature([own, *shown])  # type: ignore[attr-defined]
     __init__.__doc__ = "\n".join(lines)
     return __init__
-
-
-_INDENTED: dict[str, Any] = {"initial_indent": "    ", "subsequent_indent": "    "}

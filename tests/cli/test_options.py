@@ -1,0 +1,36 @@
+"""The flags that derive from the learners' configurations."""
+
+import re
+
+import pytest
+
+from demur.commands.settings import flag
+from demur.learners.config import OPTIONS
+from tests.cli.harness import orders, write
+
+
+def flags_of(demur, command):
+    return set(re.findall(r"^\W+(--[a-z-]+)", demur.text(f"{command} --help"), re.M))
+
+
+def test_each_option_has_a_flag_wherever_it_applies(demur, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "1000")
+    every = {flag(name) for name in OPTIONS}
+    for command in ("run", "serve"):
+        assert every - flags_of(demur, command) == {"--audit-seed"}
+    changeable = {flag(name) for name, option in OPTIONS.items() if option.changeable}
+    assert every & flags_of(demur, "set") == changeable
+
+
+@pytest.mark.parametrize("option", ["--max-error", "--labels", "--assume", "--positive"])
+def test_a_flag_for_labels_does_not_take_the_next_flag_as_its_value(demur, option):
+    assert f"{option} lacks its value" in demur.refusal(f"run a.csv --label y {option}=--json")
+
+
+def test_set_changes_the_limit_on_pending_rows_and_lifts_it(demur):
+    write("a.csv", orders(50))
+    assert demur("run a.csv --label label --id id --state s")["options"]["max_pending"] is None
+    assert "no limit" in demur.text("inspect s")
+    assert demur("set s --max-pending 20")["changes"] == {"max_pending": [None, 20]}
+    assert demur("set s --max-pending none")["changes"] == {"max_pending": [20, None]}
+    assert "whole number or none" in demur.refusal("set s --max-pending many")
