@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 import demur
 from benchmarks.data import Stream
-from demur.metrics import Metrics
+from demur.monitoring.metrics import measure
+from demur.monitoring.rows import decided_rows
+from demur.monitoring.summaries import as_json
 
 MAX_ERROR = 0.05
 DELAY = 48
@@ -28,9 +30,8 @@ def figures(
     decisions: demur.Decisions, rows: NDArray[np.bool_] | slice = slice(None)
 ) -> dict[str, Any]:
     """The summary that `demur run` would give of these rows."""
-    metrics = Metrics()
-    metrics.add(decisions.predictions[rows], decisions.truth[rows])
-    return metrics.figures(decisions.labels)
+    decided = decided_rows(decisions.predictions[rows], decisions.truth[rows])
+    return as_json(measure(decided, decisions.labels))
 
 
 def chance_of_one(decisions: demur.Decisions) -> NDArray[np.float64]:

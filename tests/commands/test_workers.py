@@ -68,8 +68,8 @@ def test_a_worker_killed_mid_run_loses_and_repeats_nothing(workers, tmp_path, mo
     monkeypatch.setattr(runs, "open_lanes", deadly)
     shared = run("shared", **workers)
     assert (tmp_path / "died").exists()
-    assert read("shared.csv") == read("alone.csv") and shared["keys"] == alone["keys"]
-    assert (shared["state"]["rows"], shared["state"]["pending"]) == (3000, 15)
+    assert read("shared.csv") == read("alone.csv") and shared.keys == alone.keys
+    assert (shared.state.rows, shared.state.pending) == (3000, 15)
     probes = [{"a": a / 5, "b": 0.0} for a in range(-5, 5)]
     one, other = (load(f"{name}.demur", "x").preview(probes) for name in ("alone", "shared"))
     assert list(one) == list(other)

@@ -5,11 +5,14 @@ import re
 
 import numpy as np
 import pytest
+from msgspec import convert
+from msgspec.structs import replace
 
 from demur.commands.run import run
 from demur.commands.settings import Settings
 from demur.errors import InputError
-from demur.report import run_with_report
+from demur.monitoring.summaries import KeyMetrics, TargetStatus, as_json
+from demur.report import report_on_file, run_with_report
 from tests.cli.harness import spawned
 
 
@@ -31,12 +34,12 @@ def report(source="in.csv", **given):
     settings = Settings(source, **{"label": "label", "report": "page.html"} | given)
     summary = run_with_report(settings, lambda rows, share: None)
     with open("page.html", encoding="utf-8") as file:
-        return summary, file.read()
+        return as_json(summary), file.read()
 
 
 def spoiled(**figures):
     """A run with some figures replaced, since the real model rarely misses a target."""
-    return lambda *arguments: run(*arguments) | figures
+    return lambda *arguments: replace(run(*arguments), **figures)
 
 
 def words(page):
@@ -104,14 +107,16 @@ def test_without_labels_for_abstentions_a_looser_target_is_unknown():
 @pytest.mark.parametrize(("rows", "labelled"), [(1, 1.0), (500, 0.0)])
 def test_a_run_without_evidence_has_no_verdict(rows, labelled):
     write(rows=rows, labelled=labelled)
-    assert "No verdict. demur answered none" in words(report()[1])
+    assert "No target can be judged. demur answered none" in words(report()[1])
 
 
 def test_one_missed_target_spoils_the_verdict(monkeypatch):
     write()
     judged = report()[0]["targets"][-1] | {"reason": None}
     targets = [judged | {"verdict": verdict} for verdict in ("met", "missed", "unknown")]
-    monkeypatch.setattr("demur.commands.run.run", spoiled(targets=targets))
+    monkeypatch.setattr(
+        "demur.commands.run.run", spoiled(targets=convert(targets, list[TargetStatus]))
+    )
     assert "A target was missed." in words(report()[1])
 
 
@@ -128,8 +133,12 @@ def test_a_key_that_misses_the_limit_is_not_hidden_by_the_total(tmp_path, monkey
     summary, page = report(key="shop")
     assert "<b>good 300" in words(page) and "clearly above" not in words(page)
 
-    bad = summary["keys"][1] | {"error": {"rate": 0.2, "low": 0.1, "high": 0.3}}
-    monkeypatch.setattr("demur.commands.run.run", spoiled(keys=[summary["keys"][0], bad]))
+    bad = summary["keys"][1] | {
+        "error": {"rate": 0.2, "low": 0.1, "high": 0.3, "count": 20, "of": 100}
+    }
+    monkeypatch.setattr(
+        "demur.commands.run.run", spoiled(keys=convert([summary["keys"][0], bad], list[KeyMetrics]))
+    )
     text = words(report(key="shop")[1])
     assert "clearly above the limit for 1 of the 2" in text
     assert text.index("bad 300") < text.index("<b>good 300")
@@ -174,3 +183,15 @@ def test_a_failed_run_leaves_the_last_report(tmp_path):
         report()
     assert (tmp_path / "page.html").read_text() == "last week"
     assert sorted(os.listdir()) == ["in.csv", "page.html"]
+
+
+def test_dates_and_days_are_in_the_time_zone_of_the_state(tmp_path):
+    """In UTC these rows fall on one day, 2 March."""
+    times = [f"2026-03-{day}T{hour}:30+09:00" for day, hour in [("02", "23"), ("03", "01")]]
+    rows = [f"{times[at >= 50]},{at % 2},{at % 2}" for at in range(100)]
+    (tmp_path / "in.csv").write_text("\n".join(["at,x,label", *rows]))
+    ran, page = report(state="s.demur", options={"time": "at", "review_budget": "5/day"})
+    assert "2026-03-02 to 2026-03-03" in words(page)
+    for summary in ran, as_json(report_on_file("s.demur", None, None)):
+        assert summary["times"] == {"first": "2026-03-02 23:30:00", "last": "2026-03-03 01:30:00"}
+        assert list(summary["triage"]["reviews"]["by_day"]) == ["2026-03-02", "2026-03-03"]

@@ -130,7 +130,9 @@ def check(state: str, /, *, json: bool = False) -> None:
 
 
 @app.command(sort_key=5)
-def report(state: str, /, *, out: str, since: str | None = None, json: bool = False) -> None:
+def report(
+    state: str, /, *, out: str | None = None, since: str | None = None, json: bool = False
+) -> None:
     """Write a page, with charts, about the rows that a saved model has decided.
 
     Parameters
@@ -138,7 +140,7 @@ def report(state: str, /, *, out: str, since: str | None = None, json: bool = Fa
     state
         The saved model.
     out
-        The .html file to write.
+        The .html file to write. Without it, only the summary is printed.
     since
         Start at this batch of `demur log`, or a duration such as 30d ago.
     json
@@ -146,9 +148,9 @@ def report(state: str, /, *, out: str, since: str | None = None, json: bool = Fa
     """
     from demur.cli import terminal
     from demur.cli.render.runs import run_summary
-    from demur.report import write
+    from demur.report import report_on_file
 
-    terminal.show(write(state, out, since), run_summary, json)
+    terminal.show(report_on_file(state, out, since), run_summary, json)
 
 
 @app.command(sort_key=6)

@@ -5,14 +5,18 @@ import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, TypeVar
 
+from msgspec import Struct
+from msgspec.structs import asdict
 from rich.console import Console, RenderableType
 
-from demur.cli.render.parts import Summary
 from demur.cli.render.runs import run_summary
 from demur.commands.settings import STANDARD_STREAM, Settings
 from demur.errors import without_controls
+from demur.monitoring import summaries
+
+T = TypeVar("T")
 
 _COMPILING_ONCE = "Compiling this learner. The result is kept, so later runs start at once."
 _COMPILING_ALWAYS = (
@@ -27,14 +31,17 @@ def say(remark: str) -> None:
 
 
 def show(
-    summary: Summary,
-    layout: Callable[[Summary], RenderableType],
+    summary: T,
+    layout: Callable[[T], RenderableType],
     as_json: bool,
     stderr: bool = False,
 ) -> None:
     """Print a command's summary, either as JSON or as `layout` renders it."""
     if as_json:
-        print(json.dumps(summary, indent=2, default=str), file=sys.stderr if stderr else sys.stdout)
+        print(
+            json.dumps(summary, indent=2, default=summaries.as_json),
+            file=sys.stderr if stderr else sys.stdout,
+        )
     else:
         console = _console(stderr)
         with console.capture() as captured:
@@ -56,12 +63,12 @@ def run(settings: Settings, as_json: bool) -> None:
             from demur.commands.run import run
 
             summary = run(settings, progress, complain=_complain)
-    if summary["stopped"] == "closed-pipe":
+    if summary.stopped == "closed-pipe":
         raise BrokenPipeError
     show(summary, run_summary, as_json, stderr=decisions_on_stdout)
-    if summary["stopped"]:
-        sys.exit(128 + signal.Signals[summary["stopped"]])
-    if summary["bad_lines"]:
+    if summary.stopped:
+        sys.exit(128 + signal.Signals[summary.stopped])
+    if summary.bad_lines:
         sys.exit(1)
 
 
@@ -131,6 +138,8 @@ def _display() -> Any:
 
 def _escaped(value: Any) -> Any:
     """A copy of a summary with control characters escaped, so that no cell drives the terminal."""
+    if isinstance(value, Struct):
+        return type(value)(**_escaped(asdict(value)))
     if isinstance(value, dict):
         return {_escaped(key): _escaped(item) for key, item in value.items()}
     if type(value) in (list, tuple):

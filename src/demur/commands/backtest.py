@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demur.commands.cases import cases_of
 from demur.commands.columns import Batch, Layout
 from demur.commands.deciders import Decided, Decider
 from demur.commands.settings import Settings
@@ -20,7 +19,9 @@ from demur.features import fingerprints
 from demur.features.frames import SPARSE
 from demur.learners.base import Learner
 from demur.learners.clock import Wait
-from demur.metrics import Metrics
+from demur.monitoring.metrics import measure
+from demur.monitoring.rows import decided_rows, joined
+from demur.monitoring.summaries import BacktestFindings, LateLabelTrial, RepeatedRows, TrialMetrics
 from demur.store.state import State
 from demur.store.turns import Keys
 
@@ -42,16 +43,18 @@ class Backtest:
         self._rows = self._bytes = self._changes = 0
         self._last, self._counts = np.empty(0, np.int16), np.zeros(2**15, np.int64)
         self._first: list[pa.Table] = []
-        self._cases: list[Records] = []
+        self._decided: list[Records] = []
         self._spread: list[tuple[pa.Table, Any]] = []  # Every `_stride`th row, with its number.
         self._stride = 1
 
     @staticmethod
     def applies(model: Learner, settings: Settings, layout: Layout) -> bool:
+        """Whether a new model's run is a backtest on labelled rows."""
         gated = "max_miss" in model.options and not model.clock.assumes
         return gated and bool(layout.label) and not (settings.piped or settings.inject)
 
     def add(self, batch: Batch, decided: Decided) -> None:
+        """Take the run's next batch and its decisions."""
         table, predictions, truth = (
             batch.whole,
             decided.decisions.predictions,
@@ -72,45 +75,47 @@ class Backtest:
         size = max(table.nbytes / len(table), 1)
         if (room := min(_KEPT_ROWS - self._rows, int((_KEPT_BYTES - self._bytes) / size))) > 0:
             self._first.append(table[:room])
-            self._cases.append(cases_of(predictions[:room], truth[:room]))
+            self._decided.append(decided_rows(predictions[:room], truth[:room]))
         self._rows, self._bytes = self._rows + len(table), self._bytes + table.nbytes
         while self._rows > self._stride * _TRIED or self._bytes > self._stride * _KEPT_BYTES:
             self._stride *= 2
             self._spread = [self._thinned(*part) for part in self._spread]
         self._spread.append(self._thinned(table, np.arange(self._rows - len(table), self._rows)))
 
-    def findings(self) -> dict[str, Any] | None:
-        if self._counts.sum() < _FEWEST_ROWS or not self._cases:
+    def findings(self) -> BacktestFindings | None:
+        """What the result rests on, or None if the run had too few labels to tell."""
+        if self._counts.sum() < _FEWEST_ROWS or not self._decided:
             return None
-        cases, shares = np.concatenate(self._cases), self._counts / self._counts.sum()
+        decided, shares = joined(self._decided), self._counts / self._counts.sum()
         by_chance = self._counts.sum() * (1 - shares @ shares)
         # Two sorted files may have been joined, as a training set and a test set are.
         few = 2 * np.count_nonzero(shares)
         is_sorted = bool(0 < self._changes < few and 10 * self._changes < by_chance)
         late = self._delay or self._layout.label_time
-        trial = self._shuffled() if is_sorted else None if late else self._delayed(cases)
-        return {"sorted_by_label": is_sorted, "repeats": self._repeats(cases), "late_labels": trial}
+        trial = self._shuffled() if is_sorted else None if late else self._delayed(decided)
+        return BacktestFindings(is_sorted, self._repeats(decided), trial)
 
     def _thinned(self, table: pa.Table, numbers: Any) -> tuple[pa.Table, Any]:
         kept = np.flatnonzero(numbers % self._stride == 0)
         return table.take(kept), numbers[kept]
 
-    def _delayed(self, cases: Records) -> dict[str, Any]:
-        rows = min(len(cases), _TRIED)
+    def _delayed(self, decided: Records) -> LateLabelTrial:
+        rows = min(len(decided), _TRIED)
         starts = np.cumsum([0, *map(len, self._first)]).tolist()
         tables = [t[: rows - at] for t, at in zip(self._first, starts, strict=False) if at < rows]
-        instant = self._figures(cases[rows // _SETTLING : rows])
-        return self._tried(tables) | {"instant": instant, "shuffled": False}
+        instant = self._metrics(decided[rows // _SETTLING : rows])
+        return self._tried(tables, instant)
 
-    def _shuffled(self) -> dict[str, Any] | None:
+    def _shuffled(self) -> LateLabelTrial | None:
         with suppress(pa.ArrowException):  # A key of JSON Lines may change its type on the way.
             tables = [table for table, _ in self._spread]
             whole = pa.concat_tables(tables, promote_options="permissive")
             order = np.random.default_rng(0).permutation(len(whole))
-            return self._tried([whole.take(order)]) | {"instant": None, "shuffled": True}
+            return self._tried([whole.take(order)], None)
         return None
 
-    def _tried(self, tables: list[pa.Table]) -> dict[str, Any]:
+    def _tried(self, tables: list[pa.Table], instant: TrialMetrics | None) -> LateLabelTrial:
+        """A fresh model on these rows. Shuffled rows have no `instant` result to compare."""
         rows, model = sum(map(len, tables)), self._model
         fresh = model.blank()
         fresh.hear_of(self._layout.features)
@@ -120,34 +125,32 @@ class Backtest:
         decide, parts = Decider(State.new(fresh), delay, self._settings), []
         for table in tables:
             decisions = decide(self._batch(table)).decisions
-            parts.append(cases_of(decisions.predictions, decisions.truth))
-        late = self._figures(np.concatenate(parts)[rows // _SETTLING :])
-        return {"rows": rows, "delay": delay, "key": self._key, "late": late}
+            parts.append(decided_rows(decisions.predictions, decisions.truth))
+        late = self._metrics(joined(parts)[rows // _SETTLING :])
+        return LateLabelTrial(rows, delay, self._key, late, instant, shuffled=instant is None)
 
     def _batch(self, table: pa.Table) -> Batch:
         batch, key = self._layout.split(table), self._layout.key
         features = batch.features.drop_columns([key] if key else [])
         return batch._replace(features=features, label_times=None)
 
-    def _figures(self, cases: Records) -> dict[str, Any]:
-        metrics = Metrics()
-        metrics.add(cases, cases["truth"])
-        found = metrics.figures(self._model.labels.names, self._model.feedback)
-        found["error"] = found["error"] or found["audited_error"]
-        return {name: found[name] for name in ("answered_share", "error", "guess_error")}
+    def _metrics(self, decided: Records) -> TrialMetrics:
+        found = measure(decided, self._model.labels.names, self._model.feedback)
+        return TrialMetrics(
+            found.answered_share, found.error or found.audited_error, found.guess_error
+        )
 
-    def _repeats(self, cases: Records) -> dict[str, Any] | None:
+    def _repeats(self, decided: Records) -> RepeatedRows | None:
         tables = [self._batch(table).features for table in self._first]
         # A rounded score repeats by itself.
         if "score" in self._model.options or not _may_repeat(tables):
             return None
         new = np.unique(np.concatenate([*map(fingerprints.of_table, tables)]), return_index=True)[1]
-        share = 1 - len(new) / len(cases)
+        share = 1 - len(new) / len(decided)
         if share < _REPEATED or len(new) < _FEWEST_ROWS / 2:
             return None
-        rates = {"new": cases[new], "all": cases}
-        found = {name: self._figures(some)["guess_error"] for name, some in rates.items()}
-        return {"rows": len(cases), "share": share} | found
+        errors = (self._metrics(rows).guess_error for rows in (decided[new], decided))
+        return RepeatedRows(len(decided), share, *errors)
 
 
 def _may_repeat(tables: list[pa.Table]) -> bool:

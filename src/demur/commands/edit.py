@@ -6,14 +6,13 @@ from demur import io
 from demur.commands import models, states
 from demur.commands.columns import cells, find
 from demur.commands.states import Told
-from demur.commands.summary import Outline
 from demur.errors import InputError
 from demur.features.cells import name_key
 
 
 def undo(path: str, batch: int | None) -> dict[str, Any]:
     with states.changing(path) as model:
-        return {"undone": model.undo(batch), "state": Outline.of(model._state).counts(path)}
+        return {"undone": model.undo(batch), "state": states.counts(model._state, path)}
 
 
 def change(path: str, settings: dict[str, Any]) -> dict[str, Any]:
@@ -29,7 +28,7 @@ def change(path: str, settings: dict[str, Any]) -> dict[str, Any]:
                 raise InputError(f"{name!r} holds the labels, ids or keys, and cannot be a feature")
         with models.named_by_flags(type(model._state.shared)):
             changes = model.set(**settings)
-        return {"changes": changes, "state": Outline.of(model._state).counts(path)}
+        return {"changes": changes, "state": states.counts(model._state, path)}
 
 
 def forget(
@@ -45,7 +44,7 @@ def forget(
             done = model.forget(_ids(ids, id, told, reading) if ids else list(where.values()))
         else:
             done = model.forget(where=where)
-        return done | {"state": Outline.of(model._state).counts(path)}
+        return done | {"state": states.counts(model._state, path)}
 
 
 def _ids(file: str, given: str | None, told: Told, reading: dict[str, Any]) -> list[Any]:

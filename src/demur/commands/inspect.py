@@ -1,15 +1,15 @@
 """The commands that only read a state: `inspect`, `explain`, `log` and `export`."""
 
-import json
 from typing import Any
 
 from demur import checkpoint
-from demur.commands import states
 from demur.commands.settings import check_output
 from demur.commands.states import Told
 from demur.learners.options import visible
+from demur.monitoring.state import merged_columns
+from demur.monitoring.targets import ModelSummaries
 from demur.store import history
-from demur.store.lines import SummaryLine
+from demur.store.monitoring_reader import RecordReader
 from demur.store.record import Record, options_in
 
 _TOLD = ("label", "id", "key", "label_time", "ignore", "delay")
@@ -22,9 +22,8 @@ def describe(path: str, key: str | None = None) -> dict[str, Any]:
         model = checkpoint.load(path, key)
         return _described(path, model._state.record, _summaries_of(model)) | {"key": key}
     with checkpoint.reading(path) as record:
-        lines = record.database.select(SummaryLine)
         if record.checkpoints()[-1].event == record.header.event:
-            return _described(path, record, {x.key: json.loads(x.summary) for x in lines})
+            return _described(path, record, RecordReader(record).models())
         # A writer is at work or was killed, so the latest events must be replayed.
         return _described(path, record, _summaries_of(checkpoint.model_of(record)))
 
@@ -60,12 +59,12 @@ def _summaries_of(model: Any) -> dict[str, dict[str, Any]]:
     return summaries
 
 
-def _described(path: str, record: Record, summaries: states.Summaries) -> dict[str, Any]:
+def _described(path: str, record: Record, summaries: ModelSummaries) -> dict[str, Any]:
     header, settings, told = record.header, record.settings(), Told.of(record)
     keyed = header.key_column is not None
     names = (header.labels or {}).get("names", [])
     found = {
-        "state": {"path": path, **states.counts(summaries, header.rows, keyed)},
+        "state": RecordReader(record).state().counts(summaries, path),
         "key": None,
         "learner": header.learner,
         "options": visible(options_in(settings)),
@@ -82,7 +81,7 @@ def _described(path: str, record: Record, summaries: states.Summaries) -> dict[s
         "retained": header.retained,
         "keep": settings["keep"],
         "outcomes": {str(outcome): count for outcome, count in header.outcomes.items() if count},
-        "columns": [column._asdict() for column in states.columns(summaries, header.key_column)],
+        "columns": merged_columns(summaries, header.key_column),
         "facts": {} if keyed else next((own["facts"] for own in summaries.values()), {}),
     }
     if keyed:

@@ -6,20 +6,25 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import asdict
 
 from demur import io
-from demur.commands import advice, states, summary
+from demur.commands import states
 from demur.commands.columns import cells, find
 from demur.commands.states import Told
-from demur.commands.wording import source_name
 from demur.core.contract import Reason
 from demur.core.decisions import Outcome
 from demur.core.driver import is_labelled
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.io import is_positional
-from demur.metrics import Metrics
+from demur.monitoring import advice, notes
+from demur.monitoring.metrics import ConfusionCounts
+from demur.monitoring.rows import decided_rows
+from demur.monitoring.summaries import LabellingSummary, LabelResults
+from demur.monitoring.wording import source_name
 from demur.store import teaching
+from demur.store.monitoring_reader import RecordReader
 from demur.store.recovery import Names
 from demur.store.state import State
 from demur.store.teaching import Giving
@@ -45,17 +50,20 @@ class Labelling:
     time_format: str | None = None
 
 
-def teach(path: str, asked: Labelling) -> dict[str, Any]:
+def teach(path: str, asked: Labelling) -> LabellingSummary:
     with states.changing(path, asked.dry_run) as model:
         state = model._state
         with state.transaction():
             found = teach_state(state, asked)
             state.finish()
-        outline = summary.Outline.of(state)
-        return found | outline.standing() | {"state": outline.counts(path)}
+        reader = RecordReader(state.record, state)
+        saved, models = reader.state(), reader.models()
+        return LabellingSummary(
+            **asdict(found), **asdict(saved.ledger_status(models)), state=saved.counts(models, path)
+        )
 
 
-def teach_state(state: State, asked: Labelling, name: str | None = None) -> dict[str, Any]:
+def teach_state(state: State, asked: Labelling, name: str | None = None) -> LabelResults:
     """Within a transaction, so that nothing is kept unless all goes well."""
     told, labels_before = Told.of(state.record), state.labels.seen()
     if asked.key and state.key_column is None:
@@ -73,35 +81,35 @@ def teach_state(state: State, asked: Labelling, name: str | None = None) -> dict
             lesson.check.refuse_if_swapped()
     told.taught = {part: lesson.columns[part] for part in ("id", "label", "label_time")}
     told.keep(state.record)
-    figures = lesson.metrics.figures(state.labels.names)
-    notes = state.labels.notes() + summary.new_labels(state.labels, labels_before)
+    metrics = lesson.counts.select(len(state.labels.names)).metrics(state.labels.names)
+    remarks = state.labels.notes() + notes.on_new_labels(state.labels, labels_before)
     if amended := state.record.database.value(
         "SELECT count(*) FROM labels WHERE event > ? AND replaced IS NOT NULL AND NOT relearned",
         lesson.first_event,
     ):
-        notes.append(
+        remarks.append(
             f"{amended:,} of the old labels were learned before the oldest snapshot. The ledgers "
             "are corrected, but the model cannot unlearn them."
         )
-    return {
-        "source": asked.source,
-        "dry_run": asked.dry_run,
-        "outcomes": {outcome.value: lesson.outcomes[outcome] for outcome in Outcome},
-        "examples": lesson.examples,
-        "error": figures["error"],
-        "guess_error": figures["guess_error"],
-        "wrong_answers": lesson.wrong_answers,
-        "notes": notes,
-        "advice": advice.on_labels(figures, state.shared.options, state.labels),
-    }
+    return LabelResults(
+        source=asked.source,
+        dry_run=asked.dry_run,
+        outcomes={outcome.value: lesson.outcomes[outcome] for outcome in Outcome},
+        examples=lesson.examples,
+        error=metrics.error,
+        guess_error=metrics.guess_error,
+        wrong_answers=lesson.wrong_answers,
+        notes=remarks,
+        advice=advice.on_labels(metrics, state.shared.options, state.labels),
+    )
 
 
 class _Lesson:
     def __init__(self, state: State, asked: Labelling, columns: dict[str, str | None]) -> None:
         self.state, self.correct, self.columns = state, asked.correct, columns
-        self.outcomes, self.metrics, self.check = (
+        self.outcomes, self.counts, self.check = (
             Counter[str](),
-            Metrics(),
+            ConfusionCounts(),
             teaching.SwapCheck(state),
         )
         self.examples: dict[str, list[Any]] = {}
@@ -134,7 +142,7 @@ class _Lesson:
         # Neither reports nor labels that nobody asked for are a fair sample of the answers.
         if not state.shared.clock.assumes:
             asked = is_labelled(state.shared.feedback, answered, predictions["audit"])
-            self.metrics.add(predictions[asked], codes[asked])
+            self.counts.add(decided_rows(predictions[asked], codes[asked]))
         state.flush()
 
 

@@ -14,21 +14,24 @@ from typing import Any
 import pyarrow as pa
 
 from demur import checkpoint, io
-from demur.commands import advice, deciders, flow, models, pipes, sinks, states, summary, triage
+from demur.commands import deciders, flow, models, pipes, sinks, states
 from demur.commands.backtest import Backtest
 from demur.commands.columns import Batch, Layout, find
 from demur.commands.deciders import Decided, Decider
 from demur.commands.executors import open_lanes
 from demur.commands.settings import STANDARD_STREAM, Settings, contradiction
 from demur.commands.states import Told
-from demur.commands.summary import Outline
-from demur.commands.tally import Tally, Watcher
-from demur.commands.wording import source_name
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.io import is_positional
-from demur.learners.options import visible
 from demur.models.model import Model
+from demur.monitoring import notes, triage
+from demur.monitoring.aggregate import Aggregate, SinglePass
+from demur.monitoring.histograms import Histograms
+from demur.monitoring.state import merged_columns
+from demur.monitoring.summaries import ColumnSummary, RunSummary
+from demur.monitoring.wording import source_name
+from demur.store.monitoring_reader import RecordReader
 from demur.store.state import State
 from demur.store.streams import MAX_OPEN
 from demur.store.workers import Workers
@@ -46,23 +49,32 @@ Complaint = Callable[[InputError], None]
 def run(
     settings: Settings,
     progress: Progress = lambda rows, share: None,
-    watch: Watcher = lambda cases: None,
+    histograms: Histograms | None = None,
     complain: Complaint = lambda error: None,
-) -> dict[str, Any]:
-    """Do the run, and give its summary as JSON values."""
+) -> RunSummary:
+    """Do the run, and give its summary. It also fills any `histograms`, for a report."""
     if settings.label is None and settings.state is None:
         raise InputError("name the label column with --label, or a saved model with --state")
     with ExitStack() as stack:
         if settings.state:
             stack.enter_context(checkpoint.locked(settings.state))
-        return _Run(settings, stack, watch, complain).finish(progress)
+        return _Run(settings, stack, histograms, complain).finish(progress)
 
 
 class _Run:
     def __init__(
-        self, settings: Settings, stack: ExitStack, watch: Watcher, complain: Complaint
+        self,
+        settings: Settings,
+        stack: ExitStack,
+        histograms: Histograms | None,
+        complain: Complaint,
     ) -> None:
-        self.settings, self.stack, self.watch, self._complain = settings, stack, watch, complain
+        self.settings, self.stack, self.histograms, self._complain = (
+            settings,
+            stack,
+            histograms,
+            complain,
+        )
         self.started, self.bad_lines = time.perf_counter(), 0
         resumes = settings.state is not None and os.path.lexists(settings.state)
         self.resumed = self._opened() if resumes else None
@@ -72,7 +84,7 @@ class _Run:
         self.reading = self.told.reading.setdefault(kind, {})
         self.reading.update(settings.reading)
 
-    def finish(self, progress: Progress) -> dict[str, Any]:
+    def finish(self, progress: Progress) -> RunSummary:
         settings, stack = self.settings, self.stack
         met = self._columns_met()
         source = stack.enter_context(self._open())
@@ -91,9 +103,13 @@ class _Run:
         header = state.record.header
         rows_before, outcomes_before = header.rows, Counter(header.outcomes)
         labels_before = state.labels.seen()
-        self.tally = Tally(
-            state.shared.options, state.labels, self.watch, {}, bool(settings.inject)
+        aggregate = Aggregate(
+            state.shared.options,
+            state.labels,
+            lambda: state.shared.clock.zone,
+            histograms=self.histograms,
         )
+        self.counter = SinglePass(aggregate, attacked=bool(settings.inject))
         self.backtest = None
         if self.resumed is None and Backtest.applies(state.shared, settings, layout):
             self.backtest = Backtest(state.shared, settings, layout, self.told.delay or 0)
@@ -113,35 +129,35 @@ class _Run:
                 stopped = "closed-pipe"
                 self._commit(decide, ExitStack())
 
-        shared, header = state.shared, state.record.header
-        figures, outline = self.tally.finish(state.labels), Outline.of(state)
+        reader = RecordReader(state.record, state)
+        saved, summaries = reader.state(), reader.models()
+        counted = self.counter.finish(reader.models)
         backtest = self.backtest.findings() if self.backtest and not stopped else None
-        found = {
-            "source": settings.source,
-            "learner": shared.name,
-            "options": visible(shared.options),
-            "delay": self.told.delay,
-            "attack": settings.inject,
-            **figures,
-            "backtest": backtest,
-            "columns": summary.columns(outline, layout),
-            "notes": summary.notes(outline, layout, figures)
-            + summary.new_labels(state.labels, labels_before),
-            "advice": advice.given(figures, shared.options, state.labels, backtest),
-            "stopped": stopped,
-            "bad_lines": self.bad_lines,
-            "out": settings.out,
-            "seconds": time.perf_counter() - self.started,
-        }
+        found = notes.as_run(counted, saved, summaries, settings.source, backtest)
+        found.delay, found.attack, found.out = self.told.delay or 0, settings.inject, settings.out
+        found.stopped, found.bad_lines = stopped, self.bad_lines
+        found.columns += self._columns_set_aside(found.columns)
+        found.notes += state.shared.clock.notes() + notes.on_unknown_columns(layout.unknown)
+        found.notes += notes.on_new_labels(state.labels, labels_before)
         if settings.state:
-            found["state"] = outline.counts(settings.state) | {
-                **outline.standing(),
-                "decided_before": figures["rows"] - (header.rows - rows_before),
-                "outcomes": {
-                    str(k): n for k, n in (Counter(header.outcomes) - outcomes_before).items()
-                },
-            }
+            found.state = saved.after_run(summaries, settings.state)
+            found.state.decided_before = found.rows - (saved.rows - rows_before)
+            outcomes = Counter(state.record.header.outcomes) - outcomes_before
+            found.state.outcomes = {str(outcome): count for outcome, count in outcomes.items()}
+        found.seconds = time.perf_counter() - self.started
         return found
+
+    def _columns_set_aside(self, met: list[ColumnSummary]) -> list[ColumnSummary]:
+        """The input's columns that the model was not given."""
+        layout, known = self.layout, {name_key(column.name) for column in met}
+        roles = {layout.label: "label", layout.id: "id", layout.label_time: "label time"}
+        for name in (*layout.ignored, *layout.unknown):
+            roles.setdefault(name, "ignored")
+        return [
+            ColumnSummary(name, role)
+            for name, role in roles.items()
+            if name and name_key(name) not in known
+        ]
 
     def complain(self, error: InputError) -> None:
         self.bad_lines += 1
@@ -159,7 +175,7 @@ class _Run:
     def _columns_met(self) -> list[Any]:
         if self.resumed is None:
             return []
-        met = states.columns(self.resumed.streams.summaries(), self.resumed.key_column)
+        met = merged_columns(self.resumed.streams.summaries(), self.resumed.key_column)
         self.told.key = self.resumed.key_column
         if self.told.columns is None and self.resumed.record.header.rows:  # Saved from Python.
             self.told.columns = [column.name for column in met]
@@ -262,7 +278,7 @@ class _Run:
             prioritised = triage.applies(state.shared.options)
 
             def sink(decided: Decided) -> None:
-                sinks.count(decided, self.tally)
+                self.counter.add(sinks.row_page(decided))
                 if out:
                     writer.write(sinks.output_table(decided, prioritised, self.output_labels))
 

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demur.commands.cases import cases_of
 from demur.commands.deciders import Decided
-from demur.commands.tally import Tally
 from demur.core.contract import Prediction
 from demur.core.decisions import REASONS, Decisions
 from demur.features.cells import as_text
 from demur.features.labels import label_key
+from demur.monitoring.rows import RowPage, decided_rows
 from demur.store.turns import Keys
 
 
@@ -66,11 +65,13 @@ def _coded(codes: Any, empty: Any, names: pa.Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(codes, names, mask=empty)
 
 
-def count(decided: Decided, tally: Tally) -> None:
-    fields: dict[str, Any] = {"time": decided.plan["time"], "weight": decided.plan["sample_weight"]}
+def row_page(decided: Decided) -> RowPage:
+    """The decisions in the form that monitoring counts."""
+    fields: dict[str, Any] = {"time": decided.plan["time"], "value": decided.plan["sample_weight"]}
     if decided.injected is not None:
         fields["injected"] = decided.injected
+    keys: Sequence[str] = ()
     if decided.keys is not None:
-        keys, codes = Keys.of(decided.keys)
-        fields["key"] = tally.key_codes(keys)[codes]
-    tally.add(cases_of(decided.decisions.predictions, decided.decisions.truth, **fields))
+        keys, fields["key"] = Keys.of(decided.keys)
+    decisions = decided.decisions
+    return RowPage(decided_rows(decisions.predictions, decisions.truth, **fields), keys)

@@ -1,19 +1,20 @@
 """What the commands share about a saved state."""
 
 import os
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from demur import checkpoint
 from demur.errors import InputError
-from demur.features.encoder import Column
+from demur.monitoring.summaries import StateCounts
+from demur.store.monitoring_reader import RecordReader
 from demur.store.record import Record
 
-Summaries = Mapping[str, dict[str, Any]]
+if TYPE_CHECKING:  # It imports Numba.
+    from demur.store.state import State
 
 
 class Told(msgspec.Struct):
@@ -68,18 +69,7 @@ def closing(model: Any) -> Iterator[Any]:
         model._state.close(finish=False)
 
 
-def counts(summaries: Summaries, rows: int, keyed: bool) -> dict[str, int]:
-    totals = {name: sum(own[name] for own in summaries.values()) for name in ("pending", "expired")}
-    return {"rows": rows, **totals} | ({"keys": len(summaries)} if keyed else {})
-
-
-def columns(summaries: Summaries, key_column: str | None) -> list[Column]:
-    """Each with the role that it has for most keys."""
-    roles: dict[str, Counter[str]] = defaultdict(Counter)
-    missing = Counter[str]()
-    for summary in summaries.values():
-        for name, role, count in summary["columns"]:
-            roles[name][role] += role != "empty"
-            missing[name] += count
-    found = [Column(name, roles[name].most_common(1)[0][0], missing[name]) for name in roles]
-    return found + ([Column(key_column, "key", 0)] if key_column else [])
+def counts(state: "State", path: str) -> StateCounts:
+    """The counts of an open state."""
+    reader = RecordReader(state.record, state)
+    return reader.state().counts(reader.models(), path)

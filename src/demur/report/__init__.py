@@ -1,17 +1,19 @@
-"""One self-contained HTML page about a run, or about a state's life."""
+"""One self-contained HTML page about a run, or about a state's record."""
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from demur import checkpoint
-from demur.commands.history import summarised
 from demur.commands.settings import Settings, check_output, check_page
-from demur.commands.summary import Outline
-from demur.commands.tally import Watcher
 from demur.io import atomic
-from demur.report import page, periods
-from demur.report.trace import Trace
+from demur.monitoring.histograms import Histograms
+from demur.monitoring.periods import find_periods
+from demur.monitoring.record import summarise_record
+from demur.monitoring.summaries import ReportSummary, RunSummary, as_json
+from demur.report import page
+from demur.store.monitoring_reader import RecordReader
 
 if TYPE_CHECKING:
     from demur.commands.run import Complaint, Progress
@@ -29,34 +31,51 @@ def write(
 
     Gives the summary, as `demur report --json` prints it.
     """
-    out = os.fspath(out)
-    check_page("--out", out)
-    if not isinstance(model, str | os.PathLike):
-        with model._lock:
-            model._state.flush()
-            outline = Outline.of(model._state)
-            return _written(out, lambda watch: summarised(outline, "the model", since, watch))
-    check_output("--out", out, name := os.fspath(model))
-    with checkpoint.reading(name) as record:
-        return _written(out, lambda watch: summarised(Outline.current(record), name, since, watch))
+    if isinstance(model, str | os.PathLike):
+        return as_json(report_on_file(os.fspath(model), os.fspath(out), since))
+    check_page("--out", out := os.fspath(out))
+    with model._lock:
+        model._state.flush()
+        reader = RecordReader(model._state.record, model._state)
+        summarise = partial(summarise_record, reader, reader.models(), "the model", since)
+        return as_json(_reported(out, summarise))
+
+
+def report_on_file(path: str, out: str | None, since: int | str | None) -> RunSummary:
+    """The summary of a state file's record. With `out`, its page is written there."""
+    if out is not None:
+        check_page("--out", out)
+        check_output("--out", out, path)
+    with checkpoint.reading(path) as record:
+        reader = RecordReader(record)
+        if record.checkpoints()[-1].event == record.header.event:
+            models = reader.models()
+        else:  # A writer is at work or was killed, so the latest events must be replayed.
+            models = checkpoint.model_of(record)._state.streams.summaries()
+        return _reported(out, partial(summarise_record, reader, models, path, since))
 
 
 def run_with_report(
     settings: Settings, progress: "Progress", complain: "Complaint" = lambda error: None
-) -> dict[str, Any]:
-    """Do the run and write its page to `settings.report`."""
+) -> RunSummary:
+    """Do the run, and write its page to `settings.report`."""
     from demur.commands.run import run  # It imports Numba, which a state's report can do without.
 
-    assert settings.report is not None
-    return _written(settings.report, lambda watch: run(settings, progress, watch, complain))
+    def summarise(histograms: Histograms) -> RunSummary:
+        summary = run(settings, progress, histograms, complain)
+        summary.report = ReportSummary(None, find_periods(histograms, summary))
+        return summary
+
+    return _reported(settings.report, summarise)
 
 
-def _written(out: str, summarise: Callable[[Watcher], dict[str, Any]]) -> dict[str, Any]:
-    """The summary gains the page's periods."""
-    trace = Trace()
+def _reported(out: str | None, summarise: Callable[[Histograms], RunSummary]) -> RunSummary:
+    histograms = Histograms()
+    if out is None:
+        return summarise(histograms)
     with atomic(out) as file:  # First, so that a bad path costs no run.
-        summary = summarise(trace.add)
-        found = [period._asdict() for period in periods.find(trace, summary)]
-        summary["report"] = {"path": out, "periods": found}
-        file.write_text(page.render(summary, trace), encoding="utf-8")
+        summary = summarise(histograms)
+        assert summary.report
+        summary.report.path = out
+        file.write_text(page.render(summary, histograms), encoding="utf-8")
     return summary

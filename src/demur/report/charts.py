@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from demur.commands.wording import percent
 from demur.core.contract import Floats, Integers, Reason
 from demur.core.decisions import REASONS
 from demur.features.times import DAY
-from demur.metrics import proportion
-from demur.report.trace import Counts
+from demur.monitoring.counts import proportion
+from demur.monitoring.histograms import Histogram
+from demur.monitoring.wording import moments, percent
 from demur.report.tradeoff import MIN_LABELS, Curve
 
 MAX_BARS = 64
@@ -24,6 +24,8 @@ MAX_BARS = 64
 
 @dataclass
 class Chart:
+    """A plot of the values from 0 to `right` across, and from 0 to `top` upwards."""
+
     right: float
     top: float
     x_ticks: list[tuple[float, str]]
@@ -37,15 +39,19 @@ class Chart:
 
     @property
     def y_ticks(self) -> list[tuple[float, str]]:
+        """Each tick's height and text."""
         return [(y, f"{100 * y:g}%" if self.shares else _short(y)) for y in _ticks(self.top)]
 
     def x(self, value: float) -> float:
+        """A value's position across the plot."""
         return round(100 * value / self.right, 2)
 
     def y(self, value: float) -> float:
+        """A value's position down the plot."""
         return round(100 - 100 * min(value / self.top, 1), 2)
 
     def line(self, kind: str, points: Iterable[tuple[float, float]]) -> None:
+        """Draw a line of this CSS class."""
         self.shapes.append((kind, "M" + " ".join(f"{self.x(x)},{self.y(y)}" for x, y in points)))
 
     def steps(self, kind: str, edges: Integers, high: Floats, low: Floats | None = None) -> None:
@@ -58,11 +64,12 @@ class Chart:
             self.line(kind, points)
 
     def limit(self, level: float | None) -> None:
+        """Draw a target's level, if there is one."""
         if level is not None:
             self.line("limit", [(0, level), (self.right, level)])
 
 
-def answered(edges: Integers, counts: Counts, times: Floats | None = None) -> Chart:
+def answered(edges: Integers, counts: Histogram, times: Floats | None = None) -> Chart:
     """Each bin's rows, stacked by what became of them. `times` has the clock at each edge."""
     chart, rows = _over_time(edges, times, 1.0), counts.rows()
     low = np.zeros(len(rows))
@@ -86,10 +93,7 @@ def error(
     pools = _pools(checked)
     pooled = list(map(proportion, np.bincount(pools, wrong), np.bincount(pools, checked)))
     rates = [pooled[pool] if count else None for pool, count in zip(pools, checked, strict=True)]
-    rate, low, high = (
-        np.array([found[key] if found else np.nan for found in rates])
-        for key in ("rate", "low", "high")
-    )
+    rate, low, high = np.transpose([(x.rate, x.low, x.high) if x else [np.nan] * 3 for x in rates])
     chart = _over_time(edges, times, _round_up(max(np.nanmax(high), 1.5 * (limit or 0))))
     chart.steps("band", edges, high, low)
     chart.steps("line", edges, rate)
@@ -100,17 +104,17 @@ def error(
 
 
 def trade_off(curve: Curve, run: tuple[float, float] | None, limit: float | None) -> Chart:
+    """The error against the share answered, with a dot for the run itself."""
     highest = max(curve.error.max(), run[1] if run else 0, 1.2 * (limit or 0))
     chart = Chart(1.0, _round_up(highest), [(x / 4, f"{25 * x}%") for x in range(5)], dot=run)
-    chart.line(
-        "line", [*zip(curve.answered, curve.error, strict=True)] * (1 + (len(curve.error) == 1))
-    )
+    points = list(zip(curve.answered, curve.error, strict=True))
+    chart.line("line", points if len(points) > 1 else 2 * points)  # One point alone is not drawn.
     chart.limit(limit)
     return chart
 
 
 def reviews(by_day: dict[str, int], limit: float | None) -> Chart:
-    """A step for each day that had rows."""
+    """The reviews on each day that had rows."""
     edges, counts = np.arange(len(by_day) + 1), np.array([*by_day.values()], float)
     days = np.array([*by_day], "datetime64[s]").astype(float)
     step = _step(most := max(counts.max(), 1.1 * (limit or 0), 5))
@@ -120,12 +124,6 @@ def reviews(by_day: dict[str, int], limit: float | None) -> Chart:
     chart.limit(limit)
     chart.tips = [(at, at + 1, f"{day}: {n:,}") for at, (day, n) in enumerate(by_day.items())]
     return chart
-
-
-def moments(times: Floats, span: float) -> list[str]:
-    """Dates, with the time of day if the span is short."""
-    texts = np.datetime_as_string(times.astype("datetime64[s]"), "D" if span >= 3 * DAY else "m")
-    return [text.replace("T", " ") for text in texts.tolist()]
 
 
 def _over_time(edges: Integers, times: Floats | None, top: float) -> Chart:

@@ -1,12 +1,13 @@
-"""Error against share answered, had the run used one fixed limit on risk."""
+"""The risk-coverage curve: error against share answered, had the run used one fixed threshold."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.commands import wording
 from demur.core.contract import Floats, Integers, Reason
-from demur.report.trace import Trace
+from demur.monitoring import wording
+from demur.monitoring.histograms import Histograms
+from demur.monitoring.summaries import Summary
 
 MIN_LABELS = 100  # Behind any rate that is drawn.
 
@@ -32,29 +33,32 @@ class Curve(NamedTuple):
         return float(self.answered[fits].max(initial=0))
 
 
-def curve(trace: Trace, summary: dict[str, Any]) -> Curve | None:
-    """None without risks or enough labels.
+def curve(histograms: Histograms, summary: Summary) -> Curve | None:
+    """The curve of the summarised rows, or None without risks or enough labels.
 
     Answers and abstentions may be labelled at different rates, so each labelled row stands for
     its share of its own kind.
     """
-    counts, on_audits = trace.by_risk(), wording.on_audits(summary)
-    kinds = [(counts.rows(Reason.ANSWERED), *counts.checked(Reason.ANSWERED, audited=on_audits))]
-    declined = (counts.rows(*_DECLINED), *counts.checked(*_DECLINED))
-    fair = bool(on_audits or summary["guess_error"]) and declined[2].any()
+    counts, on_audits = histograms.by_risk(), wording.on_audits(summary)
+
+    def sums(*reasons: Reason, audited: bool = False) -> tuple[Any, ...]:
+        sample = counts.checked(*reasons, audited=audited)[1]
+        return counts.rows(*reasons), *counts.weighted(*reasons, audited=audited), sample
+
+    kinds, declined = [sums(Reason.ANSWERED, audited=on_audits)], sums(*_DECLINED)
+    fair = bool(on_audits or summary.guess_error) and declined[2].any()
     if fair:
         kinds.append(declined)
-    totals = np.cumsum(kinds, axis=2)
-    rows, wrong, labelled = totals.transpose(1, 0, 2)
+    rows, wrong, labelled, sample = np.cumsum(kinds, axis=2).transpose(1, 0, 2)
     if ((rows[:, -1] > 0) & (labelled[:, -1] == 0)).any():
         return None
     weights = rows[:, -1] / np.maximum(labelled[:, -1], 1)
-    shown = (labelled.sum(0) >= MIN_LABELS) & (np.diff(rows.sum(0), prepend=0) > 0)
+    shown = (sample.sum(0) >= MIN_LABELS) & (np.diff(rows.sum(0), prepend=0) > 0)
     if not shown.any():
         return None
     return Curve(
-        answered=rows.sum(0)[shown] / summary["rows"],
+        answered=rows.sum(0)[shown] / summary.rows,
         error=(weights @ wrong)[shown] / (weights @ labelled)[shown],
-        labels=labelled.sum(0)[shown],
+        labels=sample.sum(0)[shown],
         answers_only=bool(declined[0].any() and not fair),
     )

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import time
-from typing import Any
 
-from demur.commands.check import alerts
+from demur.monitoring import alerts
+from demur.monitoring.summaries import Alert
 from demur.service.reader import Reader
+from demur.store.monitoring_reader import RecordReader
 from demur.store.state import State
 
 _PERIOD = 60.0  # Seconds between looks that no page asked for.
@@ -15,19 +16,23 @@ _PATIENCE = 0.08  # Seconds that the page then waits.
 
 
 class Alerts:
+    """The latest alerts. A thread of their own looks for them, so that no request waits."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self.found: list[dict[str, Any]] | None = None
+        self.found: list[Alert] | None = None
         """None until the first look has ended."""
         self._event, self._looked_at, self._took = -1, -_PERIOD, 0.0
         self._looking: asyncio.Task[None] | None = None
 
-    async def current(self) -> list[dict[str, Any]] | None:
+    async def current(self) -> list[Alert] | None:
+        """The alerts for a page, which waits a moment for a new look if one is due."""
         if looking := self.refresh(min(_REST * self._took, _PERIOD)):
             await asyncio.wait([looking], timeout=_PATIENCE)
         return self.found
 
     def refresh(self, rest: float = _PERIOD) -> asyncio.Task[None] | None:
+        """Start a look if the last ended `rest` seconds ago. Gives the one under way, if any."""
         if self._looking is None and time.monotonic() >= self._looked_at + rest:
             self._looking = asyncio.create_task(self._look_aside())
         return self._looking
@@ -42,5 +47,5 @@ class Alerts:
     def _look(self, state: State) -> None:
         if (event := state.record.header.event) != self._event:
             started = time.thread_time()
-            self.found, self._event = alerts(state.record), event
+            self.found, self._event = alerts.find(RecordReader(state.record)), event
             self._took = time.thread_time() - started

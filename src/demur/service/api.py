@@ -7,6 +7,9 @@ from starlette.responses import PlainTextResponse
 from demur.features.cells import name_key
 from demur.features.dicts import flattened
 from demur.features.serialization import id_text
+from demur.monitoring.histograms import Histograms
+from demur.monitoring.record import summarise_record
+from demur.monitoring.summaries import RunSummary
 from demur.service import lookups, openapi
 from demur.service.endpoints import Call
 from demur.service.limits import Refusal
@@ -24,6 +27,7 @@ from demur.service.messages import (
     QueueQuery,
     ReviewerLabel,
     ReviewerLabelQuery,
+    SummaryQuery,
     id_error,
 )
 from demur.service.operations import Operation, merged
@@ -83,6 +87,17 @@ async def verdicts(call: Call, query: ReviewerLabelQuery) -> list[ReviewerLabel]
     )
 
 
+async def summary(call: Call, query: SummaryQuery) -> RunSummary:
+    """Get the summary that `demur report --json` prints."""
+    service = call.service
+    models = await service.writer.run(lambda state: state.streams.summaries())
+    return await service.monitor.view(
+        lambda follower, reader: summarise_record(
+            reader, models, service.path, query.since, Histograms(), follower
+        )
+    )
+
+
 async def metrics(call: Call) -> PlainTextResponse:
     """Get counts for monitoring, in the text format of Prometheus."""
     return PlainTextResponse(await exposition(call.service), media_type=MEDIA_TYPE)
@@ -116,6 +131,7 @@ OPERATIONS = [
     Operation("GET", "/decisions/{id:path}", decision, errors=(404, 409)),
     Operation("GET", "/queue", queue),
     Operation("GET", "/verdicts", verdicts),
+    Operation("GET", "/summary", summary),
     Operation("GET", "/metrics", metrics),
     Operation("GET", "/healthz", health, "anyone"),
     Operation("GET", "/openapi.json", schema),

@@ -3,11 +3,11 @@
 from functools import lru_cache
 from typing import Any
 
-from demur.commands import states
 from demur.commands.states import Told
 from demur.errors import InputError, first_few
 from demur.features.cells import name_key
 from demur.features.dicts import flattened
+from demur.monitoring.state import merged_columns
 from demur.store.state import State
 
 Row = dict[str, Any]
@@ -20,7 +20,7 @@ class Intake:
 
     def __init__(self, state: State) -> None:
         told = Told.of(state.record)
-        met = {name_key(c.name) for c in states.columns(state.streams.summaries(), None)}
+        met = {name_key(c.name) for c in merged_columns(state.streams.summaries(), None)}
         # `demur label` reads a column called "label" unless it is told of another.
         labels = told.label, told.label_time, *map(told.taught.get, ("label", "label_time"))
         self._left_out = {name_key(name) for name in (*labels, "label") if name} - met

@@ -40,6 +40,12 @@ class QueueQuery(Struct):
     offset: Annotated[Count, Meta(description="Rows to pass over.")] = 0
 
 
+class SummaryQuery(Struct):
+    """The parameters of `GET /summary`."""
+
+    since: Annotated[str | None, Meta(description="A batch, or a duration such as 7d.")] = None
+
+
 class ReviewerLabelQuery(Struct):
     """The parameters of `GET /verdicts`."""
 

@@ -17,6 +17,7 @@ from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.models.classifier import Classifier
 from demur.models.keyed import Keyed
+from demur.monitoring.state import merged_columns
 from demur.store.state import State
 
 _PARTS = ("label", "id", "key")
@@ -50,7 +51,7 @@ def _check_distinct(settings: Settings) -> None:
 
 
 def _told(state: State, settings: Settings) -> Told:
-    told, met = Told.of(state.record), states.columns(state.streams.summaries(), None)
+    told, met = Told.of(state.record), merged_columns(state.streams.summaries(), None)
     told.key = state.key_column
     if settings.key and state.key_column is None:
         raise InputError("--key contradicts the saved state, which holds a single model")

@@ -10,9 +10,9 @@ from demur.service.access import Access
 from demur.service.alerts import Alerts
 from demur.service.documents import Documents
 from demur.service.load import Load
+from demur.service.monitor import Monitor
 from demur.service.queue import Queue
 from demur.service.reader import Reader
-from demur.service.totals import Totals
 from demur.service.writer import Writer
 from demur.store.state import State
 
@@ -34,12 +34,12 @@ class Service:
         self.documents = Documents(lookup, self.writer)
         self.access = Access(token, self.documents)
         self.queue = Queue(self._viewer.database, hold)
-        self.totals = Totals(state.record.header.event)
+        self.monitor = stack.enter_context(closing(Monitor(Reader(path))))
         self._viewer.run_here(self._follow)
         self.alerts = Alerts(checker)
 
     async def view(self, work: Callable[[State], T]) -> T:
-        """Read, in the one thread that may use `queue` and `totals`. They are up to date."""
+        """Read, in the one thread that may use `queue`, which is up to date."""
         return await self._viewer.run(lambda state: work(self._follow(state)))
 
     @asynccontextmanager
@@ -47,15 +47,16 @@ class Service:
         """Run the background tasks for as long as the context lasts."""
         self.writer.start()
         following = asyncio.create_task(self._keep_up())
+        counting = asyncio.create_task(self.monitor.keep_up(_FOLLOW_SECONDS))
         try:
             yield
         finally:
             following.cancel()
+            counting.cancel()
             await self.writer.stop()
 
     def _follow(self, state: State) -> State:
         self.queue.follow(state)
-        self.totals.follow(state)
         return state
 
     async def _keep_up(self) -> None:

@@ -3,13 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from demur.core.decisions import REASONS, Outcome
 from demur.features.serialization import label_text
+from demur.monitoring.follower import Follower
+from demur.monitoring.state import StateReader
+from demur.monitoring.summaries import AlertKind
 from demur.store.state import State
 
 if TYPE_CHECKING:
@@ -19,35 +22,41 @@ MEDIA_TYPE = "text/plain; version=0.0.4"
 
 
 async def exposition(service: "Service") -> bytes:
-    families = await service.view(lambda state: list(_of_record(service, state)))
+    """All metrics, in the text format of Prometheus."""
+    families = await service.monitor.view(lambda *views: list(_of_decisions(*views)))
+    families += await service.view(lambda state: list(_of_labels_and_queue(service, state)))
     families += [*_of_service(service), *ProcessCollector(registry=None).collect()]
     return generate_latest(SimpleNamespace(collect=lambda: families))
 
 
-def _of_record(service: "Service", state: State) -> Iterator[Metric]:
-    figures, header = service.totals.figures(state), state.record.header
-    decided = dict.fromkeys(REASONS[1:], 0) | figures["abstentions"]
-    decided["answered"] = figures["answered"]
-    outcomes = {outcome.value: header.outcomes.get(outcome, 0) for outcome in Outcome}
-    yield _counter(
-        "decisions", "Rows answered, or left for review for a reason.", "result", decided
-    )
+def _of_labels_and_queue(service: "Service", state: State) -> Iterator[Metric]:
+    counts = state.record.header.outcomes
+    outcomes = {outcome.value: counts.get(outcome, 0) for outcome in Outcome}
     yield _counter("labels", "Labels given after their row.", "outcome", outcomes)
     yield _gauge("queue_length", "Rows that wait for a person.", "", {(): len(service.queue)})
     age = {(): service.queue.age() or 0}
     yield _gauge("queue_age_seconds", "How long the oldest of them has waited.", "", age)
-    yield _gauge("unchecked_answers", "Answers without a label.", "", {(): figures["unverified"]})
-    targets = {(x["kind"], label_text(x["label"]) or ""): x for x in figures["targets"]}
-    limits = {name: target["target"] for name, target in targets.items()}
-    rates = {name: x["measured"]["rate"] for name, x in targets.items() if x["measured"]}
-    missed = {name: int(target["verdict"] == "missed") for name, target in targets.items()}
+
+
+def _of_decisions(follower: Follower, reader: StateReader) -> Iterator[Metric]:
+    summary, counts = follower.aggregate.summary(reader.models), reader.decision_counts()
+    decided = {reason or "answered": counts.get(reason, 0) for reason in REASONS}
+    yield _counter(
+        "decisions", "Rows answered, or left for review for a reason.", "result", decided
+    )
+    yield _gauge("unchecked_answers", "Answers without a label.", "", {(): summary.unverified})
+    targets = {(x.kind, label_text(x.label) or ""): x for x in summary.targets}
+    limits = {name: target.target for name, target in targets.items()}
+    rates = {name: x.measured.rate for name, x in targets.items() if x.measured}
+    missed = {name: int(target.status == "missed") for name, target in targets.items()}
     yield _gauge("target_limit", "The rate that each target allows.", "kind label", limits)
     yield _gauge("target_rate", "The rate measured since it was set.", "kind label", rates)
-    yield _gauge("target_missed", "1 if its verdict is that it was missed.", "kind label", missed)
+    yield _gauge("target_missed", "1 if it was missed.", "kind label", missed)
 
 
 def _of_service(service: "Service") -> Iterator[Metric]:
-    load, alerts = service.load, Counter(alert["kind"] for alert in service.alerts.found or ())
+    load, found = service.load, Counter(alert.kind for alert in service.alerts.found or ())
+    alerts = {kind: found[kind] for kind in get_args(AlertKind)}
     yield _gauge("alerts", "The alerts of demur check.", "kind", alerts)
     yield _counter("requests", "Requests answered.", "path status", load.answered)
     yield _gauge("waiting_requests", "Requests in hand.", "", {(): load.waiting - 1})

@@ -8,12 +8,13 @@ from rich.text import Text
 
 from demur.cli.render.parts import Line, Summary, lines_of, remarked, state_line
 from demur.cli.render.states import setting
-from demur.commands.wording import listed, plain
+from demur.monitoring.wording import listed, plain
 
 _UNITS = {"run": "row", "label": "label", "correct": "label", "forget": "row", "migrate": "row"}
 
 
 def batches(summary: Summary) -> RenderableType:
+    """The table of `demur log`."""
     if not summary["batches"]:
         return Text(f"{plain(summary['state']['path'])} has been given nothing yet.")
     table = Table(box=None, header_style="cyan", pad_edge=False)
@@ -22,12 +23,15 @@ def batches(summary: Summary) -> RenderableType:
         table.add_column(header)
     for batch in summary["batches"]:
         when = batch["at"][:19].replace("T", " ")
-        what = _contents(batch) + " (undone)" * batch["undone"]
-        table.add_row(str(batch["batch"]), when, batch["kind"], what, style="dim" * batch["undone"])
+        what = _contents(batch) + (" (undone)" if batch["undone"] else "")
+        table.add_row(
+            str(batch["batch"]), when, batch["kind"], what, style="dim" if batch["undone"] else ""
+        )
     return table
 
 
 def undoing(summary: Summary) -> RenderableType:
+    """The batch that was undone."""
     batch = summary["undone"]
     undone = remarked(f"batch {batch['batch']}", _contents(batch))
     return lines_of([("Undone", undone), state_line(summary["state"])], gap=0)
@@ -35,6 +39,7 @@ def undoing(summary: Summary) -> RenderableType:
 
 @group()
 def changing(summary: Summary) -> Iterator[RenderableType]:
+    """The settings that were changed, with their old values."""
     lines: list[Line] = []
     for name, change in summary["changes"].items():
         if name in ("added", "dropped"):
@@ -53,6 +58,7 @@ def changing(summary: Summary) -> Iterator[RenderableType]:
 
 @group()
 def forgetting(summary: Summary) -> Iterator[RenderableType]:
+    """The rows that were forgotten."""
     remark = "removed from the file and from what was learned" if summary["rows"] else "matched"
     if summary["rows"] and summary["notes"]:
         remark = "removed"
@@ -63,8 +69,11 @@ def forgetting(summary: Summary) -> Iterator[RenderableType]:
 
 
 def exporting(summary: Summary) -> RenderableType:
+    """The rows that were exported."""
     bare = summary["without_cells"]
-    remark = f"{summary['rows']:,} rows" + f", {bare:,} of them without their cells" * bool(bare)
+    remark = f"{summary['rows']:,} rows" + (
+        f", {bare:,} of them without their cells" if bare else ""
+    )
     return lines_of([("Exported", remarked(plain(summary["out"]), remark))], gap=0)
 
 
@@ -73,5 +82,5 @@ def _contents(batch: Summary) -> str:
         return ", ".join(f"{name}={setting(name, new)}" for name, new in batch["changes"].items())
     if batch["kind"] not in _UNITS:
         return plain(batch["source"])
-    count = f"{batch['count']:,} {_UNITS[batch['kind']]}" + "s" * (batch["count"] != 1)
+    count = f"{batch['count']:,} {_UNITS[batch['kind']]}" + ("" if batch["count"] == 1 else "s")
     return count + (f" from {plain(batch['source'])}" if batch["source"] else "")

@@ -7,16 +7,17 @@ from rich.console import RenderableType, group
 from rich.text import Text
 
 from demur.cli.render.parts import Line, Summary, lines_of, remarked
-from demur.commands.wording import percent, plain
+from demur.monitoring.wording import percent, plain
 
 _COLUMNS, _WIDTH = 8, 60
 
 
 @group()
 def explanation(summary: Summary) -> Iterator[RenderableType]:
+    """A decision with its row, its reasons and similar rows."""
     guess = plain(summary["guess"])
     if summary["reason"] is None:
-        outcome = f"answered {guess}" + ", and picked for an audit" * summary["audit"]
+        outcome = f"answered {guess}" + (", and picked for an audit" if summary["audit"] else "")
     else:
         outcome = f"sent to review: {summary['reason']}"
         outcome += "" if summary["guess"] is None else f", with the guess {guess}"
@@ -46,7 +47,7 @@ def _cells(cells: dict[str, Any] | None) -> str:
     if cells is None:
         return "its cells are past the retention limit"
     shown = [f"{name}={_short(cell)}" for name, cell in cells.items() if cell not in (None, "")]
-    return plain(", ".join(shown[:_COLUMNS] + ["..."] * (len(shown) > _COLUMNS)))
+    return plain(", ".join(shown[:_COLUMNS] + (["..."] if len(shown) > _COLUMNS else [])))
 
 
 def _short(cell: Any) -> str:

@@ -1,4 +1,4 @@
-"""The summary of `demur run`."""
+"""The summary of `demur run` and `demur report`, for the terminal."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,6 @@ from rich.text import Text
 
 from demur.cli.render.parts import (
     Line,
-    Summary,
     counted,
     lines_of,
     paragraphs,
@@ -16,10 +15,19 @@ from demur.cli.render.parts import (
     roles,
     state_line,
     table_of,
+    target_lines,
     unchecked_lines,
-    verdicts,
 )
-from demur.commands.wording import (
+from demur.monitoring.summaries import (
+    KeyMetrics,
+    LabelMetrics,
+    Metrics,
+    Period,
+    Rate,
+    RunSummary,
+    Triage,
+)
+from demur.monitoring.wording import (
     amount,
     headline,
     key_name,
@@ -35,165 +43,166 @@ from demur.commands.wording import (
 
 
 @group()
-def run_summary(summary: Summary) -> Iterator[RenderableType]:
-    source = source_name(summary["source"])
-    pace = f"{summary['rows']:,} rows, {summary['learner']} learner"
-    pace += "" if summary["seconds"] is None else f", {summary['seconds']:.1f} s"
+def run_summary(summary: RunSummary) -> Iterator[RenderableType]:
+    """A run's columns, figures, tables, advice, headline and targets."""
+    source = source_name(summary.source)
+    pace = f"{summary.rows:,} rows, {summary.learner} learner"
+    pace += "" if summary.seconds is None else f", {summary.seconds:.1f} s"
     yield Text.assemble((plain(source), "bold"), "  ", (pace, "dim"))
-    yield lines_of(roles(summary["columns"]))
+    yield lines_of(roles(summary.columns))
     yield lines_of(_figures(summary))
-    if triage := summary["triage"]:
-        yield lines_of(_triage(summary))
-        if triage["hindsight"]:
+    if triage := summary.triage:
+        yield lines_of(_triage(summary, triage))
+        if triage.hindsight:
             yield _hindsight(triage)
-    if labels := [label for label in summary["labels"] if label["rows"] or label["answers"]]:
+    if labels := [label for label in summary.labels if label.rows or label.answers]:
         yield _by_label(labels)
-    if "keys" in summary:
-        yield _by_key(summary["keys"])
-    if summary["attack"]:
-        yield _by_origin(summary)
+    if summary.keys:
+        yield _by_key(summary.keys)
+    if summary.clean and summary.injected:
+        yield _by_origin(summary.attack, {"clean": summary.clean, "injected": summary.injected})
     if kept := list(_kept(summary)):
         yield lines_of(kept)
-    yield from paragraphs(summary["notes"] + summary["advice"])
+    yield from paragraphs(summary.notes + summary.advice)
     yield Text("\n" + " ".join(headline(summary)), "bold")
     # Today's rows have no labels yet, so only the ledgers can judge.
-    state, labelled = summary.get("state"), any(label["rows"] for label in summary["labels"])
-    if state and state["rows"] > summary["rows"] and summary["seconds"] and not labelled:
-        yield from verdicts(state["targets"], " so far")
+    state, labelled = summary.state, any(label.rows for label in summary.labels)
+    if state and state.rows > summary.rows and summary.seconds and not labelled:
+        yield from target_lines(state.targets, " so far")
     else:
-        yield from verdicts(summary["targets"])
+        yield from target_lines(summary.targets)
 
 
-def _figures(summary: Summary) -> Iterator[Line]:
-    rows, answered = summary["rows"], summary["answered"]
-    if times := summary["times"]:
-        yield "Dates", f"{times['first']} to {times['last']}"
-    yield "Answered", remarked(percent(summary["answered_share"], 1), f"{answered:,} rows")
-    if reasons := summary["abstentions"]:
+def _figures(summary: RunSummary) -> Iterator[Line]:
+    rows, answered = summary.rows, summary.answered
+    if times := summary.times:
+        yield "Dates", f"{times.first} to {times.last}"
+    yield "Answered", remarked(percent(summary.answered_share, 1), f"{answered:,} rows")
+    if reasons := summary.abstentions:
         yield "Abstained", remarked(percent(1 - answered / rows, 1), counted(reasons))
-    if summary["options"].get("feedback") == "reviewed":
-        yield "Error, estimated", rate(summary["audited_error"], "audited answers")
-        if summary["error"]:
+    if summary.options.get("feedback") == "reviewed":
+        yield "Error, estimated", rate(summary.audited_error, "audited answers")
+        if summary.error:
             yield (
-                "Error, matured" if summary["maturing"] else "Error, true",
-                rate(summary["error"], "answers"),
+                "Error, matured" if summary.maturing else "Error, true",
+                rate(summary.error, "answers"),
             )
     else:
-        yield "Error", rate(summary["error"], "answers")
-    if summary["worst_window"] is not None:
-        worst = percent(summary["worst_window"], 1)
+        yield "Error", rate(summary.error, "answers")
+    if summary.worst_window is not None:
+        worst = percent(summary.worst_window, 1)
         yield "Worst window", remarked(worst, "wrong in 1,000 answers in a row")
-    if guesses := summary["guess_error"]:
+    if guesses := summary.guess_error:
         remark = "had it never abstained"
-        remark += f"; {rows_counted(summary['no_guess'])} had no guess" * bool(summary["no_guess"])
-        yield "Error of guess", remarked(percent(guesses["rate"]), remark)
-    yield from unchecked_lines(summary, "are too recent to judge" if summary["maturing"] else "")
+        remark += f"; {rows_counted(summary.no_guess)} had no guess" if summary.no_guess else ""
+        yield "Error of guess", remarked(percent(guesses.rate), remark)
+    yield from unchecked_lines(summary, "are too recent to judge" if summary.maturing else "")
 
 
-def _triage(summary: Summary) -> Iterator[Line]:
-    triage = summary["triage"]
-    reviews, outcome = triage["reviews"], triage["outcome"]
-    besides = f", besides {rows_counted(summary['no_guess'])} without a guess" * bool(
-        summary["no_guess"]
+def _triage(summary: RunSummary, triage: Triage) -> Iterator[Line]:
+    reviews, outcome = triage.reviews, triage.outcome
+    besides = (
+        f", besides {rows_counted(summary.no_guess)} without a guess" if summary.no_guess else ""
     )
-    if reviews["days"]:
-        remark = f"on average, {reviews['most']:,} at most{besides}"
-        yield "Reviews a day", remarked(amount(reviews["mean"]), remark)
+    if reviews.mean is not None:
+        remark = f"on average, {reviews.most:,} at most{besides}"
+        yield "Reviews a day", remarked(amount(reviews.mean), remark)
     else:
-        yield "Reviews", remarked(f"{reviews['total']:,}", f"audits included{besides}")
+        yield "Reviews", remarked(f"{reviews.total:,}", f"audits included{besides}")
     if outcome is None:
         return
-    label, usual = stoppable(summary), short(triage["usual"])
-    for title, name, what in [
-        ("Stopped", "stopped", f"labelled {label}, reviewed or declined"),
-        ("Missed", "missed", f"labelled {label}, given another answer"),
-        ("False declines", "false_declines", f"labelled {usual}, given another answer"),
+    label, usual = stoppable(summary), short(triage.usual)
+    for title, part, what in [
+        ("Stopped", outcome.stopped, f"labelled {label}, reviewed or declined"),
+        ("Missed", outcome.missed, f"labelled {label}, given another answer"),
+        ("False declines", outcome.false_declines, f"labelled {usual}, given another answer"),
     ]:
-        part = outcome[name]
-        remark = f"{'about ' * triage['estimated']}{rows_counted(part['rows'])} {what}"
-        if triage["weight"]:
-            remark += f"; worth {amount(part['value'])}, or {percent(part['of_value'])}"
-        yield title, remarked(percent(part["share"]), remark)
-    if summary["options"]["cost"]:
-        yield "Loss", remarked(amount(outcome["loss"]), "of the wrong answers, at their costs")
+        remark = f"{'about ' if triage.estimated else ''}{rows_counted(part.rows)} {what}"
+        if triage.weight:
+            remark += f"; worth {amount(part.value)}, or {percent(part.of_value)}"
+        yield title, remarked(percent(part.share), remark)
+    if summary.options["cost"]:
+        yield "Loss", remarked(amount(outcome.loss), "of the wrong answers, at their costs")
 
 
-def _hindsight(triage: Summary) -> RenderableType:
-    headers = ["In hindsight", "Stopped", *["Of their value"] * bool(triage["weight"])]
-    rows = [
-        (
-            f"{each['reviews_a_day']} reviews a day",
-            percent(each["stopped"]["share"], 1),
-            *[percent(each["stopped"]["of_value"], 1)] * bool(triage["weight"]),
-            f"{each['false_declines']['rows']:,}",
+def _hindsight(triage: Triage) -> RenderableType:
+    rows = [["In hindsight", "Stopped", "Of their value", "False declines"]]
+    for each in triage.hindsight:
+        shares = percent(each.stopped.share, 1), percent(each.stopped.of_value, 1)
+        rows.append(
+            [f"{each.reviews_a_day} reviews a day", *shares, f"{each.false_declines.rows:,}"]
         )
-        for each in triage["hindsight"]
-    ]
-    return table_of([*headers, "False declines"], rows)
+    if not triage.weight:
+        rows = [row[:2] + row[3:] for row in rows]
+    return table_of(rows[0], rows[1:])
 
 
-def _by_label(labels: list[Summary]) -> RenderableType:
-    commonest = sorted(labels, key=lambda label: -label["rows"])
+def _by_label(labels: list[LabelMetrics]) -> RenderableType:
+    commonest = sorted(labels, key=lambda label: -label.rows)
     rows = [
         (
-            plain(label["label"]),
-            f"{label['rows']:,}",
-            percent(label["rows_answered"] / label["rows"] if label["rows"] else None, 1),
-            percent(label["missed"] and label["missed"]["rate"]),
-            f"{label['answers']:,}",
-            percent(label["error"] and label["error"]["rate"]),
+            plain(label.label),
+            f"{label.rows:,}",
+            percent(label.rows_answered / label.rows if label.rows else None, 1),
+            _share(label.missed),
+            f"{label.answers:,}",
+            _share(label.error),
         )
         for label in commonest
     ]
-    if not commonest[0]["rows"]:  # No row had a label.
+    if not commonest[0].rows:  # No row had a label.
         return table_of(["Label", "Given as answer"], [(row[0], row[4]) for row in rows])
     return table_of(["Label", "Rows", "Answered", "Mistaken", "Given as answer", "Wrongly"], rows)
 
 
-def _by_key(keys: list[Summary]) -> RenderableType:
+def _by_key(keys: list[KeyMetrics]) -> RenderableType:
     rows = [
         (
-            key_name(key["key"]),
-            f"{key['rows']:,}",
-            percent(key["answered"] / key["rows"], 1),
-            percent(key["error"] and key["error"]["rate"]),
+            key_name(key.key),
+            f"{key.rows:,}",
+            percent(key.answered / key.rows, 1),
+            _share(key.error),
         )
         for key in worst_first(keys)
     ]
     return table_of(["Key, worst first", "Rows", "Answered", "Error"], rows)
 
 
-def _by_origin(summary: Summary) -> RenderableType:
+def _by_origin(attack: str | None, parts: dict[str, Metrics]) -> RenderableType:
     rows = []
-    for origin in ("clean", "injected"):
-        part = summary[origin]
-        error = part["error"] or part["audited_error"]
-        shares = percent(part["answered_share"], 1), percent(error and error["rate"])
-        rows.append((origin, f"{part['rows']:,}", *shares))
-    return table_of([f"Attack: {summary['attack']}", "Rows", "Answered", "Error"], rows)
+    for origin, part in parts.items():
+        error = part.error or part.audited_error
+        shares = percent(part.answered_share, 1), _share(error)
+        rows.append((origin, f"{part.rows:,}", *shares))
+    return table_of([f"Attack: {attack}", "Rows", "Answered", "Error"], rows)
 
 
-def _kept(summary: Summary) -> Iterator[Line]:
-    if summary["stopped"]:
-        yield "Stopped", f"by {summary['stopped']}; the rows above are kept"
-    if summary["bad_lines"]:
-        yield "Bad lines", remarked(f"{summary['bad_lines']:,}", "were reported and left out")
-    if summary["out"] not in (None, "-"):
-        yield "Decisions", plain(summary["out"])
-    if report := summary.get("report"):
+def _kept(summary: RunSummary) -> Iterator[Line]:
+    if summary.stopped:
+        yield "Stopped", f"by {summary.stopped}; the rows above are kept"
+    if summary.bad_lines:
+        yield "Bad lines", remarked(f"{summary.bad_lines:,}", "were reported and left out")
+    if summary.out not in (None, "-"):
+        yield "Decisions", plain(summary.out)
+    if report := summary.report:
         for kind in ("drift", "attack"):
-            if spans := [_span(each) for each in report["periods"] if each["kind"] == kind]:
-                yield f"Possible {kind}", "rows " * (not summary["times"]) + listed(spans)
-        yield "Report", plain(report["path"])
-    if state := summary.get("state"):
-        if state["decided_before"]:
-            count, outcomes = f"{state['decided_before']:,} rows", counted(state["outcomes"])
+            if spans := [_span(each) for each in report.periods if each.kind == kind]:
+                yield f"Possible {kind}", ("" if summary.times else "rows ") + listed(spans)
+        if report.path:
+            yield "Report", plain(report.path)
+    if state := summary.state:
+        if state.decided_before:
+            count, outcomes = f"{state.decided_before:,} rows", counted(state.outcomes)
             remark = "keep their decisions" + (outcomes and f"; their labels: {outcomes}")
             yield "Seen before", remarked(count, remark)
         yield state_line(state)
 
 
-def _span(period: Summary) -> str:
-    if period["start"]:
-        return f"{period['start']} to {period['end']}"
-    return f"{period['first']:,}-{period['last']:,}"
+def _share(measured: Rate | None) -> str:
+    return percent(measured.rate if measured else None)
+
+
+def _span(period: Period) -> str:
+    if period.start:
+        return f"{period.start} to {period.end}"
+    return f"{period.first:,}-{period.last:,}"

@@ -18,42 +18,45 @@ from demur.cli.render.parts import (
     roles,
     state_line,
     table_of,
+    target_lines,
     unchecked_lines,
-    verdicts,
 )
-from demur.commands.wording import OUTCOMES, key_name, listed, plain
+from demur.monitoring.summaries import LabellingSummary
+from demur.monitoring.wording import OUTCOMES, key_name, listed, plain
 
 _BY_LABEL = ("max_error", "max_miss", "cost")
 
 
 @group()
-def labelling(summary: Summary) -> Iterator[RenderableType]:
-    counts = summary["outcomes"]
+def labelling(summary: LabellingSummary) -> Iterator[RenderableType]:
+    """What became of a file's labels, and the targets' status since."""
+    counts = summary.outcomes
     yield Text.assemble(
-        (plain(summary["source"]), "bold"), (f"  {sum(counts.values()):,} rows", "dim")
+        (plain(summary.source), "bold"), (f"  {sum(counts.values()):,} rows", "dim")
     )
     lines: list[Line] = []
     for outcome, meaning in OUTCOMES.items():
         if counts[outcome] or outcome == "learned":
-            ids = summary["examples"].get(outcome, [])
+            ids = summary.examples.get(outcome, [])
             remark = meaning and f"{meaning}: {listed(ids, counts[outcome])}"
             lines.append(
                 (outcome.capitalize().replace("-", " "), remarked(f"{counts[outcome]:,}", remark))
             )
     yield lines_of(lines)
-    error = "Error", rate(summary["error"], "answers just labelled")
-    if not summary["error"] and (wrong := summary["wrong_answers"]):
+    error = "Error", rate(summary.error, "answers just labelled")
+    if not summary.error and (wrong := summary.wrong_answers):
         error = "Wrong answers", remarked(f"{wrong:,}", "among those just labelled")
-    yield lines_of([error, *unchecked_lines(summary), state_line(summary["state"])])
-    dry_run = ["A dry run: nothing was changed."] * summary["dry_run"]
-    yield from paragraphs(summary["notes"] + summary["advice"] + dry_run)
-    if summary["targets"]:
+    yield lines_of([error, *unchecked_lines(summary), state_line(summary.state)])
+    dry_run = ["A dry run: nothing was changed."] if summary.dry_run else []
+    yield from paragraphs(summary.notes + summary.advice + dry_run)
+    if summary.targets:
         yield ""
-        yield from verdicts(summary["targets"], " so far")
+        yield from target_lines(summary.targets, " so far")
 
 
 @group()
 def checking(summary: Summary) -> Iterator[RenderableType]:
+    """A line for each alert."""
     for alert in summary["alerts"]:
         title = alert["kind"].replace("-", " ").capitalize()
         yield Text.assemble((title, "bold red"), f": {alert['message']}")
@@ -63,13 +66,14 @@ def checking(summary: Summary) -> Iterator[RenderableType]:
 
 @group()
 def inspection(summary: Summary) -> Iterator[RenderableType]:
+    """A state's counts, options, columns and keys, and its learner's own facts."""
     state = summary["state"]
     about = f"  {summary['learner']} learner"
     if "keys" in summary:
-        about += f" for each of {state['keys']:,} keys; --key KEY shows one"
+        about += f" for each of {state.keys:,} keys; --key KEY shows one"
     elif summary["key"] is not None:
         about += f" of key {key_name(summary['key'])}"
-    yield Text.assemble((plain(state["path"]), "bold"), (about, "dim"))
+    yield Text.assemble((plain(state.path), "bold"), (about, "dim"))
     cap = "no limit"
     if summary["max_pending"] is not None:
         cap = f"at most {summary['max_pending']:,}{' a key' if 'keys' in summary else ''}"
@@ -84,13 +88,13 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
         [
             (
                 "Decided",
-                remarked(f"{state['rows']:,} rows", kept),
+                remarked(f"{state.rows:,} rows", kept),
             ),
             (
                 "Pending",
                 remarked(
-                    f"{state['pending']:,} rows",
-                    f"{cap}; {state['expired']:,} expired",
+                    f"{state.pending:,} rows",
+                    f"{cap}; {state.expired:,} expired",
                 ),
             ),
             ("Labels", listed(summary["labels"]) or "none yet"),
@@ -110,6 +114,7 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
 
 
 def setting(name: str, value: Any) -> str:
+    """An option's value, as it is typed."""
     return _value(_by_label(value) if name in _BY_LABEL else value)
 
 

@@ -1,37 +1,52 @@
-"""How the service is doing, and the form that changes a target."""
+"""The overview page: how the service is doing, and the form that changes a target."""
 
 from pathlib import Path
 from typing import Any
 
 from starlette.responses import Response
 
-from demur.commands import wording
-from demur.core.contract import Reason
 from demur.errors import InputError
 from demur.features.labels import label_key
-from demur.learners.targets import DEFAULT_ERROR, limits, observed_rate
+from demur.learners.targets import DEFAULT_ERROR, limits
 from demur.models import changes
-from demur.report import charts
+from demur.monitoring import advice, notes, wording
+from demur.monitoring.follower import Follower
+from demur.monitoring.state import StateReader
+from demur.report.page import shared_context
 from demur.service.endpoints import Call
 from demur.service.limits import Refusal
 from demur.service.pages.rendering import Page, go_to, label_names, page
-from demur.service.parts import Service
 from demur.store.state import State
 
 
 async def show(call: Call) -> Response:
+    """Show the overview, or send a reviewer on to the review page."""
     if not call.caller.is_admin:
         return go_to("review")
-    alerts, changed = await call.service.alerts.current(), call.query("changed", bool, None)
+    service, changed = call.service, call.query("changed", bool, None)
+    alerts, figures = await service.alerts.current(), await service.monitor.view(_figures)
 
     def work(state: State) -> Response:
-        context = _context(call.service, state)
-        return page(call, "overview", alerts=alerts, changed=changed, **context)
+        return page(
+            call,
+            "overview",
+            **figures,
+            name=Path(service.path).name,
+            alerts=alerts,
+            changed=changed,
+            waiting=len(service.queue),
+            age=service.queue.age(),
+            key_column=state.key_column,
+            unknown=list(service.writer.intake.unknown),
+            failure=service.writer.failure,
+            targets=_choices(state) if "max_miss" in state.shared.options else [],
+        )
 
-    return await call.service.view(work)
+    return await service.view(work)
 
 
 async def change(call: Call) -> Response:
+    """Change one target, as the overview's form asks."""
     form = call.form
 
     def work(state: State) -> bool:
@@ -46,35 +61,10 @@ async def change(call: Call) -> Response:
     return go_to("./", changed=int(await call.service.writer.run(work)))
 
 
-def _context(service: Service, state: State) -> dict[str, Any]:
-    run, options = service.totals.figures(state), state.shared.options
-    on_audits, overall = wording.on_audits(run), wording.overall_target(run)
-    limit = overall and observed_rate(overall["target"], options["label_noise"])
-    error, answered_chart, error_chart = run["audited_error" if on_audits else "error"], None, None
-    if run["rows"]:
-        edges, counts, times = service.totals.over_time(state)
-        answered_chart = charts.answered(edges, counts, times)
-        checked = counts.checked(Reason.ANSWERED, audited=on_audits)
-        error_chart = error and charts.error(edges, *checked, limit, times)  # type: ignore[arg-type]
-    return {
-        "name": Path(service.path).name,
-        "run": run,
-        "is_whole": service.totals.is_whole,
-        "headline": wording.headline(run),
-        "verdict_lines": wording.verdict_lines(run["targets"]),
-        "error": error,
-        "on_audits": on_audits,
-        "overall": overall,
-        "limit": limit,
-        "answered_chart": answered_chart,
-        "error_chart": error_chart,
-        "waiting": len(service.queue),
-        "age": service.queue.age(),
-        "key_column": state.key_column,
-        "unknown": list(service.writer.intake.unknown),
-        "failure": service.writer.failure,
-        "targets": _choices(state) if "max_miss" in options else [],
-    }
+def _figures(follower: Follower, reader: StateReader) -> dict[str, Any]:
+    summary, labels = follower.aggregate.summary(reader.models), follower.state.labels
+    remarks = notes.on_summary(summary, labels) + advice.on_summary(summary, labels)
+    return shared_context(summary, follower.histograms) | {"advice": remarks}
 
 
 def _choices(state: State) -> list[tuple[str, str, str]]:

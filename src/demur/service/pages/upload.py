@@ -18,8 +18,9 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.responses import Response
 
 from demur.commands.label import Labelling, teach_state
-from demur.commands.wording import OUTCOMES
 from demur.errors import InputError
+from demur.monitoring.summaries import LabelResults
+from demur.monitoring.wording import OUTCOMES
 from demur.service.endpoints import Call
 from demur.service.limits import MAX_FORM, MAX_UPLOAD, Refusal
 from demur.service.pages.rendering import Page, page, sentence
@@ -67,7 +68,7 @@ async def learn(call: Call) -> Response:
     if (upload := call.service.uploads.pop(call.form.get("ticket", ""), None)) is None:
         raise Refusal(409, "that file has been learned already, or its preview is too old")
 
-    def work(state: State) -> dict[str, Any]:
+    def work(state: State) -> LabelResults:
         with upload.on_disk() as path:
             return teach_state(state, replace(upload.asked, source=str(path)))
 

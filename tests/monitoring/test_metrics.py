@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 
 from demur.core.contract import PREDICTION, Feedback, Reason
-from demur.metrics import Metrics, proportion
+from demur.monitoring.counts import proportion
+from demur.monitoring.rows import decided_rows
+from demur.monitoring.summaries import as_json
+from tests.monitoring.made_up import summary
 
 
 def figures(predictions, truth, cuts=(), feedback=Feedback.ALL):
-    metrics = Metrics()
-    for rows in np.split(np.arange(len(truth)), cuts):
-        metrics.add(predictions[rows], truth[rows])
-    return metrics.figures(["a", "b", "c"], feedback)
+    parts = np.split(decided_rows(predictions, truth), cuts)
+    return as_json(summary(*parts, names="abc", feedback=feedback.name.lower()))
 
 
 @pytest.fixture
@@ -24,20 +25,12 @@ def decided():
 
 def test_wilsons_interval():
     found = proportion(10, 100)
-    assert (found["low"], found["high"]) == pytest.approx((0.0552, 0.1744), abs=1e-4)
-    assert proportion(0, 5)["low"] == 0 and proportion(0, 0) is None
+    assert (found.low, found.high) == pytest.approx((0.0552, 0.1744), abs=1e-4)
+    assert proportion(0, 5).low == 0 and proportion(0, 0) is None
 
 
 def test_batches_change_no_figure(decided):
-    assert figures(*decided, cuts=[0, 1, 999, 1500, 1501]) == figures(*decided)
-
-
-def test_a_line_may_stand_for_many_rows(decided):
-    predictions, truth = decided
-    repeats, metrics = np.arange(len(truth)) % 3, Metrics()
-    metrics.add(predictions, truth, repeats)
-    expected = figures(predictions.repeat(repeats), truth.repeat(repeats)) | {"worst_window": None}
-    assert metrics.figures(["a", "b", "c"]) == expected
+    assert figures(*decided, cuts=[0, 1, 999, 2500, 2501]) == figures(*decided)
 
 
 def test_with_labels_only_from_reviews_the_audits_stand_for_all_answers(decided):

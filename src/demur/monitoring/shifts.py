@@ -1,4 +1,4 @@
-"""Columns whose latest cells differ grossly from their earlier ones. It needs no labels.
+"""Covariate shift: columns whose latest cells differ grossly from their earlier ones.
 
 Real streams have days, seasons and trends, so a test that takes rows to be independent would
 always fire. Instead, blocks of consecutive earlier rows show how far each statistic of a column
@@ -7,27 +7,26 @@ swings in this stream, and the latest rows must lie well outside that.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from demur.commands.wording import listed, percent, short
 from demur.core.contract import Floats
 from demur.features.cells import HUGE, name_key, parse
-from demur.features.serialization import cells_from
-from demur.store.lines import RowLine
-from demur.store.record import Record
+from demur.monitoring.state import StateReader, StateSummary
+from demur.monitoring.summaries import Alert, AlertKind
+from demur.monitoring.wording import listed, percent, short
 
-BLOCK, BLOCKS = 50, 60
+_BLOCK, _BLOCKS = 50, 60
 _FEWEST_BLOCKS = 4
 _LATEST = 200  # Rows that are always looked at, since a server's batch may be weeks long.
 _DESCRIBED = 3  # Columns in a message.
-# The usual swing leaves out this share of blocks at each end, so that one old fault hides no new.
+# The usual range leaves out this share of blocks at each end, so that one old fault hides no new.
 _OUTLYING = 0.05
-# How far beyond the usual swing a statistic must lie. A quarter of a block is 3.5 standard errors.
+# How far beyond the usual range a statistic must lie. A quarter of a block is 3.5 standard errors.
 _SHARE = 0.25
 _FACTOR = 4.0  # Under 10, the smallest common change of unit, with room for a block's noise.
 _NEARLY_ALL = 0.95
@@ -44,10 +43,10 @@ class Cells(NamedTuple):
     rows: int
 
 
-def found(record: Record, options: Mapping[str, Any]) -> list[tuple[str, str, list[str]]]:
-    """Each alert's kind, message and columns."""
-    windows, start = _recent(record)
-    blocks = _blocks(record, record.header.cleared + 1, start - 1, BLOCKS)
+def find(reader: StateReader, state: StateSummary) -> list[Alert]:
+    """The alerts for columns that have gone blank, and for those that have changed."""
+    options, (windows, start) = state.options, _recent(reader, state)
+    blocks = _blocks(reader, state.cleared + 1, start - 1, _BLOCKS)
     if len(blocks) < _FEWEST_BLOCKS:
         return []
     ignored = {name_key(n) for n, role in (options.get("roles") or {}).items() if role == "ignore"}
@@ -66,51 +65,47 @@ def found(record: Record, options: Mapping[str, Any]) -> list[tuple[str, str, li
         ):
             changed[name] = said
     return [
-        (kind, _message(start, columns), list(columns))
-        for kind, start, columns in [
-            ("columns-blank", "Columns have gone blank in the latest rows", blank),
-            ("columns-changed", "The latest rows differ from earlier ones", changed),
-        ]
-        if columns
+        *_alert("columns-blank", "Columns have gone blank in the latest rows", blank),
+        *_alert("columns-changed", "The latest rows differ from earlier ones", changed),
     ]
 
 
-def _message(start: str, columns: dict[str, str]) -> str:
+def _alert(kind: AlertKind, opening: str, columns: dict[str, str]) -> list[Alert]:
     described = [f"{short(name)} {said}" for name, said in columns.items()][:_DESCRIBED]
-    others = list(columns)[_DESCRIBED:]
-    return f"{start}: {'; '.join(described)}." + f" Also: {listed(others)}." * bool(others)
+    message = f"{opening}: {'; '.join(described)}."
+    if others := list(columns)[_DESCRIBED:]:
+        message += f" Also: {listed(others)}."
+    return [Alert(kind, message, list(columns))] if columns else []
 
 
-def _recent(record: Record) -> tuple[list[Rows], int]:
+def _recent(reader: StateReader, state: StateSummary) -> tuple[list[Rows], int]:
     """The last rows and a sample of their batch, and the event at which those begin."""
-    database, cleared = record.database, record.header.cleared
-    last = database.select(RowLine, f"WHERE event > ? ORDER BY event DESC LIMIT {_LATEST}", cleared)
-    if not last:
+    if not (last := reader.stored_rows(state.cleared, state.event, _LATEST, newest=True)):
         return [], 0
-    own = [line for line in last if line.batch == last[0].batch]
-    last = own if len(own) >= BLOCK else last[:BLOCK]
-    windows = [[cells_from(line.cells or "{}") for line in last]]
-    start = database.value("SELECT first_event FROM batches WHERE batch = ?", last[0].batch)
-    earlier = "SELECT count(*) FROM (SELECT 1 FROM rows WHERE event > ? AND event < ? LIMIT ?)"
-    enough = _FEWEST_BLOCKS * BLOCK
-    if len(own) < _LATEST or database.value(earlier, cleared, start, enough) < enough:
-        return windows, last[-1].event
-    sample = _blocks(record, start, last[0].event, BLOCKS // 3)
-    return [[row for rows in sample for row in rows], *windows], start
+    own = [row for row in last if row.batch == last[0].batch]
+    last = own if len(own) >= _BLOCK else last[:_BLOCK]
+    windows, enough = [[row.cells for row in last]], _FEWEST_BLOCKS * _BLOCK
+    if len(own) == _LATEST:
+        before = reader.event_before(last[0].batch)
+        if reader.count_rows(state.cleared, before, enough) == enough:
+            sample = _blocks(reader, before + 1, last[0].event, _BLOCKS // 3)
+            return [[row for rows in sample for row in rows], *windows], before + 1
+    return windows, last[-1].event
 
 
-def _blocks(record: Record, first: int, last: int, count: int) -> list[Rows]:
+def _blocks(reader: StateReader, first: int, last: int, count: int) -> list[Rows]:
     """Up to so many blocks of consecutive rows, spread evenly between two events."""
-    database = record.database
-    # Most events may be labels. A step that no period of the stream divides avoids aliasing.
+    # Most events may be labels. Golden-ratio steps avoid aliasing with any period of the stream.
     spread = np.arange(1, 8 * count) * (math.sqrt(5) - 1) / 2 % 1
-    probes = dict.fromkeys((first + spread * (last - first) // BLOCK * BLOCK).astype(int).tolist())
+    probes = dict.fromkeys(
+        (first + spread * (last - first) // _BLOCK * _BLOCK).astype(int).tolist()
+    )
     blocks: list[Rows] = []
     for event in probes if first < last else ():
-        if len(blocks) < count and database.value("SELECT 1 FROM rows WHERE event = ?", event):
-            clause = f"WHERE event BETWEEN ? AND ? ORDER BY event LIMIT {BLOCK}"
-            if len(lines := database.select(RowLine, clause, event, last)) == BLOCK:
-                blocks.append([cells_from(line.cells or "{}") for line in lines])
+        if len(blocks) < count and reader.count_rows(event - 1, event, 1):
+            rows = reader.stored_rows(event - 1, last, _BLOCK, newest=False)
+            if len(rows) == _BLOCK:
+                blocks.append([row.cells for row in rows])
     return blocks
 
 
@@ -134,7 +129,7 @@ def _cells(cells: list[Any], rows: int) -> Cells:
 
 def _gone_blank(before: list[Cells], after: list[Cells]) -> Iterator[str]:
     usual = [1 - len(cells.values) / cells.rows for cells in before]
-    most = _swing(usual)[1]
+    most = _usual_range(usual)[1]
     for cells in after:
         share = 1 - len(cells.values) / cells.rows
         if share > most + _SHARE or (share == 1 and most < _NEARLY_ALL):
@@ -152,7 +147,7 @@ def _changed(before: list[Cells], after: list[Cells]) -> Iterator[str]:
 
 
 def _moves_in_steps(blocks: list[Cells]) -> bool:
-    """As a month or a daily rate does: it stays put within most blocks, but has changed before."""
+    """Whether a column is constant within most blocks but has changed before, as a month is."""
     sole = [next(iter(counts)) for cells in blocks if len(counts := _counted(cells)) == 1]
     return 2 * len(sole) > len(blocks) and len(set(sole)) > 1
 
@@ -162,10 +157,10 @@ def _counted(cells: Cells) -> Counter[Any]:
 
 
 def _rescaled(before: list[Floats], after: Floats) -> Iterator[str]:
-    """By the median size of the numbers that are not 0."""
+    """Tests for a change of unit, by the median size of the numbers that are not 0."""
     sizes = [np.abs(numbers[numbers != 0]) for numbers in (*before, after)]
     if usual := _each(np.median, sizes[:-1]):
-        low, high = _swing(usual)
+        low, high = _usual_range(usual)
         size = np.median(sizes[-1]) if len(sizes[-1]) >= 3 * _FEWEST_NUMBERS else math.nan
         if size > _FACTOR * high or size < low / _FACTOR:
             factor = size / np.median(usual)
@@ -174,45 +169,48 @@ def _rescaled(before: list[Floats], after: Floats) -> Iterator[str]:
 
 
 def _moved(before: list[Floats], after: Floats) -> Iterator[str]:
-    """By the numbers' mean rank among the earlier ones."""
+    """Tests for a shift, by the numbers' mean rank among the earlier ones."""
     pool = np.sort(np.concatenate(before))
 
     def rank(numbers: Floats) -> float:
         ends = np.searchsorted(pool, numbers, "left") + np.searchsorted(pool, numbers, "right")
         return ends.mean() / (2 * len(pool))
 
-    if len(after) >= BLOCK / 2 and (usual := _each(rank, before)):
-        low, high = _swing(usual)
+    if len(after) >= _BLOCK / 2 and (usual := _each(rank, before)):
+        low, high = _usual_range(usual)
         if not low - _SHARE <= rank(after) <= high + _SHARE:
             yield f"has a median of {np.median(after):,.6g}, and had {np.median(pool):,.6g}"
 
 
 def _stuck(before: list[Cells], after: Cells) -> Iterator[str]:
-    """By the share of the commonest value, as when a default fills a column."""
+    """Tests for a default that fills a column, by the share of the commonest value."""
 
     def commonest(cells: Cells) -> float:
         return max(_counted(cells).values(), default=0) / cells.rows
 
     share = commonest(after)
-    if share >= _NEARLY_ALL and share > _swing(list(map(commonest, before)))[1] + _SHARE:
+    if share >= _NEARLY_ALL and share > _usual_range(list(map(commonest, before)))[1] + _SHARE:
         yield f"has one value in {percent(share, 0)} of them"
 
 
 def _unfamiliar(before: list[Cells], after: Cells) -> Iterator[str]:
-    """By the share of cells whose category, or type, no other block has."""
+    """Tests for new categories or types, by the share of cells that no other block has."""
     blocks = Counter(value for cells in before for value in set(cells.values))
     usual = [sum(blocks[value] == 1 for value in cells.values) / cells.rows for cells in before]
     share = sum(value not in blocks for value in after.values) / after.rows
-    if len(before) <= 2 * sum(bool(c.values) for c in before) and share > _swing(usual)[1] + _SHARE:
+    if (
+        len(before) <= 2 * sum(bool(c.values) for c in before)
+        and share > _usual_range(usual)[1] + _SHARE
+    ):
         yield f"has unfamiliar values in {percent(share, 0)} of them"
 
 
 def _each(statistic: Callable[[Floats], Any], blocks: Sequence[Floats]) -> list[float]:
-    """Of the blocks that have enough numbers, if enough blocks do."""
+    """A statistic of each block that has enough numbers, if enough blocks do."""
     values = [statistic(numbers) for numbers in blocks if len(numbers) >= _FEWEST_NUMBERS]
     return values if len(values) >= _FEWEST_BLOCKS else []
 
 
-def _swing(values: Sequence[float]) -> tuple[float, float]:
+def _usual_range(values: Sequence[float]) -> tuple[float, float]:
     ordered, skipped = sorted(values), int(_OUTLYING * len(values))
     return ordered[skipped], ordered[-1 - skipped]

@@ -8,8 +8,6 @@ import pyarrow.compute as pc
 import pytest
 
 import demur
-from demur import checkpoint
-from demur.commands.check import alerts
 from demur.store.database import Database
 from tests.commands.scores import payments
 
@@ -139,9 +137,9 @@ def test_keys_are_pooled():
 
 def test_it_reads_no_more_of_a_long_record(model, monkeypatch):
     def lines_read():
-        read, select = [], Database.select
+        read, execute = [], Database.execute
         with monkeypatch.context() as patch:
-            patch.setattr(Database, "select", lambda *a: read.extend(x := select(*a)) or x)
+            patch.setattr(Database, "execute", lambda *a: read.extend(x := execute(*a)) or x)
             demur.check(model)
         return len(read)
 
@@ -158,8 +156,7 @@ def test_it_only_reads_and_sees_what_a_running_writer_has_committed(model, tmp_p
     assert demur.check(path) == [] and path.read_bytes() == before
     with demur.open(path) as writer:
         decide(writer, lambda rows: rows.drop_columns("country"))
-        with checkpoint.reading(path) as record:
-            assert alerts(record)[0]["columns"] == ["country"]
+        assert demur.check(path)[0]["columns"] == ["country"]
 
 
 SPY = """

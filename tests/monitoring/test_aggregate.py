@@ -1,13 +1,22 @@
 import pickle
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from demur.commands.tally import Tally
-from tests.commands.made_up import DAY, FRAUD, NONE, OK, OPTIONS, labels, rows, summary
+from demur.monitoring.aggregate import Aggregate, SinglePass
+from demur.monitoring.counts import proportion
+from demur.monitoring.rows import RowPage
+from demur.monitoring.summaries import as_json
+from tests.monitoring.made_up import DAY, FRAUD, NONE, OK, OPTIONS, labels, rows
+from tests.monitoring.made_up import summary as typed_summary
 
 SILENCE = {"assume": "ok", "after": "10d"}
+
+
+def summary(*parts, **options):
+    return as_json(typed_summary(*parts, **options))
 
 
 def payments(count=6000, days=12):
@@ -26,14 +35,14 @@ def payments(count=6000, days=12):
         risk,
         risk * weight,
         time=times,
-        weight=weight,
+        value=weight,
     )
 
 
 def outcome(cases, reviewed):
     wrong, fraud = ~reviewed & (cases["guess"] != cases["truth"]), cases["truth"] == FRAUD
     masks = {"stopped": fraud & ~wrong, "missed": fraud & wrong, "false_declines": ~fraud & wrong}
-    return {name: (own.sum(), cases["weight"][own].sum()) for name, own in masks.items()}
+    return {name: (own.sum(), cases["value"][own].sum()) for name, own in masks.items()}
 
 
 def reported(found):
@@ -64,10 +73,10 @@ def test_value_reviews_and_hindsight_match_a_literal_count(cuts):
 
 def test_under_audits_the_value_missed_is_an_estimate_and_at_least_what_is_known():
     usual = rows(900, truth=NONE), rows(99, audit=True), rows(40, truth=FRAUD, answered=False)
-    usual += (rows(1, truth=FRAUD, audit=True, weight=7),)
+    usual += (rows(1, truth=FRAUD, audit=True, value=7),)
     found = summary(*usual, weight="amount", feedback="reviewed")["triage"]
     assert found["estimated"] and reported(found["outcome"])["missed"] == (10, 70)
-    found = summary(*usual, rows(30, truth=FRAUD, weight=7), weight="x", feedback="reviewed")
+    found = summary(*usual, rows(30, truth=FRAUD, value=7), weight="x", feedback="reviewed")
     assert reported(found["triage"]["outcome"])["missed"] == (31, 217)
 
 
@@ -95,17 +104,35 @@ def test_one_stray_time_matures_nothing():
 
 def test_young_rows_count_if_no_row_is_silent():
     cases = reports(days=8)
-    cases["truth"] = np.maximum(cases["truth"], OK)
+    cases["label"] = np.maximum(cases["label"], OK)
     assert summary(cases, **SILENCE)["error"]["of"] == 800
 
 
 def test_memory_grows_neither_with_the_rows_nor_with_the_square_of_the_labels():
     def size(days, names):
-        tally = Tally(OPTIONS | SILENCE | {"weight": "amount"}, labels(["ok"]), len)
+        counter = SinglePass(Aggregate(OPTIONS | SILENCE | {"weight": "amount"}, labels(["ok"])))
         for day in range(days):
             codes = np.arange(3000) % names
-            tally.add(rows(3000, codes, codes, time=day * DAY))
-        return len(pickle.dumps(tally))
+            counter.add(RowPage(rows(3000, codes, codes, time=day * DAY)))
+        return len(pickle.dumps(counter))
 
     assert size(200, 2) < 1.01 * size(20, 2)
-    assert size(20, 1000) < size(20, 2) + 600_000
+    assert size(20, 2000) - size(20, 1000) < 1.01 * (size(20, 1000) - size(20, 2))
+
+
+def test_rows_go_on_maturing_after_the_clock_is_set_back():
+    ahead, after = reports(days=2), reports(days=15)
+    ahead["time"] += 9000 * DAY
+    found = summary(ahead, after, **SILENCE)
+    assert found["maturing"] == {"rows": 1000, "labels": 20} and found["error"]["of"] == 700
+
+
+def test_an_audit_stands_for_the_rows_that_it_was_drawn_from():
+    """Of 1,000 rows audited at 1 in 10, none is wrong. Of 100 that were all audited, half are."""
+    rare = rows(890, truth=NONE), rows(10, truth=FRAUD, audit_probability=0.1)
+    rare += (rows(100, audit=True, audit_probability=0.1),)
+    all_audited = rows(50, audit=True), rows(50, truth=FRAUD, audit=True)
+    error = summary(*rare, *all_audited, feedback="reviewed")["audited_error"]
+    effective = 1100**2 / (100 * 10**2 + 100)
+    assert error["rate"] == pytest.approx(50 / 1100) and error["of"] == round(effective)
+    assert error["high"] == pytest.approx(proportion(effective * 50 / 1100, effective).high)

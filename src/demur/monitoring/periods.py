@@ -6,13 +6,13 @@ rows, which real streams are not, so a period is a place to look and not a findi
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
-from demur.commands import wording
 from demur.core.contract import Integers, Reason
-from demur.metrics import proportion
-from demur.report.charts import moments
-from demur.report.trace import Trace
+from demur.monitoring import wording
+from demur.monitoring.counts import proportion
+from demur.monitoring.histograms import Histograms
+from demur.monitoring.summaries import Period, Summary
 
 EVIDENCE = 12.0  # The log-likelihood ratio that makes a stretch a period.
 ODDS_RATIO = 2.5  # How much worse a period is than the usual rate.
@@ -22,20 +22,10 @@ MAX_GAP = 32  # Bins in a row without a label that a period may span.
 _TRUSTED = [reason for reason in Reason if reason not in (Reason.WARMING_UP, Reason.SUSPECT)]
 
 
-class Period(NamedTuple):
-    kind: str  # drift or attack.
-    first: int  # Rows of the input, counted from 1.
-    last: int
-    measure: str  # `rate` is the share of "guesses" or "answers" wrong, or of "rows" suspect.
-    rate: float
-    before: float | None  # The same rate in the calm rows before.
-    start: str | None = None  # By the clock, if there is one.
-    end: str | None = None
-
-
-def find(trace: Trace, summary: dict[str, Any]) -> list[Period]:
-    edges, counts = trace.over_time()
-    if summary["guess_error"]:
+def find_periods(histograms: Histograms, summary: Summary) -> list[Period]:
+    """The periods of drift and of attack among the summarised rows, in order."""
+    edges, counts = histograms.over_time()
+    if summary.guess_error:
         mistakes = "guesses", counts.checked(*_TRUSTED)
     else:  # The labels of the other rows are missing, or no fair sample.
         mistakes = (
@@ -45,7 +35,10 @@ def find(trace: Trace, summary: dict[str, Any]) -> list[Period]:
     suspects = "rows", (counts.rows(Reason.SUSPECT), counts.rows())
 
     def periods(
-        kind: str, measure: str, series: tuple[Integers, Integers], usual: Any
+        kind: Literal["drift", "attack"],
+        measure: str,
+        series: tuple[Integers, Integers],
+        usual: Any,
     ) -> list[Period]:
         return [
             Period(kind, int(edges[start]) + 1, int(edges[stop]), measure, rate, before)
@@ -59,14 +52,11 @@ def find(trace: Trace, summary: dict[str, Any]) -> list[Period]:
         for drift in periods("drift", *mistakes, _highest_plausible)
         if 2 * sum(_overlap(drift, attack) for attack in attacks) <= drift.last - drift.first
     ]
-    return [_dated(each, trace) for each in sorted(attacks + drifts, key=lambda each: each.first)]
-
-
-def _dated(period: Period, trace: Trace) -> Period:
-    if (times := trace.times_at([period.first - 1, period.last])) is None:
-        return period
-    start, end = moments(times, times[1] - times[0])
-    return period._replace(start=start, end=end)
+    found = sorted(attacks + drifts, key=lambda period: period.first)
+    for period in found:
+        if (times := histograms.times_at([period.first - 1, period.last])) is not None:
+            period.start, period.end = wording.moments(times, times[1] - times[0])
+    return found
 
 
 def _stretches(
@@ -78,7 +68,9 @@ def _stretches(
     """
     start = calm_events = calm_trials = 0
     while start < len(events):
-        stop, evidence = _climb(events[start:], trials[start:], usual(calm_events, calm_trials))
+        stop, evidence = _cusum_peak(
+            events[start:], trials[start:], usual(calm_events, calm_trials)
+        )
         stop += start
         seen, tried = int(events[start:stop].sum()), int(trials[start:stop].sum())
         if evidence >= EVIDENCE:
@@ -88,7 +80,7 @@ def _stretches(
         start = stop
 
 
-def _climb(events: Integers, trials: Integers, usual: float) -> tuple[int, float]:
+def _cusum_peak(events: Integers, trials: Integers, usual: float) -> tuple[int, float]:
     """After how many bins the evidence for a higher rate peaks, and how high.
 
     The search ends once the evidence is gone, or has fallen by as much as makes a period.
@@ -108,7 +100,7 @@ def _climb(events: Integers, trials: Integers, usual: float) -> tuple[int, float
 def _highest_plausible(events: int, trials: int) -> float:
     """A lucky start must not make the ordinary rate look like drift."""
     measured = proportion(events, trials)
-    return measured["high"] if measured else 1.0
+    return measured.high if measured else 1.0
 
 
 def _overlap(one: Period, other: Period) -> int:

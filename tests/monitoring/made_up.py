@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from demur.commands.cases import cases_of
-from demur.commands.tally import Tally
 from demur.core.contract import PREDICTION, Reason
 from demur.features.labels import Labels
+from demur.monitoring.aggregate import Aggregate, SinglePass
+from demur.monitoring.rows import RowPage, decided_rows
 
 DAY = 86400.0
 OK, FRAUD, NONE = 0, 1, -1
@@ -23,7 +23,7 @@ def rows(count, guess=OK, truth=OK, answered=True, audit=False, risk=0.01, prior
     predictions["guess"], predictions["risk"], predictions["priority"] = guess, risk, priority
     predictions["reason"] = np.where(answered, Reason.ANSWERED, Reason.UNCERTAIN)
     predictions["audit"] = audit
-    return cases_of(predictions, truth, **fields)
+    return decided_rows(predictions, truth, **fields)
 
 
 def labels(names=("ok", "fraud")):
@@ -33,9 +33,8 @@ def labels(names=("ok", "fraud")):
     return found
 
 
-def summary(*parts, names=("ok", "fraud"), **options):
-    known, options = labels(names), OPTIONS | options
-    tally = Tally(options, known)
+def summary(*parts, names=("ok", "fraud"), histograms=None, **options):
+    counter = SinglePass(Aggregate(OPTIONS | options, labels(names), histograms=histograms))
     for part in parts:
-        tally.add(part.copy())
-    return tally.finish(known) | {"options": options}
+        counter.add(RowPage(part.copy()))
+    return counter.finish()

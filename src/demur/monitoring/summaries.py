@@ -1,0 +1,341 @@
+"""The typed summaries of a run, of a state's record and of a batch of labels.
+
+Their JSON is what `--json` prints and `GET /summary` returns, so its keys are public. None stands
+for a figure that the rows cannot show, and a field that is `UNSET` is left out of the JSON.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from msgspec import UNSET, Struct, UnsetType, field
+
+Status = Literal["met", "missed", "unknown", "never-appeared"]
+AlertKind = Literal["target-missed", "labels-stopped", "columns-blank", "columns-changed"]
+
+
+def as_json(summary: Any) -> Any:
+    """A summary as JSON values. A label of a type that JSON lacks becomes text."""
+    return msgspec.to_builtins(
+        summary, enc_hook=lambda x: x.item() if isinstance(x, np.generic) else str(x)
+    )
+
+
+class Rate(Struct):
+    """A share with its 95% interval. It rests on an effective sample of `count` in `of` rows."""
+
+    rate: float
+    low: float
+    high: float
+    count: int
+    of: int
+
+
+class Unchecked(Struct):
+    """The answers that have no label, and the share of them that is expected to be wrong."""
+
+    answers: int
+    expected_error: float | None
+
+
+class Unasked(Struct):
+    """The labels that the feedback mode did not ask for, and the wrong answers that they show."""
+
+    labels: int
+    mistakes: int
+
+
+class LabelMetrics(Struct):
+    """One label: the rows that have it, and the answers that gave it."""
+
+    label: Any
+    rows: int
+    rows_answered: int
+    answers: int
+    error: Rate | None
+    """Among the answers that gave it."""
+    missed: Rate | None
+    """The share of its rows that got another answer."""
+
+
+class MajorityBaseline(Struct):
+    """The commonest label, and the error of always answering it."""
+
+    label: Any
+    error: float
+
+
+class Metrics(Struct, kw_only=True):
+    """How many of some rows were answered, and how well."""
+
+    rows: int
+    answered: int
+    answered_share: float | None
+    unverified: int
+    unchecked: Unchecked
+    checked_share: float | None
+    """The share with a label, of the answers that the error is measured on."""
+    unasked: Unasked | None
+    error: Rate | None
+    """Among all answers. None where only the audits are a fair sample of them."""
+    audited_error: Rate | None
+    guess_error: Rate | None
+    """The error had the model never abstained."""
+    no_guess: int
+    worst_window: float | None = None
+    """The highest error in 1,000 consecutive checked answers."""
+    abstentions: dict[str, int]
+    labels: list[LabelMetrics]
+    commonest: MajorityBaseline | None
+
+
+class TargetStatus(Struct):
+    """A limit on the error or on a label's misses, and whether it was met."""
+
+    kind: Literal["error", "miss"]
+    label: Any
+    """None for the error among all answers."""
+    target: float
+    measured: Rate | None
+    denoised: bool
+    status: Status = field(name="verdict")
+    reason: Literal["no-answers", "no-labels", "mostly-unchecked", "too-few"] | None
+    """Why the status is unknown."""
+    needed: int
+    """The checked rows that it takes to show that the target is met."""
+    checked_share: float | None
+    since_batch: int | None = None
+    """The batch that set the target, if rows before it are left out."""
+
+
+class Portion(Struct):
+    """Some of a label's rows and their value, each also as a share of the label's total."""
+
+    rows: int
+    share: float | None
+    value: float
+    of_value: float | None
+
+
+class TriageOutcome(Struct):
+    """What became of the rows to be stopped and of the usual ones, and what the mistakes cost."""
+
+    stopped: Portion
+    missed: Portion
+    false_declines: Portion
+    loss: float
+
+
+class HindsightOutcome(TriageOutcome):
+    """The outcome had each day's rows of the highest priority been reviewed."""
+
+    reviews_a_day: int
+
+
+class Reviews(Struct):
+    """Abstentions and audits: in all, and on the days that had rows."""
+
+    total: int
+    days: int
+    mean: float | None
+    most: int | None
+    by_day: dict[str, int]
+
+
+class Triage(Struct):
+    """The value stopped and missed, and the reviews that it took."""
+
+    weight: str | None
+    """The column that holds each row's value."""
+    estimated: bool
+    """Whether what became of the answers is estimated from the audits."""
+    reviews: Reviews
+    usual: Any = None
+    """The label of the rows that should pass."""
+    outcome: TriageOutcome | None = None
+    hindsight: list[HindsightOutcome] = []
+
+
+class YoungRows(Struct):
+    """The rows too young for silence to count as a label, and how many of them have a label."""
+
+    rows: int
+    labels: int
+
+
+class TimeSpan(Struct):
+    """The clock at the first row and at the last, in the state's time zone."""
+
+    first: str
+    last: str
+
+
+class KeyMetrics(Struct):
+    """The rows of one key."""
+
+    key: str
+    rows: int
+    answered: int
+    error: Rate | None
+
+
+class Summary(Metrics, kw_only=True):
+    """All that the aggregate measures about some rows, and the options that they are judged by."""
+
+    options: dict[str, Any]
+    targets: list[TargetStatus]
+    maturing: YoungRows | None
+    triage: Triage | None
+    times: TimeSpan | None
+    clean: Metrics | UnsetType = UNSET
+    """With `injected`, the real and the injected rows of a simulated attack."""
+    injected: Metrics | UnsetType = UNSET
+    keys: list[KeyMetrics] | UnsetType = UNSET
+
+
+class TrialMetrics(Struct):
+    """The main figures of a trial run on a sample."""
+
+    answered_share: float | None
+    error: Rate | None
+    guess_error: Rate | None
+
+
+class LateLabelTrial(Struct):
+    """A sample decided again with labels `delay` rows late, beside the run's own result on it."""
+
+    rows: int
+    delay: int
+    key: str | None
+    late: TrialMetrics
+    instant: TrialMetrics | None
+    shuffled: bool
+
+
+class RepeatedRows(Struct):
+    """The share of the first rows that had come before, and the guesses' error without them."""
+
+    rows: int
+    share: float
+    new: Rate | None
+    all: Rate | None
+
+
+class BacktestFindings(Struct):
+    """What a backtest's result rests on that live use would not have."""
+
+    sorted_by_label: bool
+    repeats: RepeatedRows | None
+    late_labels: LateLabelTrial | None
+
+
+class ColumnSummary(Struct):
+    """A column's role, and its cells that were empty or unusable."""
+
+    name: str
+    role: str
+    missing: int = 0
+
+
+class StateCounts(Struct, kw_only=True):
+    """A saved state's rows: decided, awaiting a label, and given up on."""
+
+    path: str
+    rows: int
+    pending: int
+    expired: int
+    keys: int | UnsetType = UNSET
+
+
+class LedgerStatus(Struct, kw_only=True):
+    """What the models' own ledgers say, over all keys and since each target was set."""
+
+    targets: list[TargetStatus]
+    unchecked: Unchecked
+    unasked: Unasked | None
+
+
+class StateAfterRun(StateCounts, kw_only=True):
+    """A state's counts and its `LedgerStatus`, and the rows of a run that it had seen before."""
+
+    targets: list[TargetStatus]
+    unchecked: Unchecked
+    unasked: Unasked | None
+    decided_before: int = 0
+    outcomes: dict[str, int] = {}
+    """What became of the labels that came with those rows."""
+
+
+class Period(Struct):
+    """A stretch of rows that looked like drift or an attack."""
+
+    kind: Literal["drift", "attack"]
+    first: int
+    """With `last`, rows of the input, counted from 1."""
+    last: int
+    measure: str
+    """`rate` is the share of "guesses" or "answers" that were wrong, or of "rows" suspect."""
+    rate: float
+    before: float | None
+    """The same rate in the calm rows before."""
+    start: str | None = None
+    """With `end`, by the clock if there is one."""
+    end: str | None = None
+
+
+class ReportSummary(Struct):
+    """The periods that stood out, and the page that was written, if any."""
+
+    path: str | None
+    periods: list[Period]
+
+
+class RunSummary(Summary, kw_only=True):
+    """The summary of `demur run`, and of a state's record as one long run."""
+
+    source: str
+    learner: str
+    delay: int | str
+    columns: list[ColumnSummary]
+    notes: list[str]
+    advice: list[str]
+    attack: str | None = None
+    backtest: BacktestFindings | None = None
+    stopped: str | None = None
+    bad_lines: int = 0
+    out: str | None = None
+    seconds: float | None = None
+    state: StateAfterRun | UnsetType = UNSET
+    report: ReportSummary | UnsetType = UNSET
+
+
+class LabelResults(Struct, kw_only=True):
+    """What became of a file of labels, and what they show about the answers."""
+
+    source: str
+    dry_run: bool
+    outcomes: dict[str, int]
+    examples: dict[str, list[Any]]
+    """A few ids for each outcome."""
+    error: Rate | None
+    guess_error: Rate | None
+    wrong_answers: int
+    notes: list[str]
+    advice: list[str]
+
+
+class LabellingSummary(LabelResults, kw_only=True):
+    """The summary of `demur label`: its results, then the state's `LedgerStatus` and counts."""
+
+    targets: list[TargetStatus]
+    unchecked: Unchecked
+    unasked: Unasked | None
+    state: StateCounts
+
+
+class Alert(Struct):
+    """Something that is wrong with a state now."""
+
+    kind: AlertKind
+    message: str
+    columns: list[str] = []
