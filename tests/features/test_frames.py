@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 
 from demur.errors import InputError
-from demur.features.frames import as_column
+from demur.features.dicts import expanded, is_within
+from demur.features.frames import as_column, as_table, dicts_of, without_columns
 from demur.features.table_encoder import Features
 from tests.features.test_features import by_row, by_table
 
@@ -95,3 +96,14 @@ def test_gaps_do_not_turn_numbers_into_text(values):
 def test_refusals(rows, message):
     with pytest.raises(InputError, match=message):
         by_table(Features(), rows)
+
+
+def test_a_struct_that_0_2_0_saved_by_name_stands_for_its_fields():
+    seen = ["a", "a.b", "User.age", "User.home.zip"]
+    assert expanded(["a", "user", "new"], seen) == ["a", "User.age", "User.home.zip", "new"]
+
+
+def test_dropping_an_object_drops_its_rare_keys_too():
+    rows = [{"a": row, "secret": {f"key{row}": 1}, "m": {f"key{row}": 2}} for row in range(40)]
+    table = without_columns(as_table(rows), lambda name: is_within(name, {"secret"}))
+    assert list(dicts_of(table)) == [{"a": row, f"m.key{row}": "2"} for row in range(40)]

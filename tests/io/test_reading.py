@@ -287,3 +287,9 @@ def test_refusals(save, message):
 def test_a_missing_file(tmp_path):
     with pytest.raises(InputError, match=r"cannot read .*nowhere.csv: No such file"):
         io.read(tmp_path / "nowhere.csv")
+
+
+def test_money_takes_the_decimal_mark_of_its_file(save):
+    with io.read(save("amount;label\nR$ 12,50;a\nR$ 1.234;b\n1.500 kr;a\n")) as source:
+        (rows,) = Features().encode(next(iter(source)).select(["amount"]))
+    assert rows.numbers.tolist() == [[12.5], [1234], [1500]]

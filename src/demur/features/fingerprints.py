@@ -54,13 +54,13 @@ def of_rows(rows: Sequence[Mapping[Any, Any]], legacy: bool = False) -> Digests:
         names += row
         cells += row.values()
     try:
-        values = np.frombuffer(struct.pack(f"{len(cells)}d", *cells)).copy()
+        values = np.frombuffer(struct.pack(f"{len(cells)}d", *cells))
     except (struct.error, TypeError, ValueError):
         if any(issubclass(kind, Mapping) for kind in {*map(type, cells)}):
             return of_rows([flattened(row) for row in rows], legacy)
-        values = np.array([cell if type(cell) is float else math.inf for cell in cells], float)
-    others = np.flatnonzero(np.abs(values) >= MAX_EXACT).tolist()
-    values[others] = [*map(_legacy_value if legacy else _value, map(cells.__getitem__, others))]
+        values = None
+    if values is None or (np.abs(values) >= MAX_EXACT).any():
+        values = _cell_values(cells, _legacy_value if legacy else _value)
     alike = bool(rows) and names == list(rows[0]) * len(rows)
     hashes = [_name_hash(name) for name in (rows[0] if alike else names)]
     columns = np.tile(np.array(hashes, np.uint64), len(rows) if alike else 1)
@@ -93,15 +93,28 @@ def _column_values(column: pa.ChunkedArray, value_of: Callable[[Any], float]) ->
             return numbers
     with suppress(pa.ArrowException):
         distinct = column.combine_chunks().dictionary_encode(null_encoding="encode")
-        values = np.array([*map(value_of, distinct.dictionary.to_pylist())])
+        values = _cell_values(distinct.dictionary.to_pylist(), value_of)
         return values[distinct.indices.to_numpy()]
-    return np.array([*map(value_of, column.to_pylist())], np.float64)
+    return _cell_values(column.to_pylist(), value_of)
+
+
+def _cell_values(cells: list[Any], value_of: Callable[[Any], float]) -> Floats:
+    values: list[float] = []
+    known: dict[str, float] = {}  # Text often repeats.
+    for cell in cells:
+        if type(cell) is str:
+            if cell not in known:
+                known[cell] = value_of(cell)
+            values.append(known[cell])
+        elif type(cell) in (float, int) and -MAX_EXACT < cell < MAX_EXACT:
+            values.append(cell)
+        else:
+            values.append(value_of(cell))
+    return np.array(values, np.float64)
 
 
 def _value(cell: Any) -> float:
     """A cell's number, NaN if it is missing, or else a number that stands for its text."""
-    if type(cell) is int and -MAX_EXACT < cell < MAX_EXACT:
-        return cell
     parsed = parse_as(None, cell)
     if isinstance(parsed, np.ndarray):
         parsed = as_bag(parsed)
