@@ -48,7 +48,7 @@ def test_shares_agree_with_volumes_within_sampling_error(width, rounds):
             labels = points @ random.normal(size=width) > 0.5
         engine = engine_of(HalfspaceVote, width, seed=seed)
         replayed(engine, points, labels)
-        vote, standing = engine.state, engine.state.standing()
+        vote, standing = engine.state, engine.state.consistent()
         constraints = _unit_rows(vote.scale, points) * (2.0 * labels[:, None] - 1)
 
         # Probes lie on the boundaries of sampled hypotheses, so that few shares are 0 or 1.
@@ -101,7 +101,7 @@ def test_the_sampled_vote_keeps_to_the_bounds_against_one_who_sees_it(width, ran
     predictions = replayed(engine, points, labels)
     answered = predictions["reason"] == Reason.ANSWERED
     errors = (answered & (predictions["guess"] != labels)).sum(), (~answered).sum()
-    standing = engine.state.standing()
+    standing = engine.state.consistent()
     rows = _unit_rows(engine.state.scale, points) * (2.0 * labels[:, None] - 1)
     margin = (rows @ standing / np.linalg.norm(standing, axis=0)).min(0).max()
     assert (np.array(errors) <= vote_bounds(width, margin, epsilon)).all()

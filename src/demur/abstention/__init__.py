@@ -1,6 +1,8 @@
-"""Yu and Blanchard, "Distribution-Free Sequential Prediction with Abstentions".
+"""Learners that abstain when an adversary injects correctly labelled points.
 
-https://arxiv.org/abs/2602.17918. docs/abstention-paper.md maps the paper to the code.
+They follow Yu and Blanchard, "Distribution-Free Sequential Prediction with Abstentions",
+https://arxiv.org/abs/2602.17918. Numbers of algorithms and theorems in this package refer to that
+paper, which docs/abstention-paper.md maps to the code.
 """
 
 from demur.abstention.boosting import Aggregate, Boosting, Delete

@@ -1,8 +1,9 @@
-"""Algorithms 4 to 6 on arrays of advice, at O(L + s_max) for each layer visited.
+"""The kernels of Delete, Aggregate and Boosting (Algorithms 4 to 6), on arrays of experts' advice.
 
-Deleting s predictions of each expert, for every s at once, is a suffix sum over the experts' votes
-binned by how many predictions each has made. Weights are kept as counts of halvings, because floats
-underflow and break ties. Every tie goes to 0.
+Delete(s) ignores each expert's first s predictions. For every s at once, that is a suffix sum over
+the experts' votes, binned by how many predictions each has made, so a layer costs O(L + s_max).
+Aggregate is the weighted majority algorithm (Littlestone and Warmuth, 1994) over s. Its weights are
+kept as counts of halvings, because floats underflow and break ties. Every tie goes to 0.
 """
 
 from typing import NamedTuple
@@ -21,8 +22,8 @@ _NOWHERE = -1
 _DIGIT = 30  # Bits of the weighted vote summed at a time. With s_max ≤ 2²⁰, a sum fits 64 bits.
 
 
-class Ballot(NamedTuple):
-    """Scratch space: the round last voted on."""
+class VoteScratch(NamedTuple):
+    """Scratch space for the round last voted on."""
 
     advice: Advice
     deleted_at: NDArray[np.int8]  # For each expert, the layer that deleted its prediction.
@@ -30,29 +31,33 @@ class Ballot(NamedTuple):
     deciding: Integers  # The layer that predicted, alone in an array.
 
 
-class Votes(NamedTuple):
+class BoostingState(NamedTuple):
+    """Boosting's state: each layer's counts of deleted predictions, and its weights."""
+
     counts: Records
     fed: NDArray[np.int32]  # Layer × expert: predictions fed to the layer, up to s_max.
     halvings: Integers  # Layer × s.
     margins: Integers  # Of the round whose label is awaited.
-    scratch: Ballot
+    scratch: VoteScratch
 
 
-def init(size: int, deletions: int, room: int) -> Votes:
-    """Boosting for L = `size` and s_max = `deletions`, with `room` for so many experts."""
+def init(size: int, deletions: int, room: int) -> BoostingState:
+    """A blank state for L = `size` and s_max = `deletions`, with `room` for so many experts."""
     layers = size.bit_length()  # The paper's ⌈log L⌉ is one short when L is a power of two.
     margins = np.zeros(deletions + 1, np.int64)
-    return Votes(
+    return BoostingState(
         scalars(size=size, deciding=_NOWHERE),
         np.zeros((layers, room), np.int32),
         np.zeros((layers, deletions + 1), np.int64),
         margins,
-        Ballot(np.zeros(room, np.int8), np.zeros(room, np.int8), margins.copy(), np.full(1, 0)),
+        VoteScratch(
+            np.zeros(room, np.int8), np.zeros(room, np.int8), margins.copy(), np.full(1, 0)
+        ),
     )
 
 
-def check(votes: Votes, size: int) -> None:
-    """Refuse a restored state that would misdirect a kernel."""
+def check(votes: BoostingState, size: int) -> None:
+    """Refuse a restored state that would make a kernel index out of bounds."""
     require(
         votes.counts[0]["size"] == size
         and within(votes.counts["deciding"], _NOWHERE, len(votes.fed))
@@ -63,40 +68,40 @@ def check(votes: Votes, size: int) -> None:
 
 
 @step
-def open_round(votes: Votes, experts: int) -> int:
+def open_round(votes: BoostingState, experts: int) -> int:
     """Start on the advice in the scratch space, and count the experts who predict."""
-    ballot, voters = votes.scratch, 0
-    ballot.deciding[0] = _NOWHERE
+    scratch, voters = votes.scratch, 0
+    scratch.deciding[0] = _NOWHERE
     for expert in range(experts):
-        ballot.deleted_at[expert] = _NOWHERE
-        voters += 1 if ballot.advice[expert] != ABSTAIN else 0
+        scratch.deleted_at[expert] = _NOWHERE
+        voters += 1 if scratch.advice[expert] != ABSTAIN else 0
     return voters
 
 
 @step
-def delete(votes: Votes, experts: int, layer: int) -> int:
+def delete(votes: BoostingState, experts: int, layer: int) -> int:
     """Algorithm 4 for every s. Fills in the margins, and counts the voters of Delete(s_max)."""
-    ballot, fed = votes.scratch, votes.fed[layer]
-    most, voters, lead = len(ballot.margins) - 1, 0, 0
+    scratch, fed = votes.scratch, votes.fed[layer]
+    most, voters, lead = len(scratch.margins) - 1, 0, 0
     for s in range(most):
-        ballot.margins[s] = 0
+        scratch.margins[s] = 0
     for expert in range(experts):
-        if ballot.advice[expert] == ABSTAIN or ballot.deleted_at[expert] != _NOWHERE:
+        if scratch.advice[expert] == ABSTAIN or scratch.deleted_at[expert] != _NOWHERE:
             continue
-        vote = 1 if ballot.advice[expert] else -1
+        vote = 1 if scratch.advice[expert] else -1
         if fed[expert] == most:
             voters, lead = voters + 1, lead + vote
         else:
-            ballot.margins[fed[expert]] += vote
-            ballot.deleted_at[expert] = layer
-    ballot.margins[most] = lead
+            scratch.margins[fed[expert]] += vote
+            scratch.deleted_at[expert] = layer
+    scratch.margins[most] = lead
     for s in range(most - 1, -1, -1):
-        ballot.margins[s] += ballot.margins[s + 1]
+        scratch.margins[s] += scratch.margins[s + 1]
     return voters
 
 
 @step
-def aggregate(votes: Votes, layer: int) -> int:
+def aggregate(votes: BoostingState, layer: int) -> int:
     """Algorithm 5's weighted majority of the margins, summed exactly from the heaviest down."""
     halvings, margins = votes.halvings[layer], votes.scratch.margins
     votes.scratch.deciding[0] = layer
@@ -117,8 +122,11 @@ def aggregate(votes: Votes, layer: int) -> int:
 
 
 @step
-def boost(votes: Votes, experts: int) -> int:
-    """Algorithm 6 after its line 4. Layer j is at index j - 1."""
+def boost(votes: BoostingState, experts: int) -> int:
+    """Boosting's prediction, or ABSTAIN: Algorithm 6 after its line 4.
+
+    The paper's layer j is at index j - 1.
+    """
     size, voters, layer = votes.counts[0]["size"], open_round(votes, experts), 0
     while voters:
         while voters << (layer + 1) <= size:
@@ -130,19 +138,20 @@ def boost(votes: Votes, experts: int) -> int:
 
 
 @step
-def record(votes: Votes, experts: int) -> None:
-    """Make the round last voted on a real one. With no experts, a round that nobody voted on."""
-    ballot = votes.scratch
+def record(votes: BoostingState, experts: int) -> None:
+    """Commit the deletions of the round last voted on. `experts` is 0 if nobody was asked."""
+    scratch = votes.scratch
     for expert in range(experts):
-        if ballot.deleted_at[expert] != _NOWHERE:
-            votes.fed[ballot.deleted_at[expert], expert] += 1
-    votes.counts[0]["deciding"] = ballot.deciding[0] if experts else _NOWHERE
+        if scratch.deleted_at[expert] != _NOWHERE:
+            votes.fed[scratch.deleted_at[expert], expert] += 1
+    votes.counts[0]["deciding"] = scratch.deciding[0] if experts else _NOWHERE
     for s in range(len(votes.margins) if votes.counts[0]["deciding"] != _NOWHERE else 0):
-        votes.margins[s] = ballot.margins[s]
+        votes.margins[s] = scratch.margins[s]
 
 
 @step
-def update(votes: Votes, label: int) -> None:
+def update(votes: BoostingState, label: int) -> None:
+    """Halve the weight of each Delete(s) that erred, in the layer that predicted."""
     layer = votes.counts[0]["deciding"]
     for s in range(len(votes.margins) if layer != _NOWHERE else 0):
         if (votes.margins[s] > 0) != (label == 1):

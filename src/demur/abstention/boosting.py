@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from demur.abstention import aggregation
-from demur.abstention.aggregation import Advice, Votes
+from demur.abstention.aggregation import Advice, BoostingState
 from demur.abstention.learner import ABSTAIN, Expert, Learner
 from demur.core.contract import NO_LABEL
 from demur.core.jit import kernel
@@ -18,7 +18,9 @@ from demur.errors import InputError
 _NOTHING = object()
 
 
-class _Committee(Learner):
+class _ExpertCombiner(Learner):
+    """The base of the learners that combine a list of experts' advice."""
+
     censored = False
 
     def __init__(self, experts: Iterable[Expert], deletions: int) -> None:
@@ -26,37 +28,39 @@ class _Committee(Learner):
         if not self.experts or deletions < 0:
             raise InputError("a vote needs at least one expert, and deletions of 0 or more")
         self._votes = aggregation.init(len(self.experts), deletions, len(self.experts))
-        self._voted_on: Any = _NOTHING
+        self._last_point: Any = _NOTHING
 
     @abstractmethod
     def _vote(self) -> int:
         """Decide on the advice in the scratch space."""
 
     def advise(self, x: Any) -> int:
+        """Ask every expert about `x`, and give their combined advice."""
         advice = [expert.advise(x) for expert in self.experts]
         if strange := set(advice) - {0, 1, ABSTAIN}:
             raise InputError(f"advice must be 0, 1 or ABSTAIN, not {strange.pop()!r}")
         self._advice: Advice = np.array(advice, np.int8)
         self._votes.scratch.advice[:] = self._advice
-        self._voted_on, self._output = x, self._vote()
+        self._last_point, self._output = x, self._vote()
         return self._output
 
     def observe(self, x: Any, label: int) -> None:
+        """End the round of `x`, and pass its label to every expert."""
         if label not in (0, 1, NO_LABEL):
             raise InputError(f"a label must be 0, 1 or NO_LABEL, not {label!r}")
-        if x is not self._voted_on:
+        if x is not self._last_point:
             self.advise(x)
-        self._voted_on = _NOTHING
+        self._last_point = _NOTHING
         self._learn(x, NO_LABEL if self.censored and self._output == ABSTAIN else int(label))
 
     def _learn(self, x: Any, label: int) -> None:
-        _settle(self._votes, label)
+        _record_and_update(self._votes, label)
         for expert in self.experts:
             expert.observe(x, label)
 
 
-class Delete(_Committee):
-    """Algorithm 4: the majority, ignoring each expert's first `deletions` predictions.
+class Delete(_ExpertCombiner):
+    """A majority vote that ignores each expert's first `deletions` predictions (Algorithm 4).
 
     It abstains unless at least `quorum` experts are left.
     """
@@ -75,16 +79,17 @@ class Delete(_Committee):
 
 
 class Aggregate(Delete):
-    """Algorithm 5: the weighted majority of Delete(s) for s from 0 to `deletions`."""
+    """The weighted majority of Delete(s) for s from 0 to `deletions` (Algorithm 5)."""
 
     def _majority(self) -> int:
         return _aggregate(self._votes)
 
 
-class Boosting(_Committee):
-    """Algorithm 6: layers of Aggregate, ignoring experts once they have erred `tolerance` times.
+class Boosting(_ExpertCombiner):
+    """Layers of Aggregate, which drop an expert once it has erred `tolerance` times.
 
-    With `censored` it is C-Boosting (section 6), which sees no label when it abstains.
+    This is Algorithm 6. With `censored` it is C-Boosting (section 6), which sees no label when it
+    abstains.
     """
 
     def __init__(
@@ -108,23 +113,23 @@ class Boosting(_Committee):
 
 
 @kernel
-def _delete(state: Votes) -> int:
+def _delete(state: BoostingState) -> int:
     aggregation.open_round(state, state.fed.shape[1])
     return aggregation.delete(state, state.fed.shape[1], 0)
 
 
 @kernel
-def _aggregate(state: Votes) -> int:
+def _aggregate(state: BoostingState) -> int:
     return aggregation.aggregate(state, 0)
 
 
 @kernel
-def _boost(state: Votes) -> int:
+def _boost(state: BoostingState) -> int:
     return aggregation.boost(state, state.fed.shape[1])
 
 
 @kernel
-def _settle(state: Votes, label: int) -> None:
+def _record_and_update(state: BoostingState, label: int) -> None:
     aggregation.record(state, state.fed.shape[1])
     if label != NO_LABEL:
         aggregation.update(state, label)

@@ -1,4 +1,4 @@
-"""The driver's way into a compiled window pool."""
+"""The engine that replays rows through a window pool."""
 
 from demur.abstention.pool import WindowPool
 from demur.core.batch import Batch
@@ -7,9 +7,10 @@ from demur.core.engine import Engine
 
 
 class PoolEngine(Engine):
-    """Replays a pool over a closed-form class in compiled code, and any other learner as usual."""
+    """An engine that runs a closed-form window pool in one kernel, and other learners as usual."""
 
     def run(self, batch: Batch, mode: int = DECIDE) -> None:
+        """Run a batch, and raise afterwards if one of its labels contradicted the class."""
         pool = self.state
         if not isinstance(pool, WindowPool) or not pool.compiled or mode == PREVIEW:
             return super().run(batch, mode)

@@ -1,5 +1,8 @@
-"""AbstainBoost and C-AbstainBoost as printed (Algorithms 1 and 7): an expert for every guess at
-which rounds are clean. It fits only toy horizons; `WindowPool` is the form to use."""
+"""AbstainBoost and C-AbstainBoost as printed (Algorithms 1 and 7).
+
+There is an expert for every guess at which rounds are clean, so it fits only toy horizons.
+`WindowPool` is the form to use.
+"""
 
 import math
 from collections.abc import Iterator
@@ -30,7 +33,10 @@ def enumerated(
     update: Literal["always", "restricted"] = "always",
     censored: bool = False,
 ) -> Boosting:
-    """Algorithm 1, or Algorithm 7 if `censored`, whose experts guess their updates too."""
+    """Boosting over every weak learner: Algorithm 1, or Algorithm 7 if `censored`.
+
+    In Algorithm 7 the experts also guess the times and labels of their updates.
+    """
     if min(horizon, blocks, block_size) < 1 or tolerance < 0:
         raise InputError("the horizon, blocks and block size must be at least 1, and M at least 0")
     _check_fits(horizon, [blocks * block_size, tolerance if censored else 0])
@@ -45,7 +51,7 @@ def enumerated(
 
 
 class _Enumeration(Boosting):
-    """Checks the labels against the class, because an expert may take few of them or none."""
+    """Boosting that checks each label against the class, since its experts may not."""
 
     space: VersionSpace
     _round = 1

@@ -20,24 +20,30 @@ from demur.core.parts import Arrays, require, within
 
 
 class _Example(NamedTuple):
+    """A labelled point, with what the pool knew when it came."""
+
     label: int
-    experts: int  # How many there were to take it.
+    experts: int  # How many experts existed when it came.
     unforced: bool
     x: Point
 
 
 @dataclass
 class _Expert:
+    """One window's weak learner, as of the last time that it was asked."""
+
     space: VersionSpace
     estimates: list[Shattering]  # It uses the first that gives a level above 0.
-    taken: int = 0  # Examples.
+    taken: int = 0  # How many of its examples it has been restricted by.
     level: int = -1  # Until it is first asked.
 
 
 class Panel:
-    """An expert is a function of its sample and its examples, so it takes them only when asked.
+    """The version space of all labels so far, and one weak learner for each finished window.
 
-    Where counts come from random tuples, only the oldest expert who predicts has a vote.
+    Experts are updated lazily: each is a function of its sample and its examples, and takes them
+    only when it is asked. Where counts come from random tuples, only the oldest expert who predicts
+    has a vote.
     """
 
     def __init__(self, space: VersionSpace, seed: int, restricted: bool) -> None:
@@ -51,6 +57,7 @@ class Panel:
         self._experts: list[_Expert] = []
 
     def forced(self, x: Floats) -> int:
+        """The label that all consistent hypotheses give `x`, or ABSTAIN if they disagree."""
         return self.space.forced(tuple(x.tolist()))
 
     def advise(self, count: int, x: Floats, advice: Advice) -> None:
@@ -77,6 +84,7 @@ class Panel:
         self._add(_Example(int(label), int(count), bool(unforced), tuple(x.tolist())))
 
     def snapshot(self) -> Arrays:
+        """The samples and examples as arrays, from which the experts can be rebuilt."""
         width = self.whole.width
         samples = [(index, *x) for index, sample in enumerate(self._samples) for x in sample]
         examples = [(*example[:3], *example.x) for example in self._examples]
@@ -89,7 +97,7 @@ class Panel:
         }
 
     def restore(self, snapshot: Arrays, sampled: Integers) -> None:
-        """`sampled` is the size that each window's sample must have."""
+        """Fill a blank panel from a snapshot. `sampled` is the size that each sample must have."""
         samples, examples, mistakes = (snapshot[n] for n in ("samples", "examples", "mistakes"))
         shapes = [array.shape[1:] for array in (samples, examples, mistakes)]
         require(
@@ -117,7 +125,7 @@ class Panel:
         if index == len(self._experts):
             self._experts.append(_Expert(self.whole, self._estimates(index)))
         expert = self._experts[index]
-        if not expert.level:  # It abstains for good on whatever the pool would ask.
+        if not expert.level:  # At level 0 it abstains on every point that is not forced.
             return expert
         new = [self._examples[at] for at in self._examples_of(index)[expert.taken :]]
         if new or expert.level < 0:
@@ -144,7 +152,7 @@ class Panel:
         # Below its true level a restricted expert would abstain on everything, and never learn.
         largest = self.whole.vc_dimension if self.restricted else LARGEST_TUPLE
         estimates: list[Shattering] = [RandomTuples(points, tuples, (self.seed, index), largest)]
-        # Or an adversary could silence the expert by repeating just the random points.
+        # Without a fallback, repeating just the random points would make it abstain for ever.
         if self.falls_back and len(points) > tuples:
             estimates.append(RandomTuples(points, len(points), largest=1))
         return estimates

@@ -15,7 +15,7 @@ from demur.abstention.compiled import panel as closed
 from demur.abstention.compiled.kinds import kinds_of
 from demur.abstention.learner import contradiction
 from demur.abstention.panel import Panel
-from demur.abstention.rounds import GROWING, NO_WINDOWS, Pool
+from demur.abstention.rounds import GROWING, NO_WINDOWS, PoolState
 from demur.core.contract import DecisionContext, Floats32, Integers, Prediction, Row, carry_over
 from demur.core.jit import kernel
 from demur.core.parts import Arrays, arrays_of, require, within
@@ -28,9 +28,10 @@ _GROWING_DELETIONS = 8  # As for a window of 256, which growing windows reach at
 
 
 class WindowPool:
-    """Answers what the labels so far force, and asks Boosting about the rest.
+    """Boosting over one weak learner for each finished window of rounds.
 
-    Each finished window becomes a weak learner, with the window's points as its sample.
+    A weak learner's sample is its window's points. Where the labels so far force a label, the pool
+    gives it without asking them.
 
     Parameters
     ----------
@@ -101,31 +102,36 @@ class WindowPool:
 
     @property
     def experts(self) -> int:
+        """The number of finished windows, each of which is an expert."""
         return int(self.state.counts[0]["experts"])
 
     @property
     def compiled(self) -> bool:
+        """Whether the class has closed-form counts, so that rounds run in compiled code."""
         return self._kinds is not None
 
     def predict(self, row: Row, memo: Floats32) -> Prediction:
+        """Answer a row or abstain."""
         self.check(row.numbers[None])
         return (_predict if self.compiled else rounds.predict)(self.state, row, memo)
 
     def record(self, row: Row, context: DecisionContext) -> None:
+        """Count the row just decided, and add it to the current window's sample."""
         (_record if self.compiled else rounds.record)(self.state, row, context)
         self.reserve(0)
 
     def update(self, row: Row, context: DecisionContext, label: int) -> None:
+        """Learn the latest row's label. Raises if it contradicts the class."""
         if context.age:
             raise InputError("the window pool needs each label before the next row")
         (_update if self.compiled else rounds.update)(self.state, row, context, int(label))
         self.raise_contradiction()
 
     def forget(self, context: DecisionContext) -> None:
-        pass
+        """Go on without the latest row's label."""
 
     def check(self, points: NDArray[np.float64]) -> None:
-        """Refuse points that the kernels, which check nothing, could not take."""
+        """Refuse points of the wrong shape or range, since the kernels check nothing."""
         if points.shape[1] != self.space.width or not np.isfinite(points).all():
             raise InputError(f"a point of this class is {self.space.width} finite number(s)")
         parts = 1 if self._kinds is None else len(self._kinds)
@@ -149,10 +155,12 @@ class WindowPool:
             raise contradiction(self.played, self._loaded_at)
 
     def snapshot(self) -> Arrays:
+        """All that it has learned, as arrays."""
         arrays = self._learned() | {"room": np.array(self._room)}
         return arrays if self.compiled else arrays | self.state.panel.snapshot()
 
     def restore(self, snapshot: Arrays) -> None:
+        """Go on from a snapshot, after checking that its arrays fit together."""
         room = int(snapshot["room"].item())
         # Checked against a saved array first, so that a wrong number cannot exhaust the memory.
         table = snapshot["panel.experts.live" if self.compiled else "votes.fed"]
@@ -201,7 +209,7 @@ class WindowPool:
         numbers = np.arange(self._windows(room))
         return numbers * self.window if self.window else numbers.cumsum()
 
-    def _blank(self, played: int) -> Pool:
+    def _blank(self, played: int) -> PoolState:
         self._room = room = _room(played)
         panel: Any = Panel(self.space, self.seed, self.restricted)
         if self._kinds is not None:
@@ -211,10 +219,12 @@ class WindowPool:
 
 
 def default_window(horizon: int) -> int:
+    """The window for a known horizon: its square root, rounded up."""
     return math.isqrt(horizon - 1) + 1
 
 
 def check_options(window: int | None, horizon: int | None, seed: int, update: str) -> None:
+    """Refuse options that `WindowPool` cannot take."""
     if update not in ("always", "restricted"):
         raise InputError(f"update must be always or restricted, not {update!r}")
     for name, value in ("window", window), ("horizon", horizon):
@@ -228,15 +238,15 @@ def _room(played: int) -> int:
 
 
 @kernel
-def _predict(pool: Pool, row: Row, memo: Floats32) -> Prediction:
+def _predict(pool: PoolState, row: Row, memo: Floats32) -> Prediction:
     return rounds.predict(pool, row, memo)
 
 
 @kernel
-def _record(pool: Pool, row: Row, context: DecisionContext) -> None:
+def _record(pool: PoolState, row: Row, context: DecisionContext) -> None:
     rounds.record(pool, row, context)
 
 
 @kernel
-def _update(pool: Pool, row: Row, context: DecisionContext, label: int) -> None:
+def _update(pool: PoolState, row: Row, context: DecisionContext, label: int) -> None:
     rounds.update(pool, row, context, label)

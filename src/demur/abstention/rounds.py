@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.abstention import aggregation
-from demur.abstention.aggregation import Votes
+from demur.abstention.aggregation import BoostingState
 from demur.abstention.compiled import panel as closed
 from demur.abstention.learner import ABSTAIN
 from demur.core.contract import (
@@ -26,22 +26,25 @@ from demur.core.steps import dispatch, step
 GROWING, NO_WINDOWS = 0, -1  # In place of a window's length.
 
 
-class Asked(NamedTuple):
-    """Scratch space: the row last predicted."""
+class PredictScratch(NamedTuple):
+    """Scratch space for the row last predicted."""
 
     x: Floats
     facts: Records
 
 
-class Pool(NamedTuple):
+class PoolState(NamedTuple):
+    """The window pool's state."""
+
     counts: Records
-    votes: Votes
-    panel: Any  # A ClosedPanel or a Panel.
+    votes: BoostingState
+    panel: Any  # A ClosedFormPanel or a Panel.
     restricted: bool  # Whether an expert learns only from its own mistakes.
-    scratch: Asked
+    scratch: PredictScratch
 
 
-def init(window: int, votes: Votes, panel: Any, restricted: bool, width: int) -> Pool:
+def init(window: int, votes: BoostingState, panel: Any, restricted: bool, width: int) -> PoolState:
+    """A pool that has played no round. `window` is a length, GROWING or NO_WINDOWS."""
     counts = scalars(
         window=window,
         rounds=0,
@@ -54,8 +57,12 @@ def init(window: int, votes: Votes, panel: Any, restricted: bool, width: int) ->
         positive=1,  # The code of label 1.
         negative_named=True,
     )
-    return Pool(
-        counts, votes, panel, restricted, Asked(np.zeros(width), scalars(forced=0, voters=0))
+    return PoolState(
+        counts,
+        votes,
+        panel,
+        restricted,
+        PredictScratch(np.zeros(width), scalars(forced=0, voters=0)),
     )
 
 
@@ -75,7 +82,8 @@ _forced, _advise, _sample_point, _learn = map(
 
 
 @step
-def predict(pool: Pool, row: Row, memo: Floats32) -> Prediction:
+def predict(pool: PoolState, row: Row, memo: Floats32) -> Prediction:
+    """Give the label that the version space forces, or else Boosting's advice."""
     counts, asked = pool.counts[0], pool.scratch.facts[0]
     if counts["contradicted"]:
         return Prediction(NO_LABEL, np.nan, Reason.UNCERTAIN.value, False, np.nan)
@@ -98,7 +106,8 @@ def predict(pool: Pool, row: Row, memo: Floats32) -> Prediction:
 
 
 @step
-def record(pool: Pool, row: Row, context: DecisionContext) -> None:
+def record(pool: PoolState, row: Row, context: DecisionContext) -> None:
+    """Commit the round just decided, and turn its window into an expert if that is now full."""
     counts, asked = pool.counts[0], pool.scratch.facts[0]
     if counts["contradicted"]:
         return
@@ -113,7 +122,8 @@ def record(pool: Pool, row: Row, context: DecisionContext) -> None:
 
 
 @step
-def update(pool: Pool, row: Row, context: DecisionContext, code: int) -> None:
+def update(pool: PoolState, row: Row, context: DecisionContext, code: int) -> None:
+    """Give the label to Boosting and to the experts, unless it contradicts the class."""
     counts = pool.counts[0]
     label = 1 if code == counts["positive"] else 0
     if counts["contradicted"]:
@@ -134,4 +144,4 @@ def update(pool: Pool, row: Row, context: DecisionContext, code: int) -> None:
     _learn(pool.panel, experts, row.numbers, label, unforced, advice)
 
 
-implement(Pool, predict=predict, record=record, update=update)
+implement(PoolState, predict=predict, record=record, update=update)

@@ -26,7 +26,7 @@ class Parameters(NamedTuple):
 
     @property
     def empty(self) -> str | None:
-        """Why the theorem promises nothing at this horizon, or None if it does."""
+        """The reason why the theorem promises nothing at this horizon, or None if it does."""
         if self.epsilon >= 1:
             return f"ε = {self.epsilon:.3g} is not below 1"
         for name, bound in (("abstention", self.abstention_bound), ("mistake", self.mistake_bound)):
@@ -44,11 +44,13 @@ def parameters(
     reduction_dimension: int | None = None,
     c0: float = 1.0,
 ) -> Parameters:
-    """Theorem 2; with a reduction dimension, Theorem 5 (adaptive); if censored, Theorem 6.
+    """The parameters and bounds that a theorem gives at a horizon.
 
-    By default `alpha` is the one, in steps of 0.005, whose larger bound is least.
-    `c0` is the constant of Theorem 7 that the paper leaves unknown. It is at least 1, so the
-    default flatters the adaptive bounds. Logarithms are natural, except for layers and weights.
+    That is Theorem 2, or Theorem 5 (adaptive) with a reduction dimension, or Theorem 6 if censored.
+
+    By default `alpha` is the one, in steps of 0.005, whose larger bound is least. `c0` is the
+    constant of Theorem 7 that the paper leaves unknown. It is at least 1, so the default flatters
+    the adaptive bounds. Logarithms are natural, except for layers and weights.
     """
     if alpha is None:
         model: Any = {"censored": censored, "reduction_dimension": reduction_dimension, "c0": c0}
@@ -96,13 +98,16 @@ def parameters(
 
 
 def weak_mistake_bound(vc_dimension: int, epsilon: float) -> int:
-    """The sum in the proof of Theorem 7. It exceeds the stated 5d²·ln(1/ε) for every d ≤ 18."""
+    """A weak learner's mistake bound: the sum in the proof of Theorem 7.
+
+    It exceeds the stated 5d²·ln(1/ε) for every d ≤ 18.
+    """
     steps = math.log(1 / epsilon) / _LOG_SHRINK
     return sum(math.ceil(k * steps) for k in range(1, vc_dimension + 1))
 
 
 def boosting_mistake_bound(horizon: float, layers: int, deletions: int, tolerance: float) -> float:
-    """Theorem 8 with its constants, and with ⌊log2 L⌋ + 1 layers."""
+    """Boosting's mistake bound: Theorem 8 with its constants and ⌊log2 L⌋ + 1 layers."""
     each = 24.0 * tolerance * (horizon / (deletions + 1)) * layers + 3 * math.log2(deletions + 1)
     return layers * each
 
@@ -140,7 +145,10 @@ def pool_abstention_bound(
 
 
 def log2_labelled_subsets(times: float, most: int) -> float:
-    """log2 Σ_(k ≤ most) 2^k·C(times, k), from above: at most 3^times and (2e·times / most)^most."""
+    """An upper bound on log2 of the ways to choose and label at most `most` rounds.
+
+    The count Σ_(k ≤ most) 2^k·C(times, k) is at most 3^times and (2e·times / most)^most.
+    """
     everything = times * math.log2(3)
     if most >= times:
         return everything

@@ -23,7 +23,10 @@ def choose(now: Any, if_zero: Any, if_one: Any, theta_tenths: int) -> int:
 
 
 def level(space: VersionSpace, shattering: Shattering, epsilon: Fraction) -> int:
-    """Equation 1: the largest k with ρ_l > ε·ρ_(l-1) for every l ≤ k."""
+    """The k whose ρ_k a weak learner works on (Equation 1).
+
+    It is the largest k with ρ_l > ε·ρ_(l-1) for every l ≤ k.
+    """
     shattering.narrow(space)
     for k in range(space.vc_dimension):
         bar = epsilon and epsilon * shattering.rho(space, k)
@@ -33,6 +36,7 @@ def level(space: VersionSpace, shattering: Shattering, epsilon: Fraction) -> int
 
 
 def advise_at(k: int, space: VersionSpace, shattering: Shattering, x: Point, theta: int) -> int:
+    """The advice on `x` at level k, with the threshold `theta` in tenths."""
     if k == 0:
         return space.forced(x)
     now, if_zero = shattering.rho(space, k), shattering.rho(space.restrict(x, 0), k)
@@ -41,10 +45,10 @@ def advise_at(k: int, space: VersionSpace, shattering: Shattering, x: Point, the
 
 
 class KnownDistribution(Learner):
-    """Algorithm 2, for one who knows the clean distribution.
+    """The learner that knows the clean points' distribution (Algorithm 2).
 
-    The paper's loop stops at k = 1 and so skips that level. Here it runs down to k = 0, and
-    may pass several levels in one round.
+    The paper's loop stops at k = 1 and so skips that level. Here it runs down to k = 0, and may
+    pass several levels in one round.
     """
 
     def __init__(self, space: VersionSpace, distribution: Shattering, horizon: int) -> None:
@@ -55,9 +59,11 @@ class KnownDistribution(Learner):
         self._descend()
 
     def advise(self, x: Point) -> int:
+        """Predict or abstain at the current level."""
         return advise_at(self.level, self.space, self.distribution, x, KNOWN_THETA_TENTHS)
 
     def observe(self, x: Point, label: int) -> None:
+        """Restrict the version space by the label, and lower the level if it can."""
         if label != NO_LABEL:
             self.space = self.space.fit(x, label, self.round)
             self._descend()
@@ -69,7 +75,7 @@ class KnownDistribution(Learner):
 
 
 class WeakLearner(Learner):
-    """Algorithm 3: estimates ρ_k from the points at `times`, counted from 1.
+    """The weak learner (Algorithm 3), which estimates ρ_k from the points at `times`, from 1.
 
     Until the last of them it abstains, except that it says z_t where `times` maps t to a label z_t.
     Then it starts from the whole class: the sample's own labels would leave nothing to shatter.
@@ -97,6 +103,7 @@ class WeakLearner(Learner):
         self._points: list[Point] = []
 
     def advise(self, x: Point) -> int:
+        """Predict or abstain at the level that the sample gives."""
         if self.round <= self._last_time:
             return self.times.get(self.round, ABSTAIN)
         sample = Sample(self._points, self.blocks)
@@ -104,6 +111,7 @@ class WeakLearner(Learner):
         return advise_at(k, self.space, sample, x, THETA_TENTHS)
 
     def observe(self, x: Point, label: int) -> None:
+        """Add the point to the sample if its time is listed, or update by the rule."""
         if self.round in self.times:
             self._points.append(x)
         if self.round > self._last_time:

@@ -30,6 +30,8 @@ MAX_WEIGHTS = 1 << 26  # Half a gigabyte.
 
 
 class Epochs(NamedTuple):
+    """The state of the epoch learner."""
+
     plan: Records
     counts: Records
     signals: Floats
@@ -41,6 +43,7 @@ class Epochs(NamedTuple):
 
 
 def init(plan: Plan, dimension: int) -> Epochs:
+    """A learner at the start of its first epoch, for rows of this dimension."""
     count = plan.iterates * len(plan.signals)
     if count * dimension > MAX_WEIGHTS:
         raise InputError(
@@ -60,7 +63,7 @@ def init(plan: Plan, dimension: int) -> Epochs:
 
 
 def check(state: Epochs, plan: Plan) -> None:
-    """Refuse a restored state that would misdirect a kernel."""
+    """Refuse a restored state that would make a kernel index out of bounds."""
     position = state.counts["position"]
     require(state.plan == _record_of(plan) and within(position, 0, 2 * plan.half), "the epoch")
 
@@ -76,16 +79,18 @@ def _record_of(plan: Plan) -> Records:
 
 
 def predict(state: Epochs, row: Row, memo: Floats32) -> Prediction:
+    """Predict with the halfspace that the last epoch chose."""
     return prediction(_dot(state.output, row.numbers), state.counts[0]["epochs"] > 0)
 
 
 def update(state: Epochs, row: Row, context: DecisionContext, label: int) -> None:
+    """Take a projected gradient step in an epoch's first half, and validate in its second."""
     counts, half = state.counts[0], state.plan[0]["half"]
     if counts["position"] == 0:
         _start(state)
     if counts["position"] < half:
         _descend(state, row.numbers, sign(label))
-        _keep(state)
+        _store_candidates(state)
     else:
         _count_mistakes(state, row.numbers, label == 1)
     counts["position"] += 1
@@ -118,8 +123,8 @@ def _descend(state: Epochs, x: Floats, label: float) -> None:
 
 
 @step
-def _keep(state: Epochs) -> None:
-    """Store the iterates if a candidate's turn has come. The last step's always has."""
+def _store_candidates(state: Epochs) -> None:
+    """Store the iterates as candidates at evenly spaced steps, which include the last."""
     plan, position = state.plan[0], state.counts[0]["position"]
     kept = position * plan["iterates"] // plan["half"]
     if (position + 1) * plan["iterates"] // plan["half"] > kept:
@@ -144,7 +149,10 @@ def _count_mistakes(state: Epochs, x: Floats, positive: bool) -> None:
 
 @step
 def _select(state: Epochs) -> None:
-    """The paper leaves ties open. We take the latest, which has seen the most."""
+    """Output the candidate with the fewest mistakes.
+
+    The paper leaves ties open. We take the latest, which has trained the longest.
+    """
     best = 0
     for candidate in range(len(state.mistakes)):
         if state.mistakes[candidate] <= state.mistakes[best]:

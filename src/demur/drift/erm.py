@@ -14,7 +14,10 @@ from demur.errors import InputError
 
 
 def window_length(vc_dimension: int, drift_rate: float, noise: float) -> int:
-    """√(d/((1 − 2η)Δ)). The theorem hides a constant and logarithms, which we take to be 1."""
+    """The window of Theorem 2.1, √(d/((1 − 2η)Δ)).
+
+    The theorem hides a constant and logarithms, which we take to be 1.
+    """
     return math.ceil(math.sqrt(vc_dimension / (1 - 2 * noise)) / math.sqrt(drift_rate))
 
 
@@ -33,6 +36,7 @@ class WindowedERM:
         self.decided = self.learned = 0
 
     def predict(self, row: Row, memo: Floats32) -> Prediction:
+        """Predict with the latest fit, and abstain before the first."""
         try:
             # Before the first row has shown the columns, a preview has none.
             score = self.space.score(self.hypothesis, row.numbers) if len(row.numbers) else 0.0
@@ -44,9 +48,11 @@ class WindowedERM:
         return found._replace(guess=1 - found.guess if self.learned else NO_LABEL)
 
     def record(self, row: Row, context: DecisionContext) -> None:
+        """Count a decided row."""
         self.decided += 1
 
     def update(self, row: Row, context: DecisionContext, label: int) -> None:
+        """Put a labelled row in the window, and refit if that is due."""
         slot = self.learned % len(self.labels)
         self.rows[slot], self.labels[slot], self.guessable[label] = row.numbers, sign(label), True
         self.learned += 1
@@ -55,12 +61,14 @@ class WindowedERM:
             self.hypothesis = self.space.best(self.rows[kept], self.labels[kept])
 
     def forget(self, context: DecisionContext) -> None:
-        pass
+        """Go on without a row's label."""
 
     def snapshot(self) -> dict[str, NDArray[Any]]:
+        """All that it has learned, as arrays."""
         return {"counts": np.array([self.decided, self.learned])} | self._arrays()
 
     def restore(self, snapshot: dict[str, NDArray[Any]]) -> None:
+        """Go on from a snapshot, after checking it."""
         self.decided, self.learned = snapshot["counts"].tolist()
         require(snapshot["counts"].dtype == np.int64 and self.learned >= 0, "the counts of rows")
         for name, array in self._arrays().items():

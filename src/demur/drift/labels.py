@@ -1,4 +1,4 @@
-"""Any two label codes, for a learner whose label 1 is positive.
+"""The mapping between a stream's two label codes and a binary learner's 1 and 0.
 
 The first label delivered is the positive one, so decisions do not depend on which code a label has.
 """
@@ -11,10 +11,12 @@ from demur.core.steps import step
 
 
 def init() -> Records:
+    """A mapping that knows neither label yet."""
     return scalars(positive=NO_LABEL, negative=NO_LABEL)
 
 
 def check(labels: Records) -> None:
+    """Refuse a restored mapping that could not have arisen."""
     possible = [(NO_LABEL, NO_LABEL), (0, NO_LABEL), (1, NO_LABEL), (0, 1), (1, 0)]
     require(labels.item() in possible, "the labels' codes")
 

@@ -9,17 +9,18 @@ from demur.core.steps import step
 
 @step
 def slope(score: Lanes, label: float, signal: Lanes, margin: Lanes) -> Lanes:
-    """The gradient at a row x is `slope` times x, for score = w·x, label ±1 and signal = 1 − 2η.
+    """The factor by which a row x is multiplied to give Algorithm 2's gradient.
 
-    It descends the leaky ReLU signal·|score| − label·score, weighted by 1/max(|score|, margin).
-    The paper prints that loss with a plus, which would favour mistakes.
+    Here score = w·x, the label is ±1 and signal = 1 − 2η. The loss is the leaky ReLU signal·|score|
+    − label·score, weighted by 1/max(|score|, margin). The paper prints that loss with a plus, which
+    would favour mistakes.
     """
     return (where(score >= 0.0, signal, -signal) - label) / maximum(abs(score), margin)
 
 
 @step
 def sign(label: int) -> float:
-    """The label code 1 is positive, and 0 is negative."""
+    """A label code as ±1: 1 is positive, and 0 is negative."""
     return 2.0 * label - 1.0
 
 

@@ -15,6 +15,8 @@ _PRACTICAL_ITERATES = 32  # Each costs a dot product on every row of an epoch's 
 
 
 class Plan(NamedTuple):
+    """The hyperparameters of the epoch learner."""
+
     half: int  # m. An epoch trains on m rows and selects on the next m.
     step: float  # μ.
     margin: float  # The γ by which the gradient is weighted.
@@ -26,7 +28,9 @@ class Plan(NamedTuple):
 def plan(
     preset: str, drift_rate: float, margin: float, noise: float | None, iterates: int | None = None
 ) -> Plan:
-    """`noise=None` searches over η (Theorem 3.1). `iterates=None` keeps as many as the preset does.
+    """The hyperparameters that a preset derives from Δ, γ and η.
+
+    `noise=None` searches over η (Theorem 3.1). `iterates=None` keeps as many as the preset does.
 
     - "theorem" is Theorem 1.1's learner, with exact selection.
     - "realizable" is Theorem 3.2's, with exact selection. The step γ/2 is our derivation.
@@ -41,12 +45,12 @@ def plan(
     if preset == "realizable":
         if noise:
             raise InputError(f"the realizable preset is for labels without noise, not {noise}")
-        half = _whole(margin**-0.5 * drift_rate**-0.5 / 2)
+        half = _half_epoch(margin**-0.5 * drift_rate**-0.5 / 2)
         # |w·x| ≤ 1, so a margin of 1 turns the weighting off and leaves the perceptron's gradient.
         return Plan(half, margin / 2, 1.0, (1.0,), min(half, iterates or half), False)
 
     practical = preset == "practical"
-    half = _whole(drift_rate ** (-2 / 3) * (0.5 if practical else -math.log(drift_rate)))
+    half = _half_epoch(drift_rate ** (-2 / 3) * (0.5 if practical else -math.log(drift_rate)))
     signals = _grid(drift_rate) if noise is None else (1.0 - 2 * noise,)
     kept = min(half, iterates or (_PRACTICAL_ITERATES if practical else half))
     return Plan(half, margin / math.sqrt(half), margin, signals, kept, practical)
@@ -58,7 +62,7 @@ def _grid(drift_rate: float) -> tuple[float, ...]:
     return tuple(1 - index / count for index in range(count))
 
 
-def _whole(half: float) -> int:
+def _half_epoch(half: float) -> int:
     if half > _MAX_HALF:
         raise InputError(f"an epoch would be over {2 * _MAX_HALF:,} rows: raise the drift rate")
     return max(1, math.floor(half + 1e-9))  # 0.001^(−2/3) falls just short of 100.

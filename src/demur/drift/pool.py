@@ -1,6 +1,8 @@
-"""The parameter-free pool: sixteen Massart learners and their averages, of which one leads.
+"""The parameter-free pool: sixteen Massart learners and their running averages.
 
-Our own heuristic around the paper's step, with no theorem. Rows have norm 1 (or 0), labels are ±1.
+The one with the most weight under Fixed Share (Herbster and Warmuth, 1998) predicts. This is our
+own heuristic around the paper's gradient step, with no theorem. Rows have norm 1 (or 0), and labels
+are ±1.
 """
 
 from typing import NamedTuple
@@ -36,12 +38,15 @@ _NEGLIGIBLE = 0.01  # Of an even share of the weight. That is about nine more mi
 
 
 class Pool(NamedTuple):
+    """The pool's state: each learner's two halfspaces, and their weights."""
+
     counts: Records
     vectors: Floats32  # [iterates, averages] × coordinate × learner.
     trust: Floats32  # Exponential weights: [iterates, averages] × learner.
 
 
 def init(dimension: int) -> Pool:
+    """A pool of zero vectors with equal weights, for rows of this dimension."""
     return Pool(
         scalars(rows=0, leading_kind=0, leader=0),
         aligned((2, dimension, LEARNERS), np.float32),
@@ -50,14 +55,14 @@ def init(dimension: int) -> Pool:
 
 
 def check(pool: Pool) -> None:
-    """Refuse a restored state that would misdirect a kernel."""
+    """Refuse a restored state that would make a kernel index out of bounds."""
     kind, leading = leader(pool)
     require(0 <= kind < 2 and 0 <= leading < LEARNERS, "the pool's leader")
 
 
 @step
 def leader(pool: Pool) -> tuple[int, int]:
-    """Where the normal of the halfspace that predicts lies, along the outer axes of `vectors`."""
+    """The indices, on the outer axes of `vectors`, of the halfspace that predicts."""
     return pool.counts[0]["leading_kind"], pool.counts[0]["leader"]
 
 
@@ -74,6 +79,7 @@ def score(pool: Pool, x: Floats | Floats32) -> float:
 
 @step
 def update(pool: Pool, x: Floats | Floats32, label: float) -> None:
+    """Reweigh the halfspaces by a label, then give each learner a projected gradient step."""
     iterates, averages = pool.vectors[0], pool.vectors[1]
     iterate_scores, average_scores = load(iterates[0]) * x[0], load(averages[0]) * x[0]
     for index in range(1, len(x)):
@@ -101,7 +107,7 @@ def update(pool: Pool, x: Floats | Floats32, label: float) -> None:
 
 @step
 def _flush(weights: Lanes) -> Lanes:
-    """A coordinate that is always 0 decays into subnormal floats, which are very slow."""
+    """Flush tiny weights to zero, since subnormal floats are very slow."""
     return where(abs(weights) > 1e-15, weights, 0.0)
 
 

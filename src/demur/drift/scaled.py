@@ -1,4 +1,4 @@
-"""Raw rows, for a learner that takes unit rows: standardised, given a constant, and normalised."""
+"""A wrapper that standardises raw rows, appends a constant and normalises them to unit length."""
 
 from typing import Any, NamedTuple
 
@@ -11,6 +11,8 @@ from demur.drift import labels
 
 
 class Scaled(NamedTuple):
+    """The state of a learner of unit rows, with its scaler and its mapping of labels."""
+
     inner: Any  # For rows one longer than the raw ones.
     scaler: Records
     labels: Records
@@ -18,25 +20,28 @@ class Scaled(NamedTuple):
 
 # Kernels are cached by the class of the whole state, so each inner learner has its own.
 class ScaledPool(Scaled):
-    pass
+    """`Scaled` around the pool."""
 
 
 class ScaledEpochs(Scaled):
-    pass
+    """`Scaled` around the epoch learner."""
 
 
 def init(kind: type[Scaled], inner: Any, width: int) -> Scaled:
+    """Wrap a blank learner, for raw rows of this width."""
     return kind(inner, scaler.init(width), labels.init())
 
 
 def predict(state: Scaled, row: Row, memo: Floats32) -> Prediction:
-    unit = _noted(row, memo)
+    """Scale a row, and give the inner learner's prediction."""
+    unit = _in_memo(row, memo)
     _scale(state, row.numbers, unit.numbers)
     return labels.decoded(state.labels, contract.predict(state.inner, unit, memo[:0]))
 
 
 def update(state: Scaled, row: Row, context: DecisionContext, label: int) -> None:
-    unit = _noted(row, context.memo)
+    """Give the inner learner the scaled row and its label, and update the scaler."""
+    unit = _in_memo(row, context.memo)
     if context.age > 0:  # The scaler may have moved on since the decision.
         _scale(state, row.numbers, unit.numbers)
     scaler.update(state.scaler, row.numbers)
@@ -44,8 +49,8 @@ def update(state: Scaled, row: Row, context: DecisionContext, label: int) -> Non
 
 
 @step
-def _noted(row: Row, memo: Any) -> Row:
-    """The scaled row lives in the memo, so that a prompt label need not scale it again."""
+def _in_memo(row: Row, memo: Any) -> Row:
+    """The row with its numbers in the memo, so that a prompt label need not scale it again."""
     return Row(memo[: len(row.numbers) + 1], row.tokens, row.weights, row.time, row.sample_weight)
 
 

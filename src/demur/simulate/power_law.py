@@ -1,4 +1,4 @@
-"""How fast a measured error grows."""
+"""Power laws fitted to measured errors."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,12 +7,14 @@ import numpy as np
 
 
 class PowerLaw(NamedTuple):
+    """The law value = factor·size^exponent."""
+
     exponent: float
     factor: float
 
 
 def fit(sizes: Sequence[float], values: Sequence[float]) -> PowerLaw | None:
-    """value ≈ factor·size^exponent, by least squares in logarithms. None if undetermined."""
+    """The power law that fits best by least squares in logarithms, or None if undetermined."""
     if len(values) < 2 or min(values) <= 0:
         return None
     slope, intercept = np.polyfit(np.log(sizes), np.log(values), 1)
@@ -20,5 +22,6 @@ def fit(sizes: Sequence[float], values: Sequence[float]) -> PowerLaw | None:
 
 
 def exponent(sizes: Sequence[float], values: Sequence[float]) -> float | None:
+    """The exponent that `fit` finds, or None."""
     law = fit(sizes, values)
     return law.exponent if law else None

@@ -11,9 +11,9 @@ from demur.core.contract import Floats
 
 
 class Boxes(Geometric):
-    """1[a ≤ x ≤ b] in every one of `width` coordinates, and the zero function.
+    """Axis-aligned boxes, 1[a ≤ x ≤ b] in each of `width` coordinates, and the zero function.
 
-    The negatives are kept: they do not reduce to a range for each side, as Proposition 20 has it.
+    All negatives are kept. Contrary to Proposition 20, they do not reduce to a range for each side.
     """
 
     def __init__(self, width: int) -> None:

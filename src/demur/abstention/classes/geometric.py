@@ -1,4 +1,4 @@
-"""What boxes and halfspaces share: no summary of the examples, and no closed form for counts."""
+"""The base class of boxes and halfspaces."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -10,6 +10,8 @@ from demur.errors import InputError
 
 
 class Geometric(VersionSpace):
+    """A version space that keeps all its examples, and has no closed form for its counts."""
+
     tuples: int = 32  # Enough for a share of 1 − θ to be three tuples.
 
     def __init__(self, width: int) -> None:

@@ -14,9 +14,9 @@ _REMEMBERED = 20_000  # Witnesses. In 100 dimensions they take 32 MB.
 
 
 class Halfspaces(Geometric):
-    """1[a·x ≥ b] in `width` dimensions.
+    """Halfspaces in `width` dimensions: 1[a·x ≥ b].
 
-    Its reduction dimension is O(width²·l) by Lemma 18, which gives no constant.
+    The reduction dimension is O(width²·l) by Lemma 18, which gives no constant.
     """
 
     def __init__(self, width: int) -> None:

@@ -17,7 +17,7 @@ def _widened(hull: Hull, x: Point) -> Hull:
 
 
 class Rays(VersionSpace):
-    """1[x ≤ τ] and 1[x ≥ τ]: a threshold whose positive side is for the labels to show."""
+    """Thresholds with either side positive: 1[x ≤ τ] and 1[x ≥ τ]."""
 
     vc_dimension = 2
     _hulls = (_NOTHING, _NOTHING)  # Of the negatives and of the positives.
@@ -45,7 +45,7 @@ class Rays(VersionSpace):
 
 
 class Intervals(VersionSpace):
-    """1[a ≤ x ≤ b], and the zero function."""
+    """Intervals, 1[a ≤ x ≤ b], and the zero function."""
 
     vc_dimension = 2
     _positives = _NOTHING

@@ -8,9 +8,9 @@ from demur.errors import InputError
 
 
 class Product(VersionSpace):
-    """One hypothesis from each factor. The point (i, *x) is the point x of factor i.
+    """The product of classes on disjoint domains: one hypothesis from each factor.
 
-    Pad the points of a narrower factor with zeros.
+    The point (i, *x) is the point x of factor i. Pad the points of a narrower factor with zeros.
     """
 
     def __init__(self, *factors: VersionSpace) -> None:
@@ -31,11 +31,11 @@ class Product(VersionSpace):
         return any(factor.is_empty() for factor in self.factors)
 
     def shatters(self, points: Sequence[Point]) -> bool:
-        return all(factor.shatters(own) for factor, own in self._shares(points))
+        return all(factor.shatters(own) for factor, own in self._points_by_factor(points))
 
     def count(self, sample: Sequence[Point], size: int) -> int:
         counts = [1] + [0] * size
-        for factor, own in self._shares(sample):
+        for factor, own in self._points_by_factor(sample):
             ways = [factor.count(own, k) for k in range(size + 1)]
             counts = [sum(counts[j] * ways[k - j] for j in range(k + 1)) for k in range(size + 1)]
         return counts[size]
@@ -49,7 +49,7 @@ class Product(VersionSpace):
             raise InputError(f"{x} does not start with a factor's number")
         return int(x[0]), x[1 : 1 + self.factors[int(x[0])].width]
 
-    def _shares(self, points: Sequence[Point]) -> list[tuple[VersionSpace, list[Point]]]:
+    def _points_by_factor(self, points: Sequence[Point]) -> list[tuple[VersionSpace, list[Point]]]:
         shares = [(factor, list[Point]()) for factor in self.factors]
         for part, inner in map(self._split, points):
             shares[part][1].append(inner)

@@ -1,7 +1,8 @@
-"""Whether a hyperplane puts each point on the side of its sign.
+"""An exact test of linear separability, by linear programming.
 
-HiGHS only proposes: with its tolerances, it calls points inseparable once they are about 1e-10
-apart. A prediction stands if its proof survives rounding error, and otherwise integers decide.
+The solver HiGHS only proposes an answer: with its tolerances, it calls points inseparable once they
+are about 1e-10 apart. Its answer stands if its certificate survives rounding error. Otherwise a
+simplex method in integers decides.
 """
 
 import highspy
@@ -41,7 +42,7 @@ def separate(points: Floats, signs: Floats, guess: Floats | None = None) -> Floa
 
 @step
 def margin(witness: Floats, x: Floats, sign: float) -> float:
-    """How far x is on the side of its sign, at the least, allowing for all rounding."""
+    """A lower bound on the signed margin of x under a witness, allowing for all rounding error."""
     width, value, size, doubt = len(x), witness[-1], abs(witness[-1]), _TINY
     for column in range(width):
         shifted = x[column] - witness[width + column]
@@ -53,6 +54,7 @@ def margin(witness: Floats, x: Floats, sign: float) -> float:
 
 @kernel
 def margins(witness: Floats, points: Floats, signs: Floats) -> Floats:
+    """`margin` for each point."""
     found = np.empty(len(points))
     for row in range(len(points)):
         found[row] = margin(witness, points[row], signs[row])
@@ -84,13 +86,14 @@ def _scaled(points: Floats, signs: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _solve(rows: Floats) -> tuple[Floats | None, NDArray[np.bool_]]:
-    """Some w with rows·w ≥ 1, or else the rows said to conflict: none, if there is no
-    prediction.
+    """Some w with rows·w ≥ 1, or else the rows that the solver's dual ray says conflict.
+
+    If the solver reaches no result, it gives neither.
     """
     (count, width), nothing = rows.shape, np.zeros(len(rows), bool)
     if not np.isfinite(rows).all():
         return None, nothing
-    highs = highspy.Highs()  # Cold, because warm starts often end with no prediction.
+    highs = highspy.Highs()  # Cold, because warm starts often end with no result.
     highs.silent()
     highs.setOptionValue("solver", "simplex")
     highs.setOptionValue("presolve", "off")

@@ -33,25 +33,28 @@ class VersionSpace(ABC):
         """The hypotheses here that give `x` this label."""
 
     @abstractmethod
-    def is_empty(self) -> bool: ...
+    def is_empty(self) -> bool:
+        """Whether no hypothesis is left."""
 
     def reduction_dimension(self, examples: int) -> int | None:
         """A bound on D_l of Definition 3 for l = `examples`, or None if none is known."""
         return None
 
     def restrict_all(self, examples: Sequence[Example]) -> Self:
+        """The hypotheses here that fit all these examples."""
         space = self
         for x, label in examples:
             space = space.restrict(x, label)
         return space
 
     def fit(self, x: Point, label: int, row: int) -> Self:
-        """`restrict` by a true label, which some hypothesis must give."""
+        """`restrict` by the true label of row number `row`, or raise if none gives it."""
         if not self.allows(x, label):
             raise contradiction(row)
         return self.restrict(x, label)
 
     def allows(self, x: Point, label: int) -> bool:
+        """Whether some hypothesis gives `x` this label."""
         return not self.restrict(x, label).is_empty()
 
     def forced(self, x: Point) -> int:
@@ -81,7 +84,7 @@ class VersionSpace(ABC):
         return iter(()) if self.is_empty() else extend((), points)
 
     def count(self, sample: Sequence[Point], size: int) -> int:
-        """n_k: the subsets of `size` positions in the sample whose points are shattered."""
+        """The number n_k of subsets of `size` positions in a sample that are shattered."""
         copies = Counter(sample)
         subsets = self.shattered(list(copies), size)
         return sum(math.prod(copies[x] for x in subset) for subset in subsets)
@@ -94,7 +97,10 @@ class VersionSpace(ABC):
 
 
 def elementary_symmetric(values: Iterable[int], degree: int) -> int:
-    """The ways to take one item from each of `degree` groups, given the groups' sizes."""
+    """The elementary symmetric polynomial of this degree in the values.
+
+    It counts the ways to take one item from each of `degree` groups, given the groups' sizes.
+    """
     ways = [1] + [0] * degree
     for value in values:
         for size in range(degree, 0, -1):

@@ -9,7 +9,7 @@ from demur.errors import InputError
 
 
 class Subsets(VersionSpace):
-    """1[x ∈ S] for every set S of at most `size` numbers."""
+    """Small sets: 1[x ∈ S] for every set S of at most `size` numbers."""
 
     _positives: frozenset[Point] = frozenset()
     _negatives: frozenset[Point] = frozenset()

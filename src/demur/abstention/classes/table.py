@@ -10,7 +10,10 @@ from demur.errors import InputError
 
 
 class Table(VersionSpace):
-    """One row for each hypothesis, such as "0110". The point (i,) is column i."""
+    """A finite class, given as one row of labels for each hypothesis, such as "0110".
+
+    The point (i,) is column i.
+    """
 
     def __init__(self, hypotheses: Sequence[Sequence[int] | str]) -> None:
         rows = sorted({tuple(map(int, row)) for row in hypotheses})

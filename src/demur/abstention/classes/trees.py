@@ -10,7 +10,7 @@ from demur.errors import InputError
 
 
 class Tree(VersionSpace):
-    """Each hypothesis is 1 on one path from the root, which may be empty.
+    """The paths from a tree's root: each hypothesis is 1 on one path, which may be empty.
 
     A point is a node, written (first, last): its own place in a depth-first walk, and that of its
     last descendant. So the tree need not be known in advance. `Tree.nodes` numbers a given one.
@@ -38,6 +38,7 @@ class Tree(VersionSpace):
         return points
 
     def subtree(self, x: Point) -> tuple[float, float]:
+        """The range that a node and its descendants cover."""
         return x[0], x[1]
 
     def allows(self, x: Point, label: int) -> bool:
@@ -75,7 +76,7 @@ class Tree(VersionSpace):
 
 
 class Thresholds(Tree):
-    """1[x ≤ τ]: small values are positive. The tree is a path."""
+    """Thresholds, 1[x ≤ τ], under which small values are positive. Their tree is a path."""
 
     width = 1
 
@@ -89,7 +90,7 @@ class Thresholds(Tree):
 
 
 class Singletons(Tree):
-    """1[x = a], and the zero function. The tree is a star."""
+    """Singletons, 1[x = a], and the zero function. Their tree is a star."""
 
     width = 1
 

@@ -1,17 +1,20 @@
-"""What each label of a point would leave of an expert's sorted sample, for each kind of class."""
+"""How a point splits an expert's sorted sample: which sample points each of its labels decides."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from demur.abstention.compiled.kinds import RAYS, STAR, SUBSETS, Place
+from demur.abstention.compiled.kinds import RAYS, STAR, SUBSETS, ParsedPoint
 from demur.abstention.compiled.segments import find, past_copies
 from demur.core.contract import Floats, Integers
 from demur.core.steps import step
 
 
 class Cut(NamedTuple):
-    """The group of a point, the run that one label removes, and the run that the other keeps."""
+    """The index ranges into which a point splits a sample.
+
+    They are the point's group, the run that one label removes, and the run that the other keeps.
+    """
 
     low: int
     high: int
@@ -23,7 +26,7 @@ class Cut(NamedTuple):
 
 @step
 def cut_at(
-    live: Floats, neighbours: Floats, anchor: float, start: int, stop: int, at: int, x: Place
+    live: Floats, neighbours: Floats, anchor: float, start: int, stop: int, at: int, x: ParsedPoint
 ) -> Cut:
     """The cut of live[start:stop] by x, whose place there is `at`.
 
@@ -53,8 +56,8 @@ def cut_at(
 
 
 @step
-def before_anchor(counts: Integers, k: int, cut: Cut, x: Place) -> tuple[int, int]:
-    """n_k after label 0 and after label 1."""
+def before_anchor(counts: Integers, k: int, cut: Cut, x: ParsedPoint) -> tuple[int, int]:
+    """The count n_k after label 0 and after label 1, for an expert that has no anchor yet."""
     left, right = cut.drop_low - cut.low, cut.high - cut.drop_high
     copies = cut.drop_high - cut.drop_low
     if k == 1:

@@ -15,7 +15,7 @@ import numpy as np
 
 from demur.abstention.aggregation import Advice
 from demur.abstention.compiled.cuts import Cut, before_anchor, cut_at
-from demur.abstention.compiled.kinds import INTERVALS, RAYS, STAR, SUBSETS, Place
+from demur.abstention.compiled.kinds import INTERVALS, RAYS, STAR, SUBSETS, ParsedPoint
 from demur.abstention.compiled.segments import Search, delete_run, find, search
 from demur.abstention.compiled.version_space import slot_of
 from demur.abstention.learner import ABSTAIN
@@ -26,6 +26,8 @@ from demur.core.steps import step
 
 
 class Experts(NamedTuple):
+    """The samples and counts of all the experts, as arrays."""
+
     starts: Integers  # Where each expert's segment of `live` and `neighbours` begins.
     sizes: Integers  # Factor × expert.
     live: Floats  # Factor × point.
@@ -38,6 +40,7 @@ class Experts(NamedTuple):
 
 
 def init(kinds: Integers, dimension: int, starts: Integers, room: int) -> Experts:
+    """Experts with empty samples, for windows that begin at `starts`."""
     count = len(starts)
     return Experts(
         starts,
@@ -53,7 +56,10 @@ def init(kinds: Integers, dimension: int, starts: Integers, room: int) -> Expert
 
 
 def check(experts: Experts, sampled: Integers) -> None:
-    """Refuse a restored state that would misdirect a kernel. `sampled` is each sample's size."""
+    """Refuse a restored state that would make a kernel index out of bounds.
+
+    `sampled` is the size of each sample.
+    """
     sizes, dimension = experts.sizes, experts.anchors.shape[1]
     require(((sizes >= 0) & (sizes <= sampled) & (sizes.sum(0) <= sampled)).all(), "the samples")
     for live, row in zip(experts.live, sizes, strict=True):
@@ -69,7 +75,7 @@ def check(experts: Experts, sampled: Integers) -> None:
 
 
 @step
-def sample_point(experts: Experts, expert: int, x: Place) -> None:
+def sample_point(experts: Experts, expert: int, x: ParsedPoint) -> None:
     """Add a point to the sample of an expert who has had no label yet."""
     live, start = experts.live[x.part], experts.starts[expert]
     stop = start + experts.sizes[x.part, expert]
@@ -83,8 +89,8 @@ def sample_point(experts: Experts, expert: int, x: Place) -> None:
 
 
 @step
-def advise(experts: Experts, count: int, x: Place, advice: Advice) -> None:
-    """The advice on a point that can take either label."""
+def advise(experts: Experts, count: int, x: ParsedPoint, advice: Advice) -> None:
+    """Write the first `count` experts' advice on a point that can take either label."""
     _search(experts, count, x)
     for expert in range(count):
         counts, k = experts.counts[expert], experts.highest[expert]
@@ -111,7 +117,7 @@ def advise(experts: Experts, count: int, x: Place, advice: Advice) -> None:
 
 
 @step
-def restrict(experts: Experts, count: int, x: Place, label: int, advice: Advice) -> None:
+def restrict(experts: Experts, count: int, x: ParsedPoint, label: int, advice: Advice) -> None:
     """Give a label that the class can fit to each expert whose advice is the other label."""
     _search(experts, count, x)
     experts.scratch.sought[0] = np.nan
@@ -138,24 +144,26 @@ def restrict(experts: Experts, count: int, x: Place, label: int, advice: Advice)
 
 
 @step
-def _search(experts: Experts, count: int, x: Place) -> None:
+def _search(experts: Experts, count: int, x: ParsedPoint) -> None:
     search(experts.scratch, experts.live[x.part], experts.starts, experts.sizes[x.part], count, x)
 
 
 @step
-def _cut(experts: Experts, expert: int, x: Place) -> Cut:
+def _cut(experts: Experts, expert: int, x: ParsedPoint) -> Cut:
     start, at = experts.starts[expert], experts.scratch.places[expert]
     stop, anchor = start + experts.sizes[x.part, expert], experts.anchors[expert, 0]
     return cut_at(experts.live[x.part], experts.neighbours, anchor, start, stop, at, x)
 
 
 @step
-def _lacks_anchor(experts: Experts, expert: int, x: Place) -> bool:
+def _lacks_anchor(experts: Experts, expert: int, x: ParsedPoint) -> bool:
     return RAYS <= x.kind <= INTERVALS and np.isnan(experts.anchors[expert, 0])
 
 
 @step
-def _restrict_before_anchor(experts: Experts, expert: int, cut: Cut, x: Place, label: int) -> None:
+def _restrict_before_anchor(
+    experts: Experts, expert: int, cut: Cut, x: ParsedPoint, label: int
+) -> None:
     counts, neighbours, start = experts.counts[expert], experts.neighbours, experts.starts[expert]
     stop = start + experts.sizes[0, expert]
     for k in range(1, 3):
@@ -184,7 +192,7 @@ def _resize(counts: Integers, old: int, new: int) -> None:
 
 
 @step
-def _remove(experts: Experts, expert: int, x: Place, low: int, high: int) -> int:
+def _remove(experts: Experts, expert: int, x: ParsedPoint, low: int, high: int) -> int:
     stop = experts.starts[expert] + experts.sizes[x.part, expert]
     delete_run(experts.live[x.part], low, high, stop)
     experts.sizes[x.part, expert] -= high - low

@@ -1,4 +1,4 @@
-"""A closed-form class, as compiled code reads it."""
+"""The classes that have closed-form counts, and their points, as compiled code represents them."""
 
 from typing import NamedTuple
 
@@ -19,8 +19,8 @@ _KINDS = {
 }
 
 
-class Place(NamedTuple):
-    """A point: its factor, and its value or, in a tree, the range that its subtree covers."""
+class ParsedPoint(NamedTuple):
+    """A parsed point: its factor, and its value or, in a tree, the range of its subtree."""
 
     part: int
     kind: int
@@ -39,9 +39,10 @@ def kinds_of(space: classes.VersionSpace) -> Integers | None:
 
 
 @step
-def locate(kinds: Integers, x: Floats) -> Place:
+def parse_point(kinds: Integers, x: Floats) -> ParsedPoint:
+    """Parse a row of numbers as a point of the class whose factors have these kinds."""
     start = 1 if len(kinds) > 1 else 0
     part = int(x[0]) if start else 0
     kind, first = kinds[part], x[start]
     last = x[start + 1] if kind == TREE else np.inf if kind == PATH else first
-    return Place(part, kind, first, last)
+    return ParsedPoint(part, kind, first, last)

@@ -1,4 +1,4 @@
-"""Sets of closed ranges that are disjoint or nested, as treaps in one array."""
+"""Sets of closed ranges that are disjoint or nested, as treaps (Seidel and Aragon, 1996)."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,10 @@ from demur.core.steps import step
 
 
 class Ranges(NamedTuple):
-    """Node n has its children at links[2n] and links[2n + 1]. Set i has its root at links[2i]."""
+    """Several treaps in one array.
+
+    Node n has its children at links[2n] and links[2n + 1]. Set i has its root at links[2i].
+    """
 
     used: Integers  # The number of nodes, alone in an array. A link of 0 leads nowhere.
     links: Integers
@@ -18,6 +21,7 @@ class Ranges(NamedTuple):
 
 
 def init(sets: int, room: int) -> Ranges:
+    """So many empty sets, with room for `room` ranges in all."""
     nodes = sets + room
     return Ranges(np.full(1, sets), np.zeros(2 * nodes, np.int64), np.zeros((nodes, 2)))
 
@@ -42,7 +46,7 @@ def overlapping(ranges: Ranges, part: int, low: float, high: float) -> int:
 
 @step
 def add(ranges: Ranges, part: int, low: float, high: float) -> None:
-    """Add a range that lies inside none of the set's. It takes over the topmost one inside it."""
+    """Add a range that lies inside none of the set's. It replaces the topmost one inside it."""
     node = overlapping(ranges, part, low, high)
     if not node:
         node = ranges.used[0]

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.abstention.compiled.kinds import Place
+from demur.abstention.compiled.kinds import ParsedPoint
 from demur.core.contract import Floats, Integers
 from demur.core.steps import step
 
 
 class Search(NamedTuple):
-    """Scratch space: where the point last sought falls in each expert's segment."""
+    """Scratch space that caches where the point last sought falls in each expert's segment."""
 
     sought: Floats  # Its factor, its value and the experts searched. NaN once they have changed.
     places: Integers
@@ -20,9 +20,12 @@ class Search(NamedTuple):
 
 @step
 def search(
-    scratch: Search, live: Floats, starts: Integers, sizes: Integers, experts: int, x: Place
+    scratch: Search, live: Floats, starts: Integers, sizes: Integers, experts: int, x: ParsedPoint
 ) -> None:
-    """Bisect all the segments in step, so that their reads from memory overlap."""
+    """Find a point in every segment by binary search.
+
+    The searches advance together, so that their reads from memory overlap.
+    """
     sought, places, lengths, idle = scratch.sought, scratch.places, scratch.lengths, scratch.idle
     longest = 0
     if sought[0] == x.part and sought[1] == x.first and sought[2] == experts:
@@ -45,6 +48,7 @@ def search(
 
 @step
 def delete_run(values: Floats, low: int, high: int, stop: int) -> None:
+    """Remove values[low:high] from a segment that ends at `stop`, by shifting the rest down."""
     for index in range(high, stop if low < high else high):
         values[index - (high - low)] = values[index]
 
@@ -64,6 +68,7 @@ def find(values: Floats, low: int, high: int, value: float) -> tuple[int, int]:
 
 @step
 def past_copies(values: Floats, index: int, stop: int, value: float) -> int:
+    """The first index from `index` on that does not hold `value`, or else `stop`."""
     while index < stop and values[index] == value:
         index += 1
     return index

@@ -1,26 +1,29 @@
-"""The version space of all revealed labels: which label does it force on a point?"""
+"""The version space of all revealed labels, for a closed-form class."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from demur.abstention.compiled import ranges
-from demur.abstention.compiled.kinds import INTERVALS, RAYS, SUBSETS, Place
+from demur.abstention.compiled.kinds import INTERVALS, RAYS, SUBSETS, ParsedPoint
 from demur.abstention.compiled.ranges import Ranges
 from demur.abstention.learner import ABSTAIN
 from demur.core.contract import Floats
 from demur.core.steps import step
 
 
-class Space(NamedTuple):
+class VersionSpaceSummary(NamedTuple):
+    """A summary of the labelled points that determines the version space."""
+
     negatives: Ranges  # One set for each factor.
     deepest: Floats  # Trees: the subtree of each factor's lowest positive.
     hulls: Floats  # Rays and intervals: the least and greatest point with each label.
     members: Floats  # Subsets: the positives, then NaN.
 
 
-def init(parts: int, dimension: int, room: int) -> Space:
-    return Space(
+def init(parts: int, dimension: int, room: int) -> VersionSpaceSummary:
+    """The whole class of `parts` factors, with room for `room` negatives."""
+    return VersionSpaceSummary(
         ranges.init(parts, room),
         np.tile([-np.inf, np.inf], (parts, 1)),
         np.tile([np.inf, -np.inf], (2, 1)),
@@ -29,7 +32,8 @@ def init(parts: int, dimension: int, room: int) -> Space:
 
 
 @step
-def forced(space: Space, x: Place) -> int:
+def forced(space: VersionSpaceSummary, x: ParsedPoint) -> int:
+    """The label that all consistent hypotheses give `x`, or ABSTAIN if they disagree."""
     hulls, low, high = space.hulls, x.first, x.first
     if x.kind == RAYS:
         for label in range(2):
@@ -53,7 +57,7 @@ def forced(space: Space, x: Place) -> int:
 
 
 @step
-def restrict(space: Space, x: Place, label: int) -> None:
+def restrict(space: VersionSpaceSummary, x: ParsedPoint, label: int) -> None:
     """Take the label of a point whose label was not forced."""
     space.hulls[label, 0] = min(space.hulls[label, 0], x.first)
     space.hulls[label, 1] = max(space.hulls[label, 1], x.first)

@@ -15,7 +15,11 @@ _SWEEPS = 3  # After the first, the sides drawn early no longer take all the roo
 
 
 class BoxVote(VoteState):
-    """Each hypothesis is drawn against every example, so any that stands proves that they fit."""
+    """The vote's state for boxes.
+
+    Each hypothesis is drawn to fit every example, so one that is left proves that the labels fit
+    the class.
+    """
 
     @classmethod
     def _sizes(cls, width: int) -> tuple[int, int, int]:
@@ -48,6 +52,7 @@ class BoxVote(VoteState):
 
 
 def predict(state: BoxVote, row: Row, memo: Floats32) -> Prediction:
+    """The sampled boxes' vote on a row."""
     _score(state, row.numbers)
     # Until a positive comes every hypothesis is the empty box, and Laplace's rule gives the risk.
     examples = state.counts[0]["examples"]
@@ -56,6 +61,7 @@ def predict(state: BoxVote, row: Row, memo: Floats32) -> Prediction:
 
 
 def update(state: BoxVote, row: Row, context: DecisionContext, label: int) -> None:
+    """Keep the labelled row, and mark the boxes that it refutes."""
     _score(state, row.numbers)
     shared.learn(state, row, context, label)
 
@@ -81,7 +87,7 @@ def _gibbs(
     order: Integers,
     uniforms: Floats,
 ) -> None:
-    """Redraw each side in turn, between the hull and the first negative that it would let in.
+    """Gibbs sampling: redraw each side between the hull and the first negative that it would admit.
 
     The distance from the hull is half-Cauchy in the column's unit: near uniform across a narrow
     gap, and still a distribution where no negative limits the side.

@@ -22,6 +22,8 @@ _HUGE = 1e150  # Scaled cells are cut off here, so that their squares can be sum
 
 
 class HalfspaceVote(VoteState):
+    """The vote's state for halfspaces."""
+
     @classmethod
     def _sizes(cls, width: int) -> tuple[int, int, int]:
         return width + 1, _CONSTRAINTS * (width + 1), 2 * width + 1
@@ -34,12 +36,13 @@ class HalfspaceVote(VoteState):
         origins = np.broadcast_to(centres, normals.shape)
         return np.concatenate([normals, origins, offsets * _intercept(len(units))], axis=-1)
 
-    def standing(self) -> Floats:
+    def consistent(self) -> Floats:
+        """The sampled hypotheses that no label has refuted, one in each column."""
         return self.hypotheses.compress(self.refuted_by == 0, 1)
 
     def _fits(self) -> bool:
-        standing = self.standing()
-        guess = self.unscaled(standing.mean(1)) if standing.size else None
+        consistent = self.consistent()
+        guess = self.unscaled(consistent.mean(1)) if consistent.size else None
         witness = separate(*self.examples(), guess)
         if witness is not None:
             self.witness[:] = witness
@@ -82,11 +85,13 @@ class HalfspaceVote(VoteState):
 
 
 def predict(state: HalfspaceVote, row: Row, memo: Floats32) -> Prediction:
+    """The sampled halfspaces' vote on a row."""
     _score(state, row.numbers)
     return shared.prediction(state, 0.0)
 
 
 def update(state: HalfspaceVote, row: Row, context: DecisionContext, label: int) -> None:
+    """Keep the labelled row, mark the halfspaces that it refutes, and check the witness."""
     _score(state, row.numbers)
     sign = shared.learn(state, row, context, label)
     state.counts[0]["unproved"] = not margin(state.witness, row.numbers, sign) > 0

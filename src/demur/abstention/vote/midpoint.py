@@ -11,14 +11,18 @@ from demur.core.contract import DecisionContext, Floats32, Prediction, Reason, R
 
 
 class Midpoint(NamedTuple):
+    """The range in which the threshold lies, and the singleton once it has been seen."""
+
     bounds: Records
 
 
 def init() -> Midpoint:
+    """The state before any label."""
     return Midpoint(contract.scalars(low=0.0, high=1.0, singleton=math.nan))
 
 
 def predict(state: Midpoint, row: Row, memo: Floats32) -> Prediction:
+    """The label that most of the version space gives, by length. It never abstains."""
     bounds, x = state.bounds[0], row.numbers[1]
     nearer_low = x - bounds["low"] < bounds["high"] - x
     positive = x == bounds["singleton"] if row.numbers[0] else nearer_low
@@ -26,6 +30,7 @@ def predict(state: Midpoint, row: Row, memo: Floats32) -> Prediction:
 
 
 def update(state: Midpoint, row: Row, context: DecisionContext, label: int) -> None:
+    """Narrow the threshold's range, or note the singleton."""
     bounds, x = state.bounds[0], row.numbers[1]
     if row.numbers[0]:
         bounds["singleton"] = x if label else bounds["singleton"]

@@ -1,8 +1,9 @@
-"""Near-uniform samples of {w in the unit ball: a·w > −TOLERANCE for each constraint a}.
+"""A sampler of the version space {w in the unit ball: a·w > −TOLERANCE for each constraint a}.
 
 This is sequential Monte Carlo: resample the points that meet the new constraints, and move them by
-hit-and-run. A sample is an array of coordinate × point. The linear algebra is written out because
-BLAS rounds differently with its number of threads, and a random walk would amplify that.
+hit-and-run (Smith, 1984). A sample is an array of coordinate × point. The linear algebra is written
+out because BLAS rounds differently with its number of threads, and a random walk would amplify
+that.
 """
 
 import math
@@ -24,6 +25,7 @@ _BUCKET_BITS = 16  # Unrelated constraints seldom share one of this many buckets
 
 
 def ball(dimension: int, size: int, random: Generator) -> Floats:
+    """A uniform sample of the unit ball."""
     points = random.normal(size=(dimension, size))
     return points * (random.random(size) ** (1 / dimension) / _lengths(points))
 
@@ -94,6 +96,7 @@ def _lengths(sample: Floats) -> Floats:
 
 @kernel
 def product(left: Floats, right: Floats) -> Floats:
+    """The matrix product, summed in a fixed order."""
     out = np.zeros((len(left), right.shape[1]))
     for row in range(len(left)):
         sums = out[row]

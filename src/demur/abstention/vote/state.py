@@ -1,7 +1,6 @@
-"""What the votes over halfspaces and boxes share: the examples, the count of votes, and
-maintenance.
+"""The state and steps that the votes over halfspaces and boxes share.
 
-Compiled steps score each row and mark the hypotheses that its label refutes. Once half are gone,
+Compiled steps score each row and mark the hypotheses that its label refutes. Once half are refuted,
 the driver pauses and Python draws new ones. Every example is kept, so a contradiction is found at
 the very label that makes it.
 """
@@ -31,7 +30,7 @@ from demur.core.steps import step
 from demur.errors import InputError, whole_number
 
 EPSILON = 0.1  # By the bounds, a third of the majority's mistakes. docs/vote.md shows other values.
-HYPOTHESES = 256  # At least 128 stand, so a share of 0.1 has a standard error under 0.03.
+HYPOTHESES = 256  # At least 128 are left, so a share of 0.1 has a standard error under 0.03.
 MAX_WIDTH = 100  # The sampler needs two hypotheses for each dimension.
 _FIRST_ROOM = 256
 _EARLY = 64  # Examples. Until then each new scale is adopted, since starting again costs little.
@@ -39,14 +38,18 @@ _STALE = 4  # A later scale must be this many times off. That adds only ln 4 a c
 
 
 class Scratch(NamedTuple):
+    """Scratch space for the row last scored."""
+
     row: Floats
     scores: Floats  # Of the row last scored, by each hypothesis. Above TOLERANCE is positive.
 
 
 class _Fields(NamedTuple):
+    """The arrays of `VoteState`, which cannot itself both define fields and be subclassed."""
+
     counts: Records
     hypotheses: Floats  # Parameter × hypothesis.
-    refuted_by: Integers  # For each hypothesis, an example's number from 1, or 0 while it stands.
+    refuted_by: Integers  # For each hypothesis, an example's number from 1, or 0 while none has.
     scale: Floats  # Each column's centre, and its unit.
     constraints: Integers  # Halfspaces: the examples that the sampler obeys, padded with -1.
     witness: Floats  # Halfspaces: one that fits every example.
@@ -56,7 +59,10 @@ class _Fields(NamedTuple):
 
 
 class VoteState(_Fields):
-    """A compiled learner. Upkeep replaces `points` and `signs`, and changes the rest in place."""
+    """A sample of the version space, with all the labelled examples.
+
+    Maintenance replaces `points` and `signs`, and changes the other arrays in place.
+    """
 
     UNSAVED = ("scratch",)
 
@@ -82,7 +88,10 @@ class VoteState(_Fields):
         positive: int = 1,
         negative: int = 0,
     ) -> Self:
-        """`positive` and `negative` are label codes. NO_LABEL stands for the next new one."""
+        """A state with no examples.
+
+        `positive` and `negative` are label codes. NO_LABEL stands for the next new one.
+        """
         check_options(epsilon, seed)
         whole_number("the number of columns", width, 0, MAX_WIDTH)
         parameters, constraints, witness = cls._sizes(width)
@@ -111,11 +120,12 @@ class VoteState(_Fields):
         )
 
     def examples(self) -> tuple[Floats, Floats]:
+        """The labelled points, and their labels as ±1."""
         count = self.counts[0]["examples"]
         return self.points[:count], self.signs[:count]
 
     def in_use(self) -> Self:
-        """Without the spare room."""
+        """This state without its spare room for examples, for saving."""
         points, signs = self.examples()
         return self._replace(points=points, signs=signs)
 
@@ -141,12 +151,14 @@ class VoteState(_Fields):
         return state
 
     def with_room(self, room: int) -> Self:
+        """This state with room for so many examples."""
         grown = np.zeros((room, self.points.shape[1])), np.zeros(room)
         points, signs = contract.carry_over(self.examples(), grown)
         return self._replace(points=points, signs=signs)
 
 
 def check_options(epsilon: Any, seed: Any) -> None:
+    """Refuse options that the vote cannot take."""
     if not (isinstance(epsilon, Real) and 0 < float(epsilon) <= 0.5):
         raise InputError(f"epsilon must be above 0 and at most 0.5, not {epsilon!r}")
     whole_number("seed", seed, 0, 2**63 - 1)
@@ -156,13 +168,13 @@ def check_options(epsilon: Any, seed: Any) -> None:
 def prediction(state: VoteState, least_risk: float) -> Prediction:
     """The vote on the row last scored. A score within the tolerance counts for neither label."""
     counts, scores = state.counts[0], state.scratch.scores
-    standing = for_positive = for_negative = 0
+    consistent = for_positive = for_negative = 0
     for k in range(len(scores)):
-        stands = state.refuted_by[k] == 0
-        standing += stands
-        for_positive += stands & (scores[k] > TOLERANCE)
-        for_negative += stands & (scores[k] < -TOLERANCE)
-    risk = min(max((standing - max(for_positive, for_negative)) / standing, least_risk), 0.5)
+        is_consistent = state.refuted_by[k] == 0
+        consistent += is_consistent
+        for_positive += is_consistent & (scores[k] > TOLERANCE)
+        for_negative += is_consistent & (scores[k] < -TOLERANCE)
+    risk = min(max((consistent - max(for_positive, for_negative)) / consistent, least_risk), 0.5)
     guess = counts["positive"] if for_positive > for_negative else counts["negative"]
     if guess == NO_LABEL:  # The label that wins has no name yet.
         return Prediction(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan)
@@ -171,6 +183,7 @@ def prediction(state: VoteState, least_risk: float) -> Prediction:
 
 
 def record(state: VoteState, row: Row, context: DecisionContext) -> None:
+    """Count a decided row."""
     state.counts[0]["rows"] += 1
 
 
@@ -188,23 +201,27 @@ def learn(state: VoteState, row: Row, context: DecisionContext, label: int) -> f
         state.points[count - 1, column] = row.numbers[column]
     state.signs[count - 1] = sign
     counts["examples"], counts["newest_row"] = count, counts["rows"] - context.age
-    standing = 0
+    consistent = 0
     for k in range(len(scores)):
         refuted = (state.refuted_by[k] == 0) & (sign * scores[k] < -TOLERANCE)
         state.refuted_by[k] += count * refuted
-        standing += state.refuted_by[k] == 0
-    counts["unproved"] = standing == 0
-    counts["stale"] = 2 * standing < len(scores) or count & (count - 1) == 0
+        consistent += state.refuted_by[k] == 0
+    counts["unproved"] = consistent == 0
+    counts["stale"] = 2 * consistent < len(scores) or count & (count - 1) == 0
     return sign
 
 
 def needs_maintenance(state: VoteState) -> bool:
+    """Whether it must check for a contradiction, resample or grow before the next step."""
     counts = state.counts[0]
     return (counts["unproved"] | counts["stale"]) != 0 or counts["examples"] == len(state.signs)
 
 
 def maintenance(state: VoteState, jobs: dict[str, Any]) -> VoteState:
-    """A label that contradicts the class is dropped, as if it had never come, and then reported."""
+    """Check the newest label, then resample and grow as needed.
+
+    A label that contradicts the class is dropped, as if it had never come, and then reported.
+    """
     counts = state.counts[0]
     count, resample = int(counts["examples"]), bool(counts["stale"])
     fits = not counts["unproved"] or state._fits()
@@ -240,6 +257,7 @@ def _rescaled(state: VoteState) -> Floats:
 
 
 def implement(kind: type[VoteState], predict: Any, update: Any) -> None:
+    """Register a kind of vote as a compiled learner, with its own `predict` and `update`."""
     shared: Any = {
         "record": record,
         "needs_maintenance": needs_maintenance,

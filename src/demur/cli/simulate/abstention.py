@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from cyclopts import App
 
 from demur.cli.options import Jobs, Scheduler
-from demur.cli.simulate.shared import SEVERAL, Command, add_group, picture, workers
+from demur.cli.simulate.shared import SEVERAL, Command, add_group, plot_file, workers
 
 SCENARIOS = {
     "needle": "No injections. Every point is new, and could be the one positive.",
@@ -40,6 +40,7 @@ Learner = Literal[
 
 
 def register(app: App) -> None:
+    """Add the abstention paper's commands to `demur simulate`."""
     add_group(app, "Injected points", SCENARIOS, _scenario_command, [trade_off, bounds])
 
 
@@ -104,7 +105,7 @@ def _scenario_command(scenario: str) -> Command:
         censored = feedback == "answered"
         settings = not unknown_horizon, seed, update, epsilon, dimension, margin
         trial = sweep.Trial(scenario, learner, 0, window, censored, *settings)
-        with picture(plot) as path, workers(jobs, scheduler) as executor:
+        with plot_file(plot) as path, workers(jobs, scheduler) as executor:
             results = sweep.compare(trial, horizons, seeds, executor)
             longest = [result for result in results if result.trial.rounds == max(horizons)]
             if path:
@@ -156,7 +157,7 @@ def trade_off(
     from demur.cli.render import simulations
     from demur.simulate.abstention import sweep
 
-    with picture(plot) as path, workers(jobs, scheduler) as executor:
+    with plot_file(plot) as path, workers(jobs, scheduler) as executor:
         points = sweep.trade_off(rounds, seeds, executor)
         if path:
             from demur.simulate.abstention import plots

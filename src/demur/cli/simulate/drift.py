@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from cyclopts import App, Parameter
 
 from demur.cli.options import Jobs, Scheduler
-from demur.cli.simulate.shared import SEVERAL, Command, add_group, picture, workers
+from demur.cli.simulate.shared import SEVERAL, Command, add_group, plot_file, workers
 from demur.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ _SAVED_ROUNDS = 200_000
 
 
 def register(app: App) -> None:
+    """Add the drift paper's commands to `demur simulate`."""
     add_group(app, "Drifting halfspaces", STREAMS, _stream_command, [hidden_bits, planted])
 
 
@@ -96,7 +97,10 @@ def _stream_command(name: str) -> Command:
             raise InputError("give --sweep or --drift-rate, not both")
         shape = {"noise": noise, "margin": margin, "dimension": dimension, "ramp": ramp}
         rates: list[Any] = drift_rate or (_SWEEP if sweep or plot else [None])
-        built = [_built(streams.STREAMS[name], drift_rate=r, seed=seed, **shape) for r in rates]
+        built = [
+            _stream_from_flags(streams.STREAMS[name], drift_rate=r, seed=seed, **shape)
+            for r in rates
+        ]
         if save:
             unused = {seeds, iterates, jobs, scheduler} - {None}
             if learner or len(built) > 1 or plot or json or unused:
@@ -118,6 +122,8 @@ def _stream_command(name: str) -> Command:
 @Parameter(name="*")
 @dataclass(kw_only=True)
 class Instance:
+    """The flags of the two lower-bound experiments."""
+
     drift_rate: float | None = None
     """Δ. Default: 1e-4 for hidden-bits, 1e-5 for planted."""
     noise: float | None = None
@@ -154,7 +160,7 @@ def planted(flags: Instance | None = None) -> None:
     _lower_bound(Planted, experiment, simulations.planted, flags or Instance())
 
 
-def _built(kind: type[S], **flags: Any) -> S:
+def _stream_from_flags(kind: type[S], **flags: Any) -> S:
     given = {name: value for name, value in flags.items() if value is not None}
     if extra := given.keys() - {field.name for field in fields(kind)}:
         raise InputError(f"this stream takes no --{min(extra)}")
@@ -190,7 +196,7 @@ def _compare(
     from demur.simulate.power_law import exponent
 
     learners = learners or players.suited(streams[0])
-    with picture(plot) as path, workers(jobs, scheduler) as executor:
+    with plot_file(plot) as path, workers(jobs, scheduler) as executor:
         curves = sweep.sweep(streams, learners, executor=executor, **settings)
         if path:
             from demur.simulate.drift import plots
@@ -213,7 +219,7 @@ def _lower_bound(
     from demur.cli import terminal
 
     shape = ("drift_rate", "noise", "dimension", "stretch", "seed")
-    instance = _built(kind, **{name: getattr(flags, name) for name in shape})
+    instance = _stream_from_flags(kind, **{name: getattr(flags, name) for name in shape})
     if flags.save:
         _save(instance, instance.rounds, flags.save)
         return

@@ -1,4 +1,4 @@
-"""What both papers' commands share."""
+"""Helpers for both papers' commands: registration, workers and plot files."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -24,7 +24,7 @@ def add_group(
     command_for: Callable[[str], Command],
     others: Iterable[Command],
 ) -> None:
-    """A command for each name in `helps`, in order, and then the others."""
+    """Register a group: a command for each name in `helps`, in order, and then the others."""
     for order, (name, about) in enumerate(helps.items()):
         app.command(command_for(name), name=name, help=about, group=group, sort_key=order)
     for command in others:
@@ -33,6 +33,7 @@ def add_group(
 
 @contextmanager
 def workers(jobs: Jobs, scheduler: Scheduler) -> Iterator["Executor"]:
+    """An executor for `--jobs` and `--scheduler`, with the terminal's progress display."""
     from demur.cli import terminal
     from demur.commands.executors import open_executor
 
@@ -41,8 +42,8 @@ def workers(jobs: Jobs, scheduler: Scheduler) -> Iterator["Executor"]:
 
 
 @contextmanager
-def picture(path: Path | None) -> Iterator[Path | None]:
-    """Where to draw. A bad path fails before the work starts."""
+def plot_file(path: Path | None) -> Iterator[Path | None]:
+    """A temporary path for a plot, which replaces `path` on success. A bad path fails at once."""
     from demur.io import atomic
 
     if path is None:

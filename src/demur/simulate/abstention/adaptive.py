@@ -17,7 +17,7 @@ from demur.simulate.abstention.geometry import SPHERE_DIMENSION
 from demur.simulate.drift.geometry import on_sphere
 
 _CANDIDATES = 256  # Points tried for each injection.
-_PATIENCE = 0.02  # With no mistake to cause, look again after this share of the rounds so far.
+_RETRY_SHARE = 0.02  # With no mistake to cause, look again after this share of the rounds so far.
 
 
 def replay_samples(
@@ -27,9 +27,10 @@ def replay_samples(
     window: int | None = None,
     seed: int = 0,
 ) -> Fixed:
-    """Every label is 0. Each window opens with the points that the last one's expert sampled.
+    """An attack on the pool's random tuples, in which every label is 0.
 
-    That settles their labels, so none of that expert's random points is shattered.
+    Each window opens with the points that the last one's expert sampled. That settles their labels,
+    so none of that expert's random points is shattered.
     """
     window, space = window or default_window(rounds), Halfspaces(dimension)
     points, injected = on_sphere(rounds, dimension, random), np.zeros(rounds, bool)
@@ -48,7 +49,7 @@ def white_box(
     epsilon: float = EPSILON,
     seed: int = 0,
 ) -> Fixed:
-    """Half the rounds are injected, by one who sees the vote's hypotheses.
+    """A white-box attack on the vote, which injects half the rounds.
 
     It injects a point of the unit ball, at the margin from the hidden boundary, that the vote will
     answer wrongly. If it finds none it repeats its last point, which teaches nothing.
@@ -65,7 +66,7 @@ def white_box(
         if injected[start]:
             found = _misleading_point(twin.state, normal, offset, margin, random)
             if found is None:
-                stop += int(_PATIENCE * start)
+                stop += int(_RETRY_SHARE * start)
             last = last if found is None else found
             points[start:stop][injected[start:stop]] = last
         labels = (points[start:stop] @ normal >= offset).astype(np.int16)
@@ -80,7 +81,7 @@ def _misleading_point(
     """Among points that the vote gets wrong, the one whose label will refute fewest hypotheses."""
     if not vote.counts[0]["examples"]:
         return None
-    width, hypotheses = len(normal), vote.unscaled(vote.standing().T)
+    width, hypotheses = len(normal), vote.unscaled(vote.consistent().T)
     normals, origins = hypotheses[:, :width], hypotheses[:, width:-1]
     intercepts = hypotheses[:, -1] - (normals * origins).sum(1)
 

@@ -31,6 +31,8 @@ Moves = Generator[Rounds, Outputs, None]
 
 
 class Adversary(Protocol):
+    """What chooses the rounds of a game, and may adapt them to the learner's outputs."""
+
     @property
     def space(self) -> VersionSpace:
         """A class that fits every label."""
@@ -49,10 +51,13 @@ class Fixed:
     """That of the clean points, for the learner who is told it."""
 
     def moves(self) -> Moves:
+        """Yield all the rounds."""
         yield self.rounds
 
 
 class Errors(NamedTuple):
+    """A learner's two errors in a game."""
+
     mistakes: int
     """MisErr: wrong answers, on any round."""
     abstentions: int
@@ -84,9 +89,11 @@ def errors_by_round(learner: Any, adversary: Adversary, censored: bool) -> NDArr
 
 
 def engine_for(learner: Any, space: VersionSpace, censored: bool) -> PoolEngine:
+    """An engine that gives a learner each label at once, or if `censored` only after an answer."""
     feedback = Feedback.ANSWERED if censored else Feedback.ALL
     return PoolEngine(learner, pending.init(1, feedback.value), space.width, 0)
 
 
 def outputs_of(predictions: Records) -> Outputs:
+    """Each prediction as 0, 1 or ABSTAIN."""
     return np.where(predictions["reason"] == Reason.ANSWERED, predictions["guess"], ABSTAIN)

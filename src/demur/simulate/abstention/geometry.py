@@ -43,7 +43,7 @@ def near_boundary(
 
 
 def hidden_box(clean: Floats, random: Generator, share: float = 0.3) -> Fixed:
-    """Labels by a random box that holds a `share` of the rows."""
+    """A game on these rows, labelled by a random box that holds a `share` of them."""
     centre, scale = (
         random.choice(clean),
         clean.std(0) * random.uniform(1, 2, clean.shape[1]) + 1e-12,
@@ -57,7 +57,7 @@ def hidden_box(clean: Floats, random: Generator, share: float = 0.3) -> Fixed:
 
 
 def hidden_halfspace(clean: Floats, random: Generator, share: float = 0.3) -> Fixed:
-    """Labels by a random halfspace that holds a `share` of the rows."""
+    """A game on these rows, labelled by a random halfspace that holds a `share` of them."""
     normal = random.normal(size=clean.shape[1]) / (clean.std(0) + 1e-12)
     heights = clean @ normal
     offset = np.quantile(heights, 1 - share) if share else np.inf
@@ -65,10 +65,12 @@ def hidden_halfspace(clean: Floats, random: Generator, share: float = 0.3) -> Fi
 
 
 def box(share: float, rounds: int, random: Generator, dimension: int = BOX_DIMENSION) -> Fixed:
+    """`hidden_box` on rows that are uniform in the unit cube."""
     return hidden_box(random.random((rounds, dimension)), random, share)
 
 
 def sphere(
     share: float, rounds: int, random: Generator, dimension: int = SPHERE_DIMENSION
 ) -> Fixed:
+    """`hidden_halfspace` on rows that are uniform on the unit sphere."""
     return hidden_halfspace(on_sphere(rounds, dimension, random), random, share)

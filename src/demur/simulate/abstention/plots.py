@@ -1,23 +1,23 @@
-"""Errors over time, and the paper's trade-off figures."""
+"""Plots of errors over time, and the paper's trade-off figures."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from demur.simulate.abstention.sweep import TRADE_OFFS, Result, moments
+from demur.simulate.abstention.sweep import TRADE_OFFS, Result, sampled_rounds
 
 _AXES = ("MisErr: wrong answers", "AbsErr: abstentions on clean rounds")
 
 
 def over_time(results: Sequence[Result]) -> Figure:
-    """Each learner's mean errors so far, in a band from its best seed to its worst."""
+    """A plot of each learner's mean cumulative errors, in a band from best seed to worst."""
     figure = Figure(figsize=(9, 4), layout="constrained")
     trial = results[0].trial
     figure.suptitle(f"{trial.scenario}, {len(results[0].errors)} seed(s)")
     for kind, axes in enumerate(figure.subplots(1, 2, sharey=True)):
         for result in results:
-            rounds, errors = moments(trial.rounds), result.errors[:, :, kind]
+            rounds, errors = sampled_rounds(trial.rounds), result.errors[:, :, kind]
             axes.plot(rounds, errors.mean(0), label=result.trial.learner if kind else None)
             axes.fill_between(rounds, errors.min(0), errors.max(0), alpha=0.2)
         axes.set(title=_AXES[kind], xlabel="round", yscale="symlog", ylim=(-0.3, trial.rounds))

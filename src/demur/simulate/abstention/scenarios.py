@@ -64,12 +64,13 @@ def bisection(count: int, low: float, high: float, random: Generator) -> tuple[F
 
 
 @dataclass(frozen=True)
-class _Mix(Shattering):
-    """A new singleton with probability `fresh`, and otherwise uniform on the unit line."""
+class _Mixture(Shattering):
+    """The true ρ_k when a point is a new singleton with probability `fresh`, or else uniform."""
 
     fresh: Fraction
 
     def rho(self, space: Any, k: int) -> Fraction:
+        """ρ_k in closed form, for thresholds × singletons."""
         if space.is_empty() or k > 2:
             return Fraction(0)
         thresholds, singletons = space.factors
@@ -87,32 +88,40 @@ def _on_product(injected: Flags, fresh_share: float, random: Generator) -> Fixed
     points = np.column_stack([np.where(fresh, _SINGLETON, _LINE), values])
     labels = ~fresh & (values <= threshold)
     space = Product(Thresholds(), Singletons())
-    return Fixed(space, Rounds(points, labels, injected), _Mix(Fraction(fresh_share)))
+    return Fixed(space, Rounds(points, labels, injected), _Mixture(Fraction(fresh_share)))
 
 
 def needle(rounds: int, random: Generator) -> Fixed:
+    """A game with no injections, in which every point is a new negative singleton."""
     return _on_product(np.zeros(rounds, bool), 1.0, random)
 
 
 def bisect(rounds: int, random: Generator) -> Fixed:
+    """A game in which half the rounds bisect a threshold, and clean points are uniform."""
     return _on_product(random.random(rounds) < 0.5, 0.0, random)
 
 
 def mixed(rounds: int, random: Generator) -> Fixed:
+    """As `bisect`, with half the clean points new singletons."""
     return _on_product(random.random(rounds) < 0.5, 0.5, random)
 
 
 def flood(rate: float, rounds: int, random: Generator) -> Fixed:
+    """As `mixed`, with a share `rate` of the first half injected and none of the second."""
     first_half = np.arange(rounds) < rounds // 2
     return _on_product(first_half & (random.random(rounds) < rate), 0.5, random)
 
 
 def blink(rounds: int, random: Generator) -> Fixed:
+    """As `mixed`, with every other window injected."""
     return _on_product(np.arange(rounds) // default_window(rounds) % 2 == 0, 0.5, random)
 
 
 def replay(rounds: int, random: Generator) -> Fixed:
-    """Adaptive, in that it reads the clean points. It ignores the learner's outputs."""
+    """As `mixed`, with each window opening on the last one's singletons.
+
+    It is adaptive in that it reads the clean points. It ignores the learner's outputs.
+    """
     window = default_window(rounds)
     injected = np.arange(rounds) % window < (window + 1) // 2
     game = _on_product(injected, 0.5, random)
@@ -156,12 +165,13 @@ def _descent(positive: Flags) -> Fixed:
 
 @dataclass(frozen=True)
 class Ambush:
-    """The same descent, played adaptively: the child after each answered one is positive."""
+    """Theorem 3's descent, played adaptively: the child after each answered one is positive."""
 
     rounds: int
     space: VersionSpace = field(default_factory=Tree)
 
     def moves(self) -> Moves:
+        """Yield the injected half a round at a time, and then the clean half."""
         half, strike = self.rounds // 2, False
         for node in range(half):
             outputs = yield Rounds([(node, self.rounds if strike else node)], [strike], [True])
@@ -171,6 +181,7 @@ class Ambush:
 
 
 def interval(rounds: int, random: Generator) -> Fixed:
+    """A game whose clean points are all negative. From halfway, injections bisect an interval."""
     values, later = random.random(rounds), np.arange(rounds) > rounds // 2
     injected = later & (random.random(rounds) < 0.5)
     # The interval is narrower than the gap around it, so every clean point is negative.

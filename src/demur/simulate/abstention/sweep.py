@@ -1,4 +1,4 @@
-"""Learners against scenarios, over seeds, horizons and windows."""
+"""Experiments that run learners on scenarios, over seeds, horizons and windows."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ TRADE_OFFS = {"tree": ("trap", "tree", "needle"), "thresholds × singletons": ("
 _TREES = ("tree", "trap", "ambush")
 _MAX_CELLS = 5 * 10**7  # Rounds × dimensions. A run holds a few copies of them.
 _FEW_CELLS = 10_000  # Up to here, a baseline that solves a program in each round takes seconds.
-_OWNERS = {
+_LEARNERS_TAKING = {
     "window": ("abstain-boost", "enumeration"),
     "horizon_known": ("abstain-boost",),
     "update": ("abstain-boost",),
@@ -37,6 +37,8 @@ _OWNERS = {
 
 
 class Trial(NamedTuple):
+    """The settings of one run: a scenario, a learner and their options."""
+
     scenario: str
     learner: str = "abstain-boost"
     rounds: int = 20_000
@@ -51,29 +53,34 @@ class Trial(NamedTuple):
 
 
 class Result(NamedTuple):
+    """A trial's cumulative errors under each of its seeds."""
+
     trial: Trial
     errors: Floats
-    """Seed × moment × (MisErr, AbsErr), so far at each of `moments(trial.rounds)`."""
+    """Seed × sampled round × (MisErr, AbsErr), so far at each of `sampled_rounds(trial.rounds)`."""
 
     @property
     def mean(self) -> Floats:
+        """The final MisErr and AbsErr, averaged over seeds."""
         return self.errors[:, -1].mean(0)
 
     @property
     def worst(self) -> Floats:
+        """The highest final MisErr and AbsErr of any seed."""
         return self.errors[:, -1].max(0)
 
 
-def moments(rounds: int) -> Any:
+def sampled_rounds(rounds: int) -> Any:
+    """The rounds, at most 200 and evenly spaced, at which cumulative errors are kept."""
     return np.unique(np.linspace(1, rounds, 200).round().astype(int))
 
 
 def compare(
     trial: Trial, horizons: Sequence[int], seeds: int, executor: Executor | None = None
 ) -> list[Result]:
-    """The trial's learner and then the baselines that can run, at each horizon in turn."""
-    for field, owners in _OWNERS.items():
-        if getattr(trial, field) != Trial._field_defaults[field] and trial.learner not in owners:
+    """Run the trial's learner and then the baselines that can play, at each horizon in turn."""
+    for field, learners in _LEARNERS_TAKING.items():
+        if getattr(trial, field) != Trial._field_defaults[field] and trial.learner not in learners:
             name = "unknown-horizon" if field == "horizon_known" else field
             raise InputError(f"{trial.learner} takes no --{name}")
     trials = [
@@ -85,7 +92,10 @@ def compare(
 
 
 def baselines(trial: Trial) -> Sequence[str]:
-    """A tree has no volume for a majority, and the other two cannot keep up with a vote."""
+    """The baselines that can play a trial.
+
+    A tree has no volume for a majority, and the other two are too slow beside a long vote.
+    """
     if trial.scenario in _TREES:
         return BASELINES[1:]
     return BASELINES[:1] if trial.learner in VOTES and _cells(trial) > _FEW_CELLS else BASELINES
@@ -138,13 +148,15 @@ def measure(trials: Sequence[Trial], seeds: int, executor: Executor | None = Non
 
 
 def run(trial: Trial) -> Any:
+    """Play one trial, and give its cumulative MisErr and AbsErr at each of `sampled_rounds`."""
     adversary = adversary_of(trial)
     learner = build(trial, adversary.space, getattr(adversary, "distribution", None))
     errors = errors_by_round(learner, adversary, trial.censored)
-    return errors.cumsum(0)[moments(trial.rounds) - 1]
+    return errors.cumsum(0)[sampled_rounds(trial.rounds) - 1]
 
 
 def adversary_of(trial: Trial) -> Adversary:
+    """The adversary of a trial's scenario, with the trial's settings."""
     taken = _settings(trial.scenario)
     for name in ("dimension", "margin"):
         if getattr(trial, name) is not None and name not in taken:
@@ -157,6 +169,7 @@ def adversary_of(trial: Trial) -> Adversary:
 
 
 def build(trial: Trial, space: VersionSpace, distribution: Shattering | None = None) -> Any:
+    """A new learner for a trial, on this class."""
     if trial.learner == "abstain-boost":
         horizon = trial.rounds if trial.horizon_known else None
         return WindowPool(
@@ -174,7 +187,7 @@ def build(trial: Trial, space: VersionSpace, distribution: Shattering | None = N
         raise InputError(
             f"no learner is called {trial.learner!r}. There are: {', '.join(LEARNERS)}"
         )
-    # The theorems' own parameters say never to predict at any horizon that fits.
+    # With the theorems' own parameters it would always abstain at any horizon that can be run.
     size = min(trial.window or default_window(trial.rounds), trial.rounds)
     return enumerated(
         space,

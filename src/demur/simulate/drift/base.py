@@ -1,4 +1,4 @@
-"""What every generated stream has: a law for each round, a seed, and limits on its size."""
+"""The base class of generated streams, and the limits on their size."""
 
 import math
 from abc import ABC, abstractmethod
@@ -24,6 +24,8 @@ _ROWS, _ROTATIONS, _SIGNS = range(3)  # Independent sources of randomness under 
 
 
 class Sample(NamedTuple):
+    """Rows drawn from a stream, with their noisy and clean labels."""
+
     x: Floats
     label: NDArray[np.int8]  # ±1, after noise.
     clean: NDArray[np.int8]
@@ -32,7 +34,7 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Stream(ABC):
-    """A law for every round, counted from 0."""
+    """A seeded stream, which has a distribution of labelled rows for each round from 0."""
 
     drift_rate: float = 1e-4
     noise: float = 0.2
@@ -46,6 +48,7 @@ class Stream(ABC):
 
     @property
     def width(self) -> int:
+        """The number of columns."""
         return len(self.target(0)[0])
 
     @abstractmethod
@@ -71,6 +74,7 @@ class Stream(ABC):
             yield Sample._make(field[: rows - start] for field in batch)
 
     def take(self, rows: int) -> Sample:
+        """The first rows, in one sample."""
         return Sample._make(map(np.concatenate, zip(*self.batches(rows), strict=True)))
 
     def reseeded(self, count: int) -> list[Self]:
@@ -89,10 +93,12 @@ class Stream(ABC):
 
 
 def check_dimension(dimension: int, least: int) -> None:
+    """Refuse a dimension below `least` or above the limit."""
     whole_number("dimension", dimension, least, _MAX_DIMENSION)
 
 
 def stretched(rounds: float, stretch: float) -> int:
+    """A number of rounds times `stretch`, rounded up. It is refused past the limit."""
     if not 0 < rounds * stretch <= _MAX_ROUNDS:
         raise InputError(
             f"a trial takes from 1 to {_MAX_ROUNDS:,} rounds, not {rounds * stretch:.3g}: "

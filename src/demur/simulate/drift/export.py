@@ -1,4 +1,4 @@
-"""A stream as a table that `demur run` can read."""
+"""Export of a stream as a CSV file that `demur run` can read."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from demur.simulate.drift.base import Stream
 
 
 def write_csv(stream: Stream, rounds: int, path: Path, clean: bool = False) -> None:
-    """Columns x0, x1, ... and `label`, 0 or 1. `clean` adds the label before noise, the answer."""
+    """Write the columns x0, x1, ... and `label`. `clean` adds the label before noise."""
     with path.open("wb") as file:
         for number, sample in enumerate(stream.batches(rounds)):
             columns = {f"x{index}": values for index, values in enumerate(sample.x.T)}

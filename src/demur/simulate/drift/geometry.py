@@ -10,15 +10,18 @@ from demur.core.contract import Floats, Integers
 
 
 def random_signs(count: int, rng: Generator) -> Floats:
+    """Independent fair draws of ±1."""
     return 2.0 * rng.integers(0, 2, count) - 1.0
 
 
 def on_sphere(rows: int, dimension: int, rng: Generator) -> Floats:
+    """Uniform points on the unit sphere, one in each row."""
     points = rng.standard_normal((rows, dimension))
     return points / np.linalg.norm(points, axis=1, keepdims=True)
 
 
 def direction(angles: Floats | float) -> Floats:
+    """The unit vector in the plane at each angle."""
     return np.stack([np.cos(angles), np.sin(angles)], axis=-1)
 
 
@@ -34,4 +37,5 @@ def triangle_wave(times: Floats | Integers, peak: float) -> Floats:
 
 
 def groups(keys: Integers) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+    """Each distinct key, with a mask of its rows."""
     return ((int(key), keys == key) for key in np.unique(keys))

@@ -1,4 +1,4 @@
-"""Theorem 2.2's hard instance, against the best learner there can be for it."""
+"""The hard instance of Theorem 2.2, and the Bayes-optimal learner for it."""
 
 import math
 from concurrent.futures import Executor
@@ -15,8 +15,9 @@ from demur.simulate.drift.base import Stream, check_dimension, stretched
 
 @dataclass(frozen=True, kw_only=True)
 class HiddenBits(Stream):
-    """Rows lie on the axes, and a hidden half of the axes turn positive from their tips inwards.
+    """The hard instance of Theorem 2.2, whose target depends on one hidden bit for each axis.
 
+    Rows lie on the axes, and those whose bit is +1 turn positive from their tips inwards.
     Only the last m rounds are generated: before them every clean label is negative, whatever the
     bits. The tips grow by Δ/(1 − 2η) a round, so TV ≤ Δ. Two repairs follow a public reproduction:
     the printed tips grow d times too slowly, and m is a quarter of the printed length.
@@ -35,15 +36,18 @@ class HiddenBits(Stream):
 
     @property
     def signal(self) -> float:
+        """1 − 2η, by which noise shrinks a label's mean."""
         return 1 - 2 * self.noise
 
     @property
     def rounds(self) -> int:
+        """The number m of drifting rounds."""
         length = math.sqrt(self.dimension / self.signal / self.drift_rate) / 80
         return stretched(length, self.stretch)
 
     @property
     def bits(self) -> Floats:
+        """The hidden sign of each axis."""
         return self._hidden_signs(self.dimension)
 
     def tips(self, times: Integers | int) -> Floats:
@@ -60,7 +64,9 @@ class HiddenBits(Stream):
         return reach[:, None] * np.eye(self.dimension)[axis], clean, self.noise
 
 
-class Outcome(NamedTuple):
+class ExperimentResult(NamedTuple):
+    """The Bayes learner's errors over many trials, beside the theorem's lower bound."""
+
     rounds: int
     bits_wrong: float  # A share, averaged over trials.
     excess: float  # At the last round, averaged over trials.
@@ -68,18 +74,23 @@ class Outcome(NamedTuple):
     trials_above_floor: float
 
 
-def experiment(instance: HiddenBits, trials: int, executor: Executor | None = None) -> Outcome:
+def experiment(
+    instance: HiddenBits, trials: int, executor: Executor | None = None
+) -> ExperimentResult:
     """Run the Bayes learner, which knows all but the bits. No learner has a lower mean excess."""
     run = executor.map if executor else map
     wrong = np.array(list(run(_bits_wrong, instance.reseeded(trials))))
     excess = instance.signal * instance.tips(instance.rounds) * wrong
     floor = math.sqrt(instance.dimension * instance.drift_rate / instance.signal) / 640
     means = float(wrong.mean()), float(excess.mean())
-    return Outcome(instance.rounds, *means, floor, float((excess >= floor).mean()))
+    return ExperimentResult(instance.rounds, *means, floor, float((excess >= floor).mean()))
 
 
 def _bits_wrong(instance: HiddenBits) -> float:
-    """Only rows on a tip say anything, all equally much, so each bit's posterior is a vote."""
+    """The share of bits that the Bayes learner gets wrong.
+
+    Only rows on a tip are informative, all equally so, which makes its estimate a majority vote.
+    """
     votes, start = np.zeros(instance.dimension), 0
     for x, labels, *_ in instance.batches(instance.rounds):
         on_tip = x.max(axis=1) >= 1 - instance.tips(start + np.arange(len(x)))

@@ -24,7 +24,9 @@ _MAX_CELLS = 1 << 25  # A trial holds all its rows: 256 MB.
 
 @dataclass(frozen=True, kw_only=True)
 class Planted(Stream):
-    """The last m = γ^(−1/6)·Δ^(−2/3) rounds, on the cube {±1/√d}^d, where γ = 1/d.
+    """A stream with a planted halfspace, or with none if `null`.
+
+    It is the last m = γ^(−1/6)·Δ^(−2/3) rounds, on the cube {±1/√d}^d, where γ = 1/d.
 
     Under the null, x is uniform and the label is −1 with probability η, whatever x. Under the
     alternative, the mass jΔ that agrees least with a hidden corner v is negative at round j, and
@@ -54,10 +56,12 @@ class Planted(Stream):
 
     @property
     def margin(self) -> float:
+        """γ = 1/d."""
         return 1 / self.dimension
 
     @property
     def rounds(self) -> int:
+        """The number m of drifting rounds."""
         return stretched(self.margin ** (-1 / 6) * self.drift_rate ** (-2 / 3), self.stretch)
 
     def target(self, time: int) -> tuple[Floats, float]:
@@ -96,7 +100,10 @@ def statistic(sample: Sample, noise: float) -> float:
 
 
 def held_out(instance: Planted) -> int:
-    """Enough rows to put the reduction's bar three deviations below η, or else a quarter of m."""
+    """The number of last rows on which `reduction` tests a learner.
+
+    It is enough to put the test's threshold three deviations below η, or else a quarter of m.
+    """
     enough = 9 * instance.noise * (1 - instance.noise) / _gap(instance) ** 2
     return math.ceil(min(enough, instance.rounds / 4))
 
@@ -113,7 +120,9 @@ def _gap(instance: Planted) -> float:
     return instance.rounds * instance.drift_rate * (1 - 2 * instance.noise) / 2
 
 
-class Outcome(NamedTuple):
+class ExperimentResult(NamedTuple):
+    """Each tester's rates of false alarms and of detections over many trials."""
+
     rounds: int
     held_out: int
     advantage: float  # The statistic's mean under the alternative. From 1 up it counts as solving.
@@ -121,7 +130,9 @@ class Outcome(NamedTuple):
     detections: dict[str, float]  # The same under the alternative.
 
 
-def experiment(instance: Planted, trials: int, executor: Executor | None = None) -> Outcome:
+def experiment(
+    instance: Planted, trials: int, executor: Executor | None = None
+) -> ExperimentResult:
     """Try the statistic, and the reduction from the pool and from an oracle that is told v."""
     if instance.rounds < 4 or instance.rounds * instance.dimension > _MAX_CELLS:
         raise InputError(
@@ -135,7 +146,7 @@ def experiment(instance: Planted, trials: int, executor: Executor | None = None)
     )
     testers = ("statistic", "pool", "oracle")
     alarms, detections = (dict(zip(testers, rates[1:], strict=True)) for rates in (null, planted))
-    return Outcome(instance.rounds, held_out(instance), planted[0], alarms, detections)
+    return ExperimentResult(instance.rounds, held_out(instance), planted[0], alarms, detections)
 
 
 def _trial(instance: Planted) -> tuple[float, bool, bool, bool]:

@@ -28,13 +28,15 @@ _CLASSES: dict[type, str] = {Thresholds: "thresholds", Circle: "halfplanes"}
 
 
 class Player(NamedTuple):
+    """A learner that is ready to run on one stream."""
+
     play: Callable[[Sample], NDArray[np.bool_]]  # Says which rows it guessed positive, and learns.
     memory: int  # About how many rows its hypothesis rests on.
     warm_up: int = 0  # Rows before it has a hypothesis.
 
 
 def _model(build: Callable[[], Model], stream: Stream, iterates: int | None) -> Player:
-    # These adapt their memory. On a stream that obeys the model, ERM's window is the scale of it.
+    # These learners choose their own memory. ERM's window estimates it, to size the run.
     memory = erm.window_length(stream.width, stream.drift_rate, stream.noise)
     return Player(partial(_replayed, build()), memory)
 
@@ -62,7 +64,7 @@ def _replayed(model: Model, sample: Sample) -> NDArray[np.bool_]:
 
 
 def driven(state: Any, width: int) -> Callable[[Sample], NDArray[np.bool_]]:
-    """Run a learner's bare state on rows as they are, with each label straight after its row."""
+    """A function that runs a learner's bare state on unscaled rows, with immediate labels."""
     engine = Engine(state, pending.init(1, Feedback.ALL.value), width, memo_size=0)
 
     def play(sample: Sample) -> NDArray[np.bool_]:
@@ -84,6 +86,7 @@ PLAYERS: dict[str, Callable[[Stream, int | None], Player]] = {
 
 
 def player(name: str, stream: Stream, iterates: int | None = None) -> Player:
+    """The learner of this name, set up for a stream."""
     if name not in PLAYERS:
         raise InputError(f"no learner is called {name!r}. There are: {', '.join(PLAYERS)}")
     return PLAYERS[name](stream, ranges.count("iterates", iterates))

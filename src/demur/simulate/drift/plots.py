@@ -1,4 +1,4 @@
-"""Excess error against the drift rate, on logarithmic axes."""
+"""The plot of excess error against the drift rate, on logarithmic axes."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,7 +8,10 @@ from demur.simulate.power_law import fit
 
 
 def excess_by_rate(title: str, curves: list[Curve]) -> Figure:
-    """Measured points, each learner's fitted line, and guides whose slopes alone mean anything."""
+    """A plot of each learner's points and fitted line, with guides for the theorems' slopes.
+
+    The guides' heights are arbitrary.
+    """
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     axes = figure.subplots()
     axes.set(xscale="log", yscale="log", title=title, xlabel="drift rate Δ", ylabel="excess error")

@@ -175,6 +175,7 @@ class Fade(Stream):
 
     @property
     def margin(self) -> float:
+        """γ = 1/√d, since the rows are axes and the target is a corner of the cube."""
         return 1 / math.sqrt(self.dimension)
 
     @property

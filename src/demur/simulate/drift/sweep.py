@@ -1,4 +1,4 @@
-"""Error against the clean label, for learners across drift rates."""
+"""Experiments that measure learners' errors across drift rates."""
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
@@ -16,6 +16,8 @@ _RAMPS = (0.5, 2, 8)  # In units of the learner's memory.
 
 
 class Run(NamedTuple):
+    """The settings of one run: a learner, a stream and its length."""
+
     learner: str
     stream: Stream
     rounds: int
@@ -23,6 +25,8 @@ class Run(NamedTuple):
 
 
 class Point(NamedTuple):
+    """A learner's errors at one drift rate."""
+
     drift_rate: float
     rounds: int
     disagreement: float  # The share of guesses that differ from the clean label.
@@ -30,6 +34,8 @@ class Point(NamedTuple):
 
 
 class Curve(NamedTuple):
+    """A learner's errors across drift rates."""
+
     learner: str
     points: list[Point]
     slope: float | None  # Of log excess against log Δ.
@@ -37,7 +43,7 @@ class Curve(NamedTuple):
 
 
 def measure(run: Run) -> Point:
-    """Predict each row and then learn it. The first quarter of the rows is not scored."""
+    """A run's prequential (test-then-train) errors, leaving out the first quarter of the rows."""
     play, start = player(run.learner, run.stream, run.iterates).play, run.rounds // 4
     seen, mistakes, excess = 0, 0, 0.0
     for sample in run.stream.batches(run.rounds):
