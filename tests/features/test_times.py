@@ -12,9 +12,11 @@ from hypothesis import strategies as st
 
 from demur import InputError
 from demur.features.cells import fold
+from demur.features.table_encoder import Features
 from demur.features.times import BadTime, TimeParser, seconds_in
-from demur.features.timestamps import Time, parse_time, time_since_1970, to_hours
+from demur.features.timestamps import Time, as_iso_text, parse_time, time_since_1970, to_hours
 from demur.features.zones import DAY, zone_named
+from tests.features.paths import by_row, by_table
 
 APRIL_2 = datetime(2026, 4, 2, 15, 4, tzinfo=UTC).timestamp()
 ZONED = [
@@ -185,3 +187,26 @@ def test_zones_agree_with_zoneinfo(region, start, seconds, written):
     expected = [parse_time(text) for text in naive]
     for cells in (texts, to_hours(pa.chunked_array([texts]), zone).to_pylist()):
         assert [parse_time(fold(cell)).in_zone(zone) for cell in cells] == expected
+
+
+@pytest.mark.parametrize("role", [None, "time"])
+def test_the_encoder_gives_one_instant_the_same_features_by_every_route(role):
+    moments = [datetime(2026, 3, 7, tzinfo=UTC) + timedelta(seconds=1350 * n) for n in range(300)]
+
+    def encoded(cells, route=by_table):
+        encoder = Features({"at": role} if role else None)
+        encoder.use_zone(zone_named("America/New_York"))
+        return route(encoder, [{"at": cell} for cell in cells])
+
+    local = [each.astimezone(ZoneInfo("America/New_York")) for each in moments]
+    expected = encoded([str(each.replace(tzinfo=None)) for each in local])
+    kathmandu = [each.astimezone(ZoneInfo("Asia/Kathmandu")) for each in moments]
+    javascript = "%a %b %d %Y %H:%M:%S GMT%z (The Longest Name Of A Standard Time)"
+    typed = as_iso_text(pa.chunked_array([pa.array(local)])).to_pylist()
+    for cells in (moments, kathmandu, typed, [each.strftime(javascript) for each in local]):
+        assert encoded(cells) == encoded(cells, by_row) == expected
+    if role:
+        milliseconds = [int(1000 * each.timestamp()) for each in moments]
+        compact = [int(f"{each:%Y%m%d%H%M%S}") for each in local]
+        for cells in (milliseconds, list(map(str, milliseconds)), compact):
+            assert encoded(cells) == encoded(cells, by_row) == expected

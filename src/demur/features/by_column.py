@@ -16,7 +16,14 @@ import pyarrow as pa
 from demur.core.contract import Floats, Integers, Rows
 from demur.features.cell_features import KINDS, CellFeatures, cell_features, number_weight
 from demur.features.cells import name_key
-from demur.features.columns import Parsed, distinct, parse_column, parse_distinct, parsed_cells
+from demur.features.columns import (
+    Parsed,
+    distinct,
+    fewer_times,
+    parse_column,
+    parse_distinct,
+    parsed_cells,
+)
 from demur.features.lists import read_list
 from demur.features.packing import Tokens, merged, spread
 from demur.features.roles import UNUSED, parse_as
@@ -87,7 +94,7 @@ def _encode_column(
     key, counts = name_key(name), schema.counts(name)
     column = _parse(schema, key, role, cells)
     is_number = ~np.isnan(column.numbers)
-    features = [cell_features(key, role, cell) for cell in column.others]
+    features = [cell_features(key, role, cell, schema.zone) for cell in column.others]
     kinds = np.where(is_number, _KIND_INDEX["number"], len(KINDS))  # Ids are of no kind.
     values, tokens, texts = {"number": column.numbers}, [], None
     if schema.is_sparse(key) and len(rows := np.flatnonzero(is_number & (column.numbers != 0))):
@@ -113,10 +120,12 @@ def _encode_column(
 def _parse(schema: Schema, key: str, role: str | None, cells: pa.ChunkedArray) -> Parsed:
     """The parsed column. Cells that are taken for row ids are in neither `numbers` nor `rows`."""
     rule = partial(parse_as, role)
+    if role == "time":
+        return parse_distinct(fewer_times(cells, schema.zone), rule)
     if role not in (None, "number"):
         return parse_distinct(cells, rule)
     skipped = schema.profile.check_ids(key, cells) if key in schema.profile.ids else 0
-    column = parse_column(cells[skipped:], rule, codes=role is None)
+    column = parse_column(cells[skipped:], rule, codes=role is None, zone=schema.zone)
     if np.ndarray in map(type, column.others):  # How a list is read depends on those before it.
         others = [column.others[code] for code in column.codes.tolist()]
         others = [

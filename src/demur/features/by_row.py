@@ -104,8 +104,10 @@ class RowEncoder:
                 continue
 
             is_text = type(cell) is str
-            features = short_text_features if is_text and len(cell) <= SHORT else cell_features
-            kind, values, found, weight = features(key, role, cell)
+            if is_text and len(cell) <= SHORT:
+                kind, values, found, weight = short_text_features(key, role, cell)
+            else:
+                kind, values, found, weight = cell_features(key, role, cell, schema.zone)
             counts[kind] += 1
             if is_text and key in schema.embedded.keys:
                 values = values | {"embedding": schema.embedded.vector(row[name])}

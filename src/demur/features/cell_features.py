@@ -9,6 +9,7 @@ from demur.features.cells import SHORT, Cell
 from demur.features.codes import Code
 from demur.features.timestamps import Time
 from demur.features.tokens import UNSPACED, token, tokenize
+from demur.features.zones import Zone
 
 KINDS = ("number", "category", "text", "time", "missing")
 """The kinds of cell that are counted for each column."""
@@ -28,10 +29,10 @@ class CellFeatures(NamedTuple):
 _MISSING = CellFeatures("missing", {}, [], 1.0)
 
 
-def cell_features(key: str, role: str | None, cell: Cell | Code) -> CellFeatures:
+def cell_features(key: str, role: str | None, cell: Cell | Code, zone: Zone | None) -> CellFeatures:
     """The features of a cell that `roles.parse_as` gave, in the column with this `name_key`.
 
-    Callers must not change the result, which may be cached.
+    Times are read in `zone`. Callers must not change the result, which may be cached.
     """
     if isinstance(cell, str):
         return (short_text_features if len(cell) <= SHORT else _text_features)(key, role, cell)
@@ -44,9 +45,10 @@ def cell_features(key: str, role: str | None, cell: Cell | Code) -> CellFeatures
         values = {"number": cell.number, "category": float(hashed)}
         return CellFeatures("category", values, [hashed], 1.0)
     if isinstance(cell, Time):
-        parts = {"hour": cell.hour, "weekday": cell.weekday}
+        hour, weekday, _ = cell.in_zone(zone)
+        parts = {"hour": hour, "weekday": weekday}
         values = {part: float(value) for part, value in parts.items() if value is not None}
-        tokens = [] if cell.hour is None else [token(key, f"{cell.hour}:00")]
+        tokens = [] if hour is None else [token(key, f"{hour}:00")]
         return CellFeatures("time", values, tokens, 1.0)
     return CellFeatures("number", {"vector": cell}, [], 1.0)
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from demur.errors import MAX_NESTING, InputError, nested_too_deeply
 from demur.features.amounts import parse_money, parse_number
-from demur.features.timestamps import Time, parse_time
+from demur.features.timestamps import MAX_TIMESTAMP, Time, parse_time
 
 HUGE = 1e30  # No measurement is this large, and stand-ins for "no value" such as 3.4e38 are.
 MAX_CELL = 1_000_000  # Characters.
@@ -119,7 +119,9 @@ def _parse_text(text: str) -> Cell:
     if text[0] == "[" and text[-1] == "]":  # As JSON, Python and NumPy write a list of numbers.
         with suppress(ValueError):
             return _vector(text[1:-1].replace(",", " ").replace("null", "nan").split())
-    if (len(text) > SHORT and " " in text) or not _DIGIT.search(text):
+    if len(text) > SHORT and " " in text:
+        return (parse_time(text) or text) if len(text) <= MAX_TIMESTAMP and ":" in text else text
+    if not _DIGIT.search(text):
         return text
     if (number := parse_number(text)) is None:
         if moment := parse_time(text):

@@ -18,12 +18,10 @@ from demur.features.cells import HUGE, as_text, parse
 from demur.features.codes import MAX_EXACT
 from demur.features.decimals import with_decimal_points
 from demur.features.frames import SPARSE, flat_table, is_number_list, is_text
+from demur.features.timestamps import ISO_TIMESTAMP, as_iso_text, to_hours, to_quarter_hours
+from demur.features.zones import Zone
 
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
-_ISO_TIMESTAMP = (
-    r"^\d{4}-\d\d-\d\d[T ]((0[1-9]|1\d|2[0-3]):[0-5]\d|00:(0[1-9]|[1-5]\d))"  # Not midnight.
-    r"(:\d\d(\.\d+)?)?(Z|[-+]\d\d(:?\d\d)?)?$"
-)
 _NONE = np.empty(0, np.int64)
 
 
@@ -56,20 +54,34 @@ def simplified(table: pa.Table, lists: bool = False) -> pa.Table:
 
 
 def parse_column(
-    column: pa.ChunkedArray, rule: Callable[[Any], Any] = parse, codes: bool = False
+    column: pa.ChunkedArray,
+    rule: Callable[[Any], Any] = parse,
+    codes: bool = False,
+    zone: Zone | None = None,
 ) -> Parsed:
-    """Parse a column of a simplified table. With `codes`, `rule` also sees what may be a code."""
+    """Parse a column of a simplified table. With `codes`, `rule` also sees what may be a code.
+
+    Give the `zone` in which the column's times will be read.
+    """
     plain = Parsed(_plain_numbers(column), _NONE, _NONE, [])
     is_odd = ~(np.abs(plain.numbers) < HUGE)
     odd = np.flatnonzero(is_odd | may_be_codes(column, plain.numbers) if codes else is_odd)
     if not len(odd):
         return plain
     cells = column.take(odd) if len(odd) < len(column) else column
-    if cells.type == pa.string() and _seen(cells, _ISO_TIMESTAMP):
-        # Cut to the hour, they are few.
-        hours = pc.binary_join_element_wise(pc.utf8_slice_codeunits(cells, 0, 13), "30", ":")
-        cells = pc.if_else(pc.match_substring_regex(cells, _ISO_TIMESTAMP), hours, cells)
+    if cells.type == pa.string() and _seen(cells, ISO_TIMESTAMP):
+        cells = to_hours(cells, zone)
     return plain.with_rest(odd, parse_distinct(cells, rule))
+
+
+def fewer_times(column: pa.ChunkedArray, zone: Zone | None) -> pa.ChunkedArray:
+    """A column of times as one with the same features, and far fewer distinct cells to parse."""
+    if column.type == pa.string() and _seen(column, ISO_TIMESTAMP):
+        return to_hours(column, zone)
+    numbers = _plain_numbers(column)
+    if np.count_nonzero(np.isnan(numbers)) > column.null_count:
+        return column
+    return pa.chunked_array([to_quarter_hours(numbers)])
 
 
 def may_be_codes(column: pa.ChunkedArray, numbers: Floats) -> NDArray[np.bool_]:
@@ -131,7 +143,7 @@ def _simplified(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_float16(kind):
         return column.cast(pa.float64())
     if pa.types.is_timestamp(kind):
-        return pc.local_timestamp(column).cast(pa.string())
+        return as_iso_text(column)
     return pa.chunked_array([[as_text(value) for value in column.to_pylist()]], pa.string())
 
 

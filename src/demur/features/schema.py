@@ -12,6 +12,7 @@ from demur.features.lists import ListStats
 from demur.features.profiling import Profile
 from demur.features.roles import UNUSED
 from demur.features.slots import Slots
+from demur.features.zones import Zone
 
 _MAX_COUNTED = 4096  # Columns. An open vocabulary of keys must not grow the state without end.
 # A column gets a category slot once short cells outnumber long ones by this. Free text never does.
@@ -29,6 +30,7 @@ class Schema:
     def __init__(self, roles: dict[str, str], embedded: Embedded) -> None:
         self.roles = dict.fromkeys(embedded.keys, "text") | roles
         self.embedded = embedded
+        self.zone: Zone | None = None  # That of time features. The state's clock saves it.
         self.slots = Slots()
         self.profile = Profile(self.roles)
         self.lists: dict[str, ListStats] = {}

@@ -25,6 +25,7 @@ from demur.features.packing import packed
 from demur.features.roles import UNUSED, checked_roles, parse_as
 from demur.features.schema import Schema
 from demur.features.tokens import terms, token
+from demur.features.zones import Zone
 
 _PIECE_CELLS = _PIECE_BYTES = 1 << 17  # Few enough to stay in the processor's cache.
 _FEW_ROWS = 16  # Up to here, a row at a time is quicker.
@@ -56,6 +57,14 @@ class Features:
     def kinds(self) -> list[str]:
         """For each slot: number, category (the hash of its value), time or embedding."""
         return self._schema.slots.kinds
+
+    def use_zone(self, zone: Zone) -> None:
+        """Give hours and weekdays in this zone from now on, and not as they are written."""
+        self._schema.zone = zone
+
+    def notes(self) -> list[str]:
+        """Sentences that a summary of the rows so far should carry."""
+        return self._schema.embedded.notes()
 
     def encode_row(self, row: Mapping[Any, Any]) -> Encoded:
         return self._by_row.encode(row)

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from demur.core.contract import Floats
 from demur.errors import InputError
-from demur.features.cells import as_text, fold, parse
+from demur.features.cells import HUGE, as_text, fold, parse
 from demur.features.frames import as_column
 from demur.features.timestamps import (
     MAX_TIMESTAMP,
+    Date,
     Timestamp,
     compact_time,
     may_be_compact,
@@ -114,6 +115,8 @@ class TimeParser:
 
     def of_cell(self, cell: Any, zone: Zone = UTC) -> float:
         """The instant of one cell, or NaN if it is blank."""
+        if type(cell) in (float, int) and not self.pattern and abs(cell) < HUGE:
+            return self._of_number(float(cell), zone)
         if moment := _as_datetime(cell, self.pattern):
             if moment.tzinfo:
                 return (moment - _UTC_EPOCH) // _MICROSECOND / 1e6
@@ -126,7 +129,7 @@ class TimeParser:
             if self.pattern:
                 raise BadTime(f"{text[:40]!r} does not have the format {self.pattern}")
             if isinstance(parsed, float) and not isinstance(cell, bool):
-                return float(_in_range(self._of_numbers(np.array([parsed]), zone), [cell])[0])
+                return self._of_number(parsed, zone)
             if (stamp := _of_other_layout(text)) is None:
                 raise _unreadable(text)
         local = self._day(stamp, text) * DAY + (stamp.seconds or 0.0)
@@ -140,7 +143,7 @@ class TimeParser:
 
     def _day(self, stamp: Timestamp, text: str) -> int:
         self._settle_order(stamp)
-        day_first, month_first = stamp.days or (None, None)
+        day_first, month_first = stamp.date[:2] if stamp.date else (None, None)
         if self.order is None and day_first != month_first:
             raise BadTime(
                 f"{text!r} could have its day or its month first. Say which with "
@@ -152,8 +155,15 @@ class TimeParser:
         return day
 
     def _settle_order(self, stamp: Timestamp) -> None:
-        if self.order is None and stamp.days and stamp.days.count(None) == 1:
-            self.order = "mdy" if stamp.days[0] is None else "dmy"
+        if self.order is None and stamp.date and stamp.date[:2].count(None) == 1:
+            self.order = "mdy" if stamp.date.day_first is None else "dmy"
+
+    def _of_number(self, number: float, zone: Zone) -> float:
+        # A plain Unix time is the usual case, and NumPy would take many times as long over it.
+        is_unix = self.unit == "seconds" and compact_time(number) is None
+        if is_unix and EARLIEST <= (seconds := unix_seconds(number)) <= LATEST:
+            return seconds
+        return float(_in_range(self._of_numbers(np.array([number]), zone), [as_text(number)])[0])
 
     def _of_numbers(self, numbers: Floats, zone: Zone) -> Floats:
         known = numbers[np.isfinite(numbers)]
@@ -210,7 +220,7 @@ def _as_datetime(cell: Any, pattern: str | None) -> datetime | None:
 def _full_timestamp(text: str) -> Timestamp | None:
     """The parts of a time that has a date, with its year."""
     stamp = parse_timestamp(fold(text))
-    return stamp if stamp and stamp.days and stamp.days != (None, None) else None
+    return stamp if stamp and stamp.date and stamp.date[:2] != (None, None) else None
 
 
 def _of_other_layout(text: str) -> Timestamp | None:
@@ -242,7 +252,8 @@ def _of_other_layout(text: str) -> Timestamp | None:
     if month_first != again:  # It lacks its year, month or day.
         return None
     day, seconds = divmod((month_first - EPOCH).total_seconds(), DAY)
-    return Timestamp(((day_first - EPOCH).days, int(day)), seconds, zones[0] if zones else None)
+    both = Date((day_first - EPOCH).days, int(day), None)
+    return Timestamp(both, seconds, zones[0] if zones else None)
 
 
 def _typed(texts: pa.Array) -> pa.Array:

@@ -15,7 +15,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from demur.features.zones import ABBREVIATION_PATTERN, DAY, EPOCH, Zone, zone_written
+from demur.core.contract import Floats
+from demur.features.zones import (
+    ABBREVIATION_PATTERN,
+    DAY,
+    EPOCH,
+    QUARTER_HOUR,
+    Zone,
+    fixed_zone,
+    zone_written,
+)
 
 MAX_TIMESTAMP = 100  # Characters. JavaScript ends a time with its zone's full name.
 
@@ -52,39 +61,36 @@ _ZONE_IN_0_2 = r" ?(?:z|utc|gmt|[a-z]{1,2}[sde]t)? ?(?:[-+]\d\d(?::?\d\d)?)?(?: 
 _TIMESTAMP_IN_0_2 = re.compile(
     rf"(?:{_DATE}{_SEPARATOR})?(?:{_TIME_OF_DAY}{_ZONE_IN_0_2})?|\d{{8}}t\d{{6}}z?"
 )
-_ISO_TO_THE_MINUTE = r"^\d{4}-\d\d-\d\d[T ]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?"
-_ISO_OFFSET = r"(Z|[-+]\d\d(:?\d\d)?)"
-ISO_TIMESTAMP = f"{_ISO_TO_THE_MINUTE}{_ISO_OFFSET}?$"
-_ISO_MIDNIGHT = "^.{11}00:00"
-# The least numbers of 12, 14 and 17 digits that are compact times, and their digits after minutes.
-_COMPACT = [(1900e8, 0), (1900e10, 2), (1900e13, 5)]
+_ISO_DATE, _ISO_MINUTE = r"^\d{4}-\d\d-\d\d[T ]", r"([01]\d|2[0-3]):[0-5]\d"
+_ISO_SECOND, _ISO_OFFSET = r"(:[0-5]\d(\.\d+)?)?", r"(Z|[-+]\d\d(:?\d\d)?)"
+ISO_TIMESTAMP = f"{_ISO_DATE}{_ISO_MINUTE}{_ISO_SECOND}{_ISO_OFFSET}?$"
+_ISO_NOT_MIDNIGHT = (
+    rf"{_ISO_DATE}((0[1-9]|1\d|2[0-3]):[0-5]\d|00:(0[1-9]|[1-5]\d)){_ISO_SECOND}{_ISO_OFFSET}?$"
+)
+# The ranges of compact times of 12, 14 and 17 digits, each with its digits after the minutes.
+_COMPACT = [(1900e8, 2100e8, 0), (1900e10, 2100e10, 2), (1900e13, 2100e13, 5)]
+
+
+class Date(NamedTuple):
+    """A written date in days since 1970. A reading is None if it is impossible or lacks a year."""
+
+    day_first: int | None
+    month_first: int | None
+    certain: int | None  # The only reading, if there is just one.
 
 
 class Timestamp(NamedTuple):
     """The parts of a date or time as it is written."""
 
-    days: tuple[int | None, int | None] | None
-    """Days since 1970 when read day first, and month first. None for a reading that is impossible
-    or lacks its year, and in place of both for a time of day alone."""
+    date: Date | None  # None for a time of day alone.
     seconds: float | None  # Since midnight. None for a date alone.
     zone: str | None
-    short_year: bool = False  # As in 24-01-31, which could also have its year first.
-
-    @property
-    def day(self) -> int | None:
-        """Its date, if only one reading is possible."""
-        if self.days is None or self.short_year:
-            return None
-        day_first, month_first = self.days
-        if day_first is None:
-            return month_first
-        return day_first if month_first in (None, day_first) else None
 
     @property
     def approximate_local(self) -> float:
-        """Its local time under either reading, or in 1970 if it has no date."""
-        day_first, month_first = self.days or (None, None)
-        return (day_first or month_first or 0) * DAY + (self.seconds or 0.0)
+        """Its local time under either reading of its date, or in 1970 if it has none."""
+        day = self.date and (self.date.day_first or self.date.month_first)
+        return (day or 0) * DAY + (self.seconds or 0.0)
 
 
 class Time(NamedTuple):
@@ -92,21 +98,19 @@ class Time(NamedTuple):
 
     hour: int | None  # None for a date alone.
     weekday: int | None = None  # Monday is 0. None if the date is absent or ambiguous.
-    zoned: Timestamp | None = None  # Kept if the cell says which zone it is in.
+    zoned: tuple[float, str, bool] | None = None
+    """If the cell names its zone: its local time, that zone, and whether it has a date."""
 
     def in_zone(self, zone: Zone | None) -> "Time":
         """The hour and weekday in a state's zone. A time that names no known zone is in it."""
-        if (stamp := self.zoned) is None:
+        if self.zoned is None:
             return self
-        local = stamp.approximate_local
-        if zone is None or (written := zone_written(stamp.zone or "", local, zone)) is None:
+        local, name, is_dated = self.zoned
+        if zone is None or (written := zone_written(name, local, zone)) is None or written is zone:
             return Time(self.hour, self.weekday)
         instant = written.instant(local)
         day, seconds = divmod(instant + zone.offset(instant), DAY)
-        return _features(stamp, None if stamp.day is None else int(day), seconds, None)
-
-
-Time._fields = ("hour", "weekday")  # type: ignore[assignment]
+        return _time(None if self.weekday is None else int(day), seconds, is_dated, None)
 
 
 def parse_timestamp(text: str) -> Timestamp | None:
@@ -115,21 +119,23 @@ def parse_timestamp(text: str) -> Timestamp | None:
     if found is None:
         return None
     written, hour, minute, second, half, abbreviation, offset, region, year = found.groups()
-    days, short_year = _days(written, year) if written else (None, False)
+    day = _date(written, year) if written else None
     if hour is None:
-        return Timestamp(days, None, None, short_year)
+        return Timestamp(day, None, None)
     hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
     # A leap second stays within its minute.
-    seconds = min(float(second.replace(",", ".")[:9]), 59.999999) if second else 0.0
+    seconds = min(float(second[:9].replace(",", ".")), 59.999999) if second else 0.0
     seconds += 3600 * hours + 60 * int(minute)
-    return Timestamp(days, seconds, offset or region or abbreviation, short_year)
+    return Timestamp(day, seconds, offset or region or abbreviation)
 
 
 def parse_time(text: str) -> Time | None:
     """The features of a date or a time. Takes text from `cells.fold`."""
     if (stamp := parse_timestamp(text)) is None:
         return None
-    return _features(stamp, stamp.day, stamp.seconds, stamp if stamp.zone else None)
+    day, seconds, zone = stamp
+    zoned = (stamp.approximate_local, zone, day is not None) if zone else None
+    return _time(day.certain if day else None, seconds, day is not None, zoned)
 
 
 def was_time_in_0_2(text: str) -> bool:
@@ -139,10 +145,11 @@ def was_time_in_0_2(text: str) -> bool:
 
 def time_since_1970(number: float) -> Time:
     """The features of a number that stands for a time: a Unix time, or a compact one."""
-    local = compact_time(number)
-    day, seconds = divmod(unix_seconds(number) if local is None else local, DAY)
-    stamp = Timestamp((int(day), int(day)), seconds, "utc")
-    return _features(stamp, int(day), seconds, stamp if local is None else None)
+    zoned = None
+    if (local := compact_time(number)) is None:
+        local = unix_seconds(number)
+        zoned = local, "utc", True
+    return _time(int(local // DAY), local % DAY, True, zoned)
 
 
 def unix_seconds(number: Any) -> Any:
@@ -152,16 +159,18 @@ def unix_seconds(number: Any) -> Any:
     return number
 
 
-def may_be_compact(numbers: np.ndarray) -> np.ndarray:
+def may_be_compact(numbers: Any) -> Any:
     """Which numbers have the size of a compact time between the years 1900 and 2099."""
-    return np.any([(least <= numbers) & (numbers < least * 21 / 19) for least, _ in _COMPACT], 0)
+    return np.any([(low <= numbers) & (numbers < high) for low, high, _ in _COMPACT], 0)
 
 
 def compact_time(number: float) -> float | None:
-    """The local time of a number such as 202603030900, to which seconds and milliseconds may be
-    added. As Unix times, such numbers would be in 1976 or in the 27th century."""
-    for least, extra in _COMPACT:
-        if least <= number < least * 21 / 19:
+    """The local time that a number such as 202603030900 spells, or None if it spells none.
+
+    Seconds and milliseconds may follow. As Unix times, such numbers would be in 1976 or the 2600s.
+    """
+    for low, high, extra in _COMPACT:
+        if low <= number < high:
             minutes, rest = divmod(int(number), 10**extra)
             seconds, digits = rest / 10 ** max(extra - 2, 0), str(minutes)
             with suppress(ValueError):
@@ -170,59 +179,89 @@ def compact_time(number: float) -> float | None:
     return None
 
 
+def as_iso_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Typed timestamps as ISO text, each in its own zone and with its offset."""
+    if column.type.tz is None:
+        return column.cast(pa.string())
+    # Arrow can write the offsets itself, but takes many times as long.
+    local = pc.local_timestamp(column)
+    shifts = pc.subtract(local, column.cast(local.type)).cast(pa.duration("s"))
+    distinct = pc.unique(shifts).drop_null()
+    names = [_iso_offset(fixed_zone(shift)) for shift in distinct.to_pylist()]
+    offsets = pa.array(names, pa.string()).take(pc.index_in(shifts, distinct))
+    return pc.binary_join_element_wise(local.cast(pa.string()), offsets, "")
+
+
 def to_hours(cells: pa.ChunkedArray, zone: Zone | None) -> pa.ChunkedArray:
     """Replace ISO timestamps by fewer distinct ones with the same features in a zone.
 
     This only spares `parse_time` work. Other cells stay as they are.
     """
-    plain = pc.match_substring_regex(cells, ISO_TIMESTAMP)
-    local = cells
-    if zone is not None:
-        zoned = pc.match_substring_regex(cells, f"{_ISO_TO_THE_MINUTE}{_ISO_OFFSET}$")
-        if pc.any(zoned).as_py():
-            try:
-                instants = pc.if_else(zoned, cells, None).cast(pa.timestamp("ns", "UTC"))
-            except pa.ArrowInvalid:  # Such as 31 February, or a date after 2262.
-                return cells
-            seconds = pc.floor_temporal(instants, unit="second").cast(pa.timestamp("s", "UTC"))
-            times = seconds.cast(pa.int64()).fill_null(0).to_numpy()
-            shifted = pa.array(times + zone.offsets(times).astype(np.int64), pa.timestamp("s"))
-            local = pc.if_else(zoned, shifted.cast(pa.string()), cells)
-    hours = pc.binary_join_element_wise(pc.utf8_slice_codeunits(local, 0, 13), "30", ":")
-    midnight = pc.match_substring_regex(local, _ISO_MIDNIGHT)
-    return pc.if_else(pc.and_not(plain, midnight), hours, cells)
+    if zone is not None and not pc.all(pc.ends_with(cells, _iso_offset(zone))).as_py():
+        try:
+            cells = _without_offsets(cells, zone)
+        except pa.ArrowInvalid:  # Such as 31 February, or nanoseconds.
+            return cells
+    hours = pc.binary_join_element_wise(pc.utf8_slice_codeunits(cells, 0, 13), "30", ":")
+    return pc.if_else(pc.match_substring_regex(cells, _ISO_NOT_MIDNIGHT), hours, cells)
 
 
-def _features(
-    stamp: Timestamp, day: int | None, seconds: float | None, zoned: Timestamp | None
+def _without_offsets(cells: pa.ChunkedArray, zone: Zone) -> pa.ChunkedArray:
+    """Rewrite the ISO timestamps that have an offset as local times in a zone."""
+    if not pc.any(pc.match_substring_regex(cells, f"{_ISO_OFFSET}$")).as_py():
+        return cells
+    zoned = pc.match_substring_regex(cells, f"{_ISO_DATE}{_ISO_MINUTE}{_ISO_SECOND}{_ISO_OFFSET}$")
+    instants = pc.if_else(zoned, cells, None).cast(pa.timestamp("us", "UTC"))
+    microseconds = instants.cast(pa.int64()).fill_null(0).to_numpy()
+    local = microseconds + (zone.offsets(microseconds / 1e6) * 1e6).astype(np.int64)
+    return pc.if_else(zoned, pa.array(local, pa.timestamp("us")).cast(pa.string()), cells)
+
+
+def _iso_offset(zone: Zone) -> str:
+    """How an ISO timestamp in a zone with a fixed offset ends."""
+    return zone.name.removeprefix("UTC") or "Z"
+
+
+def to_quarter_hours(numbers: Floats) -> Floats:
+    """Replace Unix times by fewer distinct ones with the same features in every zone."""
+    kept = may_be_compact(numbers) | ~(np.abs(numbers) < 1e19)
+    seconds = unix_seconds(np.where(kept, 0.0, numbers))
+    starts = seconds // QUARTER_HOUR * QUARTER_HOUR
+    return np.where(kept, numbers, starts + (seconds > starts))  # A midnight differs from 00:00:01.
+
+
+def _time(
+    day: int | None, seconds: float | None, is_dated: bool, zoned: tuple[float, str, bool] | None
 ) -> Time:
     weekday = None if day is None else (day + 3) % 7  # 1970 began on a Thursday.
     # Spreadsheets save a midnight as a date alone, and data frames hold a date as its midnight.
-    if seconds is None or (seconds == 0 and stamp.days is not None):
+    if seconds is None or (seconds == 0 and is_dated):
         return Time(None, weekday, zoned)
     return Time(int(seconds // 3600), weekday, zoned)
 
 
 @lru_cache(maxsize=1 << 12)
-def _days(text: str, late_year: str | None) -> tuple[tuple[int | None, int | None], bool]:
-    """A date's `Timestamp.days` and `short_year`. Java writes the year after the time."""
+def _date(text: str, late_year: str | None) -> Date:
+    """The readings of a date. Java and Go write its year after the time."""
     fields = [text[:4], text[4:6], text[6:]] if text.isdigit() else re.findall(r"\d+", text)
-    name = re.search(_MONTH, text)
     if len(fields) == 1:
         if not late_year:
-            return (None, None), False
+            return Date(None, None, None)
         fields.append(late_year)
     *numbers, year = map(int, fields)
+    if is_short := len(fields[-1]) == 2:
+        year += 2000 if year < 69 else 1900  # As POSIX's strptime does.
     if len(fields[0]) == 4:
         day = _day(*map(int, fields))
-        return (day, day), False
-    if short_year := len(fields[-1]) == 2:
-        year += 2000 if year < 69 else 1900  # As POSIX's strptime does.
-    if name:
+    elif name := re.search(_MONTH, text):
         day = _day(year, _MONTHS.index(name[0][:3]) + 1, numbers[0])
-        return (day, day), False
-    first, second = numbers
-    return (_day(year, second, first), _day(year, first, second)), short_year
+    else:
+        first, second = numbers
+        readings = _day(year, second, first), _day(year, first, second)
+        possible = set(readings) - {None}
+        # A date such as 24-01-31 could also have its year first.
+        return Date(*readings, possible.pop() if len(possible) == 1 and not is_short else None)
+    return Date(day, day, day)
 
 
 def _day(year: int, month: int, day: int) -> int | None:

@@ -21,7 +21,7 @@ DAY = 86400.0
 EPOCH = datetime(1970, 1, 1)
 EARLIEST, LATEST = -62135596800.0, 253402300799.0  # The years 1 to 9999, as `datetime` has them.
 
-_QUARTER_HOUR = 900.0  # Zones change their offset only at a multiple of this.
+QUARTER_HOUR = 900.0  # Zones change their offset only at a multiple of this.
 _OFFSET = re.compile(r"(?:utc|gmt)? ?([-+])(\d\d?)(?::?(\d\d))?")
 # Hours east of UTC. CST, IST and BST are left out, since each is common in several zones.
 _ABBREVIATIONS = {
@@ -74,10 +74,13 @@ class Zone:
 
     name: str
     rules: tzinfo = field(compare=False, repr=False)
+    fixed: float | None = None  # Its offset in seconds, if that never changes.
 
     def offset(self, instant: float) -> float:
-        """The seconds by which local time is ahead of UTC at an instant. 0 for NaN."""
-        return _offset_in_quarter(self, instant // _QUARTER_HOUR) if instant == instant else 0.0
+        """The seconds by which local time is ahead of UTC at an instant, which may be NaN."""
+        if self.fixed is not None or instant != instant:
+            return self.fixed or 0.0
+        return _offset_in_quarter(self, instant // QUARTER_HOUR)
 
     def offsets(self, instants: Floats) -> Floats:
         """`offset` for an array."""
@@ -85,7 +88,9 @@ class Zone:
 
     def instant(self, local: float) -> float:
         """The instant at a local time. Of the two in an hour that repeats, it is the first."""
-        return local - _offset_in_local_quarter(self, local // _QUARTER_HOUR)
+        if self.fixed is not None:
+            return local - self.fixed
+        return local - _offset_in_local_quarter(self, local // QUARTER_HOUR)
 
     def instants(self, local: Floats) -> Floats:
         """`instant` for an array, which may hold NaN."""
@@ -101,22 +106,25 @@ class Zone:
         return (EPOCH + timedelta(seconds=local)).isoformat(" ").removesuffix(" 00:00:00")
 
     def _by_quarter(self, lookup: Callable[["Zone", float], float], times: Floats) -> Floats:
+        if self.fixed is not None:
+            return np.full(len(times), self.fixed)
         known = ~np.isnan(times)
-        if (fixed := self.rules.utcoffset(None)) is not None:
-            return np.where(known, fixed.total_seconds(), 0.0)
-        quarters, indices = np.unique(times[known] // _QUARTER_HOUR, return_inverse=True)
+        quarters, indices = np.unique(times[known] // QUARTER_HOUR, return_inverse=True)
         offsets = np.zeros(len(times))
         offsets[known] = np.array([lookup(self, quarter) for quarter in quarters.tolist()])[indices]
         return offsets
 
 
+@lru_cache(maxsize=256)
 def fixed_zone(offset: timedelta) -> Zone:
     """The zone that is always this far ahead of UTC, named as in UTC+09:00."""
-    rules = timezone(timedelta(minutes=round(offset.total_seconds() / 60)))
-    return Zone(str(rules), rules)
+    minutes = round(offset.total_seconds() / 60)
+    rules = timezone(timedelta(minutes=minutes))
+    return Zone(str(rules), rules, 60.0 * minutes)
 
 
 UTC = fixed_zone(timedelta(0))
+_ABBREVIATED = {name: fixed_zone(timedelta(hours=hours)) for name, hours in _ABBREVIATIONS.items()}
 
 
 def zone_named(name: object) -> Zone:
@@ -134,11 +142,10 @@ def zone_written(text: str, local: float, home: Zone) -> Zone | None:
 
     An abbreviation that the state's zone `home` uses has that meaning, so IST can be India's.
     """
-    if text[0].isalpha() and text == (home.rules.tzname(_bounded(local)) or "").casefold():
+    is_regional = text.isalpha() and home.fixed is None
+    if is_regional and text == (home.rules.tzname(_bounded(local)) or "").casefold():
         return fixed_zone(timedelta(seconds=local - home.instant(local)))
-    if text in _ABBREVIATIONS:
-        return fixed_zone(timedelta(hours=_ABBREVIATIONS[text]))
-    return _by_offset_or_name(text)
+    return _ABBREVIATED.get(text) or _by_offset_or_name(text)
 
 
 @lru_cache(maxsize=256)
@@ -159,13 +166,13 @@ def _iana_names() -> dict[str, str]:
 
 @lru_cache(maxsize=1 << 12)
 def _offset_in_quarter(zone: Zone, quarter: float) -> float:
-    moment = _bounded(quarter * _QUARTER_HOUR).replace(tzinfo=zone.rules)
+    moment = _bounded(quarter * QUARTER_HOUR).replace(tzinfo=zone.rules)
     return (zone.rules.fromutc(moment).utcoffset() or timedelta(0)).total_seconds()
 
 
 @lru_cache(maxsize=1 << 12)
 def _offset_in_local_quarter(zone: Zone, quarter: float) -> float:
-    moment = _bounded(quarter * _QUARTER_HOUR).replace(tzinfo=zone.rules)
+    moment = _bounded(quarter * QUARTER_HOUR).replace(tzinfo=zone.rules)
     return (moment.utcoffset() or timedelta(0)).total_seconds()
 
 
