@@ -144,7 +144,7 @@ def test_rows_that_the_class_cannot_take(name, rows, cause):
         ({"labels": ["ham", "spam"]}, "--positive"),
         ({"update": "never"}, "always or restricted"),
         ({"window": 0}, "window must be"),
-        ({"seed": None}, "seed must be"),
+        ({"seed": -1}, "seed must be"),
     ],
 )
 def test_bad_options(options, cause):

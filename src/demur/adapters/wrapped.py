@@ -21,7 +21,7 @@ from demur.models.model import Model
 from demur.policy import verbs
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _WrappedObject(Config):
     """The option of `WrappedConfig` that is given by position before `max_error`."""
 
@@ -36,7 +36,7 @@ class _WrappedObject(Config):
     ]
 
 
-@dataclass(kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class WrappedConfig(SelectiveConfig, _WrappedObject):
     """The options of `Wrapped`."""
 

@@ -24,7 +24,8 @@ def one_of(*choices: str) -> Check:
 
     def check(name: str, value: Any) -> str:
         if not isinstance(value, str) or value not in choices:
-            raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+            listed = f"{', '.join(choices[:-1])} or {choices[-1]}"
+            raise InputError(f"{name} must be {listed}, not {value!r}")
         return value
 
     return check

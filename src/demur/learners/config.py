@@ -76,7 +76,7 @@ DriftRate = Annotated[
 ]
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _MaxError(Config):
     """The one option of `SelectiveConfig` that may also be given by position."""
 
@@ -99,7 +99,7 @@ class _MaxError(Config):
     ] = None
 
 
-@dataclass(kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class SelectiveConfig(_MaxError):
     """The options of every learner that abstains to hold targets."""
 
@@ -256,7 +256,7 @@ class SelectiveConfig(_MaxError):
             raise InputError("max_miss cannot be combined with label_noise")
 
 
-@dataclass(kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class ClassifierConfig(SelectiveConfig):
     """The options of `Classifier`."""
 
@@ -334,7 +334,7 @@ class ClassifierConfig(SelectiveConfig):
         self.embed_model = model_option(self.embed_model, bool(self.embed))
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _ScoreColumn(Config):
     """The option of `ScoredConfig` that is given by position before `max_error`."""
 
@@ -349,7 +349,7 @@ class _ScoreColumn(Config):
     ] = None
 
 
-@dataclass(kw_only=True)
+@dataclass(eq=False, repr=False, kw_only=True)
 class ScoredConfig(SelectiveConfig, _ScoreColumn):
     """The options of `Scored`."""
 
@@ -378,7 +378,7 @@ class ScoredConfig(SelectiveConfig, _ScoreColumn):
         super().__post_init__()
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class VoteConfig(Config):
     """The options of `Vote`."""
 
@@ -412,7 +412,7 @@ class VoteConfig(Config):
             self.positive = "1"
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class AbstainBoostConfig(Config):
     """The options of `AbstainBoost`."""
 
@@ -470,7 +470,7 @@ class AbstainBoostConfig(Config):
     ] = "always"
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class DriftPoolConfig(Config):
     """The options of `DriftPool`."""
 
@@ -478,7 +478,7 @@ class DriftPoolConfig(Config):
     unit_rows: UnitRows = False
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class DriftEpochsConfig(Config):
     """The options of `DriftEpochs`."""
 
@@ -519,7 +519,7 @@ class DriftEpochsConfig(Config):
     unit_rows: UnitRows = False
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class DriftERMConfig(Config):
     """The options of `DriftERM`."""
 

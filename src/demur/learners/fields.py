@@ -45,12 +45,15 @@ class Option:
     """False for a Python object, which stays out of a learner's `options`."""
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Config:
     """A learner's options, checked and converted to JSON values when it is constructed.
 
     Each field of a subclass is annotated with an `Option`. Checks that span several fields extend
     `__post_init__`. Checking a value that has already been checked must not change it.
+
+    Subclasses ask for no `__repr__`, which would print secrets, and no `__eq__`, since each method
+    that `dataclass` generates adds to the start-up of every command.
     """
 
     def __post_init__(self) -> None:
