@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from demur.core.contract import NO_LABEL, Feedback
-from demur.policy import gate, sampling, setup
+from demur.policy import reviews, sampling, setup
 from demur.policy.ledger import ERROR, Target
 
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar")
@@ -20,7 +20,7 @@ def draws(risk=0.1, **seeds):
     blank, found = setup.init(options, 2), []
     for row in range(500):
         blank.counts["rows"] = row
-        found.append(gate._draw(blank, risk))
+        found.append(reviews.draw(blank, risk))
     return np.array(found)
 
 

@@ -157,11 +157,14 @@ def test_the_table_of_offsets_follows_daylight_saving(name):
         assert zones.offset_at(table, time) == offset
 
 
-def test_a_budgets_day_begins_at_local_midnight():
+def test_a_budgets_day_begins_at_local_midnight(tmp_path):
     X, y, _ = payments([1000] * 10)  # Clocks go forward on 8 March.
-    zone, model = ZoneInfo("America/Los_Angeles"), fraud_model(review_budget="20/day")
-    X["at"] -= np.timedelta64(4, "h")
-    model._gate_options = model._gate_options._replace(zone=zone)
-    local = [datetime.fromtimestamp(time, zone).toordinal() for time in X["at"].astype(int)]
-    by_day = np.bincount(np.subtract(local, local[0]), reviewed(model.replay(X, y)))
+    zone, instants = ZoneInfo("America/Los_Angeles"), X["at"].astype(int) - 4 * 3600
+    X["at"] = instants
+    model = fraud_model(review_budget="20/day", timezone=zone.key)
+    first = reviewed(model.replay(part(X, 0, 4500), y[:4500]))
+    model.save(tmp_path / "model.demur")
+    rest = reviewed(demur.load(tmp_path / "model.demur").replay(part(X, 4500), y[4500:]))
+    local = np.array([datetime.fromtimestamp(time, zone).toordinal() for time in instants])
+    by_day = np.bincount(local - local[0], np.append(first, rest))
     assert by_day.max() == 20 and by_day[2:-1].min() >= 17

@@ -58,14 +58,14 @@ def test_an_eleventh_label_lifts_no_limit_that_is_in_force(first_row):
     model = demur.Classifier()
     assert model.replay(X, y).answered[:600].any()
     assert protected(model) == dict.fromkeys(range(11), 0.25)
-    assert len(model.targets.miss) == 11
+    assert len(model.learner.targets.miss) == 11
 
 
 @pytest.mark.parametrize(("max_miss", "limits"), [("auto", 0), (0.25, 11)])
 def test_a_stream_of_many_labels_starts_without_the_default(max_miss, limits):
     model = demur.Classifier(max_miss=max_miss)
     model.replay(*classes(11, 100))
-    assert len(protected(model)) == len(model.targets.miss) == limits
+    assert len(protected(model)) == len(model.learner.targets.miss) == limits
 
 
 @pytest.mark.parametrize(

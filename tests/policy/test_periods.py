@@ -80,7 +80,7 @@ def test_amending_an_old_label_corrects_every_ledger():
     for index in range(0, len(Y), 3):
         truth[index] ^= 1
         prediction = Prediction(*decisions.predictions[index].item())
-        gate.amend(model.engine.state.gate, index + 1, prediction, Y[index], truth[index])
+        gate.amend(model.learner.engine.state.gate, index + 1, prediction, Y[index], truth[index])
     weights = np.where(decisions.answered, 4 * decisions.audit, 1)
     overall, of_ones, *misses = model.facts()["ledgers"]
     assert [overall["cases"], overall["mistakes"]] == counts(decisions, truth, weights)
@@ -132,7 +132,7 @@ def test_the_unchecked_answers_and_their_expected_error():
         ("ledgers", "mistakes", 1e9),
         ("ledgers", "pending", -3),
         ("ledgers", "since", 10**9),
-        ("steering", "limit", np.nan),
+        ("controllers", "limit", np.nan),
         ("regimes", "audit", 0),
         ("regimes", "feedback", 3),
         ("calibrator.weights", ..., np.inf),
@@ -142,10 +142,10 @@ def test_a_damaged_count_is_refused(name, field, value):
     model = demur.Scored("p")
     model.replay(X, Y)
     saved = setup.arrays(model.learner.engine.state.gate)
-    setup.restored(model._grown_gate(None, 2), saved)
+    setup.restored(model.learner.build_gate(None, 2), saved)
     saved[name][field] = value
     with pytest.raises(ValueError, match="mismatch"):
-        setup.restored(model._grown_gate(None, 2), saved)
+        setup.restored(model.learner.build_gate(None, 2), saved)
 
 
 def test_a_label_for_an_expired_row_counts_as_if_it_had_come_in_time():
@@ -155,11 +155,13 @@ def test_a_label_for_an_expired_row_counts_as_if_it_had_come_in_time():
         decisions = decided(model, 3000, 3100)
     taught(timely, 3000, 3090)
     for index, fields in enumerate(decisions.predictions[:90].tolist(), 3000):
-        gate.amend(late.engine.state.gate, index + 1, Prediction(*fields), NO_LABEL, Y[index])
+        gate.amend(
+            late.learner.engine.state.gate, index + 1, Prediction(*fields), NO_LABEL, Y[index]
+        )
     assert late.expired == 90
     assert late.facts()["ledgers"] == timely.facts()["ledgers"]
     assert late.facts()["unchecked"]["answers"] == timely.facts()["unchecked"]["answers"]
-    credits = [model.engine.state.gate.steering["credit"] for model in (late, timely)]
+    credits = [model.learner.engine.state.gate.controllers["credit"] for model in (late, timely)]
     assert credits[0] == pytest.approx(credits[1], abs=1e-4)
 
 
@@ -174,10 +176,10 @@ def test_a_ledger_that_lost_labels_before_counting_them_restores_and_comes_right
     for index in np.flatnonzero(decisions.answered)[-3:].tolist():
         locked.label(index, 1)
         prediction = Prediction(*decisions.predictions[index].item())
-        gate.amend(locked.engine.state.gate, index + 1, prediction, 1, 0)
+        gate.amend(locked.learner.engine.state.gate, index + 1, prediction, 1, 0)
     assert booked(locked)[1] == -3
-    state = locked.engine.state.gate
-    restored = setup.restored(locked._grown_gate(None, 2), setup.arrays(state))
+    state = locked.learner.engine.state.gate
+    restored = setup.restored(locked.learner.build_gate(None, 2), setup.arrays(state))
     assert restored.ledgers.tolist() == state.ledgers.tolist()
     for model in locked, sound:
         model.replay(part(rows, cut, cut + 250), silent[:250])
@@ -189,5 +191,5 @@ def test_the_wide_slack_ends_with_exploring():
     model.replay(part(X, 0, 3000), Y[:3000])
     model.set(feedback="all")
     later = model.replay(part(X, 3000), Y[3000:])
-    assert not model.engine.state.gate.ledgers["loose"].any()
+    assert not model.learner.engine.state.gate.ledgers["loose"].any()
     assert (ledger(model)["since_row"], booked(model)) == (3000, counts(later, Y[3000:]))

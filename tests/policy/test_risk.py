@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import demur
-from demur.policy import chances, memos
+from demur.policy import memos, probabilities
 from tests.ensemble.streams import halfspace
 
 
@@ -15,10 +15,10 @@ from tests.ensemble.streams import halfspace
 def test_probabilities_agree_with_the_risk_and_the_guess(labels, risk, seed):
     odds = np.random.default_rng(seed).lognormal(0, 4, labels)
     guess, found, memo = seed % labels, np.zeros(labels), np.zeros(memos.SIZE, np.float32)
-    chances.share_risk(guess, risk, True, odds, found, memo)
+    probabilities.share_risk(guess, risk, True, odds, found, memo)
     assert found.sum() == pytest.approx(1) and found.min() > 0 and found.argmax() == guess
     assert 1 - found[guess] == pytest.approx(min(risk, 1 - 1 / labels), rel=1e-3)
-    noted = np.array([memos.chance(memo, guess, label) for label in range(labels)])
+    noted = np.array([memos.probability(memo, guess, label) for label in range(labels)])
     likeliest = np.argsort(-found)[: 5 if labels <= 5 else 4]
     assert noted[likeliest] == pytest.approx(found[likeliest], abs=1e-6)
     assert noted.sum() == pytest.approx(1, abs=1e-4)

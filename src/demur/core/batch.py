@@ -1,4 +1,4 @@
-"""Rows on their way through the driver, with when their labels come and what they are given."""
+"""A batch: rows for the driver, the plan of when their labels come, and room for the results."""
 
 import math
 from typing import NamedTuple
@@ -26,6 +26,8 @@ BLANK_PLAN = np.array([tuple(field[2] for field in _FIELDS)], PLAN)
 
 
 class Batch(NamedTuple):
+    """The driver's input and output, with one element of each array for each row."""
+
     rows: Rows
     plan: Records
     predictions: Records
@@ -34,7 +36,7 @@ class Batch(NamedTuple):
 
 
 def plan_of(count: int, **fields: object) -> Records:
-    """By default each row waits for a label that is given later."""
+    """A plan with these fields set. By default each row waits for a label that is given later."""
     plan = np.repeat(BLANK_PLAN, count)
     for name, values in fields.items():
         plan[name] = values
@@ -42,6 +44,8 @@ def plan_of(count: int, **fields: object) -> Records:
 
 
 def batch_of(rows: Rows, plan: Records, labels: int = 0, evidence: int = 0) -> Batch:
+    """A batch with room for so many probabilities and floats of evidence a row."""
+
     def blank(columns: int) -> Floats32:
         return np.full((len(plan), columns), np.nan, np.float32)
 

@@ -1,6 +1,8 @@
-"""What every learner does, compiled or not.
+"""The learner contract: the interface of every learner, compiled or not.
 
-A learner is a state and four verbs:
+A learner is a state and four functions, its *verbs*. A *memo* is an array in which `predict` notes
+what `update` will need, and which is kept with the row until its label comes.
+
 
 - `predict(state, row, memo)` gives a prediction and changes nothing but `memo` and scratch space.
 - `record(state, row, context)` books a real decision. While a saved record is replayed, the
@@ -63,6 +65,8 @@ class Feedback(IntEnum):
 
 # Numba ignores defaults: compiled code must give every field of these tuples.
 class Row(NamedTuple):
+    """One encoded row."""
+
     numbers: Floats  # NaN where missing.
     tokens: NDArray[np.uint32]  # Hashes of categories and words.
     weights: Floats32  # One for each token.
@@ -80,6 +84,8 @@ class Rows(NamedTuple):
 
 
 class Prediction(NamedTuple):
+    """A learner's output for a row. It is an answer if `reason` is ANSWERED."""
+
     guess: int  # NO_LABEL while none is known.
     risk: float  # NaN from a learner that estimates none.
     reason: int  # The value of a Reason.
@@ -130,29 +136,34 @@ def numeric_rows(numbers: Floats) -> Rows:
 
 @step
 def read_prediction(cell: Any) -> Prediction:
-    """From an element of an array that has the fields of PREDICTION."""
+    """Read a prediction from an array element that has the fields of PREDICTION."""
     guess, reason = np.int64(cell["guess"]), np.int64(cell["reason"])
     return Prediction(guess, cell["risk"], reason, cell["audit"], cell["priority"])  # type: ignore[arg-type]
 
 
 @step
 def write_prediction(cell: Any, prediction: Prediction) -> None:
+    """Write a prediction to an array element that has the fields of PREDICTION."""
     cell["guess"], cell["risk"], cell["reason"], cell["audit"], cell["priority"] = prediction
 
 
 def predict(state: Any, row: Row, memo: Floats32) -> Prediction:
+    """Predict a row, changing nothing but the memo and scratch space."""
     return state.predict(row, memo)
 
 
 def record(state: Any, row: Row, context: DecisionContext) -> None:
+    """Book a real decision."""
     state.record(row, context)
 
 
 def update(state: Any, row: Row, context: DecisionContext, label: int) -> None:
+    """Learn from a recorded row's label."""
     state.update(row, context, label)
 
 
 def forget(state: Any, context: DecisionContext) -> None:
+    """Note that a recorded row's label will never come."""
     state.forget(context)
 
 
@@ -167,18 +178,22 @@ def explain(state: Any, row: Row, memo: Floats32, out: Floats32) -> None:
 
 
 def notice(state: Any, row: Row, context: DecisionContext, label: int) -> None:
+    """Note a reported label at once, though `update` must wait for the row to mature."""
     getattr(state, "notice", _do_nothing)(row, context, label)
 
 
 def revise(state: Any, row: Row, context: DecisionContext, assumed: int, label: int) -> None:
+    """Note that the assumed label which `update` was given is wrong."""
     getattr(state, "revise", _do_nothing)(row, context, assumed, label)
 
 
 def needs_maintenance(state: Any) -> bool:
+    """Whether the driver must pause for `maintenance`."""
     return getattr(state, "needs_maintenance", _do_nothing)()
 
 
 def maintenance(state: Any, jobs: dict[str, Any]) -> Any:
+    """Do in Python what compiled code cannot, and give the state to go on with."""
     if is_compiled(state):
         return _IMPLEMENTATIONS[type(state)]["maintenance"](state, jobs)
     return state.maintenance(jobs)
@@ -203,9 +218,7 @@ _IMPLEMENTATIONS: dict[Any, dict[str, Callable[..., Any]]] = {}
 
 
 def implement(state_class: type, **verbs: Callable[..., Any]) -> None:
-    """Make a NamedTuple class a compiled learner. Its verbs but `maintenance` are compiled
-    as steps.
-    """
+    """Register a NamedTuple class as a compiled learner. All but `maintenance` become steps."""
     defaults = {verb.__name__: _do_nothing for verb in (*_COMPILED, maintenance)}
     if not {"predict", "update"} <= verbs.keys() <= defaults.keys():
         raise TypeError(f"a learner has predict, update and any of {', '.join(defaults)}")
@@ -213,6 +226,7 @@ def implement(state_class: type, **verbs: Callable[..., Any]) -> None:
 
 
 def is_compiled(state: Any) -> bool:
+    """Whether the state's class is registered with `implement`."""
     return type(state) in _IMPLEMENTATIONS
 
 

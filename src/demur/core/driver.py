@@ -1,4 +1,7 @@
-"""The one loop over rows and labels. It delays, hides and expires labels, so no learner has to.
+"""The driver: the one loop over rows and labels.
+
+It delays, hides and expires labels, so that no learner has to. A row *matures* when it is old
+enough for silence to stand for the assumed label.
 
 These steps run as plain Python for a Python learner, and inside one kernel for a compiled one.
 """
@@ -15,11 +18,10 @@ from demur.core.pending import NEVER, Pending
 from demur.core.steps import step
 
 DECIDE, RECORDED, PREVIEW = range(3)
-"""Modes. Under RECORDED the batch's predictions stand, and PREVIEW changes nothing."""
+"""The modes. RECORDED replays the batch's predictions, and PREVIEW changes nothing."""
 DONE, PAUSED, FULL, NOT_PENDING = range(4)
-"""Why the loop stopped: at the end, for maintenance, for room in the log, or for want of
-the row.
-"""
+"""Why the loop stopped: it is done, the learner needs maintenance, the log is full, or the row to
+label is not in the log."""
 _ARRIVAL, _MATURITY, _EXPIRY = range(3)
 
 
@@ -94,6 +96,7 @@ def _tick(cursor: Any, time: float) -> None:
 
 @step
 def _decide(state: Any, pending: Pending, batch: Batch, mode: int, index: int) -> None:
+    """Predict one row and, unless this is a preview, record it as pending."""
     cursor, rows, plan = pending.cursor[0], batch.rows, batch.plan[index]
     start, stop = rows.starts[index], rows.starts[index + 1]
     now = plan["time"] if mode == PREVIEW and plan["time"] > cursor["now"] else cursor["now"]
@@ -120,7 +123,7 @@ def _decide(state: Any, pending: Pending, batch: Batch, mode: int, index: int) -
 
 @step
 def _schedule(pending: Pending, slot: int, prediction: Prediction, plan: Any) -> None:
-    """Settle when the label of the row just decided arrives, if at all."""
+    """Set when the label of the row just decided arrives, if at all, in its entry and its plan."""
     cursor, entry = pending.cursor[0], pending.entries[slot]
     answered = prediction.reason == Reason.ANSWERED.value
     asked = is_labelled(cursor["feedback"], answered, prediction.audit)
@@ -151,7 +154,7 @@ def _schedule(pending: Pending, slot: int, prediction: Prediction, plan: Any) ->
 
 @step
 def _next_event(pending: Pending) -> tuple[int, int]:
-    """The slot of the next entry that something happens to, or -1, and what happens."""
+    """The slot of the next entry with an event due, or -1, and that event."""
     cursor = pending.cursor[0]
     while timers.is_due(pending.by_row, cursor["rows"]):
         due, slot = timers.pop(pending.by_row)
@@ -168,6 +171,7 @@ def _next_event(pending: Pending) -> tuple[int, int]:
             if entry["matures"] <= due:
                 return slot, _MATURITY
             timers.push(pending.by_time, entry["matures"], entry["row"], slot)
+    # A learner that takes no delay loses a row's label once the next row comes.
     overtaken = not cursor["takes_delay"] and cursor["ticked"] > cursor["rows"]
     if cursor["awaited"] > (0 if overtaken else cursor["limit"]):
         slot = log.oldest_awaited(pending)
@@ -191,6 +195,7 @@ def _maturity(cursor: Any, entry: Any) -> float:
 
 @step
 def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
+    """Apply an event to an entry: tell the learner, and close the entry unless it still waits."""
     entry, assume = pending.entries[slot], pending.cursor[0]["assume"]
     row, context = log.stored_row(pending, slot), log.context(pending, slot)
     label: Any = np.int64(NO_LABEL if event == _EXPIRY else entry["label"])
@@ -208,7 +213,8 @@ def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
                 contract.revise(state, row, context, assume, label)
             log.close(pending, slot)
             return
-        # Reports come for one label only. Learned before the silent rows, they would be all.
+        # Hold a reported label until its row matures. Otherwise the recent training data would
+        # contain only positives.
         if not entry["reviewed"]:
             entry["reported"] = True
             log.stop_waiting(pending, slot)

@@ -45,11 +45,13 @@ def under(prefix: str, arrays: Arrays) -> Arrays:
 
 
 def require(condition: Any, what: str) -> None:
+    """Raise ValueError, naming `what`, unless the condition holds."""
     if not condition:
         raise ValueError(f"a mismatch in {what}")
 
 
 def within(values: Any, start: Any, stop: Any) -> bool:
+    """Whether every value is at least `start` and under `stop`."""
     return bool(np.all((start <= values) & (values < stop)))
 
 

@@ -1,4 +1,4 @@
-"""The rows that may still get a label: a log in row order, compacted when it fills."""
+"""The pending log: the rows that may still get a label, in row order, compacted when it fills."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -50,11 +50,11 @@ ENTRY = np.dtype(
         ("first_token", "i8"),
         ("token_count", "i8"),
         *((name, PREDICTION[name]) for name in PREDICTION.names or ()),
-        ("label", "i2"),
-        ("open", "?"),
-        ("asked", "?"),  # By the feedback mode.
+        ("label", "i2"),  # Given, but not yet learned.
+        ("open", "?"),  # If not, the slot is free for compaction.
+        ("asked", "?"),  # The feedback mode asks for its label.
         ("awaited", "?"),  # It was asked for, and is neither known nor assumed. These can expire.
-        ("lasting", "?"),  # It may come although none is scheduled.
+        ("lasting", "?"),  # It may still be given, although none is scheduled.
         ("reviewed", "?"),  # It is a reviewer's, so it is learned without waiting to mature.
         ("reported", "?"),  # It has arrived, and waits to mature.
         ("assumed", "?"),  # The row has matured without one.
@@ -73,6 +73,8 @@ class Entries(NamedTuple):
 
 
 class Pending(NamedTuple):
+    """The log. Its arrays have spare room, and the `cursor` holds its counters and the clock."""
+
     cursor: Records
     entries: Records
     numbers: Floats
@@ -134,6 +136,7 @@ def waiting_label(pending: Pending, row_number: int) -> int:
 
 
 def no_entries(count: int, width: int, memo_size: int, tokens: int) -> Entries:
+    """Zeroed arrays for so many entries and tokens."""
     return Entries(
         np.zeros(count, ENTRY),
         np.zeros((count, width)),
@@ -144,10 +147,12 @@ def no_entries(count: int, width: int, memo_size: int, tokens: int) -> Entries:
 
 
 def open_entries(pending: Pending) -> Entries:
+    """A copy of the entries that are still open."""
     return selected(pending, np.flatnonzero(pending.entries[: pending.cursor[0]["used"]]["open"]))
 
 
 def selected(source: Pending | Entries, indices: NDArray[np.intp]) -> Entries:
+    """A copy of the entries at these indices."""
     entries = source.entries[indices]
     counts = entries["token_count"]
     starts = np.cumsum(counts) - counts
@@ -204,7 +209,7 @@ def _place(cursor: Any, log: Pending | Entries, slots: NDArray[np.intp], part: E
 
 @step
 def has_room(pending: Pending, tokens: int) -> bool:
-    """For one more row."""
+    """Whether the log can take one more row, of so many tokens."""
     cursor = pending.cursor[0]
     tokens_fit = cursor["tokens_used"] + tokens <= len(pending.tokens)
     return cursor["used"] < len(pending.entries) and tokens_fit
@@ -234,6 +239,7 @@ def push(pending: Pending, row: Row) -> int:
 
 @step
 def start_timers(pending: Pending, slot: int) -> None:
+    """Queue an entry's due dates."""
     entry = pending.entries[slot]
     timers.push(pending.by_row, entry["due_row"], entry["row"], slot)
     timers.push(pending.by_time, entry["due_time"], entry["row"], slot)
@@ -242,12 +248,14 @@ def start_timers(pending: Pending, slot: int) -> None:
 
 @step
 def stop_waiting(pending: Pending, slot: int) -> None:
+    """Take an entry out of the count of awaited rows, but leave it open."""
     pending.cursor[0]["awaited"] -= pending.entries[slot]["awaited"]
     pending.entries[slot]["awaited"] = False
 
 
 @step
 def close(pending: Pending, slot: int) -> None:
+    """Close an entry. Closing the last one empties the log."""
     cursor = pending.cursor[0]
     stop_waiting(pending, slot)
     pending.entries[slot]["open"] = False
@@ -260,7 +268,7 @@ def close(pending: Pending, slot: int) -> None:
 
 @step
 def oldest_awaited(pending: Pending) -> int:
-    """Its slot, or -1 if the log holds none."""
+    """The slot of the oldest awaited entry, or -1 if the log holds none."""
     cursor = pending.cursor[0]
     while cursor["oldest"] < cursor["used"]:
         if pending.entries[cursor["oldest"]]["awaited"]:
@@ -271,7 +279,7 @@ def oldest_awaited(pending: Pending) -> int:
 
 @step
 def find(pending: Pending, row_number: int) -> int:
-    """The slot of an open entry, or -1."""
+    """The slot of a row's open entry, or -1, by binary search."""
     low, high = 0, pending.cursor[0]["used"]
     while low < high:
         middle = (low + high) // 2
@@ -286,6 +294,7 @@ def find(pending: Pending, row_number: int) -> int:
 
 @step
 def stored_row(pending: Pending, slot: int) -> Row:
+    """An entry's row, as views into the log."""
     entry = pending.entries[slot]
     start, stop = entry["first_token"], entry["first_token"] + entry["token_count"]
     tokens, weights = pending.tokens[start:stop], pending.weights[start:stop]
@@ -294,6 +303,7 @@ def stored_row(pending: Pending, slot: int) -> Row:
 
 @step
 def context(pending: Pending, slot: int) -> DecisionContext:
+    """What the learner is told of an entry besides its row."""
     cursor, entry = pending.cursor[0], pending.entries[slot]
     age = cursor["rows"] - entry["row"]
     memo, is_stray = pending.memos[slot], cursor["last_on_time"] < entry["row"]

@@ -10,6 +10,7 @@ DUE, ROW, SLOT = range(3)
 
 
 def init(timers: Floats, capacity: int) -> Floats:
+    """A heap of these timers, with room for `capacity` in all."""
     timers = timers[np.isfinite(timers[:, DUE])]
     heap = np.zeros((1 + capacity, 3))
     heap[0, 0] = len(timers)
@@ -19,17 +20,19 @@ def init(timers: Floats, capacity: int) -> Floats:
 
 @step
 def clear(heap: Floats) -> None:
+    """Remove every timer."""
     heap[0, 0] = 0
 
 
 @step
 def is_due(heap: Floats, now: float) -> bool:
+    """Whether the first timer is due by `now`."""
     return heap[0, 0] > 0 and heap[1, DUE] <= now
 
 
 @step
 def push(heap: Floats, due: float, row: float, slot: float) -> None:
-    """A timer that is never due is left out."""
+    """Add a timer, unless it is never due. The heap must have room."""
     if due == np.inf:
         return
     heap[0, 0] += 1

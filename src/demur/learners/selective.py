@@ -64,7 +64,7 @@ class SelectiveLearner(Learner):
         counts = own.counts[0]
         unchecked = int(counts["unchecked"])
         stated = counts["unchecked_risk"] / max(unchecked, 1)
-        expected = min(stated + max(own.steering[0]["bias"], 0.0), 1.0)
+        expected = min(stated + max(own.controllers[0]["bias"], 0.0), 1.0)
         return {
             "ledgers": [self._ledger_summary(each) for each in self._ledgers_in_force(own)],
             "unchecked": {
@@ -137,7 +137,7 @@ class SelectiveLearner(Learner):
 
     def build_gate(self, old: Gate | None, labels: int) -> Gate:
         """A policy with room for this many labels, which knows all that `old` does."""
-        blank = setup.init(self._gate_options, labels)
+        blank = setup.init(self._gate_options._replace(zone=self.clock.zone.rules), labels)
         return blank if old is None else setup.restored(blank, setup.arrays(old))
 
     def memo_sections(self, labels: int) -> MemoLayout:

@@ -1,1 +1,6 @@
-"""From a guess to an answer or an abstention: the risk, the ledgers and the threshold."""
+"""Selective classification: from a model's guess to an answer, an abstention or an audit.
+
+`gate` is the entry point. It calibrates the guess's risk (`calibrator`, `probabilities`), holds it
+against each target (`accounting`, over `ledger` and `threshold`), and applies the review budget and
+the audits (`reviews`, over `budget` and `sampling`). `setup` builds and restores its `state`.
+"""

@@ -1,7 +1,8 @@
-"""A hard cap on reviews, spent on the rows of the highest priority as they arrive.
+"""The review budget: a hard cap, spent on the rows of the highest priority as they arrive.
 
 The reviews that are left, over the rows still expected, give the share that can be reviewed. A
-histogram of recent priorities turns that share into a cut-off.
+histogram of recent priorities turns that share into a cut-off. This is budget pacing, with a
+streaming estimate of the quantile.
 """
 
 import math
@@ -26,7 +27,7 @@ _SAVINGS = 20.0  # Under a share of rows, the reviews kept in hand for a burst.
 
 
 class Cap(NamedTuple):
-    """So many reviews each period of so many seconds or, with no period, each row."""
+    """A limit of so many reviews in each period of so many seconds or, with no period, a row."""
 
     reviews: float
     period: float = 0.0
@@ -53,6 +54,7 @@ _BUDGET = np.dtype(
 
 
 def init(cap: Cap | None) -> Records:
+    """An unspent budget. Without a cap it is inactive."""
     budget = np.zeros(1, _BUDGET)
     budget["reviews"], budget["period"] = cap or (0.0, 0.0)
     budget["left"], budget["current"] = budget["reviews"] * (budget["period"] > 0), math.nan
@@ -73,19 +75,21 @@ def left(budget: Budget, time: float) -> float:
 
 @step
 def is_new_period(budget: Budget, time: float) -> bool:
+    """Whether this time lies outside the period that is being counted."""
     if not budget["period"] or math.isnan(time):
         return False
     return np.floor(_periods(budget, time)) != budget["current"]
 
 
 @step
-def wants(cut: float, priority: float, coin: float) -> bool:
-    """Whether a priority makes the cut. A coin orders the rows of one level, which may be ties."""
-    return priority > 0 and _level(priority) + coin >= cut
+def wants(cut: float, priority: float, tie_break: float) -> bool:
+    """Whether a priority makes the cut-off. A uniform number orders the rows of one level."""
+    return priority > 0 and _level(priority) + tie_break >= cut
 
 
 @step
 def record(budget: Budget, time: float, priority: float, reviewed: bool, is_stray: bool) -> None:
+    """Count a row, and its review if it had one. A negative priority stays out of the histogram."""
     remaining = left(budget, time) - reviewed
     budget["stray_reviews"] = budget["stray_reviews"] + reviewed if is_stray else 0.0
     if is_new_period(budget, time):
@@ -115,7 +119,8 @@ def share(budget: Budget) -> float:
 
 
 @step
-def fade(budget: Budget) -> None:
+def decay(budget: Budget) -> None:
+    """Scale the histogram of priorities down, so that it follows the recent rows."""
     reviews = share(budget) * _count(budget)
     if reviews > _REMEMBERED:
         for level in range(_LEVELS):
@@ -135,6 +140,7 @@ def cut_off(budget: Budget, time: float, audit: float) -> float:
 
 @step
 def _rows_to_come(budget: Budget, time: float) -> float:
+    """The rows expected in the rest of the period, over which the reviews left are spread."""
     if not budget["period"]:
         savings = min(math.sqrt(1 + budget["reviews"] * budget["rows"]), _SAVINGS)
         return savings / budget["reviews"]
@@ -177,5 +183,6 @@ def _phase(budget: Budget, time: float) -> float:
 
 @step
 def _level(priority: float) -> int:
+    """A priority's bin in the histogram: a logarithm, read off the bits of a float."""
     bits = np.float32(priority).view(np.int32)
     return min(max((bits >> 21) - _FIRST_LEVEL, 0), _LEVELS - 1)  # type: ignore[return-value]

@@ -1,7 +1,9 @@
-"""From a guess's margin to its risk: a Bayesian logistic regression of which guesses proved right.
+"""Online calibration: from a guess's margin to its risk, the probability that it is wrong.
 
-Its weights drift, and are tracked by an extended Kalman filter. The logistic link makes the mean
-risk match the error rate even where mistakes are very rare, which a probit link does not.
+This is Platt scaling with more inputs, as a Bayesian logistic regression of which guesses proved
+right. Its weights follow a random walk, and are tracked by an extended Kalman filter. The logistic
+link makes the mean risk match the error rate even where mistakes are very rare, which a probit link
+does not. A margin *at face value* is read as a probit, without calibration.
 """
 
 import math
@@ -37,15 +39,16 @@ _GAP_DRIFT = 6e-6  # For each row that passed without a label,
 _LONGEST_GAP = 100  # up to so many.
 STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
 REHEARSAL_DISCOUNT = 2.0  # Rehearsals of successive rows share most of theirs.
-_SURPRISE_RATE = 0.1
+_SURPRISE_RATE = 0.1  # Of the moving average of the residuals, which is called the surprise.
 _FRESH = 16.0  # The staleness at which the latest labels' surprise counts half.
 _LATEST_RATE = 0.05  # The latest rows are compared
 _USUAL_RATE = 0.001  # with many.
-# No label can teach what a change in the rows means before it has done its harm. So these shrink
-# the log-odds of stale guesses from the start.
+# Labels come too late to warn of a covariate shift. So when the rows look newer or harder than
+# usual, these fixed factors shrink the log-odds of stale guesses.
 _NOVELTY_CAUTION = 0.3
 _DOUBT_CAUTION = 0.2
-# After a change of concept, risk stays far too high for long unless labels then count in full.
+# After a concept drift the risk stays too high for long. So while it is overstated, the discount
+# on stale labels is lifted and the weights drift faster.
 _BIAS_RATE = 0.003
 _TOLERATED_BIAS = 0.1
 _RECOVERY = 2000.0
@@ -55,6 +58,8 @@ _SAFE_BATCH = 8.0  # one is learned for so many.
 
 
 class Calibrator(NamedTuple):
+    """A Gaussian posterior over the regression's weights, for each kind of row."""
+
     counts: Records
     weights: Floats  # Kind × input.
     covariance: Floats  # Kind × input × input.
@@ -65,7 +70,7 @@ Calibrator.UNSAVED = ("work",)  # type: ignore[attr-defined]
 
 
 def init() -> Calibrator:
-    """One model for each kind of row. At first each takes margins at face value."""
+    """A calibrator that at first takes margins at face value."""
     counts = scalars(
         labels=0,
         safe=0,  # Right guesses of a low risk that are yet to be learned,
@@ -90,7 +95,7 @@ def init() -> Calibrator:
 def note(
     calibrator: Calibrator, kind: int, margin: float, novelty: float, staleness: int, memo: Floats32
 ) -> None:
-    """Write down all that the risk of a guess depends on."""
+    """Write the calibrator's inputs for a guess into its memo."""
     counts = calibrator.counts[0]
     memo[KIND], memo[NOVELTY], memo[STALENESS] = kind, novelty, staleness
     memo[MARGIN] = math.copysign(_WIDEST_MARGIN, margin) if abs(margin) > _WIDEST_MARGIN else margin
@@ -101,25 +106,25 @@ def note(
 
 @step
 def kind_of(memo: Floats32) -> int:
-    """Within bounds, even from a damaged file."""
+    """The kind of a memo's row, which is in bounds even if it comes from a damaged file."""
     return 2 if memo[KIND] == 2 else 1 if memo[KIND] == 1 else 0
 
 
 @step
 def risk(calibrator: Calibrator, memo: Floats32, first_label: bool) -> float:
-    """The chance that the guess is wrong. `first_label`: it is the first that was ever learned."""
+    """The probability that the guess is wrong. `first_label`: it is the first ever learned."""
     if math.isnan(memo[MARGIN]):
         return 1.0
     mean, variance, stale = _log_odds(calibrator, memo, first_label)
     caution = _NOVELTY_CAUTION * memo[NOVELTY_RISE] + _DOUBT_CAUTION * max(memo[DOUBT_RISE], 0.0)
-    return _chance_wrong(mean / (1 + stale * caution), variance)
+    return _error_probability(mean / (1 + stale * caution), variance)
 
 
 @step
 def record(calibrator: Calibrator, memo: Floats32, rows: int) -> None:
-    """Follow what the rows look like, which needs no label."""
+    """Update the moving averages of novelty and uncalibrated risk, which need no label."""
     counts, novelty, margin = calibrator.counts[0], memo[NOVELTY], memo[MARGIN]
-    doubt = 0.5 if math.isnan(margin) else _chance_wrong(LOGIT_PER_PROBIT * margin, 0.0)
+    doubt = 0.5 if math.isnan(margin) else _error_probability(LOGIT_PER_PROBIT * margin, 0.0)
     latest, usual = max(_LATEST_RATE, 1 / rows), max(_USUAL_RATE, 1 / rows)
     counts["novelty"] += latest * (novelty - counts["novelty"])
     counts["usual_novelty"] += usual * (novelty - counts["usual_novelty"])
@@ -129,7 +134,7 @@ def record(calibrator: Calibrator, memo: Floats32, rows: int) -> None:
 
 @step
 def track(calibrator: Calibrator, stated: float, wrong: bool, gap: int) -> None:
-    """Follow how the stream is going. This label's row comes `gap` rows after the last one's."""
+    """Update the moving averages of the residuals. This row is `gap` rows after the last one."""
     counts = calibrator.counts[0]
     counts["surprise"] += _SURPRISE_RATE * (wrong - stated - counts["surprise"])
     counts["bias"] += _BIAS_RATE * (wrong - stated - counts["bias"])
@@ -143,7 +148,7 @@ def track(calibrator: Calibrator, stated: float, wrong: bool, gap: int) -> None:
 def update(
     calibrator: Calibrator, memo: Floats32, first_label: bool, wrong: bool, discount: float
 ) -> None:
-    """Learn how a guess fared. If it was stale, it counts less by the `discount`."""
+    """Take one Kalman step on whether a guess was wrong. A stale one counts less by `discount`."""
     if math.isnan(memo[MARGIN]):
         return
     counts, weight = calibrator.counts[0], 1.0
@@ -158,14 +163,14 @@ def update(
     mean, variance, stale = _log_odds(calibrator, memo, first_label)
     overstated = min(counts["bias"] + _TOLERATED_BIAS, 0.0)
     weight /= 1 + discount * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
-    chance = _chance_wrong(mean, variance)
-    information = weight * chance * (1 - chance)
+    probability = _error_probability(mean, variance)
+    information = weight * probability * (1 - probability)
     gain = 1 / (1 + information * variance)
     kind, spread = kind_of(memo), calibrator.work[1]
     weights, covariance = calibrator.weights[kind], calibrator.covariance[kind]
     for half in range(2):
         along = load(spread, half)
-        store(weights, load(weights, half) + gain * weight * (chance - wrong) * along, half)
+        store(weights, load(weights, half) + gain * weight * (probability - wrong) * along, half)
         for index in range(INPUTS):
             at = 2 * index + half
             shrunk = load(covariance, at) - gain * information * (along * spread[index])
@@ -177,8 +182,8 @@ def update(
 
 
 @step
-def _chance_wrong(mean: float, variance: float) -> float:
-    """Averaged over a normal law of the log-odds, by the probit approximation."""
+def _error_probability(mean: float, variance: float) -> float:
+    """The logistic function averaged over normal log-odds, by MacKay's probit approximation."""
     return 1 / (1 + exp(mean / math.sqrt(1 + math.pi / 8 * variance)))
 
 

@@ -1,4 +1,4 @@
-"""The gate and calibrator that 0.1.0 saved, as the part `gate@1`."""
+"""Converts the gate and calibrator that 0.1.0 saved to the present arrays."""
 
 import numpy as np
 
@@ -12,15 +12,17 @@ _INPUTS = 8  # Its calibrator's, which are the first of ours.
 
 
 def memo_size(arrays: Arrays) -> int:
-    """Its memos began with whether the row was of a flood, then a chance for each ledger."""
+    """The size of the gate's section in a memo of 0.1.0: a flood flag and each ledger's risk."""
     return 1 + len(arrays["gate.ledgers"])
 
 
 def without_gate(arrays: Arrays) -> Arrays:
+    """The arrays that belong to the learner itself."""
     return {name: a for name, a in arrays.items() if not name.startswith(("gate.", "calibrator."))}
 
 
 def part(arrays: Arrays) -> Arrays:
+    """The gate's arrays, as `setup.arrays` gives them."""
     (counts,), old, seen = arrays["gate.counts"], arrays["gate.ledgers"], arrays["gate.seen"]
     audit, checked = counts["audit"], arrays["calibrator.counts"][0]["labels"]
     require(0 < audit <= 1 and len(old), "the gate")
@@ -31,9 +33,9 @@ def part(arrays: Arrays) -> Arrays:
 
     gate.seen[:] = seen
     ours, awaited = gate.counts[0], old[0]["pending"]
-    for name in ("rows", "labels", "familiar_labels", "idle"):
+    for name in ("rows", "labels", "familiar_labels"):
         ours[name] = counts[name]
-    ours["checked"] = checked
+    ours["checked"], ours["rows_since_answer"] = checked, counts["idle"]
     ours["distinct_labels"] = np.count_nonzero(seen)
     ours["first_label"] = arrays["classes.codes"][0]
     ours["newest_labelled"] = min(max(counts["rows"] - counts["lag"], 0), counts["rows"])
@@ -41,13 +43,13 @@ def part(arrays: Arrays) -> Arrays:
     ours["awaited"] = ours["unchecked"] = awaited
     ours["unchecked_risk"] = awaited * old[0]["rate"]
 
-    ledgers, steering = gate.ledgers, gate.steering
+    ledgers, controllers = gate.ledgers, gate.controllers
     ledgers["loose"], ledgers["rows"] = True, counts["rows"] / audit  # Its promise stands.
     ledgers["cases"], ledgers["mistakes"] = old["cases"], old["mistakes"]
     ledgers["pending"], ledgers["peak"] = old["pending"] / audit, old["peak"] / audit
-    steering["credit"], steering["flood"] = old["lifetime"], old["flood"]
-    steering["unchecked"] = ledgers["pending"]
-    for account, own in zip(ledgers, steering, strict=True):
+    controllers["credit"], controllers["flood"] = old["lifetime"], old["flood"]
+    controllers["unchecked"] = ledgers["pending"]
+    for account, own in zip(ledgers, controllers, strict=True):
         share = seen[account["label"]] / max(seen.sum(), 1) if account["kind"] == MISS else 1.0
         threshold.presume(own, account, checked, share)
 
@@ -62,7 +64,7 @@ def part(arrays: Arrays) -> Arrays:
 
 
 def memo(arrays: Arrays, old: Floats32, inputs_at: int, kind_at: int | None) -> Floats32:
-    """The gate's section of each memo. The places count from the end of the old gate's."""
+    """Convert the gate's section of each memo. Positions count from the end of the old section."""
     own, new = old[:, memo_size(arrays) :], np.zeros((len(old), memos.SIZE), np.float32)
     inputs = own[:, inputs_at : inputs_at + _INPUTS]
     new[:, memos.KIND] = 0 if kind_at is None else own[:, kind_at]

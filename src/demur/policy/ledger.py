@@ -1,4 +1,4 @@
-"""One target's accounts, and the hard stop that keeps its promise on every stream.
+"""A ledger: one target's counts, and the hard stop that keeps its promise on every stream.
 
 A ledger counts cases and mistakes:
 
@@ -6,8 +6,8 @@ A ledger counts cases and mistakes:
 - LABEL_ERROR: the answers of one label, and the wrong ones.
 - MISS: the rows of one label, and those answered as something else.
 
-Every count is weighted. Under audits at share a, an audited answer counts 1/a times and the others
-not at all. docs/promise.md has the proof.
+Every count has inverse propensity weights: under audits at share a, an audited answer counts 1/a
+times and the others not at all. docs/promise.md has the proof.
 """
 
 import math
@@ -25,6 +25,8 @@ Ledger = Any  # One element of the records that `init` gives.
 
 
 class Target(NamedTuple):
+    """A limit on one kind of mistake. `label` is a code, or NO_LABEL for ERROR."""
+
     kind: int
     label: int
     rate: float
@@ -39,7 +41,7 @@ _LEDGER = np.dtype(
         ("named", "i8"),
         ("since", "i8"),  # Its period begins after this row.
         ("loose", "i8"),  # Whether only √t + P bounds its debt.
-        ("rows", "f8"),
+        ("rows", "f8"),  # The t of the promise: each row counts as the weight its label would have.
         ("cases", "f8"),
         ("mistakes", "f8"),
         ("pending", "f8"),  # Answers that could become mistakes, and whose label is awaited.
@@ -53,6 +55,7 @@ _LEDGER = np.dtype(
 
 
 def init(targets: Sequence[Target]) -> Records:
+    """An empty ledger for each target."""
     ledgers = np.zeros(len(targets), _LEDGER)
     for field, values in zip(Target._fields, zip(*targets, strict=True), strict=True):
         ledgers[field] = values
@@ -69,7 +72,7 @@ def could_charge(ledger: Ledger, answer: int) -> bool:
 
 @step
 def is_mistake(ledger: Ledger, answer: int, label: int) -> bool:
-    """For MISS: whether the row has the ledger's label, whatever the answer."""
+    """Whether the answer was wrong or, for MISS, whether the row has the ledger's label."""
     return label == ledger["label"] if ledger["kind"] == MISS else label != answer
 
 
@@ -81,7 +84,7 @@ def balance(ledger: Ledger) -> float:
 
 @step
 def can_afford(ledger: Ledger, weight: float) -> bool:
-    """The hard stop: the promise survives even if this and every pending answer is wrong."""
+    """The hard stop: whether the promise survives if this and every pending answer is wrong."""
     if balance(ledger) >= 0:
         return True
     # A label that nobody named may be a typing error. With slack only for its own rows, three of
@@ -98,12 +101,14 @@ def can_afford(ledger: Ledger, weight: float) -> bool:
 
 @step
 def expect_label(ledger: Ledger, weight: float) -> None:
+    """Add an answer to those that await labels."""
     ledger["pending"] += weight
     ledger["peak"] = max(ledger["peak"], ledger["pending"])
 
 
 @step
 def stop_expecting(ledger: Ledger, weight: float) -> None:
+    """Take an answer out of those that await labels."""
     left = ledger["pending"] - weight
     ledger["pending"] = left if left > 0.5 else 0.0  # No weight is under 1: the rest is rounding.
 
@@ -117,7 +122,7 @@ def count(ledger: Ledger, charged: bool, mistaken: bool, weight: float) -> None:
 
 @step
 def track_burst(ledger: Ledger, row: int, now: int, weight: float) -> None:
-    """Hear of a wrong answer. A burst is a set of them that all awaited labels at one time."""
+    """Add a wrong answer to its burst: a set of them that all awaited labels at one time."""
     if row > ledger["burst_row"]:
         ledger["burst_row"], ledger["last_burst"], ledger["burst"] = now, ledger["burst"], 0.0
     ledger["burst"] += weight

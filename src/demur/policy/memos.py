@@ -1,23 +1,26 @@
-"""The gate's section of a pending row's memo. Its size depends on neither targets nor labels."""
+"""The gate's section of a memo: what it notes when a row is decided, for when its label comes.
+
+The constants are positions in the memo. Its size depends on neither the targets nor the labels.
+"""
 
 import numpy as np
 
 from demur.core.contract import NO_LABEL, DecisionContext, Floats32
 from demur.core.steps import step
 
-# What the calibrator was told.
+# The calibrator's inputs.
 KIND, MARGIN, NOVELTY, NOVELTY_RISE, DOUBT_RISE, SURPRISE, STALENESS = range(7)
-FLOOD = 7
-# What it made of that. Label codes are noted plus 1, so that a blank memo names none.
+FLOOD = 7  # Whether the row is one of many near-copies.
+# The calibrated output. Label codes are noted plus 1, so that a blank memo names none.
 GUESS, RISK = 8, 9  # The model's own, before costs.
-REST = 10  # The mean chance of the labels that are neither the guess nor a rival.
-RIVALS = 11  # Pairs of a code and its chance, likeliest first: exact for up to five labels.
+REST = 10  # The mean probability of the labels that are neither the guess nor a rival.
+RIVALS = 11  # The three likeliest other labels, as pairs of a code and its probability.
 SIZE = 17
 
 
 @step
 def guess(context: DecisionContext) -> int:
-    """The model's own guess. That of 0.1.0, which noted none, is the prediction's."""
+    """The model's own guess. A memo of 0.1.0 has none, so the prediction's stands in."""
     noted = context.memo[GUESS]
     return np.int64(noted) - 1 if noted else context.prediction.guess  # type: ignore[return-value]
 
@@ -40,8 +43,8 @@ def note_rival(memo: Floats32, code: int, odds: float) -> None:
 
 
 @step
-def chance(memo: Floats32, guessed: int, label: int) -> float:
-    """The probability of a label, for a row whose model `guessed` so."""
+def probability(memo: Floats32, guessed: int, label: int) -> float:
+    """The probability of a label, from the memo of a row whose guess was `guessed`."""
     if guessed == NO_LABEL:
         return 0.0
     if label == guessed:

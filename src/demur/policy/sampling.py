@@ -1,7 +1,7 @@
-"""Which rows get labels, and for how many rows each label then stands.
+"""The sampling of labels: random numbers for audits, and inverse propensity weights.
 
-The feedback mode and the share of audits can change while rows are pending, so each regime is kept
-with the row after which it began.
+The feedback mode and the share of audits can change while rows are pending, so each such
+*regime* is kept with the row after which it began.
 """
 
 from typing import Any
@@ -15,13 +15,13 @@ _REGIME = np.dtype([("since", "i8"), ("feedback", "i8"), ("audit", "f8")])
 
 
 def init(feedback: int, audit: float, room: int = 1) -> Records:
-    """Regimes, the latest first. Spare room is filled with copies."""
+    """A table of regimes, the latest first. Spare room is filled with copies."""
     return np.array([(0, feedback, audit)] * room, _REGIME)
 
 
 @step
 def change_audit(regimes: Records, since: int, audit: float) -> None:
-    """Begin a regime in the room that there is: the second oldest is merged into the oldest."""
+    """Begin a regime with another audit rate. To make room, the second oldest is dropped."""
     for index in range(len(regimes) - 2, 0, -1):
         later, earlier = regimes[index - 1], regimes[index]
         earlier["since"], earlier["feedback"] = later["since"], later["feedback"]
@@ -31,7 +31,10 @@ def change_audit(regimes: Records, since: int, audit: float) -> None:
 
 @step
 def weight(regimes: Records, row: int, prediction: Prediction) -> float:
-    """One over the chance that this row's label was asked for, or 0 if it was not."""
+    """A row's inverse propensity weight: 1/P(its label is asked for), or 0 if it was not asked.
+
+    Sums with these weights are Horvitz–Thompson estimates of the sums over all rows.
+    """
     index = 0
     while index + 1 < len(regimes) and row <= regimes[index]["since"]:
         index += 1
@@ -44,8 +47,8 @@ def weight(regimes: Records, row: int, prediction: Prediction) -> float:
 
 
 @step
-def coin(seed: int, row: int) -> float:
-    """A uniform number that depends on nothing but the seed and the row (SplitMix64)."""
+def uniform(seed: int, row: int) -> float:
+    """A uniform number that depends only on the seed and the row, by the SplitMix64 generator."""
     bits = (np.uint64(row) + (np.uint64(seed) << np.uint64(40))) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -53,7 +56,7 @@ def coin(seed: int, row: int) -> float:
 
 
 @step
-def secret_coin(key_low: int, key_high: int, row: int, risk: float) -> float:
+def secret_uniform(key_low: int, key_high: int, row: int, risk: float) -> float:
     """A uniform number that cannot be predicted without the key, even from all earlier ones.
 
     The risk is hashed too, so that models that share a key do not audit the same row numbers.

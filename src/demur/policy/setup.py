@@ -1,4 +1,4 @@
-"""A gate for given options: blank, or knowing all that an earlier one knew."""
+"""Building a gate from options, saving it, and restoring it under options that may have changed."""
 
 import struct
 from collections.abc import Mapping, Sequence
@@ -9,16 +9,27 @@ import numpy as np
 
 from demur.core.contract import NO_LABEL, Feedback, Records, scalars
 from demur.core.parts import Arrays, Parts, arrays_of, fill, require, under, within
-from demur.policy import budget, calibrator, ledger, sampling, threshold, zones
-from demur.policy.gate import MEMO_SIZE, RECURRING, Gate, in_force
+from demur.policy import budget, calibrator, ledger, memos, sampling, threshold, zones
 from demur.policy.ledger import MISS, Target
+from demur.policy.state import RECURRING, Gate, blank_counts, in_force
 
 PART = "gate@2"
 
 _REGIMES = 64  # Room for the audits to follow the traffic, under a budget by the clock.
+_RENAMED = {  # Arrays and fields, since version 1.
+    "steering": "controllers",
+    "latest_share": "fast_share",
+    "usual_share": "slow_share",
+    "wander": "share_variance",
+    "ageing": "stale_extra_risk",
+    "idle": "rows_since_answer",
+    "events": "events_since_plan",
+}
 
 
 class Options(NamedTuple):
+    """A gate's settings, with labels given as codes."""
+
     targets: Sequence[Target]  # The first is the overall error.
     miss: float | None = None  # The limit on misses of each other label,
     most_labels: int = 2**62  # unless more labels than this recur before the first answer.
@@ -33,35 +44,8 @@ class Options(NamedTuple):
     zone: tzinfo | None = None  # Where a budget's days begin. By default UTC.
 
 
-def blank_counts() -> Records:
-    return scalars(
-        rows=0,
-        labels=0,
-        distinct_labels=0,
-        familiar_labels=0,
-        early_labels=0,  # Distinct ones that recurred before the first answer.
-        first_label=0,  # The first that was learned.
-        latest_share=0.0,  # Of that label among the latest labels, and among many,
-        usual_share=0.0,
-        wander=0.0,  # and the mean square of their difference.
-        newest_labelled=0,  # The number of the latest row that has a label.
-        checked=0,  # Guesses that have had their label,
-        stale_checked=0,  # and those of them that were stale, rehearsals aside.
-        awaited=0,  # Answers whose label was asked for and may still come.
-        unchecked=0,  # Answers without a label, and the sum of their risks.
-        unchecked_risk=0.0,
-        unasked=0,  # Labels that nobody asked for, and those that showed an answer wrong.
-        unasked_mistakes=0,
-        fresh_risk=0.0,  # The risk of the row last labelled, or -1 unless it was a fresh guess.
-        rehearsed=0,  # Such rows that were rehearsed,
-        ageing=0.0,  # and by how much their risk was higher then.
-        idle=0,  # Rows since the last answer.
-        events=0,  # Rows and labels since the last plan,
-        band=0,  # and the band of staleness that it was for.
-    )
-
-
 def init(options: Options, labels: int) -> Gate:
+    """A gate that has seen no row, with room for so many label codes."""
     targets = list(options.targets)
     if options.miss:
         named = {target.label for target in targets if target.kind == MISS}
@@ -103,13 +87,16 @@ def init(options: Options, labels: int) -> Gate:
         costs,
         np.zeros(labels),
         np.zeros(labels),
-        np.zeros(MEMO_SIZE, np.float32),
+        np.zeros(memos.SIZE, np.float32),
     )
 
 
 def arrays(gate: Gate) -> Arrays:
+    """The arrays to save of a gate."""
     count = in_force(gate)
-    return arrays_of(gate._replace(ledgers=gate.ledgers[:count], steering=gate.steering[:count]))
+    return arrays_of(
+        gate._replace(ledgers=gate.ledgers[:count], controllers=gate.controllers[:count])
+    )
 
 
 def saved_in(parts: Parts) -> Arrays:
@@ -120,19 +107,20 @@ def saved_in(parts: Parts) -> Arrays:
 def _from_version1(old: Arrays) -> Arrays:
     counts = _widened(old["counts"], blank_counts())
     counts["early_labels"] = np.count_nonzero(old["seen"] >= RECURRING)
-    return old | {"counts": counts, "budget": _widened(old["budget"], budget.init(None))}
+    new = {_RENAMED.get(name, name): array for name, array in old.items()}
+    return new | {"counts": counts, "budget": _widened(old["budget"], budget.init(None))}
 
 
 def _widened(old: Records, blank: Records) -> Records:
     """Records with the fields of `blank`, which gives the value of each that they lack."""
     new = blank.repeat(len(old))
     for name in old.dtype.names or ():
-        new[name] = old[name]
+        new[_RENAMED.get(name, name)] = old[name]
     return new
 
 
 def restored(blank: Gate, saved: Arrays) -> Gate:
-    """`blank` may have other options, and room for more labels."""
+    """Fill a blank gate from saved arrays. It may have other options, and room for more labels."""
     _check(blank, saved)
     blank.counts[:] = saved["counts"]
     blank.seen[: len(saved["seen"])] = saved["seen"]
@@ -140,7 +128,7 @@ def restored(blank: Gate, saved: Arrays) -> Gate:
     count, rows = in_force(blank), blank.counts[0]["rows"]
     gate = blank._replace(
         ledgers=blank.ledgers[:count],
-        steering=blank.steering[:count],
+        controllers=blank.controllers[:count],
         regimes=_regimes(blank.regimes, saved["regimes"], rows),
     )
     _carry_ledgers(gate, saved)
@@ -149,6 +137,7 @@ def restored(blank: Gate, saved: Arrays) -> Gate:
 
 
 def _check(blank: Gate, saved: Arrays) -> None:
+    """Raise ValueError unless the saved counts and indices fit together."""
     blanks = arrays_of(blank)
     require(saved.keys() == blanks.keys(), "the gate's arrays")
     for name, array in saved.items():
@@ -157,9 +146,9 @@ def _check(blank: Gate, saved: Arrays) -> None:
             require(field == "current" or np.isfinite(array[field]).all(), f"the gate's {name}")
     counts, ledgers, regimes, seen = (saved[n] for n in ("counts", "ledgers", "regimes", "seen"))
     require(len(counts) == len(saved["budget"]) == 1, "the gate's arrays")
-    require(len(ledgers) == len(saved["steering"]) > 0 < len(regimes), "the gate's arrays")
+    require(len(ledgers) == len(saved["controllers"]) > 0 < len(regimes), "the gate's arrays")
     rows = counts[0]["rows"]
-    of_rows = "newest_labelled", "awaited", "unchecked", "unasked", "idle"
+    of_rows = "newest_labelled", "awaited", "unchecked", "unasked", "rows_since_answer"
     require(
         len(seen) <= len(blank.seen)
         and within(seen, 0, np.inf)
@@ -186,6 +175,7 @@ def _check(blank: Gate, saved: Arrays) -> None:
 
 
 def _regimes(blank: Records, saved: Records, rows: int) -> Records:
+    """The saved regimes, and a new one from now on if the feedback mode or audit rate changed."""
     follows_traffic = len(blank) > 1
     same_audit = follows_traffic or blank[0]["audit"] == saved[0]["audit"]
     if blank[0]["feedback"] != saved[0]["feedback"] or not same_audit:
@@ -195,7 +185,7 @@ def _regimes(blank: Records, saved: Records, rows: int) -> Records:
 
 
 def _carry_ledgers(gate: Gate, saved: Arrays) -> None:
-    """A ledger goes on if its target is unchanged. Any other starts a period of its own."""
+    """Carry over each ledger whose target is unchanged. Any other starts a new period."""
     counts, old = gate.counts[0], saved["ledgers"]
     by_subject = {(each["kind"], each["label"]): index for index, each in enumerate(old)}
     # A budget overrules the hard stop, so the promise cannot cover what was answered under one.
@@ -206,9 +196,9 @@ def _carry_ledgers(gate: Gate, saved: Arrays) -> None:
         source = by_subject.get((kind, label if label < len(saved["seen"]) else NO_LABEL))
         if source is None:
             share = gate.seen[label] / max(counts["labels"], 1) if kind == MISS else 1.0
-            threshold.presume(gate.steering[index], blank, counts["checked"], share)
+            threshold.presume(gate.controllers[index], blank, counts["checked"], share)
         else:
-            gate.steering[index] = saved["steering"][source]
+            gate.controllers[index] = saved["controllers"][source]
         # What was answered while exploring may be beyond the narrower slack.
         narrows = has_explored and source is not None and old[source]["loose"] > blank["loose"]
         if source is not None and not (had_budget or narrows) and _same_target(old[source], blank):
@@ -217,8 +207,8 @@ def _carry_ledgers(gate: Gate, saved: Arrays) -> None:
             gate.ledgers["loose"][index] |= blank["loose"]
         else:
             gate.ledgers["since"][index] = counts["rows"]
-            threshold.start_period(gate.steering[index])
-            counts["events"] = np.iinfo(np.int32).max  # Plan before the next row.
+            threshold.start_period(gate.controllers[index])
+            counts["events_since_plan"] = np.iinfo(np.int32).max  # Plan before the next row.
 
 
 def _same_target(one: Any, other: Any) -> bool:
@@ -226,7 +216,7 @@ def _same_target(one: Any, other: Any) -> bool:
 
 
 def _carry_budget(blank: Records, saved: Records) -> None:
-    """A new number of reviews holds at once: those of the present period count against it."""
+    """Carry over the budget. Reviews already made this period count against a new cap."""
     reviews, period = blank[0]["reviews"], blank[0]["period"]
     if not reviews or not saved[0]["reviews"] or period != saved[0]["period"]:
         return

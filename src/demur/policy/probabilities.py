@@ -9,9 +9,9 @@ _LEAD = 0.9999  # No rival's probability is more than this times the guess's.
 
 @step
 def share_risk(
-    guess: int, risk: float, leads: bool, odds: Floats, chances: Floats, memo: Floats32
+    guess: int, risk: float, leads: bool, odds: Floats, probabilities: Floats, memo: Floats32
 ) -> None:
-    """Share the risk among the other labels by their odds. Fills `chances`, and notes them.
+    """Share the risk among the other labels by their odds. Fills `probabilities` and the memo.
 
     A guess that `leads` stays the likeliest label: a high risk is spread more evenly, or cut.
     """
@@ -25,11 +25,11 @@ def share_risk(
         uneven = (_LEAD * (1 - risk) / risk - even) / (most / total - even)
     by_odds, floor = risk * uneven / total if rivals else 0.0, risk * (1 - uneven) * even
     for code in range(len(odds)):
-        chances[code] = 0.0
+        probabilities[code] = 0.0
         if code != guess and odds[code] > 0:
-            chances[code] = by_odds * odds[code] + floor
-            memos.note_rival(memo, code, chances[code])
-    chances[guess] = 1 - risk
+            probabilities[code] = by_odds * odds[code] + floor
+            memos.note_rival(memo, code, probabilities[code])
+    probabilities[guess] = 1 - risk
 
     memo[memos.GUESS], memo[memos.RISK] = guess + 1, risk
     for at in range(memos.RIVALS, memos.SIZE, 2):
@@ -38,12 +38,12 @@ def share_risk(
 
 
 @step
-def least_loss(guess: int, chances: Floats, costs: Floats) -> tuple[int, float]:
-    """The label whose answer has the least expected cost, and that cost. `guess` wins a tie."""
+def least_loss(guess: int, probabilities: Floats, costs: Floats) -> tuple[int, float]:
+    """The Bayes decision: the label of least expected cost, and that cost. `guess` wins ties."""
     for code in range(len(costs)):
-        if costs[code] * chances[code] > costs[guess] * chances[guess]:
+        if costs[code] * probabilities[code] > costs[guess] * probabilities[guess]:
             guess = code
     loss = 0.0
     for code in range(len(costs)):
-        loss += (code != guess) * costs[code] * chances[code]
+        loss += (code != guess) * costs[code] * probabilities[code]
     return guess, loss

@@ -1,0 +1,99 @@
+"""The gate's state, and the facts about it that several of its modules need."""
+
+from typing import NamedTuple
+
+from demur.core.contract import NO_LABEL, Feedback, Floats, Floats32, Integers, Records, scalars
+from demur.core.steps import step
+from demur.policy.calibrator import Calibrator
+
+RECURRING = 2  # A label that has come fewer times may be a typing error.
+FAMILIAR = 5  # Answers begin once two labels have each come this often,
+_WARM_UP_LABELS = 1000  # or this many in all, so that a rare label cannot hold them up for ever.
+_EXPLORING_WARM_UP_LABELS = 60  # The same when only answers get labels.
+
+
+class Gate(NamedTuple):
+    """All that the gate knows. `setup.init` builds it."""
+
+    settings: Records
+    counts: Records  # See `blank_counts`.
+    calibrator: Calibrator
+    ledgers: Records  # The first is the overall error, and those for every label come last.
+    controllers: Records  # The threshold controller's state for each ledger.
+    regimes: Records  # The feedback modes and audit rates so far.
+    budget: Records
+    utc_offsets: Floats  # Of the budget's time zone.
+    seen: Integers  # The count of labels of each code.
+    costs: Floats  # Of misclassifying a row of each code.
+    odds: Floats  # The model's, of each code: on any scale, and 0 for a label it has not learned.
+    probabilities: Floats  # Calibrated, of each code, for the row last judged.
+    scratch: Floats32  # A memo for rehearsals.
+
+
+Gate.UNSAVED = ("settings", "utc_offsets", "costs", "odds", "probabilities", "scratch")  # type: ignore[attr-defined]
+
+
+def blank_counts() -> Records:
+    """The gate's counters and running means, before any row."""
+    return scalars(
+        rows=0,
+        labels=0,
+        distinct_labels=0,
+        familiar_labels=0,  # Distinct ones that have come FAMILIAR times.
+        early_labels=0,  # Distinct ones that recurred before the first answer.
+        first_label=0,  # The first that was learned.
+        fast_share=0.0,  # A fast and a slow moving average of that label's share,
+        slow_share=0.0,
+        share_variance=0.0,  # and their mean squared difference.
+        newest_labelled=0,  # The number of the latest row that has a label.
+        checked=0,  # Guesses that have had their label,
+        stale_checked=0,  # and those of them that were stale, rehearsals aside.
+        awaited=0,  # Answers whose label was asked for and may still come.
+        unchecked=0,  # Answers without a label, and the sum of their risks.
+        unchecked_risk=0.0,
+        unasked=0,  # Labels that nobody asked for, and those that showed an answer wrong.
+        unasked_mistakes=0,
+        fresh_risk=0.0,  # The risk of the row last labelled, or -1 unless it was a fresh guess.
+        rehearsed=0,  # Such rows that were rehearsed,
+        stale_extra_risk=0.0,  # and by how much their risk was higher then, on average.
+        rows_since_answer=0,
+        events_since_plan=0,  # Rows and labels since the thresholds were last set,
+        band=0,  # and the band of staleness that they were set for.
+    )
+
+
+@step
+def explores(gate: Gate) -> bool:
+    """Whether only answers get labels, so that some must be given in order to learn."""
+    return gate.regimes[0]["feedback"] == Feedback.ANSWERED.value
+
+
+@step
+def staleness(gate: Gate) -> int:
+    """The number of rows decided since the latest one that has a label."""
+    return gate.counts[0]["rows"] - gate.counts[0]["newest_labelled"]
+
+
+@step
+def in_force(gate: Gate) -> int:
+    """The number of ledgers in force.
+
+    The default limit on misses is waived for a stream of many labels. That is settled by the first
+    answer, so a limit that has covered an answer never lapses.
+    """
+    settings = gate.settings[0]
+    waived = gate.counts[0]["early_labels"] > settings["most_labels"]
+    return settings["named_ledgers"] if waived else len(gate.ledgers)
+
+
+@step
+def is_warm(gate: Gate) -> bool:
+    """Whether enough labels have come for answers to begin."""
+    enough = _EXPLORING_WARM_UP_LABELS if explores(gate) else _WARM_UP_LABELS
+    return gate.counts[0]["familiar_labels"] > 1 or gate.counts[0]["labels"] >= enough
+
+
+@step
+def has_come(gate: Gate, label: int) -> bool:
+    """Whether any row has had this label."""
+    return label != NO_LABEL and gate.seen[label] > 0
