@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from benchmarks.measure import best_in_turns, print_table, processor_seconds
 from demur.features.table_encoder import Features
-from demur.features.texts import Texts
+from demur.features.texts import TextBatch
 from demur.features.tokens import tokenize
 
 
@@ -45,7 +45,7 @@ def main(*, rows: int = 20_000, repeats: int = 3) -> None:
     lines = [
         [
             "A column of texts",
-            _ratio(partial(_in_python, cells), lambda: Texts("note", cells).words(), repeats),
+            _ratio(partial(_in_python, cells), lambda: TextBatch("note", cells).words(), repeats),
         ],
         [
             "One short cell at a time",
@@ -79,7 +79,7 @@ def _in_python(cells: list[str]) -> None:
 
 def _compiled_singly(cells: list[str]) -> None:
     for cell in cells:
-        Texts("note", [cell]).words()
+        TextBatch("note", [cell]).words()
 
 
 if __name__ == "__main__":

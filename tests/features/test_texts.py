@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 
 from demur.core import tags
 from demur.features.cells import fold
-from demur.features.texts import Texts
+from demur.features.texts import TextBatch
 from demur.features.tokens import terms, tokenize
 
 PIECES = [*"ab1_ \n.!$-", "to ", "é", "ि", "क", "ั", "ก", "語", "👍", "\ufe0f", "\u200d", "𠀀"]
@@ -16,7 +16,7 @@ CELLS = st.lists(st.sampled_from(PIECES), max_size=25).map("".join).map(fold)
 
 
 def tagged(cell, tag):
-    texts = Texts("note", [cell])
+    texts = TextBatch("note", [cell])
     _, tokens, weights = texts.with_ngrams(texts.words())
     return tokens[weights == tag].tolist()
 
@@ -24,7 +24,7 @@ def tagged(cell, tag):
 @settings(max_examples=200, deadline=None, derandomize=True)
 @given(st.lists(CELLS, min_size=1, max_size=4))
 def test_compiled_words_are_those_of_python(cells):
-    starts, tokens, weights = Texts("a\ncolumn", cells).words()
+    starts, tokens, weights = TextBatch("a\ncolumn", cells).words()
     for cell, start, stop in zip(cells, starts, starts[1:], strict=False):
         found, weight = tokenize("a\ncolumn", None, cell) if cell else ([], 0)
         assert tokens[start:stop].tolist() == found
@@ -51,7 +51,7 @@ def test_pairs_depend_on_both_words_and_their_order():
 
 def test_a_long_text_keeps_all_words_and_a_bounded_number_of_ngrams():
     cell = " ".join(f"w{index}" for index in range(50_000))
-    assert len(Texts("note", [cell]).words()[1]) == 50_000
+    assert len(TextBatch("note", [cell]).words()[1]) == 50_000
     assert len(tagged(cell, tags.CHARACTERS)) <= 800
 
 
@@ -63,7 +63,7 @@ def test_words_keep_the_hashes_of_the_first_release(cell):
     pattern = r"[\u3040-\u30ff\u3400-\u9fff]|[^\W\u3040-\u30ff\u3400-\u9fff]+|[$£€¥!?%]"
     words = dict.fromkeys(re.findall(pattern, cell))
     hashes = [xxh3_64_intdigest(f"note\0{word}".encode()) & 0xFFFFFFFF for word in words]
-    assert Texts("note", [cell]).words()[1].tolist()[: len(words)] == hashes
+    assert TextBatch("note", [cell]).words()[1].tolist()[: len(words)] == hashes
 
 
 @pytest.mark.parametrize(

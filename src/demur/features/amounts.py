@@ -47,7 +47,7 @@ _NOTATIONS = [
 
 def parse_number(text: str) -> float | None:
     """The number that folded text spells, such as "1.234,5", "(12)", "50%" or "$12"."""
-    if text[0].isalpha():
+    if text[0].isalpha() or ":" in text:
         return None
     text = text.replace("−", "-")
     try:

@@ -14,10 +14,16 @@ import numpy as np
 import pyarrow as pa
 
 from demur.core.contract import Floats, Integers, Rows
-from demur.features.cell_features import KINDS, CellFeatures, cell_features, number_weight
-from demur.features.cells import name_key
+from demur.features.cell_features import (
+    KINDS,
+    CellFeatures,
+    cell_features,
+    number_weight,
+    short_text_features,
+)
+from demur.features.cells import SHORT, name_key
 from demur.features.columns import (
-    Parsed,
+    ParsedColumn,
     distinct,
     fewer_times,
     parse_column,
@@ -26,10 +32,10 @@ from demur.features.columns import (
 )
 from demur.features.lists import read_list
 from demur.features.packing import Tokens, merged, spread
-from demur.features.roles import UNUSED, parse_as
+from demur.features.roles import UNUSED, parse_all_as
 from demur.features.schema import KindCounts, Schema
 from demur.features.slots import PARTS
-from demur.features.texts import Texts
+from demur.features.texts import TextBatch
 from demur.features.tokens import token
 
 _KIND_INDEX = {kind: index for index, kind in enumerate(KINDS)}
@@ -40,7 +46,7 @@ class _ColumnFeatures(NamedTuple):
 
     values: dict[str, Floats]  # By part, with NaN for the rows that have none.
     tokens: list[Tokens]
-    texts: Texts | None  # The cells that give n-grams.
+    texts: TextBatch | None  # The cells that give n-grams.
 
 
 def encode_columns(schema: Schema, table: pa.Table) -> Iterator[Rows]:
@@ -94,13 +100,23 @@ def _encode_column(
     key, counts = name_key(name), schema.counts(name)
     column = _parse(schema, key, role, cells)
     is_number = ~np.isnan(column.numbers)
-    features = [cell_features(key, role, cell, schema.zone) for cell in column.others]
-    kinds = np.where(is_number, _KIND_INDEX["number"], len(KINDS))  # Ids are of no kind.
     values, tokens, texts = {"number": column.numbers}, [], None
     if schema.is_sparse(key) and len(rows := np.flatnonzero(is_number & (column.numbers != 0))):
         hashes = np.full(len(rows), token(key, ""), np.uint32)
         tokens.append(Tokens(rows, np.ones_like(rows), hashes, number_weight(column.numbers[rows])))
+    if not len(column.rows) and (key, "number") in schema.slots.places:  # The usual numeric column.
+        counts["number"] += int(np.count_nonzero(is_number))
+        return _ColumnFeatures(values, tokens, None)
+
+    kinds = np.where(is_number, _KIND_INDEX["number"], len(KINDS))  # Ids are of no kind.
     if len(column.rows):
+        read_as = "text" if key in schema.text_columns else role
+        features = [
+            short_text_features(key, read_as, cell)
+            if type(cell) is str and len(cell) <= SHORT
+            else cell_features(key, read_as, cell, schema.zone)
+            for cell in column.others
+        ]
         kinds[column.rows] = np.array([_KIND_INDEX[cell.kind] for cell in features])[column.codes]
         for part in {part for cell in features for part in cell.values}:
             values[part] = _values_by_row(column, features, part)
@@ -117,9 +133,9 @@ def _encode_column(
     return _ColumnFeatures(values, tokens, texts)
 
 
-def _parse(schema: Schema, key: str, role: str | None, cells: pa.ChunkedArray) -> Parsed:
+def _parse(schema: Schema, key: str, role: str | None, cells: pa.ChunkedArray) -> ParsedColumn:
     """The parsed column. Cells that are taken for row ids are in neither `numbers` nor `rows`."""
-    rule = partial(parse_as, role)
+    rule = partial(parse_all_as, role)
     if role == "time":
         return parse_distinct(fewer_times(cells, schema.zone), rule)
     if role not in (None, "number"):
@@ -139,7 +155,7 @@ def _parse(schema: Schema, key: str, role: str | None, cells: pa.ChunkedArray) -
     return column
 
 
-def _values_by_row(column: Parsed, features: list[CellFeatures], part: str) -> Floats:
+def _values_by_row(column: ParsedColumn, features: list[CellFeatures], part: str) -> Floats:
     """Each row's value of one part, from those of the distinct cells."""
     shape = next(np.shape(cell.values[part]) for cell in features if part in cell.values)
     absent: Any = np.full(shape, nan) if shape else nan
@@ -169,11 +185,11 @@ def _once_earned(
 def _add_tokens(
     schema: Schema,
     key: str,
-    column: Parsed,
+    column: ParsedColumn,
     features: list[CellFeatures],
     kinds: Integers,
     tokens: list[Tokens],
-) -> Texts | None:
+) -> TextBatch | None:
     """Add the tokens of `column.rows`, whose kinds are given. Gives the cells with n-grams."""
     has_ngrams = kinds == _KIND_INDEX["text"]
     if key in schema.text_columns:
@@ -191,7 +207,7 @@ def _add_tokens(
         return None
     cells = np.full(len(column.numbers), "", object)
     cells[column.rows[has_ngrams]] = np.fromiter(column.others, object)[column.codes[has_ngrams]]
-    texts = Texts(key, cells.tolist())
+    texts = TextBatch(key, cells.tolist())
     starts, words, weights = texts.words()
     tokens.append(Tokens(np.arange(len(cells)), np.diff(starts), words, weights))
     return texts

@@ -4,7 +4,6 @@ The rules are in `cell_features` and `Schema`. This module applies them with few
 """
 
 from collections.abc import Mapping
-from functools import lru_cache
 from math import nan
 from typing import Any
 
@@ -17,12 +16,10 @@ from demur.features.codes import MAX_EXACT
 from demur.features.dicts import flattened, plain_numbers, spelled_once
 from demur.features.encoder import Encoded
 from demur.features.lists import ListStats, read_list
-from demur.features.roles import UNUSED, parse_as
+from demur.features.roles import UNUSED, parse_as, parse_short_as
 from demur.features.schema import KindCounts, Plan, Schema
-from demur.features.texts import Texts
+from demur.features.texts import TextBatch
 from demur.features.tokens import token
-
-_parse_short = lru_cache(maxsize=1 << 14)(parse_as)
 
 
 class RowEncoder:
@@ -69,7 +66,7 @@ class RowEncoder:
                 continue
             try:
                 is_short = type(value) is str and len(value) <= SHORT
-                reader = _parse_short if is_short else parse_as
+                reader = parse_short_as if is_short else parse_as
                 cell = None if role in UNUSED else reader(role, value)
                 if type(cell) is np.ndarray and key not in self._schema.profile.ids:
                     cell = read_list(key, role, cell, lists)
@@ -84,7 +81,7 @@ class RowEncoder:
         numbers: list[Any] = [nan] * len(schema.slots.names)
         tokens: list[int] = []
         weights: list[float] = []
-        texts: list[Texts] = []
+        texts: list[TextBatch] = []
         dense_numbers = 0
         self._counts = self._counts or {name: schema.counts(name) for name in row}
         for (name, (key, role)), cell in zip(self._plan.items(), cells, strict=True):
@@ -97,34 +94,40 @@ class RowEncoder:
             if profile.rows_left:
                 profile.observe(key, row[name], cell)
             is_number = type(cell) is float
-            if is_number and key in profile.dense and (key, "number") in places:
+            if (
+                is_number
+                and key in profile.dense
+                and (slot := places.get((key, "number"))) is not None
+            ):
                 counts["number"] += 1
-                numbers[places[key, "number"]] = cell
+                numbers[slot] = cell
                 dense_numbers += 1
                 continue
 
             is_text = type(cell) is str
+            read_as = "text" if key in schema.text_columns else role
             if is_text and len(cell) <= SHORT:
-                kind, values, found, weight = short_text_features(key, role, cell)
+                features = short_text_features(key, read_as, cell)
             else:
-                kind, values, found, weight = cell_features(key, role, cell, schema.zone)
-            counts[kind] += 1
+                features = cell_features(key, read_as, cell, schema.zone)
+            values, found, weight = features.values, features.tokens, features.weight
+            counts[features.kind] += 1
             if is_text and key in schema.embedded.keys:
                 values = values | {"embedding": schema.embedded.vector(row[name])}
             for part, value in values.items():
-                if role or (key, part) not in places:
-                    if not schema.fills_slot(key, part, counts):
-                        continue
-                    if (key, part) not in places and not self._add_slot(numbers, name, part, value):
-                        continue
-                numbers[places[key, part]] = value if type(value) is float else value.tolist()
+                slot = places.get((key, part))
+                if (role or slot is None) and not schema.fills_slot(key, part, counts):
+                    continue
+                if slot is None and (slot := self._add_slot(numbers, name, part, value)) is None:
+                    continue
+                numbers[slot] = value if type(value) is float else value.tolist()
 
             if is_number and cell and schema.is_sparse(key):
                 found, weight = [token(key, "")], number_weight(cell)
             elif is_text and (
-                key in schema.text_columns or (kind == "text" and schema.meet_text(key))
+                read_as == "text" or (features.kind == "text" and schema.meet_text(key))
             ):
-                texts.append(Texts(key, [cell]))
+                texts.append(TextBatch(key, [cell]))
                 _, words, word_weights = texts[-1].words()
                 found, weight = words.tolist(), word_weights.item(0)
             tokens += found
@@ -142,11 +145,11 @@ class RowEncoder:
             packed = text.with_ngrams(packed)
         return numbers, packed[1].tolist(), packed[2].tolist()
 
-    def _add_slot(self, numbers: list[float], name: Any, part: str, value: Any) -> bool:
-        """Give a value's column a slot, in the schema and in `numbers`, if there is room."""
+    def _add_slot(self, numbers: list[float], name: Any, part: str, value: Any) -> Any:
+        """Add a slot for a value to the schema and to `numbers`. Returns its place, or None."""
         size = 1 if type(value) is float else len(value)
         if not self._schema.add_slot(name, part, size):
-            return False
+            return None
         numbers += [nan] * size
         self._plain_keys = None
-        return True
+        return self._schema.slots.places[name_key(name), part]

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from demur.features.cells import SHORT, Cell
 from demur.features.codes import Code
@@ -17,7 +19,7 @@ KINDS = ("number", "category", "text", "time", "missing")
 _UNSPACED_RUN = re.compile(f"[{UNSPACED}]{{8}}")  # About four words.
 
 
-class CellFeatures(NamedTuple):
+class CellFeatures(msgspec.Struct, gc=False):  # Several times quicker to build than a NamedTuple.
     """The features of one cell, apart from those that depend on its column's history."""
 
     kind: str
@@ -46,15 +48,15 @@ def cell_features(key: str, role: str | None, cell: Cell | Code, zone: Zone | No
         return CellFeatures("category", values, [hashed], 1.0)
     if isinstance(cell, Time):
         hour, weekday, _ = cell.in_zone(zone)
-        parts = {"hour": hour, "weekday": weekday}
-        values = {part: float(value) for part, value in parts.items() if value is not None}
-        tokens = [] if hour is None else [token(key, f"{hour}:00")]
-        return CellFeatures("time", values, tokens, 1.0)
+        values = {} if weekday is None else {"weekday": float(weekday)}
+        if hour is None:
+            return CellFeatures("time", values, [], 1.0)
+        return CellFeatures("time", {"hour": float(hour)} | values, [token(key, f"{hour}:00")], 1.0)
     return CellFeatures("number", {"vector": cell}, [], 1.0)
 
 
 def _text_features(key: str, role: str | None, cell: str) -> CellFeatures:
-    """A cell that is sure to give n-grams has no tokens here: `texts.Texts` makes them faster."""
+    """A cell that is sure to give n-grams has no tokens here, since `texts` makes them faster."""
     is_long = len(cell) > 40 or cell.count(" ") >= 3
     is_text = is_long or (not cell.isascii() and _UNSPACED_RUN.search(cell))
     kind, values = "text" if is_text else "category", {"category": float(token(key, cell))}

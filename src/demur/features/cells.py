@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
+from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import lru_cache
 from math import isnan
@@ -43,7 +43,7 @@ Cell = float | Time | Vector | str | None
 
 
 def fold(text: str) -> str:
-    """Text without the differences of case, surrounding space and Unicode form."""
+    """Text normalised for comparison: NFKC, case-folded, without outer spaces."""
     if not (text.isascii() and text.isprintable()):
         text = _INVISIBLE.sub("", text).encode(errors="replace").decode()
         text = unicodedata.normalize("NFKC", text)
@@ -57,7 +57,7 @@ def name_key(name: Any) -> str:
 
 
 def parse(value: Any) -> Cell:
-    """A number, a time, a vector, folded text, or None if the cell is missing."""
+    """A cell's meaning: a number, a time, a vector, folded text, or None if it is missing."""
     if type(value) is str:
         return _parse_short(value) if len(value) <= SHORT else _parse_text(value)
     if isinstance(value, (float, int)):
@@ -72,6 +72,8 @@ def as_text(value: Any, depth: int = 1) -> str | None:
     """The text that a file would hold for a value. Numbers lose no digit."""
     if value is None or isinstance(value, str):
         return value
+    if isinstance(value, date | time):
+        return value.isoformat()
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
@@ -83,8 +85,6 @@ def as_text(value: Any, depth: int = 1) -> str | None:
         return str(value)
     if isinstance(value, Real):
         return as_text(float(value))
-    if isinstance(value, datetime | date | time):
-        return value.isoformat()
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     if isinstance(value, set | frozenset):

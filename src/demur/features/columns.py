@@ -24,8 +24,11 @@ from demur.features.zones import Zone
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?([eE][-+]?\d+)?$"
 _NONE = np.empty(0, np.int64)
 
+Parser = Callable[[list[Any]], list[Any]]
+"""Gives the parsed cell of each value."""
 
-class Parsed(NamedTuple):
+
+class ParsedColumn(NamedTuple):
     """A parsed column: its numbers as an array, and its other cells dictionary-encoded."""
 
     numbers: Floats  # NaN where the cell is not a number.
@@ -33,15 +36,15 @@ class Parsed(NamedTuple):
     codes: Integers  # For each of those rows, the index of its cell in `others`.
     others: list[Any]
 
-    def with_rest(self, rows: Integers, rest: "Parsed") -> "Parsed":
+    def with_rest(self, rows: Integers, rest: "ParsedColumn") -> "ParsedColumn":
         """The column with `rest` in these rows, which include all that hold no number."""
         numbers = self.numbers.copy()
         numbers[rows] = rest.numbers
-        return Parsed(numbers, rows[rest.rows], rest.codes, rest.others)
+        return ParsedColumn(numbers, rows[rest.rows], rest.codes, rest.others)
 
 
 def simplified(table: pa.Table, lists: bool = False) -> pa.Table:
-    """The same cells in columns of numbers and of text, besides the SPARSE one.
+    """The table flattened, with each column but SPARSE as numbers or as text.
 
     With `lists`, columns that hold lists of numbers stay as they are.
     """
@@ -53,17 +56,21 @@ def simplified(table: pa.Table, lists: bool = False) -> pa.Table:
     return table
 
 
+def _parse_all(values: list[Any]) -> list[Any]:
+    return [*map(parse, values)]
+
+
 def parse_column(
     column: pa.ChunkedArray,
-    rule: Callable[[Any], Any] = parse,
+    rule: Parser = _parse_all,
     codes: bool = False,
     zone: Zone | None = None,
-) -> Parsed:
+) -> ParsedColumn:
     """Parse a column of a simplified table. With `codes`, `rule` also sees what may be a code.
 
     Give the `zone` in which the column's times will be read.
     """
-    plain = Parsed(_plain_numbers(column), _NONE, _NONE, [])
+    plain = ParsedColumn(_plain_numbers(column), _NONE, _NONE, [])
     is_odd = ~(np.abs(plain.numbers) < HUGE)
     odd = np.flatnonzero(is_odd | may_be_codes(column, plain.numbers) if codes else is_odd)
     if not len(odd):
@@ -87,25 +94,30 @@ def fewer_times(column: pa.ChunkedArray, zone: Zone | None) -> pa.ChunkedArray:
 def may_be_codes(column: pa.ChunkedArray, numbers: Floats) -> NDArray[np.bool_]:
     """Which of a column's `numbers` may be codes. `codes.code_of` has the last word."""
     suspects = np.abs(numbers) >= MAX_EXACT
-    if is_text(column.type) and (np.floor(numbers) == numbers).any():
-        cells = column.cast(pa.large_string()) if column.type == pa.string_view() else column
-        padded = pc.and_not(pc.starts_with(cells, "0"), pc.starts_with(cells, "0."))
-        padded = pc.and_(padded, pc.greater(pc.binary_length(cells), 2))
-        suspects |= padded.fill_null(False).to_numpy()
+    if column.type in (pa.string(), pa.large_string()):
+        rows = np.flatnonzero(np.floor(numbers) == numbers)
+        if len(rows):
+            rows = rows[pc.binary_length(column).to_numpy()[rows] > 2]
+        if len(rows):
+            cells = column.take(rows)
+            padded = pc.and_not(pc.starts_with(cells, "0"), pc.starts_with(cells, "0."))
+            suspects[rows] |= padded.to_numpy()
     return suspects
 
 
-def parse_distinct(column: pa.ChunkedArray, rule: Callable[[Any], Any]) -> Parsed:
+def parse_distinct(column: pa.ChunkedArray, rule: Parser) -> ParsedColumn:
     """Parse a column by applying `rule` once to each distinct value."""
     values, codes = distinct(column)
-    return parsed_cells([*map(rule, values)], codes)
+    return parsed_cells(rule(values), codes)
 
 
-def parsed_cells(cells: list[Any], codes: Integers) -> Parsed:
+def parsed_cells(cells: list[Any], codes: Integers) -> ParsedColumn:
     """A column from parsed cells, and each row's index among them."""
     numbers = np.array([cell if type(cell) is float else np.nan for cell in cells])[codes]
     rows = np.flatnonzero(np.isnan(numbers))
-    return Parsed(numbers, rows, codes[rows], [None if type(c) is float else c for c in cells])
+    return ParsedColumn(
+        numbers, rows, codes[rows], [None if type(c) is float else c for c in cells]
+    )
 
 
 def distinct(column: pa.ChunkedArray) -> tuple[list[Any], Integers]:
@@ -152,6 +164,6 @@ def _is_number(kind: pa.DataType) -> bool:
 
 
 def _seen(cells: pa.ChunkedArray, pattern: str) -> bool:
-    """Whether a cell near either end matches. This chooses a shortcut, and changes no result."""
+    """Whether a cell near either end matches. It selects a fast path, and changes no result."""
     ends = chain(cells[:8].to_pylist(), cells[-8:].to_pylist())
     return any(re.match(pattern, cell or "") for cell in ends)

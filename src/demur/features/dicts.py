@@ -34,14 +34,16 @@ def flattened(row: Mapping[Any, Any], depth: int = 1) -> Mapping[Any, Any]:
         if not hasattr(row, "to_dict"):  # A pandas Series has it.
             raise InputError(f"a row must be a dict of its cells, not {type(row).__name__}")
         row = row.to_dict()
-    kinds = {*map(type, row.values())}
-    if kinds <= SCALARS or not any(issubclass(kind, Mapping) for kind in kinds - SCALARS):
+    if SCALARS.issuperset(map(type, row.values())):
+        return row
+    objects = {kind for kind in {*map(type, row.values())} - SCALARS if issubclass(kind, Mapping)}
+    if not objects:
         return row
     if depth >= MAX_NESTING:
         raise nested_too_deeply()
     flat = {}
     for name, value in row.items():
-        if type(value) not in SCALARS and isinstance(value, Mapping):
+        if type(value) in objects:
             inner = flattened(value, depth + 1)
             flat.update({f"{name}.{key}": cell for key, cell in inner.items()})
         else:

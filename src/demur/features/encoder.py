@@ -1,4 +1,4 @@
-"""What a model needs from whatever turns its input into rows."""
+"""The interface of encoders, which turn a user's rows into a learner's features."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple, Protocol
@@ -8,16 +8,22 @@ import pyarrow as pa
 from demur.core.contract import Rows
 
 Encoded = tuple[list[float], list[int], list[float]]
+"""One row's numbers, tokens and token weights."""
 
 
 class Column(NamedTuple):
+    """A summary of one input column."""
+
     name: str
     role: str  # number, category, text, time, id, ignored or empty.
     missing: int  # Cells that were empty or unusable.
 
 
 class Encoder(Protocol):
-    """A row's encoding depends only on that row and the rows before it, however they were cut."""
+    """Turns rows into numbers and weighted tokens.
+
+    A row's encoding depends only on that row and those before it, however they were batched.
+    """
 
     @property
     def names(self) -> list[str]:
@@ -27,14 +33,16 @@ class Encoder(Protocol):
         """The numbers, tokens and token weights of one row."""
 
     def encode(self, table: pa.Table) -> Iterator[Rows]:
-        """The same for many rows, in pieces cut wherever `names` grows."""
+        """Encode a table, in pieces cut wherever `names` grows."""
 
     def frozen(self) -> "Encoder":
         """A copy for previews, which encodes each row as if it came next."""
 
-    def columns(self) -> list[Column]: ...
+    def columns(self) -> list[Column]:
+        """A summary of each column met so far."""
 
     def snapshot(self) -> dict[str, Any]:
         """Everything that `restore` needs, as plain JSON values."""
 
-    def restore(self, snapshot: dict[str, Any]) -> None: ...
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        """Continue from a snapshot."""

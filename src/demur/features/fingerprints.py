@@ -85,7 +85,7 @@ def _columns(table: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
 
 
 def _column_values(column: pa.ChunkedArray, value_of: Callable[[Any], float]) -> Floats:
-    if pa.types.is_dictionary(column.type):
+    if pa.types.is_dictionary(column.type) or column.type == pa.string_view():
         column = pa.chunked_array([as_column(column)])
     with suppress(pa.ArrowException):
         numbers = column.cast(pa.float64()).to_numpy()
@@ -116,6 +116,8 @@ def _cell_values(cells: list[Any], value_of: Callable[[Any], float]) -> Floats:
 def _value(cell: Any) -> float:
     """A cell's number, NaN if it is missing, or else a number that stands for its text."""
     parsed = parse_as(None, cell)
+    if isinstance(parsed, str):
+        return float(_hash(parsed))
     if isinstance(parsed, np.ndarray):
         parsed = as_bag(parsed)
     return _as_number(cell, parsed.text if isinstance(parsed, Code) else parsed)

@@ -1,6 +1,7 @@
-"""The default classifier's encoder: what each cell gives follows from its own value.
+"""The default classifier's encoder, for tables with columns of any kind.
 
-A row at a time and a column at a time are separate paths, which give the same bits.
+It encodes by row (`by_row`) or by column (`by_column`). The two share their rules, and give the
+same bits.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -32,11 +33,13 @@ _FEW_ROWS = 16  # Up to here, a row at a time is quicker.
 
 
 class Features:
-    """Numbers, categories, times and vectors get slots, while slots last.
+    """An `Encoder` that infers what each cell is, and needs no declared schema.
 
-    Categories, words and hours are also tokens. Once a column has held free text, its cells give
-    n-grams too. A number in a sparse column is also a token, weighted by its value: its slot alone
-    could not tell {"free": 1} from a row without that key, which is read as the column's mean.
+    Numbers, categories, times and vectors get dense slots while there is room. Categories, words
+    and hours are also hashed tokens. Once a column has held free text, its cells give n-grams too.
+
+    A number in a sparse column is also a token, weighted by its value. Its slot alone could not
+    tell {"free": 1} from a row without that key, whose gap is filled with the column's mean.
     """
 
     def __init__(
@@ -55,7 +58,7 @@ class Features:
 
     @property
     def kinds(self) -> list[str]:
-        """For each slot: number, category (the hash of its value), time or embedding."""
+        """The kind of each slot: number, category (the hash of its value), time or embedding."""
         return self._schema.slots.kinds
 
     def use_zone(self, zone: Zone) -> None:
@@ -70,7 +73,7 @@ class Features:
         return self._by_row.encode(row)
 
     def encode(self, table: pa.Table) -> Iterator[Rows]:
-        """A table with a row that is refused changes nothing."""
+        """Encode a table. If any row is refused, nothing changes."""
         table, profile = simplified(table, lists=True), self._schema.profile
         keys = [name_key(name) for name in table.column_names]
         ragged = SPARSE in table.column_names or len(set(keys)) < len(keys)
@@ -121,7 +124,7 @@ class Features:
         self._by_row = RowEncoder(self._schema)
 
     def _check(self, table: pa.Table, by_row: bool) -> None:
-        """Refuse now whatever would be refused later."""
+        """Raise the error of the first row that would be refused, before any row is encoded."""
         schema = self._schema
         schema.embedded.check()
         if not by_row:

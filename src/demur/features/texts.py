@@ -28,7 +28,7 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. Filled in as characters are met.
 
 
-class Texts:
+class TextBatch:
     """A batch of one column's folded cells, split into words. A row without text has ""."""
 
     def __init__(self, key: str, cells: list[str]) -> None:
@@ -52,7 +52,8 @@ class Texts:
         """The tokens of each cell's distinct words, with their weights."""
         starts, size = np.empty_like(self._firsts), len(self._words) + len(self._wholes)
         tokens, weights = np.empty(size, np.uint32), np.empty(size, np.float32)
-        seen = np.zeros(4 << int(np.diff(self._firsts).max()).bit_length(), np.int64)
+        most_words = int((self._firsts[1:] - self._firsts[:-1]).max())
+        seen = np.zeros(4 << most_words.bit_length(), np.int64)
         arrays = self._bounds, self._firsts, self._words, self._wholes
         _distinct_words(*arrays, seen, starts, tokens, weights)
         return starts, tokens[: starts[-1]], weights[: starts[-1]]
