@@ -175,8 +175,9 @@ def test_http(demur, serve, expected):
 
 
 @pytest.mark.parametrize("kind", ["jsonl", "parquet"])
-def test_an_ignored_object_is_neither_learned_nor_stored(demur, kind):
-    begin(demur, kind, "--ignore user")
+@pytest.mark.parametrize("option", ["--ignore user", "--role user=ignore"])
+def test_an_ignored_object_is_neither_learned_nor_stored(demur, kind, option):
+    begin(demur, kind, option)
     assert go_on(demur, "feather") == replayed(list, WITHOUT_USER)
     assert stored_names(library.load("s.demur")) == {*WITHOUT_USER[0]}
 
