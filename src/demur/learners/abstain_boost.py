@@ -44,7 +44,7 @@ class AbstainBoostLearner(Learner):
     engine_class = PoolEngine
 
     def __init__(self, config: AbstainBoostConfig) -> None:
-        self._version_space = class_named(config.hypotheses, _CLASSES)
+        class_named(config.hypotheses, _CLASSES)  # A wrong name is refused before the first row.
         check_options(config.window, config.horizon, config.seed or 0, config.update)
         super().__init__(config, Numbers(allow_missing=False))
         self._positive = positive_code(self.labels, config.positive)
@@ -82,7 +82,7 @@ class AbstainBoostLearner(Learner):
         if not width:
             return _NoColumns(1 - self._positive if self._negative_named else NO_LABEL)
         name = self.config.hypotheses
-        space = self._version_space(min(width, MAX_COLUMNS))
+        space = _CLASSES[name](min(width, MAX_COLUMNS))
         if width != space.width:
             most = "one column" if space.width == 1 else f"at most {MAX_COLUMNS} columns"
             shown = first_few(self.encoder.names)
