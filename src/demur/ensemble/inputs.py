@@ -1,6 +1,7 @@
 """The inputs of an expert: the shape that it is built for, and its view of each row."""
 
 from collections.abc import Sequence
+from datetime import tzinfo
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Shape(NamedTuple):
     assumed: int  # The label code that silence stands for, or NO_LABEL.
     trees: bool
     seed: int
+    zone: tzinfo | None = None  # That of the clock's hour and weekday. By default UTC.
 
     def slots(self, *kinds: str) -> Integers:
         """Return the positions of a row's numbers that have one of these kinds."""

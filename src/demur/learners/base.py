@@ -26,6 +26,7 @@ from demur.core.pending import Entries
 from demur.errors import InputError
 from demur.features.encoder import Column, Encoder
 from demur.features.labels import Labels
+from demur.features.zones import Zone
 from demur.learners.clock import MAX_ROWS, Clock, Wait
 from demur.learners.fields import Config
 from demur.learners.snapshots import Held, MemoLayout, Snapshot
@@ -61,6 +62,9 @@ class Learner(ABC):
             self.labels.reserve(label)
         self.max_pending: int = options.get("max_pending") or MAX_ROWS
         self.clock = Clock(options)
+        """The runtime replaces it with the state's own, which all keys share."""
+        self._state_zone = self.clock.zone  # The zone that the compiled state was built for.
+        self._feature_zone: Zone | None = None  # The one that the encoder was last given.
         assumed = self.labels.reserve(options["assume"]) if self.clock.assumes else NO_LABEL
         log = pending.init(
             self.max_pending, self.feedback.value, self.takes_delay, assumed, self.clock.after
@@ -188,9 +192,21 @@ class Learner(ABC):
             )
         return delay
 
+    def use_feature_zone(self, zone: Zone) -> None:  # noqa: B027
+        """Read times in this zone from now on, if the encoder makes features of them."""
+
+    def _follow_clock(self) -> None:
+        """Take up the clock's zone, which the first row settles after this learner was made."""
+        self._feature_zone = self.clock.feature_zone
+        self.use_feature_zone(self._feature_zone)
+        if self.label_room and self._state_zone != self.clock.zone:
+            self.make_room(self.engine.width)
+
     def make_room(self, width: int) -> None:
-        """Grow the state to take rows of this width and every label named so far."""
-        if width != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
+        """Rebuild the state if it lacks room for this width or a label, or has another zone."""
+        too_small = width != self.engine.width or (len(self.labels.names) or 1) > self.label_room
+        if too_small or self._state_zone.name != self.clock.zone.name:
+            self._state_zone = self.clock.zone
             labels, old, layout = max(2, len(self.labels.names)), self.engine, self.memo_layout
             # A state from before the first row is a placeholder that a preview or save needed.
             started = old.pending.cursor[0]["ticked"] > 0
@@ -215,6 +231,7 @@ class Learner(ABC):
 
         When a record is replayed, the `recorded` predictions stand in place of new ones.
         """
+        self._follow_clock()
         outputs, done = [], 0
         for rows in self.encoder.encode(table) if len(table) else ():
             self.make_room(rows.numbers.shape[1])
@@ -233,6 +250,8 @@ class Learner(ABC):
         self, row: Mapping[Any, Any], time: float, sample_weight: float, probabilities: bool
     ) -> tuple[Any, ...]:
         """Decide a row that then waits for its label. Gives its number and its prediction."""
+        if self._feature_zone is not self.clock.feature_zone:
+            self._follow_clock()
         numbers, tokens, weights = self.encoder.encode_row(row)
         if len(numbers) != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
             self.make_room(len(numbers))
@@ -245,6 +264,8 @@ class Learner(ABC):
 
     def rerun_one(self, row: Mapping[Any, Any], plan: Any, prediction: Any) -> None:
         """Replay one recorded row, at less cost than `run`."""
+        if self._feature_zone is not self.clock.feature_zone:
+            self._follow_clock()
         numbers, tokens, weights = self.encoder.encode_row(row)
         self.make_room(len(numbers))
         self.engine.redecide(numbers, tokens, weights, plan, prediction)
@@ -255,6 +276,7 @@ class Learner(ABC):
 
     def run_preview(self, table: pa.Table, plan: Records, probabilities: bool) -> Output:
         """Predict each row as if it came next, and change nothing that was learned."""
+        self._follow_clock()
         self.make_room(self.engine.width)
         outputs, done = [], 0
         for rows in self.encoder.frozen().encode(table):

@@ -15,6 +15,7 @@ from demur.ensemble.inputs import Shape
 from demur.features.cells import name_key
 from demur.features.table_encoder import Features
 from demur.features.vocabulary import named_tokens
+from demur.features.zones import Zone
 from demur.learners import reasons
 from demur.learners.config import ClassifierConfig
 from demur.learners.selective import SelectiveLearner
@@ -50,7 +51,14 @@ class ClassifierLearner(SelectiveLearner):
         return evidence.SIZE
 
     def reasons(self, evidence: Floats32, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
-        return reasons.reasons(evidence, cells, self.encoder.terms(cells), self.options["time"])
+        terms, zone = self.encoder.terms(cells), self.clock.feature_zone
+        return reasons.reasons(evidence, cells, terms, self.options["time"], zone)
+
+    def notes(self) -> list[str]:
+        return self.encoder.notes()
+
+    def use_feature_zone(self, zone: Zone) -> None:
+        self.encoder.use_zone(zone)
 
     def _influential(self, recent_rows: pa.Table) -> list[dict[str, Any]]:
         """The heaviest weights of the linear expert that never forgets, or else of the n-grams."""
@@ -88,7 +96,8 @@ class ClassifierLearner(SelectiveLearner):
         heads = max(1 if labels <= 2 else min(labels, MOST_HEADS), state.heads if state else 0)
         timed = options["time"] is not None or "time" in kinds
         assumed, trees = int(self.engine.pending.cursor[0]["assume"]), options["trees"]
-        self._shape = Shape(kinds, keys, labels, heads, timed, assumed, trees, options["seed"] or 0)
+        seed, zone = options["seed"] or 0, self.clock.zone.rules
+        self._shape = Shape(kinds, keys, labels, heads, timed, assumed, trees, seed, zone)
         blank = self._blank(self.build_gate(state and state.gate, labels))
         return snapshot.grown(state, blank) if state else blank
 

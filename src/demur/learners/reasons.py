@@ -12,7 +12,9 @@ from demur.ensemble.evidence import EVENT, KINDS, NAMES
 from demur.ensemble.history import events
 from demur.features.cells import as_text, name_key, parse
 from demur.features.dicts import flattened
+from demur.features.timestamps import Time
 from demur.features.tokens import token
+from demur.features.zones import Zone
 
 _UNUSUAL = 2.0  # Standard deviations.
 _LONGEST_CELL = 40
@@ -25,18 +27,20 @@ def reasons(
     cells: Mapping[str, Any],
     terms: Mapping[int, tuple[str, str]],
     clock: str | None,
+    zone: Zone,
 ) -> list[dict[str, Any]]:
     """The reasons for one decision, weightiest first, each with a `column`, `text` and `weight`.
 
     `noted` is the evidence that the classifier wrote, `terms` gives the column and the word of each
-    of the row's tokens, and `clock` names the time column.
+    of the row's tokens, `clock` names the time column, and `zone` is that of time features.
     """
     row = {str(name).strip(): cell for name, cell in flattened(cells).items()}
     slots = {evidence.name_of(name_key(slot)): (slot, name) for slot, name in _slots(row)}
     words = {hashed % NAMES: found for hashed, found in terms.items()}
     hours: dict[int, tuple[str, int]] = {}
     for name, cell in row.items():
-        if (hour := getattr(parse(cell), "hour", None)) is not None:
+        parsed = parse(cell)
+        if isinstance(parsed, Time) and (hour := parsed.in_zone(zone).hour) is not None:
             hours[token(name_key(name), f"{hour}:00") % NAMES] = name, hour
     found: dict[str, dict[str, Any]] = {}
     for first, code, value, weight in noted.reshape(-1, 4).tolist():
@@ -56,7 +60,11 @@ def reasons(
             column, text = clock, _moment(clock, kind == evidence.HOUR, value)
         elif kind == evidence.CELL and hashed in slots:
             slot, column = slots[hashed]
-            text = _cell(column, row[column], value) if slot == column else _part(slot, column, row)
+            text = (
+                _cell(column, row[column], value)
+                if slot == column
+                else _part(slot, column, row, zone)
+            )
         elif kind >= evidence.RATE and hashed in slots:
             column = slots[hashed][1]
             amounts = [
@@ -93,11 +101,12 @@ def _cell(column: str, cell: Any, deviations: float = 0.0) -> str:
     return f"{column} is {text}"
 
 
-def _part(slot: str, column: str, row: Mapping[str, Any]) -> str:
+def _part(slot: str, column: str, row: Mapping[str, Any], zone: Zone) -> str:
     parsed: Any = parse(row[column])
     if slot.endswith("]"):
         return f"{slot} is {parsed[int(slot[len(column) + 1 : -1])]:.6g}"
     is_hour = slot.endswith("(hour)")
+    parsed = parsed.in_zone(zone) if isinstance(parsed, Time) else None
     value = getattr(parsed, "hour" if is_hour else "weekday", None)
     return _cell(column, row[column]) if value is None else _moment(column, is_hour, value)
 
