@@ -3,14 +3,14 @@ import math
 import pytest
 
 from demur.errors import InputError
-from demur.features.numbers import Numbers
+from demur.features.numbers import NumericEncoder
 from tests.features.test_features import bits, by_row, by_table
 
 pytestmark = pytest.mark.parametrize("encode", [by_row, by_table])
 
 
 def test_columns_keep_the_first_rows_order_and_counters_stay(encode):
-    first, resumed = Numbers(allow_missing=False), Numbers(allow_missing=False)
+    first, resumed = NumericEncoder(allow_missing=False), NumericEncoder(allow_missing=False)
     found = encode(first, [{"n": 0, "a": 0.1}])
     resumed.restore(first.snapshot())
     found += encode(resumed, [{"A": "0.1", "n": row} for row in range(1, 99)])
@@ -18,7 +18,7 @@ def test_columns_keep_the_first_rows_order_and_counters_stay(encode):
 
 
 def test_missing_cells_are_counted_where_allowed(encode):
-    encoder = Numbers(allow_missing=True)
+    encoder = NumericEncoder(allow_missing=True)
     assert encode(encoder, [{"a": 1}, {"a": math.inf}, {"a": "?"}])[1] == bits([math.nan], [], [])
     assert encoder.columns() == [("a", "number", 2)]
 
@@ -33,7 +33,7 @@ def test_missing_cells_are_counted_where_allowed(encode):
     ],
 )
 def test_a_refusal_names_the_place_and_changes_nothing(encode, row, message):
-    encoder = Numbers(allow_missing=False)
+    encoder = NumericEncoder(allow_missing=False)
     encode(encoder, [{"a": 1, "b": 2}])
     before = encoder.snapshot()
     with pytest.raises(InputError, match=message):

@@ -18,7 +18,7 @@ from demur.features.frames import SPARSE, dicts_of
 from demur.features.packing import packed
 
 
-class Numbers:
+class NumericEncoder:
     """An `Encoder` for numeric columns, which the first row fixes. A refusal changes nothing."""
 
     def __init__(self, allow_missing: bool) -> None:
@@ -58,7 +58,7 @@ class Numbers:
         self._rows += len(table)
         yield numeric_rows(np.column_stack([column.numbers for column in columns]))
 
-    def frozen(self) -> "Numbers":
+    def frozen(self) -> "NumericEncoder":
         return deepcopy(self)
 
     def columns(self) -> list[Column]:

@@ -17,11 +17,11 @@ from demur.features.dicts import flattened, spelled_once
 from demur.features.encoder import Column, Encoded
 from demur.features.frames import SPARSE, dicts_of
 from demur.features.labels import label_key
-from demur.features.numbers import Numbers
+from demur.features.numbers import NumericEncoder
 from demur.features.packing import packed
 
 
-class OneColumn(Numbers):
+class ScoreEncoder(NumericEncoder):
     """An `Encoder` that reads one named column of scores."""
 
     def __init__(self, column: str) -> None:
@@ -69,7 +69,7 @@ class Pattern:
         )
 
 
-class ColumnPerLabel:
+class LabelScoresEncoder:
     """An `Encoder` that reads a column of scores for each label.
 
     A row may lack some of the columns, or bring a new one. A refused row changes nothing.
@@ -94,7 +94,7 @@ class ColumnPerLabel:
                 return self._accept({name: columns[name].numbers for name in names}, len(table))
         return self._from_dicts(list(dicts_of(table)))
 
-    def frozen(self) -> "ColumnPerLabel":
+    def frozen(self) -> "LabelScoresEncoder":
         return deepcopy(self)
 
     def columns(self) -> list[Column]:

@@ -12,7 +12,7 @@ from demur.abstention.pool import WindowPool, check_options
 from demur.core.contract import NO_LABEL, Feedback, Floats32, Prediction, Reason
 from demur.core.parts import Arrays, Parts
 from demur.errors import InputError, first_few
-from demur.features.numbers import Numbers
+from demur.features.numbers import NumericEncoder
 from demur.learners.base import Learner
 from demur.learners.config import AbstainBoostConfig
 from demur.learners.hypotheses import class_named, positive_code
@@ -46,7 +46,7 @@ class AbstainBoostLearner(Learner):
     def __init__(self, config: AbstainBoostConfig) -> None:
         class_named(config.hypotheses, _CLASSES)  # A wrong name is refused before the first row.
         check_options(config.window, config.horizon, config.seed or 0, config.update)
-        super().__init__(config, Numbers(allow_missing=False))
+        super().__init__(config, NumericEncoder(allow_missing=False))
         self._positive = positive_code(self.labels, config.positive)
         self._negative_named = len(self.labels.names) == 2
         if config.feedback == "answered" and not self._negative_named:

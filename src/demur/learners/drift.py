@@ -13,7 +13,7 @@ from demur.drift import epochs, plans, pool, scaled, unit
 from demur.drift import labels as label_codes
 from demur.errors import InputError
 from demur.features.encoder import Encoded
-from demur.features.numbers import Numbers
+from demur.features.numbers import NumericEncoder
 from demur.learners.base import Learner
 from demur.learners.config import DriftEpochsConfig, DriftPoolConfig
 
@@ -33,7 +33,7 @@ class Boundary(NamedTuple):
     negative: Any
 
 
-class _UnitRows(Numbers):
+class _UnitRows(NumericEncoder):
     """Complete rows of norm at most 1."""
 
     def encode_row(self, row: Mapping[Any, Any]) -> Encoded:
@@ -58,9 +58,9 @@ class _UnitRows(Numbers):
             )
 
 
-def encoder_for(unit_rows: bool, allow_missing: bool) -> Numbers:
+def encoder_for(unit_rows: bool, allow_missing: bool) -> NumericEncoder:
     """The encoder of a drift learner's rows. Unit rows can have no missing cell."""
-    return _UnitRows(allow_missing=False) if unit_rows else Numbers(allow_missing)
+    return _UnitRows(allow_missing=False) if unit_rows else NumericEncoder(allow_missing)
 
 
 class HalfspaceLearner(Learner):

@@ -7,7 +7,7 @@ from demur.core.contract import Floats32
 from demur.core.parts import Arrays, Parts, arrays_of, fill
 from demur.ensemble import classes, scored, temperature_scaling
 from demur.errors import first_few
-from demur.features.scores import ColumnPerLabel, OneColumn, Pattern
+from demur.features.scores import LabelScoresEncoder, Pattern, ScoreEncoder
 from demur.learners.config import ScoredConfig
 from demur.learners.selective import SelectiveLearner
 from demur.policy import format1
@@ -23,10 +23,10 @@ class ScoredLearner(SelectiveLearner):
     def __init__(self, config: ScoredConfig) -> None:
         if config.scores is None:
             self._pattern, self.max_labels = None, 2  # type: ignore[misc]
-            super().__init__(config, OneColumn(str(config.score)))
+            super().__init__(config, ScoreEncoder(str(config.score)))
         else:
             self._pattern = Pattern(config.scores)
-            super().__init__(config, ColumnPerLabel(self._pattern, self.max_labels))
+            super().__init__(config, LabelScoresEncoder(self._pattern, self.max_labels))
 
     def hear_of(self, columns: Iterable[str]) -> None:
         self._codes(columns)

@@ -10,7 +10,7 @@ from demur.abstention.vote.state import MAX_WIDTH, check_options
 from demur.core.contract import NO_LABEL
 from demur.core.parts import Parts
 from demur.errors import InputError, first_few
-from demur.features.numbers import Numbers
+from demur.features.numbers import NumericEncoder
 from demur.learners.base import Learner
 from demur.learners.config import VoteConfig
 from demur.learners.hypotheses import class_named, positive_code
@@ -28,7 +28,7 @@ class VoteLearner(Learner):
     def __init__(self, config: VoteConfig) -> None:
         self._state_class = class_named(config.hypotheses, _CLASSES)
         check_options(config.epsilon, config.seed or 0)
-        super().__init__(config, Numbers(allow_missing=False))
+        super().__init__(config, NumericEncoder(allow_missing=False))
         positive, named = config.positive, len(self.labels.names)
         if positive is not None:
             code = positive_code(self.labels, positive)
