@@ -51,7 +51,7 @@ _ZONE = (
     r"(?: m=[-+][\d.]+)?"  # Go's monotonic reading.
 )
 _TIMESTAMP = re.compile(
-    rf"(?:{_DATE}{_SEPARATOR})?(?:{_TIME_OF_DAY}{_ZONE}(?: (?P<year>\d{{4}}))?)?"
+    rf"(?:{_DATE}{_SEPARATOR})?(?:{_TIME_OF_DAY}(?:$|{_ZONE}(?: (?P<year>\d{{4}}))?))?"
 )
 _BASIC_ISO = re.compile(
     r"(?P<date>\d{8})t(?P<hour>[01]\d|2[0-3])(?P<minute>[0-5]\d)(?P<second>\d\d(?:\.\d+)?)?"
@@ -124,8 +124,8 @@ def parse_timestamp(text: str) -> Timestamp | None:
         return Timestamp(day, None, None)
     hours = int(hour) % 12 + 12 * (half == "p") if half else int(hour)
     # A leap second stays within its minute.
-    seconds = min(float(second[:9].replace(",", ".")), 59.999999) if second else 0.0
-    seconds += 3600 * hours + 60 * int(minute)
+    seconds = float(second[:9].replace(",", ".")) if second else 0.0
+    seconds = 3600 * hours + 60 * int(minute) + (seconds if seconds < 60 else 59.999999)
     return Timestamp(day, seconds, offset or region or abbreviation)
 
 
