@@ -60,9 +60,11 @@ def test_a_preview_or_a_refused_row_settles_nothing():
     assert clock.snapshot() == blank
 
 
-def test_a_state_of_0_2_0_keeps_its_hours_and_its_days():
-    clock = Clock({"time": "at"})
-    clock.restore_format2("dmy", [{"at": None}, {"at": "2026-03-03T09:00+09:00"}])
+@pytest.mark.parametrize("is_retained", [True, False])
+def test_a_state_of_0_2_0_keeps_its_hours_and_its_days(is_retained):
+    clock, tokyo = Clock({"time": "at"}), {"at": "2026-03-03T09:00+09:00"}
+    clock.restore_format2("dmy", [{"at": None}, tokyo] if is_retained else [])
+    clock.of_row({"at": "2026-03-03T00:00Z"} if is_retained else tokyo)
     assert (clock.zone.name, clock.feature_zone.name) == ("UTC", "UTC+09:00")
     assert clock.of_row({"at": "04/03/2026"})[0] == MARCH_3 + DAY
 

@@ -69,6 +69,7 @@ class Clock:
         if self._zone_is_given:
             options["timezone"] = self.zone.name
         self._zone_is_settled = self._zone_is_given
+        self._keeps_utc_days = False  # As a state of 0.1.0 or 0.2.0 does.
         self._follows_wall = False  # Whether the latest row was given the wall clock's time.
 
     def snapshot(self) -> dict[str, Any]:
@@ -78,6 +79,7 @@ class Clock:
             "order": self.times.order,
             "unit": self.times.unit,
             "zones": zones if self._zone_is_settled else None,
+            "keeps_utc_days": self._keeps_utc_days,
             "follows_wall": self._follows_wall,
             "weights": self.weights.snapshot(),
         }
@@ -90,19 +92,22 @@ class Clock:
         if not self._zone_is_given:
             self._zone_is_settled = saved["zones"] is not None
             self.zone, self.feature_zone = map(zone_named, saved["zones"] or ["UTC", "UTC"])
-        self._follows_wall = saved["follows_wall"]
+        self._keeps_utc_days, self._follows_wall = saved["keeps_utc_days"], saved["follows_wall"]
         self.weights.restore(saved["weights"])
 
     def restore_format2(self, time_format: str | None, rows: Iterable[Mapping[Any, Any]]) -> None:
         """Go on from a state of 0.1.0 or 0.2.0, given its settled format and its oldest rows.
 
         Such a state counted days in UTC, and learned hours as they were written. Both stay so.
+        If it retains no row, the next row gives that of the hours.
         """
-        zone = next(filter(None, map(self._zone_written_in, rows)), UTC)
+        written = [self._zone_written_in(row) for row in rows]
+        zone = next(filter(None, written), UTC if written else None)
         settled = {
             "order": time_format if time_format in ORDERS else None,
             "unit": time_format if time_format in UNITS else None,
-            "zones": [UTC.name, zone.name],
+            "zones": zone and [UTC.name, zone.name],
+            "keeps_utc_days": True,
         }
         self.restore(self.snapshot() | settled)
 
@@ -139,13 +144,13 @@ class Clock:
             instant = time.time() if self.by_wall else math.nan
         else:
             cell = _cell(row, self.column)
-            zone = self.zone if self._zone_is_settled else zone_in(cell) or UTC
+            zone = self.zone if self._zone_is_settled else self._day_zone(zone_in(cell))
             try:
                 instant = self._or_live_time(self.times.of_cell(cell, zone), now)
             except BadTime as error:
                 raise InputError(f"the column {self.column!r}: {error}") from None
             if not self._zone_is_settled:
-                self._settle_zone(zone)
+                self._settle_zone(zone_in(cell))
         if self.weight is None:
             return instant, 1.0
         amount = parse(_cell(row, self.weight))
@@ -235,7 +240,8 @@ class Clock:
 
     def _row_times(self, table: pa.Table, live: bool, first: int, now: float) -> Floats:
         cells, what = _column(table, str(self.column), live), f"column {self.column!r}"
-        zone = self.zone if self._zone_is_settled else zone_in(cells[0].as_py()) or UTC
+        written = None if self._zone_is_settled else zone_in(cells[0].as_py())
+        zone = self.zone if self._zone_is_settled else self._day_zone(written)
         times = _instants(self.times, cells, zone, what, first)
         if not (blank := np.isnan(times)).any():
             self._follows_wall = False
@@ -249,7 +255,7 @@ class Clock:
         else:
             raise InputError(f"row {first + blank.argmax():,}, {what}: the time is missing")
         if not self._zone_is_settled:
-            self._settle_zone(zone)
+            self._settle_zone(written)
         return times
 
     def _or_live_time(self, instant: float, now: float) -> float:
@@ -265,9 +271,13 @@ class Clock:
         self._follows_wall |= math.isnan(now) or abs(wall - now) <= MIN_REACH
         return wall if self._follows_wall else now
 
-    def _settle_zone(self, zone: Zone | None) -> None:
+    def _day_zone(self, written: Zone | None) -> Zone:
+        """What `zone` becomes if the first row names this zone, or none."""
+        return UTC if written is None or self._keeps_utc_days else written
+
+    def _settle_zone(self, written: Zone | None) -> None:
         """The first row alone settles the zone, so how rows are cut into tables cannot matter."""
-        self.zone = self.feature_zone = zone or UTC
+        self.zone, self.feature_zone = self._day_zone(written), written or UTC
         self._zone_is_settled = True
 
     def _zone_written_in(self, row: Mapping[Any, Any]) -> Zone | None:
