@@ -17,6 +17,7 @@ class InputError(ValueError):
 
 
 def nested_too_deeply() -> InputError:
+    """The error for a row that passes the limit on nesting."""
     return InputError(f"objects and lists are nested more than {MAX_NESTING} deep, the limit")
 
 
@@ -34,6 +35,7 @@ def whole_number(name: str, value: Any, least: int = 1, most: float = math.inf) 
 
 
 def first_few(names: Sequence[str], most: int = 8) -> str:
+    """The first names of a list, joined for a message."""
     return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
 
 

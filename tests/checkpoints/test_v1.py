@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from demur import InputError, load
-from demur.store import database, format1
+from demur.runtime.migrations.format1 import archive
+from demur.storage import sqlite
 from tests.checkpoints.messages import RUNS, SAVED, WAITING, messages, past
 from tests.cli.harness import files, read, write
 
@@ -80,15 +81,15 @@ def test_migrated_rows_take_labels_corrections_and_undoing(demur, name):
 
 def test_a_failed_migration_leaves_the_old_file(demur, monkeypatch):
     case_of(TEXT, "plain")
-    before, connect = files(), database._connect
+    before, connect = files(), sqlite._connect
 
     def full(address):
         connection = connect(address)
-        if address != ":memory:":
+        if address.startswith("file:"):
             connection.execute("PRAGMA max_page_count = 5")
         return connection
 
-    monkeypatch.setattr(database, "_connect", full)
+    monkeypatch.setattr(sqlite, "_connect", full)
     assert "cannot write m.demur" in demur.refusal("set m.demur --keep 5000")
     assert files() == before
 
@@ -116,8 +117,8 @@ def test_any_flipped_bit_and_any_truncation_is_caught():
     ],
 )
 def test_an_index_out_of_range_never_reaches_a_kernel(monkeypatch, array, field):
-    manifest, arrays = format1.read(FOLDER / "default.demur")
+    manifest, arrays = archive.read(FOLDER / "default.demur")
     arrays[array][field][0] = 999
-    monkeypatch.setattr(format1, "read", lambda path: (manifest, arrays))
+    monkeypatch.setattr(archive, "read", lambda path: (manifest, arrays))
     with pytest.raises(InputError, match="is damaged"):
         load(FOLDER / "default.demur")

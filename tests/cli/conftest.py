@@ -16,15 +16,15 @@ class Command:
         return json.loads(self.text(f"{line} --json"))
 
     def text(self, line):
-        assert not self._exit(line)
+        assert not self.exit_of(line)
         return self._capfd.readouterr().out
 
     def refusal(self, line):
-        message = self._exit(line)
+        message = self.exit_of(line)
         assert isinstance(message, str) and message.startswith("demur: ")
         return message
 
-    def _exit(self, line):
+    def exit_of(self, line):
         self._capfd.readouterr()
         self._monkeypatch.setattr(sys, "argv", ["demur", *line.split()])
         with pytest.raises(SystemExit) as exit:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from demur import InputError, load
-from demur.store import streams
+from demur.runtime import streams
 from tests.cli.harness import files, orders, read, spawned, without, write
 
 KEYS = ["north", "../south", "007", "7", ""]

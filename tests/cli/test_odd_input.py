@@ -71,7 +71,7 @@ def flip_a_bit(path):
 
 def make_newer(path):
     with closing(sqlite3.connect(path)) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute("PRAGMA user_version = 4")
 
 
 def make_foreign(path):

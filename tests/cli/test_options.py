@@ -34,3 +34,15 @@ def test_set_changes_the_limit_on_pending_rows_and_lifts_it(demur):
     assert demur("set s --max-pending 20")["changes"] == {"max_pending": [None, 20]}
     assert demur("set s --max-pending none")["changes"] == {"max_pending": [20, None]}
     assert "whole number or none" in demur.refusal("set s --max-pending many")
+
+
+def test_set_changes_one_role_and_keeps_the_others(demur):
+    write("a.csv", orders(50))
+    write("b.csv", orders(50, first=51))
+    demur("run a.csv --label label --id id --role kind=category --state s")
+    assert "b" in demur.text("set s --role b=category").split("was")[0].split("roles")[1]
+    demur("run b.csv --state s")
+    state = demur("inspect s")
+    assert state["options"]["roles"] == {"kind": "category", "b": "category"}
+    assert {column["name"]: column["role"] for column in state["columns"]}["b"] == "category"
+    assert "must be one of" in demur.refusal("set s --role a=colour")

@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
-from demur.store import history
+from demur.storage.rows import RowQueries
 from tests.cli.harness import read, write
 from tests.commands.scores import payments
 
@@ -24,7 +24,7 @@ def test_the_daily_loop_is_judged_by_the_ledgers_without_a_scan(demur, monkeypat
     csv.write_csv(payments(3000), "in.csv")
     first = demur(f"{RUN} --state m.demur")
     with monkeypatch.context() as patch:
-        patch.delattr(history, "pages")
+        patch.delattr(RowQueries, "decision_columns")
         assert "Target met so far: error among answers" in day(demur, 3000)
         assert "but only" in " ".join(day(demur, 4000, 3000).split())
         taught = demur("label labels.csv --state m.demur")

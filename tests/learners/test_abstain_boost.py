@@ -5,6 +5,7 @@ import pytest
 
 import demur
 from demur import AbstainBoost, InputError
+from demur.runtime.migrations.format1.learners import converted
 
 RULES = {
     "thresholds": (1, lambda x: x[:, 0] > 0.4),
@@ -101,7 +102,7 @@ def test_experts_from_format_1_keep_to_their_random_points():
     saved = learner.state_parts(learner.engine.state)["state@1"]
     names = {"counts": "clock", "examples": "lessons"}
     old = {names.get(n, n): a for n, a in saved.items() if n not in ("mistakes", "falls_back")}
-    parts, _ = learner.convert_format1(old, np.empty((0, 0), np.float32))
+    parts, _ = converted(learner, old, np.empty((0, 0), np.float32))
     pool = learner.restore_state(learner.build_state(None, 2, 2), parts)
     assert (pool.played, pool.state.panel.falls_back) == (40, False)
     assert not learner.restore_state(pool, learner.state_parts(pool)).state.panel.falls_back

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pytest
 
 import demur
-from demur.store.database import Database
+from demur.storage.sqlite import SqliteConnector
 from tests.commands.scores import payments
 
 DAY = 500
@@ -137,9 +137,9 @@ def test_keys_are_pooled():
 
 def test_it_reads_no_more_of_a_long_record(model, monkeypatch):
     def lines_read():
-        read, execute = [], Database.execute
+        read, execute = [], SqliteConnector.execute
         with monkeypatch.context() as patch:
-            patch.setattr(Database, "execute", lambda *a: read.extend(x := execute(*a)) or x)
+            patch.setattr(SqliteConnector, "execute", lambda *a: read.extend(x := execute(*a)) or x)
             demur.check(model)
         return len(read)
 

@@ -11,9 +11,8 @@ from msgspec import UNSET
 from demur import InputError, Keyed, Scored
 from demur.monitoring.follower import Follower
 from demur.monitoring.histograms import Histograms
-from demur.store import editing
-from demur.store.lines import LabelLine
-from demur.store.monitoring_reader import RecordReader
+from demur.runtime.monitoring_view import MonitoringView
+from tests.runtime.streams import retract_latest_label
 
 MODELS = {
     "plain": lambda: Scored("score", time="at", weight="amount"),
@@ -53,11 +52,7 @@ class Story:
             )
 
     def retract(self):
-        state = self.model._state
-        with self.model.transaction():
-            state.flush()
-            for line in state.record.database.select(LabelLine, "ORDER BY event DESC LIMIT 1"):
-                editing.retract(state, line)
+        retract_latest_label(self.model)
 
     def undo(self):
         with suppress(InputError):  # There may be no batch of labels.
@@ -81,8 +76,7 @@ STEPS = [name for name in vars(Story) if not name.startswith("_")]
 
 
 def followed(follower, model):
-    model._state.flush()
-    follower.follow(reader := RecordReader(model._state.record))
+    follower.follow(reader := MonitoringView(model._runtime.reader()))
     return reader
 
 
@@ -116,14 +110,14 @@ def test_it_equals_a_fresh_pass_whatever_happens(name, seed, steps):
 
 
 def test_it_reads_each_row_once_while_the_past_is_not_edited(monkeypatch):
-    read, pages = [], RecordReader.pages
+    read, pages = [], MonitoringView.pages
 
     def counted_pages(*arguments):
         for page in pages(*arguments):
             read.append(len(page.rows))
             yield page
 
-    monkeypatch.setattr(RecordReader, "pages", counted_pages)
+    monkeypatch.setattr(MonitoringView, "pages", counted_pages)
     story = Story(MODELS["assuming"](), 0)
     with closing(Follower()) as follower:
         for step in "replay", "decide", "label", "correct", "retract", "set_target", "decide":
@@ -139,7 +133,7 @@ def test_after_a_failure_it_starts_again(monkeypatch):
         followed(follower, story.model)
         story.decide()
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr(RecordReader, "pages", lambda *_: 1 / 0)
+            patch.setattr(MonitoringView, "pages", lambda *_: 1 / 0)
             followed(follower, story.model)
         followed(follower, story.model)
         assert follower.aggregate.summary().rows == 240
@@ -148,8 +142,7 @@ def test_after_a_failure_it_starts_again(monkeypatch):
 def test_the_count_of_decisions_does_not_fall_when_rows_are_forgotten():
     story = Story(MODELS["plain"](), 0)
     story.replay()
-    story.model._state.flush()
-    reader = RecordReader(story.model._state.record)
-    before = reader.decision_counts()
+    before = MonitoringView(story.model._runtime.reader()).decision_counts()
     story.forget()
-    assert reader.decision_counts() == before and sum(before.values()) == 120
+    after = MonitoringView(story.model._runtime.reader()).decision_counts()
+    assert after == before and sum(before.values()) == 120

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import demur
-from demur.store import format1
+from demur.runtime.migrations.format1 import archive
 
 FOLDER = Path(__file__).parents[1] / "checkpoints" / "v1"
 
@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parents[1] / "checkpoints" / "v1"
 @pytest.mark.parametrize("name", ["default", "score"])
 def test_the_ledger_goes_on_with_its_pending_answers(name):
     path, case = FOLDER / f"{name}.demur", json.loads((FOLDER / f"{name}.json").read_text())
-    (old,) = format1.read(path)[1]["state.gate.ledgers"]
+    (old,) = archive.read(path)[1]["state.gate.ledgers"]
     model = demur.load(path)
     (before,) = model.facts()["ledgers"]  # It gains no limit on misses.
     found = [before[field] for field in ("rate", "cases", "mistakes", "awaiting_labels")]

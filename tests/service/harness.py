@@ -10,8 +10,8 @@ from unittest.mock import patch
 
 import httpx
 
+from tests.runtime.streams import day
 from tests.service import forked
-from tests.store.streams import day
 
 ROOT = Path(__file__).parents[2]
 TOKEN = "a-token-that-no-log-may-hold"

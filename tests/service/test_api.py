@@ -8,8 +8,8 @@ import pytest
 from demur import Classifier, Keyed, Scored, load
 from demur.service import api
 from tests.cli.harness import orders, write
+from tests.runtime.streams import SWAP, day, future
 from tests.service.harness import trained
-from tests.store.streams import SWAP, day, future
 
 ROWS, LABELS, IDS = day(900)
 

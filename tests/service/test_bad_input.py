@@ -5,14 +5,15 @@ import os
 import resource
 import signal
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from demur import Scored, load
 from demur.service import limits
+from tests.runtime.streams import day, future
 from tests.service.harness import trained, until
-from tests.store.streams import day, future
 
 
 def nested(levels):
@@ -135,6 +136,21 @@ def test_too_many_waiting_requests_are_refused_at_once(serve):
     with closing(sqlite3.connect("s.demur", isolation_level=None)) as blocker:
         blocker.execute("BEGIN IMMEDIATE")  # The writer waits for this.
         assert asyncio.run(flood(blocker)) == ([429] * extra, [200] * (limits.MAX_WAITING - 1))
+
+
+def test_another_programs_write_lock_does_not_freeze_the_service(serve):
+    trained(Scored("a"))
+    server = serve()
+    with (
+        closing(sqlite3.connect("s.demur", isolation_level=None)) as blocker,
+        ThreadPoolExecutor() as thread,
+    ):
+        blocker.execute("BEGIN IMMEDIATE")
+        waiting = thread.submit(server.post, "/decide", json={"row": {"a": 1}})
+        until(lambda: server.metrics()["demur_waiting_requests"])
+        assert not waiting.done()  # A frozen service would first have refused it.
+        blocker.execute("COMMIT")
+        assert waiting.result().status_code == 200
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it limits another process's files")

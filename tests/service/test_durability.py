@@ -14,9 +14,10 @@ from threading import Event
 import httpx
 
 from demur import Scored, load
+from demur.runtime.reader import reading
 from tests.cli.harness import COMMAND
+from tests.runtime.streams import future
 from tests.service.harness import TOKEN, trained
-from tests.store.streams import future
 
 KILLS, CLIENTS = 30, 8
 
@@ -110,8 +111,8 @@ def test_sigterm_drains_and_saves(serve):
     assert not os.path.exists("s.demur-wal")
     rows, _ = check_record(clients)
     assert rows == sum(len(client.decisions) for client in clients)
-    record = load("s.demur")._state.record
-    assert record.checkpoints()[-1].event == record.header.event
+    with reading("s.demur") as reader:
+        assert reader.is_checkpointed
 
 
 def test_the_command_serves_and_a_live_state_can_be_backed_up():

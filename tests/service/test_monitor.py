@@ -8,12 +8,10 @@ import pytest
 
 import demur as library
 from demur import Keyed, Scored
-from demur.service.queue import Queue
-from demur.service.reader import Reader
-from demur.store import editing
-from demur.store.lines import LabelLine
+from demur.runtime.background_reader import BackgroundReader
+from demur.runtime.review_queue import ReviewQueue
+from tests.runtime.streams import SWAP, day, retract_latest_label
 from tests.service.harness import trained
-from tests.store.streams import SWAP, day
 
 ROWS, LABELS, IDS = day(1800)
 ROWS = [row | {"at": 1.7e9 + 60 * at} for at, row in enumerate(ROWS)]
@@ -28,8 +26,8 @@ MODELS = {
 def test_the_queue_follows_labels_corrections_undoing_and_settings(name):
     random = np.random.default_rng(0)
     with library.open("m.demur", MODELS[name]()) as model:
-        state, reader = model._state, Reader("m.demur")
-        queue = Queue(reader.database, 1)
+        reader = BackgroundReader("m.demur")
+        queue = ReviewQueue(reader, 1)
 
         def follow(seen):
             queue.follow(seen)
@@ -43,9 +41,7 @@ def test_the_queue_follows_labels_corrections_undoing_and_settings(name):
                     model.label(IDS[at], LABELS[at], reviewer="night")
             if end % 300:
                 reader.run_here(follow)
-            with model.transaction():
-                latest = state.record.database.select(LabelLine, "ORDER BY event DESC LIMIT 1")
-                editing.retract(state, latest[0])
+            retract_latest_label(model)
             model.label(IDS[some[0]], SWAP[LABELS[some[0]]], correct=True)
             if end == 900:
                 model.set(max_error=0.1)

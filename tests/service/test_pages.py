@@ -5,9 +5,9 @@ import socket
 import time
 
 from demur import Classifier, Keyed, Scored, load
+from tests.runtime.streams import SWAP, future
 from tests.service.browsing import PHONE, click, fits, press, ready, shown
 from tests.service.harness import trained, until
-from tests.store.streams import SWAP, future
 
 MARKUP = "<img src=x onerror=alert(1)></textarea>\"'&{{7*7}}"
 

@@ -111,7 +111,7 @@ class Classifier(Locking, base.Classifier):
         if self._just_asked is None:
             return
         id = self._pending_ids.take(self._just_asked, newest=True)
-        self.learner._withdraw(id)
+        self.learner.withdraw(id)
         if self._pending_ids:
             warnings.warn(
                 "a label came for a row unlike any that awaits one, so earlier answers go "

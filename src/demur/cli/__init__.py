@@ -9,6 +9,7 @@ from demur.errors import InputError, without_controls
 
 
 def main() -> None:
+    """Run the command line."""
     gc.set_threshold(50_000)  # Imports make many objects, none of them garbage.
     from demur.cli.app import app
 

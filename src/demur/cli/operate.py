@@ -58,11 +58,13 @@ def label(
     """
     from demur.cli import terminal
     from demur.cli.render.states import labelling
-    from demur.commands.label import Labelling, teach
+    from demur.commands.label import LabelOptions, label_state
 
     columns, flags = (id, label, key, label_time), (correct, force, dry_run)
     with terminal.working():
-        summary = teach(state, Labelling(file, *columns, given(reading), na, *flags, time_format))
+        summary = label_state(
+            state, LabelOptions(file, *columns, given(reading), na, *flags, time_format)
+        )
     terminal.show(summary, labelling, json)
 
 

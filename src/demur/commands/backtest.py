@@ -22,8 +22,8 @@ from demur.learners.clock import Wait
 from demur.monitoring.metrics import measure
 from demur.monitoring.rows import decided_rows, joined
 from demur.monitoring.summaries import BacktestFindings, LateLabelTrial, RepeatedRows, TrialMetrics
-from demur.store.state import State
-from demur.store.turns import Keys
+from demur.runtime.keyed_rows import Keys
+from demur.runtime.runtime import Runtime
 
 _FEWEST_ROWS = 500  # Fewer cannot show that one error rate is worse than another.
 _TRIED = 10_000  # Rows, which take a third of a second however long the run is.
@@ -122,7 +122,7 @@ class Backtest:
         fresh.labels.settle_na(model.labels.na)
         fresh.clock.restore(model.clock.snapshot())
         delay = min(rows // _LATE, model.max_pending)
-        decide, parts = Decider(State.new(fresh), delay, self._settings), []
+        decide, parts = Decider(Runtime.new(fresh), delay, self._settings), []
         for table in tables:
             decisions = decide(self._batch(table)).decisions
             parts.append(decided_rows(decisions.predictions, decisions.truth))

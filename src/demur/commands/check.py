@@ -3,11 +3,10 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from demur import checkpoint
-from demur.commands import states
 from demur.monitoring import alerts
 from demur.monitoring.summaries import as_json
-from demur.store.monitoring_reader import RecordReader
+from demur.runtime.monitoring_view import MonitoringView
+from demur.runtime.reader import reading
 
 if TYPE_CHECKING:
     from demur.models.operations import Operations
@@ -18,9 +17,5 @@ ALERTED = 3
 
 def check(model: "Operations | str | os.PathLike[str]") -> list[dict[str, Any]]:
     """The alerts for a model or a state file, each with its `kind`, `message` and `columns`."""
-    if isinstance(model, str | os.PathLike):
-        with checkpoint.reading(states.existing(os.fspath(model))) as record:
-            return as_json(alerts.find(RecordReader(record)))
-    with model._lock:
-        model._state.flush()
-        return as_json(alerts.find(RecordReader(model._state.record, model._state)))
+    with reading(model) if isinstance(model, str | os.PathLike) else model.reading() as reader:
+        return as_json(alerts.find(MonitoringView(reader)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
 
@@ -9,18 +10,19 @@ import pyarrow as pa
 
 from demur import io
 from demur.commands.settings import Settings, contradiction
-from demur.commands.states import Told
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.features.dicts import expanded, is_within, parents
 from demur.features.encoder import Column
-from demur.features.frames import without_columns
 from demur.features.scores import Pattern
+from demur.runtime.schema import FeatureSelector, InputSchema
 
 _PARTS = ("label", "id", "key", "label_time")
 
 
 class Batch(NamedTuple):
+    """Some of a file's rows, split into features, labels, ids and the labels' times."""
+
     features: pa.Table
     labels: pa.ChunkedArray | None
     ids: pa.ChunkedArray | None
@@ -34,7 +36,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Layout:
-    """All names are spelled as in the file at hand."""
+    """The part that each of a file's columns plays. Names are spelled as in that file."""
 
     label: str | None
     id: str | None
@@ -53,7 +55,7 @@ class Layout:
         cls,
         source: io.Source,
         settings: Settings,
-        saved: Told,
+        saved: InputSchema,
         met: Sequence[Column] = (),
         added: Sequence[str] = (),
     ) -> "Layout":
@@ -127,23 +129,22 @@ class Layout:
         unknown = [name for name in rest if name not in known and not is_within(name, unused)]
         return cls(label, id, key, label_time, ignored, features, unknown)
 
-    def remember(self, saved: Told) -> None:
+    def remember(self, saved: InputSchema) -> None:
         for part in _PARTS:
             setattr(saved, part, getattr(saved, part) or getattr(self, part))
         saved.ignore = list(dict.fromkeys([*saved.ignore, *self.ignored]))
         if saved.columns is None:
             saved.columns = list(self.features.values())
 
+    @cached_property
+    def _selector(self) -> FeatureSelector:
+        parts = self.label, self.id, self.key, self.label_time
+        schema = InputSchema(*parts, self.ignored, columns=list(self.features))
+        return FeatureSelector(schema, [], [], self.unknown)
+
     def split(self, table: pa.Table) -> Batch:
         """In formats without a header, a table may lack columns or bring new ones."""
-        left_out = {self.label, self.id, self.label_time, *self.unknown}
-        ignored = {*map(name_key, self.ignored)}
-        features = without_columns(
-            table,
-            lambda name: (
-                name in left_out or (name not in self.features and is_within(name, ignored))
-            ),
-        )
+        features = self._selector.of_table(table)
         names = [self.features.get(name, name) for name in features.column_names]
         parts = self.label, self.id, self.label_time
         labels, ids, times = (cells(table, name) if name else None for name in parts)
@@ -151,12 +152,13 @@ class Layout:
 
 
 def cells(table: pa.Table, name: str) -> pa.ChunkedArray:
+    """A table's column, or nulls if it lacks that column."""
     if name in table.column_names:
         return table[name]
     return pa.chunked_array([pa.nulls(len(table), pa.string())])
 
 
-def _column(source: io.Source, settings: Settings, saved: Told, part: str) -> str | None:
+def _column(source: io.Source, settings: Settings, saved: InputSchema, part: str) -> str | None:
     given, before = getattr(settings, part), getattr(saved, part)
     found = find(source, before) if before else None
     if given is None:
@@ -197,6 +199,7 @@ def _besides_scores(
 
 
 def find(source: io.Source, name: str) -> str | None:
+    """A column's name as a file spells it, or None if the file lacks it."""
     try:
         return source.resolve(name)
     except InputError:

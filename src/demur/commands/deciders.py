@@ -1,13 +1,12 @@
 """The ways to decide a batch. Each gives one decision for each row of the input, and maybe more."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from demur.commands import reruns
 from demur.commands.columns import Batch
 from demur.commands.settings import Settings
 from demur.core.contract import NO_LABEL, Records
@@ -17,14 +16,17 @@ from demur.features.frames import as_column
 from demur.features.serialization import id_text
 from demur.features.times import TimeParser
 from demur.learners.clock import Wait
-from demur.store import deciding
-from demur.store.state import State
+from demur.models.model import Model
+from demur.runtime.input_trail import InputTrail, row_id
+from demur.runtime.runtime import Runtime
 
 if TYPE_CHECKING:
     from demur.simulate.attacks import Attack
 
 
 class Decided(NamedTuple):
+    """The decisions on one batch of a file."""
+
     ids: pa.Array | pa.ChunkedArray
     """One for each row of the input."""
     decisions: Decisions
@@ -36,21 +38,21 @@ class Decided(NamedTuple):
 
 
 class Decider:
-    """Remembers no row, so that memory stays flat. Ids only pass through."""
+    """The decider of a backtest. It remembers no row, so memory stays flat."""
 
-    def __init__(self, state: State, delay: Wait, settings: Settings) -> None:
-        self.state, self.delay, self.live = state, delay, settings.piped
+    def __init__(self, runtime: Runtime, delay: Wait, settings: Settings) -> None:
+        self.runtime, self.delay, self.live = runtime, delay, settings.piped
         self._extras = settings.probabilities, settings.explain
-        self.label_parser = TimeParser(state.shared.options.get("time_format"))
+        self.label_parser = TimeParser(runtime.learner.options.get("time_format"))
         self.rows = 0  # Of this run's input, before the batch at hand.
 
     def __call__(self, batch: Batch) -> Decided:
-        column = self.state.key_column
+        column = self.runtime.header.key_column
         decided = self._decide(batch)
         return decided._replace(keys=batch.features[column]) if column else decided
 
     def finish(self) -> None:
-        pass
+        """Save whatever it has to, within the run's last transaction."""
 
     def _decide(self, batch: Batch) -> Decided:
         numbers = pa.array(self.rows + 1 + np.arange(len(batch.features)))
@@ -58,29 +60,32 @@ class Decider:
 
     def _replay(self, batch: Batch, ids: Sequence[str] | None) -> tuple[Decisions, Records]:
         labels = None if batch.labels is None else as_column(batch.labels)
-        how = self.delay, batch.label_times, labels, self.live, self.rows + 1
-        clock, now = self.state.shared.clock, self.state.now()
-        plan = clock.plan(batch.whole, *how, now=now, label_parser=self.label_parser)
-        return deciding.replay(self.state, batch.features, labels, plan, ids, *self._extras), plan
+        reading = {"live": self.live, "first": self.rows + 1, "label_parser": self.label_parser}
+        plan = self.runtime.plan(batch.whole, labels, self.delay, batch.label_times, **reading)
+        return self.runtime.replay(batch.features, labels, plan, ids, *self._extras), plan
 
 
 class Attacked(Decider):
-    def __init__(self, state: State, delay: Wait, settings: Settings, attack: "Attack") -> None:
-        super().__init__(state, delay, settings)
+    """The decider of a backtest into which an attack injects rows."""
+
+    def __init__(self, runtime: Runtime, delay: Wait, settings: Settings, attack: "Attack") -> None:
+        super().__init__(runtime, delay, settings)
         self.attack = attack
 
     def _decide(self, batch: Batch) -> Decided:
         numbers = pa.array(self.rows + 1 + np.arange(len(batch.features)))
-        model: Any = self.state.shared
+        model = Model.around(self.runtime)
         decisions, injected = self.attack.replay(model, batch.features, batch.labels, self.delay)  # type: ignore[arg-type]
         # An injected row has the time of the row that it follows, and no value.
-        plan = model.clock.preview_plan(batch.whole)[np.maximum(np.cumsum(~injected) - 1, 0)]
+        plan = model.learner.clock.preview_plan(batch.whole)[
+            np.maximum(np.cumsum(~injected) - 1, 0)
+        ]
         plan["sample_weight"][injected] = 0
         return Decided(numbers if batch.ids is None else batch.ids, decisions, plan, injected)
 
 
 class ById(Decider):
-    """For a saved model, which remembers each row by its id."""
+    """The decider of a saved model, which remembers each row by its id."""
 
     def _decide(self, batch: Batch) -> Decided:
         assert batch.ids is not None
@@ -91,12 +96,13 @@ class ById(Decider):
 
 
 class ByContent(Decider):
-    """For a saved model and rows without ids, which are known again by how their file begins."""
+    """The decider of a saved model for rows without ids, known again by how their file begins."""
 
-    trail: reruns.Trail
+    trail: InputTrail
 
     def look_ahead(self, batches: Iterator[Batch]) -> "ByContent":
-        self.trail = reruns.Trail(self.state.record, batches, self.live)
+        """Read as much of the file as it takes to recognise it."""
+        self.trail = self.runtime.input_trail(batches, self.live)
         return self
 
     def finish(self) -> None:
@@ -104,8 +110,8 @@ class ByContent(Decider):
 
     def _decide(self, batch: Batch) -> Decided:
         labels = pa.nulls(1) if batch.labels is None else batch.labels
-        find = self.state.labels.find
-        silent = self.state.shared.clock.assumes and batch.labels is not None
+        find = self.runtime.learner.labels.find
+        silent = self.runtime.learner.clock.assumes and batch.labels is not None
         if not silent and NO_LABEL in map(find, labels.unique().to_pylist()):
             row = self.rows + 1 + list(map(find, labels.to_pylist())).index(NO_LABEL)
             raise InputError(
@@ -113,6 +119,6 @@ class ByContent(Decider):
                 "so that the label can find its row later"
             )
         numbers = self.trail.numbers(len(batch.features))
-        replayed = self._replay(batch, list(map(reruns.row_key, numbers.tolist())))
+        replayed = self._replay(batch, list(map(row_id, numbers.tolist())))
         self.trail.extend(batch, numbers)
         return Decided(pa.array(numbers), *replayed)

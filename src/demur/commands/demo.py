@@ -58,6 +58,7 @@ def _holds_payments(path: str, all_columns: bool) -> bool:
 
 @contextmanager
 def settings(out: str | None, report: str) -> Iterator[Settings]:
+    """The settings of the demo's run, on a temporary file of its payments."""
     with TemporaryDirectory() as folder:
         save(file := str(Path(folder, "payments.csv")), all_columns=True)
         yield Settings(

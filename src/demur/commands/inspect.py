@@ -2,90 +2,75 @@
 
 from typing import Any
 
-from demur import checkpoint
 from demur.commands.settings import check_output
-from demur.commands.states import Told
-from demur.learners.options import visible
 from demur.monitoring.state import merged_columns
-from demur.monitoring.targets import ModelSummaries
-from demur.store import history
-from demur.store.monitoring_reader import RecordReader
-from demur.store.record import Record, options_in
+from demur.runtime.monitoring_view import MonitoringView
+from demur.runtime.reader import RecordReader, reading
 
-_TOLD = ("label", "id", "key", "label_time", "ignore", "delay")
+_RUN_OPTIONS = ("label", "id", "key", "label_time", "ignore", "delay")
 _COUNTS = ("rows", "pending", "expired")
 
 
 def describe(path: str, key: str | None = None) -> dict[str, Any]:
-    """Of the whole state, or with `key` of that key's model."""
-    if key is not None:
-        model = checkpoint.load(path, key)
-        return _described(path, model._state.record, _summaries_of(model)) | {"key": key}
-    with checkpoint.reading(path) as record:
-        if record.checkpoints()[-1].event == record.header.event:
-            return _described(path, record, RecordReader(record).models())
-        # A writer is at work or was killed, so the latest events must be replayed.
-        return _described(path, record, _summaries_of(checkpoint.model_of(record)))
+    """What there is to know of a state, or with `key` of that key's model."""
+    with reading(path) as reader:
+        is_keyed = key is None and reader.header.key_column is not None
+        if is_keyed and reader.is_checkpointed:
+            return _described(path, reader, {})
+        # A model's facts name words, which the state does not keep. So the model is loaded.
+        from demur.runtime import opening  # It imports Numba.
+
+        runtime = opening.replayed(reader) if key is None else opening.load_state(path, key)
+        return _described(path, runtime.reader(), {} if is_keyed else runtime.facts()) | {
+            "key": key
+        }
 
 
 def explain(path: str, id: str, key: str | None) -> dict[str, Any]:
-    from demur.store.explaining import explain_id
-
-    with checkpoint.reading(path) as record:
-        return explain_id(checkpoint.state_of(record), id, key)
+    """A row's decision, with what lay behind it."""
+    with reading(path) as reader:
+        return reader.explain(reader.find(id, key))
 
 
 def log(path: str) -> dict[str, Any]:
-    with checkpoint.reading(path) as record:
-        return {"state": {"path": path}, "batches": history.log(record)}
+    """A state's batches."""
+    with reading(path) as reader:
+        return {"state": {"path": path}, "batches": reader.log()}
 
 
 def export(path: str, out: str) -> dict[str, Any]:
+    """Write a state's rows, decisions and labels to a table."""
     from demur import io
 
     check_output("--out", out, path)
     rows = 0
-    with checkpoint.reading(path) as record, io.write_decisions(out) as file:
-        for table in history.tables(record):
+    with reading(path) as reader, io.write_decisions(out) as file:
+        for table in reader.tables():
             file.write(table)
             rows += len(table)
-        return {"out": out, "rows": rows, "without_cells": rows - record.header.retained}
+        return {"out": out, "rows": rows, "without_cells": rows - reader.header.retained}
 
 
-def _summaries_of(model: Any) -> dict[str, dict[str, Any]]:
-    summaries = model._state.streams.summaries()
-    if model._state.key_column is None:
-        return {key: summary | {"facts": model.facts()} for key, summary in summaries.items()}
-    return summaries
-
-
-def _described(path: str, record: Record, summaries: ModelSummaries) -> dict[str, Any]:
-    header, settings, told = record.header, record.settings(), Told.of(record)
-    keyed = header.key_column is not None
-    names = (header.labels or {}).get("names", [])
+def _described(path: str, reader: RecordReader, facts: dict[str, Any]) -> dict[str, Any]:
+    header, schema, summaries = reader.header, reader.schema, reader.summaries()
     found = {
-        "state": RecordReader(record).state().counts(summaries, path),
+        "state": MonitoringView(reader).counts(path),
         "key": None,
         "learner": header.learner,
-        "options": visible(options_in(settings)),
-        "run": {part: getattr(told, part) for part in _TOLD if getattr(told, part)},
-        "labels": list(
-            dict.fromkeys(
-                names
-                if keyed or not summaries
-                else next(iter(summaries.values()))["labels"]["names"]
-            )
-        ),
-        "max_pending": settings.get("max_pending"),
+        "options": reader.options,
+        "run": {part: getattr(schema, part) for part in _RUN_OPTIONS if getattr(schema, part)},
+        "labels": list(dict.fromkeys(reader.labels.names)),
+        "max_pending": reader.options.get("max_pending"),
         "remembered": header.remembered,
         "retained": header.retained,
-        "keep": settings["keep"],
+        "keep": reader.settings["keep"],
         "outcomes": {str(outcome): count for outcome, count in header.outcomes.items() if count},
         "columns": merged_columns(summaries, header.key_column),
-        "facts": {} if keyed else next((own["facts"] for own in summaries.values()), {}),
+        "facts": facts,
     }
-    if keyed:
+    if header.key_column:
         found["keys"] = [
-            {"key": k} | {c: own[c] for c in _COUNTS} for k, own in sorted(summaries.items())
+            {"key": key} | {count: own[count] for count in _COUNTS}
+            for key, own in sorted(summaries.items())
         ]
     return found

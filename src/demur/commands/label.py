@@ -1,18 +1,16 @@
 """`demur label`: give a file's labels to the rows that await them in a saved state."""
 
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass, field
+from itertools import repeat
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import asdict
 
 from demur import io
-from demur.commands import states
 from demur.commands.columns import cells, find
-from demur.commands.states import Told
-from demur.core.contract import Reason
 from demur.core.decisions import Outcome
 from demur.core.driver import is_labelled
 from demur.errors import InputError
@@ -23,18 +21,18 @@ from demur.monitoring.metrics import ConfusionCounts
 from demur.monitoring.rows import decided_rows
 from demur.monitoring.summaries import LabellingSummary, LabelResults
 from demur.monitoring.wording import source_name
-from demur.store import teaching
-from demur.store.monitoring_reader import RecordReader
-from demur.store.recovery import Names
-from demur.store.state import State
-from demur.store.teaching import Giving
+from demur.runtime.monitoring_view import MonitoringView
+from demur.runtime.opening import changing
+from demur.runtime.requests import NewLabel
+from demur.runtime.runtime import Runtime
+from demur.runtime.schema import InputSchema
 
 _EXAMPLES = 5
-_TAKEN = (Outcome.LEARNED, Outcome.CORRECTED)
+_TAKEN = (Outcome.LEARNED, Outcome.CORRECTED, Outcome.EXPIRED)
 
 
 @dataclass(frozen=True)
-class Labelling:
+class LabelOptions:
     """What `demur label` is asked to do. A column that is None was not named."""
 
     source: str
@@ -50,43 +48,42 @@ class Labelling:
     time_format: str | None = None
 
 
-def teach(path: str, asked: Labelling) -> LabellingSummary:
-    with states.changing(path, asked.dry_run) as model:
-        state = model._state
-        with state.transaction():
-            found = teach_state(state, asked)
-            state.finish()
-        reader = RecordReader(state.record, state)
-        saved, models = reader.state(), reader.models()
-        return LabellingSummary(
-            **asdict(found), **asdict(saved.ledger_status(models)), state=saved.counts(models, path)
-        )
+def label_state(path: str, asked: LabelOptions) -> LabellingSummary:
+    """Give a file's labels to the state at a path."""
+    with changing(path, asked.dry_run) as runtime:
+        with runtime.transaction():
+            found = label_from_file(runtime, asked)
+            runtime.finish()
+        view = MonitoringView(runtime.reader())
+        status = view.state().ledger_status(view.models())
+        return LabellingSummary(**asdict(found), **asdict(status), state=view.counts(path))
 
 
-def teach_state(state: State, asked: Labelling, name: str | None = None) -> LabelResults:
-    """Within a transaction, so that nothing is kept unless all goes well."""
-    told, labels_before = Told.of(state.record), state.labels.seen()
-    if asked.key and state.key_column is None:
+def label_from_file(runtime: Runtime, asked: LabelOptions, name: str | None = None) -> LabelResults:
+    """Give a file's labels to an open state, as one batch. Call it within a transaction."""
+    schema, learner, first_event = deepcopy(runtime.schema), runtime.learner, runtime.header.event
+    if asked.key and runtime.header.key_column is None:
         raise InputError("--key contradicts the saved state, which holds a single model")
-    state.labels.settle_na(asked.na)
-    heading = asked.label or told.taught.get("label") or told.label
+    labels, labels_before = learner.labels, learner.labels.seen()
+    labels.settle_na(asked.na)
+    heading = asked.label or schema.label_file.get("label") or schema.label
+    parser = learner.clock.label_parser(asked.time_format)
     with (
         io.read(asked.source, label=heading, **asked.reading) as source,
-        state.record.batches_from(name or source_name(asked.source)),
+        runtime.label_batch(name or source_name(asked.source), asked.force, parser) as batch,
     ):
-        lesson = _Lesson(state, asked, _columns(source, asked, told, state.key_column))
+        columns = _columns(source, asked, schema, runtime.header.key_column)
+        if asked.time_format and not columns["label_time"]:
+            raise InputError("--time-format needs the column of the labels' times: --label-time")
+        tally = _LabelTally(runtime)
         for table in source:
-            lesson.give(table)
-        if not asked.force:
-            lesson.check.refuse_if_swapped()
-    told.taught = {part: lesson.columns[part] for part in ("id", "label", "label_time")}
-    told.keep(state.record)
-    metrics = lesson.counts.select(len(state.labels.names)).metrics(state.labels.names)
-    remarks = state.labels.notes() + notes.on_new_labels(state.labels, labels_before)
-    if amended := state.record.database.value(
-        "SELECT count(*) FROM labels WHERE event > ? AND replaced IS NOT NULL AND NOT relearned",
-        lesson.first_event,
-    ):
+            new = _labels_in(table, columns, asked.correct)
+            tally.add(new, batch.add(new, is_last=False), batch.rows)
+    schema.label_file = {part: columns[part] for part in ("id", "label", "label_time")}
+    runtime.use_schema(schema)
+    metrics = tally.counts.select(len(labels.names)).metrics(labels.names)
+    remarks = labels.notes() + notes.on_new_labels(labels, labels_before)
+    if amended := runtime.reader().unlearned_corrections(first_event):
         remarks.append(
             f"{amended:,} of the old labels were learned before the oldest snapshot. The ledgers "
             "are corrected, but the model cannot unlearn them."
@@ -94,67 +91,58 @@ def teach_state(state: State, asked: Labelling, name: str | None = None) -> Labe
     return LabelResults(
         source=asked.source,
         dry_run=asked.dry_run,
-        outcomes={outcome.value: lesson.outcomes[outcome] for outcome in Outcome},
-        examples=lesson.examples,
+        outcomes={outcome.value: tally.outcomes[outcome] for outcome in Outcome},
+        examples=tally.examples,
         error=metrics.error,
         guess_error=metrics.guess_error,
-        wrong_answers=lesson.wrong_answers,
+        wrong_answers=tally.wrong_answers,
         notes=remarks,
-        advice=advice.on_labels(metrics, state.shared.options, state.labels),
+        advice=advice.on_labels(metrics, learner.options, labels),
     )
 
 
-class _Lesson:
-    def __init__(self, state: State, asked: Labelling, columns: dict[str, str | None]) -> None:
-        self.state, self.correct, self.columns = state, asked.correct, columns
-        self.outcomes, self.counts, self.check = (
-            Counter[str](),
-            ConfusionCounts(),
-            teaching.SwapCheck(state),
-        )
+class _LabelTally:
+    """What became of a file's labels, and how the decisions on their rows fared."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime, self.outcomes, self.counts = runtime, Counter[str](), ConfusionCounts()
         self.examples: dict[str, list[Any]] = {}
         self.wrong_answers = 0
-        self.parser = state.shared.clock.label_parser(asked.time_format)
-        if asked.time_format and not columns["label_time"]:
-            raise InputError("--time-format needs the column of the labels' times: --label-time")
-        self.first_event = state.record.header.event
 
-    def give(self, table: pa.Table) -> None:
-        state, first = self.state, self.outcomes.total() + 1
-        columns: list[Any] = [n and cells(table, n).to_pylist() for n in self.columns.values()]
-        ids, labels, keys, times = columns
-        rows = teaching.find_all(state, ids, keys)
-        known = teaching.times_of(state, times, rows, first, self.parser)
-        hows = [Giving(self.correct, time) for time in known]
-        outcomes = teaching.teach_all(state, rows, labels, hows)
-        self.check.add(rows, labels, outcomes)
-        taken, truth = [], []
-        for id, row, label, outcome in zip(ids, rows, labels, outcomes, strict=True):
+    def add(self, labels: list[NewLabel], outcomes: list[Outcome], rows: list[Any]) -> None:
+        for new, outcome in zip(labels, outcomes, strict=True):
             self.outcomes[outcome] += 1
-            if row and outcome in _TAKEN:
-                taken.append(row)
-                truth.append(state.labels.find(state.renamed(label)))
             if outcome is not Outcome.LEARNED and self.outcomes[outcome] <= _EXAMPLES:
-                self.examples.setdefault(outcome, []).append(id)
-        predictions = Names(state.record).predictions(state.labels, taken)
-        codes, answered = np.array(truth, np.int16), predictions["reason"] == Reason.ANSWERED
-        self.wrong_answers += int((answered & (predictions["guess"] != codes)).sum())
+                self.examples.setdefault(outcome, []).append(new.id)
+        taken = [row for row, outcome in zip(rows, outcomes, strict=True) if outcome in _TAKEN]
+        decisions, learner = self._runtime.reader().decisions(taken), self._runtime.learner
+        predictions, truth, answered = decisions.predictions, decisions.truth, decisions.answered
+        self.wrong_answers += int((answered & (predictions["guess"] != truth)).sum())
         # Neither reports nor labels that nobody asked for are a fair sample of the answers.
-        if not state.shared.clock.assumes:
-            asked = is_labelled(state.shared.feedback, answered, predictions["audit"])
-            self.counts.add(decided_rows(predictions[asked], codes[asked]))
-        state.flush()
+        if not learner.clock.assumes:
+            asked = is_labelled(learner.feedback, answered, predictions["audit"])
+            self.counts.add(decided_rows(predictions[asked], truth[asked]))
+
+
+def _labels_in(table: pa.Table, columns: dict[str, str | None], correct: bool) -> list[NewLabel]:
+    blank = [None] * len(table)
+    ids, labels, keys, times = (
+        cells(table, x).to_pylist() if x else blank for x in columns.values()
+    )
+    if columns["key"]:  # A blank cell stands for the empty key.
+        keys = ["" if key is None else key for key in keys]
+    return list(map(NewLabel, ids, labels, repeat(correct), keys, times))
 
 
 def _columns(
-    source: io.Source, asked: Labelling, told: Told, key_column: str | None
+    source: io.Source, asked: LabelOptions, schema: InputSchema, key_column: str | None
 ) -> dict[str, str | None]:
     """Each is the column named now, or else the first that the file has of those named before."""
     earlier = {
-        part: [told.taught.get(part), getattr(told, part), part] for part in ("id", "label")
+        part: [schema.label_file.get(part), getattr(schema, part), part] for part in ("id", "label")
     } | {
         "key": [key_column, key_column and "key"],
-        "label_time": [told.taught.get("label_time"), told.label_time],
+        "label_time": [schema.label_file.get("label_time"), schema.label_time],
     }
     columns = {}
     for part, names in earlier.items():
@@ -169,7 +157,7 @@ def _columns(
     label = str(columns["label"])
     if label == columns["id"]:
         raise InputError(f"{label!r} cannot be both the label and the id")
-    if name_key(label) in map(name_key, told.columns or ()) and not is_positional(label):
+    if name_key(label) in map(name_key, schema.columns or ()) and not is_positional(label):
         raise InputError(
             f"the model was given {label!r} as a feature, so it cannot be the label too. "
             "Start a new state, and name that column with --label"

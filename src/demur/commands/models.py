@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from demur import io
 from demur.commands.columns import Layout, find
@@ -14,19 +14,17 @@ from demur.features.labels import Labels, label_key
 from demur.learners.base import Learner
 from demur.learners.catalog import learner_named
 from demur.learners.options import same_value, with_columns_resolved
-from demur.models.catalog import model_around
-from demur.models.model import Model
-from demur.store.state import State
+from demur.runtime.runtime import Runtime
 
 
-def new_model(settings: Settings, source: io.Source | None) -> Model:
-    """Without a `source`, columns are named as the options spell them."""
+def new_learner(settings: Settings, source: io.Source | None) -> Learner:
+    """A blank learner. Without a `source`, columns are named as the options spell them."""
     learner = learner_named(_learner_name(settings) or "default")
     options = _options(learner, settings, source)
     takes_names = "labels" in learner.config_class.declared()
     if takes_names and not options.get("labels") and learner.needs_label_names(options):
         options["labels"] = _label_names(settings, settings.label, Labels(learner.max_labels))
-    return cast(Model, model_around(State.new(_build(learner, options))))
+    return _build(learner, options)
 
 
 def check_agrees(model: Learner, settings: Settings, source: io.Source | None) -> None:
@@ -72,14 +70,19 @@ def named_by_flags(learner: type[Learner]) -> Iterator[None]:
         raise type(error)(message) from None
 
 
-def all_labels(state: State, settings: Settings, layout: Layout, reading: Any) -> list[Any]:
-    """Those that get a column of probabilities. A table's columns cannot wait for a new label."""
+def all_labels(runtime: Runtime, settings: Settings, layout: Layout, reading: Any) -> list[Any]:
+    """The labels that get a column under `--probabilities`.
+
+    They are found before the run, since an output table cannot gain a column later.
+    """
     if not settings.probabilities:
         return []
-    names = list(state.labels.names)
+    names = list(runtime.learner.labels.names)
     if layout.label and not settings.piped:
-        found = _label_names(replace(settings, reading=reading), layout.label, state.labels)
-        names += [state.renamed(name) for name in found]
+        found = _label_names(
+            replace(settings, reading=reading), layout.label, runtime.learner.labels
+        )
+        names += [runtime.renamed(name) for name in found]
     elif not names:
         raise InputError("--probabilities must be told the labels' names: give --labels, as in a,b")
     return _sorted({label_key(name): name for name in reversed(names)}.values())

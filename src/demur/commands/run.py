@@ -5,36 +5,34 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from copy import copy
+from copy import copy, deepcopy
 from itertools import takewhile, tee
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import pyarrow as pa
 
-from demur import checkpoint, io
-from demur.commands import deciders, flow, models, pipes, sinks, states
+from demur import io
+from demur.commands import deciders, flow, models, pipes, sinks
 from demur.commands.backtest import Backtest
 from demur.commands.columns import Batch, Layout, find
 from demur.commands.deciders import Decided, Decider
 from demur.commands.executors import open_lanes
 from demur.commands.settings import STANDARD_STREAM, Settings, contradiction
-from demur.commands.states import Told
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.io import is_positional
-from demur.models.model import Model
 from demur.monitoring import notes, triage
 from demur.monitoring.aggregate import Aggregate, SinglePass
 from demur.monitoring.histograms import Histograms
 from demur.monitoring.state import merged_columns
 from demur.monitoring.summaries import ColumnSummary, RunSummary
 from demur.monitoring.wording import source_name
-from demur.store.monitoring_reader import RecordReader
-from demur.store.state import State
-from demur.store.streams import MAX_OPEN
-from demur.store.workers import Workers
+from demur.runtime.monitoring_view import MonitoringView
+from demur.runtime.opening import open_state
+from demur.runtime.runtime import Runtime
+from demur.runtime.schema import InputSchema
+from demur.runtime.streams import MAX_OPEN
 
 INJECT_RATE = 0.5
 _MEGABYTE = 1 << 20
@@ -56,12 +54,12 @@ def run(
     if settings.label is None and settings.state is None:
         raise InputError("name the label column with --label, or a saved model with --state")
     with ExitStack() as stack:
-        if settings.state:
-            stack.enter_context(checkpoint.locked(settings.state))
         return _Run(settings, stack, histograms, complain).finish(progress)
 
 
 class _Run:
+    """One run, from opening its file and its state to its summary."""
+
     def __init__(
         self,
         settings: Settings,
@@ -78,41 +76,40 @@ class _Run:
         self.started, self.bad_lines = time.perf_counter(), 0
         resumes = settings.state is not None and os.path.lexists(settings.state)
         self.resumed = self._opened() if resumes else None
-        self.told = Told.of(self.resumed.record) if self.resumed else Told()
+        self.schema = deepcopy(self.resumed.schema) if self.resumed else InputSchema()
         # How to read a file is remembered for its kind, and may always be said again.
         kind = "".join(Path(settings.source).suffixes[-1:]).lower()
-        self.reading = self.told.reading.setdefault(kind, {})
+        self.reading = self.schema.reading.setdefault(kind, {})
         self.reading.update(settings.reading)
 
     def finish(self, progress: Progress) -> RunSummary:
         settings, stack = self.settings, self.stack
         met = self._columns_met()
         source = stack.enter_context(self._open())
-        self._adopt_taught_label(source)
-        added = self.resumed.added if self.resumed else ()
-        layout = self.layout = Layout.of(source, settings, self.told, met, added)
-        state = self.state = self._state(source)
-        if state.key_column is None and (
+        self._adopt_label_column(source)
+        added = self.resumed.added_columns if self.resumed else ()
+        layout = self.layout = Layout.of(source, settings, self.schema, met, added)
+        runtime = self.runtime = self._runtime(source)
+        if runtime.header.key_column is None and (
             settings.jobs not in (None, 1) or settings.scheduler is not None
         ):
             option = "--jobs" if settings.scheduler is None else "--scheduler"
             raise InputError(f"{option} needs --key: one model takes its rows one by one")
         if settings.jobs not in (None, 1) or settings.scheduler is not None:
-            lanes = stack.enter_context(open_lanes(settings.jobs, settings.scheduler))
-            state.streams.workers = Workers(lanes, state.streams)
-        header = state.record.header
+            runtime.use_workers(stack.enter_context(open_lanes(settings.jobs, settings.scheduler)))
+        header = runtime.header
         rows_before, outcomes_before = header.rows, Counter(header.outcomes)
-        labels_before = state.labels.seen()
+        labels_before = runtime.learner.labels.seen()
         aggregate = Aggregate(
-            state.shared.options,
-            state.labels,
-            lambda: state.shared.clock.zone,
+            runtime.learner.options,
+            runtime.learner.labels,
+            lambda: runtime.learner.clock.zone,
             histograms=self.histograms,
         )
         self.counter = SinglePass(aggregate, attacked=bool(settings.inject))
         self.backtest = None
-        if self.resumed is None and Backtest.applies(state.shared, settings, layout):
-            self.backtest = Backtest(state.shared, settings, layout, self.told.delay or 0)
+        if self.resumed is None and Backtest.applies(runtime.learner, settings, layout):
+            self.backtest = Backtest(runtime.learner, settings, layout, self.schema.delay or 0)
         decide, batches = self._decider(self._batches(source))
 
         def stop() -> None:
@@ -129,20 +126,20 @@ class _Run:
                 stopped = "closed-pipe"
                 self._commit(decide, ExitStack())
 
-        reader = RecordReader(state.record, state)
+        reader = MonitoringView(runtime.reader())
         saved, summaries = reader.state(), reader.models()
         counted = self.counter.finish(reader.models)
         backtest = self.backtest.findings() if self.backtest and not stopped else None
         found = notes.as_run(counted, saved, summaries, settings.source, backtest)
-        found.delay, found.attack, found.out = self.told.delay or 0, settings.inject, settings.out
+        found.delay, found.attack, found.out = self.schema.delay or 0, settings.inject, settings.out
         found.stopped, found.bad_lines = stopped, self.bad_lines
         found.columns += self._columns_set_aside(found.columns)
-        found.notes += state.shared.clock.notes() + notes.on_unknown_columns(layout.unknown)
-        found.notes += notes.on_new_labels(state.labels, labels_before)
+        found.notes += runtime.learner.clock.notes() + notes.on_unknown_columns(layout.unknown)
+        found.notes += notes.on_new_labels(runtime.learner.labels, labels_before)
         if settings.state:
             found.state = saved.after_run(summaries, settings.state)
             found.state.decided_before = found.rows - (saved.rows - rows_before)
-            outcomes = Counter(state.record.header.outcomes) - outcomes_before
+            outcomes = Counter(runtime.header.outcomes) - outcomes_before
             found.state.outcomes = {str(outcome): count for outcome, count in outcomes.items()}
         found.seconds = time.perf_counter() - self.started
         return found
@@ -163,67 +160,62 @@ class _Run:
         self.bad_lines += 1
         self._complain(error)
 
-    def _opened(self) -> State:
+    def _opened(self, new: Runtime | None = None) -> Runtime:
+        """The state's file, made from any `new`. A first run that fails leaves no file."""
         assert self.settings.state is not None
-        state = self.stack.enter_context(
-            states.closing(checkpoint.writing(self.settings.state))
-        )._state
-        state.recovers = self.settings.piped
-        state.record.source = source_name(self.settings.source)
-        return state
+        runtime = open_state(
+            self.settings.state, (lambda: new) if new else None, must_be_new=bool(new)
+        )
+        runtime.name_source(source_name(self.settings.source))
+
+        def close(failure: Any, *_: Any) -> None:
+            runtime.close(finish=False, delete=bool(new and failure and not runtime.header.rows))
+
+        self.stack.push(close)
+        return runtime
 
     def _columns_met(self) -> list[Any]:
         if self.resumed is None:
             return []
-        met = merged_columns(self.resumed.streams.summaries(), self.resumed.key_column)
-        self.told.key = self.resumed.key_column
-        if self.told.columns is None and self.resumed.record.header.rows:  # Saved from Python.
-            self.told.columns = [column.name for column in met]
+        met = merged_columns(self.resumed.summaries(), self.resumed.header.key_column)
+        self.schema.key = self.resumed.header.key_column
+        if self.schema.columns is None and self.resumed.header.rows:  # Saved from Python.
+            self.schema.columns = [column.name for column in met]
         return met
 
-    def _adopt_taught_label(self, source: io.Source) -> None:
+    def _adopt_label_column(self, source: io.Source) -> None:
         """A model that only `demur label` has taught knows its label column from there."""
-        taught = self.told.taught.get("label")
-        if taught and not (self.settings.label or self.told.label):
-            ignored = map(name_key, [*self.settings.ignore, *self.told.ignore])
+        taught = self.schema.label_file.get("label")
+        if taught and not (self.settings.label or self.schema.label):
+            ignored = map(name_key, [*self.settings.ignore, *self.schema.ignore])
             if name_key(taught) not in ignored and not is_positional(taught):
-                self.told.label = taught if source.open_ended else find(source, taught)
+                self.schema.label = taught if source.open_ended else find(source, taught)
 
-    def _state(self, source: io.Source) -> State:
-        settings, told, state = self.settings, self.told, self.resumed
-        if state is None:
-            model = models.new_model(settings, source)
+    def _runtime(self, source: io.Source) -> Runtime:
+        settings, schema, runtime = self.settings, self.schema, self.resumed
+        if runtime is None:
+            runtime = Runtime.new(models.new_learner(settings, source), self.layout.key)
             if not self.layout.key:
-                model.learner.hear_of(self.layout.features)
-            state = State.new(model.learner, self.layout.key)
+                runtime.learner.hear_of(self.layout.features)
         else:
-            models.check_agrees(state.shared, settings, source)
-            if self.layout.key and not state.key_column:
+            models.check_agrees(runtime.learner, settings, source)
+            if self.layout.key and not runtime.header.key_column:
                 raise InputError("--key contradicts the saved state, which holds a single model")
-        state.labels.settle_na(settings.na)
-        delay = None if settings.delay is None else state.shared.check_delay(settings.delay)
-        if told.delay is not None and delay not in (None, told.delay):
-            raise contradiction("delay", delay, told.delay)
-        told.delay = state.shared.check_delay(told.delay or delay or 0)
-        self.layout.remember(told)
-        self.output_labels = models.all_labels(state, settings, self.layout, self.reading)
-        if settings.state and self.resumed is None:
-            state.save(settings.state)
-            self.stack.push(self._remove_if_unused)
-            state = self._opened()
-        return state
-
-    def _remove_if_unused(self, failure: Any, *_: Any) -> None:
-        """A first run that fails leaves no state."""
-        assert self.settings.state is not None
-        if failure and not (hasattr(self, "state") and self.state.record.header.rows):
-            Path(self.settings.state).unlink(missing_ok=True)
+        learner = runtime.learner
+        learner.labels.settle_na(settings.na)
+        delay = None if settings.delay is None else learner.check_delay(settings.delay)
+        if schema.delay is not None and delay not in (None, schema.delay):
+            raise contradiction("delay", delay, schema.delay)
+        schema.delay = learner.check_delay(schema.delay or delay or 0)
+        self.layout.remember(schema)
+        self.output_labels = models.all_labels(runtime, settings, self.layout, self.reading)
+        return self._opened(runtime) if settings.state and self.resumed is None else runtime
 
     def _open(self, again: bool = False) -> io.Source:
         return io.read(
             self.settings.source,
             label=self.settings.label,
-            expected_columns=self.told.columns,
+            expected_columns=self.schema.columns,
             on_bad_line=None if again else self.complain,
             **self.reading,
         )
@@ -241,17 +233,14 @@ class _Run:
         return min(max(each * keys, 16), 64) * _MEGABYTE
 
     def _decider(self, batches: Iterator[Batch]) -> tuple[Decider, Iterator[Batch]]:
-        settings, delay = self.settings, self.told.delay or 0
-        how = self.state, delay, settings
+        settings, delay = self.settings, self.schema.delay or 0
+        how = self.runtime, delay, settings
         if settings.inject:
             from demur.simulate.attacks import Attack
 
             rate = INJECT_RATE if settings.inject_rate is None else settings.inject_rate
             attack = Attack(settings.inject, rate, settings.seed or 0)
-            # The decider hands over its learner, but an attack plays against a whole model.
-            model = Model.around(self.state)
-            bound: Any = SimpleNamespace(replay=lambda _, *rows: attack.replay(model, *rows))
-            return deciders.Attacked(*how, bound), batches
+            return deciders.Attacked(*how, attack), batches
         if not settings.state:
             return Decider(*how), batches
         if self.layout.id:
@@ -268,14 +257,14 @@ class _Run:
         A file's run is all or nothing, and is committed just before its output appears. What is
         printed, or came through a pipe, is committed batch by batch before it is written.
         """
-        settings, state, out = self.settings, self.state, self.settings.out
+        settings, runtime, out = self.settings, self.runtime, self.settings.out
         with ExitStack() as whole, ExitStack() as stack:
             if settings.state and not (settings.piped or out == STANDARD_STREAM):
-                whole.enter_context(state.transaction())
+                whole.enter_context(runtime.transaction())
             if out:
                 commit = lambda: self._commit(decide, whole)  # noqa: E731
                 writer = stack.enter_context(io.write_decisions(out, before_replace=commit))
-            prioritised = triage.applies(state.shared.options)
+            prioritised = triage.applies(runtime.learner.options)
 
             def sink(decided: Decided) -> None:
                 self.counter.add(sinks.row_page(decided))
@@ -298,12 +287,11 @@ class _Run:
 
     def _decided(self, decide: Decider, batch: Batch) -> Iterator[Decided]:
         if self.settings.state and not decide.rows:
-            with self.state.transaction():
-                self.told.keep(self.state.record)
+            self.runtime.use_schema(self.schema, self.layout.unknown)
         if self.settings.piped:
             yield from pipes.decided(decide, batch, self.complain)
             return
-        with self.state.transaction() if self.settings.state else ExitStack():
+        with self.runtime.transaction() if self.settings.state else ExitStack():
             decided = decide(batch)
         decide.rows += len(batch.features)
         if self.backtest:
@@ -312,7 +300,7 @@ class _Run:
 
     def _commit(self, decide: Decider, whole: ExitStack) -> None:
         if self.settings.state:
-            with self.state.transaction():
+            with self.runtime.transaction():
                 decide.finish()
-                self.state.finish()
+                self.runtime.finish()
         whole.close()

@@ -1,4 +1,4 @@
-"""What a run is asked to do."""
+"""The settings of `demur run` and `demur serve`, and checks that keep outputs off inputs."""
 
 import os
 import stat
@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from demur.errors import InputError
+from demur.learners.config import OPTIONS
 
 STANDARD_STREAM = "-"
 
 
 @dataclass(frozen=True)
 class Settings:
-    """None and empty values mean "not given": a saved state or a default then decides."""
+    """What a run is asked to do. Where a value is None or empty, a state or default decides."""
 
     source: str
     label: str | None = None
@@ -77,11 +78,12 @@ class Settings:
 
 def flag(option: str) -> str:
     """The command line's name for a constructor keyword."""
-    renamed = {"hypotheses": "class", "roles": "role", "guard": "no-guard", "trees": "no-trees"}
-    return "--" + renamed.get(option, option).replace("_", "-")
+    declared = OPTIONS[option].flag if option in OPTIONS else None
+    return "--" + (declared.name if declared and declared.name else option.replace("_", "-"))
 
 
 def contradiction(option: str, given: Any, saved: Any) -> InputError:
+    """The error for a flag whose value differs from the one that the state was made with."""
     return InputError(
         f"{flag(option)} contradicts the saved state: it has {option} = {saved!r}, not {given!r}. "
         "Leave the option out, change it with `demur set`, or start a new state"
@@ -89,11 +91,13 @@ def contradiction(option: str, given: Any, saved: Any) -> InputError:
 
 
 def check_page(option: str, path: str) -> None:
+    """Refuse a report's path unless it names an HTML file."""
     if not path.lower().endswith((".html", ".htm")):
         raise InputError(f"{option} takes a file name that ends in .html, not {path!r}")
 
 
 def check_output(option: str, path: str, state: str) -> None:
+    """Refuse an output's path if it is the state's own file."""
     if is_input(path, state):
         raise InputError(f"{option} would overwrite the state, {state}")
 

@@ -13,7 +13,7 @@ from demur.core.decisions import REASONS, Decisions
 from demur.features.cells import as_text
 from demur.features.labels import label_key
 from demur.monitoring.rows import RowPage, decided_rows
-from demur.store.turns import Keys
+from demur.runtime.keyed_rows import Keys
 
 
 def output_table(decided: Decided, prioritised: bool, labels: Sequence[Any]) -> pa.Table:

@@ -11,6 +11,7 @@ class MissingExtraError(InputError, ImportError):
 
 
 def require_extra(module: str, extra: str) -> Any:
+    """Refuse a feature whose library is not installed, naming its extra."""
     try:
         return import_module(module)
     except ImportError:

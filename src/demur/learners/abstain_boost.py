@@ -9,8 +9,7 @@ import pyarrow as pa
 from demur.abstention.classes import Boxes, Halfspaces, Intervals, Rays, VersionSpace
 from demur.abstention.engine import PoolEngine
 from demur.abstention.pool import WindowPool, check_options
-from demur.core.contract import NO_LABEL, Feedback, Floats32, Prediction, Reason
-from demur.core.parts import Arrays, Parts
+from demur.core.contract import NO_LABEL, Feedback, Prediction, Reason
 from demur.errors import InputError, first_few
 from demur.features.numbers import NumericEncoder
 from demur.learners.base import Learner
@@ -18,13 +17,6 @@ from demur.learners.config import AbstainBoostConfig
 from demur.learners.hypotheses import class_named, positive_code
 
 MAX_COLUMNS = 100  # Beyond this, one exact test of a halfspace can take minutes.
-_FORMAT1_NAMES = {
-    "clock": "counts",
-    "consensus": "space",
-    "tallies": "experts",
-    "fences": "neighbours",
-    "lessons": "examples",
-}
 
 _CLASSES: dict[str, Callable[[int], VersionSpace]] = {
     "thresholds": lambda width: Rays(),
@@ -64,17 +56,6 @@ class AbstainBoostLearner(Learner):
         if not isinstance(pool, WindowPool):
             return {}
         return {"experts": pool.experts, "window": pool.window or pool.experts + 1}
-
-    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
-        """Rename 0.1.0's arrays. Its experts keep their random tuples, and decide as they did."""
-        renamed = {
-            ".".join(_FORMAT1_NAMES.get(word, word) for word in name.split(".")): array
-            for name, array in arrays.items()
-        }
-        if renamed:
-            renamed["counts"] = renamed["counts"].view(self.engine.state.state.counts.dtype)
-            renamed |= {"mistakes": np.empty((0, 2), np.int64), "falls_back": np.array([False])}
-        return super().convert_format1(renamed, memos)
 
     def build_state(self, state: Any, width: int, labels: int) -> Any:
         if isinstance(state, WindowPool):

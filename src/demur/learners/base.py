@@ -21,7 +21,7 @@ from demur.core.contract import (
 from demur.core.decisions import Output
 from demur.core.driver import DECIDE, PREVIEW, RECORDED
 from demur.core.engine import Engine
-from demur.core.parts import Arrays, Parts, arrays_of, fill, require, within
+from demur.core.parts import Parts, arrays_of, fill, require, within
 from demur.core.pending import Entries
 from demur.errors import InputError
 from demur.features.encoder import Column, Encoder
@@ -115,10 +115,6 @@ class Learner(ABC):
             return fill(blank, parts["state@1"])
         blank.restore(parts["state@1"])
         return blank
-
-    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
-        """The parts for a state that 0.1.0 saved, and its pending rows' memos by section."""
-        return {"state@1": arrays}, dict.fromkeys(self.memo_layout, memos)
 
     def resolve_labels(self) -> None:  # noqa: B027
         """Look up again the codes of the labels that options name. `labels` has been restored."""

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from demur.core.contract import Floats32
-from demur.core.parts import Arrays, Parts, require
-from demur.ensemble import classes, classifier, evidence, format1, snapshot
+from demur.core.parts import Parts, require
+from demur.ensemble import classes, classifier, evidence, snapshot
 from demur.ensemble.classifier import MOST_HEADS, State
 from demur.ensemble.experts import additive, ngrams
 from demur.ensemble.inputs import Shape
@@ -20,7 +20,6 @@ from demur.learners import reasons
 from demur.learners.config import ClassifierConfig
 from demur.learners.selective import SelectiveLearner
 from demur.learners.snapshots import MemoLayout
-from demur.policy.format1 import memo_size as format1_gate_size
 
 _INFLUENTIAL = 10
 
@@ -32,7 +31,6 @@ class ClassifierLearner(SelectiveLearner):
     config_class = ClassifierConfig
     encoder: Features
     max_labels = 1000
-    format1_memo = (2, 0)
 
     def __init__(self, config: ClassifierConfig) -> None:
         clock = {config.time: "time"} if isinstance(config.time, str) else {}
@@ -116,8 +114,3 @@ class ClassifierLearner(SelectiveLearner):
             self._shape = self._shape._replace(heads=heads)
             blank = self._blank(blank.gate)
         return snapshot.restored(super().restore_state(blank, parts), parts)
-
-    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
-        parts, sections = super().convert_format1(arrays, memos)
-        sections |= format1.memo(arrays, memos[:, format1_gate_size(arrays) :], self.label_room)
-        return parts | format1.parts(self.engine.state, arrays), sections

@@ -3,14 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from demur.core.contract import Floats32
-from demur.core.parts import Arrays, Parts, arrays_of, fill
+from demur.core.parts import Parts, arrays_of, fill
 from demur.ensemble import classes, scored, temperature_scaling
 from demur.errors import first_few
 from demur.features.scores import LabelScoresEncoder, Pattern, ScoreEncoder
 from demur.learners.config import ScoredConfig
 from demur.learners.selective import SelectiveLearner
-from demur.policy import format1
 
 
 class ScoredLearner(SelectiveLearner):
@@ -71,10 +69,3 @@ class ScoredLearner(SelectiveLearner):
         if isinstance(state, scored.State):
             classes.check(state.classes)
         return state
-
-    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
-        parts, sections = super().convert_format1(arrays, memos)
-        cut = {
-            name: array for name, array in format1.without_gate(arrays).items() if name != "forms"
-        }
-        return parts | {"cut@1": cut}, sections

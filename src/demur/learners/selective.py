@@ -5,8 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from demur.core.contract import NO_LABEL, Feedback, Floats32, Prediction
-from demur.core.parts import Arrays, Parts
+from demur.core.contract import NO_LABEL, Feedback, Prediction
+from demur.core.parts import Parts
 from demur.errors import InputError
 from demur.features.encoder import Encoder
 from demur.features.labels import label_key
@@ -15,7 +15,7 @@ from demur.learners.base import Learner
 from demur.learners.config import DEFAULT_ERROR, SelectiveConfig
 from demur.learners.snapshots import MemoLayout
 from demur.learners.targets import Targets, observed_rate
-from demur.policy import format1, gate, ledger, setup
+from demur.policy import gate, ledger, setup
 from demur.policy.gate import Gate
 from demur.policy.ledger import ERROR, LABEL_ERROR, MISS, Target
 
@@ -25,8 +25,6 @@ class SelectiveLearner(Learner):
 
     config: SelectiveConfig
     max_labels = 100
-    format1_memo: tuple[int, int | None] = (0, None)
-    """Where 0.1.0 noted the calibrator's inputs and the row's kind, after the gate's own notes."""
 
     def __init__(self, config: SelectiveConfig, encoder: Encoder) -> None:
         super().__init__(config, encoder)
@@ -148,10 +146,6 @@ class SelectiveLearner(Learner):
 
     def restore_state(self, blank: Any, parts: Parts) -> Any:
         return blank._replace(gate=setup.restored(blank.gate, setup.saved_in(parts)))
-
-    def convert_format1(self, arrays: Arrays, memos: Floats32) -> tuple[Parts, dict[str, Floats32]]:
-        memo = format1.memo(arrays, memos, *self.format1_memo)
-        return {setup.PART: format1.part(arrays)}, {"gate": memo}
 
     def amend(self, row_number: int, prediction: Prediction, old: int, new: int) -> None:
         gate.amend(self.engine.state.gate, row_number, prediction, old, new)

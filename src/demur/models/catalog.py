@@ -3,11 +3,11 @@
 from demur.learners.catalog import subclass_named
 from demur.models.keyed import Keyed
 from demur.models.model import Model
-from demur.store.state import State
+from demur.runtime.runtime import Runtime
 
 
-def model_around(state: State) -> Model | Keyed:
-    """The model that users would have built for this state's learner, holding the state."""
-    if state.key_column is not None:
-        return Keyed.around(state)
-    return subclass_named(Model, "demur.models", state.shared.name).around(state)
+def model_around(runtime: Runtime) -> Model | Keyed:
+    """The model that users would have built for a runtime's learner, around that runtime."""
+    if runtime.header.key_column is not None:
+        return Keyed.around(runtime)
+    return subclass_named(Model, "demur.models", runtime.learner.name).around(runtime)

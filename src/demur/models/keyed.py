@@ -3,7 +3,7 @@
 from demur.errors import InputError
 from demur.models.model import Model
 from demur.models.operations import Operations
-from demur.store.state import State
+from demur.runtime.runtime import Runtime
 
 
 class Keyed(Operations):
@@ -22,20 +22,23 @@ class Keyed(Operations):
     def __init__(self, blank: Model, column: str) -> None:
         if not blank.learner.saves:
             raise InputError("a wrapped model cannot be keyed: all keys would share its classifier")
-        super().__init__(State.new(blank.learner.blank(), column))
+        super().__init__(Runtime.new(blank.learner.blank(), column))
 
     def __repr__(self) -> str:
-        return f"<Keyed by {self._state.key_column!r}: {self.rows:,} rows decided>"
+        return f"<Keyed by {self._runtime.header.key_column!r}: {self.rows:,} rows decided>"
 
     @property
     def rows(self) -> int:
-        return self._state.record.header.rows
+        """The number of rows decided, over all keys."""
+        return self._runtime.header.rows
 
     @property
     def pending(self) -> int:
+        """The number of rows that await a label, over all keys."""
         with self._lock:
-            return sum(summary["pending"] for summary in self._state.streams.summaries().values())
+            return sum(summary["pending"] for summary in self._runtime.summaries().values())
 
     def keys(self) -> list[str]:
+        """The keys that have a model."""
         with self._lock:
-            return list(self._state.streams.summaries())
+            return list(self._runtime.summaries())

@@ -2,17 +2,14 @@
 
 from typing import Any, ClassVar
 
-import numpy as np
-
-from demur.core.contract import NO_LABEL
-from demur.core.decisions import Decisions, completed
+from demur.core.decisions import Decisions
 from demur.features.encoder import Column
 from demur.features.frames import as_table
 from demur.features.labels import Labels
 from demur.learners.base import Learner
 from demur.learners.options import visible
 from demur.models.operations import Operations
-from demur.store.state import State
+from demur.runtime.runtime import Runtime
 
 
 class Model(Operations):
@@ -23,10 +20,10 @@ class Model(Operations):
 
     def __init__(self, learner: Learner) -> None:
         """Start a record in memory around a blank learner."""
-        super().__init__(State.new(learner))
+        super().__init__(Runtime.new(learner))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "_state" in vars(self) and name in self.learner.options:
+        if "_runtime" in vars(self) and name in self.learner.options:
             raise AttributeError(f"{name} cannot be assigned. Use model.set({name}=...)")
         super().__setattr__(name, value)
 
@@ -37,7 +34,7 @@ class Model(Operations):
     def learner(self) -> Learner:
         """The current learner, which is internal. Any change to the past or options replaces it."""
         with self._lock:
-            return self._state.shared
+            return self._runtime.learner
 
     @property
     def options(self) -> dict[str, Any]:
@@ -80,18 +77,10 @@ class Model(Operations):
     def facts(self) -> dict[str, Any]:
         """What `demur inspect` shows of the model, such as its ledgers, as JSON values."""
         with self._lock:
-            return self.learner.facts(self._state.recent_rows())
+            return self._runtime.facts()
 
     def preview(self, X: Any, probabilities: bool = False) -> Decisions:
         """What each row would get if it came next. The model is left exactly as it was."""
         table = as_table(X)
         with self._lock:
-            learner = self.learner
-            plan = learner.clock.preview_plan(table, self._state.now())
-            output = learner.run_preview(table, plan, probabilities)
-            names, predictions = tuple(learner.labels.names), output.predictions
-        by_label = (
-            completed(output.probabilities, predictions, len(names)) if probabilities else None
-        )
-        truth = np.full(len(predictions), NO_LABEL, np.int16)
-        return Decisions([None] * len(predictions), names, predictions, truth, by_label)
+            return self._runtime.preview(table, probabilities)

@@ -1,37 +1,36 @@
-"""What is done with a model that keeps a record: deciding, teaching, and changing its past."""
+"""The methods that every public model has. Each takes a lock and calls the runtime."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
+from itertools import repeat
 from os import PathLike
 from threading import RLock
 from typing import Any, Self
 
 import pyarrow as pa
+from msgspec.structs import asdict
 
-from demur.core.contract import NO_LABEL
 from demur.core.decisions import Decision, Decisions, Outcome
 from demur.errors import InputError
 from demur.features.frames import as_column, as_table
-from demur.features.serialization import id_text
 from demur.learners.clock import Wait
-from demur.models import changes
-from demur.store import deciding, editing, explaining, history, repeats, teaching
-from demur.store.state import State
-from demur.store.teaching import Giving
+from demur.runtime.reader import RecordReader
+from demur.runtime.requests import NewLabel
+from demur.runtime.runtime import Runtime
 
 
 class Operations:
-    """Every method is safe to call from several threads."""
+    """The base class of `Model` and `Keyed`. Every method is safe to call from several threads."""
 
-    def __init__(self, state: State) -> None:
-        self._lock, self._state = RLock(), state
+    def __init__(self, runtime: Runtime) -> None:
+        self._lock, self._runtime = RLock(), runtime
 
     @classmethod
-    def around(cls, state: State) -> Self:
-        """A model of this class that holds an existing state. It is internal."""
+    def around(cls, runtime: Runtime) -> Self:
+        """A model of this class that holds an existing runtime. It is internal."""
         model = cls.__new__(cls)
-        Operations.__init__(model, state)
+        Operations.__init__(model, runtime)
         return model
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,12 +55,12 @@ class Operations:
     @property
     def remembered(self) -> int:
         """Rows in its record."""
-        return self._state.record.header.remembered
+        return self._runtime.header.remembered
 
     @property
     def outcomes(self) -> dict[str, int]:
         """How many labels, given for rows decided earlier, had each `Outcome`."""
-        counts = self._state.record.header.outcomes
+        counts = self._runtime.header.outcomes
         return {outcome.value: counts.get(outcome, 0) for outcome in Outcome}
 
     def decide(
@@ -72,11 +71,7 @@ class Operations:
         The same `id` and row again get the same decision, and change nothing.
         """
         with self._lock:
-            state = self._state
-            if not state.durable:
-                return deciding.decide(state, row, id, probabilities)
-            with state.transaction():
-                return deciding.decide(state, row, id, probabilities)
+            return self._runtime.decide(row, id, probabilities)
 
     def label(
         self,
@@ -95,15 +90,7 @@ class Operations:
         label became known, and `key` is needed where several keys have this id.
         """
         with self._lock:
-            state = self._state
-            row = teaching.find(state, id, key)
-            standing = state.record.label_of(row)
-            if not (state.durable or correct or time is not None or reviewer or note):
-                return teaching.teach(state, row, standing, label)
-            (known,) = teaching.times_of(state, None if time is None else [time], [row], 1)
-            with state.transaction():
-                how = Giving(correct, known, reviewer, note)
-                return teaching.teach(state, row, standing, label, how)
+            return self._runtime.label(NewLabel(id, label, correct, key, time, reviewer, note))
 
     def label_many(
         self,
@@ -121,20 +108,16 @@ class Operations:
         Labels that contradict nearly all of a good model's sure answers are refused as probably
         swapped, unless you `force` them. A `dry_run` gives the outcomes and changes nothing.
         """
-        if dry_run:
-            options: Any = {"correct": correct, "force": force, "keys": keys, "times": times}
-            return deepcopy(self).label_many(ids, labels, **options)
         ids, labels = _listed(ids), _listed(labels)
-        keys, times = (None if part is None else _listed(part) for part in (keys, times))
+        keys, times = (
+            [None] * len(ids) if part is None else _listed(part) for part in (keys, times)
+        )
         _check_lengths(len(ids), "ids", labels=labels, keys=keys, times=times)
-        with self._lock, self._batch(None) as state:
-            rows, check = teaching.find_all(state, ids, keys), teaching.SwapCheck(state)
-            known = teaching.times_of(state, times, rows, 1)
-            outcomes = teaching.teach_all(state, rows, labels, [Giving(correct, t) for t in known])
-            check.add(rows, labels, outcomes)
-            if not force:
-                check.refuse_if_swapped()
-            return outcomes
+        new = list(map(NewLabel, ids, labels, repeat(correct), keys, times))
+        with self._lock:
+            runtime = deepcopy(self._runtime) if dry_run else self._runtime
+            with runtime.label_batch(force=force) as batch:
+                return batch.add(new)
 
     def replay(
         self,
@@ -160,19 +143,13 @@ class Operations:
         times = None if label_time is None else as_column(label_time)
         _check_lengths(len(table), "rows", labels=given, ids=ids, times=times)
         with self._lock:
-            shared = self._state.shared
-            shared.hear_of(table.column_names)
-            plan = shared.clock.plan(table, shared.check_delay(delay), times, given)
-            return deciding.replay(self._state, table, given, plan, ids, probabilities, explain)
+            plan = self._runtime.plan(table, given, delay, times)
+            return self._runtime.replay(table, given, plan, ids, probabilities, explain)
 
     def recall(self, ids: Iterable[Any], keys: Iterable[Any] | None = None) -> Decisions:
         """The decisions that remembered rows were given, with the labels they have had since."""
-        ids = _listed(ids)
-        with self._lock:
-            rows = teaching.find_all(self._state, ids, None if keys is None else _listed(keys))
-            if None in rows:
-                raise InputError(f"no remembered row has the id {id_text(ids[rows.index(None)])!r}")
-            return repeats.recalled(self._state, ids, [row for row in rows if row])
+        with self.reading() as reader:
+            return reader.recall(_listed(ids), None if keys is None else _listed(keys))
 
     def explain(self, id: Any, key: Any = None) -> dict[str, Any]:
         """A remembered row's decision, as it was made, with what lay behind it.
@@ -180,20 +157,18 @@ class Operations:
         It has the row's `cells`, the `likeliest` labels, the `reasons` that moved the decision
         most, and `similar` rows whose labels were known by then.
         """
-        with self._lock:
-            self._state.flush()
-            return explaining.explain_id(self._state, id, key)
+        with self.reading() as reader:
+            return reader.explain(reader.find(id, key))
 
     def log(self) -> list[dict[str, Any]]:
         """The batches of rows, labels and settings, oldest first."""
-        with self._lock:
-            self._state.flush()
-            return history.log(self._state.record)
+        with self.reading() as reader:
+            return reader.log()
 
     def undo(self, batch: int | None = None) -> dict[str, Any]:
         """Take back a batch of `log`, by default the latest of labels, as if it had never come."""
-        with self._lock, self._rewriting() as state:
-            return history.described(state.record, editing.undo(state, batch))
+        with self._lock:
+            return self._runtime.undo(batch)
 
     def set(self, **settings: Any) -> dict[str, Any]:
         """Change settings from now on. Gives those that differ, each as [old, new].
@@ -201,10 +176,8 @@ class Operations:
         It takes the targets, `feedback`, `audit` and `max_pending`, and also `keep` (a count of
         rows or a duration), `add_columns` and `drop_columns` (lists), and `rename_labels` (a dict).
         """
-        with self._lock, self._rewriting() as state:
-            done = changes.apply(state, settings)
-        self._scrub("keep" in done)
-        return done
+        with self._lock:
+            return self._runtime.set(settings)
 
     def forget(
         self, ids: Iterable[Any] | None = None, where: Mapping[str, Any] | None = None
@@ -214,55 +187,39 @@ class Operations:
         Gives how many went as `rows`, and as `notes` whatever could not be removed.
         """
         with self._lock:
-            with self._rewriting() as state:
-                done = changes.forget(state, None if ids is None else _listed(ids), where)
-            if not self._scrub(done["rows"]):
-                done["notes"].append(changes.HELD_BY_READER)
-            return done
+            return asdict(self._runtime.forget(None if ids is None else _listed(ids), where))
 
     def export(self) -> pa.Table:
         """The remembered rows, with their decisions and labels."""
-        with self._lock:
-            self._state.flush()
-            return pa.concat_tables(history.tables(self._state.record))
+        with self.reading() as reader:
+            return pa.concat_tables(reader.tables())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write all that the model knows to one file, atomically. `demur.load` reads it."""
         with self._lock:
-            self._state.save(path)
+            self._runtime.save(path)
 
     def close(self) -> None:
         """Let go of the file that `demur.open` opened."""
         with self._lock:
-            self._state.close()
+            self._runtime.close()
 
     @contextmanager
     def transaction(self) -> Iterator[Self]:
         """Keep all that is done inside, or none of it. A file is written once, at the end."""
-        with self._lock, self._state.transaction():
+        with self._lock, self._runtime.transaction():
             yield self
 
-    def _withdraw(self, id: Any) -> None:
-        """A row's label will never come."""
+    def withdraw(self, id: Any) -> None:
+        """Tell the learner that a row's label will never come. It is internal."""
         with self._lock:
-            if row := teaching.find(self._state, id):
-                self._state.streams.open(row.key).deliver(row.number, NO_LABEL)
+            self._runtime.withdraw(id)
 
     @contextmanager
-    def _batch(self, source: str | None) -> Iterator[State]:
-        with self._state.transaction(), self._state.record.batches_from(source):
-            yield self._state
-
-    @contextmanager
-    def _rewriting(self) -> Iterator[State]:
-        if not self._state.shared.saves:
-            raise InputError("a wrapped model cannot be changed or learn its past again")
-        with self._batch(None) as state:
-            yield state
-            state.finish()
-
-    def _scrub(self, needed: Any) -> bool:
-        return not needed or self._state.record.database.scrub()
+    def reading(self) -> Iterator[RecordReader]:
+        """A view of the model's record, which no other thread changes meanwhile. It is internal."""
+        with self._lock:
+            yield self._runtime.reader()
 
 
 def _listed(values: Any) -> list[Any]:

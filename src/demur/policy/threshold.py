@@ -108,6 +108,7 @@ class Hints(NamedTuple):
 
 
 def init(count: int) -> Records:
+    """A blank controller for each ledger."""
     return np.zeros(count, _STEERING)
 
 
@@ -137,11 +138,13 @@ def level(chance: float) -> float:
 
 @step
 def band(staleness: float) -> int:
+    """Whether a guess is fresh or stale."""
     return STALE if staleness >= _STALE_ROWS else FRESH
 
 
 @step
 def permits(steering: Steering, ledger: Ledger, chance: float) -> bool:
+    """Whether the threshold lets a row of this risk be answered."""
     overspends = steering["overspent"] > _MOST_OVERSPENT and chance > _most_stated(steering, ledger)
     return level(chance) < steering["limit"] and not overspends
 
@@ -166,6 +169,7 @@ def turn_fresh(steering: Steering) -> None:
 
 @step
 def add_traffic(steering: Steering, chance: float, chargeable: bool) -> None:
+    """Count a row's risk among those of the recent rows."""
     at = int(level(chance)) if chargeable else LEVELS
     steering["rows"][at] += 1
     steering["stated"][at] += chance
@@ -173,6 +177,7 @@ def add_traffic(steering: Steering, chance: float, chargeable: bool) -> None:
 
 @step
 def fade_traffic(steering: Steering, ledger: Ledger, staleness: float) -> None:
+    """Discount the older rows."""
     cases = _total(steering["stated"]) if ledger["kind"] == MISS else _total(steering["rows"])
     allowed = ledger["rate"] * cases
     remembered = _TRAFFIC * (1 - _HASTE * _burstiness(steering, band(staleness), 0.0))
@@ -186,6 +191,7 @@ def fade_traffic(steering: Steering, ledger: Ledger, staleness: float) -> None:
 
 @step
 def add_credit(steering: Steering, earned: float, memo: Floats32) -> None:
+    """Add to the mistakes that may still be made."""
     if memo[FLOOD]:
         left = min(steering["flood"] + earned, _FLOOD_CREDIT)
         steering["flood"], earned = max(left, 0.0), min(left, 0.0)

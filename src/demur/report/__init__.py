@@ -5,7 +5,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from demur import checkpoint
 from demur.commands.settings import Settings, check_output, check_page
 from demur.io import atomic
 from demur.monitoring.histograms import Histograms
@@ -13,7 +12,8 @@ from demur.monitoring.periods import find_periods
 from demur.monitoring.record import summarise_record
 from demur.monitoring.summaries import ReportSummary, RunSummary, as_json
 from demur.report import page
-from demur.store.monitoring_reader import RecordReader
+from demur.runtime.monitoring_view import MonitoringView
+from demur.runtime.reader import reading
 
 if TYPE_CHECKING:
     from demur.commands.run import Complaint, Progress
@@ -34,10 +34,10 @@ def write(
     if isinstance(model, str | os.PathLike):
         return as_json(report_on_file(os.fspath(model), os.fspath(out), since))
     check_page("--out", out := os.fspath(out))
-    with model._lock:
-        model._state.flush()
-        reader = RecordReader(model._state.record, model._state)
-        summarise = partial(summarise_record, reader, reader.models(), "the model", since)
+    with model.reading() as reader:
+        summarise = partial(
+            summarise_record, MonitoringView(reader), reader.summaries(), "the model", since
+        )
         return as_json(_reported(out, summarise))
 
 
@@ -46,13 +46,13 @@ def report_on_file(path: str, out: str | None, since: int | str | None) -> RunSu
     if out is not None:
         check_page("--out", out)
         check_output("--out", out, path)
-    with checkpoint.reading(path) as record:
-        reader = RecordReader(record)
-        if record.checkpoints()[-1].event == record.header.event:
-            models = reader.models()
-        else:  # A writer is at work or was killed, so the latest events must be replayed.
-            models = checkpoint.model_of(record)._state.streams.summaries()
-        return _reported(out, partial(summarise_record, reader, models, path, since))
+    with reading(path) as reader:
+        if not reader.is_checkpointed:
+            from demur.runtime.opening import up_to_date  # It imports Numba.
+
+            reader = up_to_date(reader)
+        view = MonitoringView(reader)
+        return _reported(out, partial(summarise_record, view, view.models(), path, since))
 
 
 def run_with_report(

@@ -6,9 +6,9 @@ import time
 
 from demur.monitoring import alerts
 from demur.monitoring.summaries import Alert
-from demur.service.reader import Reader
-from demur.store.monitoring_reader import RecordReader
-from demur.store.state import State
+from demur.runtime.background_reader import BackgroundReader
+from demur.runtime.monitoring_view import MonitoringView
+from demur.runtime.reader import RecordReader
 
 _PERIOD = 60.0  # Seconds between looks that no page asked for.
 _REST = 20  # A page has it look again after this many times as long as the last look took.
@@ -18,7 +18,7 @@ _PATIENCE = 0.08  # Seconds that the page then waits.
 class Alerts:
     """The latest alerts. A thread of their own looks for them, so that no request waits."""
 
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: BackgroundReader) -> None:
         self._reader = reader
         self.found: list[Alert] | None = None
         """None until the first look has ended."""
@@ -44,8 +44,8 @@ class Alerts:
             logging.getLogger("demur").exception("looking for alerts failed")
         self._looking, self._looked_at = None, time.monotonic()
 
-    def _look(self, state: State) -> None:
-        if (event := state.record.header.event) != self._event:
+    def _look(self, reader: RecordReader) -> None:
+        if (event := reader.header.event) != self._event:
             started = time.thread_time()
-            self.found, self._event = alerts.find(RecordReader(state.record)), event
+            self.found, self._event = alerts.find(MonitoringView(reader)), event
             self._took = time.thread_time() - started

@@ -4,13 +4,16 @@ from typing import Any
 
 from starlette.responses import PlainTextResponse
 
+from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.features.dicts import flattened
 from demur.features.serialization import id_text
 from demur.monitoring.histograms import Histograms
 from demur.monitoring.record import summarise_record
 from demur.monitoring.summaries import RunSummary
-from demur.service import lookups, openapi
+from demur.runtime.reader import RecordReader
+from demur.runtime.runtime import Runtime
+from demur.service import openapi, responses
 from demur.service.endpoints import Call
 from demur.service.limits import Refusal
 from demur.service.messages import (
@@ -21,6 +24,7 @@ from demur.service.messages import (
     DecisionResponse,
     ErrorResponse,
     HealthResponse,
+    LabelQuery,
     LabelRequest,
     LabelResponse,
     QueuedRow,
@@ -32,7 +36,6 @@ from demur.service.messages import (
 )
 from demur.service.operations import Operation, merged
 from demur.service.prometheus import MEDIA_TYPE, exposition
-from demur.store.state import State
 
 
 async def decide(
@@ -41,32 +44,42 @@ async def decide(
     """Decide a row, or a list of rows. The decisions are on disk before the response."""
     service = call.service
     checked = [
-        item if item.id is not None else id_error(service.writer.intake.id_in(item.row)) or item
+        item if item.id is not None else id_error(service.writer.runtime.id_in(item.row)) or item
         for item in items
     ]
 
     async def decide_valid(valid: list[DecideRequest]) -> list[DecisionResponse | ErrorResponse]:
-        replies = await service.writer.decide(valid, query.probabilities)
+        results = await service.writer.decide(valid, query.probabilities)
+        replies = [
+            responses.refused(x, item.id) if isinstance(x, InputError) else responses.decided(x)
+            for item, x in zip(valid, results, strict=True)
+        ]
         if query.explain:
-            await service.reader.run(lambda state: _explain(state, valid, replies))
+            await service.reader.run(lambda reader: _explain(reader, valid, replies))
         return replies
 
     return await merged(checked, decide_valid)
 
 
-async def label(call: Call, items: list[LabelRequest]) -> list[LabelResponse | ErrorResponse]:
+async def label(
+    call: Call, items: list[LabelRequest], query: LabelQuery
+) -> list[LabelResponse | ErrorResponse]:
     """Label a row, or a list of rows. The labels are on disk before the response."""
-    return await call.service.writer.teach(items)
+    results = await call.service.writer.label(items, force=query.force)
+    return [
+        responses.refused(x, item.id) if isinstance(x, InputError) else LabelResponse(item.id, x)
+        for item, x in zip(items, results, strict=True)
+    ]
 
 
 async def decision(call: Call, query: DecisionQuery) -> DecisionDetails:
     """Get one decision, with its row and its labels."""
 
-    def work(state: State) -> DecisionDetails:
-        row = lookups.find(state, query.id, query.key)
-        found = lookups.remembered(state, row)
+    def work(reader: RecordReader) -> DecisionDetails:
+        row = reader.find(query.id, query.key)
+        found = responses.details(reader, row)
         if query.explain:
-            lookups.add_reasons(state, found, row)
+            responses.add_reasons(reader, found, row)
         return found
 
     return await call.service.reader.run(work)
@@ -76,21 +89,21 @@ async def queue(call: Call, query: QueueQuery) -> list[QueuedRow]:
     """List the rows that wait for a person, by priority."""
     entries = call.service.queue.entries
     return await call.service.view(
-        lambda state: lookups.queued(state, entries(query.limit, query.offset))
+        lambda reader: responses.queued(reader, entries(query.limit, query.offset))
     )
 
 
 async def verdicts(call: Call, query: ReviewerLabelQuery) -> list[ReviewerLabel]:
     """List the labels that reviewers gave or undid, in order."""
     return await call.service.reader.run(
-        lambda state: lookups.verdicts(state, query.after, query.limit)
+        lambda reader: responses.verdicts(reader, query.after, query.limit)
     )
 
 
 async def summary(call: Call, query: SummaryQuery) -> RunSummary:
     """Get the summary that `demur report --json` prints."""
     service = call.service
-    models = await service.writer.run(lambda state: state.streams.summaries())
+    models = await service.writer.run(Runtime.summaries)
     return await service.monitor.view(
         lambda follower, reader: summarise_record(
             reader, models, service.path, query.since, Histograms(), follower
@@ -116,18 +129,20 @@ async def schema(call: Call) -> dict[str, Any]:
 
 
 def _explain(
-    state: State, items: list[DecideRequest], replies: list[DecisionResponse | ErrorResponse]
+    reader: RecordReader,
+    items: list[DecideRequest],
+    replies: list[DecisionResponse | ErrorResponse],
 ) -> None:
     for item, decided in zip(items, replies, strict=True):
         if isinstance(decided, DecisionResponse):
             cells = {name_key(name): cell for name, cell in flattened(item.row).items()}
-            key = state.key_column and id_text(cells[name_key(state.key_column)])
-            lookups.add_reasons(state, decided, lookups.find(state, id_text(decided.id), key))
+            key = reader.header.key_column and id_text(cells[name_key(reader.header.key_column)])
+            responses.add_reasons(reader, decided, reader.find(id_text(decided.id), key))
 
 
 OPERATIONS = [
     Operation("POST", "/decide", decide, errors=(409,)),
-    Operation("POST", "/label", label),
+    Operation("POST", "/label", label, errors=(409,)),
     Operation("GET", "/decisions/{id:path}", decision, errors=(404, 409)),
     Operation("GET", "/queue", queue),
     Operation("GET", "/verdicts", verdicts),

@@ -31,7 +31,7 @@ def serve_demo(port: int | None, announce: Callable[[Ready], None]) -> None:
     """Train a model on generated payments, and serve it from a temporary folder."""
     table = payments(all_columns=True)
     ids, rows = table["id"], table.drop_columns(["id", "label", "reported"])
-    model, past = Classifier(**OPTIONS), table[:_REVIEWED]  # type: ignore[arg-type]
+    model, past = Classifier(**OPTIONS), table[:_REVIEWED]
     model.replay(rows[:_REVIEWED], past["label"], ids=past["id"], label_time=past["reported"])
     model.replay(rows[_REVIEWED:_DECIDED], ids=ids[_REVIEWED:_DECIDED])
     later = table[_REVIEWED:].to_pylist()
@@ -49,7 +49,7 @@ async def _trickle(service: Service, later: list[dict[str, Any]]) -> None:
         while reports[0][0] <= row["time"]:
             due.append(LabelRequest(heapq.heappop(reports)[1], "fraud"))
         with suppress(StorageError):
-            await service.writer.decide([DecideRequest(row)], False)
+            await service.writer.decide([DecideRequest(row)])
             if due:
-                await service.writer.teach(due)
+                await service.writer.label(due)
         await asyncio.sleep(_PAUSE)

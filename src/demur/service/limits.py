@@ -14,9 +14,6 @@ MAX_NOTE = 2000
 MAX_SILENCE = 20  # Seconds that a client may pause in the middle of a request.
 MIN_RATE = 1000  # Bytes a second that a request must average once those seconds are used up.
 
-# The events that a correction or an undo may have the model learn again. Decisions wait for that.
-REACH = 100_000
-
 
 class Refusal(Exception):
     """An HTTP error: a request, or one item of a batch, was refused and changed nothing."""

@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from demur.core.decisions import Outcome
 from demur.errors import MAX_NESTING, nested_too_deeply
+from demur.runtime.requests import NewLabel, NewRow
 from demur.service.limits import MAX_BATCH, MAX_NAME, MAX_NOTE, Refusal
 
 Name = Annotated[str, Meta(max_length=MAX_NAME)]
@@ -23,6 +24,12 @@ class DecideQuery(Struct):
 
     explain: Explain = False
     probabilities: Annotated[bool, Meta(description="Add each label's probability.")] = False
+
+
+class LabelQuery(Struct):
+    """The parameters of `POST /label`."""
+
+    force: Annotated[bool, Meta(description="Take a list even if its labels look swapped.")] = False
 
 
 class DecisionQuery(Struct):
@@ -53,14 +60,14 @@ class ReviewerLabelQuery(Struct):
     limit: Limit = 100
 
 
-class DecideRequest(Struct, forbid_unknown_fields=True):
+class DecideRequest(NewRow, forbid_unknown_fields=True):
     """A row to decide. The same id and row again get the same decision, and change nothing."""
 
     row: dict[str, Any]
     id: Id | None = None
 
 
-class LabelRequest(Struct, forbid_unknown_fields=True):
+class LabelRequest(NewLabel, forbid_unknown_fields=True):
     """The true label of a row that was decided. With `correct` it replaces another."""
 
     id: Id

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from demur.monitoring.follower import Follower
 from demur.monitoring.state import StateReader
-from demur.service.reader import Reader
-from demur.store.monitoring_reader import RecordReader
-from demur.store.state import State
+from demur.runtime.background_reader import BackgroundReader
+from demur.runtime.monitoring_view import MonitoringView
+from demur.runtime.reader import RecordReader
 
 T = TypeVar("T")
 
@@ -17,17 +17,15 @@ T = TypeVar("T")
 class Monitor:
     """A `Follower` of the served state. Its first count of a long record delays no decision."""
 
-    def __init__(self, thread: Reader) -> None:
+    def __init__(self, thread: BackgroundReader) -> None:
         self._thread, self._follower = thread, Follower()
-        self._reader: StateReader | None = None
 
     async def view(self, work: Callable[[Follower, StateReader], T]) -> T:
         """Run `work` in the one thread that may use the follower, once that is up to date."""
 
-        def followed(state: State) -> T:
-            self._reader = self._reader or RecordReader(state.record)
-            self._follower.follow(self._reader)
-            return work(self._follower, self._reader)
+        def followed(reader: RecordReader) -> T:
+            self._follower.follow(view := MonitoringView(reader))
+            return work(self._follower, view)
 
         return await self._thread.run(followed)
 

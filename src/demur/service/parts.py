@@ -6,15 +6,15 @@ from contextlib import ExitStack, asynccontextmanager, closing, suppress
 from typing import Any, TypeVar
 
 from demur.errors import StorageError
+from demur.runtime.background_reader import BackgroundReader
+from demur.runtime.reader import RecordReader
+from demur.runtime.review_queue import ReviewQueue
+from demur.runtime.writer import GroupCommitWriter
 from demur.service.access import Access
 from demur.service.alerts import Alerts
 from demur.service.documents import Documents
 from demur.service.load import Load
 from demur.service.monitor import Monitor
-from demur.service.queue import Queue
-from demur.service.reader import Reader
-from demur.service.writer import Writer
-from demur.store.state import State
 
 T = TypeVar("T")
 
@@ -24,23 +24,25 @@ _FOLLOW_SECONDS = 0.5  # So that no page has much to catch up with.
 class Service:
     """The parts of a running service: its writer, readers, queue, counts and access control."""
 
-    def __init__(self, path: str, state: State, token: str, hold: float, stack: ExitStack) -> None:
-        self.path, self.writer, self.load = path, Writer(state), Load()
+    def __init__(
+        self, path: str, writer: GroupCommitWriter, token: str, hold: float, stack: ExitStack
+    ) -> None:
+        self.path, self.writer, self.load = path, writer, Load()
         self.uploads: dict[str, Any] = {}
         """The files of labels that have been previewed, by ticket."""
         self.reader, self._viewer, checker, lookup = (
-            stack.enter_context(closing(Reader(path))) for _ in range(4)
+            stack.enter_context(closing(BackgroundReader(path))) for _ in range(4)
         )
         self.documents = Documents(lookup, self.writer)
         self.access = Access(token, self.documents)
-        self.queue = Queue(self._viewer.database, hold)
-        self.monitor = stack.enter_context(closing(Monitor(Reader(path))))
+        self.queue = ReviewQueue(self._viewer, hold)
+        self.monitor = stack.enter_context(closing(Monitor(BackgroundReader(path))))
         self._viewer.run_here(self._follow)
         self.alerts = Alerts(checker)
 
-    async def view(self, work: Callable[[State], T]) -> T:
+    async def view(self, work: Callable[[RecordReader], T]) -> T:
         """Read, in the one thread that may use `queue`, which is up to date."""
-        return await self._viewer.run(lambda state: work(self._follow(state)))
+        return await self._viewer.run(lambda reader: work(self._follow(reader)))
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -55,9 +57,9 @@ class Service:
             counting.cancel()
             await self.writer.stop()
 
-    def _follow(self, state: State) -> State:
-        self.queue.follow(state)
-        return state
+    def _follow(self, reader: RecordReader) -> RecordReader:
+        self.queue.follow(reader)
+        return reader
 
     async def _keep_up(self) -> None:
         while True:

@@ -13,7 +13,7 @@ from demur.features.serialization import label_text
 from demur.monitoring.follower import Follower
 from demur.monitoring.state import StateReader
 from demur.monitoring.summaries import AlertKind
-from demur.store.state import State
+from demur.runtime.reader import RecordReader
 
 if TYPE_CHECKING:
     from demur.service.parts import Service
@@ -24,13 +24,13 @@ MEDIA_TYPE = "text/plain; version=0.0.4"
 async def exposition(service: "Service") -> bytes:
     """All metrics, in the text format of Prometheus."""
     families = await service.monitor.view(lambda *views: list(_of_decisions(*views)))
-    families += await service.view(lambda state: list(_of_labels_and_queue(service, state)))
+    families += await service.view(lambda reader: list(_of_labels_and_queue(service, reader)))
     families += [*_of_service(service), *ProcessCollector(registry=None).collect()]
     return generate_latest(SimpleNamespace(collect=lambda: families))
 
 
-def _of_labels_and_queue(service: "Service", state: State) -> Iterator[Metric]:
-    counts = state.record.header.outcomes
+def _of_labels_and_queue(service: "Service", reader: RecordReader) -> Iterator[Metric]:
+    counts = reader.header.outcomes
     outcomes = {outcome.value: counts.get(outcome, 0) for outcome in Outcome}
     yield _counter("labels", "Labels given after their row.", "outcome", outcomes)
     yield _gauge("queue_length", "Rows that wait for a person.", "", {(): len(service.queue)})

@@ -10,13 +10,14 @@ from starlette.responses import Response
 from starlette.routing import Route, Router
 from starlette.types import Lifespan, Receive, Scope, Send
 
-from demur.errors import InputError, StorageError
+from demur.errors import InputError
 from demur.service.access import Caller
 from demur.service.endpoints import Call, Endpoint, json_error
 from demur.service.limits import Refusal
 from demur.service.load import too_large
 from demur.service.pages.rendering import error_page
 from demur.service.parts import Service
+from demur.service.responses import status_of
 
 Headers = dict[bytes, bytes]
 
@@ -59,7 +60,7 @@ class _Resource:
         except Refusal as error:
             refusal = error
         except InputError as error:
-            refusal = Refusal(503 if isinstance(error, StorageError) else 422, str(error))
+            refusal = Refusal(status_of(error), str(error), getattr(error, "field", None))
         except Exception:
             _log.exception("%s %s failed", scope["method"], self._path)
             refusal = Refusal(500, "the service failed. Its log says why")

@@ -58,10 +58,10 @@ def serve(
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(serving.host, serving.port))
         host, port = listener.getsockname()[:2]
-        state = stack.enter_context(opening.opened(serving.state, serving.settings))
+        writer = opening.open_writer(stack, serving.state, serving.settings)
         address = ipaddress.ip_address(host)
         token, place = access.token_for(serving.state, not address.is_loopback)
-        service = Service(serving.state, state, token, serving.hold, stack)
+        service = Service(serving.state, writer, token, serving.hold, stack)
         host = "localhost" if address.is_unspecified else serving.host
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 

@@ -17,6 +17,7 @@ MEASURES = {
 
 
 def comparison(summary: Summary) -> RenderableType:
+    """The learners' errors in one scenario, side by side."""
     lines = [
         "{scenario}: the mean and worst of {seeds} seed(s), feedback {feedback}".format(**summary),
         _errors(summary["results"]),
@@ -31,10 +32,12 @@ def comparison(summary: Summary) -> RenderableType:
 
 
 def trade_off(summary: Summary) -> RenderableType:
+    """Mistakes against abstentions, over a range of windows."""
     return _errors(summary["results"])
 
 
 def bounds(summary: Summary) -> RenderableType:
+    """The parameters and bounds that the abstention paper's theorem gives."""
     *fields, (_, empty) = summary.items()
     lines = [
         f"{name.replace('_', ' '):18}{value if isinstance(value, str) else format(value, '.4g')}"
@@ -45,6 +48,7 @@ def bounds(summary: Summary) -> RenderableType:
 
 
 def curves(summary: Summary) -> RenderableType:
+    """Each learner's excess error against the rate of drift."""
     rows = (
         [curve["learner"], *map(format, point.values(), ("g", ",", ".5f", ".5f"))]
         for curve in summary["learners"]
@@ -66,6 +70,7 @@ def curves(summary: Summary) -> RenderableType:
 
 
 def hidden_bits(summary: Summary) -> RenderableType:
+    """The result of the drift paper's hidden-bits lower bound."""
     return (
         "hidden-bits: {dimension} bits, {rounds:,} rounds of drift, {seeds} trial(s)\n\n"
         "The Bayes learner gets {bits_wrong:.1%} of the bits wrong: an excess of {excess:.3g}.\n"
@@ -74,6 +79,7 @@ def hidden_bits(summary: Summary) -> RenderableType:
 
 
 def planted(summary: Summary) -> RenderableType:
+    """Each tester's false alarms and detections on the planted problem."""
     rows = (
         [tester, f"{alarms:.0%}", f"{summary['detections'][tester]:.0%}"]
         for tester, alarms in summary["false_alarms"].items()

@@ -8,15 +8,15 @@ from starlette.responses import Response
 from demur.errors import InputError
 from demur.features.labels import label_key
 from demur.learners.targets import DEFAULT_ERROR, limits
-from demur.models import changes
 from demur.monitoring import advice, notes, wording
 from demur.monitoring.follower import Follower
 from demur.monitoring.state import StateReader
 from demur.report.page import shared_context
+from demur.runtime.reader import RecordReader
+from demur.runtime.runtime import Runtime
 from demur.service.endpoints import Call
 from demur.service.limits import Refusal
 from demur.service.pages.rendering import Page, go_to, label_names, page
-from demur.store.state import State
 
 
 async def show(call: Call) -> Response:
@@ -26,7 +26,7 @@ async def show(call: Call) -> Response:
     service, changed = call.service, call.query("changed", bool, None)
     alerts, figures = await service.alerts.current(), await service.monitor.view(_figures)
 
-    def work(state: State) -> Response:
+    def work(reader: RecordReader) -> Response:
         return page(
             call,
             "overview",
@@ -36,10 +36,10 @@ async def show(call: Call) -> Response:
             changed=changed,
             waiting=len(service.queue),
             age=service.queue.age(),
-            key_column=state.key_column,
-            unknown=list(service.writer.intake.unknown),
+            key_column=reader.header.key_column,
+            unknown=service.writer.runtime.unknown_columns,
             failure=service.writer.failure,
-            targets=_choices(state) if "max_miss" in state.shared.options else [],
+            targets=_choices(reader) if "max_miss" in reader.options else [],
         )
 
     return await service.view(work)
@@ -49,14 +49,11 @@ async def change(call: Call) -> Response:
     """Change one target, as the overview's form asks."""
     form = call.form
 
-    def work(state: State) -> bool:
-        if "max_miss" not in state.shared.options:
-            raise InputError(f"the {state.shared.name} learner holds no target")
+    def work(runtime: Runtime) -> bool:
+        if "max_miss" not in (options := runtime.learner.options):
+            raise InputError(f"the {runtime.learner.name} learner holds no target")
         target, value = form.get("target", ""), form.get("value", "").strip()
-        with state.record.batches_from("the overview"):
-            done = changes.apply(state, _setting(state.shared.options, target, value))
-        state.finish()
-        return bool(done)
+        return bool(runtime.set(_setting(options, target, value), "the overview"))
 
     return go_to("./", changed=int(await call.service.writer.run(work)))
 
@@ -67,10 +64,10 @@ def _figures(follower: Follower, reader: StateReader) -> dict[str, Any]:
     return shared_context(summary, follower.histograms) | {"advice": remarks}
 
 
-def _choices(state: State) -> list[tuple[str, str, str]]:
+def _choices(reader: RecordReader) -> list[tuple[str, str, str]]:
     """Each target that can be set: its name in the form, what it limits, and its value now."""
-    options = state.shared.options
-    held, labels = limits(options), label_names(state)
+    options = reader.options
+    held, labels = limits(options), label_names(reader)
     found: list[tuple[str, str, Any]] = [
         ("max_error", "Error among answers", held.error),
         ("max_miss", "Misses of every label", held.other_miss),

@@ -14,11 +14,11 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from demur.features.labels import label_key
 from demur.features.serialization import label_text
 from demur.report.page import templates
+from demur.runtime.reader import RecordReader
 from demur.service import limits
 from demur.service.endpoints import Call, Endpoint, Handler, Role, json, json_error
 from demur.service.limits import MAX_FORM, Refusal
 from demur.service.pages import cells, scripts
-from demur.store.state import State
 
 _HEADERS = {
     "content-security-policy": (
@@ -105,9 +105,9 @@ def sentence(error: object) -> str:
     return text if text.endswith((".", "?")) else f"{text}."
 
 
-def label_names(state: State) -> list[str]:
+def label_names(reader: RecordReader) -> list[str]:
     """The state's labels in alphabetical order, which tells nothing about any row."""
-    names = {label_key(name) or name: label_text(name) or "" for name in state.labels.names}
+    names = {label_key(name) or name: label_text(name) or "" for name in reader.labels.names}
     return natsorted(names.values(), key=str.casefold)
 
 

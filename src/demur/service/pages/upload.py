@@ -17,14 +17,14 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.responses import Response
 
-from demur.commands.label import Labelling, teach_state
+from demur.commands.label import LabelOptions, label_from_file
 from demur.errors import InputError
 from demur.monitoring.summaries import LabelResults
 from demur.monitoring.wording import OUTCOMES
+from demur.runtime.runtime import Runtime
 from demur.service.endpoints import Call
 from demur.service.limits import MAX_FORM, MAX_UPLOAD, Refusal
 from demur.service.pages.rendering import Page, page, sentence
-from demur.store.state import State
 
 _KEPT = 4  # Previewed files that wait in memory to be learned.
 _COLUMNS, _SWITCHES = ("id", "label", "key", "label_time"), ("correct", "force")
@@ -33,7 +33,9 @@ _previewing = asyncio.Lock()  # Each preview holds a copy of the state.
 
 
 class Upload(NamedTuple):
-    asked: Labelling
+    """An uploaded file of labels, with how to read it."""
+
+    asked: LabelOptions
     """Its `source` is the file's name."""
     content: bytes
 
@@ -48,10 +50,12 @@ class Upload(NamedTuple):
 
 
 async def show(call: Call) -> Response:
+    """Show the form for a file of labels."""
     return _page(call)
 
 
 async def preview(call: Call) -> Response:
+    """Show what a file of labels would do."""
     upload, uploads = await _received(call), call.service.uploads
     try:
         async with _previewing:
@@ -65,18 +69,19 @@ async def preview(call: Call) -> Response:
 
 
 async def learn(call: Call) -> Response:
+    """Apply a file of labels that has been previewed."""
     if (upload := call.service.uploads.pop(call.form.get("ticket", ""), None)) is None:
         raise Refusal(409, "that file has been learned already, or its preview is too old")
 
-    def work(state: State) -> LabelResults:
+    def work(runtime: Runtime) -> LabelResults:
         with upload.on_disk() as path:
-            return teach_state(state, replace(upload.asked, source=str(path)))
+            return label_from_file(runtime, replace(upload.asked, source=str(path)))
 
     return _page(call, asked=upload.asked, summary=await call.service.writer.run(work))
 
 
 def _page(call: Call, status: int = 200, **context: Any) -> Response:
-    blank = {"asked": Labelling(""), "summary": None, "ticket": None, "problem": None}
+    blank = {"asked": LabelOptions(""), "summary": None, "ticket": None, "problem": None}
     return page(call, "upload", status, meanings=OUTCOMES, **blank | context)
 
 
@@ -96,7 +101,7 @@ async def _received(call: Call) -> Upload:
             part: re.sub("\0", "", str(form.get(part, ""))).strip() or None for part in _COLUMNS
         }
         options: dict[str, Any] = texts | {switch: switch in form for switch in _SWITCHES}
-        return Upload(Labelling(name or "labels", **options), await file.read())
+        return Upload(LabelOptions(name or "labels", **options), await file.read())
     finally:
         await form.close()
 

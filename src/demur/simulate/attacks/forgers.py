@@ -27,6 +27,8 @@ class Clean(NamedTuple):
 
 
 class Forgery(NamedTuple):
+    """The rows that an attack injects into one batch, with their labels."""
+
     after: Integers  # For each injected row, the index in the batch of the row that it follows.
     rows: pa.Table
     labels: Integers
@@ -39,6 +41,7 @@ def play(model: Model, rows: pa.Table, labels: Integers, names: list[Any], delay
 
 
 def stack(tables: list[pa.Table]) -> pa.Table:
+    """Tables one below another, with nulls where one lacks a column."""
     return pa.concat_tables(tables, promote_options="default")
 
 

@@ -1,0 +1,170 @@
+"""Removing rows from the record and from what was learned."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from demur.errors import InputError, first_few
+from demur.features.cells import name_key
+from demur.features.codes import exact
+from demur.features.serialization import cells_from, cells_of_row, id_text, to_json
+from demur.features.table_encoder import snapshot_without_columns
+from demur.learners.snapshots import MANIFEST
+from demur.runtime import schema, undoing
+from demur.runtime.pending_store import PendingStore
+from demur.runtime.state import State
+from demur.storage.records import FORGET, StoredRow
+
+
+class Forgotten(msgspec.Struct):
+    """How many rows were removed, and what could not be."""
+
+    rows: int = 0
+    notes: list[str] = []
+
+
+def forget(state: State, ids: Sequence[Any] | None, where: Mapping[str, Any] | None) -> Forgotten:
+    """Forget the rows that have these ids, or else those whose cells have all these values."""
+    if (ids is None) == (not where):
+        raise InputError("say which rows to forget, either by their ids or by a column's value")
+    state.flush()
+    if where and [*map(name_key, where)] == [name_key(state.schema.id)]:
+        ids, where = list(where.values()), None
+    done, whole_keys = Forgotten(), list[str]()
+    if not where:
+        texts = [text for text in map(id_text, ids or ()) if text]
+        rows = state.record.find_all(texts)
+        if unknown := sorted({*texts} - {row.id for row in rows}):
+            done.notes.append(f"No row has {len(unknown):,} of the ids: {first_few(unknown, 5)}.")
+    elif [*map(name_key, where)] == [name_key(state.key_column)]:
+        whole_keys = [key for key in state.streams.summaries() if _equal(key, *where.values())]
+        pages = state.record.repository.rows.pages()
+        rows = [row for page in pages for row in page if row.key in whole_keys]
+    else:
+        rows = _matching(state, where)
+        done.notes += _unsearched(state)
+    done.rows = len(rows)
+    if (rows or whole_keys) and (early := _delete(state, rows, whole_keys)):
+        done.notes.append(
+            f"{early:,} of the rows are older than the oldest snapshot. They are gone from the "
+            "record, but the model cannot unlearn them: only a new state would."
+        )
+    return done
+
+
+def _matching(state: State, conditions: Mapping[str, Any]) -> list[StoredRow]:
+    """The rows whose cells have all these values. The key column counts as a cell."""
+    record, found, met = state.record, [], set[str]()
+    wanted = {name_key(name): value for name, value in conditions.items()}
+    for page in record.repository.rows.pages(record.header.cleared):
+        for row in page:
+            cells = {name_key(name): cell for name, cell in cells_from(row.cells or "{}").items()}
+            if state.key_column:
+                cells[name_key(state.key_column)] = row.key
+            met.update(cells)
+            if all(name in cells and _equal(cells[name], wanted[name]) for name in wanted):
+                found.append(row)
+    if met and (unmet := [repr(name) for name in conditions if name_key(name) not in met]):
+        raise InputError(
+            f"no stored row has the column {first_few(unmet)}. "
+            f"They have: {first_few(sorted(met), 40)}"
+        )
+    return found
+
+
+def _equal(cell: Any, value: Any) -> bool:
+    """As text without regard to case, or as numbers. "007" is not 7, as with ids."""
+    if isinstance(cell, float) and not cell.is_integer() and exact(value) == cell:
+        return True
+    one, other = name_key(id_text(cell)), name_key(id_text(value))
+    return one.removesuffix(".0") == other.removesuffix(".0")
+
+
+def _unsearched(state: State) -> list[str]:
+    header = state.record.header
+    if cleared := header.remembered - header.retained:
+        return [
+            f"{cleared:,} older rows have no cells to search, so any of them that matched keep "
+            "their id, decision and label, and their part in what was learned."
+        ]
+    if unrecorded := state.record.repository.checkpoints.all()[0].rows:
+        return [
+            f"The first {unrecorded:,} rows were learned without being recorded, so they could "
+            "not be searched or unlearned."
+        ]
+    return []
+
+
+def _delete(state: State, rows: Sequence[StoredRow], whole_keys: Sequence[str]) -> int:
+    """Delete rows and learn the rest again. Gives how many were learned too long ago for that."""
+    record, repository = state.record, state.record.repository
+    state.checkpoint()
+    oldest, early = repository.checkpoints.all()[0].event, defaultdict(list)
+    for row in rows:
+        if row.event <= oldest and row.key not in whole_keys:
+            early[row.key].append(row.number)
+    undoing.delete_rows(record, rows)
+    with record.batches_from(None):
+        record.next_events(FORGET)
+        record.batch(FORGET).count = len(rows)
+
+    def prepare() -> None:
+        for key, numbers in early.items():
+            PendingStore(repository, key).erase(numbers)
+        for key in whole_keys:
+            repository.checkpoints.delete_key(key)
+        _erase_column_names(state, _names_only_in(state, rows))
+
+    state.relearn_from = min((row.event for row in rows), default=record.header.event)
+    state.relearn(prepare=prepare)
+    return sum(map(len, early.values()))
+
+
+def _names_only_in(state: State, deleted: Sequence[StoredRow]) -> set[str]:
+    """The keys of nested maps that no remaining row has. They may be users' data too."""
+    names = {name for name in _filled_columns(deleted) if "." in name}
+    for page in state.record.repository.rows.pages(state.record.header.cleared):
+        if not names:
+            break
+        names -= _filled_columns(page)
+    return names
+
+
+def _filled_columns(rows: Iterable[StoredRow]) -> set[str]:
+    cells = (pair for row in rows for pair in cells_from(row.cells or "{}").items())
+    return {name_key(name) for name, cell in cells if cell is not None}
+
+
+def _erase_column_names(state: State, names: set[str]) -> None:
+    repository = state.record.repository
+    if not names:
+        return
+    # Rows that came in one table have each other's columns, as nulls.
+    for page in repository.rows.pages(state.record.header.cleared):
+        old = [row.cells for row in page]
+        for row in page:
+            row.cells = cells_of_row(
+                {
+                    n: c
+                    for n, c in cells_from(row.cells or "{}").items()
+                    if name_key(n) not in names
+                },
+                (),
+            )
+        repository.put([row for row, cells in zip(page, old, strict=True) if row.cells != cells])
+    manifests = repository.checkpoints.pieces_of(MANIFEST)
+    for piece in manifests:
+        manifest = json.loads(piece.data)
+        manifest["encoder"] = snapshot_without_columns(manifest["encoder"], names)
+        piece.data = to_json(manifest).encode()
+    repository.put(manifests)
+    stored = schema.InputSchema.stored_in(repository)
+    if stored.columns:
+        stored.columns = [name for name in stored.columns if name_key(name) not in names]
+        stored.store_in(repository)
+    for key, summary in repository.checkpoints.summaries().items():
+        summary["columns"] = [x for x in summary["columns"] if name_key(x[0]) not in names]
+        repository.checkpoints.put_summary(key, summary)

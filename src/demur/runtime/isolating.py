@@ -1,0 +1,73 @@
+"""Deciding a list of rows so that one which is refused costs no other its decision."""
+
+from collections.abc import Sequence
+from types import NoneType
+
+import pyarrow as pa
+
+from demur.core.decisions import Decision
+from demur.errors import InputError, StorageError
+from demur.features.frames import SPARSE
+from demur.features.serialization import id_text
+from demur.runtime import deciding
+from demur.runtime.replaying import TableReplay
+from demur.runtime.requests import NewRow
+from demur.runtime.state import State
+
+_TABLE_ROWS = 48  # From so many rows on, a table is quicker than a row at a time.
+_COLUMN_TYPES: tuple[set[type], ...] = (set(), {float}, {int}, {int, float}, {str}, {bool})
+
+
+def decide_each(
+    state: State, rows: Sequence[NewRow], probabilities: bool
+) -> Sequence[Decision | InputError]:
+    """Each row's decision, or why it was refused, within a transaction."""
+    if len(rows) >= _TABLE_ROWS and (decisions := _as_table(state, rows, probabilities)):
+        return decisions
+    state.record.expect([id_text(new.id) for new in rows if new.id is not None])
+    return [_decide(state, new, probabilities) for new in rows]
+
+
+def _decide(state: State, new: NewRow, probabilities: bool) -> Decision | InputError:
+    try:
+        return deciding.decide(state, new.row, new.id, probabilities)
+    except StorageError:
+        raise
+    except InputError as error:
+        return error
+
+
+def _as_table(state: State, rows: Sequence[NewRow], probabilities: bool) -> list[Decision] | None:
+    """None, with nothing changed, if the rows must be taken one by one."""
+    # With keys, one key's rows could be refused after another's were decided.
+    if state.key_column is not None or (whole := _table(rows)) is None:
+        return None
+    before, ids = state.record.header.rows, [new.id for new in rows]
+    if None in ids:
+        has_id_column = state.selector and state.selector.id_column(whole.column_names)
+        if has_id_column or {*ids} != {None}:
+            return None
+        ids = list(range(before + 1, before + 1 + len(ids)))
+        if state.record.find_all(list(map(str, ids))):
+            return None
+    try:
+        plan = state.streams.shared.clock.plan(whole, live=True, now=state.now())
+        return list(TableReplay(state, whole, None, plan, probabilities).by_id(ids))
+    except InputError as error:
+        if isinstance(error, StorageError) or state.record.header.rows != before:
+            raise
+        return None
+
+
+def _table(rows: Sequence[NewRow]) -> pa.Table | None:
+    """Only of rows that a table holds exactly: the same plain columns, each of one type."""
+    names = tuple(rows[0].row)
+    if not names or SPARSE in names or any(tuple(new.row) != names for new in rows):
+        return None
+    columns = list(zip(*(new.row.values() for new in rows), strict=True))
+    if not all({*map(type, cells)} - {NoneType} in _COLUMN_TYPES for cells in columns):
+        return None
+    try:
+        return pa.table(list(map(pa.array, columns)), names=list(names))
+    except (pa.ArrowException, OverflowError):  # Integers too long for their column.
+        return None

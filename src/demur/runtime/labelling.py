@@ -1,0 +1,260 @@
+"""Labels for rows that were decided earlier, and their corrections."""
+
+import math
+import time as wall_clock
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from demur.core.contract import NO_LABEL
+from demur.core.decisions import Outcome
+from demur.core.driver import is_labelled
+from demur.errors import InputError, StorageError
+from demur.features.serialization import label_text, valid
+from demur.features.times import TimeParser
+from demur.runtime import recovery
+from demur.runtime.lookup import FieldError, find_row, find_rows
+from demur.runtime.requests import SERVED_RELEARNING_LIMIT, NewLabel
+from demur.runtime.state import State
+from demur.runtime.swap_check import SwapCheck
+from demur.storage.records import CORRECT, LABEL, WITHHELD, StoredLabel, StoredRow
+
+_LEARNED = Outcome.LEARNED  # Looking up a member of an enum is slow.
+
+
+class LabelBatch:
+    """Labels that come together, in one list or in the tables of one file.
+
+    Parameters
+    ----------
+    force
+        Whether to take labels that look swapped.
+    parser
+        How to read their times, if they come from a file.
+    first
+        The number that errors give to the first label.
+    """
+
+    def __init__(
+        self, state: State, force: bool, parser: TimeParser | None = None, first: int = 1
+    ) -> None:
+        self._state, self._force, self._parser = state, force, parser
+        self._check, self._next_number = SwapCheck(state), first
+        self.rows: list[StoredRow | None] = []
+        """The row of each label that was last added."""
+
+    def add(self, labels: Sequence[NewLabel], is_last: bool = True) -> list[Outcome]:
+        """Apply labels. After an error, the caller must roll the transaction back."""
+        ids, keys = [new.id for new in labels], [new.key for new in labels]
+        rows = self.rows = find_rows(self._state.record, ids, keys)
+        times = self._times(labels, rows)
+        return self._apply(labels, rows, times, is_last, give)
+
+    def add_each(self, labels: Sequence[NewLabel]) -> list[Outcome | InputError]:
+        """`add`, with an error in place of each label that is refused, which changes nothing."""
+        found = [self._resolved(new) for new in labels]
+        usable = [(new, *x) for new, x in zip(labels, found, strict=True) if isinstance(x, tuple)]
+        some, rows, times = zip(*usable, strict=True) if usable else ((), (), ())
+        outcomes = iter(self._apply(some, rows, times, True, _give_or_refuse))
+        return [next(outcomes) if isinstance(x, tuple) else x for x in found]
+
+    def verify(self) -> None:
+        """Refuse the batch if its labels look swapped."""
+        if not self._force:
+            self._check.verify()
+
+    def _resolved(self, new: NewLabel) -> tuple[StoredRow | None, float] | InputError:
+        try:
+            row = find_row(self._state.record, new.id, new.key)
+            return row, self._times([new], [row])[0]
+        except StorageError:
+            raise
+        except InputError as error:
+            return error if isinstance(error, FieldError) else FieldError(error, "time")
+
+    def _times(self, labels: Sequence[NewLabel], rows: Sequence[StoredRow | None]) -> list[float]:
+        cells, first = [new.time for new in labels], self._next_number
+        self._next_number += len(labels)
+        if all(cell is None for cell in cells):
+            return [math.nan] * len(labels)
+        clock, row_times = self._state.streams.shared.clock, [row and row.time for row in rows]
+        return clock.label_times(cells, np.array(row_times, float), first, self._parser).tolist()
+
+    def _apply(
+        self,
+        labels: Sequence[NewLabel],
+        rows: Sequence[StoredRow | None],
+        times: Sequence[float],
+        is_last: bool,
+        apply: Any,
+    ) -> list[Any]:
+        state, record = self._state, self._state.record
+        known = [row for row in rows if row]
+        latest = dict(zip((row.event for row in known), record.latest_labels(known), strict=True))
+        find = state.labels.find
+        self._check.add(
+            (row, new.label)
+            for row, new in zip(rows, labels, strict=True)
+            if row
+            and (
+                (old := (latest[row.event] or row).label) is None
+                or (new.correct and find(old) != find(state.renamed(new.label)))
+            )
+        )
+        if is_last:
+            self.verify()
+        prefetch(state, [row for row in known if not (latest[row.event] or row).label])
+        outcomes: list[Any] = [None] * len(rows)
+        # One key after another, so that each learner is opened once.
+        for at in sorted(range(len(rows)), key=lambda at: getattr(rows[at], "key", "")):
+            row = rows[at]
+            earlier = row and (record.labelled.get(row.event) or latest[row.event])
+            outcomes[at] = apply(state, row, earlier, labels[at], times[at])
+        return outcomes
+
+
+def prefetch(state: State, rows: Sequence[StoredRow]) -> None:
+    """Fetch together the pending rows that are about to be labelled."""
+    numbers = defaultdict(list)
+    for row in rows:
+        numbers[row.key].append(row.number)
+    for key, some in numbers.items():
+        state.streams.stream(key).fetch(some)
+
+
+def give(
+    state: State,
+    row: StoredRow | None,
+    latest: StoredLabel | None,
+    new: NewLabel,
+    time: float = math.nan,
+) -> Outcome:
+    """Apply one label, known since `time`. `latest` is the row's latest label in the record."""
+    labels = state.streams.shared.labels
+    label = state.renamed(new.label) if state.aliases else new.label
+    code = labels.find(label)
+    if code == NO_LABEL:
+        labels.code(label)  # It notes the spelling.
+        outcome = Outcome.EMPTY
+    elif row is None:
+        outcome = Outcome.UNKNOWN
+    elif (current := (latest or row).label) is None:
+        outcome = _learn(state, row, label, code, new, time)
+    elif code is not None and code == labels.reserve(current):
+        is_redated = time == time and _is_postdated(state, row, latest, time)
+        outcome = (
+            _correct(state, row, current, label, new, time) if is_redated else Outcome.REPEATED
+        )
+    elif new.correct:
+        outcome = _correct(state, row, current, label, new, time)
+    else:
+        outcome = Outcome.CONFLICTING
+    counts = state.record.header.outcomes
+    counts[outcome] = counts.get(outcome, 0) + 1
+    return outcome
+
+
+def _give_or_refuse(*arguments: Any) -> Outcome | InputError:
+    try:
+        return give(*arguments)
+    except StorageError:
+        raise
+    except InputError as error:
+        return FieldError(error, "label")
+
+
+def _learn(
+    state: State, row: StoredRow, label: Any, code: int | None, new: NewLabel, time: float
+) -> Outcome:
+    """Give a row its first label."""
+    streams, keyed = state.streams, state.key_column is not None
+    stream = streams.open(row.key) if keyed else streams.loaded[row.key]
+    learner = stream.learner
+    if keyed:
+        code = learner.labels.find(label)
+    # A label becomes a class only if it is learned.
+    if code is None or code == NO_LABEL or code in learner.labels.unseen:
+        if not stream.holds(row.number):
+            return _count_only(state, row, label, new, time)
+        learner.labels.reserve(label)
+        state.labels.code(label)
+    code = learner.labels.code(label)
+    reviewed = False
+    if learner.clock.assumes and (row.reason or row.audit):
+        reviewed = new.reviewer is not None or learner.clock.reviews
+    if not stream.deliver(row.number, code, time, reviewed):
+        return _count_only(state, row, label, new, time)
+    if keyed:
+        state.labels.code(label)
+    _append(state, LABEL, row, learner.labels.names[code], new, time).reviewed = +reviewed
+    return _LEARNED
+
+
+def _count_only(state: State, row: StoredRow, label: Any, new: NewLabel, time: float) -> Outcome:
+    """Record a label and count it in the ledgers, although its row is no longer pending."""
+    learner, stream = state.streams.shared, state.streams.open(row.key)
+    is_asked = is_labelled(learner.feedback.value, row.reason is None, bool(row.audit))
+    if is_asked and not learner.takes_delay:
+        raise InputError(
+            f"the label of id {row.id!r} is late: {learner.name} needs each before the next row"
+        )
+    stream.learner.labels.reserve(label)
+    name = state.labels.names[state.labels.reserve(label)]
+    stored = _append(state, LABEL, row, name, new, time)
+    recovery.apply_without_relearning(state.record, stream, row, stored)
+    return Outcome.EXPIRED if is_asked else Outcome.NOT_ASKED
+
+
+def _is_postdated(state: State, row: StoredRow, latest: StoredLabel | None, time: float) -> bool:
+    """Whether a row's label still waits for a date that is later than this one."""
+    due = latest.time if latest else row.label_time
+    return due is not None and due > max(time, state.streams.open(row.key).now)
+
+
+def _correct(
+    state: State, row: StoredRow, current: str, label: Any, new: NewLabel, time: float
+) -> Outcome:
+    """Replace a row's label, and have the model unlearn the old one if it still can."""
+    record, code = state.record, state.labels.find(label)
+    stream = state.streams.open(row.key)
+    stream.learner.labels.reserve(label)
+    name = state.labels.names[state.labels.code(label) if code is None else code]
+    if row.event in record.labelled:
+        state.flush()
+    earlier = record.repository.labels.of_rows([row.event])
+    learned_at = row.event if row.label or not earlier else earlier[0].event
+    oldest = record.repository.checkpoints.all()[0].event
+    if state.incremental:
+        oldest = max(oldest, record.header.event - SERVED_RELEARNING_LIMIT)
+    stored = _append(state, CORRECT, row, name, new, time)
+    stored.replaced = current
+    if row.label is not None and row.delivery == WITHHELD:  # The model never had the old one.
+        stored.relearned = 1
+    elif learned_at > oldest and state.streams.shared.saves:
+        stored.relearned, state.relearn_from = 1, min(state.relearn_from, learned_at)
+        for each in earlier:
+            each.relearned = int(each.replaced is not None)
+        record.repository.put(earlier)
+    else:
+        recovery.apply_without_relearning(record, stream, row, stored)
+    return Outcome.CORRECTED
+
+
+def _append(
+    state: State, kind: str, row: StoredRow, name: Any, new: NewLabel, time: float
+) -> StoredLabel:
+    record = state.record
+    event, batch = record.next_events(kind)
+    text, now = label_text(name) or "", wall_clock.time()
+    stored = StoredLabel(event, row.event, row.key, row.number, batch, text, "outcome", now)
+    if time == time:
+        stored.time = time
+    if new.reviewer:
+        stored.source, stored.reviewer = "reviewer", valid(new.reviewer)
+    if new.note:
+        stored.note = valid(new.note)
+    record.labelled[row.event] = stored
+    record.new_labels.append(stored)
+    return stored

@@ -1,0 +1,125 @@
+"""A state as monitoring reads it: the implementation of `monitoring.state.StateReader`."""
+
+import json
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from demur.core.contract import Codes, Integers
+from demur.errors import InputError
+from demur.features.labels import Labels
+from demur.features.serialization import cells_from
+from demur.features.times import seconds_in
+from demur.features.zones import zone_named
+from demur.learners.options import visible
+from demur.monitoring import state as monitored
+from demur.monitoring.rows import RowPage, decided_rows
+from demur.monitoring.summaries import StateCounts
+from demur.monitoring.targets import ModelSummaries, SettingsChange
+from demur.runtime import timeline
+from demur.runtime.label_codes import REASON_CODES, LabelCodes
+from demur.runtime.reader import RecordReader
+
+
+class MonitoringView:
+    """What monitoring needs of a `RecordReader`. The protocol documents its methods."""
+
+    def __init__(self, reader: RecordReader) -> None:
+        self._reader, self._header = reader, reader.header
+        self._repository = reader.record.repository
+
+    def state(self) -> monitored.StateSummary:
+        reader, header = self._reader, self._header
+        changes = self._repository.settings_changes()
+        zone = reader.options.get("timezone") or (header.clock.get("zones") or ["UTC"])[0]
+        return monitored.StateSummary(
+            learner=header.learner,
+            options=reader.options,
+            settings=[
+                SettingsChange(x.event, x.batch, visible(json.loads(x.changes))) for x in changes
+            ],
+            labels=reader.labels,
+            aliases=dict(header.aliases),
+            key_column=header.key_column,
+            delay=reader.schema.delay or 0,
+            zone=zone_named(zone),
+            rows=header.rows,
+            event=header.event,
+            cleared=header.cleared,
+            revision=header.rewrites,
+        )
+
+    def counts(self, path: str) -> StateCounts:
+        """The state's rows over all keys."""
+        return self.state().counts(self.models(), path)
+
+    def models(self) -> ModelSummaries:
+        return self._reader.summaries()
+
+    def decision_counts(self) -> Mapping[str | None, int]:
+        return {reason or None: count for reason, count in self._header.decided.items()}
+
+    def pages(self, labels: Labels, after: int, until: int) -> Iterator[RowPage]:
+        codes = LabelCodes(self._header, labels)
+        for page in self._repository.rows.decision_columns(after, until):
+            predictions = {
+                name: np.array(page[name], float) for name in ("audit", "risk", "priority")
+            }
+            predictions["guess"] = codes.mention_all(page["guess"])
+            predictions["reason"] = np.array([REASON_CODES[reason] for reason in page["reason"]])
+            time, value = np.array(page["time"], float), np.array(page["weight"], float)
+            truth = codes.mention_all(page["label"])
+            rows = decided_rows(predictions, truth, event=page["event"], time=time, value=value)
+            indices: dict[str, int] = {}
+            if self._header.key_column:
+                rows["key"] = [indices.setdefault(key, len(indices)) for key in page["key"]]
+            yield RowPage(rows, list(indices))
+
+    def changed_labels(self, labels: Labels, after: int) -> tuple[Integers, Codes]:
+        found = self._repository.rows.relabelled(after)
+        codes = LabelCodes(self._header, labels).mention_all(list(found.values()))
+        return np.array(list(found), np.int64), codes
+
+    def event_before(self, since: int | str | None) -> int:
+        if since is None:
+            return 0
+        if isinstance(since, str) and not since.strip().isdecimal():
+            seconds = seconds_in(since, "--since, if it is no batch's number,")
+            if self._reader.options.get("time") is None:
+                raise InputError("--since is a duration, but the state has no clock. Give a batch")
+            now = timeline.stream_time(self._repository)
+            return (timeline.first_within(self._repository, seconds, now) or 1) - 1
+        if (batch := self._repository.batches.numbered(int(since))) is None:
+            raise InputError(f"there is no batch {since}. `demur log` lists them")
+        return batch.first_event - 1
+
+    def stored_rows(
+        self, after: int, until: int, limit: int, newest: bool
+    ) -> list[monitored.StoredRow]:
+        queries = self._repository.rows
+        rows = (
+            queries.latest(limit, after, until)[::-1]
+            if newest
+            else queries.first(limit, after, until)
+        )
+        return [
+            monitored.StoredRow(x.event, x.batch, x.time, cells_from(x.cells or "{}")) for x in rows
+        ]
+
+    def count_rows(self, after: int, until: int, limit: int, reviewed: bool = False) -> int:
+        return self._repository.rows.count_up_to(limit, after, until, reviewed)
+
+    def row_before(self, until: int, rows: int) -> int:
+        return self._repository.rows.nth_before(until + 1, rows + 1) or 0
+
+    def last_row_with_own_label(self, after: int, until: int) -> int:
+        return self._repository.rows.last_with_own_label(after, until) or 0
+
+    def late_labels(self) -> monitored.LateLabels:
+        return monitored.LateLabels(*self._repository.labels.extent())
+
+    def label_events(self, until: int, limit: int) -> list[int]:
+        return self._repository.labels.latest_events(limit, until)
+
+    def batches(self, kind: str, limit: int) -> list[tuple[int, int]]:
+        return [(x.first_event, x.count) for x in self._repository.batches.latest([kind], limit)]

@@ -1,0 +1,225 @@
+"""Reading a state: its rows, decisions, labels and batches. Nothing here changes it."""
+
+import json
+import os
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from demur.core.contract import NO_LABEL
+from demur.core.decisions import Decisions
+from demur.errors import InputError
+from demur.features.labels import Labels
+from demur.features.serialization import cells_from, id_text
+from demur.learners.options import visible
+from demur.runtime import explaining, exporting, migrations
+from demur.runtime.lookup import UnknownId, find_row, find_rows
+from demur.runtime.recall import recalled
+from demur.runtime.record import Record, learner_options
+from demur.runtime.requests import SERVED_RELEARNING_LIMIT
+from demur.runtime.schema import InputSchema
+from demur.storage.records import SET, Retraction, StoredBatch, StoredLabel, StoredRow
+from demur.storage.sqlite import Place
+
+if TYPE_CHECKING:
+    from demur.learners.base import Learner
+
+_LIKELIEST = 3
+_ANY_NUMBER_OF_LABELS = 2**15 - 1
+_UNDO_SECONDS = 3600  # For which a reviewer may take a label back.
+
+
+class RecordReader:
+    """One consistent view of a state. It loads no model, and Numba only to explain a decision.
+
+    Parameters
+    ----------
+    learner, summaries
+        Those of a state that is open, which are newer than its latest checkpoint.
+    """
+
+    def __init__(
+        self,
+        record: Record,
+        learner: "Learner | None" = None,
+        summaries: Callable[[], dict[str, dict[str, Any]]] | None = None,
+    ) -> None:
+        self.record, self.header, self._summaries = record, record.header, summaries
+        if learner is not None:
+            self._learner, self.labels = learner, learner.labels
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The learner's options and the state's own settings, without the secret ones."""
+        return visible(self.record.settings())
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        """The learner's options, without the secret ones."""
+        return learner_options(self.settings)
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The labels of all keys."""
+        labels = Labels(_ANY_NUMBER_OF_LABELS)
+        if self.header.labels:
+            labels.restore(self.header.labels)
+        return labels
+
+    @cached_property
+    def schema(self) -> InputSchema:
+        return InputSchema.stored_in(self.record.repository)
+
+    @cached_property
+    def _learner(self) -> "Learner":
+        from demur.learners.catalog import learner_named
+
+        return learner_named(self.header.learner).from_options(self.options)
+
+    @property
+    def is_checkpointed(self) -> bool:
+        """Whether `summaries` are current. They lag while a writer works, or if it was killed."""
+        latest = self.record.repository.checkpoints.all()[-1]
+        return self._summaries is not None or latest.event == self.header.event
+
+    @property
+    def has_room_for_a_label(self) -> bool:
+        """Whether the learner can take one more label."""
+        return bool(self.header.key_column) or len(self.labels.names) < self._learner.labels.limit
+
+    def summaries(self) -> dict[str, dict[str, Any]]:
+        """What each key's learner says of itself."""
+        if self._summaries is None:
+            return self.record.repository.checkpoints.summaries()
+        return self._summaries()
+
+    def document(self, name: str) -> Any:
+        """A JSON value that a front end keeps in the state, or None."""
+        return self.record.repository.documents.get(name)
+
+    def find(self, id: Any, key: Any = None) -> StoredRow:
+        """The row that has an id."""
+        if (row := find_row(self.record, id, key)) is None:
+            raise UnknownId.of(id)
+        return row
+
+    def has_row(self, id: Any, key: str) -> bool:
+        """Whether a key has a row with this id."""
+        return self.record.find(key, id_text(id)) is not None
+
+    def rows_at(self, events: Sequence[int]) -> list[StoredRow]:
+        """The rows with these events, in the same order."""
+        return self.record.repository.rows.at(events)
+
+    def recall(self, ids: Sequence[Any], keys: Sequence[Any] | None = None) -> Decisions:
+        """The decisions that the rows with these ids were given."""
+        rows = find_rows(self.record, ids, keys)
+        if None in rows:
+            raise UnknownId.of(ids[rows.index(None)])
+        return recalled(self.record, self.labels, ids, [row for row in rows if row])
+
+    def decisions(self, rows: Sequence[StoredRow], probabilities: bool = False) -> Decisions:
+        """The decisions that these rows were given."""
+        return recalled(self.record, self.labels, [row.id for row in rows], rows, probabilities)
+
+    def typed(self, text: str | None) -> Any:
+        """A stored label in the type that it first had."""
+        code = None if text is None else self.labels.find(text)
+        return text if code is None or code == NO_LABEL else self.labels.names[code]
+
+    def labels_of(self, row: StoredRow) -> list[StoredLabel]:
+        """The labels that were given after a row, in order."""
+        return self.record.repository.labels.of_rows([row.event])
+
+    def reviewers_labels(self, after: int, count: int) -> list[StoredLabel | Retraction]:
+        """The first labels that reviewers gave or took back after an event."""
+        return self.record.repository.labels.by_reviewers(after, count)
+
+    def unlearned_corrections(self, after: int) -> int:
+        """How many corrections after an event came too late for the old label to be unlearned."""
+        return sum(
+            not label.relearned for label in self.record.repository.labels.corrections(after)
+        )
+
+    def undoable_label(self, reviewer: str) -> StoredLabel | None:
+        """A reviewer's latest label, if it is recent and is its row's only label."""
+        repository = self.record.repository
+        oldest = repository.checkpoints.all()[0].event
+        label = repository.labels.latest_by(
+            reviewer, max(self.header.event - SERVED_RELEARNING_LIMIT, oldest)
+        )
+        if label is None or label.replaced or label.given_at < time.time() - _UNDO_SECONDS:
+            return None
+        return label if repository.labels.of_rows([label.row]) == [label] else None
+
+    def reasons(self, row: StoredRow) -> list[dict[str, Any]]:
+        """What moved a row's decision most."""
+        if row.cells is None:
+            return []
+        return self._learner.reasons(explaining.evidence_of(row), cells_from(row.cells))
+
+    def explain(self, row: StoredRow, similar: bool = True) -> dict[str, Any]:
+        """A row's decision as it was made, with what lay behind it, as JSON values."""
+        decision, reasons = self.decisions([row], probabilities=True)[0], self.reasons(row)
+        likeliest = sorted((decision.probabilities or {}).items(), key=lambda pair: -pair[1])
+        columns = [reason["column"] for reason in reasons]
+        return {
+            **dict(zip(decision._fields, decision, strict=True)),
+            **({"key": row.key} if self.header.key_column else {}),
+            "priority": decision.priority,
+            "label": self.record.current_labels([row])[0],
+            "cells": None if row.cells is None else cells_from(row.cells),
+            "likeliest": [
+                {"label": x, "probability": p} for x, p in likeliest[:_LIKELIEST] if p > 0
+            ],
+            "reasons": reasons,
+            "similar": (
+                explaining.similar_rows(self.record, self.options, row, columns)
+                if similar and row.cells
+                else []
+            ),
+        }
+
+    def log(self) -> list[dict[str, Any]]:
+        """The batches of rows, labels and settings, oldest first."""
+        return list(map(self.describe, self.record.repository.batches.all()))
+
+    def describe(self, batch: StoredBatch) -> dict[str, Any]:
+        """A batch as JSON values."""
+        found = {
+            "batch": batch.batch,
+            "kind": batch.kind,
+            "at": datetime.fromtimestamp(batch.at, UTC).isoformat(timespec="seconds"),
+            "source": batch.source,
+            "count": batch.count,
+            "undone": bool(batch.undone),
+        }
+        if batch.kind == SET:
+            changes = self.record.repository.settings_changes()
+            own = (json.loads(each.changes) for each in changes if each.batch == batch.batch)
+            found["changes"] = visible({name: value for x in own for name, value in x.items()})
+        return found
+
+    def tables(self) -> Iterator[pa.Table]:
+        """The rows with their decisions and labels, in tables of one schema."""
+        return exporting.tables(self.record)
+
+
+def require_state(path: Place) -> None:
+    """Refuse a path at which there is no state."""
+    if not os.path.lexists(path):
+        raise InputError(f"there is no state at {path}. `demur run --state` makes one")
+
+
+@contextmanager
+def reading(path: Place) -> Iterator[RecordReader]:
+    """A state as it is now. Another program may be writing to it."""
+    require_state(path)
+    repository = migrations.open_for_reading(path)
+    with closing(repository.connector):
+        yield RecordReader(Record.of(repository))

@@ -1,0 +1,344 @@
+"""The runtime: every use case that changes a state, each written once."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from demur.core.contract import NO_LABEL, Records
+from demur.core.decisions import Decision, Decisions, Outcome
+from demur.errors import InputError
+from demur.features.frames import as_column, table_of_dicts
+from demur.features.serialization import cells_from
+from demur.features.times import TimeParser
+from demur.learners.base import SAMPLE, Learner
+from demur.learners.clock import Wait
+from demur.runtime import deciding, forgetting, isolating, labelling, saving, settings, undoing
+from demur.runtime.forgetting import Forgotten
+from demur.runtime.input_trail import InputTrail, LabelledTable
+from demur.runtime.labelling import LabelBatch
+from demur.runtime.lookup import find_row, find_rows
+from demur.runtime.reader import RecordReader
+from demur.runtime.recall import decisions_of
+from demur.runtime.record import Record
+from demur.runtime.replaying import TableReplay
+from demur.runtime.requests import NewLabel, NewRow
+from demur.runtime.schema import InputSchema
+from demur.runtime.state import State
+from demur.runtime.workers import Worker, WorkerPool
+from demur.storage.records import Header
+from demur.storage.sqlite import Place
+
+_HELD_BY_READER = (
+    "Another program is reading the state, so the old bytes stay in its files until all have "
+    "closed it."
+)
+
+
+class Runtime:
+    """An open state. It is not safe to share between threads: `Model` adds a lock.
+
+    Each method is all or nothing. In a state that `opening.open_state` gave, what it did is on
+    disk when it returns, unless it is called within `transaction`.
+    """
+
+    def __init__(self, state: State, path: Place | None = None, is_view: bool = False) -> None:
+        """`is_view` says that the state's repository is only open for reading."""
+        self._state, self._path, self._is_view = state, path, is_view
+        self.known_versions: dict[Path, saving.Version | None] = {}
+        """The version of each file that this state was loaded from or saved to."""
+        self.on_close: Callable[[], Any] = tuple
+
+    @classmethod
+    def new(cls, learner: Learner, key_column: str | None = None) -> Self:
+        """A state with no file, around a blank learner."""
+        return cls(State(Record(Header(learner.name, key_column), learner.options), learner))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_path": None, "on_close": tuple}  # A copy has no file.
+
+    @property
+    def header(self) -> Header:
+        """The state's identity and running counts. Do not change them."""
+        return self._state.record.header
+
+    @property
+    def learner(self) -> Learner:
+        """The only learner, or else a blank one with the options and the labels of all keys."""
+        return self._current().streams.shared
+
+    @property
+    def has_file(self) -> bool:
+        """Whether every change goes to a file."""
+        return self._state.durable
+
+    @property
+    def schema(self) -> InputSchema:
+        """The parts that the columns play."""
+        return self._state.schema
+
+    @property
+    def added_columns(self) -> list[str]:
+        """The features that `set` has added."""
+        return self._state.added
+
+    @property
+    def unknown_columns(self) -> list[str]:
+        """The first few columns that were left out because the model never had them."""
+        return list(self._state.selector.unknown) if self._state.selector else []
+
+    def summaries(self) -> dict[str, dict[str, Any]]:
+        """What each key's learner says of itself."""
+        return self._current().streams.summaries()
+
+    def reader(self) -> RecordReader:
+        """A view of the state, which is valid until it next changes."""
+        state = self._current()
+        if state.in_transaction or not (state.durable or self._is_view):
+            state.flush()
+        return RecordReader(state.record, state.streams.shared, state.streams.summaries)
+
+    def facts(self) -> dict[str, Any]:
+        """What the only learner can tell about itself, with words named from recent rows."""
+        recent = self.reader().record.repository.rows.latest(SAMPLE, self.header.cleared)
+        rows = [cells_from(row.cells or "{}") for row in recent]
+        return self.learner.facts(table_of_dicts(rows) if rows else self.learner.latest_rows)
+
+    def renamed(self, label: Any) -> Any:
+        """A label under its current name."""
+        return self._state.renamed(label)
+
+    def id_in(self, row: Mapping[Any, Any]) -> Any:
+        """The cell of a row's id column, if the schema names one."""
+        return self._state.selector.id_in(row) if self._state.selector else None
+
+    def use_schema(self, schema: InputSchema, unknown: Sequence[str] | None = None) -> None:
+        """Apply an input schema from now on, and keep it in a state that has a file.
+
+        `unknown` is for a caller that has looked at the columns to come: only those are then left
+        out as unknown.
+        """
+        state = self._current()
+        if state.durable:
+            with state.transaction():
+                schema.store_in(state.record.repository)
+        state.use_schema(schema, unknown)
+
+    def input_trail(self, tables: Iterator[LabelledTable], piped: bool) -> InputTrail:
+        """Recognise a file without ids, from its first tables, and number its rows."""
+        return InputTrail(self._state.record, tables, piped)
+
+    def use_workers(self, workers: Sequence[Worker]) -> None:
+        """Have other processes decide the keys' rows."""
+        self._state.streams.workers = WorkerPool(workers, self._state.streams)
+
+    def update_document(self, name: str, change: Callable[[Any], Any]) -> Any:
+        """Replace a front end's JSON value with a function of it, which is None at first."""
+        with self.transaction():
+            documents = self._state.record.repository.documents
+            documents.put(name, changed := change(documents.get(name)))
+            return changed
+
+    def decide(
+        self, row: Mapping[Any, Any], id: Any = None, probabilities: bool = False
+    ) -> Decision:
+        """Decide a row, which then waits for its label. One that comes again keeps its decision."""
+        state = self._state
+        if not (state.durable or state.is_stale):
+            return deciding.decide(state, row, id, probabilities)
+        with state.transaction():
+            return deciding.decide(state, row, id, probabilities)
+
+    def decide_each(
+        self, rows: Sequence[NewRow], probabilities: bool = False
+    ) -> Sequence[Decision | InputError]:
+        """`decide` for a list, with an error in place of each row that is refused."""
+        with self._state.transaction():
+            return isolating.decide_each(self._state, rows, probabilities)
+
+    def plan(
+        self,
+        table: pa.Table,
+        labels: pa.Array | None = None,
+        delay: Wait = 0,
+        label_times: Any = None,
+        **reading: Any,
+    ) -> Records:
+        """The times, weights and label schedule of a table's rows. See `Clock.plan`."""
+        learner, now = self.learner, self._state.now() if reading.get("live") else math.nan
+        delay = learner.check_delay(delay)
+        return learner.clock.plan(table, delay, label_times, labels, now=now, **reading)
+
+    def replay(
+        self,
+        table: pa.Table,
+        labels: pa.Array | None,
+        plan: Records,
+        ids: Sequence[Any] | None = None,
+        probabilities: bool = False,
+        explain: bool = False,
+    ) -> Decisions:
+        """Decide a table's rows in order, learning their labels when the `plan` says."""
+        state = self._current()
+        selector = state.selector if state.recording else None
+        if ids is None and selector and (column := selector.id_column(table.column_names)):
+            ids = as_column(table[column]).to_pylist()
+        replay = TableReplay(state, table, labels, plan, probabilities)
+        if ids is None:
+            return replay.without_ids(explain)
+        with state.transaction():
+            decisions = replay.by_id(ids)
+            if not explain:
+                return decisions
+            rows, reader = find_rows(state.record, ids, replay.keys()), self.reader()
+            return replace(decisions, explanations=[reader.reasons(row) for row in rows if row])
+
+    def preview(self, table: pa.Table, probabilities: bool = False) -> Decisions:
+        """What each row would get from the only learner if it came next. Nothing changes."""
+        state, learner = self._state, self.learner
+        plan = learner.clock.preview_plan(table, state.now())
+        features = state.selector.of_table(table) if state.selector else table
+        output = learner.run_preview(features, plan, probabilities)
+        ids, truth = [None] * len(plan), np.full(len(plan), NO_LABEL, np.int16)
+        wanted = output.probabilities if probabilities else None
+        return decisions_of(state.record, learner.labels, ids, output.predictions, truth, wanted)
+
+    def label(self, new: NewLabel) -> Outcome:
+        """Learn a row's label, scored against the decision that it got."""
+        state = self._state
+        if state.durable or state.is_stale or new.correct or new.time is not None:
+            with state.transaction():
+                return LabelBatch(state, force=True).add([new])[0]
+        row = find_row(state.record, new.id, new.key)
+        return labelling.give(state, row, state.record.latest_label(row) if row else None, new)
+
+    @contextmanager
+    def label_batch(
+        self, source: str | None = None, force: bool = False, parser: TimeParser | None = None
+    ) -> Iterator[LabelBatch]:
+        """One batch of labels, to which lists may be added. It is refused if it looks swapped."""
+        with self.batch(source):
+            yield (batch := LabelBatch(self._state, force, parser))
+            batch.verify()
+
+    def label_each(
+        self,
+        labels: Sequence[NewLabel],
+        force: bool = False,
+        parser: TimeParser | None = None,
+        first: int = 1,
+    ) -> list[Outcome | InputError]:
+        """`label` for a list, with an error in place of each label that is refused.
+
+        If the list looks swapped, it raises `SwappedLabels` and changes nothing.
+        """
+        with self._state.transaction():
+            return LabelBatch(self._state, force, parser, first).add_each(labels)
+
+    def withdraw(self, id: Any) -> None:
+        """Tell the learner that a row's label will never come."""
+        state = self._current()
+        if row := find_row(state.record, id):
+            state.streams.open(row.key).deliver(row.number, NO_LABEL)
+
+    def undo(self, batch: int | None = None) -> dict[str, Any]:
+        """Take back a batch, by default the latest of labels. Gives it as the log lists it."""
+        with self._rewriting(None) as state:
+            undone = undoing.undo(state, batch)
+        return self.reader().describe(undone)
+
+    def undo_label(self, reviewer: str, event: int) -> int | None:
+        """Take back a reviewer's latest label, if that is still allowed. Gives its row's event."""
+        with self.transaction():
+            label = self.reader().undoable_label(reviewer)
+            if label is None or label.event != event:
+                return None
+            undoing.retract(self._state, label)
+            return label.row
+
+    def set(self, changes: Mapping[str, Any], source: str | None = None) -> dict[str, Any]:
+        """Change settings from now on. Gives those that differ, each as [old, new]."""
+        with self._rewriting(source) as state:
+            done = settings.apply(state, changes)
+        if "keep" in done:
+            self._scrub()
+        return done
+
+    def forget(self, ids: Sequence[Any] | None, where: Mapping[str, Any] | None) -> Forgotten:
+        """Remove rows from the record and from what was learned: by id, or by their cells."""
+        with self._rewriting(None) as state:
+            done = forgetting.forget(state, ids, where)
+        if done.rows and not self._scrub():
+            done.notes.append(_HELD_BY_READER)
+        return done
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Keep all that is done inside, or none of it."""
+        with self._state.transaction():
+            yield
+
+    @contextmanager
+    def batch(self, source: str | None) -> Iterator[None]:
+        """A transaction whose events form batches of their own in the log."""
+        with self._state.transaction(), self._state.record.batches_from(source):
+            yield
+
+    def name_source(self, source: str) -> None:
+        """Say where the events that follow come from."""
+        self._state.record.source = source
+
+    def finish(self) -> None:
+        """Write a checkpoint and apply the retention limit, so that opening replays nothing."""
+        self._state.finish()
+
+    def save(self, path: Place) -> None:
+        """Write the whole state to a file, atomically."""
+        state, target = self._current(), Path(path).resolve()
+        if not self.learner.saves:
+            raise InputError(f"a {self.learner.name} model holds your own objects: use pickle")
+        if state.in_transaction:
+            raise InputError("a model cannot be saved in the middle of a transaction")
+        was_recording, state.has_file = state.recording, True
+        with state.transaction():
+            settings.draw_audit_seed(state)
+            self.header.commits += 1
+            state.finish()
+        state.recording = was_recording
+        if not (self._path and target.exists() and target.samefile(self._path)):
+            saving.save(state.record.repository, path, self.known_versions.get(target))
+            self.known_versions[target] = self.header.event, self.header.commits
+
+    def close(self, finish: bool = True, delete: bool = False) -> None:
+        """Release the state's file, if it has one. Without `finish`, leave it as it is."""
+        if path := self._path:
+            try:
+                if finish:
+                    self.finish()
+            finally:
+                self._path = None
+                self._state.record.repository.connector.close()
+                if delete:
+                    Path(path).unlink(missing_ok=True)
+                self.on_close()
+
+    def _current(self) -> State:
+        if self._state.is_stale:
+            self._state.reload()
+        return self._state
+
+    @contextmanager
+    def _rewriting(self, source: str | None) -> Iterator[State]:
+        if not self.learner.saves:
+            raise InputError("a wrapped model cannot be changed or learn its past again")
+        with self.batch(source):
+            yield self._state
+            self._state.finish()
+
+    def _scrub(self) -> bool:
+        return not self._state.in_transaction and self._state.record.repository.connector.scrub()

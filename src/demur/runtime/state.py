@@ -1,0 +1,380 @@
+"""A record with the learners derived from it, kept consistent by transactions and checkpoints."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Self
+
+from demur.errors import InputError
+from demur.features.cells import name_key
+from demur.features.labels import Labels, label_key
+from demur.learners.base import Learner
+from demur.learners.catalog import learner_named
+from demur.monitoring.state import merged_columns
+from demur.runtime import recovery, retention, timeline
+from demur.runtime.checkpointing import LARGE_STEP, SMALL_STEP, CheckpointWriter, Steps
+from demur.runtime.record import STATE_SETTINGS, Record, learner_options
+from demur.runtime.schema import FeatureSelector, InputSchema
+from demur.runtime.streams import Streams, reporting_damage
+from demur.storage.records import Checkpoint
+
+# Events between two checkpoints. In a file they bound what opening it must replay, and elsewhere
+# only the memory that they take. Rows in tables are cheaper to replay.
+_INTERVAL_IN_FILE, _INTERVAL, _INTERVAL_IN_BULK = 20_000, 250_000, 125_000
+_EVENTS_PER_SNAPSHOT = 200  # So many events take as long as writing one key's snapshot.
+_SERVED_INTERVAL_SECONDS = 300  # However few the events, since an undo relearns from the last one.
+_KEPT_CHECKPOINTS = 8  # Over the retained rows.
+# An incremental checkpoint gets these seconds of each transaction, and more for each event in it:
+# about three times what that event will cost the next checkpoint, so that it never falls behind.
+_SLICE_SECONDS, _SLICE_SECONDS_PER_EVENT = 0.0005, 0.00003
+
+
+class State:
+    """A record and its learners.
+
+    Parameters
+    ----------
+    durable
+        Whether each transaction goes to a file.
+    incremental
+        Whether a checkpoint that falls due is spread over many transactions, as a service needs.
+    """
+
+    def __init__(
+        self, record: Record, learner: Learner, durable: bool = False, incremental: bool = False
+    ) -> None:
+        self.record, self.streams = record, Streams(record, learner)
+        self.key_column, self.durable = record.header.key_column, durable
+        self.recording = False
+        """Whether the record has begun. From then on, every row enters it."""
+        self.has_file = False
+        """Whether it has ever been saved. If not, rows past the retention limit are deleted."""
+        self.keep: retention.Keep = STATE_SETTINGS["keep"]
+        self.added: list[str] = []
+        self.aliases: dict[str | None, Any] = {}
+        self.schema = InputSchema()
+        self.selector: FeatureSelector | None = None
+        """None while the schema is empty, so that every column is a feature."""
+        self.unstored = _ignored_by(learner)
+        """The columns that have the role `ignore`."""
+        self.relearn_from = math.inf
+        """The earliest event that the learners learned otherwise than the record now says."""
+        self.learners_changed = False
+        """Whether a rollback must take the learners back too."""
+        self.is_stale = False
+        """Whether the learners must be reloaded before their next use."""
+        self.in_transaction = False
+        self.next_checkpoint = 0
+        """The event at which a checkpoint falls due."""
+        self.incremental, self._checkpointed = incremental, 0
+        self._event_at_begin, self._due_at = 0, time.monotonic() + _SERVED_INTERVAL_SECONDS
+        self._writer: CheckpointWriter | None = None
+        self._maintenance: Steps | None = None
+        self._unknown_columns: Sequence[str] | None = None
+
+    @classmethod
+    def loaded(cls, record: Record, durable: bool = False, incremental: bool = False) -> Self:
+        """The state of a saved record, with its learners brought up to its last event."""
+        with reporting_damage(record.repository.name):
+            options = learner_options(record.settings())
+            learner = learner_named(record.header.learner).from_options(options)
+        state = cls(record, learner, durable, incremental)
+        state.recording = state.has_file = True
+        state.reload()
+        return state
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.in_transaction:
+            raise InputError("a model cannot be copied in the middle of a transaction")
+        return vars(self) | {"durable": False}  # A copy has a temporary database.
+
+    @property
+    def labels(self) -> Labels:
+        """The labels of all keys."""
+        return self.streams.shared.labels
+
+    def renamed(self, label: Any) -> Any:
+        """A label under its current name."""
+        return self.aliases.get(label_key(label), label) if self.aliases else label
+
+    def now(self) -> float:
+        """The state's clock, or NaN if it has none."""
+        if self.key_column is None:
+            return self.streams.loaded[self.record.header.key].now
+        has_clock = self.streams.shared.clock.column is not None
+        return timeline.stream_time(self.record.repository) if has_clock else math.nan
+
+    def changed_columns(self) -> set[str]:
+        """The columns that may have been added or dropped since a row first came."""
+        return self.unstored | {*map(name_key, self.added)}
+
+    def use_schema(self, schema: InputSchema, unknown: Sequence[str] | None = None) -> None:
+        """Apply an input schema to the rows that follow. See `FeatureSelector` for `unknown`."""
+        self.schema, self._unknown_columns, self.selector = schema, unknown, None
+        if schema != InputSchema() or self.incremental:
+            met = [column.name for column in merged_columns(self.streams.summaries(), None)]
+            self.selector = FeatureSelector(schema, met, self.added, unknown)
+
+    def apply_settings(self) -> None:
+        """Take note of the settings and the input schema that the repository now holds."""
+        settings = self.record.settings()
+        self.keep, self.added = settings["keep"], settings["added"]
+        self.aliases = dict(self.record.header.aliases)
+        self.unstored = _ignored_by(self.streams.shared)
+        schema = self.schema
+        if self._unknown_columns is None:
+            schema = InputSchema.stored_in(self.record.repository)
+        self.use_schema(schema, self._unknown_columns)
+
+    def begin_recording(self) -> None:
+        """Start the record. Rows replayed before are not in it, so a checkpoint stands for them."""
+        self.recording, self.next_checkpoint = True, _INTERVAL
+        if self.record.header.rows:
+            self.checkpoint_as_oldest()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Keep all that is done inside, or none of it. An inner one adds nothing to that."""
+        if self.in_transaction:
+            yield
+            return
+        with self.uncommitted():
+            yield
+        self.commit()
+
+    @contextmanager
+    def uncommitted(self, wait: bool = True) -> Iterator[None]:
+        """A transaction up to its `commit`, which the caller may do in another thread."""
+        if self.is_stale:
+            self.reload()
+        if not self.recording:
+            self.begin_recording()
+        if not self.durable:
+            self.flush()
+        self.record.repository.connector.begin(write=True, wait=wait)
+        self.in_transaction, self.learners_changed = True, False
+        self._event_at_begin = self.record.header.event
+        try:
+            yield
+            self.maintain()
+            self.record.header.commits += self.durable
+            self.flush()
+        except BaseException:
+            self.rollback()
+            raise
+
+    def commit(self) -> None:
+        """End the transaction."""
+        try:
+            self.record.repository.connector.commit()
+        except BaseException:
+            self.rollback()
+            raise
+        self.in_transaction = False
+
+    def rollback(self) -> None:
+        """Abandon the transaction. The learners are reloaded when they are next needed."""
+        changed = self.learners_changed or self.record.header.event != self._event_at_begin
+        self.is_stale |= changed and self.streams.shared.saves
+        self.in_transaction, self.relearn_from = False, math.inf
+        self.record.repository.connector.rollback()
+        self.record.revert()
+        self._restore_clock()
+        if not self.streams.shared.saves:
+            self.record.header.rows = self.streams.shared.rows
+
+    def flush(self) -> None:
+        """Write what is buffered to the repository."""
+        header = self.record.header
+        header.labels, header.clock = self.labels.snapshot(), self.streams.shared.clock.snapshot()
+        self.record.flush()
+
+    def count_rows_in_bulk(self, rows: int) -> None:
+        """Let rows that came as a table bring the next checkpoint at their own pace."""
+        if not self.incremental:  # That copies the pending rows at once, so they must be few.
+            self.next_checkpoint += rows - rows * self._interval() // _INTERVAL_IN_BULK
+
+    @property
+    def is_checkpointing(self) -> bool:
+        """Whether an incremental checkpoint is under way."""
+        return self._maintenance is not None
+
+    def is_checkpoint_due(self) -> bool:
+        event = self.record.header.event
+        is_overdue = self.incremental and time.monotonic() > self._due_at
+        return event >= self.next_checkpoint or (is_overdue and event > self._checkpointed)
+
+    def maintain(self) -> None:
+        """Do what the latest events have made due: relearning, a checkpoint and retention."""
+        if self.relearn_from < math.inf:
+            self.relearn()
+        if self._maintenance is None and self.is_checkpoint_due():
+            self._maintenance = self._maintenance_steps()
+        if self._maintenance is None:
+            return
+        events = self.record.header.event - self._event_at_begin
+        seconds = _SLICE_SECONDS + _SLICE_SECONDS_PER_EVENT * events
+        self.learners_changed, end = True, time.perf_counter() + seconds
+        for is_waiting in self._maintenance:
+            if self.incremental and (is_waiting or time.perf_counter() > end):
+                return
+        self._maintenance = None
+
+    def checkpoint(self) -> None:
+        """Write a checkpoint now, if any learner has changed."""
+        self._abandon_maintenance()
+        for _ in self._checkpoint_steps(incremental=False):
+            pass
+
+    def checkpoint_as_oldest(self) -> None:
+        """Write a checkpoint, and drop the earlier ones."""
+        self.checkpoint()
+        self.record.repository.checkpoints.start_at(self._checkpointed)
+
+    def finish(self) -> None:
+        """Leave nothing to replay, and nothing past the retention limit."""
+        with self.transaction():
+            if self.relearn_from < math.inf:
+                self.relearn()
+            self.checkpoint()
+            self._retain_exactly()
+
+    def reload(self) -> None:
+        """Make the learners what the repository says."""
+        with reporting_damage(self.record.repository.name):
+            self._start_from(self.record.repository.checkpoints.all()[-1].event)
+            for _ in recovery.catch_up(self.record, self.streams, self._checkpointed, ()):
+                pass
+        self._caught_up()
+        self.is_stale = False
+
+    def relearn(self, new_oldest: int | None = None, prepare: Callable[[], Any] = tuple) -> None:
+        """Learn everything from `relearn_from` on again. `prepare` runs at the checkpoint before.
+
+        The event `new_oldest` becomes the oldest checkpoint.
+        """
+        record, self.learners_changed = self.record, True
+        checkpoints = record.repository.checkpoints
+        self._abandon_maintenance()
+        self.flush()
+        start, self.relearn_from = checkpoints.before(self.relearn_from).event, math.inf
+        stops = {each.event: each for each in checkpoints.all() if each.event > start}
+        if new_oldest is not None:  # With later ones too, the next run need not relearn.
+            stops |= {each.event: each for each in self._spaced_from(new_oldest)}
+        stops.pop(record.header.event, None)
+        keys = checkpoints.rewind(start)
+        prepare()
+        self._start_from(start)
+        for key in keys:
+            if self.key_column is None or self.streams.stream(key).store:
+                self.streams.open(key).changed = True
+        for stop in recovery.catch_up(record, self.streams, start, stops):
+            for _ in self._write(stops[stop], incremental=False):
+                pass
+            if stop == new_oldest:
+                checkpoints.start_at(stop)
+        self._caught_up()
+        if self.key_column is not None:
+            self._gather_labels()
+        self.checkpoint()
+
+    def _interval(self) -> int:
+        return _INTERVAL_IN_FILE if self.durable else _INTERVAL
+
+    def _spacing(self) -> float:
+        """The rows between two of the checkpoints that are kept."""
+        rows = self.keep if isinstance(self.keep, int) else self.record.header.retained
+        return max(rows / _KEPT_CHECKPOINTS, 1)
+
+    def _spaced_from(self, event: int | None) -> Iterator[Checkpoint]:
+        rows, spacing = self.record.repository.rows, math.ceil(self._spacing())
+        decided = self.record.header.rows - rows.count(event or 0)
+        while event is not None:
+            yield Checkpoint(event, decided)
+            event, decided = rows.nth_after(event, spacing), decided + spacing
+
+    def _maintenance_steps(self) -> Steps:
+        self.record.repository.checkpoints.discard_unfinished()
+        yield from self._checkpoint_steps(self.incremental)
+        if not self.streams.shared.saves:
+            self._retain_exactly()
+            return
+        step = SMALL_STEP if self.incremental else LARGE_STEP
+        yield from retention.expire_checkpoints(self.record, self.keep, step)
+        if not self.has_file:
+            retention.drop_cleared(self.record, self.streams.shared)
+
+    def _checkpoint_steps(self, incremental: bool) -> Steps:
+        self.flush()
+        header, changed = self.record.header, sum(s.changed for s in self.streams.loaded.values())
+        self.next_checkpoint = header.event + max(self._interval(), _EVENTS_PER_SNAPSHOT * changed)
+        self._due_at = time.monotonic() + _SERVED_INTERVAL_SECONDS
+        if changed and self.streams.shared.saves:
+            header.event = max(header.event, self._checkpointed + 1)
+            yield from self._write(Checkpoint(header.event, header.rows), incremental)
+
+    def _write(self, checkpoint: Checkpoint, incremental: bool) -> Steps:
+        self.learners_changed = True
+        self._writer = CheckpointWriter(self.record, self.streams, checkpoint, incremental)
+        yield from self._writer.steps(self._spacing())
+        self._writer, self._checkpointed = None, checkpoint.event
+
+    def _abandon_maintenance(self) -> None:
+        if self._writer:
+            self._writer.abandon()
+        self._maintenance = self._writer = None
+        checkpoints = self.record.repository.checkpoints
+        checkpoints.discard_unfinished()
+        self._checkpointed = checkpoints.all()[-1].event
+
+    def _start_from(self, event: int) -> None:
+        self._maintenance = self._writer = None
+        header, shared = self.record.header, self.streams.shared
+        if header.labels:
+            shared.labels.restore(header.labels)
+        self._restore_clock()
+        self._checkpointed, self.next_checkpoint = event, event + _INTERVAL_IN_FILE
+        self.streams.reset(learner_options(self.record.settings(event)))
+
+    def _restore_clock(self) -> None:
+        if settled := self.record.header.clock:
+            self.streams.shared.clock.restore(settled)
+
+    def _caught_up(self) -> None:
+        self.apply_settings()
+        if self.key_column is None:
+            self.streams.shared.skip_to(self.record.header.rows)
+
+    def _gather_labels(self) -> None:
+        """Make the state's labels those that its keys still have."""
+        shared = self.streams.shared
+        shared.restore_labels({"names": [], "unseen": [], "na": shared.labels.na})
+        for summary in self.streams.summaries().values():
+            for code, name in enumerate(summary["labels"]["names"]):
+                shared.labels.reserve(name)
+                if code not in summary["labels"]["unseen"]:
+                    shared.labels.code(name)
+
+    def _retain_exactly(self) -> None:
+        """Clear every row past the limit. A checkpoint must stand for them from then on."""
+        record, repository = self.record, self.record.repository
+        if (last := retention.last_expired(record, self.keep)) is None:
+            return
+        if self.streams.shared.saves:
+            oldest = next((x.event for x in repository.checkpoints.all() if x.event >= last), last)
+            near = 2 * max(self._spacing(), _EVENTS_PER_SNAPSHOT * (len(self.streams.loaded) - 1))
+            # Retained rows before the oldest checkpoint could no longer be unlearned.
+            is_far = repository.rows.count(last, oldest) > near
+            if is_far and repository.checkpoints.all()[0].event < last:
+                self.relearn_from = oldest = last
+                self.relearn(new_oldest=last)
+            repository.checkpoints.start_at(oldest)
+        retention.clear(record, last)
+        if not self.has_file:
+            retention.drop_cleared(record, self.streams.shared)
+
+
+def _ignored_by(learner: Learner) -> set[str]:
+    roles = learner.options.get("roles") or {}
+    return {name_key(name) for name, role in roles.items() if role == "ignore"}

@@ -1,0 +1,121 @@
+"""Taking back a batch or a single label, as if it had never come."""
+
+import time
+from collections.abc import Sequence
+
+from demur.errors import InputError
+from demur.runtime.record import Record
+from demur.runtime.state import State
+from demur.storage.records import (
+    CORRECT,
+    LABEL,
+    RUN,
+    SET,
+    Retraction,
+    StoredBatch,
+    StoredLabel,
+    StoredRow,
+)
+
+
+def undo(state: State, number: int | None) -> StoredBatch:
+    """Take back a batch, by default the latest of labels."""
+    record, repository = state.record, state.record.repository
+    record.end_batches()
+    state.flush()
+    batch = _batch_to_undo(record, number)
+    before, state.relearn_from = batch.first_event - 1, batch.first_event
+    if batch.kind == RUN:
+        pages = repository.rows.pages(before)
+        rows = [row for page in pages for row in page if row.batch == batch.batch]
+        delete_rows(record, rows)
+        if repository.rows.nth_after(before) is None:
+            record.header.rows -= len(rows)
+        repository.batches.delete_digests([batch.batch])
+    elif batch.kind == SET:
+        repository.delete_settings(batch.batch)
+    else:
+        labels = repository.labels.between(before)
+        _delete_labels(state, [label for label in labels if label.batch == batch.batch])
+    if state.relearn_from <= repository.checkpoints.all()[0].event:
+        raise InputError(
+            f"batch {batch.batch} can no longer be undone: the rows from before it are past the "
+            "retention limit"
+        )
+    batch.undone = 1
+    repository.put([batch])
+    record.header.event += 1
+    record.header.rewrites += 1
+    state.relearn()
+    return batch
+
+
+def retract(state: State, label: StoredLabel) -> None:
+    """Take back one label."""
+    record, repository = state.record, state.record.repository
+    if label.event <= repository.checkpoints.all()[0].event:
+        raise InputError("that label can no longer be undone: it is past the retention limit")
+    record.end_batches()
+    state.flush()
+    if batch := repository.batches.numbered(label.batch):
+        batch.count -= 1
+        batch.undone = int(not batch.count)
+        repository.put([batch])
+    state.relearn_from = min(state.relearn_from, label.event)
+    _delete_labels(state, [label])
+    state.relearn()
+
+
+def delete_rows(record: Record, rows: Sequence[StoredRow]) -> None:
+    """Delete rows with their decisions and labels. The caller then has the learners relearn."""
+    header = record.header
+    record.repository.rows.delete([row.event for row in rows])
+    header.remembered -= len(rows)
+    header.retained -= sum(row.event > header.cleared for row in rows)
+    header.rewrites += 1
+
+
+def _batch_to_undo(record: Record, number: int | None) -> StoredBatch:
+    batches = record.repository.batches
+    if number is None:
+        if not (latest := batches.latest([LABEL, CORRECT])):
+            raise InputError("there is no batch of labels to undo. `demur log` lists the others")
+        return latest[0]
+    if (batch := batches.numbered(number)) is None:
+        raise InputError(f"there is no batch {number}. `demur log` lists them")
+    if batch.undone:
+        raise InputError(f"batch {number} has already been undone")
+    if batch.kind not in (RUN, LABEL, CORRECT, SET):
+        raise InputError(f"batch {number} cannot be undone: what {batch.kind} replaced is gone")
+    return batch
+
+
+def _delete_labels(state: State, labels: Sequence[StoredLabel]) -> None:
+    """Each leaves a retraction, since a reader of the record may have acted on it."""
+    header, repository, now = state.record.header, state.record.repository, time.time()
+    repository.labels.delete([label.event for label in labels])
+    repository.put(
+        [
+            Retraction(event, x.row, x.key, x.event, x.label, x.reviewer, now)
+            for event, x in enumerate(labels, header.event + 1)
+        ]
+    )
+    header.event += len(labels)
+    _relink(state, labels)
+
+
+def _relink(state: State, deleted: Sequence[StoredLabel]) -> None:
+    """Have each remaining label of these labels' rows replace the one before it."""
+    repository, events = state.record.repository, list({label.row for label in deleted})
+    rows, remaining = repository.rows.at(events), repository.labels.of_rows(events)
+    current = {row.event: row.label for row in rows}
+    learned_at = {row.event: row.event for row in rows if row.label}
+    for label in remaining:
+        label.replaced, current[label.row] = current[label.row], label.label
+        if label.replaced is None:
+            label.relearned = 0
+        learned_at.setdefault(label.row, label.event)
+    repository.put(remaining)
+    for label in deleted:
+        if label.relearned:
+            state.relearn_from = min(state.relearn_from, learned_at.get(label.row, label.event))

@@ -1,0 +1,1 @@
+"""The storage layer: all SQL, behind `Repository`. It knows nothing of learners."""

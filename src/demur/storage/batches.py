@@ -1,0 +1,47 @@
+"""Queries on batches, and on the digests of the files that they came from."""
+
+from collections.abc import Sequence
+
+from demur.storage.connector import Connector
+from demur.storage.records import LAST_EVENT, InputDigest, StoredBatch
+
+_SEARCHED = 500  # The latest batches, among which a source's open ones are sought.
+
+
+class BatchQueries:
+    """The batches of a state."""
+
+    def __init__(self, connector: Connector) -> None:
+        self._db = connector
+
+    def all(self) -> list[StoredBatch]:
+        """Every batch, oldest first."""
+        return self._db.select(StoredBatch, "ORDER BY batch")
+
+    def numbered(self, number: int) -> StoredBatch | None:
+        """The batch with this number."""
+        found = self._db.select(StoredBatch, "WHERE batch = ?", min(number, LAST_EVENT))
+        return found[0] if found else None
+
+    def latest(self, kinds: Sequence[str], count: int = 1) -> list[StoredBatch]:
+        """The last batches of these kinds that have not been undone, newest first."""
+        clause = "WHERE kind IN ({}) AND undone = 0 ORDER BY batch DESC LIMIT ?"
+        return self._db.select_in(StoredBatch, clause, kinds, count)
+
+    def last_number(self) -> int:
+        """The highest number of a batch, or 0."""
+        return self._db.value("SELECT max(batch) FROM batches") or 0
+
+    def from_source(self, source: str, since: float) -> list[StoredBatch]:
+        """The batches of a source that began since a time and have not been undone."""
+        recent = f"batch > (SELECT max(batch) - {_SEARCHED} FROM batches)"
+        clause = f"WHERE {recent} AND source = ? AND at >= ? AND undone = 0 ORDER BY batch"
+        return self._db.select(StoredBatch, clause, source, since)
+
+    def digests(self) -> list[InputDigest]:
+        """The digests of the files without ids that have been run, oldest first."""
+        return self._db.select(InputDigest, "ORDER BY batch")
+
+    def delete_digests(self, batches: Sequence[int]) -> None:
+        """Delete the digests of these batches' files."""
+        self._db.execute_many("DELETE FROM input_digests WHERE batch = ?", zip(batches))

@@ -1,0 +1,139 @@
+"""The interface to a database engine, and the reading and writing of checksummed records."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import repeat
+from typing import Any, TypeVar
+
+from msgspec.msgpack import encode
+from msgspec.structs import astuple
+from xxhash import xxh32_intdigest
+
+from demur.errors import StorageError
+from demur.storage.records import DECISION_FIELDS, StoredRecord, StoredRow
+
+R = TypeVar("R", bound=StoredRecord)
+
+MAX_PARAMETERS = 900
+"""In one statement. SQLite's oldest limit is 999."""
+
+_PAGE = 20_000  # Records read at a time.
+
+
+def damaged(name: object, cause: object) -> StorageError:
+    """The error for a state whose contents are not what demur wrote."""
+    return StorageError(f"{name} is damaged, or is not a demur state ({cause})")
+
+
+class StateInUse(StorageError):
+    """Another program is writing to the state."""
+
+    @classmethod
+    def of(cls, name: object) -> "StateInUse":
+        return cls(f"{name} is in use by another demur. Try again when it ends")
+
+
+class Connector(ABC):
+    """A connection to the database that holds one state. Each engine has a subclass.
+
+    Statements are in the SQL that SQLite and PostgreSQL share, with `?` for parameters. Failures
+    are raised as `StorageError`.
+    """
+
+    name: str
+    """What messages call the state."""
+
+    @abstractmethod
+    def execute(self, sql: str, *values: Any) -> list[Any]:
+        """Run a statement, and give its rows as tuples."""
+
+    @abstractmethod
+    def execute_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        """Run a statement once for each sequence of parameters."""
+
+    @abstractmethod
+    def upsert(self, table: str, columns: dict[str, Any], count: int) -> None:
+        """Insert `count` lines, replacing those with the same primary key.
+
+        Each column is a list, or else one value for all lines.
+        """
+
+    @abstractmethod
+    def begin(self, write: bool, wait: bool = True) -> None:
+        """Start a transaction. Without `wait`, raise `StateInUse` at once if it would block."""
+
+    @abstractmethod
+    def rollback(self) -> None:
+        """Abandon the transaction, if there is one."""
+
+    @abstractmethod
+    def scrub(self) -> bool:
+        """Erase what deleted lines have left on disk. False if a reader prevents that for now."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """End the connection."""
+
+    def commit(self) -> None:
+        """Make the transaction durable."""
+        self.execute("COMMIT")
+
+    def value(self, sql: str, *values: Any) -> Any:
+        """The first cell of a query's result, or None."""
+        found = self.execute(sql, *values)
+        return found[0][0] if found else None
+
+    def column(self, sql: str, *values: Any) -> list[Any]:
+        """The result of a query for one column."""
+        return [cell for (cell,) in self.execute(sql, *values)]
+
+    def select(self, kind: type[R], clause: str = "", *values: Any) -> list[R]:
+        """The records that a clause selects, each verified against its checksum."""
+        fields = ", ".join(kind.__struct_fields__)
+        found = self.execute(f"SELECT checksum, {fields} FROM {kind.table} {clause}", *values)
+        records = [kind(*cells[1:]) for cells in found]
+        if _checksums(records) != [cells[0] for cells in found]:
+            raise damaged(self.name, f"a checksum in its {kind.table} is wrong")
+        return records
+
+    def select_in(self, kind: type[R], clause: str, among: Sequence[Any], *more: Any) -> list[R]:
+        """`select` for a clause that has `IN ({})` before its other parameters."""
+        records = []
+        for start in range(0, len(among), MAX_PARAMETERS):
+            some = among[start : start + MAX_PARAMETERS]
+            records += self.select(kind, clause.format(",".join("?" * len(some))), *some, *more)
+        return records
+
+    def pages(
+        self, kind: type[R], condition: str = "TRUE", *values: Any, after: int = -1
+    ) -> Iterator[list[R]]:
+        """The records after an event, in order. The table may be changed between two pages."""
+        clause = f"WHERE event > ? AND ({condition}) ORDER BY event LIMIT {_PAGE}"
+        while records := self.select(kind, clause, after, *values):
+            after = records[-1].event  # type: ignore[attr-defined]
+            yield records
+
+    def put(self, records: Sequence[StoredRecord]) -> None:
+        """Insert records of one type, replacing those with the same primary key."""
+        if records:
+            kind, columns = type(records[0]), map(list, zip(*map(astuple, records), strict=True))
+            self._write(kind, dict(zip(kind.__struct_fields__, columns, strict=True)), records)
+
+    def put_columns(self, kind: type[StoredRecord], /, **columns: Any) -> None:
+        """`put` from a list for each field, or one value for all records. The rest are NULL."""
+        count = max(len(cells) for cells in columns.values() if type(cells) is list)
+        fields: Any = map(columns.get, kind.__struct_fields__)
+        lists = (cells if type(cells) is list else repeat(cells, count) for cells in fields)
+        self._write(kind, columns, zip(*lists, strict=True))
+
+    def _write(self, kind: type[StoredRecord], columns: dict[str, Any], lines: Any) -> None:
+        checksums, table = _checksums(lines), kind.table
+        if kind is StoredRow:
+            decisions = {name: columns.pop(name) for name in DECISION_FIELDS & columns.keys()}
+            decisions["event"], table = columns["event"], "inputs"
+            self.upsert("decision_history", decisions, len(checksums))
+        self.upsert(table, columns | {"checksum": checksums}, len(checksums))
+
+
+def _checksums(lines: Iterable[Any]) -> list[int]:
+    return list(map(xxh32_intdigest, map(encode, lines)))

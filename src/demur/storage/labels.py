@@ -1,0 +1,79 @@
+"""Queries on the labels that were given after their rows."""
+
+from collections.abc import Sequence
+
+from demur.storage.connector import Connector
+from demur.storage.records import LAST_EVENT, Retraction, StoredLabel
+
+
+class LabelQueries:
+    """The labels of a state. A range of events excludes its start and includes its end."""
+
+    def __init__(self, connector: Connector) -> None:
+        self._db = connector
+
+    def of_rows(self, rows: Sequence[int]) -> list[StoredLabel]:
+        """The labels of the rows with these events, each row's in order."""
+        return self._db.select_in(StoredLabel, "WHERE row IN ({}) ORDER BY event", rows)
+
+    def of_row_range(self, after: int, until: int) -> list[StoredLabel]:
+        """The labels of the rows in a range, in order."""
+        return self._db.select(
+            StoredLabel, "WHERE row > ? AND row <= ? ORDER BY event", after, until
+        )
+
+    def between(self, after: int, until: int = LAST_EVENT) -> list[StoredLabel]:
+        """The labels that were given in a range, in order."""
+        clause = "WHERE event > ? AND event <= ? ORDER BY event"
+        return self._db.select(StoredLabel, clause, after, until)
+
+    def corrections(self, after: int) -> list[StoredLabel]:
+        """The labels after an event that replaced another, in order."""
+        clause = "WHERE replaced IS NOT NULL AND event > ? ORDER BY event"
+        return self._db.select(StoredLabel, clause, after)
+
+    def latest(
+        self, count: int, after: int, until: int, key: str | None = None, except_label: str = ""
+    ) -> list[StoredLabel]:
+        """The last labels in a range, of one key or of all, oldest first."""
+        clause = "WHERE event > ? AND event <= ? AND key = coalesce(?, key) AND label <> ?"
+        values = after, until, key, except_label, count
+        return self._db.select(StoredLabel, f"{clause} ORDER BY event DESC LIMIT ?", *values)[::-1]
+
+    def latest_events(self, count: int, until: int) -> list[int]:
+        """The events of the last labels up to an event, newest first."""
+        query = "SELECT event FROM labels WHERE event <= ? ORDER BY event DESC LIMIT ?"
+        return self._db.column(query, until, count)
+
+    def extent(self) -> tuple[int, int, int, int]:
+        """The first and last event of the labels, and of their rows. All 0 if there is none."""
+        ends = "min(event)", "max(event)", "min(row)", "max(row)"
+        query = "SELECT " + ", ".join(f"coalesce((SELECT {end} FROM labels), 0)" for end in ends)
+        return self._db.execute(query)[0]
+
+    def latest_by(self, reviewer: str, after: int) -> StoredLabel | None:
+        """The last label that a reviewer gave after an event."""
+        clause = "WHERE reviewer = ? AND event > ? ORDER BY event DESC LIMIT 1"
+        found = self._db.select(StoredLabel, clause, reviewer, after)
+        return found[0] if found else None
+
+    def by_reviewers(self, after: int, count: int) -> list[StoredLabel | Retraction]:
+        """The first labels that reviewers gave or took back after an event, in order."""
+        clause = "WHERE event > ? AND reviewer IS NOT NULL ORDER BY event LIMIT ?"
+        given = self._db.select(StoredLabel, clause, after, count)
+        undone = self._db.select(Retraction, clause, after, count)
+        both: list[StoredLabel | Retraction] = [*given, *undone]
+        return sorted(both, key=lambda line: line.event)[:count]
+
+    def retractions(self, after: int) -> list[Retraction]:
+        """The traces of the labels that were undone after an event, in order."""
+        return self._db.select(Retraction, "WHERE event > ? ORDER BY event", after)
+
+    def delete(self, events: Sequence[int]) -> None:
+        """Delete the labels with these events."""
+        self._db.execute_many("DELETE FROM labels WHERE event = ?", zip(events))
+
+    def delete_orphans(self, until: int) -> None:
+        """Delete the labels up to an event whose rows are gone."""
+        gone = "NOT EXISTS (SELECT 1 FROM inputs WHERE inputs.event = labels.row)"
+        self._db.execute(f"DELETE FROM labels WHERE event <= ? AND {gone}", until)

@@ -1,0 +1,73 @@
+"""Queries on the review queue, which is a temporary table of one connection."""
+
+from collections.abc import Iterable
+
+from demur.storage.connector import Connector
+from demur.storage.records import WAITING
+
+# A row without a priority has no guess, which is as bad as a wrong one.
+_RANK = "coalesce(priority, weight, 1)"
+_WAITS = (
+    f"label IS NULL AND delivery = {WAITING} AND id IS NOT NULL AND cells IS NOT NULL "
+    "AND NOT EXISTS (SELECT 1 FROM labels WHERE row = rows.event)"
+)
+_IN_RANGE = "FROM rows WHERE event > ? AND event <= ?"
+_BATCH_BEGAN = "(SELECT at FROM batches WHERE batch = rows.batch)"
+
+
+class QueueQueries:
+    """The events of the rows that wait for review. It holds no cells, ids or labels."""
+
+    def __init__(self, connector: Connector) -> None:
+        self._db = connector
+        connector.execute(
+            "CREATE TEMP TABLE queue (event INTEGER PRIMARY KEY, rank REAL, since REAL)"
+        )
+        connector.execute("CREATE INDEX queue_by_rank ON queue (rank DESC, event)")
+
+    def add_abstentions(self, after: int, until: int, not_before: float) -> None:
+        """Queue the abstentions in a range of events that have no label."""
+        since = f"CASE WHEN {_BATCH_BEGAN} > ? THEN {_BATCH_BEGAN} ELSE ? END"
+        waiting = f"SELECT event, {_RANK}, {since} {_IN_RANGE} AND reason IS NOT NULL AND {_WAITS}"
+        statement = f"INSERT INTO queue {waiting} ON CONFLICT DO NOTHING"
+        self._db.execute(statement, not_before, not_before, after, until)
+
+    def waiting_audits(self, after: int, until: int) -> list[tuple[int, float]]:
+        """The audits in a range that have no label, each with when its batch began."""
+        query = f"SELECT event, {_BATCH_BEGAN} {_IN_RANGE} AND audit = 1 AND reason IS NULL"
+        return self._db.execute(f"{query} AND {_WAITS}", after, until)
+
+    def abstentions_ranks(self, after: int, until: int, count: int) -> list[float]:
+        """The ranks of the last abstentions in a range."""
+        query = f"SELECT {_RANK} {_IN_RANGE} AND reason IS NOT NULL ORDER BY event DESC LIMIT ?"
+        return self._db.column(query, after, until, count)
+
+    def add(self, entries: Iterable[tuple[int, float, float]]) -> None:
+        """Queue rows, each given by its event, its rank and since when it waits."""
+        self._db.execute_many("INSERT INTO queue VALUES (?, ?, ?) ON CONFLICT DO NOTHING", entries)
+
+    def remove_labelled(self, after: int) -> None:
+        """Remove the rows that were given a label after an event."""
+        labelled = "SELECT row FROM labels WHERE event > ?"
+        self._db.execute(f"DELETE FROM queue WHERE event IN ({labelled})", after)
+
+    def remove_before(self, event: int) -> None:
+        """Remove the rows before an event."""
+        self._db.execute("DELETE FROM queue WHERE event < ?", event)
+
+    def count(self) -> int:
+        """How many rows wait."""
+        return self._db.value("SELECT count(*) FROM queue")
+
+    def has(self, event: int) -> bool:
+        """Whether a row waits."""
+        return bool(self._db.value("SELECT 1 FROM queue WHERE event = ?", event))
+
+    def oldest_since(self) -> float | None:
+        """Since when the oldest row waits."""
+        return self._db.value("SELECT since FROM queue ORDER BY event LIMIT 1")
+
+    def page(self, limit: int, offset: int) -> list[tuple[int, float, float]]:
+        """Entries in the order of review."""
+        query = "SELECT event, rank, since FROM queue ORDER BY rank DESC, event LIMIT ? OFFSET ?"
+        return self._db.execute(query, limit, offset)

@@ -1,0 +1,240 @@
+"""The record types of the tables in schema.sql, which describes their fields."""
+
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+FORMAT = 3
+LAST_EVENT = 2**62
+"""A bound that no event reaches."""
+
+WAITING, SCHEDULED, BY_REVIEW, WITHHELD = range(4)
+"""How a label that came with its row reaches the model. WAITING means that none came."""
+
+RUN, LABEL, CORRECT, ACTION = "run", "label", "correct", "action"
+SET, RENAME, FORGET, MIGRATE = "set", "rename", "forget", "migrate"
+"""The kinds of batch."""
+
+
+class Header(Struct):
+    """A state's identity and running counts."""
+
+    learner: str
+    key_column: str | None = None
+    key: str = ""
+    """The key of the only model, if there is no key column."""
+    event: int = 0
+    """The latest event."""
+    commits: int = 0
+    """How often the file has been written. It tells a loaded copy that it is out of date."""
+    rewrites: int = 0
+    """How often the past has been edited in bulk. Incremental readers then start again."""
+    rows: int = 0
+    """Rows decided."""
+    remembered: int = 0
+    """Rows in the record."""
+    retained: int = 0
+    """Rows that still have their cells. They all come after the event `cleared`."""
+    cleared: int = 0
+    ids_given: bool = False
+    labels: dict[str, Any] | None = None
+    """The labels of all keys."""
+    aliases: list[tuple[str, Any]] = []
+    """Labels that were renamed, each with its new name."""
+    clock: dict[str, Any] = {}
+    """What the first times settled, such as their format and zone."""
+    outcomes: dict[str, int] = {}
+    """How many labels had each outcome."""
+    decided: dict[str, int] = {}
+    """How many decisions had each reason, with "" for answers. Undoing does not lower these."""
+
+
+class StoredRecord(Struct, array_like=True, gc=False):
+    """A line of a table. Its checksum covers its fields, in order."""
+
+    table: ClassVar[str]
+
+
+class StoredRow(StoredRecord):
+    """An input row with its first decision."""
+
+    table = "rows"
+    event: int
+    key: str
+    number: int
+    id: str | None
+    batch: int
+    cells: str | None
+    guess: str | None
+    risk: float | None
+    reason: str | None
+    audit: int
+    priority: float | None = None
+    time: float | None = None
+    weight: float | None = None
+    label: str | None = None
+    delivery: int = WAITING
+    delay: float | None = None
+    label_time: float | None = None
+    probabilities: bytes | None = None
+    evidence: bytes | None = None
+    fingerprint: int | None = None
+    audit_probability: float | None = None
+
+
+class StoredAction(StoredRecord):
+    """What was really done with a row."""
+
+    table = "actions"
+    event: int
+    row: int
+    key: str
+    number: int
+    batch: int
+    label: str | None
+
+
+class StoredLabel(StoredRecord):
+    """A label that was given after its row."""
+
+    table = "labels"
+    event: int
+    row: int
+    key: str
+    number: int
+    batch: int
+    label: str
+    source: str
+    given_at: float
+    replaced: str | None = None
+    relearned: int = 0
+    reviewed: int = 0
+    time: float | None = None
+    reviewer: str | None = None
+    note: str | None = None
+
+
+class HeldLabel(StoredRecord):
+    """A label that was given before its row."""
+
+    table = "held_labels"
+    event: int
+    id: str
+    key: str | None
+    batch: int
+    label: str
+    source: str
+    given_at: float
+    time: float | None
+    reviewer: str | None
+    note: str | None
+
+
+class Retraction(StoredRecord):
+    """The trace of a label that was undone."""
+
+    table = "retractions"
+    event: int
+    row: int
+    key: str
+    label_event: int
+    label: str
+    reviewer: str | None
+    given_at: float
+
+
+class SettingsChange(StoredRecord):
+    """Settings that changed at an event."""
+
+    table = "settings"
+    event: int
+    batch: int
+    changes: str
+
+
+class StoredBatch(StoredRecord):
+    """A group of events that `demur log` lists and `demur undo` takes back together."""
+
+    table = "batches"
+    batch: int
+    kind: str
+    source: str | None
+    at: float
+    first_event: int
+    count: int = 0
+    undone: int = 0
+
+
+class InputDigest(StoredRecord):
+    """Digests of a file whose rows have no ids."""
+
+    table = "input_digests"
+    batch: int
+    trail: str
+    digests: bytes | None = None
+
+
+class Document(StoredRecord):
+    """A small named JSON value."""
+
+    table = "meta"
+    name: str
+    value: str
+
+
+class Checkpoint(StoredRecord):
+    """An event at which the models can be restored, and how many rows they had decided."""
+
+    table = "checkpoints"
+    event: int
+    rows: int
+
+
+class SnapshotPiece(StoredRecord):
+    """A piece of one part of a saved model."""
+
+    table = "snapshots"
+    key: str
+    event: int
+    part: str
+    data: bytes
+    piece: int = 0
+
+
+class StoredSummary(StoredRecord):
+    """What can be said of a key's model without loading it."""
+
+    table = "summaries"
+    key: str
+    summary: str
+
+
+class PendingRow(StoredRecord):
+    """An encoded row that may still be learned from."""
+
+    table = "pending"
+    key: str
+    number: int
+    opened: int
+    awaited: int
+    due_row: float | None
+    due_time: float | None
+    layout: int
+    data: bytes
+
+
+RECORD_TYPES = StoredRecord.__subclasses__()
+
+DECISION_FIELDS = frozenset(
+    (
+        "guess",
+        "risk",
+        "reason",
+        "audit",
+        "audit_probability",
+        "priority",
+        "probabilities",
+        "evidence",
+    )
+)
+"""The fields of a `StoredRow` that are kept in `decision_history`, and not in `inputs`."""

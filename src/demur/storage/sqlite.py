@@ -1,0 +1,290 @@
+"""The connector for SQLite: a state's file, or the temporary database of a model that has none."""
+
+import os
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
+from importlib.resources import files
+from itertools import chain
+from pathlib import Path
+from typing import Any, Self
+from weakref import WeakSet
+
+from demur.core.atomic import atomic
+from demur.errors import InputError, StorageError
+from demur.storage.connector import MAX_PARAMETERS, Connector, R, StateInUse, damaged
+from demur.storage.records import FORMAT, RECORD_TYPES
+
+Place = str | os.PathLike[str]
+
+_APPLICATION = int.from_bytes(b"demr")
+_OLDEST_SQLITE = (3, 25)  # It brought window functions.
+_CHECKED_WHOLE = 8 << 20  # A larger file is checked as it is read, so that opening stays quick.
+_LOG_BYTES = 8 << 20  # The write-ahead log is cut back to this after a large transaction.
+_TEMPORARY_CACHE = 64 << 20  # A temporary database moves to disk when it outgrows this.
+_BUSY_MILLISECONDS = 5000
+_SCANNED = 2000  # Lines read at a time.
+_UNWRITABLE = ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM", "TOOBIG")
+
+
+class SqliteConnector(Connector):
+    """A connection to a SQLite database."""
+
+    def __init__(self, connection: sqlite3.Connection, name: str, path: Path | None) -> None:
+        self._connection, self.name = connection, name
+        self.path = path
+        """None for a temporary database."""
+        self.execute("PRAGMA secure_delete = ON")
+
+    @classmethod
+    def new(cls, name: str = "the model") -> Self:
+        """An empty temporary database with the current schema."""
+        connector = cls._temporary(name)
+        marks = f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT};"
+        schema = files("demur.storage").joinpath("schema.sql").read_text("utf-8")
+        connector._connection.executescript(marks + schema)
+        return connector
+
+    @classmethod
+    def open(cls, path: Place, write: bool, check: bool = True) -> Self:
+        """Connect to a state's file. A reader starts in a transaction, and sees no later commit."""
+        target = Path(path).resolve()
+        is_shareable = write or os.access(target.parent, os.W_OK) or _log_of(target).exists()
+        with _reported(str(path)):
+            if is_shareable:
+                connector = cls(_connect(target.as_uri() + "?mode=rw"), str(path), target)
+            elif (copy := cls._private_copy(target, str(path))) is None:
+                return cls.open(path, write, check)
+            else:
+                connector = copy
+        try:
+            connector.execute("PRAGMA synchronous = FULL" if write else "PRAGMA query_only = ON")
+            connector.begin(write=False)
+            connector._check(target.stat().st_size, check)
+            if write:
+                connector.commit()
+                connector.execute("PRAGMA journal_mode = WAL")  # A backup may have lost it.
+                connector.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
+                connector.execute("PRAGMA cache_size = -32000")
+        except BaseException:
+            connector.close()
+            raise
+        return connector
+
+    @property
+    def format(self) -> int:
+        """The version of the state's format."""
+        return self.value("PRAGMA user_version")
+
+    def copy(self) -> Self:
+        """A temporary database with the same contents."""
+        copy = self._temporary(self.name)
+        with _reported(self.name):
+            self._connection.backup(copy._connection)
+        return copy
+
+    def save(self, path: Place, private: bool, before_replace: Callable[[], None]) -> None:
+        """Write the database to a file, atomically. If `private`, only its owner may read it."""
+        target = Path(path).resolve()
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            raise InputError(f"cannot write {path}: a state must be an ordinary file")
+
+        def prepare() -> None:
+            before_replace()
+            # A log left by a killed writer would be applied to the new file.
+            if _log_of(target).exists() and target.exists():
+                with closing(_connect(target.as_uri())) as old:
+                    old.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                if _log_of(target).exists():
+                    raise StateInUse.of(path)
+            _log_of(target).unlink(missing_ok=True)
+
+        with _reported(str(path)), atomic(path, prepare) as temporary:
+            if private:
+                temporary.chmod(0o600)
+            with closing(_connect(temporary.as_uri())) as file:
+                file.execute("PRAGMA journal_mode = OFF")  # Nobody else knows of it yet.
+                self._connection.backup(file)
+                file.execute("PRAGMA journal_mode = WAL")
+
+    def scan(self, kind: type[R]) -> Iterator[list[R]]:
+        """All records of a table, a page at a time, for a migration."""
+        for start in range(-1, self.value(f"SELECT max(rowid) FROM {kind.table}") or 0, _SCANNED):
+            yield self.select(kind, "WHERE rowid > ? AND rowid <= ?", start, start + _SCANNED)
+
+    def allow_temporary_tables(self) -> None:
+        """Let a reader create tables of its own, which are no part of the file."""
+        self.execute("PRAGMA query_only = OFF")
+
+    def execute(self, sql: str, *values: Any) -> list[Any]:
+        try:
+            return self._connection.execute(sql, values).fetchall()
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            raise _failure(self.name, error) from None
+
+    def execute_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        with _reported(self.name):
+            self._connection.executemany(sql, parameters)
+
+    def upsert(self, table: str, columns: dict[str, Any], count: int) -> None:
+        # Binding a value costs as much as storing it, and None far more. So a value that all lines
+        # share is bound once, NULLs are left out, and each statement takes many lines.
+        shared, varying = {}, {}
+        for name, cells in columns.items():
+            if type(cells) is list and (cells[0] != cells[-1] or cells.count(cells[0]) < count):
+                varying[name] = cells
+            elif (cell := cells[0] if type(cells) is list else cells) is not None:
+                shared[name] = cell
+        values, width = list(chain.from_iterable(zip(*varying.values(), strict=True))), len(varying)
+        per_statement = MAX_PARAMETERS // width if count >= MAX_PARAMETERS and width else 1
+        in_full = count - count % per_statement
+        for lines, start, stop in (per_statement, 0, in_full), (1, in_full, count):
+            if start < stop:
+                parameters = (
+                    [*shared.values(), *values[line * width : (line + lines) * width]]
+                    for line in range(start, stop, lines)
+                )
+                self.execute_many(_insert(table, (*shared,), (*varying,), lines), parameters)
+
+    def begin(self, write: bool, wait: bool = True) -> None:
+        if not wait:
+            self.execute("PRAGMA busy_timeout = 0")
+        try:
+            self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        finally:
+            if not wait:
+                self.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
+
+    def rollback(self) -> None:
+        if self._connection.in_transaction:
+            self.execute("ROLLBACK")
+
+    def scrub(self) -> bool:
+        self.execute("VACUUM")
+        return self.path is None or not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        _temporaries.discard(self)
+        self._connection.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        with _reported(self.name):
+            return self._deserialised, (self.name, self._connection.serialize())
+
+    @classmethod
+    def _temporary(cls, name: str) -> Self:
+        """SQLite keeps it in memory, and beyond its cache in a private file that has no name."""
+        connector = cls(_connect(""), name, None)
+        connector.execute(f"PRAGMA cache_size = {-_TEMPORARY_CACHE // 1024}")
+        connector.execute("PRAGMA journal_mode = MEMORY")
+        _temporaries.add(connector)
+        return connector
+
+    @classmethod
+    def _deserialised(cls, name: str, data: bytes) -> Self:
+        with closing(_connect(":memory:")) as source:
+            source.deserialize(data[:18] + b"\1\1" + data[20:])  # These bytes would ask for a log.
+            return cls(source, name, None).copy()
+
+    @classmethod
+    def _private_copy(cls, target: Path, name: str) -> Self | None:
+        """A copy of a file in a read-only folder, or None if a writer changed it meanwhile.
+
+        SQLite's locks need a file beside the database. Without them, another user's commit could
+        be seen half done.
+        """
+        before = target.stat().st_mtime_ns
+        with closing(_connect(target.as_uri() + "?immutable=1")) as source:
+            copy = cls(source, name, None).copy()
+        if target.stat().st_mtime_ns == before and not _log_of(target).exists():
+            return copy
+        copy.close()
+        return None
+
+    def _check(self, size: int, contents: bool) -> None:
+        if self.value("PRAGMA application_id") != _APPLICATION:
+            raise StorageError(f"{self.name} is a SQLite file, but not a demur state")
+        if self.format > FORMAT:
+            raise StorageError(
+                f"{self.name} is a state of format {self.format}, and this demur reads formats up "
+                f"to {FORMAT}. Upgrade demur to open it"
+            )
+        if size % self.value("PRAGMA page_size"):
+            raise damaged(self.name, "it is cut short")
+        if contents and size <= _CHECKED_WHOLE:
+            if (fault := self.value("PRAGMA integrity_check(1)")) != "ok":
+                raise damaged(self.name, " ".join(str(fault).split()))
+            for kind in RECORD_TYPES if self.format == FORMAT else ():
+                self.select(kind)
+
+
+_temporaries = WeakSet[SqliteConnector]()
+_copies_for_child: dict[SqliteConnector, sqlite3.Connection] = {}
+
+
+def _copy_before_fork() -> None:
+    """A forked child must not share the file of a temporary database, so it gets a copy."""
+    for connector in list(_temporaries):
+        pages, size = (connector.value(f"PRAGMA {name}") for name in ("page_count", "page_size"))
+        if 2 * pages * size > _TEMPORARY_CACHE:
+            copy = _copies_for_child[connector] = _connect(":memory:")
+            if connector._connection.in_transaction:
+                copy.close()
+            else:
+                connector._connection.backup(copy)
+
+
+def _adopt_copies() -> None:
+    for connector, copy in _copies_for_child.items():
+        connector._connection = copy
+    _copies_for_child.clear()
+
+
+with suppress(AttributeError):  # Windows does not fork.
+    os.register_at_fork(
+        before=_copy_before_fork,
+        after_in_parent=_copies_for_child.clear,
+        after_in_child=_adopt_copies,
+    )
+
+
+@lru_cache(maxsize=64)
+def _insert(table: str, shared: tuple[str, ...], varying: tuple[str, ...], lines: int) -> str:
+    places = [f"?{number}" for number in range(1, len(shared) + 1)] + ["?"] * len(varying)
+    values = ", ".join([f"({', '.join(places)})"] * lines)
+    return f"INSERT OR REPLACE INTO {table} ({', '.join(shared + varying)}) VALUES {values}"
+
+
+def _connect(address: str) -> sqlite3.Connection:
+    """Transactions are explicit, and callers keep threads apart."""
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        needed = ".".join(map(str, _OLDEST_SQLITE))
+        raise StorageError(f"demur needs SQLite {needed}, but Python has {sqlite3.sqlite_version}")
+    timeout = _BUSY_MILLISECONDS / 1000
+    return sqlite3.connect(
+        address, timeout, uri=True, isolation_level=None, check_same_thread=False
+    )
+
+
+def _log_of(path: Path) -> Path:
+    return path.with_name(path.name + "-wal")
+
+
+@contextmanager
+def _reported(name: str) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise _failure(name, error) from None
+
+
+def _failure(name: str, error: Exception) -> InputError:
+    code = getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_")
+    if code.startswith(("BUSY", "LOCKED")):
+        return StateInUse.of(name)
+    if code.startswith(_UNWRITABLE):
+        return StorageError(f"cannot write {name}: {error}")
+    if isinstance(error, sqlite3.ProgrammingError) and "closed" in str(error):
+        return InputError(f"{name} has been closed. Open it again")
+    return damaged(name, error)

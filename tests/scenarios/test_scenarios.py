@@ -1,0 +1,77 @@
+"""The same story gives the same decisions, outcomes and summary by every route."""
+
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.cli.harness import orders
+from tests.runtime.streams import SWAP
+from tests.scenarios.routes import ROUTES, write_lines
+
+OPTIONS = {
+    "plain": "",
+    "reviewed": "--feedback reviewed --audit 0.2",
+    "keyed": "--key kind",
+    "fraud": "--time at --assume ham --after 10h --review-budget 20/day --weight size",
+}
+
+
+def payments(count, first):
+    return [
+        row | {"at": 1_767_225_600 + 180 * number, "size": 1 + number % 7, "secret": "hunter2"}
+        for number, row in enumerate(orders(count, first, first), first)
+    ]
+
+
+def ids_and_labels(rows):
+    return [row["id"] for row in rows], [row["label"] for row in rows]
+
+
+def daily_loop(route):
+    for first in (1001, 1201, 1401):
+        rows = payments(200, first)
+        yield route.decide(rows[:3]) + route.decide(rows[3:])
+        yield route.label(*ids_and_labels(rows[:150]))
+    yield route.decide(rows[:60])
+    yield route.label(["r1401", "r1402", "r1599"], [rows[0]["label"], SWAP[rows[1]["label"]], None])
+
+
+def mistakes(route):
+    rows = payments(300, 1001)
+    ids, labels = ids_and_labels(rows)
+    yield route.decide(rows)
+    refusal = route.label(ids, [SWAP[label] for label in labels])
+    assert "probably swapped" in refusal
+    yield refusal
+    yield route.label(ids, [SWAP[label] for label in labels], force=True)
+    yield route.label(ids, labels, correct=True)
+    route.set_max_error(0.1)
+    yield route.decide(payments(100, 1301))
+
+
+def comparable(summary):
+    """Without what names the file, the page or a batch, since each route makes its own."""
+    summary["state"].pop("path")
+    summary["report"].pop("path")
+    for target in (*summary["targets"], *summary["state"]["targets"]):
+        target.pop("since_batch", None)
+    return summary | {"source": None}
+
+
+@pytest.mark.parametrize("story", [daily_loop, mistakes])
+@pytest.mark.parametrize("name", OPTIONS)
+def test_every_route_agrees(name, story, demur, serve):
+    write_lines("past.jsonl", payments(1000, 1))
+    flags = f"--label label --id id --ignore secret --seed 0 --no-trees {OPTIONS[name]}"
+    demur(f"run past.jsonl --state start.demur {flags}")
+    results = []
+    for kind in ROUTES:
+        route = kind(shutil.copy("start.demur", f"{kind.__name__}.demur"), demur, serve)
+        results.append([*story(route), comparable(route.summary())])
+        with closing(sqlite3.connect(f"{kind.__name__}.demur")) as database:
+            names = database.execute("SELECT DISTINCT cell.key FROM rows, json_each(cells) cell")
+            assert {name for (name,) in names} <= {"a", "b", "kind", "at", "size"}
+    for steps in zip(*results, strict=True):
+        assert steps[0] == steps[1] == steps[2]
