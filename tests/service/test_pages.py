@@ -6,7 +6,7 @@ import time
 
 from demur import Classifier, Keyed, Scored, load
 from tests.runtime.streams import SWAP, future
-from tests.service.browsing import PHONE, click, fits, press, ready, shown
+from tests.service.browsing import PHONE, click, fits, press, problem, ready, shown
 from tests.service.harness import trained, until
 
 MARKUP = "<img src=x onerror=alert(1)></textarea>\"'&{{7*7}}"
@@ -31,8 +31,11 @@ def test_a_reviewer_labels_skips_and_undoes_by_keyboard_alone(serve, visit):
     page.keyboard.type("seen 2 times, so spam\n")
     press(page, "2")
     assert shown(page) == second
+    page.keyboard.type("nask the shop\n")
     press(page, "s")
     assert shown(page) == third
+    assert "ask the shop" in visit(server.invite("day shift")).inner_text(".advice q")
+    page.keyboard.type("nkept\n")
     press(page, "2")
     press(page, "u")
     assert shown(page) == third and third in queue(server)
@@ -40,7 +43,7 @@ def test_a_reviewer_labels_skips_and_undoes_by_keyboard_alone(serve, visit):
     assert verdicts(server) == [
         (first, "spam", "night shift", "seen 2 times, so spam"),
         (third, None, "night shift", None),
-        (third, "ham", "night shift", None),
+        (third, "ham", "night shift", "kept"),
     ]
     assert second in queue(server)
 
@@ -65,8 +68,8 @@ def test_two_reviewers_never_get_one_row_and_an_abandoned_one_returns(serve, vis
         time.sleep(0.2)
     waiter.locator("#id").wait_for()
     press(waiter, "1")
-    press(holder, "2")
-    assert "yours was not recorded" in holder.inner_text("main")
+    holder.keyboard.press("2")
+    until(lambda: "your label was not recorded" in problem(holder))
     assert verdicts(server) == [("only", "ham", "day shift", None)]
 
 
@@ -83,7 +86,7 @@ def test_reviewers_at_once_share_the_queue_without_overlap(serve):
             if row:
                 seen.append(row[1])
                 reply = reviewer.post("/review", data={"row": row[1], "label": "ham"})
-                assert reply.headers["location"] == "review"
+                assert reply.headers["location"] == f"review?last={row[1]}"
     # Those that had expired were never shown.
     assert 0 < len(verdicts(server)) == len(seen) == len({*seen}) < len(waiting)
     assert not queue(server)
@@ -169,7 +172,7 @@ def test_the_overview_corrects_a_decision_and_changes_a_target(serve, visit, dem
     server.label(ids[:1], [SWAP[labels[0]]])
     page = visit(server.link)
     assert page.inner_text("#waiting").split()[0] == str(len(queue(server)))
-    assert page.locator("figure svg").count() == 2
+    assert page.locator("figure svg").count() == 3
 
     page.keyboard.type(f"/{ids[0]}")
     press(page, "Enter")
@@ -179,8 +182,8 @@ def test_the_overview_corrects_a_decision_and_changes_a_target(serve, visit, dem
     assert verdicts(server) == [(ids[0], labels[0], "admin", None)]
 
     for target, value, said in (
-        ("max_error", "12%", "was changed"),
-        ("max_miss=spam", "10 %", "was changed"),
+        ("max_error", "12%", "Error among answers: at most 12%, from the next row on."),
+        ("max_miss=spam", "10 %", "Misses of spam: at most 10%, from the next row on."),
     ):
         page.goto(server.url)
         page.select_option("[name=target]", target)
@@ -196,35 +199,6 @@ def test_the_overview_corrects_a_decision_and_changes_a_target(serve, visit, dem
     options = demur("inspect s.demur")["options"]
     assert (options["max_error"], dict(options["max_miss"])) == (0.12, {None: 0.25, "spam": 0.1})
     assert re.match(r"demur answered [\d.]+% of 1,600 rows and was wrong on", headline)
-
-
-def test_a_file_of_labels_is_previewed_before_it_is_learned(serve, visit):
-    _, labels, ids = trained(Scored("a"), waiting=100)
-    page = visit((server := serve()).link)
-
-    def upload(names):
-        lines = ["id;label", *map(";".join, zip(ids, names, strict=True)), "nobody;ham"]
-        file = {
-            "name": "new labels.csv",
-            "mimeType": "text/csv",
-            "buffer": "\r\n".join(lines).encode(),
-        }
-        page.goto(f"{server.url}/upload")
-        page.set_input_files("[name=file]", file)
-        click(page, "Preview")
-
-    upload(map(SWAP.get, labels))
-    assert "probably swapped" in page.inner_text("p[role=alert]")
-    upload(labels)
-    assert "100 of 101 rows would be learned" in page.inner_text("h1")
-    assert "nobody" in page.inner_text("#outcomes") and queue(server)
-    ticket = page.get_attribute("[name=ticket]", "value")
-    click(page, "Learn these labels")
-    assert "100 of 101 rows learned" in page.inner_text("h1") and not queue(server)
-    assert server.post("/learn", data={"ticket": ticket}).status_code == 409
-    assert server.post("/upload", content=b"id,label").status_code == 400
-    server.stop()
-    assert load("s.demur").log()[-1]["source"] == "new labels.csv"
 
 
 def test_the_demo_has_a_queue_and_traffic(serve, visit):

@@ -46,6 +46,8 @@ class LabelOptions:
     force: bool = False
     dry_run: bool = False
     time_format: str | None = None
+    label_for_all: str | None = None
+    """The label of every id in the file, which then needs no column of labels."""
 
 
 def label_state(path: str, asked: LabelOptions) -> LabellingSummary:
@@ -72,15 +74,17 @@ def label_from_file(runtime: Runtime, asked: LabelOptions, name: str | None = No
         io.read(asked.source, label=heading, **asked.reading) as source,
         runtime.label_batch(name or source_name(asked.source), asked.force, parser) as batch,
     ):
-        columns = _columns(source, asked, schema, runtime.header.key_column)
+        columns = label_columns(source, asked, schema, runtime.header.key_column)
+        _check_columns(source, asked, schema, columns)
         if asked.time_format and not columns["label_time"]:
             raise InputError("--time-format needs the column of the labels' times: --label-time")
         tally = _LabelTally(runtime)
         for table in source:
-            new = _labels_in(table, columns, asked.correct)
+            new = labels_in(table, columns, asked)
             tally.add(new, batch.add(new, is_last=False), batch.rows)
     schema.label_file = {part: columns[part] for part in ("id", "label", "label_time")}
-    runtime.use_schema(schema)
+    if not asked.label_for_all:
+        runtime.use_schema(schema)
     metrics = tally.counts.select(len(labels.names)).metrics(labels.names)
     remarks = labels.notes() + notes.on_new_labels(labels, labels_before)
     if amended := runtime.reader().unlearned_corrections(first_event):
@@ -124,20 +128,25 @@ class _LabelTally:
             self.counts.add(decided_rows(predictions[asked], truth[asked]))
 
 
-def _labels_in(table: pa.Table, columns: dict[str, str | None], correct: bool) -> list[NewLabel]:
+def labels_in(
+    table: pa.Table, columns: dict[str, str | None], asked: LabelOptions
+) -> list[NewLabel]:
+    """The labels in one of a file's tables."""
     blank = [None] * len(table)
     ids, labels, keys, times = (
         cells(table, x).to_pylist() if x else blank for x in columns.values()
     )
     if columns["key"]:  # A blank cell stands for the empty key.
         keys = ["" if key is None else key for key in keys]
-    return list(map(NewLabel, ids, labels, repeat(correct), keys, times))
+    if asked.label_for_all:
+        labels = [asked.label_for_all] * len(table)
+    return list(map(NewLabel, ids, labels, repeat(asked.correct), keys, times))
 
 
-def _columns(
+def label_columns(
     source: io.Source, asked: LabelOptions, schema: InputSchema, key_column: str | None
 ) -> dict[str, str | None]:
-    """Each is the column named now, or else the first that the file has of those named before."""
+    """The file's columns by part: the one named now, or else one that was named before, or None."""
     earlier = {
         part: [schema.label_file.get(part), getattr(schema, part), part] for part in ("id", "label")
     } | {
@@ -149,12 +158,20 @@ def _columns(
         found = (find(source, name) for name in names if name)
         given = getattr(asked, part)
         columns[part] = source.resolve(given) if given else next(filter(None, found), None)
-        if columns[part] is None and part in ("id", "label"):
+    return (columns | {"label": None}) if asked.label_for_all else columns
+
+
+def _check_columns(
+    source: io.Source, asked: LabelOptions, schema: InputSchema, columns: dict[str, str | None]
+) -> None:
+    for part in ("id",) if asked.label_for_all else ("id", "label"):
+        if columns[part] is None:
             listed = ", ".join(repr(column[:40]) for column in source.columns[:40])
             raise InputError(
                 f"name the {part} column of {source.name} with --{part}. It has {listed}"
             )
-    label = str(columns["label"])
+    if (label := columns["label"]) is None:
+        return None
     if label == columns["id"]:
         raise InputError(f"{label!r} cannot be both the label and the id")
     if name_key(label) in map(name_key, schema.columns or ()) and not is_positional(label):

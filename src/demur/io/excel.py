@@ -21,6 +21,7 @@ from demur.io.decimal_marks import with_decimal_marks
 from demur.io.header import HEAD, RepeatedHeader, find_header, is_blank
 from demur.io.totals import refusing_units_and_totals
 
+SIGNATURES = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 MAX_SHEET_CELLS = 50_000_000
 MAX_SHEET_ROWS = 1_048_575  # Written, below the header.
 
@@ -57,6 +58,27 @@ def read_excel(file: BinaryIO, options: ReadOptions) -> TableStream:
     return TableStream(names, with_decimal_marks(tables, None, options), sheet.height - first)
 
 
+def sheet_names(path: str) -> list[str]:
+    """The sheets that have cells, hidden ones last. Only a workbook has any."""
+    with open(path, "rb") as file:
+        if not file.peek(4).startswith(SIGNATURES):
+            return []
+        calamine = require_extra("python_calamine", "xlsx")
+        try:
+            _check_size(file)
+            workbook = calamine.CalamineWorkbook.from_filelike(file)
+            return [
+                name for name in _shown_first(workbook) if workbook.get_sheet_by_name(name).height
+            ]
+        except (calamine.CalamineError, zipfile.BadZipFile):
+            return []
+
+
+def _shown_first(workbook: Any) -> list[str]:
+    sheets = sorted(workbook.sheets_metadata, key=lambda sheet: "Hidden" in str(sheet.visible))
+    return [sheet.name for sheet in sheets]
+
+
 def _choose_sheet(workbook: Any, options: ReadOptions) -> Any:
     """The one asked for, or the first with the expected header, or the first that is not empty."""
     load = partial(workbook.get_sheet_by_name, load_merged_cells=False)
@@ -68,8 +90,7 @@ def _choose_sheet(workbook: Any, options: ReadOptions) -> Any:
             raise InputError(f"it has no sheet {options.sheet!r}, only {', '.join(titles)}")
         return load(choices[name_key(options.sheet)])
     fallback = None
-    shown_first = sorted(workbook.sheets_metadata, key=lambda s: "Hidden" in str(s.visible))
-    for sheet in (load(entry.name) for entry in shown_first):
+    for sheet in map(load, _shown_first(workbook)):
         if any(options.recognises(row) for row in islice(_text_rows(sheet), HEAD)):
             return sheet
         if fallback is None and sheet.height:

@@ -25,7 +25,7 @@ from demur.io.arff import read_arff
 from demur.io.arrow import STREAM_SIGNATURE, read_arrow
 from demur.io.base import ReadOptions, TableStream
 from demur.io.csv import read_csv
-from demur.io.excel import read_excel
+from demur.io.excel import SIGNATURES, read_excel
 from demur.io.jsonl import ARRAY_START, read_jsonl
 from demur.io.libsvm import LIBSVM_LINE, read_libsvm
 from demur.io.lines import BLOCK, LineReader
@@ -45,7 +45,7 @@ _BINARY_READERS = {"parquet": read_parquet, "arrow": read_arrow, "xlsx": read_ex
 FORMATS = (*_TEXT_READERS, *_BINARY_READERS)
 
 _SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "arrow", STREAM_SIGNATURE: "arrow"}
-_SIGNATURES |= {b"PK\3\4": "xlsx", b"\xd0\xcf\x11\xe0": "xlsx"}
+_SIGNATURES |= dict.fromkeys(SIGNATURES, "xlsx")
 _SUFFIXES = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".arff": "arff"}
 _SUFFIXES |= {".libsvm": "libsvm", ".svm": "libsvm", ".svmlight": "libsvm"}
 

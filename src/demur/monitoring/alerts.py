@@ -5,12 +5,13 @@ from itertools import pairwise
 
 from demur.features.times import seconds_in
 from demur.monitoring import shifts, targets
+from demur.monitoring.dates import WEEK, Calendar, first_of
 from demur.monitoring.state import StateReader, StateSummary
 from demur.monitoring.summaries import Alert, TargetStatus
 from demur.monitoring.wording import target_detail
 
 _WINDOWS = (1000, 10_000)  # Rows: enough for the error, and enough for a rare label's misses.
-_TOLERANCE = 1.5  # A target limits a total, so a stretch of rows may exceed it by this factor.
+_TOLERANCE = 1.5  # A target limits a total, so those windows may exceed it by this factor.
 _SEARCHED = 100_000  # Events looked through, from the latest.
 _LABELS, _BATCHES = 10_000, 30  # Looked at for the usual pause between labels.
 _PAUSE = 2.5  # Times the longest usual one: a daily loop may skip a day's labels, but not two.
@@ -40,28 +41,34 @@ def _missed_targets(reader: StateReader, state: StateSummary) -> list[str]:
         if target.status == "missed" and target.measured and target.measured.low > target.target
     }
     # A long good record hides a bad day, and a running writer's ledgers are not up to date.
-    last, now = _last_checked_row(reader, state)
-    for rows in _WINDOWS:
-        pages = reader.pages(state.labels, reader.row_before(last, rows), last)
-        summary = state.summarise(pages, reader.models, now=now)
-        where = f"over the latest {summary.rows:,} rows that have labels"
-        for target in filter(_is_far_off, summary.targets):
+    (last, now), calendar = last_checked_row(reader, state), Calendar(reader, state)
+    windows = [(reader.row_before(last, rows), _TOLERANCE, "") for rows in _WINDOWS]
+    if last > 0 and (day := calendar.date_at(last)):
+        week = calendar.event_before(first_of(WEEK, day))
+        after = max(week, last - _SEARCHED)
+        if reader.row_before(week, 0) and (first := calendar.date_at(after + 1)):
+            windows.insert(0, (after, 1.0, f"from {first} to {day}"))
+    for after, tolerance, dates in windows:
+        summary = state.summarise(reader.pages(state.labels, after, last), reader.models, now=now)
+        calendar.date_targets(summary.targets)
+        where = dates or f"over the latest {summary.rows:,} rows that have labels"
+        for target in (each for each in summary.targets if _is_far_off(each, tolerance)):
             found.setdefault((target.kind, target.label), f"{target_detail(target)}, {where}.")
     return [message[0].upper() + message[1:] for message in found.values()]
 
 
-def _is_far_off(target: TargetStatus) -> bool:
+def _is_far_off(target: TargetStatus, tolerance: float) -> bool:
     """The first labels to come may be complaints, so a miss needs as much evidence as a success."""
     return (
         target.status == "missed"
         and target.measured is not None
         and (target.checked_share or 0) > targets.MOST_CHECKED
         and target.measured.of >= target.needed
-        and target.measured.low > _TOLERANCE * target.target
+        and target.measured.low > tolerance * target.target
     )
 
 
-def _last_checked_row(reader: StateReader, state: StateSummary) -> tuple[int, float]:
+def last_checked_row(reader: StateReader, state: StateSummary) -> tuple[int, float]:
     """The event of the latest row that has a label or has matured, and the clock."""
     if state.options.get("assume") is None:
         return max(reader.late_labels().last_row, _last_row_with_own_label(reader, state)), 0.0

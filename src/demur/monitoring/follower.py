@@ -56,11 +56,12 @@ class Follower:
                 self.close()
                 raise
 
-    def pages(self, after: int) -> Iterator[RowPage]:
-        """The rows after an event, as the reader would give them, but from the copy."""
+    def pages(self, after: int, until: float = np.inf) -> Iterator[RowPage]:
+        """The rows in a range of events, as the reader would give them, but from the copy."""
         keys, first = list(self.aggregate.sequence.keys), bisect_right(self._rows["event"], after)
-        for start in range(first, len(self._rows), _BLOCK):
-            yield RowPage(self._rows[start : start + _BLOCK].copy(), keys)
+        stop = bisect_right(self._rows["event"], until)
+        for start in range(first, stop, _BLOCK):
+            yield RowPage(self._rows[start : min(start + _BLOCK, stop)].copy(), keys)
 
     def close(self) -> None:
         """Delete the copy."""

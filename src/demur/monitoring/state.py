@@ -136,6 +136,9 @@ class StateReader(Protocol):
     def event_before(self, since: int | str | None) -> int:
         """The last event before a batch, or before the rows of a recent duration such as "7d"."""
 
+    def time_at(self, event: int) -> float:
+        """The clock at an event or, in a state without one, when its batch began. It may be NaN."""
+
     # The rest serves the alerts, and each reads a bounded part of the record.
 
     def stored_rows(self, after: int, until: int, limit: int, newest: bool) -> list[StoredRow]:

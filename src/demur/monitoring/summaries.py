@@ -106,6 +106,8 @@ class TargetStatus(Struct):
     checked_share: float | None
     since_batch: int | None = None
     """The batch that set the target, if rows before it are left out."""
+    since_date: str | UnsetType = UNSET
+    """The date of that batch, where it has been looked up."""
 
 
 class Portion(Struct):

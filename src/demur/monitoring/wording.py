@@ -162,6 +162,8 @@ def _misses(group: list[TargetStatus]) -> str:
 
 
 def _since(target: TargetStatus) -> str:
+    if isinstance(target.since_date, str):
+        return f" since {target.since_date}"
     return f" since batch {target.since_batch}" if target.since_batch else ""
 
 

@@ -86,19 +86,24 @@ def error(
     edges: Integers,
     wrong: Integers,
     checked: Integers,
-    limit: float | None,
+    limit: float | Floats | None,
     times: Floats | None = None,
+    what: str = "checked answers wrong",
 ) -> Chart:
-    """The error among answers. Bins with few labels are pooled, and those with none are gaps."""
+    """A rate of mistakes. Bins with few labels are pooled, and those with none are gaps.
+
+    The limit may have a value for each bin, with NaN where none applied.
+    """
+    limits = np.broadcast_to(np.array(limit, float), len(checked))
     pools = _pools(checked)
     pooled = list(map(proportion, np.bincount(pools, wrong), np.bincount(pools, checked)))
     rates = [pooled[pool] if count else None for pool, count in zip(pools, checked, strict=True)]
     rate, low, high = np.transpose([(x.rate, x.low, x.high) if x else [np.nan] * 3 for x in rates])
-    chart = _over_time(edges, times, _round_up(max(np.nanmax(high), 1.5 * (limit or 0))))
+    chart = _over_time(edges, times, _round_up(np.nanmax([*high, *(1.5 * limits)])))
     chart.steps("band", edges, high, low)
     chart.steps("line", edges, rate)
-    chart.limit(limit)
-    texts = [f"{w:,} of {c:,} checked answers wrong" for w, c in zip(wrong, checked, strict=True)]
+    chart.steps("limit", edges, limits)
+    texts = [f"{w:,} of {c:,} {what}" for w, c in zip(wrong, checked, strict=True)]
     chart.tips = _tips(edges, times, texts)
     return chart
 

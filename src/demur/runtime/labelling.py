@@ -19,9 +19,18 @@ from demur.runtime.lookup import FieldError, find_row, find_rows
 from demur.runtime.requests import SERVED_RELEARNING_LIMIT, NewLabel
 from demur.runtime.state import State
 from demur.runtime.swap_check import SwapCheck
-from demur.storage.records import CORRECT, LABEL, WITHHELD, StoredLabel, StoredRow
+from demur.storage.records import (
+    CORRECT,
+    LABEL,
+    OUTCOME,
+    WITHHELD,
+    StoredLabel,
+    StoredReview,
+    StoredRow,
+)
 
 _LEARNED = Outcome.LEARNED  # Looking up a member of an enum is slow.
+_UNRECORDED = Outcome.REPEATED, Outcome.CONFLICTING
 
 
 class LabelBatch:
@@ -151,6 +160,12 @@ def give(
         outcome = _correct(state, row, current, label, new, time)
     else:
         outcome = Outcome.CONFLICTING
+    if latest and latest.reviewer and not new.reviewer and outcome in _UNRECORDED:
+        # The reviewer's label stands, but the outcome shows whether it was right.
+        line = StoredReview(
+            latest.row, OUTCOME, "", latest.key, wall_clock.time(), label_text(label)
+        )
+        state.record.repository.put([line])
     counts = state.record.header.outcomes
     counts[outcome] = counts.get(outcome, 0) + 1
     return outcome

@@ -1,6 +1,7 @@
 """A state as monitoring reads it: the implementation of `monitoring.state.StateReader`."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -10,7 +11,6 @@ from demur.errors import InputError
 from demur.features.labels import Labels
 from demur.features.serialization import cells_from
 from demur.features.times import seconds_in
-from demur.features.zones import zone_named
 from demur.learners.options import visible
 from demur.monitoring import state as monitored
 from demur.monitoring.rows import RowPage, decided_rows
@@ -31,7 +31,6 @@ class MonitoringView:
     def state(self) -> monitored.StateSummary:
         reader, header = self._reader, self._header
         changes = self._repository.settings_changes()
-        zone = reader.options.get("timezone") or (header.clock.get("zones") or ["UTC"])[0]
         return monitored.StateSummary(
             learner=header.learner,
             options=reader.options,
@@ -42,7 +41,7 @@ class MonitoringView:
             aliases=dict(header.aliases),
             key_column=header.key_column,
             delay=reader.schema.delay or 0,
-            zone=zone_named(zone),
+            zone=reader.zone,
             rows=header.rows,
             event=header.event,
             cleared=header.cleared,
@@ -92,6 +91,11 @@ class MonitoringView:
         if (batch := self._repository.batches.numbered(int(since))) is None:
             raise InputError(f"there is no batch {since}. `demur log` lists them")
         return batch.first_event - 1
+
+    def time_at(self, event: int) -> float:
+        if self._reader.options.get("time"):
+            return timeline.time_at(self._repository, event)
+        return self._repository.batches.time_at(event) or math.nan
 
     def stored_rows(
         self, after: int, until: int, limit: int, newest: bool

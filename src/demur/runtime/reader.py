@@ -1,8 +1,11 @@
 """Reading a state: its rows, decisions, labels and batches. Nothing here changes it."""
 
 import json
+import math
 import os
 import time
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
@@ -16,14 +19,17 @@ from demur.core.decisions import Decisions
 from demur.errors import InputError
 from demur.features.labels import Labels
 from demur.features.serialization import cells_from, id_text
+from demur.features.times import seconds_in
+from demur.features.zones import Zone, zone_named
 from demur.learners.options import visible
-from demur.runtime import explaining, exporting, migrations
+from demur.runtime import explaining, exporting, migrations, timeline
 from demur.runtime.lookup import UnknownId, find_row, find_rows
 from demur.runtime.recall import recalled
 from demur.runtime.record import Record, learner_options
 from demur.runtime.requests import SERVED_RELEARNING_LIMIT
+from demur.runtime.reviews import Reviews
 from demur.runtime.schema import InputSchema
-from demur.storage.records import SET, Retraction, StoredBatch, StoredLabel, StoredRow
+from demur.storage.records import SET, Retraction, StoredBatch, StoredLabel, StoredReview, StoredRow
 from demur.storage.sqlite import Place
 
 if TYPE_CHECKING:
@@ -31,6 +37,7 @@ if TYPE_CHECKING:
 
 _LIKELIEST = 3
 _ANY_NUMBER_OF_LABELS = 2**15 - 1
+_RECENT_ROWS, _RECENT_FILES = 20, 10
 _UNDO_SECONDS = 3600  # For which a reviewer may take a label back.
 
 
@@ -76,6 +83,26 @@ class RecordReader:
         return InputSchema.stored_in(self.record.repository)
 
     @cached_property
+    def reviews(self) -> Reviews:
+        """The skips, notes and second opinions."""
+        return Reviews(self.record)
+
+    @cached_property
+    def zone(self) -> Zone:
+        """The state's time zone."""
+        first = (self.header.clock.get("zones") or ["UTC"])[0]
+        return zone_named(self.options.get("timezone") or first)
+
+    @cached_property
+    def first_young(self) -> int:
+        """The event before which silence stands for a row's label. It is 0 if none is assumed."""
+        repository, after = self.record.repository, self.options.get("after")
+        if not after or math.isnan(now := timeline.stream_time(repository)):
+            return 0
+        mature, events = now - seconds_in(after), range(self.header.event + 1)
+        return bisect_left(events, True, key=lambda x: timeline.time_at(repository, x) > mature)
+
+    @cached_property
     def _learner(self) -> "Learner":
         from demur.learners.catalog import learner_named
 
@@ -112,6 +139,10 @@ class RecordReader:
         """Whether a key has a row with this id."""
         return self.record.find(key, id_text(id)) is not None
 
+    def has_id(self, id: Any) -> bool:
+        """Whether any key has a row with this id."""
+        return bool(self.record.find_all([id_text(id)]))
+
     def rows_at(self, events: Sequence[int]) -> list[StoredRow]:
         """The rows with these events, in the same order."""
         return self.record.repository.rows.at(events)
@@ -146,16 +177,39 @@ class RecordReader:
             not label.relearned for label in self.record.repository.labels.corrections(after)
         )
 
-    def undoable_label(self, reviewer: str) -> StoredLabel | None:
-        """A reviewer's latest label, if it is recent and is its row's only label."""
-        repository = self.record.repository
-        oldest = repository.checkpoints.all()[0].event
-        label = repository.labels.latest_by(
-            reviewer, max(self.header.event - SERVED_RELEARNING_LIMIT, oldest)
-        )
-        if label is None or label.replaced or label.given_at < time.time() - _UNDO_SECONDS:
+    def undoable(self, row: StoredRow, reviewer: str) -> StoredLabel | StoredReview | None:
+        """A reviewer's recent second opinion on a row, or their recent label if it has no other."""
+        earliest, labels = time.time() - _UNDO_SECONDS, self.labels_of(row)
+        if len(labels) != 1 or labels[0].replaced:
             return None
-        return label if repository.labels.of_rows([label.row]) == [label] else None
+        if (second := self.reviews.second_opinion(row)) and second.reviewer == reviewer:
+            return second if second.at >= earliest else None
+        oldest = self.record.repository.checkpoints.all()[0].event
+        is_relearned = labels[0].event > max(self.header.event - SERVED_RELEARNING_LIMIT, oldest)
+        is_own = labels[0].reviewer == reviewer and labels[0].given_at >= earliest
+        return labels[0] if is_own and is_relearned else None
+
+    def time_of(self, row: StoredRow) -> float:
+        """A row's time, or else when its batch began."""
+        if row.time is None and (batch := self.record.repository.batches.numbered(row.batch)):
+            return batch.at
+        return row.time or 0.0
+
+    def recent_columns(self) -> list[str]:
+        """The columns of the latest rows."""
+        rows = self.record.repository.rows.latest(_RECENT_ROWS, self.header.cleared)
+        return list(dict.fromkeys(name for row in rows for name in cells_from(row.cells or "{}")))
+
+    def label_file_counts(self, other_source: str) -> Counter[str]:
+        """How often the latest files of labels gave each label."""
+        repository, counts = self.record.repository, Counter[str]()
+        for batch in repository.batches.latest_label_files(other_source, _RECENT_FILES):
+            counts.update(repository.labels.counts_in(batch))
+        return counts
+
+    def batches(self, until: int, count: int) -> list[StoredBatch]:
+        """The last batches up to a number, newest first."""
+        return self.record.repository.batches.up_to(until, count)
 
     def reasons(self, row: StoredRow) -> list[dict[str, Any]]:
         """What moved a row's decision most."""

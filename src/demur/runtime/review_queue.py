@@ -1,15 +1,19 @@
 """The review queue: the rows that wait for a person, and who is looking at which."""
 
 import time
-from collections import defaultdict, deque
+from collections import deque
+from contextlib import suppress
 from random import Random
 from typing import NamedTuple
 
+from demur.errors import InputError
 from demur.features.times import seconds_in
 from demur.runtime import timeline
 from demur.runtime.background_reader import BackgroundReader
 from demur.runtime.reader import RecordReader
+from demur.runtime.reviews import Task
 from demur.storage.queue import QueueQueries
+from demur.storage.records import LAST_EVENT, StoredRow
 
 _CHUNK = 50_000  # Events.
 _RANKS = 256  # Of the latest abstentions, from which an audit draws its own.
@@ -21,6 +25,18 @@ class QueueEntry(NamedTuple):
     event: int
     rank: float
     since: float
+
+
+class _Claim(NamedTuple):
+    row: int
+    reviewer: str
+    until: float
+
+
+class RowUnavailable(InputError):
+    """A reviewer cannot have a row: it needs nothing from them, or someone else holds it."""
+
+    field = "row"
 
 
 class ReviewQueue:
@@ -37,17 +53,17 @@ class ReviewQueue:
         """
         self._queries = QueueQueries(reader.repository.connector)
         self.hold = hold
-        self._event = self._first = 0
+        self._event = self._first = self._rewrites = 0
         self._followed_at = 0.0
         self._ranks, self._random = deque[float](maxlen=_RANKS), Random(0)
-        self._claims: dict[str, tuple[int, float]] = {}  # By session: the row, and until when.
-        self._holders: dict[str, str] = {}  # By session: the reviewer.
-        self.skipped: dict[str, set[int]] = defaultdict(set)
-        """By reviewer."""
+        self._claims: dict[str, _Claim] = {}  # By session.
 
     def follow(self, reader: RecordReader) -> None:
         """Catch up with the record. Doing a stretch twice does no harm."""
         header, repository, now = reader.header, reader.record.repository, time.time()
+        if header.rewrites != self._rewrites:  # Rows have been deleted, as by undoing their batch.
+            self._queries.remove_before(LAST_EVENT)
+            self._event, self._first, self._followed_at = 0, 0, 0.0
         if header.event > self._event:
             for start in range(max(self._event, header.cleared), header.event, _CHUNK):
                 self._add(start, start + _CHUNK, self._followed_at)
@@ -62,6 +78,7 @@ class ReviewQueue:
                 self._first = first or self._first
             self._queries.remove_before(self._first)
         self._event, self._followed_at = header.event, now
+        self._rewrites = header.rewrites
 
     def __len__(self) -> int:
         return self._queries.count()
@@ -78,44 +95,54 @@ class ReviewQueue:
         """Some of the waiting rows, in the order of review."""
         return list(map(QueueEntry._make, self._queries.page(limit, offset)))
 
-    def next_for(self, session: str, reviewer: str) -> int | None:
-        """The row that this session holds, or else the first that is free, which it then holds."""
-        held, skipped = self._claims.get(session), self.skipped[reviewer]
-        if held and held[0] not in skipped and self.claim(session, held[0]):
-            return held[0]
-        self.release(session)
-        self._holders[session] = reviewer
-        passed = skipped | self._held_by_others(session)
-        free = (entry.event for entry in self.entries(len(passed) + 1) if entry.event not in passed)
-        if (event := next(free, None)) is not None:
-            self.claim(session, event)
-        return event
+    def next_for(self, reader: RecordReader, session: str, reviewer: str) -> StoredRow | None:
+        """The row that this session holds, or else the first that is free, which it then holds.
 
-    def claim(self, session: str, event: int) -> bool:
-        """Hold a row, or go on holding it. False if it no longer waits, or another has it."""
-        if is_free := event in self and event not in self._held_by_others(session):
-            self._claims[session] = event, time.monotonic() + self.hold
-        return is_free
+        Second opinions come first, since under a backlog they would otherwise never be given.
+        """
+        skipped, held = reader.reviews.skipped_by(reviewer), self._claims.pop(session, None)
+        passed = skipped | self._held_by_others(session)
+        candidates = [
+            *([held.row] if held else []),
+            *reader.reviews.second_wanted(reviewer),
+            *(entry.event for entry in self.entries(len(passed) + 1)),
+        ]
+        for event in (event for event in candidates if event not in passed):
+            with suppress(RowUnavailable):
+                return self.claim(reader, session, reviewer, event)[0]
+        return None
+
+    def claim(
+        self, reader: RecordReader, session: str, reviewer: str, event: int
+    ) -> tuple[StoredRow, Task]:
+        """Hold a row, or go on holding it. Gives it with what it needs from this reviewer."""
+        if not (rows := reader.rows_at([event])):
+            raise RowUnavailable("this row is no longer in the record")
+        if (task := reader.reviews.task(rows[0], reviewer)) is None:
+            raise RowUnavailable("this row has been given a label meanwhile")
+        if event in self._held_by_others(session):
+            raise RowUnavailable("while you were away, this row went to someone else")
+        self._claims[session] = _Claim(event, reviewer, time.monotonic() + self.hold)
+        return rows[0], task
 
     def release(self, session: str) -> None:
         """Free the row that a session holds."""
         self._claims.pop(session, None)
-        self._holders.pop(session, None)
 
     def release_all(self, reviewer: str) -> None:
         """Free the rows that a reviewer holds, in any browser."""
-        for session in [session for session, name in self._holders.items() if name == reviewer]:
-            self.release(session)
+        self._claims = {id: held for id, held in self._claims.items() if held.reviewer != reviewer}
 
-    def skipped_by(self, reviewer: str) -> int:
-        """How many of the rows that this reviewer skipped still wait."""
-        self.skipped[reviewer] = set(filter(self.__contains__, self.skipped[reviewer]))
-        return len(self.skipped[reviewer])
+    def counts_for(self, reader: RecordReader, reviewer: str) -> tuple[int, int]:
+        """How many rows wait that a reviewer could be given, and how many of them they skipped."""
+        second = set(reader.reviews.second_wanted(reviewer))
+        skipped = sum(row in second or row in self for row in reader.reviews.skipped_by(reviewer))
+        return len(self) + len(second), skipped
 
     def _held_by_others(self, session: str) -> set[int]:
         now = time.monotonic()
-        self._claims = {holder: held for holder, held in self._claims.items() if held[1] > now}
-        return {event for holder, (event, _) in self._claims.items() if holder != session}
+        self._claims = {id: held for id, held in self._claims.items() if held.until > now}
+        return {held.row for id, held in self._claims.items() if id != session}
 
     def _add(self, start: int, stop: int, not_before: float) -> None:
         queries = self._queries

@@ -28,10 +28,11 @@ from demur.runtime.recall import decisions_of
 from demur.runtime.record import Record
 from demur.runtime.replaying import TableReplay
 from demur.runtime.requests import NewLabel, NewRow
+from demur.runtime.reviews import Reviews
 from demur.runtime.schema import InputSchema
 from demur.runtime.state import State
 from demur.runtime.workers import Worker, WorkerPool
-from demur.storage.records import Header
+from demur.storage.records import Header, StoredLabel
 from demur.storage.sqlite import Place
 
 _HELD_BY_READER = (
@@ -252,14 +253,27 @@ class Runtime:
             undone = undoing.undo(state, batch)
         return self.reader().describe(undone)
 
-    def undo_label(self, reviewer: str, event: int) -> int | None:
-        """Take back a reviewer's latest label, if that is still allowed. Gives its row's event."""
+    def undo_review(self, event: int, reviewer: str) -> bool:
+        """Take back a reviewer's label or second opinion on a row, if that is still allowed.
+
+        Its note stays with the row.
+        """
         with self.transaction():
-            label = self.reader().undoable_label(reviewer)
-            if label is None or label.event != event:
-                return None
-            undoing.retract(self._state, label)
-            return label.row
+            reader = self.reader()
+            for row in reader.rows_at([event]):
+                if given := reader.undoable(row, reviewer):
+                    if isinstance(given, StoredLabel):
+                        undoing.retract(self._state, given)
+                    else:
+                        reader.reviews.withdraw_second(row)
+                    reader.reviews.leave_note(row, reviewer, given.note)
+                    return True
+            return False
+
+    @property
+    def reviews(self) -> Reviews:
+        """The skips, notes and second opinions, to be changed within a transaction."""
+        return self.reader().reviews
 
     def set(self, changes: Mapping[str, Any], source: str | None = None) -> dict[str, Any]:
         """Change settings from now on. Gives those that differ, each as [old, new]."""

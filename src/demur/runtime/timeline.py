@@ -13,7 +13,14 @@ _WINDOW = 300  # Rows from which the clock is read. Far fewer confirm a jump.
 
 def stream_time(repository: Repository) -> float:
     """The clock after the latest row, or NaN if no row has a time."""
-    return _readings(repository, LAST_EVENT)[1][-1]
+    return time_at(repository, LAST_EVENT)
+
+
+def time_at(repository: Repository, event: int) -> float:
+    """The clock at an event, or NaN if no row before it has a time."""
+    start = repository.rows.nth_before(event, _WINDOW) or 0
+    times = np.array([math.nan, *repository.rows.times(start - 1, event)])
+    return StreamClock().follow(times)[-1]
 
 
 def settled_time(repository: Repository) -> float:

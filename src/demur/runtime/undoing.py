@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from demur.errors import InputError
 from demur.runtime.record import Record
+from demur.runtime.reviews import Reviews
 from demur.runtime.state import State
 from demur.storage.records import (
     CORRECT,
@@ -101,6 +102,7 @@ def _delete_labels(state: State, labels: Sequence[StoredLabel]) -> None:
         ]
     )
     header.event += len(labels)
+    Reviews(state.record).forget_second([x.row for x in labels if x.reviewer and not x.replaced])
     _relink(state, labels)
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
+from msgspec.structs import fields
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -14,6 +15,7 @@ from demur.service.limits import MAX_FORM, Refusal
 from demur.service.messages import ErrorResponse
 from demur.service.parts import Service
 
+T = TypeVar("T", bound=msgspec.Struct)
 Role = Literal["admin", "reviewer", "anyone"]
 
 _encode = msgspec.json.Encoder().encode
@@ -48,6 +50,12 @@ class Call:
         if name not in self.request.query_params:
             return default
         return converted(name, self.request.query_params[name], kind)
+
+    def parameters(self, kind: type[T]) -> T:
+        """The query string and the form as a struct. A blank parameter keeps its default."""
+        given = {**self.request.query_params, **self.form}
+        wanted = (field for field in fields(kind) if given.get(field.name))
+        return kind(**{x.name: converted(x.name, given[x.name], x.type) for x in wanted})
 
 
 Handler = Callable[[Call], Awaitable[Response]]

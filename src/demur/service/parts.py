@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, closing, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from demur.errors import StorageError
 from demur.runtime.background_reader import BackgroundReader
@@ -15,6 +15,7 @@ from demur.service.alerts import Alerts
 from demur.service.documents import Documents
 from demur.service.load import Load
 from demur.service.monitor import Monitor
+from demur.service.uploads import Upload
 
 T = TypeVar("T")
 
@@ -28,10 +29,11 @@ class Service:
         self, path: str, writer: GroupCommitWriter, token: str, hold: float, stack: ExitStack
     ) -> None:
         self.path, self.writer, self.load = path, writer, Load()
-        self.uploads: dict[str, Any] = {}
-        """The files of labels that have been previewed, by ticket."""
-        self.reader, self._viewer, checker, lookup = (
-            stack.enter_context(closing(BackgroundReader(path))) for _ in range(4)
+        self.uploads: dict[str, Upload] = {}
+        """The files of labels that wait to be learned, by ticket."""
+        # Each has a thread of its own, so that a long search holds up no review or sign-in.
+        self.reader, self.searcher, self._viewer, checker, lookup = (
+            stack.enter_context(closing(BackgroundReader(path))) for _ in range(5)
         )
         self.documents = Documents(lookup, self.writer)
         self.access = Access(token, self.documents)

@@ -10,7 +10,7 @@ from demur.errors import InputError, StorageError
 from demur.features.serialization import cells_from, label_text
 from demur.runtime.lookup import IdConflict, UnknownId
 from demur.runtime.reader import RecordReader
-from demur.runtime.review_queue import QueueEntry
+from demur.runtime.review_queue import QueueEntry, RowUnavailable
 from demur.runtime.swap_check import SwappedLabels
 from demur.service.messages import (
     DecisionDetails,
@@ -22,7 +22,13 @@ from demur.service.messages import (
 )
 from demur.storage.records import StoredLabel, StoredRow
 
-_STATUSES = {StorageError: 503, UnknownId: 404, IdConflict: 409, SwappedLabels: 409}
+_STATUSES = {
+    StorageError: 503,
+    UnknownId: 404,
+    IdConflict: 409,
+    SwappedLabels: 409,
+    RowUnavailable: 409,
+}
 
 
 def status_of(error: InputError) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from demur.storage.connector import Connector
-from demur.storage.records import LAST_EVENT, InputDigest, StoredBatch
+from demur.storage.records import LABEL, LAST_EVENT, InputDigest, StoredBatch
 
 _SEARCHED = 500  # The latest batches, among which a source's open ones are sought.
 
@@ -27,6 +27,22 @@ class BatchQueries:
         """The last batches of these kinds that have not been undone, newest first."""
         clause = "WHERE kind IN ({}) AND undone = 0 ORDER BY batch DESC LIMIT ?"
         return self._db.select_in(StoredBatch, clause, kinds, count)
+
+    def up_to(self, number: int, count: int) -> list[StoredBatch]:
+        """The last batches up to a number, newest first."""
+        clause = "WHERE batch <= ? ORDER BY batch DESC LIMIT ?"
+        return self._db.select(StoredBatch, clause, number, count)
+
+    def latest_label_files(self, other_sources: str, count: int) -> list[StoredBatch]:
+        """The last batches of labels that came neither from reviewers nor from `other_sources`."""
+        clause = "WHERE kind = ? AND undone = 0 AND source <> ? AND source NOT LIKE ?"
+        values = LABEL, other_sources, "reviewer %", count
+        return self._db.select(StoredBatch, f"{clause} ORDER BY batch DESC LIMIT ?", *values)
+
+    def time_at(self, event: int) -> float | None:
+        """When the last batch up to an event began."""
+        query = "SELECT at FROM batches WHERE first_event <= ? ORDER BY batch DESC LIMIT 1"
+        return self._db.value(query, event)
 
     def last_number(self) -> int:
         """The highest number of a batch, or 0."""

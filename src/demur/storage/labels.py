@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from demur.storage.connector import Connector
-from demur.storage.records import LAST_EVENT, Retraction, StoredLabel
+from demur.storage.records import LAST_EVENT, Retraction, StoredBatch, StoredLabel
 
 
 class LabelQueries:
@@ -51,11 +51,16 @@ class LabelQueries:
         query = "SELECT " + ", ".join(f"coalesce((SELECT {end} FROM labels), 0)" for end in ends)
         return self._db.execute(query)[0]
 
-    def latest_by(self, reviewer: str, after: int) -> StoredLabel | None:
-        """The last label that a reviewer gave after an event."""
-        clause = "WHERE reviewer = ? AND event > ? ORDER BY event DESC LIMIT 1"
-        found = self._db.select(StoredLabel, clause, reviewer, after)
-        return found[0] if found else None
+    def first_by_reviewers(self, since: float, count: int) -> list[StoredLabel]:
+        """The last labels since a time that a reviewer gave to a row that had none."""
+        clause = "WHERE reviewer IS NOT NULL AND replaced IS NULL AND given_at >= ?"
+        return self._db.select(StoredLabel, f"{clause} ORDER BY event DESC LIMIT ?", since, count)
+
+    def counts_in(self, batch: StoredBatch) -> dict[str, int]:
+        """How often a batch that no other interrupted gave each label."""
+        query = "SELECT label, count(*) FROM labels WHERE event BETWEEN ? AND ? AND batch = ?"
+        span = batch.first_event, batch.first_event + 2 * batch.count  # With room for corrections.
+        return dict(self._db.execute(f"{query} GROUP BY label", *span, batch.batch))
 
     def by_reviewers(self, after: int, count: int) -> list[StoredLabel | Retraction]:
         """The first labels that reviewers gave or took back after an event, in order."""

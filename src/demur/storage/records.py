@@ -15,6 +15,10 @@ RUN, LABEL, CORRECT, ACTION = "run", "label", "correct", "action"
 SET, RENAME, FORGET, MIGRATE = "set", "rename", "forget", "migrate"
 """The kinds of batch."""
 
+SKIPPED, NOTE, OUTCOME, SECOND_WANTED = "skipped", "note", "outcome", "second-wanted"
+SECOND_DISPUTED, SECOND_SETTLED = SECOND_OPINIONS = "second-disputed", "second-settled"
+"""The kinds of review. A second opinion that agrees with the first is settled from the start."""
+
 
 class Header(Struct):
     """A state's identity and running counts."""
@@ -141,6 +145,19 @@ class Retraction(StoredRecord):
     label: str
     reviewer: str | None
     given_at: float
+
+
+class StoredReview(StoredRecord):
+    """A skip, a note, a second opinion, or an outcome that came after a reviewer's label."""
+
+    table = "reviews"
+    row: int
+    kind: str
+    reviewer: str
+    key: str
+    at: float
+    label: str | None = None
+    note: str | None = None
 
 
 class SettingsChange(StoredRecord):

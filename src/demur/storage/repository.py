@@ -21,6 +21,7 @@ from demur.storage.records import (
     SettingsChange,
     StoredRecord,
 )
+from demur.storage.reviews import ReviewQueries
 from demur.storage.rows import RowQueries
 from demur.storage.sqlite import SqliteConnector
 
@@ -33,6 +34,7 @@ class Repository:
         self.documents = Documents(connector)
         self.rows = RowQueries(connector)
         self.labels = LabelQueries(connector)
+        self.reviews = ReviewQueries(connector)
         self.batches = BatchQueries(connector)
         self.pending = PendingQueries(connector)
         self.checkpoints = CheckpointQueries(connector, self.documents)

@@ -140,6 +140,7 @@ class RowQueries:
         """Delete rows with their decisions and actions, and their labels up to an event."""
         for table, column in (
             ("retractions", "row"),
+            ("reviews", "row"),
             ("actions", "row"),
             ("decision_history", "row"),
             ("decision_history", "event"),

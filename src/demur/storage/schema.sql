@@ -93,6 +93,19 @@ CREATE TABLE retractions (      -- Labels that were undone, and so are no longer
 );
 CREATE INDEX retractions_by_row ON retractions (row);
 
+CREATE TABLE reviews (          -- What was said of a row without becoming its label.
+    row INTEGER NOT NULL,
+    kind TEXT NOT NULL,         -- skipped, note, outcome, or second-wanted, -disputed or -settled.
+    reviewer TEXT NOT NULL,     -- '' for an outcome, which came after a reviewer's label.
+    key TEXT NOT NULL,
+    at REAL NOT NULL,
+    label TEXT,
+    note TEXT,
+    checksum INTEGER NOT NULL,
+    PRIMARY KEY (row, kind, reviewer)
+);
+CREATE INDEX reviews_by_kind ON reviews (kind, reviewer);
+
 CREATE TABLE settings (
     event INTEGER PRIMARY KEY,
     batch INTEGER NOT NULL,

@@ -1,9 +1,28 @@
 """The pages. All lie at the top level and link by relative paths, so any path prefix works."""
 
-from demur.service.pages import decision, overview, people, review, scripts, upload
+from demur.service.pages import (
+    batches,
+    decision,
+    decisions,
+    overview,
+    review,
+    reviewers,
+    scripts,
+    sessions,
+    targets,
+    upload,
+)
 
-ENDPOINTS = [
-    endpoint
-    for module in (overview, review, decision, upload, people, scripts)
-    for endpoint in module.ENDPOINTS
-]
+_MODULES = (
+    batches,
+    decision,
+    decisions,
+    overview,
+    review,
+    reviewers,
+    scripts,
+    sessions,
+    targets,
+    upload,
+)
+ENDPOINTS = [endpoint for module in _MODULES for endpoint in module.ENDPOINTS]

@@ -67,6 +67,7 @@ def page(call: Call, name: str, status: int = 200, /, **context: Any) -> Respons
         page=name,
         notice=notice and unquote(notice),
         here=here.decode("latin-1").removesuffix("?") if scope["method"] == "GET" else "",
+        query=dict(call.request.query_params),
         home="../" * (scope["raw_path"].count(b"/") - 1) or "./",
     )
     response = HTMLResponse(html, status, _HEADERS)
@@ -77,8 +78,7 @@ def page(call: Call, name: str, status: int = 200, /, **context: Any) -> Respons
 
 def go_to(path: str, notice: str | None = None, /, **query: Any) -> Response:
     """Redirect to a page, which shows `notice` once."""
-    given = urlencode({name: value for name, value in query.items() if value is not None})
-    response = RedirectResponse(f"{path}?{given}" if given else path, 303, _HEADERS)
+    response = RedirectResponse(_address(path, query), 303, _HEADERS)
     if notice:
         quoted = quote(notice.encode()[:_NOTICE_BYTES], safe="")
         set_cookie(response, _NOTICE_COOKIE, quoted, _NOTICE_SECONDS)
@@ -111,6 +111,11 @@ def label_names(reader: RecordReader) -> list[str]:
     return natsorted(names.values(), key=str.casefold)
 
 
+def _address(path: str, query: dict[str, Any]) -> str:
+    given = urlencode({name: value for name, value in query.items() if value is not None})
+    return f"{path}?{given}" if given else path
+
+
 def _wants_json(call: Call) -> bool:
     return call.request.headers.get("accept") == "application/json"
 
@@ -130,6 +135,6 @@ _templates.filters |= {
     "short": cells.short,
     "shown": cells.shown,
 }
-_templates.globals |= {"scripts": scripts.FOLDER, "limits": limits}
+_templates.globals |= {"scripts": scripts.FOLDER, "limits": limits, "address": _address}
 for _name in _templates.list_templates(["html", "css"]):  # So that no page is slow the first time.
     _templates.get_template(_name)

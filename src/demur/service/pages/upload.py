@@ -1,91 +1,136 @@
-"""A file of labels: first what `demur label --dry-run` makes of it, and then the real thing."""
+"""Uploading a file of labels: it is kept, previewed with any choices, and then learned."""
 
 import asyncio
-import json
-import os
 import re
 import secrets
-import sys
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
 from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
 
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.responses import Response
 
-from demur.commands.label import LabelOptions, label_from_file
-from demur.errors import InputError
+from demur.commands.label import label_from_file
+from demur.core.decisions import Outcome
+from demur.errors import InputError, StorageError
 from demur.monitoring.summaries import LabelResults
 from demur.monitoring.wording import OUTCOMES
-from demur.runtime.runtime import Runtime
+from demur.runtime.swap_check import SwappedLabels
 from demur.service.endpoints import Call
 from demur.service.limits import MAX_FORM, MAX_UPLOAD, Refusal
-from demur.service.pages.rendering import Page, page, sentence
+from demur.service.pages.rendering import Page, go_to, label_names, page, sentence
+from demur.service.uploads import FileContents, Upload, UploadOptions, dry_run
 
-_KEPT = 4  # Previewed files that wait in memory to be learned.
-_COLUMNS, _SWITCHES = ("id", "label", "key", "label_time"), ("correct", "force")
+_KEPT = 4  # Files that wait in memory to be learned.
+_RECORDED = Outcome.LEARNED, Outcome.CORRECTED, Outcome.EXPIRED, Outcome.NOT_ASKED
+_MEANINGS = OUTCOMES | {"conflicting": "already had another label, which stands"}
+_ENCODINGS = {
+    "cp1252": "Western (Windows-1252)",
+    "cp1250": "Central European (Windows-1250)",
+    "cp1251": "Cyrillic (Windows-1251)",
+    "cp1253": "Greek (Windows-1253)",
+    "cp1254": "Turkish (Windows-1254)",
+    "cp1255": "Hebrew (Windows-1255)",
+    "cp1256": "Arabic (Windows-1256)",
+    "cp1257": "Baltic (Windows-1257)",
+    "cp1258": "Vietnamese (Windows-1258)",
+    "windows-874": "Thai (Windows-874)",
+    "shift_jis": "Japanese (Shift JIS)",
+    "euc-kr": "Korean (EUC-KR)",
+    "gb18030": "Simplified Chinese (GB 18030)",
+    "big5": "Traditional Chinese (Big5)",
+    "macintosh": "Western (Mac)",
+    "utf-16le": "Unicode (UTF-16)",
+}
+_SWAPPED = (
+    "These labels contradict nearly all of the model's sure answers, so they are probably swapped."
+)
 
 _previewing = asyncio.Lock()  # Each preview holds a copy of the state.
 
 
-class Upload(NamedTuple):
-    """An uploaded file of labels, with how to read it."""
-
-    asked: LabelOptions
-    """Its `source` is the file's name."""
-    content: bytes
-
-    @contextmanager
-    def on_disk(self) -> Iterator[Path]:
-        with TemporaryDirectory() as folder:
-            (path := Path(folder, self.asked.source)).write_bytes(self.content)
-            try:
-                yield path
-            except InputError as error:
-                raise type(error)(str(error).replace(folder + os.sep, "")) from None
-
-
 async def show(call: Call) -> Response:
-    """Show the form for a file of labels."""
-    return _page(call)
+    """Ask for a file."""
+    return page(call, "upload")
+
+
+async def receive(call: Call) -> Response:
+    """Keep a file, and go on to its preview."""
+    uploads, ticket = call.service.uploads, secrets.token_hex(8)
+    uploads[ticket] = await _file_in(call)
+    for old in list(uploads)[:-_KEPT]:
+        del uploads[old]
+    return go_to("preview", ticket=ticket)
 
 
 async def preview(call: Call) -> Response:
-    """Show what a file of labels would do."""
-    upload, uploads = await _received(call), call.service.uploads
+    """Show what a file holds and what learning it would do, with the choices that change that."""
+    service, chosen, contents = call.service, call.parameters(UploadOptions), FileContents()
+    upload, results, is_swapped, problem = _kept(call, chosen), None, False, None
     try:
-        async with _previewing:
-            summary = await _dry_run(upload, call.service.path)
+        with upload.on_disk() as path:
+            asked = await service.searcher.run(lambda reader: contents.read(reader, path, chosen))
+            async with _previewing:
+                results, is_swapped = await dry_run(service.path, asked)
+    except StorageError:
+        raise
     except InputError as error:
-        return _page(call, 422, asked=upload.asked, problem=sentence(error))
-    uploads[ticket := secrets.token_hex(8)] = upload
-    for old in list(uploads)[:-_KEPT]:
-        del uploads[old]
-    return _page(call, asked=upload.asked, summary=summary, ticket=ticket)
+        problem = sentence(error)
+    labels, keyed = await service.reader.run(lambda x: (label_names(x), x.header.key_column))
+    return page(
+        call,
+        "preview",
+        name=upload.name,
+        chosen=chosen,
+        contents=contents,
+        warnings=[*contents.warnings, _SWAPPED] if is_swapped else contents.warnings,
+        problem=problem,
+        results=results,
+        recorded=results and _recorded(results),
+        meanings=_MEANINGS,
+        labels=labels,
+        encodings=_ENCODINGS,
+        keyed=keyed,
+    )
 
 
 async def learn(call: Call) -> Response:
-    """Apply a file of labels that has been previewed."""
-    if (upload := call.service.uploads.pop(call.form.get("ticket", ""), None)) is None:
-        raise Refusal(409, "that file has been learned already, or its preview is too old")
+    """Learn a file as it was previewed. One that got a warning must be confirmed."""
+    service, chosen, contents = call.service, call.parameters(UploadOptions), FileContents()
+    upload, is_confirmed = _kept(call, chosen), "confirmed" in call.form
+    with upload.on_disk() as path:
+        asked = await service.searcher.run(lambda reader: contents.read(reader, path, chosen))
+        if contents.warnings and not is_confirmed:
+            raise Refusal(409, f"{contents.warnings[0]} Reload the preview to confirm it")
+        asked = replace(asked, force=is_confirmed)
+        source = f"{upload.name}, {contents.sheet}" if contents.sheets[1:] else upload.name
+        try:
+            results = await service.writer.run(lambda x: label_from_file(x, asked, source))
+        except SwappedLabels:
+            raise Refusal(409, f"{_SWAPPED} Reload the preview to confirm them") from None
+    total = sum(results.outcomes.values())
+    notice = f"{_recorded(results):,} of the {total:,} labels in {source} were recorded."
+    if contents.sheet in contents.sheets[:-1]:
+        sheet = contents.sheets[contents.sheets.index(contents.sheet) + 1]
+        return go_to(
+            "preview", f"{notice} Here is the next sheet.", ticket=chosen.ticket, sheet=sheet
+        )
+    if not contents.sheets[1:]:
+        service.uploads.pop(chosen.ticket, None)
+    return go_to("batches", notice)
 
-    def work(runtime: Runtime) -> LabelResults:
-        with upload.on_disk() as path:
-            return label_from_file(runtime, replace(upload.asked, source=str(path)))
 
-    return _page(call, asked=upload.asked, summary=await call.service.writer.run(work))
-
-
-def _page(call: Call, status: int = 200, **context: Any) -> Response:
-    blank = {"asked": LabelOptions(""), "summary": None, "ticket": None, "problem": None}
-    return page(call, "upload", status, meanings=OUTCOMES, **blank | context)
+def _kept(call: Call, chosen: UploadOptions) -> Upload:
+    if (upload := call.service.uploads.get(chosen.ticket)) is None:
+        raise Refusal(409, "that file has been learned already, or was uploaded too long ago")
+    return upload
 
 
-async def _received(call: Call) -> Upload:
+def _recorded(results: LabelResults) -> int:
+    return sum(results.outcomes[outcome] for outcome in _RECORDED)
+
+
+async def _file_in(call: Call) -> Upload:
     async def body() -> AsyncIterator[bytes]:
         yield call.body
 
@@ -97,42 +142,14 @@ async def _received(call: Call) -> Upload:
         if not isinstance(file := form.get("file"), UploadFile) or not file.filename:
             raise Refusal(422, "choose a file of ids and labels")
         name = re.sub(r"[^\w. ()-]", "_", re.split(r"[/\\]", file.filename)[-1])[-60:].lstrip(".-")
-        texts = {
-            part: re.sub("\0", "", str(form.get(part, ""))).strip() or None for part in _COLUMNS
-        }
-        options: dict[str, Any] = texts | {switch: switch in form for switch in _SWITCHES}
-        return Upload(LabelOptions(name or "labels", **options), await file.read())
+        return Upload(name or "labels", await file.read())
     finally:
         await form.close()
 
 
-async def _dry_run(upload: Upload, state: str) -> dict[str, Any]:
-    """In a process of its own, since it copies the state and learns the whole file."""
-    asked, pipe = upload.asked, asyncio.subprocess.PIPE
-    flags = [f"--{p.replace('_', '-')}={getattr(asked, p)}" for p in _COLUMNS if getattr(asked, p)]
-    flags += [f"--{switch}" for switch in _SWITCHES if getattr(asked, switch)]
-    with upload.on_disk() as path:
-        command = (
-            "label",
-            str(path),
-            "--state",
-            os.path.abspath(state),
-            "--dry-run",
-            "--json",
-            *flags,
-        )
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-P", "-m", "demur", *command, stdout=pipe, stderr=pipe
-        )
-        out, error = await process.communicate()
-        if process.returncode:
-            message = error.decode(errors="replace").partition("demur: ")[2]
-            raise InputError(message or "the preview failed. Try `demur label --dry-run`")
-    return json.loads(out)
-
-
 ENDPOINTS = [
     Page("GET", "/upload", show),
-    Page("POST", "/upload", preview, max_body=MAX_UPLOAD + MAX_FORM),
+    Page("POST", "/upload", receive, max_body=MAX_UPLOAD + MAX_FORM),
+    Page("GET", "/preview", preview),
     Page("POST", "/learn", learn),
 ]

@@ -45,7 +45,7 @@ async function send(form, submitter) {
   }
 }
 addEventListener("submit", (event) => {
-  if (event.target.method !== "post" || "native" in event.target.dataset) return;
+  if (event.target.method !== "post") return;
   event.preventDefault();
   send(event.target, event.submitter);
 });
@@ -91,4 +91,6 @@ addEventListener("focus", checkSession);
 
 // Behind a proxy only the browser knows the service's address.
 for (const place of all("[data-url]")) place.textContent = new URL(place.dataset.url, location);
+// A preview is out of date once a choice has changed, and must not be learned then.
+one("#choices")?.addEventListener("change", () => one("#learning")?.remove());
 one("#dismiss").addEventListener("click", () => (one("#problem").hidden = true));

@@ -61,7 +61,7 @@ async function keepHolding() {
     isActive = false;
     const reply = await request("hold", new URLSearchParams(row ? { row } : {}));
     if (!isBusy()) {
-      if (!row && (reply.has_row || reply.status === 401)) location.replace("review");
+      if (!row && (reply.has_row || reply.status === 401)) location.reload();
       else if ([401, 409].includes(reply.status)) showProblem(reply, one("#retry").onclick);
     }
   }

@@ -1,4 +1,4 @@
-"""Signing in and out, and inviting and revoking reviewers."""
+"""Signing in and out."""
 
 import re
 
@@ -8,7 +8,7 @@ from demur.service.access import SESSION_SECONDS, Caller
 from demur.service.endpoints import Call, Endpoint, json
 from demur.service.limits import MAX_SIGN_IN, Refusal
 from demur.service.pages.cells import short
-from demur.service.pages.rendering import Page, go_to, page, set_cookie
+from demur.service.pages.rendering import Page, go_to, set_cookie
 
 _OWN_PAGE = re.compile(r"[a-z]*(\?[!-~]*)?")  # So that signing in never leads to another site.
 
@@ -50,37 +50,6 @@ async def session(call: Call) -> Response:
     return json({"name": call.caller.name})
 
 
-async def show(call: Call) -> Response:
-    """The list of reviewers."""
-    return page(call, "reviewers", names=await call.service.access.reviewers())
-
-
-async def invite(call: Call) -> Response:
-    """Add a reviewer. Their token goes back in the fragment, which is neither sent nor logged."""
-    name = call.form.get("name", "").strip()
-    token = await call.service.access.invite(name)
-    return go_to(f"reviewers?invited#invitation={token}", f"{short(name)} now has a link.")
-
-
-async def confirm_revoking(call: Call) -> Response:
-    """Ask before a link is revoked."""
-    return page(call, "revoke", name=await _reviewer(call, call.query("name", str, "")))
-
-
-async def revoke(call: Call) -> Response:
-    """Revoke a reviewer's link, and free the rows that they hold."""
-    service, name = call.service, await _reviewer(call, call.form.get("name", ""))
-    await service.access.revoke(name)
-    await service.view(lambda _: service.queue.release_all(name))
-    return go_to("reviewers", f"The link of {short(name)} no longer works.")
-
-
-async def _reviewer(call: Call, name: str) -> str:
-    if name not in await call.service.access.reviewers():
-        raise Refusal(404, f"no reviewer called “{short(name)}” has a link")
-    return name
-
-
 async def _end_session(call: Call, caller: Caller) -> None:
     await call.service.access.sign_out(caller)
     await call.service.view(lambda _: call.service.queue.release(caller.session))
@@ -90,8 +59,4 @@ ENDPOINTS = [
     Page("POST", "/signin", sign_in, "anyone", MAX_SIGN_IN),
     Page("POST", "/signout", sign_out, "reviewer"),
     Endpoint("GET", "/session", session, "reviewer"),
-    Page("GET", "/reviewers", show),
-    Page("POST", "/reviewers", invite),
-    Page("GET", "/revoke", confirm_revoking),
-    Page("POST", "/revoke", revoke),
 ]
