@@ -30,7 +30,9 @@ def figures(
     decisions: demur.Decisions, rows: NDArray[np.bool_] | slice = slice(None)
 ) -> dict[str, Any]:
     """The summary that `demur run` would give of these rows."""
-    decided = decided_rows(decisions.predictions[rows], decisions.truth[rows])
+    decided = decided_rows(
+        decisions.predictions[rows], decisions.truth[rows], audit_probability=np.nan
+    )
     return as_json(measure(decided, decisions.labels))
 
 

@@ -17,9 +17,12 @@ WIDTH = 2
 
 
 def prediction_for(number):
-    """A row's first number encodes its prediction, so that the test chooses what is answered."""
+    """A row's first number encodes its prediction, so that the test chooses what is answered.
+
+    The audit probability is left out here and in comparisons, since it is always NaN.
+    """
     reason = Reason.UNCERTAIN if number % 3 == 0 else Reason.ANSWERED
-    return Prediction(int(number % 2), number / 1024, reason.value, number % 3 == 1, number / 8)
+    return int(number % 2), number / 1024, reason.value, number % 3 == 1, number / 8
 
 
 def row_for(number):
@@ -35,7 +38,7 @@ class Diary:
 
     def predict(self, row, memo):
         memo[0] = row.numbers[0]
-        return prediction_for(int(row.numbers[0]))
+        return Prediction(*prediction_for(int(row.numbers[0])))
 
     def record(self, row, context):
         self._note("record", context)
@@ -47,7 +50,7 @@ class Diary:
         self._note("forget", context)
 
     def _note(self, verb, context, *more):
-        self.events.append((verb, context.prediction, context.memo[0], context.age, *more))
+        self.events.append((verb, context.prediction[:5], context.memo[0], context.age, *more))
 
 
 class Literal:
@@ -61,10 +64,10 @@ class Literal:
         prediction = prediction_for(number)
         self.waiting[self.rows] = number, label, self.rows + delay
         self.events.append(("record", prediction, number, 0))
-        answered = prediction.reason == Reason.ANSWERED
+        answered, audit = prediction[2] == Reason.ANSWERED, prediction[3]
         reaches_model = {
             Feedback.ALL: True,
-            Feedback.REVIEWED: not answered or prediction.audit,
+            Feedback.REVIEWED: not answered or audit,
             Feedback.ANSWERED: answered,
         }
         if not reaches_model[self.feedback]:
@@ -106,7 +109,7 @@ def rows_for(numbers):
 
 
 def predictions_in(records):
-    return [Prediction(*fields) for fields in records[list(Prediction._fields)].tolist()]
+    return [fields[:5] for fields in records.tolist()]
 
 
 def blank_engine(limit=100, feedback=Feedback.ALL):
@@ -143,7 +146,7 @@ def test_the_learner_hears_exactly_what_the_literal_driver_would_tell_it(script,
             case "decide", some:
                 for number in some:
                     prediction = literal.decide(number)
-                    assert real.decide(*row_for(number)) == (literal.rows, *prediction)
+                    assert real.decide(*row_for(number))[:6] == (literal.rows, *prediction)
             case "preview", some:
                 assert predictions_in(real.preview(rows_for(some))) == list(
                     map(prediction_for, some)

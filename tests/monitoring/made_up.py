@@ -20,6 +20,7 @@ OPTIONS = {
 
 def rows(count, guess=OK, truth=OK, answered=True, audit=False, risk=0.01, priority=0, **fields):
     predictions = np.zeros(count, PREDICTION)
+    predictions["audit_probability"] = np.nan
     predictions["guess"], predictions["risk"], predictions["priority"] = guess, risk, priority
     predictions["reason"] = np.where(answered, Reason.ANSWERED, Reason.UNCERTAIN)
     predictions["audit"] = audit

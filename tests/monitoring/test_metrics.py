@@ -16,6 +16,7 @@ def figures(predictions, truth, cuts=(), feedback=Feedback.ALL):
 @pytest.fixture
 def decided():
     random, predictions = np.random.default_rng(0), np.zeros(4000, PREDICTION)
+    predictions["audit_probability"] = np.nan
     truth = random.integers(3, size=4000).astype(np.int16)
     predictions["guess"] = np.where(random.random(4000) < 0.8, truth, random.integers(3, size=4000))
     predictions["reason"] = np.where(random.random(4000) < 0.3, Reason.UNCERTAIN, Reason.ANSWERED)

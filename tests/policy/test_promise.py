@@ -44,6 +44,7 @@ class Game:
         self.delay, self.labels = delay, np.array(labels)
         self.answers = np.array([-1 if d.answer is None else d.answer for d in decisions])
         self.audits = np.array([d.audit for d in decisions])
+        self.probabilities = np.array([d.audit_probability for d in decisions], float)
         self.reasons = {d.reason for d in decisions}
         self.answered = self.answers >= 0
         self.wrong = self.answered & (self.answers != self.labels)
@@ -94,6 +95,20 @@ def test_misses_of_one_label(adversary, rate, delay, seed, named):
 def test_error_as_the_audits_estimate_it(adversary, rate, delay, seed, audit):
     game = Game(adversary, delay, seed, max_error=rate, feedback="reviewed", audit=audit)
     assert game.keeps(rate, game.audits, audit)
+
+
+@cases
+@given(adversaries, rates, delays, seeds, st.sampled_from([0.05, 0.5]))
+def test_error_where_only_audits_reveal_blocked_outcomes(adversary, rate, delay, seed, audit):
+    game = Game(adversary, delay, seed, True, max_error=rate, blocking=1, audit=audit)
+    blocked = game.answers == 1
+    assert (game.probabilities[blocked] >= audit / 2).all()
+    inverse = np.where(blocked, 1 / game.probabilities, 1.0)
+    weights, trials = inverse * np.where(blocked, game.audits, game.answered), np.cumsum(inverse)
+    excess = np.cumsum(weights * (game.wrong - rate))
+    wide = np.sqrt(trials) + game.peak(weights)
+    narrow = 2 * np.sqrt(rate * (1 - rate) * trials) + 3 * game.peak(weights * game.wrong)
+    assert (excess <= np.minimum(wide, narrow) + 1e-9).all()
 
 
 @cases

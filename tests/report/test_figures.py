@@ -17,6 +17,7 @@ def decisions(risk, answer_below=0.1, seed=0):
     """Guesses of 0 that are wrong exactly as often as their risk says."""
     random = np.random.default_rng(seed)
     predictions = np.zeros(len(risk), PREDICTION)
+    predictions["audit_probability"] = np.nan
     predictions["risk"] = risk
     predictions["reason"] = np.where(risk < answer_below, Reason.ANSWERED, Reason.UNCERTAIN)
     predictions["audit"] = (risk < answer_below) & (random.random(len(risk)) < 0.1)

@@ -86,7 +86,7 @@ def predict(pool: PoolState, row: Row, memo: Floats32) -> Prediction:
     """Give the label that the version space forces, or else Boosting's advice."""
     counts, asked = pool.counts[0], pool.scratch.facts[0]
     if counts["contradicted"]:
-        return Prediction(NO_LABEL, np.nan, Reason.UNCERTAIN.value, False, np.nan)
+        return Prediction(NO_LABEL, np.nan, Reason.UNCERTAIN.value, False, np.nan, np.nan)
     for column in range(len(row.numbers)):
         pool.scratch.x[column] = row.numbers[column]
     answer = _forced(pool.panel, row.numbers)
@@ -99,10 +99,10 @@ def predict(pool: PoolState, row: Row, memo: Floats32) -> Prediction:
     if answer == ABSTAIN and not counts["always_predict"]:
         reason = Reason.UNCERTAIN.value if counts["experts"] else Reason.WARMING_UP.value
     if answer == 1:
-        return Prediction(counts["positive"], np.nan, reason, False, np.nan)
+        return Prediction(counts["positive"], np.nan, reason, False, np.nan, np.nan)
     if not counts["negative_named"]:
-        return Prediction(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan)
-    return Prediction(1 - counts["positive"], np.nan, reason, False, np.nan)
+        return Prediction(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan, np.nan)
+    return Prediction(1 - counts["positive"], np.nan, reason, False, np.nan, np.nan)
 
 
 @step

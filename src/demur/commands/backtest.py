@@ -75,7 +75,9 @@ class Backtest:
         size = max(table.nbytes / len(table), 1)
         if (room := min(_KEPT_ROWS - self._rows, int((_KEPT_BYTES - self._bytes) / size))) > 0:
             self._first.append(table[:room])
-            self._decided.append(decided_rows(predictions[:room], truth[:room]))
+            self._decided.append(
+                decided_rows(predictions[:room], truth[:room], audit_probability=np.nan)
+            )
         self._rows, self._bytes = self._rows + len(table), self._bytes + table.nbytes
         while self._rows > self._stride * _TRIED or self._bytes > self._stride * _KEPT_BYTES:
             self._stride *= 2
@@ -125,7 +127,9 @@ class Backtest:
         decide, parts = Decider(Runtime.new(fresh), delay, self._settings), []
         for table in tables:
             decisions = decide(self._batch(table)).decisions
-            parts.append(decided_rows(decisions.predictions, decisions.truth))
+            parts.append(
+                decided_rows(decisions.predictions, decisions.truth, audit_probability=np.nan)
+            )
         late = self._metrics(joined(parts)[rows // _SETTLING :])
         return LateLabelTrial(rows, delay, self._key, late, instant, shuffled=instant is None)
 

@@ -74,4 +74,7 @@ def row_page(decided: Decided) -> RowPage:
     if decided.keys is not None:
         keys, fields["key"] = Keys.of(decided.keys)
     decisions = decided.decisions
+    # A backtest is scored against every label, audited or not.
+    drawn = decisions.audit_probability
+    fields["audit_probability"] = np.where(decided.plan["backtest"], np.nan, drawn)
     return RowPage(decided_rows(decisions.predictions, decisions.truth, **fields), keys)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import NO_LABEL, PREDICTION, Floats32, Records, Rows
+from demur.core.contract import AS_DECIDED, NO_LABEL, PREDICTION, Floats32, Records, Rows
 from demur.core.pending import NEVER
 
 _FIELDS = [
@@ -16,6 +16,8 @@ _FIELDS = [
     ("review_delay", "f8", NEVER),  # The same, for a row that goes to review.
     ("review_time", "f8", NEVER),
     ("label", "i2", NO_LABEL),
+    ("action", "i2", AS_DECIDED),  # As given with the row, and so before its audit is drawn.
+    ("backtest", "?", False),  # The label is known already, so the driver hides it if life would.
     ("lasting", "?", True),  # If no label is scheduled, one may still be given later.
     ("volunteered", "?", False),  # The label arrives even if the feedback mode asks for none.
     ("reviewed", "?", False),  # It is a reviewer's.

@@ -36,6 +36,8 @@ from numpy.typing import NDArray
 from demur.core.steps import dispatch, step
 
 NO_LABEL = -1
+AS_DECIDED, REVIEW = -1, -2
+"""Actions other than a label's code. An *action* is what was really done with a row."""
 
 Floats = NDArray[np.float64]
 Floats32 = NDArray[np.float32]
@@ -91,11 +93,13 @@ class Prediction(NamedTuple):
     reason: int  # The value of a Reason.
     audit: bool
     priority: float = math.nan  # The loss to expect from answering with the guess.
+    # If it is a number, the row's label is a fair sample only if the row is audited, and then
+    # stands for 1/p rows. It is 0 if the outcome cannot be seen, and NaN if there was no draw.
+    audit_probability: float = math.nan
 
 
 PREDICTION = np.dtype(
-    [("guess", "i2"), ("risk", "f8"), ("reason", "u1"), ("audit", "?"), ("priority", "f8")],
-    align=True,
+    list(zip(Prediction._fields, ("i2", "f8", "u1", "?", "f8", "f8"), strict=True)), align=True
 )
 """A `Prediction` in an array."""
 
@@ -109,6 +113,7 @@ class DecisionContext(NamedTuple):
     now: float = math.nan  # The clock.
     asked: bool = True  # Whether the feedback mode asks for its label, which is then a fair sample.
     is_stray: bool = False  # Whether its time is one that the clock has not accepted.
+    action: int = AS_DECIDED
 
 
 def scalars(**fields: float) -> Records:
@@ -138,13 +143,15 @@ def numeric_rows(numbers: Floats) -> Rows:
 def read_prediction(cell: Any) -> Prediction:
     """Read a prediction from an array element that has the fields of PREDICTION."""
     guess, reason = np.int64(cell["guess"]), np.int64(cell["reason"])
-    return Prediction(guess, cell["risk"], reason, cell["audit"], cell["priority"])  # type: ignore[arg-type]
+    audit, priority = cell["audit"], cell["priority"]
+    return Prediction(guess, cell["risk"], reason, audit, priority, cell["audit_probability"])  # type: ignore[arg-type]
 
 
 @step
 def write_prediction(cell: Any, prediction: Prediction) -> None:
     """Write a prediction to an array element that has the fields of PREDICTION."""
-    cell["guess"], cell["risk"], cell["reason"], cell["audit"], cell["priority"] = prediction
+    cell["guess"], cell["risk"], cell["reason"], cell["audit"], cell["priority"] = prediction[:5]
+    cell["audit_probability"] = prediction.audit_probability
 
 
 def predict(state: Any, row: Row, memo: Floats32) -> Prediction:

@@ -26,17 +26,19 @@ class _Fields(NamedTuple):
     reason: str | None
     """None for an answer, or warming-up, uncertain, suspect, over-budget or awaiting-labels."""
     audit: bool
-    """True for the random answers that need a label under feedback "reviewed"."""
+    """True for the random answers to check: some that block, or any under feedback "reviewed"."""
 
 
 class Decision(_Fields):
     """One row's decision: a named tuple of id, answer, guess, risk, reason and audit.
 
-    `priority` and `probabilities` are attributes beside the tuple, so it unpacks as six values.
+    The rest, such as `priority`, are attributes beside the tuple, so it unpacks as six values.
     """
 
     priority: float | None = None
     """The loss to expect from answering with the guess. Review the highest first."""
+    audit_probability: float | None = None
+    """The probability with which the answer was drawn for an audit. None if it was in no draw."""
     probabilities: dict[Any, float] | None = None
     """Each label's probability, if they were asked for."""
 
@@ -44,18 +46,21 @@ class Decision(_Fields):
         cls,
         *fields: Any,
         priority: float | None = None,
+        audit_probability: float | None = None,
         probabilities: dict[Any, float] | None = None,
         **named_fields: Any,
     ) -> Self:
         made = super().__new__(cls, *fields, **named_fields)
         made.priority, made.probabilities = priority, probabilities
+        made.audit_probability = audit_probability
         return made
 
     def _asdict(self) -> dict[str, Any]:
-        """The six fields and `priority`, and `probabilities` too if they were asked for."""
+        """The six fields and `priority`, and the other attributes where they are not None."""
         values = super()._asdict() | {"priority": self.priority}
-        if self.probabilities is not None:
-            values["probabilities"] = self.probabilities
+        for name in ("audit_probability", "probabilities"):
+            if getattr(self, name) is not None:
+                values[name] = getattr(self, name)
         return values
 
     def _replace(self, /, **changes: Any) -> Self:
@@ -67,13 +72,15 @@ class Decision(_Fields):
 
 def decision(id: Any, names: Sequence[Any], decided: Sequence[Any]) -> Decision:
     """The `Decision` for a row's number and its prediction's fields, as the engine gives them."""
-    _, guess, risk, reason, audit, priority = decided
+    _, guess, risk, reason, audit, priority, audit_probability = decided
     name = names[guess] if guess >= 0 else None
     known_risk = risk if risk == risk else None
     fields = (id, None if reason else name, name, known_risk, REASONS[reason], audit)
     made = tuple.__new__(Decision, fields)  # Half the cost of Decision(*fields).
     if priority == priority:
         made.priority = priority
+    if audit_probability == audit_probability:
+        made.audit_probability = audit_probability
     return made
 
 
@@ -188,6 +195,11 @@ class Decisions:
     def audit(self) -> NDArray[np.bool_]:
         """Whether each row's answer was picked for a check."""
         return self.predictions["audit"]
+
+    @property
+    def audit_probability(self) -> NDArray[np.float64]:
+        """The probability of each row's audit, with NaN where it was in no draw."""
+        return self.predictions["audit_probability"]
 
     @property
     def priority(self) -> NDArray[np.float64]:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from demur.core import clock, contract, timers
+from demur.core import blocking, clock, contract, timers
 from demur.core import pending as log
 from demur.core.batch import Batch
-from demur.core.contract import NO_LABEL, Feedback, Prediction, Reason, Row
+from demur.core.contract import NO_LABEL, REVIEW, Feedback, Prediction, Reason, Row
 from demur.core.pending import NEVER, Pending
 from demur.core.steps import step
 
@@ -80,6 +80,18 @@ def announce(pending: Pending, slot: int, label: int, time: float, reviewed: boo
     return -1
 
 
+def record_action(pending: Pending, slot: int, action: int) -> bool:
+    """Note what was done with a pending row after its decision.
+
+    Gives whether that sends it to review for the first time. It changes no weight, since the action
+    may depend on the audit.
+    """
+    entry = pending.entries[slot]
+    was_reviewed = entry["audit"] or entry["reason"] != Reason.ANSWERED or entry["action"] == REVIEW
+    entry["action"] = action
+    return action == REVIEW and not was_reviewed
+
+
 @step
 def _tick(cursor: Any, time: float) -> None:
     """Show the clock the coming row's time, and note which rows a jump leaves misdated."""
@@ -114,6 +126,7 @@ def _decide(state: Any, pending: Pending, batch: Batch, mode: int, index: int) -
     if batch.evidence.shape[1]:
         contract.explain(state, row, memo, batch.evidence[index])
     if mode != RECORDED:
+        prediction = blocking.given_action(cursor, prediction, plan["action"])
         contract.write_prediction(batch.predictions[index], prediction)
     if mode != PREVIEW:
         slot = log.push(pending, row)
@@ -127,14 +140,20 @@ def _schedule(pending: Pending, slot: int, prediction: Prediction, plan: Any) ->
     cursor, entry = pending.cursor[0], pending.entries[slot]
     answered = prediction.reason == Reason.ANSWERED.value
     asked = is_labelled(cursor["feedback"], answered, prediction.audit)
-    assumes, lasting = cursor["assume"] != NO_LABEL, plan["lasting"]
-    reviews = min(plan["review_delay"], plan["review_time"]) < NEVER
-    if reviews and (prediction.audit or not answered) and (assumes or plan["label"] != NO_LABEL):
+    asked = asked and blocking.is_sampled(prediction)
+    assumes, lasting, action = cursor["assume"] != NO_LABEL, plan["lasting"], plan["action"]
+    is_blocked = blocking.is_blocked(cursor["blocking"], prediction, action)
+    is_reviewed = prediction.audit or action == REVIEW or (not answered and action < 0)
+    has_review_delay = min(plan["review_delay"], plan["review_time"]) < NEVER
+    has_truth = assumes or plan["label"] != NO_LABEL
+    if is_reviewed and has_truth and (has_review_delay or (is_blocked and plan["backtest"])):
+        # Play the reviewer. One with no delay of their own answers by the time the row matures.
         plan["label"] = cursor["assume"] if plan["label"] == NO_LABEL else plan["label"]
+        latest = plan["review_time"] if has_review_delay else plan["time"] + cursor["after"]
         plan["delay"] = min(plan["delay"], plan["review_delay"])
-        plan["due_time"] = min(plan["due_time"], plan["review_time"])
-        plan["reviewed"] = True
-    elif not (asked or plan["volunteered"]):
+        plan["due_time"] = latest if latest < plan["due_time"] else plan["due_time"]
+        plan["reviewed"], lasting = has_review_delay, False
+    elif (is_blocked and plan["backtest"]) or not (asked or plan["volunteered"]):
         lasting = lasting and cursor["takes_delay"] != 0
         plan["label"], plan["delay"], plan["due_time"] = NO_LABEL, 0.0, NEVER
     if plan["label"] == NO_LABEL and (lasting or assumes):
@@ -143,7 +162,7 @@ def _schedule(pending: Pending, slot: int, prediction: Prediction, plan: Any) ->
     contract.write_prediction(entry, prediction)
     entry["asked"] = entry["awaited"] = asked
     cursor["awaited"] += asked
-    entry["label"], entry["lasting"] = plan["label"], lasting
+    entry["label"], entry["lasting"], entry["action"] = plan["label"], lasting, action
     entry["due_row"], entry["due_time"] = entry["row"] + plan["delay"], plan["due_time"]
     # The earlier of the two dates that may prove right. `_maturity` settles which one is.
     dated = plan["time"] if plan["time"] < cursor["now"] else cursor["now"]
@@ -196,15 +215,21 @@ def _maturity(cursor: Any, entry: Any) -> float:
 @step
 def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
     """Apply an event to an entry: tell the learner, and close the entry unless it still waits."""
-    entry, assume = pending.entries[slot], pending.cursor[0]["assume"]
+    cursor, entry = pending.cursor[0], pending.entries[slot]
+    assume = cursor["assume"]
     row, context = log.stored_row(pending, slot), log.context(pending, slot)
     label: Any = np.int64(NO_LABEL if event == _EXPIRY else entry["label"])
     stays_open = False
     if event == _MATURITY:
         entry["matures"] = NEVER
-        if not entry["reported"]:
-            stays_open = entry["lasting"] or min(entry["due_row"], entry["due_time"]) < NEVER
-            label, entry["assumed"] = assume, True
+        is_scheduled = min(entry["due_row"], entry["due_time"]) < NEVER
+        is_blocked = blocking.is_blocked(cursor["blocking"], context.prediction, context.action)
+        if not (entry["reported"] or is_blocked):
+            label, entry["assumed"], stays_open = assume, True, entry["lasting"] or is_scheduled
+        elif not entry["reported"]:  # Silence never labels a blocked row.
+            if is_scheduled:
+                return
+            label = np.int64(NO_LABEL)
     elif assume != NO_LABEL and label != NO_LABEL:
         entry["due_row"] = entry["due_time"] = NEVER
         contract.notice(state, row, context, label)
@@ -215,10 +240,13 @@ def _settle(state: Any, pending: Pending, slot: int, event: int) -> None:
             return
         # Hold a reported label until its row matures. Otherwise the recent training data would
         # contain only positives.
-        if not entry["reviewed"]:
+        if not entry["reviewed"] and entry["matures"] < NEVER:
             entry["reported"] = True
             log.stop_waiting(pending, slot)
             return
+        if label == assume and entry["lasting"]:  # Reviewers err, so a report may yet revise it.
+            entry["label"], entry["matures"] = NO_LABEL, NEVER
+            stays_open = entry["assumed"] = True
 
     if label != NO_LABEL:
         contract.update(state, row, context, label)

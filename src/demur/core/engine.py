@@ -13,7 +13,7 @@ from demur.core import contract, driver
 from demur.core import pending as log
 from demur.core._numba.references import HeaderTable
 from demur.core.batch import BLANK_PLAN, Batch, batch_of, plan_of
-from demur.core.contract import Records, Rows, is_compiled
+from demur.core.contract import AS_DECIDED, Records, Rows, is_compiled
 from demur.core.driver import DECIDE, DONE, FULL, NOT_PENDING, PAUSED, PREVIEW, RECORDED
 from demur.core.jit import kernel_for, machine_code
 from demur.core.pending import Entries, Pending
@@ -109,10 +109,11 @@ class Engine:
         self.single.plan[:], self.single.predictions[:] = old.plan, old.predictions
         return self.single.rows
 
-    def plan(self, time: float, sample_weight: float) -> None:
-        """Set the time and the sample weight for the next `decide`."""
-        cell, self.planned = self.single.plan[0], time == time or sample_weight != 1
-        cell["time"], cell["sample_weight"] = time, sample_weight
+    def plan(self, time: float, sample_weight: float, action: int = AS_DECIDED) -> None:
+        """Set the time, the sample weight and the action for the next `decide`."""
+        cell = self.single.plan[0]
+        cell["time"], cell["sample_weight"], cell["action"] = time, sample_weight, action
+        self.planned = time == time or sample_weight != 1 or action != AS_DECIDED
 
     def redecide(self, numbers: Any, tokens: Any, weights: Any, plan: Any, prediction: Any) -> None:
         """Replay one recorded decision, with the prediction that was given at the time."""
@@ -233,6 +234,6 @@ def _drive(
     if status == DONE:
         status, index = driver.drive(state, pending, batch, mode, index, stop, slot)
     if not len(batch.predictions):
-        return status, index, 0, 0, 0.0, 0, False, 0.0
-    guess, risk, reason, audit, priority = contract.read_prediction(batch.predictions[0])
-    return status, index, pending.cursor[0]["rows"], guess, risk, reason, audit, priority
+        return status, index, 0, 0, 0.0, 0, False, 0.0, 0.0
+    guess, risk, reason, audit, priority, audited = contract.read_prediction(batch.predictions[0])
+    return status, index, pending.cursor[0]["rows"], guess, risk, reason, audit, priority, audited

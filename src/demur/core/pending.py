@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core import clock, timers
+from demur.core import blocking, clock, timers
 from demur.core.contract import (
+    AS_DECIDED,
     NO_LABEL,
     PREDICTION,
     DecisionContext,
@@ -49,7 +50,7 @@ ENTRY = np.dtype(
         ("matures", "f8"),  # When silence counts as a label.
         ("first_token", "i8"),
         ("token_count", "i8"),
-        *((name, PREDICTION[name]) for name in PREDICTION.names or ()),
+        *((name, PREDICTION[name]) for name in ("guess", "risk", "reason", "audit", "priority")),
         ("label", "i2"),  # Given, but not yet learned.
         ("open", "?"),  # If not, the slot is free for compaction.
         ("asked", "?"),  # The feedback mode asks for its label.
@@ -58,6 +59,9 @@ ENTRY = np.dtype(
         ("reviewed", "?"),  # It is a reviewer's, so it is learned without waiting to mature.
         ("reported", "?"),  # It has arrived, and waits to mature.
         ("assumed", "?"),  # The row has matured without one.
+        # Saved entries may lack the fields from here on. `blank_entries` has their defaults.
+        ("audit_probability", "f8"),
+        ("action", "i2"),
     ]
 )
 
@@ -110,7 +114,7 @@ def init(
         assume=assume,
         after=float(after),
     )
-    return log_of(cursor, [], 0, 0, 0, 0)
+    return log_of(blocking.with_labels(cursor), [], 0, 0, 0, 0)
 
 
 def progress(pending: Pending) -> dict[str, float]:
@@ -135,10 +139,17 @@ def waiting_label(pending: Pending, row_number: int) -> int:
     return NO_LABEL if slot < 0 else int(pending.entries[slot]["label"])
 
 
+def blank_entries(count: int) -> Records:
+    """Entries with no audit draw and no action, and zeros in every other field."""
+    entries = np.zeros(count, ENTRY)
+    entries["audit_probability"], entries["action"] = math.nan, AS_DECIDED
+    return entries
+
+
 def no_entries(count: int, width: int, memo_size: int, tokens: int) -> Entries:
-    """Zeroed arrays for so many entries and tokens."""
+    """Blank arrays for so many entries and tokens."""
     return Entries(
-        np.zeros(count, ENTRY),
+        blank_entries(count),
         np.zeros((count, width)),
         np.zeros((count, memo_size), np.float32),
         np.zeros(tokens, np.uint32),
@@ -308,5 +319,11 @@ def context(pending: Pending, slot: int) -> DecisionContext:
     age = cursor["rows"] - entry["row"]
     memo, is_stray = pending.memos[slot], cursor["last_on_time"] < entry["row"]
     return DecisionContext(
-        read_prediction(entry), memo, age, cursor["now"], entry["asked"], is_stray
+        read_prediction(entry),
+        memo,
+        age,
+        cursor["now"],
+        entry["asked"],
+        is_stray,
+        np.int64(entry["action"]),  # type: ignore[arg-type]
     )

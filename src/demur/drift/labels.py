@@ -26,9 +26,9 @@ def decoded(labels: Records, inner: Prediction) -> Prediction:
     """The inner learner's prediction, guessing only a label that has been delivered."""
     positive, negative = labels[0]["positive"], labels[0]["negative"]
     if positive == NO_LABEL:
-        return Prediction(NO_LABEL, math.nan, Reason.WARMING_UP.value, False, math.nan)
+        return Prediction(NO_LABEL, math.nan, Reason.WARMING_UP.value, False, math.nan, math.nan)
     guess = positive if (inner.guess == 1) | (negative == NO_LABEL) else negative
-    return Prediction(guess, inner.risk, inner.reason, inner.audit, math.nan)
+    return Prediction(guess, inner.risk, inner.reason, inner.audit, math.nan, math.nan)
 
 
 @step

@@ -28,4 +28,4 @@ def sign(label: int) -> float:
 def prediction(score: float, ready: bool) -> Prediction:
     """A halfspace's prediction. As in the paper, a score of zero counts as positive."""
     reason = Reason.ANSWERED.value if ready else Reason.WARMING_UP.value
-    return Prediction(1 if score >= 0 else 0, math.nan, reason, False, math.nan)
+    return Prediction(1 if score >= 0 else 0, math.nan, reason, False, math.nan, math.nan)

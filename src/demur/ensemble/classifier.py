@@ -101,7 +101,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
 def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     """Score a row, stack the scores and let the gate decide. The memo keeps the scores."""
     state.settings[0]["is_scored"] = False
-    _score(state, _inputs(state, row, memo), True)
+    _score(state, _inputs(state, row, memo, 1.0), True)
     model = stacker.model_for(gate.staleness(state.gate))
     _stack(state, stacker.SURGE if guard.is_surge(state.guard) else model)
     stacker.write_example(state.stacker, memo[gate.MEMO_SIZE :])
@@ -113,7 +113,7 @@ def predict(state: State, row: Row, memo: Floats32) -> Prediction:
 
 def explain(state: State, row: Row, memo: Floats32, out: Floats32) -> None:
     """Write the inputs that moved the last prediction most, in the form of `evidence`."""
-    inputs, attributions = _inputs(state, row, memo), state.evidence.attributions
+    inputs, attributions = _inputs(state, row, memo, 1.0), state.evidence.attributions
     comparison, model = attributions.comparison[0], state.stacker.example[0]["model"]
     comparison["is_binary"] = inputs.known <= 2
     comparison["leader"] = classes.leader(state.classes)[0]
@@ -132,7 +132,8 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
     """Count a decided row in the gate, the histories and the trees' schedule."""
     state.settings[0]["is_scored"] = True
     gate.record(state.gate, row, context)
-    inputs, model = _inputs(state, row, context.memo), _model_then(context)
+    sample_weight = 0.0 if gate.is_unseen(state.gate, context) else 1.0
+    inputs, model = _inputs(state, row, context.memo, sample_weight), _model_then(context)
     panel.record(state.panel, inputs)
     guard.record(state.guard, inputs.row)
     weight = stacker.weight(state.stacker, model, stacker.TREES)
@@ -145,7 +146,8 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     gate.update(state.gate, row, context, label)
     known_before = classes.known(state.classes)
     truth = classes.learn(state.classes, label)
-    inputs, was_stale = _inputs(state, row, context.memo), _model_then(context) == stacker.STALE
+    inputs = _inputs(state, row, context.memo, gate.training_weight(state.gate, context))
+    was_stale = _model_then(context) == stacker.STALE
     if context.age or not settings["is_scored"] or truth == known_before:
         _score(state, inputs, False)
     settings["is_scored"] = False
@@ -215,7 +217,7 @@ def maintenance(state: State, jobs: dict[str, Any]) -> State:
 
 
 @step
-def _inputs(state: State, row: Row, memo: Floats32) -> Inputs:
+def _inputs(state: State, row: Row, memo: Floats32, sample_weight: float) -> Inputs:
     known, settings, history = classes.known(state.classes), state.settings[0], state.panel.history
     return Inputs(
         without_ngrams(row),
@@ -226,6 +228,7 @@ def _inputs(state: State, row: Row, memo: Floats32) -> Inputs:
         memo[settings["features"] :],
         known,
         1 if known <= 2 else known * (known <= settings["heads"]),
+        sample_weight,
     )
 
 
@@ -290,6 +293,7 @@ def _update_stacker(
             # A longer run is a change of concept, and counts in full.
             is_change = counts["losses"] > change
             weight = labels * maturity / (1 if is_change else max(counts["burst"], 1))
+            weight *= gate.training_weight(state.gate, context)
             stacker.learn(state.stacker, truth, 0.0 if is_change else share, weight)
 
 

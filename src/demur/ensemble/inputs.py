@@ -47,6 +47,7 @@ class Inputs(NamedTuple):
     features: Floats32  # What the value histories said of the row when it was decided.
     known: int  # Classes.
     heads: int  # 1 for two classes, else one for each. 0 if there are too many.
+    sample_weight: float = 1.0  # How many rows its label stands for. 0 if none will be seen.
 
 
 @step

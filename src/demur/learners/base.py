@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
-from demur.core import pending
+from demur.core import blocking, driver, pending
 from demur.core.batch import batch_of
 from demur.core.contract import (
+    AS_DECIDED,
     NO_LABEL,
     Feedback,
     Floats32,
@@ -121,6 +122,9 @@ class Learner(ABC):
 
     def amend(self, row_number: int, prediction: Prediction, old: int, new: int) -> None:  # noqa: B027
         """Correct the counts for a label that was learned too long ago to be unlearned."""
+
+    def spend_review(self) -> None:  # noqa: B027
+        """Charge the review budget, if there is one, for a row that the caller sent to review."""
 
     @property
     def evidence_size(self) -> int:
@@ -243,7 +247,12 @@ class Learner(ABC):
         return Output.joined(outputs)
 
     def run_one(
-        self, row: Mapping[Any, Any], time: float, sample_weight: float, probabilities: bool
+        self,
+        row: Mapping[Any, Any],
+        time: float,
+        sample_weight: float,
+        probabilities: bool,
+        action: int = AS_DECIDED,
     ) -> tuple[Any, ...]:
         """Decide a row that then waits for its label. Gives its number and its prediction."""
         if self._feature_zone is not self.clock.feature_zone:
@@ -254,9 +263,20 @@ class Learner(ABC):
         engine, wanted = self.engine, (probabilities * self.label_room, self.evidence_size)
         if wanted != engine.wanted:
             engine.want(*wanted)
-        if time == time or sample_weight != 1 or engine.planned:
-            engine.plan(time=time, sample_weight=sample_weight)
+        if time == time or sample_weight != 1 or action != AS_DECIDED or engine.planned:
+            engine.plan(time, sample_weight, action)
         return engine.decide(numbers, tokens, weights)
+
+    def record_action(self, row_number: int, action: int) -> bool:
+        """Note what was done with a row after its decision. False if the log lacks the row."""
+        slot = pending.find(self.engine.pending, row_number)
+        if slot >= 0 and driver.record_action(self.engine.pending, slot, action):
+            self.spend_review()
+        return slot >= 0
+
+    def blocks(self, code: int) -> bool:
+        """Whether acting on this label stops a row's outcome from being seen."""
+        return bool(blocking.blocks(self.engine.pending.cursor[0]["blocking"], code))
 
     def rerun_one(self, row: Mapping[Any, Any], plan: Any, prediction: Any) -> None:
         """Replay one recorded row, at less cost than `run`."""

@@ -65,6 +65,13 @@ def label_list(name: str, value: Any) -> list[Any]:
     return list(value)
 
 
+def labels_or_auto(name: str, value: Any) -> list[Any] | str | None:
+    """Accept "auto", one label or a collection of them. An empty one becomes None."""
+    if isinstance(value, str) or not isinstance(value, Iterable):
+        return value if value == "auto" else [value]
+    return list(value) or None
+
+
 def column_list(name: str, value: Any) -> list[str] | None:
     """Accept one column's name or a collection of them. An empty one becomes None."""
     return [value] if isinstance(value, str) else list(value or ()) or None

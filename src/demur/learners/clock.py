@@ -173,7 +173,8 @@ class Clock:
         `live` rows may lack their time, and `now` is then the state's clock. Errors number the rows
         from `first`. Give one `label_parser` for all the tables of a file.
         """
-        plan, labelled = plan_of(len(table), volunteered=self.assumes), bool(labels)
+        labelled = bool(labels)
+        plan = plan_of(len(table), volunteered=self.assumes, backtest=labelled)
         if not len(table):
             return plan
         if self.column is not None:

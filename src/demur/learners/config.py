@@ -195,6 +195,24 @@ class SelectiveConfig(_MaxError):
         ),
     ] = None
     after: Annotated[str | None, Option("That duration, such as 30d.", Flag(Group.CLOCK))] = None
+    blocking: Annotated[
+        Any,
+        Option(
+            "The labels, such as a decline, on which acting stops the outcome from being seen. "
+            'Silence never labels such rows, and a random share of them is audited. "auto" is '
+            "every label but the assumed one, under `assume`. None is for answers that change "
+            "nothing.",
+            Flag(
+                Group.CLOCK,
+                or_none(flags.NAMES),
+                "Labels, such as a decline, on which acting stops the outcome from being seen, or "
+                "none. Default: under --assume, every other label.",
+            ),
+            optional(checks.labels_or_auto),
+            changeable=True,
+            names=Names.LABEL_LIST,
+        ),
+    ] = "auto"
     review_delay: Annotated[
         int | str | None,
         Option(
@@ -226,7 +244,8 @@ class SelectiveConfig(_MaxError):
     audit: Annotated[
         float | None,
         Option(
-            "Under feedback `reviewed`, the share of answers that a person checks. Default: 0.05.",
+            "The share of answers that a person checks: of all under feedback `reviewed`, and of "
+            "the blocking ones. Default: 0.05, or what a budget has room for.",
             Flag(Group.TARGETS, flags.RATE),
             optional(checks.audit_rate),
             changeable=True,
@@ -245,8 +264,9 @@ class SelectiveConfig(_MaxError):
     max_pending: MaxPending = None
 
     def __post_init__(self) -> None:
-        if self.audit is not None and self.feedback in ("all", "answered"):
-            raise InputError("audit applies only to feedback 'reviewed'")
+        blocks = self.assume is not None if self.blocking == "auto" else self.blocking is not None
+        if self.audit is not None and self.feedback in ("all", "answered") and not blocks:
+            raise InputError("audit applies only to feedback 'reviewed', or to blocking labels")
         super().__post_init__()
         if self.feedback == "reviewed" and self.audit is None:
             self.audit = DEFAULT_AUDIT

@@ -36,7 +36,7 @@ def with_labels_renamed(options: Mapping[str, Any], rename: Callable[[Any], Any]
         names = _names_in(name)
         if names is Names.LABEL:
             renamed[name] = rename(value)
-        elif names is Names.LABEL_LIST and value:
+        elif names is Names.LABEL_LIST and value and value != "auto":
             renamed[name] = list({label_key(label): label for label in map(rename, value)}.values())
         elif names is Names.LABEL_PAIRS and isinstance(value, list):
             pairs: dict[str | None, list[Any]] = {}
@@ -79,7 +79,7 @@ def _canonical(name: str, value: Any) -> Any:
         return value or 0
     if names is Names.LABEL:
         return label_key(value)
-    if names is Names.LABEL_LIST:
+    if names is Names.LABEL_LIST and value != "auto":
         return {label_key(label) for label in value or ()}
     if names is Names.LABEL_PAIRS and isinstance(value, list):
         return {label_key(label): number for label, number in value}

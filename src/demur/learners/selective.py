@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from demur.core import blocking
 from demur.core.contract import NO_LABEL, Feedback, Prediction
 from demur.core.parts import Parts
 from demur.errors import InputError
@@ -15,7 +16,7 @@ from demur.learners.base import Learner
 from demur.learners.config import DEFAULT_ERROR, SelectiveConfig
 from demur.learners.snapshots import MemoLayout
 from demur.learners.targets import Targets, observed_rate
-from demur.policy import gate, ledger, setup
+from demur.policy import budget, gate, ledger, setup
 from demur.policy.gate import Gate
 from demur.policy.ledger import ERROR, LABEL_ERROR, MISS, Target
 
@@ -115,20 +116,34 @@ class SelectiveLearner(Learner):
         held = [Target(ERROR, NO_LABEL, overall, named=error is not None)]
         held += [Target(LABEL_ERROR, code, observed_rate(r, noise)) for code, r in by_label.items()]
         held += [Target(MISS, code, rate) for code, rate in miss.items()]
-        assumed = options["assume"]
+        assumed = NO_LABEL if options["assume"] is None else self.labels.reserve(options["assume"])
+        blocked = self.engine.pending.cursor["blocking"][0] = self._blocking(assumed)
         self._gate_options = setup.Options(
             held,
             every,
             most_labels,
             self.feedback,
-            options["audit"] or 1.0,
+            options["audit"] if self.feedback == Feedback.REVIEWED else 1.0,
             self._cap,
             self._by_code(targets.by_label(options["cost"])),
-            NO_LABEL if assumed is None else self.labels.reserve(assumed),
+            assumed,
             noise,
             options["seed"] or 0,
             options["audit_seed"],
+            blocking=blocked,
+            blocking_audit=options["audit"],
         )
+
+    def _blocking(self, assumed: int) -> blocking.Blocking:
+        labels = self.config.blocking
+        if labels == "auto":
+            return blocking.of_labels([assumed], all_others=assumed != NO_LABEL)
+        codes = [self.labels.reserve(label) for label in labels or ()]
+        if assumed in codes:
+            raise InputError(
+                "the assumed label cannot be blocking: silence would then label no row"
+            )
+        return blocking.of_labels(codes)
 
     def _by_code(self, numbers: Mapping[Any, float]) -> dict[int, float]:
         return {self.labels.reserve(label): number for label, number in numbers.items()}
@@ -146,6 +161,9 @@ class SelectiveLearner(Learner):
 
     def restore_state(self, blank: Any, parts: Parts) -> Any:
         return blank._replace(gate=setup.restored(blank.gate, setup.saved_in(parts)))
+
+    def spend_review(self) -> None:
+        budget.spend(self.engine.state.gate.budget[0])
 
     def amend(self, row_number: int, prediction: Prediction, old: int, new: int) -> None:
         gate.amend(self.engine.state.gate, row_number, prediction, old, new)

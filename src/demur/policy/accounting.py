@@ -18,7 +18,9 @@ _FREE_RISK = 0.6
 
 
 @step
-def veto(gate: Gate, guessed: int, answer: int, memo: Floats32, bonus: float) -> int:
+def veto(
+    gate: Gate, guessed: int, answer: int, memo: Floats32, bonus: float, audit_probability: float
+) -> int:
     """The reason why some target refuses this answer, or ANSWERED if none does.
 
     `guessed` is the model's own guess. The exploration `bonus` is taken off the answer's risk.
@@ -30,7 +32,7 @@ def veto(gate: Gate, guessed: int, answer: int, memo: Floats32, bonus: float) ->
             permitted = threshold.permits(gate.controllers[index], account, risk)
             if not permitted and _needs_evidence(gate, account, risk):
                 return Reason.UNCERTAIN.value
-            if not ledger.can_afford(account, 1 / gate.regimes[0]["audit"]):
+            if not ledger.can_afford(account, _weight_if_labelled(gate, audit_probability)):
                 return Reason.OVER_BUDGET.value
     return Reason.ANSWERED.value
 
@@ -46,7 +48,7 @@ def record(gate: Gate, context: DecisionContext, replanned: bool, turned_fresh: 
         counts["awaited"] += weight > 0
     for index in range(in_force(gate)):
         account, controller = gate.ledgers[index], gate.controllers[index]
-        account["rows"] += 1 / gate.regimes[0]["audit"]
+        account["rows"] += _weight_if_labelled(gate, prediction.audit_probability)
         chargeable = ledger.could_charge(account, prediction.guess)
         risk = _mistake_probability(account, memos.guess(context), prediction.guess, memo)
         if answered and chargeable:
@@ -213,6 +215,11 @@ def _recount(gate: Gate, number: int, prediction: Prediction, label: int, sign: 
                 elif has_come(gate, account["label"]):
                     controller["credit"] += weight * rival_risk
                 controller["unchecked"] -= weight
+
+
+@step
+def _weight_if_labelled(gate: Gate, audit_probability: float) -> float:
+    return 1 / (audit_probability if audit_probability > 0 else gate.regimes[0]["audit"])
 
 
 @step

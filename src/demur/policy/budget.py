@@ -111,6 +111,11 @@ def record(budget: Budget, time: float, priority: float, reviewed: bool, is_stra
         budget["priorities"][_level(priority)] += 1
 
 
+def spend(budget: Budget) -> None:
+    """Count a review of a row that was recorded without one."""
+    budget["left"] = max(budget["left"] - 1, 0.0)
+
+
 @step
 def share(budget: Budget) -> float:
     """The budget as a share of the usual traffic."""

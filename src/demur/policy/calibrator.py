@@ -146,19 +146,24 @@ def track(calibrator: Calibrator, stated: float, wrong: bool, gap: int) -> None:
 
 @step
 def update(
-    calibrator: Calibrator, memo: Floats32, first_label: bool, wrong: bool, discount: float
+    calibrator: Calibrator,
+    memo: Floats32,
+    first_label: bool,
+    wrong: bool,
+    discount: float,
+    weight: float,
 ) -> None:
-    """Take one Kalman step on whether a guess was wrong. A stale one counts less by `discount`."""
+    """Take a weighted Kalman step on a guess's outcome. A stale one counts less by `discount`."""
     if math.isnan(memo[MARGIN]):
         return
-    counts, weight = calibrator.counts[0], 1.0
+    counts = calibrator.counts[0]
     counts["labels"] += 1
     counts["drift"] += _DRIFT + _EARLY_DRIFT / (counts["labels"] + 100.0) ** 2
     if not wrong and memo[RISK] < _SAFE:
-        counts["safe"] += 1
+        counts["safe"] += round(weight)
         if counts["safe"] < _SAFE_BATCH:
             return
-        counts["safe"], weight = 0, _SAFE_BATCH
+        counts["safe"], weight = 0, 1.0 * counts["safe"]
 
     mean, variance, stale = _log_odds(calibrator, memo, first_label)
     overstated = min(counts["bias"] + _TOLERATED_BIAS, 0.0)

@@ -10,6 +10,7 @@ simulated stale guess on a labelled row, from which the gate learns before real 
 import math
 from typing import NamedTuple
 
+from demur.core.blocking import blocks, is_blocked
 from demur.core.contract import (
     NO_LABEL,
     DecisionContext,
@@ -31,6 +32,7 @@ MEMO_SIZE = memos.SIZE
 
 _EARLY_LABELS = 1000  # The earliest stale guesses count as about so many labels in all.
 _PENDING_PER_CHECKED = 2  # Answers that may await labels, for each guess that has had one.
+_MAX_TRAINING_WEIGHT = 10.0
 _REHEARSALS_AVERAGED = 300  # Enough to fix their mean extra risk to about a point.
 
 # When only answers get labels:
@@ -79,6 +81,29 @@ def noted_guess(context: DecisionContext) -> int:
 
 
 @step
+def training_weight(gate: Gate, context: DecisionContext) -> float:
+    """The number of rows that a labelled row stands for in training.
+
+    For an audited blocking answer it is the inverse propensity weight, truncated so that one
+    reviewer's mistake cannot outweigh many labels. The ledgers use the weight in full.
+    """
+    prediction = context.prediction
+    if (
+        prediction.audit
+        and prediction.audit_probability > 0
+        and blocks(gate.blocking, prediction.guess)
+    ):
+        return min(1 / prediction.audit_probability, _MAX_TRAINING_WEIGHT)
+    return 1.0
+
+
+@step
+def is_unseen(gate: Gate, context: DecisionContext) -> bool:
+    """Whether a row's outcome is blocked and no audit or review will reveal it."""
+    return not context.asked and is_blocked(gate.blocking, context.prediction, context.action)
+
+
+@step
 def judge(gate: Gate, row: Row, proposal: Proposal, memo: Floats32) -> Prediction:
     """Calibrate a proposal, and decide whether to answer and whether to audit."""
     _calibrate(gate, proposal, staleness(gate), memo)
@@ -87,18 +112,22 @@ def judge(gate: Gate, row: Row, proposal: Proposal, memo: Floats32) -> Predictio
     if replans:  # Only `record` marks it as done, so a preview changes nothing.
         accounting.plan(gate)
 
-    audit_rate, has_budget = reviews.audit_rate(gate), reviews.has_budget(gate)
-    drawn = reviews.draw(gate, risk) if audit_rate or has_budget else 1.0
+    audited, has_budget = (
+        reviews.audit_probability(gate, row, guess, risk),
+        reviews.has_budget(gate),
+    )
+    drawn = reviews.draw(gate, risk) if audited > 0 or has_budget else 1.0
     if not has_budget:
-        reason = _reason_by_targets(gate, proposal, guess, memo)
+        reason = _reason_by_targets(gate, proposal, guess, memo, audited)
     elif guess == NO_LABEL:
         reason = Reason.WARMING_UP.value
     elif reviews.wants_review(gate, row, priority, drawn, replans):
         reason = Reason.SUSPECT.value if proposal.suspect else Reason.UNCERTAIN.value
     else:
         reason = Reason.ANSWERED.value
-    audit = reason == Reason.ANSWERED.value and drawn < audit_rate
-    return Prediction(guess, risk, reason, audit and not reviews.is_spent(gate, row), priority)
+    if reason != Reason.ANSWERED.value:
+        audited = math.nan
+    return Prediction(guess, risk, reason, drawn < audited, priority, audited)
 
 
 @step
@@ -126,6 +155,7 @@ def record(gate: Gate, row: Row, context: DecisionContext) -> None:
     accounting.record(gate, context, replanned, turned_fresh)
     if reviews.has_budget(gate):
         reviews.record(gate, row, context, replanned)
+    reviews.track_blocking(gate, row, context)
 
 
 @step
@@ -152,7 +182,15 @@ def update(gate: Gate, row: Row, context: DecisionContext, label: int) -> None:
         counts["stale_checked"] += is_stale
         if prediction.reason != Reason.SUSPECT.value:  # Those say nothing of the stream at large.
             calibrator.track(gate.calibrator, memo[memos.RISK], guessed != label, gap)
-        _train_calibrator(gate, memo, number, guessed, label, calibrator.STALE_DISCOUNT)
+        _train_calibrator(
+            gate,
+            memo,
+            number,
+            guessed,
+            label,
+            calibrator.STALE_DISCOUNT,
+            training_weight(gate, context),
+        )
         accounting.add_evidence(gate, memo, number, guessed, prediction.guess, label, weight)
 
 
@@ -172,7 +210,7 @@ def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int, spacing:
         change = memo[memos.RISK] - counts["fresh_risk"] - counts["stale_extra_risk"]
         counts["stale_extra_risk"] += change / min(counts["rehearsed"], _REHEARSALS_AVERAGED)
     discount = calibrator.REHEARSAL_DISCOUNT / spacing
-    _train_calibrator(gate, memo, number, proposal.guess, label, discount)
+    _train_calibrator(gate, memo, number, proposal.guess, label, discount, 1.0)
     accounting.add_evidence(gate, memo, number, proposal.guess, guess, label, 1.0)
 
 
@@ -189,7 +227,14 @@ def revise(gate: Gate, row: Row, context: DecisionContext, assumed: int, label: 
     amend(gate, gate.counts[0]["rows"] - context.age, context.prediction, assumed, label)
     if context.asked and guessed != NO_LABEL:
         first = guessed == gate.counts[0]["first_label"]
-        calibrator.update(gate.calibrator, memo, first, guessed != label, calibrator.STALE_DISCOUNT)
+        calibrator.update(
+            gate.calibrator,
+            memo,
+            first,
+            guessed != label,
+            calibrator.STALE_DISCOUNT,
+            training_weight(gate, context),
+        )
 
 
 @step
@@ -233,7 +278,9 @@ def _least_loss(gate: Gate, guess: int, memo: Floats32) -> tuple[int, float, flo
 
 
 @step
-def _reason_by_targets(gate: Gate, proposal: Proposal, guess: int, memo: Floats32) -> int:
+def _reason_by_targets(
+    gate: Gate, proposal: Proposal, guess: int, memo: Floats32, audit_probability: float
+) -> int:
     counts = gate.counts[0]
     bonus = _exploration_bonus(gate) if explores(gate) else 0.0
     if guess == NO_LABEL or (not is_warm(gate) and bonus < 1):
@@ -243,7 +290,7 @@ def _reason_by_targets(gate: Gate, proposal: Proposal, guess: int, memo: Floats3
     most_awaited = _PENDING_PER_CHECKED * counts["checked"]
     if counts["awaited"] >= most_awaited + (_FIRST_PENDING if explores(gate) else 0):
         return Reason.AWAITING_LABELS.value
-    return accounting.veto(gate, proposal.guess, guess, memo, bonus)
+    return accounting.veto(gate, proposal.guess, guess, memo, bonus, audit_probability)
 
 
 @step
@@ -256,10 +303,16 @@ def _exploration_bonus(gate: Gate) -> float:
 
 @step
 def _train_calibrator(
-    gate: Gate, memo: Floats32, number: int, guessed: int, label: int, discount: float
+    gate: Gate,
+    memo: Floats32,
+    number: int,
+    guessed: int,
+    label: int,
+    discount: float,
+    weight: float,
 ) -> None:
     counts = gate.counts[0]
     counts["checked"] += 1
     if sampling.uniform(0, counts["checked"]) < maturity(number, memo[memos.STALENESS]):
         first = guessed == counts["first_label"]
-        calibrator.update(gate.calibrator, memo, first, guessed != label, discount)
+        calibrator.update(gate.calibrator, memo, first, guessed != label, discount, weight)

@@ -1,11 +1,19 @@
 """Which rows go to a reviewer: the random audits, and the abstentions under a review budget."""
 
-from demur.core.contract import NO_LABEL, DecisionContext, Feedback, Reason, Row
+import math
+
+from demur.core.blocking import blocks
+from demur.core.contract import NO_LABEL, REVIEW, DecisionContext, Feedback, Reason, Row
 from demur.core.steps import step
 from demur.policy import budget, sampling, zones
 from demur.policy.state import Gate
 
 _HOUR = 3600.0
+_BLOCKING_AUDIT = 0.05  # The mean share of blocking answers that is audited without a budget.
+_BLOCKING_BUDGET_SHARE = 0.2  # Under a budget, those audits take so much of it,
+_MOST_BLOCKING_AUDIT = 0.5  # up to this mean share of the blocking answers.
+_FLOOR = 0.5  # Of the mean share. So no label stands for more than twice the usual number of rows.
+_REMEMBERED_ANSWERS = 200  # Blocking answers in the moving averages.
 # Each change of the audit rate is a regime to remember, so it changes only outside this band.
 _AUDIT_BAND = 0.6, 1.25
 
@@ -21,6 +29,41 @@ def audit_rate(gate: Gate) -> float:
     """The share of answers that the feedback mode audits."""
     regime = gate.regimes[0]
     return regime["audit"] if regime["feedback"] == Feedback.REVIEWED.value else 0.0
+
+
+@step
+def audit_probability(gate: Gate, row: Row, answer: int, risk: float) -> float:
+    """The probability of auditing an answer, or NaN if it is in no draw.
+
+    For a blocking answer it is a floor, plus a part in proportion to the answer's score.
+    """
+    rate = audit_rate(gate)
+    if blocks(gate.blocking, answer):
+        usual = gate.counts[0]["audit_score"]
+        relative = _audit_score(gate, row, risk) / usual if usual > 0 else 1.0
+        rate = max(rate, min(_blocking_audit_rate(gate) * (_FLOOR + (1 - _FLOOR) * relative), 1.0))
+    if not rate:
+        return math.nan
+    return 0.0 if is_spent(gate, row) else rate
+
+
+@step
+def track_blocking(gate: Gate, row: Row, context: DecisionContext) -> None:
+    """Update the moving averages that set the next blocking answers' audit probabilities."""
+    counts, prediction = gate.counts[0], context.prediction
+    is_blocking = (
+        prediction.reason == Reason.ANSWERED.value
+        and blocks(gate.blocking, prediction.guess)
+        and not math.isnan(prediction.audit_probability)
+    )
+    rate = max(1 / counts["rows"], counts["blocking_share"] / _REMEMBERED_ANSWERS)
+    counts["blocking_share"] += rate * (is_blocking - counts["blocking_share"])
+    if is_blocking:
+        counts["blocking_answers"] += 1
+        rate = 1 / min(counts["blocking_answers"], _REMEMBERED_ANSWERS)
+        counts["blocking_weight"] += rate * (row.sample_weight - counts["blocking_weight"])
+        score = _audit_score(gate, row, prediction.risk)
+        counts["audit_score"] += rate * (score - counts["audit_score"])
 
 
 @step
@@ -55,6 +98,8 @@ def record(gate: Gate, row: Row, context: DecisionContext, replans: bool) -> Non
     allowance["cut"] = _cut_off(gate, row, replans)
     reviewed = prediction.audit or prediction.reason != Reason.ANSWERED.value
     priority = prediction.priority if prediction.guess != NO_LABEL else -1.0
+    if context.action == REVIEW:  # At the top of the histogram, the cut-off leaves room for more.
+        reviewed, priority = True, math.inf
     budget.record(allowance, _local_time(gate, row), priority, reviewed, context.is_stray)
     if replans:
         budget.decay(allowance)
@@ -65,11 +110,35 @@ def record(gate: Gate, row: Row, context: DecisionContext, replans: bool) -> Non
 
 
 @step
+def _audit_score(gate: Gate, row: Row, risk: float) -> float:
+    """How much auditing a blocking answer is worth, by Neyman allocation with unequal costs.
+
+    That is the standard deviation of its mistake over the root of its cost. The cost is a fixed
+    part, for the reviewer, and as much again for a usual weight, which letting it through may lose.
+    """
+    usual = gate.counts[0]["blocking_weight"]
+    cost = 1 + (row.sample_weight / usual if usual > 0 else 1.0)
+    return math.sqrt(risk * (1 - risk) / cost)
+
+
+@step
+def _blocking_audit_rate(gate: Gate) -> float:
+    """The mean share of blocking answers to audit."""
+    chosen = gate.settings[0]["blocking_audit"]
+    if not has_budget(gate):
+        return chosen if chosen else _BLOCKING_AUDIT
+    room = _BLOCKING_BUDGET_SHARE * budget.share(gate.budget[0])
+    most, share = chosen if chosen else _MOST_BLOCKING_AUDIT, gate.counts[0]["blocking_share"]
+    return most if most * share <= room else room / share
+
+
+@step
 def _cut_off(gate: Gate, row: Row, replans: bool) -> float:
     """The budget's cut-off. Only `record` keeps a new one, since a preview may bear any time."""
     allowance, time = gate.budget[0], _local_time(gate, row)
     if replans or budget.is_new_period(allowance, time):
-        return budget.cut_off(allowance, time, audit_rate(gate))
+        audits = audit_rate(gate) + gate.counts[0]["blocking_share"] * _blocking_audit_rate(gate)
+        return budget.cut_off(allowance, time, audits)
     return allowance["cut"]
 
 

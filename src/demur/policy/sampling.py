@@ -35,6 +35,8 @@ def weight(regimes: Records, row: int, prediction: Prediction) -> float:
 
     Sums with these weights are Horvitz–Thompson estimates of the sums over all rows.
     """
+    if not np.isnan(prediction.audit_probability):
+        return 1 / prediction.audit_probability if prediction.audit else 0.0
     index = 0
     while index + 1 < len(regimes) and row <= regimes[index]["since"]:
         index += 1

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from demur.core.blocking import Blocking, of_labels
 from demur.core.contract import NO_LABEL, Feedback, Records, scalars
 from demur.core.parts import Arrays, Parts, arrays_of, fill, require, under, within
 from demur.policy import budget, calibrator, ledger, memos, sampling, threshold, zones
@@ -42,6 +43,8 @@ class Options(NamedTuple):
     seed: int = 0
     audit_seed: int | None = None  # A secret of up to 128 bits. Without one, audits follow `seed`.
     zone: tzinfo | None = None  # Where a budget's days begin. By default UTC.
+    blocking: Blocking = of_labels([])
+    blocking_audit: float | None = None  # The mean share of blocking answers to audit.
 
 
 def init(options: Options, labels: int) -> Gate:
@@ -61,6 +64,7 @@ def init(options: Options, labels: int) -> Gate:
         named_ledgers=len(options.targets),
         most_labels=options.most_labels,
         audit=float(options.audit),
+        blocking_audit=float(options.blocking_audit or 0.0),
         costed=bool(options.costs),
         highest_cost=float(max([1.0, *options.costs.values()])),
         assumed=options.assumed,
@@ -85,6 +89,7 @@ def init(options: Options, labels: int) -> Gate:
         zones.utc_offsets(options.zone if cap and cap.period else None),
         np.zeros(labels, np.int64),
         costs,
+        options.blocking,
         np.zeros(labels),
         np.zeros(labels),
         np.zeros(memos.SIZE, np.float32),

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from demur.core.blocking import Blocking
 from demur.core.contract import NO_LABEL, Feedback, Floats, Floats32, Integers, Records, scalars
 from demur.core.steps import step
 from demur.policy.calibrator import Calibrator
@@ -25,12 +26,13 @@ class Gate(NamedTuple):
     utc_offsets: Floats  # Of the budget's time zone.
     seen: Integers  # The count of labels of each code.
     costs: Floats  # Of misclassifying a row of each code.
+    blocking: Blocking
     odds: Floats  # The model's, of each code: on any scale, and 0 for a label it has not learned.
     probabilities: Floats  # Calibrated, of each code, for the row last judged.
     scratch: Floats32  # A memo for rehearsals.
 
 
-Gate.UNSAVED = ("settings", "utc_offsets", "costs", "odds", "probabilities", "scratch")  # type: ignore[attr-defined]
+Gate.UNSAVED = ("settings", "utc_offsets", "costs", "blocking", "odds", "probabilities", "scratch")  # type: ignore[attr-defined]
 
 
 def blank_counts() -> Records:
@@ -56,6 +58,10 @@ def blank_counts() -> Records:
         fresh_risk=0.0,  # The risk of the row last labelled, or -1 unless it was a fresh guess.
         rehearsed=0,  # Such rows that were rehearsed,
         stale_extra_risk=0.0,  # and by how much their risk was higher then, on average.
+        blocking_answers=0,
+        blocking_share=0.0,  # A moving average of their share of the rows,
+        blocking_weight=0.0,  # of their sample weights,
+        audit_score=0.0,  # and of how much an audit of one is worth.
         rows_since_answer=0,
         events_since_plan=0,  # Rows and labels since the thresholds were last set,
         band=0,  # and the band of staleness that they were set for.

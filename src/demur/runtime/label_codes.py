@@ -48,7 +48,7 @@ class LabelCodes:
         predictions = np.zeros(len(rows), PREDICTION)
         predictions["guess"] = self.mention_all([row.guess for row in rows])
         predictions["reason"] = [REASON_CODES[row.reason] for row in rows]
-        for field in ("risk", "audit", "priority"):
+        for field in ("risk", "audit", "priority", "audit_probability"):
             predictions[field] = column_of(rows, field)
         return predictions
 

@@ -62,7 +62,8 @@ class MonitoringView:
         codes = LabelCodes(self._header, labels)
         for page in self._repository.rows.decision_columns(after, until):
             predictions = {
-                name: np.array(page[name], float) for name in ("audit", "risk", "priority")
+                name: np.array(page[name], float)
+                for name in ("audit", "risk", "priority", "audit_probability")
             }
             predictions["guess"] = codes.mention_all(page["guess"])
             predictions["reason"] = np.array([REASON_CODES[reason] for reason in page["reason"]])

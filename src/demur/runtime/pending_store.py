@@ -14,7 +14,7 @@ from xxhash import xxh32_intdigest
 
 from demur.core.contract import NO_LABEL
 from demur.core.parts import require
-from demur.core.pending import ENTRY, Entries
+from demur.core.pending import ENTRY, Entries, blank_entries
 from demur.learners.snapshots import Held, MemoLayout
 from demur.storage.pending import Due
 from demur.storage.records import PendingRow
@@ -116,7 +116,7 @@ class PendingStore:
             kind = _line_type(width, sum(layout.values()), fields)
             fixed: Any = np.frombuffer(b"".join(one[: kind.itemsize] for one in data), kind)
             pairs = np.frombuffer(b"".join(one[kind.itemsize :] for one in data), np.uint32)
-            entries: Any = np.zeros(len(data), ENTRY)
+            entries: Any = blank_entries(len(data))
             counts = fixed["entry"]["token_count"]
             entries[list(fixed["entry"].dtype.names)] = fixed["entry"]
             sizes = [len(one) - kind.itemsize for one in data]
@@ -138,7 +138,7 @@ def nullable(numbers: Any) -> list[float | None] | None:
 def _line_type(width: int, memo_size: int, fields: int) -> np.dtype[Any]:
     """The start of a line's data. Pairs of a token and its weight follow.
 
-    A line has the first `fields` of an entry, so a release may add fields that start at zero.
+    A line has the first `fields` of an entry, so a release may add fields that have defaults.
     """
     entry = [(name, ENTRY[name].newbyteorder("<")) for name in (ENTRY.names or ())[:fields]]
     return np.dtype([("entry", entry), ("numbers", "<f8", (width,)), ("memo", "<f4", (memo_size,))])

@@ -41,7 +41,7 @@ def add_row(
     row = record.new_rows[key, id] = StoredRow(
         event, key, number, id, batch, cells, label_text(guess), risk, reason, +audit
     )
-    row.priority = decision.priority
+    row.priority, row.audit_probability = decision.priority, decision.audit_probability
     if time == time:
         row.time = time
     if weight != 1:
@@ -76,6 +76,7 @@ def add_rows(
         risk=nullable(predictions["risk"]),
         reason=np.array(REASONS, object)[predictions["reason"]].tolist(),
         audit=predictions["audit"].astype(int).tolist(),
+        audit_probability=nullable(predictions["audit_probability"]),
         priority=nullable(predictions["priority"]),
         time=nullable(plan["time"]),
         weight=nullable(np.where(plan["sample_weight"] == 1, np.nan, plan["sample_weight"])),

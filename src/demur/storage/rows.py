@@ -55,7 +55,8 @@ class RowQueries:
 
         It reads no cells and so verifies no checksum, which makes it several times quicker.
         """
-        names = ("event", "key", "guess", "reason", "audit", "risk", "priority", "time")
+        decided = ("event", "key", "guess", "reason", "audit", "risk", "priority", "time")
+        names = (*decided, "audit_probability")
         query = (
             f"SELECT {', '.join(names)}, coalesce(weight, 1), {_CURRENT_LABEL} FROM rows "
             f"WHERE event > ? AND event <= ? ORDER BY event LIMIT {_COLUMN_PAGE}"

@@ -26,7 +26,9 @@ def predict(state: Midpoint, row: Row, memo: Floats32) -> Prediction:
     bounds, x = state.bounds[0], row.numbers[1]
     nearer_low = x - bounds["low"] < bounds["high"] - x
     positive = x == bounds["singleton"] if row.numbers[0] else nearer_low
-    return Prediction(1 if positive else 0, math.nan, Reason.ANSWERED.value, False, math.nan)
+    return Prediction(
+        1 if positive else 0, math.nan, Reason.ANSWERED.value, False, math.nan, math.nan
+    )
 
 
 def update(state: Midpoint, row: Row, context: DecisionContext, label: int) -> None:

@@ -177,9 +177,9 @@ def prediction(state: VoteState, least_risk: float) -> Prediction:
     risk = min(max((consistent - max(for_positive, for_negative)) / consistent, least_risk), 0.5)
     guess = counts["positive"] if for_positive > for_negative else counts["negative"]
     if guess == NO_LABEL:  # The label that wins has no name yet.
-        return Prediction(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan)
+        return Prediction(NO_LABEL, np.nan, Reason.WARMING_UP.value, False, np.nan, np.nan)
     reason = Reason.ANSWERED.value if risk <= counts["epsilon"] else Reason.UNCERTAIN.value
-    return Prediction(guess, risk, reason, False, risk)
+    return Prediction(guess, risk, reason, False, risk, np.nan)
 
 
 def record(state: VoteState, row: Row, context: DecisionContext) -> None:

@@ -22,6 +22,7 @@ from demur.ensemble.hashing import mix
 from demur.ensemble.history import columns, events
 from demur.ensemble.history.columns import VALUE_FEATURES
 from demur.ensemble.inputs import Inputs, Shape
+from demur.policy import zones
 
 SCORES = 1  # The vote of the values' latest labels or, among more classes, of their commonest.
 RATE, FREQUENCY = range(VALUE_FEATURES)
@@ -46,7 +47,9 @@ _BLANK_VALUE, _BLANK_EVENTS, _BLANK_AMOUNT = (
 )
 
 
-@fields(growing=("values", "events", "amounts"), unsaved=("settings", "keys", "slots"))
+@fields(
+    growing=("values", "events", "amounts"), unsaved=("settings", "utc_offsets", "keys", "slots")
+)
 class History(NamedTuple):
     """The histories of all values, in one hash table that evicts the least recently seen."""
 
@@ -57,6 +60,7 @@ class History(NamedTuple):
     events: Records  # These two have no rows until there is an entity.
     amounts: Records
     settings: Records
+    utc_offsets: Floats  # Of the state's time zone.
     keys: Integers  # For each chosen column of the current row: its value's hash, or -1,
     slots: Integers  # and that value's slot in the table, or -1.
 
@@ -76,6 +80,7 @@ def init(shape: Shape) -> History:
             assumes=shape.assumed != NO_LABEL,
             features=columns.feature_count(shape),
         ),
+        zones.utc_offsets(shape.zone),
         np.zeros(columns.MOST_COLUMNS, np.int64),
         np.zeros(columns.MOST_COLUMNS, np.int64),
     )
@@ -117,8 +122,9 @@ def write_features(history: History, row: Row, known: int, out: Floats32) -> Non
     for index in range(len(out)):
         out[index] = 0.0
     if counts["clock"] >= 0 and not math.isnan(row.time):
-        out[counts["clock"]] = row.time % _DAY / 3600
-        out[counts["clock"] + 1] = (row.time // _DAY + 3) % 7  # 1970 began on a Thursday.
+        local = row.time + zones.offset_at(history.utc_offsets, row.time)
+        out[counts["clock"]] = local % _DAY / 3600
+        out[counts["clock"] + 1] = (local // _DAY + 3) % 7  # 1970 began on a Thursday.
     time, share = time_of(history, row, -1), _share(history)
     slots = history.columns.amounts[: counts["amounts"]]
     for index in range(counts["columns"]):
@@ -186,7 +192,9 @@ def record(history: History, inputs: Inputs) -> None:
     row = inputs.row
     columns.record(history.columns, row.numbers)
     counts, time = history.columns.counts[0], time_of(history, row, 0)
-    slots, assumes = history.columns.amounts[: counts["amounts"]], history.settings[0]["assumes"]
+    slots = history.columns.amounts[: counts["amounts"]]
+    # A blocked row can never be reported, so it must not count for the assumed label.
+    assumes = history.settings[0]["assumes"] and inputs.sample_weight > 0
     history.counts[0]["first_side"] += assumes
     for index in range(counts["columns"]):
         slot = _claim(history, index)

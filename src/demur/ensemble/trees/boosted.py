@@ -169,7 +169,10 @@ def update(model: Boosted, inputs: Inputs, truth: int, weight: float) -> None:
             counts["foreseen"] += (foreseen - counts["foreseen"]) / min(counts["mistakes"], 200)
     counts["surprise"] += surprise + _LEAST_SURPRISE
     rarity = labels / (model.labels[truth] * inputs.known)
-    sample.offer(model.sample, model.cells, truth, min(hardness + _LEAST_HARDNESS * rarity, 1.0))
+    for _ in range(round(inputs.sample_weight)):  # The sample has no weights, so it gets copies.
+        sample.offer(
+            model.sample, model.cells, truth, min(hardness + _LEAST_HARDNESS * rarity, 1.0)
+        )
 
 
 @step
