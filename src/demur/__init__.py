@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from demur.checkpoint import load as load
     from demur.checkpoint import open as open
     from demur.commands.check import check as check
+    from demur.core.decisions import ActionOutcome as ActionOutcome
     from demur.core.decisions import Decision as Decision
     from demur.core.decisions import Decisions as Decisions
     from demur.core.decisions import Outcome as Outcome
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # Imported on first use, so that `demur --help` does not wait for Numba.
 _HOMES = {
     "AbstainBoost": "demur.models.abstention",
+    "ActionOutcome": "demur.core.decisions",
     "Classifier": "demur.models.classifier",
     "Decision": "demur.core.decisions",
     "Decisions": "demur.core.decisions",

@@ -167,7 +167,7 @@ def test_the_schema_describes_every_request_and_reply(serve):
             "/label", json={"id": 1, "label": "x", "reviewer": "n"}
         ).json(),
         "DecisionDetails": server.get("/decisions/1").json(),
-        "ReviewerLabel": server.get("/verdicts").json()[0],
+        "VerdictResponse": server.get("/verdicts").json()[0],
         "ErrorResponse": server.get("/decisions/2").json(),
     }
     for kind, reply in replies.items():

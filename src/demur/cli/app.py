@@ -83,6 +83,7 @@ def run(
     na: Na = None,
     delay: str | None = None,
     label_time: str | None = None,
+    action: str | None = None,
     out: Output = None,
     probabilities: bool = False,
     explain: bool = False,
@@ -115,6 +116,9 @@ def run(
         Default: 0.
     label_time
         The column that says when each label became known. It needs --time.
+    action
+        The column that says what was really done with each row: a label, or review. Where it is
+        empty, the decision is the action.
     out
         Write one decision for each row: .csv, .tsv, .jsonl, .parquet, .xlsx, or - for stdout.
     probabilities
@@ -143,6 +147,7 @@ def run(
         na=na,
         delay=delay,
         label_time=label_time,
+        action=action,
         probabilities=probabilities,
         explain=explain,
         reading=given(reading),

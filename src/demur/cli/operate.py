@@ -1,6 +1,6 @@
 """The commands that operate a saved state."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
@@ -21,6 +21,7 @@ def label(
     key: str | None = None,
     label_time: str | None = None,
     time_format: str | None = None,
+    source: Literal["outcome", "reviewer", "model", "assumed"] | None = None,
     correct: bool = False,
     dry_run: bool = False,
     force: bool = False,
@@ -47,6 +48,9 @@ def label(
     time_format
         How this file writes those times, if that is in doubt: dmy, mdy, seconds, spreadsheet or a
         pattern such as %Y%m%d.
+    source
+        Where the labels come from, from the most trusted to the least. A label replaces a less
+        trusted one by itself. Default: outcome.
     correct
         Replace the labels that rows already have, and unlearn those.
     dry_run
@@ -63,7 +67,7 @@ def label(
     columns, flags = (id, label, key, label_time), (correct, force, dry_run)
     with terminal.working():
         summary = label_state(
-            state, LabelOptions(file, *columns, given(reading), na, *flags, time_format)
+            state, LabelOptions(file, *columns, given(reading), na, *flags, time_format, source)
         )
     terminal.show(summary, labelling, json)
 

@@ -17,16 +17,17 @@ from demur.features.encoder import Column
 from demur.features.scores import Pattern
 from demur.runtime.schema import FeatureSelector, InputSchema
 
-_PARTS = ("label", "id", "key", "label_time")
+_PARTS = ("label", "id", "key", "label_time", "action")
 
 
 class Batch(NamedTuple):
-    """Some of a file's rows, split into features, labels, ids and the labels' times."""
+    """Some of a file's rows, split into features, labels, ids, label times and actions."""
 
     features: pa.Table
     labels: pa.ChunkedArray | None
     ids: pa.ChunkedArray | None
     label_times: pa.ChunkedArray | None
+    actions: pa.ChunkedArray | None
     whole: pa.Table
     """With the ignored columns, which may hold the time or the weight."""
 
@@ -43,6 +44,7 @@ class Layout:
     key: str | None
     """Among the features, since keyed models take it from there."""
     label_time: str | None
+    action: str | None
     ignored: list[str]
     """Columns, or objects with all the columns in them."""
     features: dict[str, str]
@@ -69,10 +71,10 @@ class Layout:
                 raise InputError(
                     f"{name!r} cannot be both the {one} and the {other.replace('_', ' ')}"
                 )
-        label, id, key, label_time = parts.values()
+        label, id, key, label_time, action = parts.values()
         named = (source.resolve(name, objects=True) for name in settings.ignore)
         ignored = [name for name in named if name != key]
-        rest = [name for name in source.columns if name not in (label, id, label_time)]
+        rest = [name for name in source.columns if name not in (label, id, label_time, action)]
         if saved.columns is None:
             if "score" in settings.options:
                 ignored = _besides_score(source, settings, rest, ignored, key)
@@ -88,7 +90,7 @@ class Layout:
             # A wide sparse file lists none of its features.
             if not features.keys() - {key} and not source.open_ended:
                 raise InputError("no column is left to learn from")
-            return cls(label, id, key, label_time, ignored, features, [])
+            return cls(label, id, key, label_time, action, ignored, features, [])
 
         gapped = {column.name for column in met if column.missing}
         dropped = {name_key(column.name) for column in met if column.role == "ignored"}
@@ -107,8 +109,10 @@ class Layout:
                 ):
                     raise _missing(name)
                 found = name
-            if found in (label, id, *ignored) or (found != key and is_within(found, newly_ignored)):
-                option = {label: "--label", id: "--id"}.get(found, "--ignore")
+            if found in (label, id, action, *ignored) or (
+                found != key and is_within(found, newly_ignored)
+            ):
+                option = {label: "--label", id: "--id", action: "--action"}.get(found, "--ignore")
                 raise InputError(
                     f"{option} contradicts the saved state, which was given {name!r} as a feature. "
                     "Start a new state, with that option from its first run"
@@ -123,11 +127,11 @@ class Layout:
         )
         ignored = list(dict.fromkeys(ignored))
         if source.open_ended and names.keys() - {*columns}:  # New keys have come all along.
-            return cls(label, id, key, label_time, ignored, features, [])
+            return cls(label, id, key, label_time, action, ignored, features, [])
         known, unused = {*features, *names}, {*map(name_key, ignored)}
         known.update(parent for name in features for parent in parents(name))
         unknown = [name for name in rest if name not in known and not is_within(name, unused)]
-        return cls(label, id, key, label_time, ignored, features, unknown)
+        return cls(label, id, key, label_time, action, ignored, features, unknown)
 
     def remember(self, saved: InputSchema) -> None:
         for part in _PARTS:
@@ -139,16 +143,16 @@ class Layout:
     @cached_property
     def _selector(self) -> FeatureSelector:
         parts = self.label, self.id, self.key, self.label_time
-        schema = InputSchema(*parts, self.ignored, columns=list(self.features))
+        schema = InputSchema(*parts, self.ignored, columns=list(self.features), action=self.action)
         return FeatureSelector(schema, [], [], self.unknown)
 
     def split(self, table: pa.Table) -> Batch:
         """In formats without a header, a table may lack columns or bring new ones."""
         features = self._selector.of_table(table)
         names = [self.features.get(name, name) for name in features.column_names]
-        parts = self.label, self.id, self.label_time
-        labels, ids, times = (cells(table, name) if name else None for name in parts)
-        return Batch(features.rename_columns(names), labels, ids, times, table)
+        parts = self.label, self.id, self.label_time, self.action
+        labels, ids, times, actions = (cells(table, name) if name else None for name in parts)
+        return Batch(features.rename_columns(names), labels, ids, times, actions, table)
 
 
 def cells(table: pa.Table, name: str) -> pa.ChunkedArray:
@@ -161,17 +165,13 @@ def cells(table: pa.Table, name: str) -> pa.ChunkedArray:
 def _column(source: io.Source, settings: Settings, saved: InputSchema, part: str) -> str | None:
     given, before = getattr(settings, part), getattr(saved, part)
     found = find(source, before) if before else None
+    may_come_later = part not in ("id", "key") and source.open_ended
     if given is None:
         # Labels may start further down, and must not then pass for a feature.
-        return found or (before if part.startswith("label") and source.open_ended else None)
+        return found or (before if may_come_later else None)
     if part == "key" and saved.columns is not None and not before:
         raise InputError("--key contradicts the saved state, which holds a single model")
-    if (
-        part.startswith("label")
-        and settings.piped
-        and source.open_ended
-        and not find(source, given)
-    ):
+    if may_come_later and settings.piped and not find(source, given):
         return before or given  # A pipe's labels may all come in later lines.
     if before and source.resolve(given) != found:
         raise contradiction(part, given, before)

@@ -62,7 +62,10 @@ class Decider:
         labels = None if batch.labels is None else as_column(batch.labels)
         reading = {"live": self.live, "first": self.rows + 1, "label_parser": self.label_parser}
         plan = self.runtime.plan(batch.whole, labels, self.delay, batch.label_times, **reading)
-        return self.runtime.replay(batch.features, labels, plan, ids, *self._extras), plan
+        decisions = self.runtime.replay(
+            batch.features, labels, plan, ids, *self._extras, batch.actions
+        )
+        return decisions, plan
 
 
 class Attacked(Decider):

@@ -7,7 +7,7 @@ from demur.monitoring.state import merged_columns
 from demur.runtime.monitoring_view import MonitoringView
 from demur.runtime.reader import RecordReader, reading
 
-_RUN_OPTIONS = ("label", "id", "key", "label_time", "ignore", "delay")
+_RUN_OPTIONS = ("label", "id", "key", "label_time", "action", "ignore", "delay")
 _COUNTS = ("rows", "pending", "expired")
 
 

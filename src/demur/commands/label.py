@@ -3,6 +3,7 @@
 from collections import Counter
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -46,6 +47,7 @@ class LabelOptions:
     force: bool = False
     dry_run: bool = False
     time_format: str | None = None
+    label_source: str | None = None
     label_for_all: str | None = None
     """The label of every id in the file, which then needs no column of labels."""
 
@@ -140,7 +142,8 @@ def labels_in(
         keys = ["" if key is None else key for key in keys]
     if asked.label_for_all:
         labels = [asked.label_for_all] * len(table)
-    return list(map(NewLabel, ids, labels, repeat(asked.correct), keys, times))
+    new_label = partial(NewLabel, source=asked.label_source)
+    return list(map(new_label, ids, labels, repeat(asked.correct), keys, times))
 
 
 def label_columns(
@@ -171,7 +174,7 @@ def _check_columns(
                 f"name the {part} column of {source.name} with --{part}. It has {listed}"
             )
     if (label := columns["label"]) is None:
-        return None
+        return
     if label == columns["id"]:
         raise InputError(f"{label!r} cannot be both the label and the id")
     if name_key(label) in map(name_key, schema.columns or ()) and not is_positional(label):
@@ -179,4 +182,3 @@ def _check_columns(
             f"the model was given {label!r} as a feature, so it cannot be the label too. "
             "Start a new state, and name that column with --label"
         )
-    return columns

@@ -148,6 +148,7 @@ class _Run:
         """The input's columns that the model was not given."""
         layout, known = self.layout, {name_key(column.name) for column in met}
         roles = {layout.label: "label", layout.id: "id", layout.label_time: "label time"}
+        roles[layout.action] = "action"
         for name in (*layout.ignored, *layout.unknown):
             roles.setdefault(name, "ignored")
         return [

@@ -23,6 +23,7 @@ class Settings:
     ignore: tuple[str, ...] = ()
     delay: int | str | None = None
     label_time: str | None = None
+    action: str | None = None
     reading: dict[str, Any] = field(default_factory=dict)
     """Keywords for `demur.io.read`."""
     learner: str | None = None
@@ -62,7 +63,7 @@ class Settings:
                 raise InputError(f"--report would overwrite the {what}, {path}")
         if self.report is not None:
             check_page("--report", self.report)
-        for option in ("probabilities", "explain", "label_time"):
+        for option in ("probabilities", "explain", "label_time", "action"):
             if self.inject and getattr(self, option):
                 raise InputError(f"--inject cannot go with {flag(option)}")
         if self.state == STANDARD_STREAM:

@@ -137,7 +137,9 @@ class Outcome(StrEnum):
     CONFLICTING = "conflicting"
     """The row already has another label, which stands."""
     UNKNOWN = "unknown"
-    """No remembered row has this id."""
+    """No row has this id, and none can come with it. Also a held label that was given up on."""
+    HELD = "held"
+    """No row has this id yet. The label is applied when one comes."""
     EXPIRED = "expired"
     """The row had stopped waiting."""
     NOT_ASKED = "not-asked"
@@ -233,3 +235,15 @@ class Decisions:
 
     def __iter__(self) -> Iterator[Decision]:
         return (self[index] for index in range(len(self)))
+
+
+class ActionOutcome(StrEnum):
+    """What became of an action given for a row decided earlier."""
+
+    RECORDED = "recorded"
+    REPEATED = "repeated"
+    """The row already has this action."""
+    UNKNOWN = "unknown"
+    """No remembered row has this id."""
+    EMPTY = "empty"
+    """The action is blank."""

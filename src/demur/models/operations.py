@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from itertools import repeat
 from os import PathLike
 from threading import RLock
@@ -11,12 +12,12 @@ from typing import Any, Self
 import pyarrow as pa
 from msgspec.structs import asdict
 
-from demur.core.decisions import Decision, Decisions, Outcome
+from demur.core.decisions import ActionOutcome, Decision, Decisions, Outcome
 from demur.errors import InputError
 from demur.features.frames import as_column, as_table
 from demur.learners.clock import Wait
 from demur.runtime.reader import RecordReader
-from demur.runtime.requests import NewLabel
+from demur.runtime.requests import NewAction, NewLabel
 from demur.runtime.runtime import Runtime
 
 
@@ -64,14 +65,28 @@ class Operations:
         return {outcome.value: counts.get(outcome, 0) for outcome in Outcome}
 
     def decide(
-        self, row: Mapping[Any, Any], id: Any = None, probabilities: bool = False
+        self,
+        row: Mapping[Any, Any],
+        id: Any = None,
+        probabilities: bool = False,
+        *,
+        action: Any = None,
     ) -> Decision:
         """Answer a row or abstain, and keep it until `label` is called with the decision's id.
 
-        The same `id` and row again get the same decision, and change nothing.
+        The same `id` and row again get the same decision, and change nothing. `action` is what
+        will be done with the row whatever the decision: a label, or "review".
         """
         with self._lock:
-            return self._runtime.decide(row, id, probabilities)
+            return self._runtime.decide(row, id, probabilities, action)
+
+    def record_action(self, id: Any, action: Any, *, key: Any = None) -> ActionOutcome:
+        """Record what was really done with a row that was decided: a label, or "review"."""
+        with self._lock:
+            (outcome,) = self._runtime.record_actions([NewAction(id, action, key)])
+        if isinstance(outcome, InputError):
+            raise outcome
+        return outcome
 
     def label(
         self,
@@ -83,14 +98,20 @@ class Operations:
         time: Any = None,
         reviewer: str | None = None,
         note: str | None = None,
+        source: str | None = None,
     ) -> Outcome:
         """Learn the true label of a row that was decided, scored against that decision.
 
         With `correct` it replaces another label, which the model then unlearns. `time` is when the
         label became known, and `key` is needed where several keys have this id.
+
+        `source` is "outcome", "reviewer", "model" or "assumed", from the most trusted to the least.
+        By default it is "reviewer" if one is named, and otherwise "outcome". A label replaces a
+        less trusted one by itself. One that comes before its row is held until the row comes.
         """
+        new = NewLabel(id, label, correct, key, time, reviewer, note, source)
         with self._lock:
-            return self._runtime.label(NewLabel(id, label, correct, key, time, reviewer, note))
+            return self._runtime.label(new)
 
     def label_many(
         self,
@@ -102,6 +123,7 @@ class Operations:
         dry_run: bool = False,
         keys: Iterable[Any] | None = None,
         times: Any = None,
+        source: str | None = None,
     ) -> list[Outcome]:
         """`label` for many rows, as one batch that `undo` can take back. It is all or nothing.
 
@@ -113,7 +135,7 @@ class Operations:
             [None] * len(ids) if part is None else _listed(part) for part in (keys, times)
         )
         _check_lengths(len(ids), "ids", labels=labels, keys=keys, times=times)
-        new = list(map(NewLabel, ids, labels, repeat(correct), keys, times))
+        new = list(map(partial(NewLabel, source=source), ids, labels, repeat(correct), keys, times))
         with self._lock:
             runtime = deepcopy(self._runtime) if dry_run else self._runtime
             with runtime.label_batch(force=force) as batch:
@@ -127,13 +149,14 @@ class Operations:
         ids: Any = None,
         *,
         label_time: Any = None,
+        actions: Any = None,
         probabilities: bool = False,
         explain: bool = False,
     ) -> Decisions:
         """Decide rows in order, learning row t's label just after row t + `delay` is decided.
 
         With a clock, `delay` may be a duration such as "7d", and `label_time` may give when each
-        label became known.
+        label became known. `actions` may give what was really done with each row.
 
         With `ids`, rows are remembered as by `decide`: one without a label waits for it, and one
         seen before keeps its decision. Without, no label can follow.
@@ -141,10 +164,16 @@ class Operations:
         table, given = as_table(X), None if y is None else as_column(y)
         ids = None if ids is None else _listed(ids)
         times = None if label_time is None else as_column(label_time)
-        _check_lengths(len(table), "rows", labels=given, ids=ids, times=times)
+        done = None if actions is None else as_column(actions)
+        _check_lengths(len(table), "rows", labels=given, ids=ids, times=times, actions=done)
         with self._lock:
             plan = self._runtime.plan(table, given, delay, times)
-            return self._runtime.replay(table, given, plan, ids, probabilities, explain)
+            return self._runtime.replay(table, given, plan, ids, probabilities, explain, done)
+
+    def held_labels(self) -> list[dict[str, Any]]:
+        """The labels that came before their rows and still wait for them, oldest first."""
+        with self.reading() as reader:
+            return reader.held_labels(reader.header.held)
 
     def recall(self, ids: Iterable[Any], keys: Iterable[Any] | None = None) -> Decisions:
         """The decisions that remembered rows were given, with the labels they have had since."""

@@ -46,6 +46,7 @@ class StateSummary(Struct, kw_only=True):
     """The event up to which rows have lost their cells."""
     revision: int
     """It changes with any edit of the past that `StateReader.changed_labels` does not report."""
+    held_labels: int = 0
 
     def aggregate(self, histograms: Histograms | None = None) -> Aggregate:
         """An empty aggregate for this state's rows."""
@@ -72,6 +73,7 @@ class StateSummary(Struct, kw_only=True):
             pending=sum(model["pending"] for model in models.values()),
             expired=sum(model["expired"] for model in models.values()),
             keys=len(models) if self.key_column else UNSET,
+            held_labels=self.held_labels or UNSET,
         )
 
     def ledger_status(self, models: ModelSummaries) -> LedgerStatus:

@@ -247,6 +247,8 @@ class StateCounts(Struct, kw_only=True):
     pending: int
     expired: int
     keys: int | UnsetType = UNSET
+    held_labels: int | UnsetType = UNSET
+    """Labels that wait for their rows, if there are any."""
 
 
 class LedgerStatus(Struct, kw_only=True):

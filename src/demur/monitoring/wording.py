@@ -26,6 +26,7 @@ OUTCOMES = {
     "corrected": "replaced another label",
     "repeated": "already had this label",
     "conflicting": "already had another label, which stands without --correct",
+    "held": "no row has the id yet, so the label waits for one",
     "unknown": "no remembered row has the id",
     "expired": "had stopped waiting",
     "not-asked": "had not been kept for a label",

@@ -4,18 +4,22 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from demur.core.contract import AS_DECIDED
 from demur.core.decisions import Decision, completed, decision
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.features.dicts import flattened
 from demur.features.frames import SPARSE
 from demur.features.serialization import cells_of_row, id_text
-from demur.runtime import recording, repeats
+from demur.runtime import actions, held_labels, labelling, recording, repeats
+from demur.runtime.label_codes import action_text
 from demur.runtime.recall import recalled
 from demur.runtime.state import State
 
 
-def decide(state: State, whole: Mapping[Any, Any], id: Any, probabilities: bool) -> Decision:
+def decide(
+    state: State, whole: Mapping[Any, Any], id: Any, probabilities: bool, action: Any = None
+) -> Decision:
     """Decide a row and record it. It then waits for its label."""
     record, header, streams = state.record, state.record.header, state.streams
     if type(whole) is not dict:
@@ -25,6 +29,9 @@ def decide(state: State, whole: Mapping[Any, Any], id: Any, probabilities: bool)
         raise InputError(f"demur keeps the name {SPARSE!r} for itself: rename that column")
     if state.selector:
         row, id = state.selector.of_row(whole), state.selector.id_in(whole) if id is None else id
+        if action is None and state.schema.action:
+            action = state.selector.action_in(whole)
+    acted = AS_DECIDED if action is None else actions.code_of(state, action)
     if not state.recording:
         state.begin_recording()
     if state.key_column is None:
@@ -34,7 +41,7 @@ def decide(state: State, whole: Mapping[Any, Any], id: Any, probabilities: bool)
         streams.check_room([key := id_text(row.pop(key_column_among(state, list(row))))])
         stream = streams.open(key)
     key, cells = stream.key, cells_of_row(row, state.unstored)
-    if id is None:
+    if not (has_own_id := id is not None):
         text = str(id := header.rows + 1)
         if header.ids_given and record.find(key, text):
             raise InputError(f"this row's number, {id}, is another row's id. Give every row an id")
@@ -42,6 +49,9 @@ def decide(state: State, whole: Mapping[Any, Any], id: Any, probabilities: bool)
         raise InputError(f"{id!r} cannot be an id: it is empty")
     elif known := record.find(key, text):
         repeats.check_same([known], [cells], state.changed_columns())
+        if acted != AS_DECIDED:
+            with state.transaction():
+                actions.record_if_new(state, known, acted)
         return recalled(record, state.labels, [id], [known], probabilities)[0]
     else:
         header.ids_given = True
@@ -53,16 +63,22 @@ def decide(state: State, whole: Mapping[Any, Any], id: Any, probabilities: bool)
         stream.fetch_due((time,), learner.pending_limit)
     # With two labels, an explanation's probabilities follow from the risk.
     wants_probabilities = probabilities or len(streams.shared.labels.names) > 2
-    decided = learner.run_one(row, time, weight, wants_probabilities)
+    own_action = acted if acted < 0 else learner.labels.reserve(state.labels.names[acted])
+    decided = learner.run_one(row, time, weight, wants_probabilities, own_action)
     names, single = learner.labels.names, learner.engine.single
     made = decision(id, names, decided)
     stored = recording.add_row(record, key, decided[0], text, cells, made, time, weight)
     stored.evidence = single.evidence.tobytes() or None
+    if acted != AS_DECIDED:
+        stored.action = action_text(state.labels.names, acted)
     if wants_probabilities:
         stored.probabilities = recording.likeliest(single.probabilities, names, probabilities)[0]
     if probabilities:
         table = completed(single.probabilities, single.predictions, len(names))
         made.probabilities = dict(zip(names, table[0].tolist(), strict=True))
+    if header.held and has_own_id and (held := held_labels.waiting_for(record, [key], [text])):
+        with state.transaction():
+            labelling.give_held(state, stored, held[0])
     if stored.event >= state.next_checkpoint:
         with state.transaction():
             state.maintain()

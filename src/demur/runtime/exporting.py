@@ -10,7 +10,8 @@ import pyarrow as pa
 
 from demur.features.serialization import cells_from
 from demur.runtime.record import Record
-from demur.storage.records import StoredRow
+from demur.runtime.requests import REVIEW_NAME
+from demur.storage.records import OUTCOME, REVIEW_ACTION, StoredRow
 
 OTHER_CELLS = "other_cells"
 
@@ -44,6 +45,12 @@ def _table(
     span = (rows[0].event - 1, rows[-1].event) if rows else (0, 0)
     later = {label.row: label for label in record.repository.labels.of_row_range(*span)}
     labels = [later.get(row.event) for row in rows]
+    sources = [
+        x.source if x else row.label and OUTCOME for row, x in zip(rows, labels, strict=True)
+    ]
+    events = [row.event for row in rows if record.header.has_later_actions]
+    actions = {each.row: each for each in record.repository.actions.of_rows(events)}
+    done = [actions.get(row.event, row).action for row in rows]
 
     def field(name: str, records: list[Any], kind: Any = None) -> pa.Array:
         return pa.array([each and getattr(each, name) for each in records], kind or pa.string())
@@ -63,6 +70,9 @@ def _table(
         "label_batch": field("batch", labels, pa.int64()),
         "reviewer": field("reviewer", labels),
         "reviewer_note": field("note", labels),
+        "label_source": pa.array(sources, pa.string()),
+        "action": pa.array([REVIEW_NAME if x == REVIEW_ACTION else x for x in done], pa.string()),
+        "audit_probability": field("audit_probability", rows, pa.float64()),
     }
     if timed:
         times = [row.time and min(round(row.time * 1e6), _LAST_MICROSECOND) for row in rows]

@@ -13,7 +13,7 @@ from demur.features.codes import exact
 from demur.features.serialization import cells_from, cells_of_row, id_text, to_json
 from demur.features.table_encoder import snapshot_without_columns
 from demur.learners.snapshots import MANIFEST
-from demur.runtime import schema, undoing
+from demur.runtime import held_labels, schema, undoing
 from demur.runtime.pending_store import PendingStore
 from demur.runtime.state import State
 from demur.storage.records import FORGET, StoredRow
@@ -37,6 +37,7 @@ def forget(state: State, ids: Sequence[Any] | None, where: Mapping[str, Any] | N
     if not where:
         texts = [text for text in map(id_text, ids or ()) if text]
         rows = state.record.find_all(texts)
+        held_labels.drop(state.record, state.record.repository.held_labels.with_ids(texts))
         if unknown := sorted({*texts} - {row.id for row in rows}):
             done.notes.append(f"No row has {len(unknown):,} of the ids: {first_few(unknown, 5)}.")
     elif [*map(name_key, where)] == [name_key(state.key_column)]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from demur.core.decisions import Decision
 from demur.errors import InputError, StorageError
-from demur.features.frames import SPARSE
+from demur.features.frames import SPARSE, as_column
 from demur.features.serialization import id_text
 from demur.runtime import deciding
 from demur.runtime.replaying import TableReplay
@@ -30,7 +30,7 @@ def decide_each(
 
 def _decide(state: State, new: NewRow, probabilities: bool) -> Decision | InputError:
     try:
-        return deciding.decide(state, new.row, new.id, probabilities)
+        return deciding.decide(state, new.row, new.id, probabilities, new.action)
     except StorageError:
         raise
     except InputError as error:
@@ -45,14 +45,21 @@ def _as_table(state: State, rows: Sequence[NewRow], probabilities: bool) -> list
     before, ids = state.record.header.rows, [new.id for new in rows]
     if None in ids:
         has_id_column = state.selector and state.selector.id_column(whole.column_names)
-        if has_id_column or {*ids} != {None}:
+        if has_id_column or {*ids} != {None} or state.record.header.held:
             return None
         ids = list(range(before + 1, before + 1 + len(ids)))
         if state.record.find_all(list(map(str, ids))):
             return None
+    given = [new.action for new in rows]
+    if state.schema.action and None in given and any(action is not None for action in given):
+        return None
     try:
+        actions = as_column(given) if any(action is not None for action in given) else None
         plan = state.streams.shared.clock.plan(whole, live=True, now=state.now())
-        return list(TableReplay(state, whole, None, plan, probabilities).by_id(ids))
+        ids_given = state.record.header.ids_given or rows[0].id is not None
+        decisions = TableReplay(state, whole, None, plan, probabilities, actions).by_id(ids)
+        state.record.header.ids_given = ids_given
+        return list(decisions)
     except InputError as error:
         if isinstance(error, StorageError) or state.record.header.rows != before:
             raise

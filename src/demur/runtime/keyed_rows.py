@@ -71,6 +71,10 @@ class Partition(NamedTuple):
                     learner.labels.reserve(self.names[code])
                     own[code] = learner.labels.code(self.names[code])
             plan["label"] = own[plan["label"]]
+            for code in np.unique(plan["action"][plan["action"] >= 0]).tolist():
+                plan["action"][self.plan["action"] == code] = learner.labels.reserve(
+                    self.names[code]
+                )
             output = learner.run(self.table, plan, None, self.probabilities, self.evidence)
         except InputError as error:
             raise InputError(f"in the rows of key {self.key!r}: {error}") from None
@@ -106,7 +110,9 @@ def run_keys(
     else:  # The learners that are open go first, before others push them out.
         order = sorted(positions, key=lambda key: not streams.stream(key).is_open)
         results = {key: partition(key).run(streams.open(key).learner) for key in order}
-    return _merged(shared.labels, len(table), positions, results, probabilities), numbers
+    output = _merged(shared.labels, len(table), positions, results, probabilities)
+    output.plan["action"] = plan["action"]
+    return output, numbers
 
 
 def _merged(

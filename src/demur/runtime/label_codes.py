@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from demur.core.contract import NO_LABEL, PREDICTION, Codes, Records
+from demur.core.contract import AS_DECIDED, NO_LABEL, PREDICTION, REVIEW, Codes, Records
 from demur.core.decisions import REASONS
 from demur.errors import InputError
 from demur.features.labels import Labels
 from demur.features.serialization import label_text
-from demur.storage.records import Header, StoredRow
+from demur.storage.records import REVIEW_ACTION, Header, StoredRow
 
 REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
 
@@ -43,6 +43,12 @@ class LabelCodes:
         codes = {text: self.mention(text) for text in dict.fromkeys(texts)}
         return np.array([codes[text] for text in texts], np.int16)
 
+    def actions(self, texts: Sequence[str | None]) -> Codes:
+        """The codes of stored actions."""
+        codes = {None: AS_DECIDED, REVIEW_ACTION: REVIEW}
+        codes |= {text: self.mention(text) for text in dict.fromkeys(texts) if text}
+        return np.array([codes[text] for text in texts], np.int16)
+
     def predictions(self, rows: Sequence[StoredRow]) -> Records:
         """The rows' recorded decisions."""
         predictions = np.zeros(len(rows), PREDICTION)
@@ -51,6 +57,13 @@ class LabelCodes:
         for field in ("risk", "audit", "priority", "audit_probability"):
             predictions[field] = column_of(rows, field)
         return predictions
+
+
+def action_text(names: Sequence[Any], code: int) -> str | None:
+    """An action as it is stored, or None if none was given."""
+    if code >= 0:
+        return label_text(names[code])
+    return REVIEW_ACTION if code == REVIEW else None
 
 
 def column_of(rows: Sequence[StoredRow], field: str, null: float = math.nan) -> Any:

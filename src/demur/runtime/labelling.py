@@ -14,23 +14,26 @@ from demur.core.driver import is_labelled
 from demur.errors import InputError, StorageError
 from demur.features.serialization import label_text, valid
 from demur.features.times import TimeParser
-from demur.runtime import recovery
+from demur.runtime import held_labels, recovery, verdicts
+from demur.runtime.actions import is_held_for_review
 from demur.runtime.lookup import FieldError, find_row, find_rows
 from demur.runtime.requests import SERVED_RELEARNING_LIMIT, NewLabel
+from demur.runtime.sources import outranks, source_of
 from demur.runtime.state import State
 from demur.runtime.swap_check import SwapCheck
 from demur.storage.records import (
     CORRECT,
     LABEL,
+    MODEL,
     OUTCOME,
+    REVIEWER,
     WITHHELD,
+    HeldLabel,
     StoredLabel,
-    StoredReview,
     StoredRow,
 )
 
 _LEARNED = Outcome.LEARNED  # Looking up a member of an enum is slow.
-_UNRECORDED = Outcome.REPEATED, Outcome.CONFLICTING
 
 
 class LabelBatch:
@@ -76,6 +79,7 @@ class LabelBatch:
 
     def _resolved(self, new: NewLabel) -> tuple[StoredRow | None, float] | InputError:
         try:
+            source_of(new)
             row = find_row(self._state.record, new.id, new.key)
             return row, self._times([new], [row])[0]
         except StorageError:
@@ -109,7 +113,10 @@ class LabelBatch:
             if row
             and (
                 (old := (latest[row.event] or row).label) is None
-                or (new.correct and find(old) != find(state.renamed(new.label)))
+                or (
+                    (new.correct or outranks(new, latest[row.event]))
+                    and find(old) != find(state.renamed(new.label))
+                )
             )
         )
         if is_last:
@@ -143,32 +150,41 @@ def give(
     """Apply one label, known since `time`. `latest` is the row's latest label in the record."""
     labels = state.streams.shared.labels
     label = state.renamed(new.label) if state.aliases else new.label
+    if new.source is not None:
+        source_of(new)  # It refuses an unknown one before anything has changed.
     code = labels.find(label)
     if code == NO_LABEL:
         labels.code(label)  # It notes the spelling.
         outcome = Outcome.EMPTY
     elif row is None:
-        outcome = Outcome.UNKNOWN
+        outcome = held_labels.hold(state.record, label, new, time)
     elif (current := (latest or row).label) is None:
         outcome = _learn(state, row, label, code, new, time)
-    elif code is not None and code == labels.reserve(current):
-        is_redated = time == time and _is_postdated(state, row, latest, time)
-        outcome = (
-            _correct(state, row, current, label, new, time) if is_redated else Outcome.REPEATED
-        )
-    elif new.correct:
-        outcome = _correct(state, row, current, label, new, time)
     else:
-        outcome = Outcome.CONFLICTING
-    if latest and latest.reviewer and not new.reviewer and outcome in _UNRECORDED:
-        # The reviewer's label stands, but the outcome shows whether it was right.
-        line = StoredReview(
-            latest.row, OUTCOME, "", latest.key, wall_clock.time(), label_text(label)
-        )
-        state.record.repository.put([line])
+        is_same = code is not None and code == labels.reserve(current)
+        is_redated = is_same and time == time and _is_postdated(state, row, latest, time)
+        if is_redated or (new.correct and not is_same):
+            outcome = _correct(state, row, current, label, new, time)
+        elif outranks(new, latest) and _outranks_all(state, row, new):
+            _supersede(state, row, current, label, new, time)
+            outcome = Outcome.REPEATED if is_same else Outcome.CORRECTED
+        else:
+            outcome = Outcome.REPEATED if is_same else Outcome.CONFLICTING
     counts = state.record.header.outcomes
     counts[outcome] = counts.get(outcome, 0) + 1
     return outcome
+
+
+def give_held(state: State, row: StoredRow, lines: Sequence[HeldLabel]) -> None:
+    """Apply the labels that waited for a row. One that is refused does not cost it its decision."""
+    record = state.record
+    for line in lines:
+        time = math.nan if line.time is None else line.time
+        new, latest = held_labels.released(line), record.latest_label(row)
+        if isinstance(_give_or_refuse(state, row, latest, new, time), InputError):
+            held_labels.give_up(record, [line])
+        else:
+            held_labels.drop(record, [line])
 
 
 def _give_or_refuse(*arguments: Any) -> Outcome | InputError:
@@ -177,7 +193,7 @@ def _give_or_refuse(*arguments: Any) -> Outcome | InputError:
     except StorageError:
         raise
     except InputError as error:
-        return FieldError(error, "label")
+        return error if isinstance(error, FieldError) else FieldError(error, "label")
 
 
 def _learn(
@@ -197,8 +213,8 @@ def _learn(
         state.labels.code(label)
     code = learner.labels.code(label)
     reviewed = False
-    if learner.clock.assumes and (row.reason or row.audit):
-        reviewed = new.reviewer is not None or learner.clock.reviews
+    if learner.clock.assumes and is_held_for_review(state, row):
+        reviewed = source_of(new) in (REVIEWER, MODEL) or (learner.clock.reviews and not new.source)
     if not stream.deliver(row.number, code, time, reviewed):
         return _count_only(state, row, label, new, time)
     if keyed:
@@ -228,6 +244,33 @@ def _is_postdated(state: State, row: StoredRow, latest: StoredLabel | None, time
     return due is not None and due > max(time, state.streams.open(row.key).now)
 
 
+def _outranks_all(state: State, row: StoredRow, new: NewLabel) -> bool:
+    """Whether a label is trusted more than any that its row has had.
+
+    Otherwise an outcome that is sent again would overturn a reviewer's correction of it.
+    """
+    state.flush()
+    earlier = state.record.repository.labels.of_rows([row.event])
+    return row.label is None and all(outranks(new, each) for each in earlier)
+
+
+def _supersede(
+    state: State, row: StoredRow, current: str, label: Any, new: NewLabel, time: float
+) -> None:
+    """Put a more trusted label in place of a row's, without the delay of relearning.
+
+    One that agrees is recorded too, so that it stands if the other is undone.
+    """
+    stream = state.streams.open(row.key)
+    stream.learner.labels.reserve(label)
+    is_same = state.labels.find(label) == state.labels.reserve(current)
+    name = current if is_same else state.labels.names[state.labels.code(label)]
+    stored = _append(state, LABEL, row, name, new, time, current)
+    stored.outranks = 1
+    if not stored.confirms:
+        recovery.apply_without_relearning(state.record, stream, row, stored)
+
+
 def _correct(
     state: State, row: StoredRow, current: str, label: Any, new: NewLabel, time: float
 ) -> Outcome:
@@ -243,8 +286,7 @@ def _correct(
     oldest = record.repository.checkpoints.all()[0].event
     if state.incremental:
         oldest = max(oldest, record.header.event - SERVED_RELEARNING_LIMIT)
-    stored = _append(state, CORRECT, row, name, new, time)
-    stored.replaced = current
+    stored = _append(state, CORRECT, row, name, new, time, current)
     if row.label is not None and row.delivery == WITHHELD:  # The model never had the old one.
         stored.relearned = 1
     elif learned_at > oldest and state.streams.shared.saves:
@@ -258,18 +300,32 @@ def _correct(
 
 
 def _append(
-    state: State, kind: str, row: StoredRow, name: Any, new: NewLabel, time: float
+    state: State,
+    kind: str,
+    row: StoredRow,
+    name: Any,
+    new: NewLabel,
+    time: float,
+    replaced: str | None = None,
 ) -> StoredLabel:
     record = state.record
-    event, batch = record.next_events(kind)
+    if type(new) is held_labels.ReleasedLabel:
+        record.header.event += 1
+        event, batch = record.header.event, new.batch
+    else:
+        event, batch = record.next_events(kind)
     text, now = label_text(name) or "", wall_clock.time()
-    stored = StoredLabel(event, row.event, row.key, row.number, batch, text, "outcome", now)
+    source = OUTCOME if new.source is None and new.reviewer is None else source_of(new)
+    stored = StoredLabel(event, row.event, row.key, row.number, batch, text, source, now, replaced)
     if time == time:
         stored.time = time
     if new.reviewer:
-        stored.source, stored.reviewer = "reviewer", valid(new.reviewer)
+        stored.reviewer = valid(new.reviewer)
     if new.note:
         stored.note = valid(new.note)
     record.labelled[row.event] = stored
     record.new_labels.append(stored)
+    if new.reviewer or record.was_held_for_review(row):
+        verdict = verdicts.announce(record, LABEL, event, row)
+        verdict.replaced, verdict.reviewer, verdict.note = replaced, stored.reviewer, stored.note
     return stored

@@ -46,6 +46,7 @@ class MonitoringView:
             event=header.event,
             cleared=header.cleared,
             revision=header.rewrites,
+            held_labels=header.held,
         )
 
     def counts(self, path: str) -> StateCounts:

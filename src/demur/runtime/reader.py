@@ -26,10 +26,18 @@ from demur.runtime import explaining, exporting, migrations, timeline
 from demur.runtime.lookup import UnknownId, find_row, find_rows
 from demur.runtime.recall import recalled
 from demur.runtime.record import Record, learner_options
-from demur.runtime.requests import SERVED_RELEARNING_LIMIT
+from demur.runtime.requests import REVIEW_NAME, SERVED_RELEARNING_LIMIT
 from demur.runtime.reviews import Reviews
 from demur.runtime.schema import InputSchema
-from demur.storage.records import SET, Retraction, StoredBatch, StoredLabel, StoredReview, StoredRow
+from demur.storage.records import (
+    REVIEW_ACTION,
+    SET,
+    StoredBatch,
+    StoredLabel,
+    StoredReview,
+    StoredRow,
+    Verdict,
+)
 from demur.storage.sqlite import Place
 
 if TYPE_CHECKING:
@@ -167,15 +175,26 @@ class RecordReader:
         """The labels that were given after a row, in order."""
         return self.record.repository.labels.of_rows([row.event])
 
-    def reviewers_labels(self, after: int, count: int) -> list[StoredLabel | Retraction]:
-        """The first labels that reviewers gave or took back after an event."""
-        return self.record.repository.labels.by_reviewers(after, count)
+    def verdicts(self, after: int, count: int) -> list[Verdict]:
+        """The first entries of the feed of verdicts after an event."""
+        return self.record.repository.verdicts.first(count, after)
+
+    def held_labels(self, count: int) -> list[dict[str, Any]]:
+        """The labels that have waited longest for their rows, as JSON values."""
+        return [
+            {"id": x.id, "key": x.key, "label": json.loads(x.label), "source": x.source}
+            | {"at": iso(x.given_at)}
+            for x in self.record.repository.held_labels.oldest(count)
+        ]
+
+    def typed_action(self, text: str | None) -> Any:
+        """A stored action as callers give it."""
+        return REVIEW_NAME if text == REVIEW_ACTION else self.typed(text)
 
     def unlearned_corrections(self, after: int) -> int:
         """How many corrections after an event came too late for the old label to be unlearned."""
-        return sum(
-            not label.relearned for label in self.record.repository.labels.corrections(after)
-        )
+        corrections = self.record.repository.labels.corrections(after)
+        return sum(not (label.relearned or label.outranks) for label in corrections)
 
     def undoable(self, row: StoredRow, reviewer: str) -> StoredLabel | StoredReview | None:
         """A reviewer's recent second opinion on a row, or their recent label if it has no other."""
@@ -227,6 +246,7 @@ class RecordReader:
             **({"key": row.key} if self.header.key_column else {}),
             "priority": decision.priority,
             "label": self.record.current_labels([row])[0],
+            "action": self.typed_action(self.record.action_of(row)),
             "cells": None if row.cells is None else cells_from(row.cells),
             "likeliest": [
                 {"label": x, "probability": p} for x, p in likeliest[:_LIKELIEST] if p > 0
@@ -248,7 +268,7 @@ class RecordReader:
         found = {
             "batch": batch.batch,
             "kind": batch.kind,
-            "at": datetime.fromtimestamp(batch.at, UTC).isoformat(timespec="seconds"),
+            "at": iso(batch.at),
             "source": batch.source,
             "count": batch.count,
             "undone": bool(batch.undone),
@@ -262,6 +282,11 @@ class RecordReader:
     def tables(self) -> Iterator[pa.Table]:
         """The rows with their decisions and labels, in tables of one schema."""
         return exporting.tables(self.record)
+
+
+def iso(seconds: float) -> str:
+    """A time in ISO 8601, in UTC."""
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
 def require_state(path: Place) -> None:

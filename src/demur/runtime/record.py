@@ -8,7 +8,15 @@ from functools import cached_property
 from typing import Any, Self
 
 from demur.features.serialization import valid
-from demur.storage.records import LAST_EVENT, Header, StoredBatch, StoredLabel, StoredRow
+from demur.storage.records import (
+    LAST_EVENT,
+    REVIEW_ACTION,
+    Header,
+    StoredBatch,
+    StoredLabel,
+    StoredRow,
+    Verdict,
+)
 from demur.storage.repository import Repository
 
 STATE_SETTINGS: dict[str, Any] = {"keep": 1_000_000, "added": []}
@@ -57,6 +65,7 @@ class Record:
         self.count_decisions(row.reason for row in self.new_rows.values())
         repository.put(list(self.new_rows.values()))
         repository.put(self.new_labels)
+        repository.put(self.new_verdicts)
         repository.put(list(self._batches.values()))
         repository.put_header(self.header)
         self._empty_buffer()
@@ -155,6 +164,21 @@ class Record:
         pairs = zip(rows, self.latest_labels(rows), strict=True)
         return [(latest or row).label for row, latest in pairs]
 
+    def later_actions(self, row: StoredRow) -> list[str]:
+        """The actions that were recorded after a row, in order."""
+        return [stored.action for stored in self.repository.actions.of_rows([row.event])]
+
+    def action_of(self, row: StoredRow) -> str | None:
+        """A row's latest action, or None if none was given."""
+        later = self.header.has_later_actions and self.later_actions(row)
+        return later[-1] if later else row.action
+
+    def was_held_for_review(self, row: StoredRow) -> bool:
+        """Whether an application may be waiting, or have waited, for a row's verdict."""
+        if row.reason or row.audit or row.action == REVIEW_ACTION:
+            return True
+        return self.header.has_later_actions and REVIEW_ACTION in self.later_actions(row)
+
     def _start(self, header: Header) -> None:
         self.header = header
         self._batches = {}
@@ -164,6 +188,7 @@ class Record:
         self.new_rows: dict[tuple[str, str | None], StoredRow] = {}
         """The buffered rows, by key and id."""
         self.new_labels: list[StoredLabel] = []
+        self.new_verdicts: list[Verdict] = []
         self.labelled: dict[int, StoredLabel] = {}
         """The latest buffered label of each row, by the row's event."""
         self._has_stored_rows = self.header.remembered > 0

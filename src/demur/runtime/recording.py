@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from demur.core.contract import NO_LABEL, Codes, Floats32, Integers
+from demur.core.contract import AS_DECIDED, NO_LABEL, Codes, Floats32, Integers
 from demur.core.decisions import REASONS, Decision, Output
 from demur.features.serialization import label_text
+from demur.runtime.label_codes import action_text
 from demur.runtime.pending_store import nullable
 from demur.runtime.record import Record
 from demur.storage.records import BY_REVIEW, RUN, SCHEDULED, WAITING, WITHHELD, StoredRow
@@ -86,6 +87,9 @@ def add_rows(
         label_time=nullable(plan["due_time"]),
         probabilities=likeliest(probabilities, names, asked_for_probabilities)
         if probabilities.size
+        else None,
+        action=[action_text(names, code) for code in plan["action"].tolist()]
+        if (plan["action"] != AS_DECIDED).any()
         else None,
         evidence=evidence.view(f"V{4 * evidence.shape[1]}")[:, 0].tolist()
         if evidence.size

@@ -20,7 +20,7 @@ from demur.features.serialization import cells_from, label_text
 from demur.runtime.label_codes import LabelCodes, column_of
 from demur.runtime.record import Record, learner_options
 from demur.runtime.streams import Stream, Streams
-from demur.storage.records import BY_REVIEW, WAITING, WITHHELD, StoredLabel, StoredRow
+from demur.storage.records import BY_REVIEW, WAITING, WITHHELD, StoredAction, StoredLabel, StoredRow
 
 _WINDOW = 20_000  # Events read at a time.
 _FEW_ROWS = 16  # Up to here, a row at a time is quicker than a table.
@@ -36,7 +36,8 @@ def catch_up(record: Record, streams: Streams, start: int, stops: Collection[int
     for stop in sorted({*range(start + _WINDOW, last, _WINDOW), *changes, *stops, last}):
         by_key: dict[str, list[Any]] = defaultdict(list)
         pages: list[Any] = [*repository.rows.pages(start, stop)]
-        for event in chain(*pages, repository.labels.between(start, stop)):
+        later = repository.labels.between(start, stop), repository.actions.between(start, stop)
+        for event in chain(*pages, *later):
             by_key[event.key].append(event)
         for key, events in by_key.items():
             events.sort(key=attrgetter("event"))
@@ -59,11 +60,21 @@ def apply_without_relearning(
     learner, stream.changed = stream.learner, True
     codes = LabelCodes(record.header, learner.labels)
     old = codes.mention(label.replaced or label_text(learner.options.get("assume")))
+    if label.replaced is None and learner.blocks(codes.mention(_acted_on(record, row, label))):
+        old = NO_LABEL  # Silence did not label it.
     new = codes.learn(label.label) if label.replaced else codes.mention(label.label)
     prediction = Prediction(*codes.predictions([row])[0].item())
     learner.make_room(learner.engine.width)
     if not stream.deliver(row.number, new, _time_of(label)):
         learner.amend(row.number, prediction, old, new)
+
+
+def apply_action(record: Record, stream: Stream, stored: StoredAction) -> None:
+    """Tell a learner of a later action. It matters only while its row is pending."""
+    learner, stream.changed = stream.learner, True
+    code = LabelCodes(record.header, learner.labels).actions([stored.action]).item()
+    stream.fetch([stored.number])
+    learner.record_action(stored.number, code)
 
 
 class _Replay:
@@ -73,7 +84,7 @@ class _Replay:
         self._record, self._stream, self._corrections = record, stream, corrections
         self._codes = LabelCodes(record.header, stream.learner.labels)
 
-    def run(self, events: list[StoredRow | StoredLabel]) -> None:
+    def run(self, events: list[StoredRow | StoredLabel | StoredAction]) -> None:
         self._stream.changed = True
         self._stream.fetch([event.number for event in events if isinstance(event, StoredLabel)])
         rows: list[StoredRow] = []
@@ -83,7 +94,9 @@ class _Replay:
                 rows = []
             if isinstance(event, StoredRow):
                 rows.append(event)
-            elif event and not event.relearned:
+            elif isinstance(event, StoredAction):
+                apply_action(self._record, self._stream, event)
+            elif event and not (event.relearned or event.confirms):
                 self._label(event)
 
     def _label(self, label: StoredLabel) -> None:
@@ -116,6 +129,7 @@ class _Replay:
             lasting=delivery == WAITING,
             volunteered=delivery != WAITING,
             reviewed=delivery == BY_REVIEW,
+            action=self._codes.actions([row.action for row in rows]),
         )
         predictions = self._codes.predictions(rows)
         cells = [cells_from(row.cells or "{}") for row in rows]
@@ -126,6 +140,13 @@ class _Replay:
         else:
             for one in zip(cells, plan, predictions, strict=True):
                 learner.rerun_one(*one)
+
+
+def _acted_on(record: Record, row: StoredRow, label: StoredLabel) -> str | None:
+    """The label that had been acted on when a label came: the row's action, or else its answer."""
+    later = record.repository.actions.of_rows([row.event])
+    actions = [row.action, *(each.action for each in later if each.event < label.event)]
+    return actions[-1] or (None if row.reason else row.guess)
 
 
 def _time_of(label: StoredLabel) -> float:

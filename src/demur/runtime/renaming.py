@@ -15,19 +15,19 @@ from demur.learners.snapshots import MANIFEST
 from demur.runtime.state import State
 from demur.storage.records import (
     RENAME,
-    HeldLabel,
     Retraction,
     StoredAction,
     StoredLabel,
     StoredRow,
+    Verdict,
 )
 from demur.storage.repository import Repository
 
 _LABEL_FIELDS: dict[Any, tuple[str, ...]] = {
-    StoredRow: ("guess", "label"),
+    StoredRow: ("guess", "label", "action"),
     StoredLabel: ("label", "replaced"),
-    StoredAction: ("label",),
-    HeldLabel: ("label",),
+    StoredAction: ("action",),
+    Verdict: ("label", "replaced", "action"),
     Retraction: ("label",),
 }
 
@@ -52,7 +52,7 @@ def rename(state: State, old: Any, new: Any) -> bool:
 
     state.learners_changed = True
     state.checkpoint()
-    _rewrite_record(record.repository, cache(lambda text: label_text(renamed(text))))
+    _rewrite_record(record.repository, cache(lambda text: text and label_text(renamed(text))))
     _rewrite_models(record.repository, renamed)
     header.rewrites += 1
     header.aliases = [(key, renamed(name)) for key, name in header.aliases if key != label_key(new)]

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from demur.core.contract import NO_LABEL, PREDICTION, Integers, Records
+from demur.core.contract import AS_DECIDED, NO_LABEL, PREDICTION, Integers, Records
 from demur.core.decisions import Decisions, Output, completed
 from demur.errors import InputError
 from demur.features.frames import as_column
 from demur.features.serialization import cells_from, cells_of_table, id_text
-from demur.runtime import labelling, recording, repeats
+from demur.runtime import actions, held_labels, labelling, recording, repeats
 from demur.runtime.deciding import key_column_among
 from demur.runtime.keyed_rows import Keys, run_keys
 from demur.runtime.recall import decisions_of, recalled
@@ -28,14 +28,23 @@ _MOST_PENDING_IN_MEMORY = 100_000  # In a model that keeps no record.
 
 
 class TableReplay:
-    """The deciding of one table. `plan` is complete but for its labels."""
+    """The deciding of one table. `plan` is complete but for its labels and actions."""
 
     def __init__(
-        self, state: State, table: pa.Table, labels: Any, plan: Records, probabilities: bool
+        self,
+        state: State,
+        table: pa.Table,
+        labels: Any,
+        plan: Records,
+        probabilities: bool,
+        actions: Any = None,
     ) -> None:
         self._state, self._plan, self._probabilities = state, plan, probabilities
         self._keys: Keys | None = None
-        table = state.selector.of_table(table) if state.selector else table
+        if selector := state.selector:
+            if actions is None and (column := selector.action_column(table.column_names)):
+                actions = table[column]
+            table = selector.of_table(table)
         state.streams.shared.hear_of(table.column_names)
         if state.key_column is not None:
             self._keys = Keys.of(table[column := key_column_among(state, table.column_names)])
@@ -44,7 +53,7 @@ class TableReplay:
             encoded = labels.dictionary_encode(null_encoding="encode")
             distinct = as_column(list(map(state.renamed, encoded.dictionary.to_pylist())))
             labels = distinct.take(encoded.indices)
-        self._table, self._labels = table, labels
+        self._table, self._labels, self._actions = table, labels, actions
 
     def keys(self) -> list[str] | None:
         """Each row's key, if the state has a key column."""
@@ -57,6 +66,7 @@ class TableReplay:
         if self._labels is not None:
             plan["label"] = state.labels.codes(self._labels)
         truth = plan["label"].copy()
+        self._code_actions()
         if state.recording:
             with state.transaction():
                 output = self._decide(table, self._keys, plan, None, None, explain)
@@ -91,9 +101,13 @@ class TableReplay:
             plan["label"][is_new] = state.labels.codes(self._labels.filter(is_new))
         plan["lasting"], truth = plan["label"] == NO_LABEL, plan["label"].copy()
 
+        self._code_actions()
+
         old = np.flatnonzero(~is_new).tolist()
         given = self._labels_of(old)
         output = self._decide_between_labels(is_new, cells, given)
+        for at in np.flatnonzero(~is_new & (plan["action"] != AS_DECIDED)).tolist():
+            actions.record_if_new(state, self._row_at(at), plan["action"].item(at))
         for at, label in given.items():
             truth[at] = NO_LABEL if (code := state.labels.find(label)) is None else code
         again = recalled(
@@ -108,6 +122,11 @@ class TableReplay:
         table[is_new] = completed(output.probabilities, output.predictions, len(made.labels))
         table[old] = again.probabilities
         return replace(made, probabilities=table)
+
+    def _code_actions(self) -> None:
+        """Call it once the table's labels are known, since an action must be one of them."""
+        if self._actions is not None:
+            self._plan["action"] = actions.codes_of(self._state, self._actions)
 
     def _row_at(self, index: int) -> StoredRow:
         identity = self._owners[index], self._ids[index]
@@ -125,7 +144,10 @@ class TableReplay:
     def _decide_between_labels(
         self, is_new: Any, cells: list[str], given: dict[int, Any]
     ) -> Output:
-        """Decide the new rows. A label for a row that still waits is learned in its turn."""
+        """Decide the new rows. A label for a row that still waits is learned in its turn.
+
+        So is one that was held for a new row.
+        """
         state, record = self._state, self._state.record
         earlier = dict(zip(self._known, record.latest_labels([*self._known.values()]), strict=True))
         waiting, repeated = {}, {}
@@ -140,8 +162,13 @@ class TableReplay:
         check.verify()
         labelling.prefetch(state, [row for row in waiting.values() if row])
 
+        held = (
+            held_labels.waiting_for(record, self._owners, self._ids) if record.header.held else {}
+        )
+        held = {at: lines for at, lines in held.items() if is_new[at]}
         outputs, start = [], 0
-        for stop in (*waiting, len(is_new)):
+        for last in sorted({*waiting, *held, len(is_new) - 1}):
+            stop = last + 1
             if (new := is_new[start:stop]).any():
                 table, ids, own = self._table[start:stop], self._ids[start:stop], cells[start:stop]
                 if not new.all():
@@ -153,10 +180,12 @@ class TableReplay:
                 rows = start + np.flatnonzero(new)
                 keys = self._keys and self._keys.take(rows)
                 outputs.append(self._decide(table, keys, self._plan[rows], ids, own, False))
-            if stop in waiting:
-                row = self._row_at(stop)
-                labelling.give(state, row, record.latest_label(row), NewLabel(row.id, given[stop]))
-            start = stop + 1
+            if last in held:
+                labelling.give_held(state, self._row_at(last), held[last])
+            if last in waiting:
+                row = self._row_at(last)
+                labelling.give(state, row, record.latest_label(row), NewLabel(row.id, given[last]))
+            start = stop
         for at, latest in repeated.items():
             labelling.give(state, self._row_at(at), latest, NewLabel(self._ids[at], given[at]))
         return Output.joined(outputs)

@@ -7,11 +7,10 @@ from random import Random
 from typing import NamedTuple
 
 from demur.errors import InputError
-from demur.features.times import seconds_in
-from demur.runtime import timeline
 from demur.runtime.background_reader import BackgroundReader
 from demur.runtime.reader import RecordReader
 from demur.runtime.reviews import Task
+from demur.runtime.verdicts import timed_out_until
 from demur.storage.queue import QueueQueries
 from demur.storage.records import LAST_EVENT, StoredRow
 
@@ -51,7 +50,8 @@ class ReviewQueue:
 
         A reviewer keeps a row for `hold` seconds after the last sign of life.
         """
-        self._queries = QueueQueries(reader.repository.connector)
+        assumes = reader.repository.settings().get("assume") is not None
+        self._queries = QueueQueries(reader.repository.connector, assumes)
         self.hold = hold
         self._event = self._first = self._rewrites = 0
         self._followed_at = 0.0
@@ -70,12 +70,12 @@ class ReviewQueue:
             if self._event:
                 for retraction in repository.labels.retractions(self._event):
                     self._add(retraction.row - 1, retraction.row, 0)
+                for action in repository.actions.between(self._event):
+                    self._queries.remove(action.row)
+                    self._add(action.row - 1, action.row, now)
                 self._queries.remove_labelled(self._event)
-            self._first = max(self._first, header.cleared + 1)
-            if after := reader.options.get("after"):  # Silence has labelled the older rows.
-                young = seconds_in(after) - 0.001, timeline.stream_time(repository)
-                first = timeline.first_within(repository, *young, self._first - 1)
-                self._first = first or self._first
+            too_old = timed_out_until(reader.record, reader.options.get("after"), self._first - 1)
+            self._first = too_old + 1
             self._queries.remove_before(self._first)
         self._event, self._followed_at = header.event, now
         self._rewrites = header.rewrites

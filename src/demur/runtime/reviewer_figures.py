@@ -33,16 +33,15 @@ class ReviewerFigures:
 def reviewer_figures(reader: RecordReader, since: float) -> dict[str, ReviewerFigures]:
     """The figures of the rows that reviewers first labelled since a time, by reviewer.
 
-    An outcome is a later label that names no reviewer. Where a label is assumed, silence is an
-    outcome only for a row that its reviewer gave that label: a row that was stopped gets no report.
+    Where a label is assumed, silence is an outcome only for a row that its reviewer gave that
+    label: a row that was stopped gets no report.
     """
     repository, same = reader.record.repository, reader.reviews.is_same_label
     firsts = repository.labels.first_by_reviewers(since, MOST_LABELS)
     rows, assumed = [first.row for first in firsts], label_text(reader.options.get("assume"))
     lines = repository.reviews.of_rows(rows)
     seconds = {line.row: line for line in lines if line.kind in SECOND_OPINIONS}
-    outcomes = {line.row: line.label for line in lines if line.kind == OUTCOME}
-    outcomes |= {x.row: x.label for x in repository.labels.of_rows(rows) if x.reviewer is None}
+    outcomes = {x.row: x.label for x in repository.labels.of_rows(rows) if x.source == OUTCOME}
 
     def outcome_of(first: StoredLabel) -> str | None:
         is_silent = first.row < reader.first_young and same(first.label, assumed)

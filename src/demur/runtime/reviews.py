@@ -42,8 +42,8 @@ class Reviews:
         A row that has left the queue only because silence now stands for its label still takes one.
         """
         if self._record.current_labels([row]) == [None]:
-            was_queued = (row.reason or row.audit) and row.delivery == WAITING and row.id
-            return Task.LABEL if was_queued else None
+            was_queued = row.delivery == WAITING and self._record.was_held_for_review(row)
+            return Task.LABEL if was_queued and row.id else None
         wanted = self.of_row(row, SECOND_WANTED)
         return Task.SECOND_OPINION if wanted and wanted[0].reviewer != reviewer else None
 

@@ -11,14 +11,24 @@ import numpy as np
 import pyarrow as pa
 
 from demur.core.contract import NO_LABEL, Records
-from demur.core.decisions import Decision, Decisions, Outcome
+from demur.core.decisions import ActionOutcome, Decision, Decisions, Outcome
 from demur.errors import InputError
 from demur.features.frames import as_column, table_of_dicts
 from demur.features.serialization import cells_from
 from demur.features.times import TimeParser
 from demur.learners.base import SAMPLE, Learner
 from demur.learners.clock import Wait
-from demur.runtime import deciding, forgetting, isolating, labelling, saving, settings, undoing
+from demur.runtime import (
+    deciding,
+    forgetting,
+    isolating,
+    labelling,
+    saving,
+    settings,
+    undoing,
+    verdicts,
+)
+from demur.runtime.actions import record_or_refuse
 from demur.runtime.forgetting import Forgotten
 from demur.runtime.input_trail import InputTrail, LabelledTable
 from demur.runtime.labelling import LabelBatch
@@ -27,7 +37,7 @@ from demur.runtime.reader import RecordReader
 from demur.runtime.recall import decisions_of
 from demur.runtime.record import Record
 from demur.runtime.replaying import TableReplay
-from demur.runtime.requests import NewLabel, NewRow
+from demur.runtime.requests import NewAction, NewLabel, NewRow
 from demur.runtime.reviews import Reviews
 from demur.runtime.schema import InputSchema
 from demur.runtime.state import State
@@ -146,14 +156,18 @@ class Runtime:
             return changed
 
     def decide(
-        self, row: Mapping[Any, Any], id: Any = None, probabilities: bool = False
+        self,
+        row: Mapping[Any, Any],
+        id: Any = None,
+        probabilities: bool = False,
+        action: Any = None,
     ) -> Decision:
         """Decide a row, which then waits for its label. One that comes again keeps its decision."""
         state = self._state
         if not (state.durable or state.is_stale):
-            return deciding.decide(state, row, id, probabilities)
+            return deciding.decide(state, row, id, probabilities, action)
         with state.transaction():
-            return deciding.decide(state, row, id, probabilities)
+            return deciding.decide(state, row, id, probabilities, action)
 
     def decide_each(
         self, rows: Sequence[NewRow], probabilities: bool = False
@@ -183,13 +197,14 @@ class Runtime:
         ids: Sequence[Any] | None = None,
         probabilities: bool = False,
         explain: bool = False,
+        actions: pa.Array | None = None,
     ) -> Decisions:
         """Decide a table's rows in order, learning their labels when the `plan` says."""
         state = self._current()
         selector = state.selector if state.recording else None
         if ids is None and selector and (column := selector.id_column(table.column_names)):
             ids = as_column(table[column]).to_pylist()
-        replay = TableReplay(state, table, labels, plan, probabilities)
+        replay = TableReplay(state, table, labels, plan, probabilities, actions)
         if ids is None:
             return replay.without_ids(explain)
         with state.transaction():
@@ -212,11 +227,11 @@ class Runtime:
     def label(self, new: NewLabel) -> Outcome:
         """Learn a row's label, scored against the decision that it got."""
         state = self._state
-        if state.durable or state.is_stale or new.correct or new.time is not None:
-            with state.transaction():
-                return LabelBatch(state, force=True).add([new])[0]
-        row = find_row(state.record, new.id, new.key)
-        return labelling.give(state, row, state.record.latest_label(row) if row else None, new)
+        is_plain = not (state.durable or state.is_stale or new.correct) and new.time is None
+        if is_plain and (row := find_row(state.record, new.id, new.key)):
+            return labelling.give(state, row, state.record.latest_label(row), new)
+        with state.transaction():
+            return LabelBatch(state, force=True).add([new])[0]
 
     @contextmanager
     def label_batch(
@@ -240,6 +255,16 @@ class Runtime:
         """
         with self._state.transaction():
             return LabelBatch(self._state, force, parser, first).add_each(labels)
+
+    def record_actions(self, done: Sequence[NewAction]) -> list[ActionOutcome | InputError]:
+        """Record what was done with rows, with an error in place of each action that is refused."""
+        with self._state.transaction():
+            return [record_or_refuse(self._state, new) for new in done]
+
+    def announce_timeouts(self) -> None:
+        """Add the verdicts of some rows that waited too long. See `verdicts.has_timeouts`."""
+        with self._state.transaction():
+            verdicts.announce_timeouts(self._state)
 
     def withdraw(self, id: Any) -> None:
         """Tell the learner that a row's label will never come."""

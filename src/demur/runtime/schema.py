@@ -31,6 +31,7 @@ class InputSchema(msgspec.Struct):
     """The features that the model was given in its first run."""
     reading: dict[str, dict[str, Any]] = {}
     """Keywords for `demur.io.read`, by file extension."""
+    action: str | None = None
     label_file: dict[str, str | None] = {}
     """The columns that `demur label` was given."""
 
@@ -65,6 +66,7 @@ class FeatureSelector:
         self._names = expanded([*(schema.columns or ()), *added], met)
         declared, seen = _keys(self._names), _keys(met)
         self._features, self._id = seen | declared, schema.id and name_key(schema.id)
+        self._action = schema.action and name_key(schema.action)
         # `demur label` reads a column called "label" unless it is told of another.
         labels = (
             schema.label,
@@ -72,7 +74,8 @@ class FeatureSelector:
             *map(schema.label_file.get, ("label", "label_time")),
         )
         self._left_out = _keys([*labels, "label"]) - self._features
-        self._left_out |= _keys([schema.id, *schema.ignore, *(unknown or ())]) - _keys(added)
+        others = [schema.id, schema.action, *schema.ignore, *(unknown or ())]
+        self._left_out |= _keys(others) - _keys(added)
         # Where new columns have come all along, they still may. Elsewhere one could be the label.
         known = declared | _keys([schema.key])
         is_closed = unknown is None and schema.columns is not None and seen <= known
@@ -96,7 +99,16 @@ class FeatureSelector:
 
     def id_column(self, names: Iterable[Any]) -> Any:
         """Which of these columns holds the ids, if any."""
-        return self._id and next((name for name in names if name_key(name) == self._id), None)
+        return _named(self._id, names)
+
+    def action_column(self, names: Iterable[Any]) -> Any:
+        """Which of these columns holds the actions, if any."""
+        return _named(self._action, names)
+
+    def action_in(self, row: Mapping[Any, Any]) -> Any:
+        """The cell of a row's action column, if it has one."""
+        row = flattened(row)
+        return row.get(self.action_column(row))
 
     def id_in(self, row: Mapping[Any, Any]) -> Any:
         """The cell of a row's id column, if it has one."""
@@ -127,6 +139,10 @@ class FeatureSelector:
         if len(self._kept) < _MOST_CACHED and len(names) <= 1000:
             self._kept[names] = kept
         return kept
+
+
+def _named(key: str | None, names: Iterable[Any]) -> Any:
+    return key and next((name for name in names if name_key(name) == key), None)
 
 
 def _keys(names: Iterable[str | None]) -> set[str]:

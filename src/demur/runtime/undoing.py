@@ -4,14 +4,17 @@ import time
 from collections.abc import Sequence
 
 from demur.errors import InputError
+from demur.runtime import held_labels, verdicts
 from demur.runtime.record import Record
 from demur.runtime.reviews import Reviews
 from demur.runtime.state import State
 from demur.storage.records import (
+    ACTION,
     CORRECT,
     LABEL,
     RUN,
     SET,
+    UNDO,
     Retraction,
     StoredBatch,
     StoredLabel,
@@ -35,7 +38,16 @@ def undo(state: State, number: int | None) -> StoredBatch:
         repository.batches.delete_digests([batch.batch])
     elif batch.kind == SET:
         repository.delete_settings(batch.batch)
+    elif batch.kind == ACTION:
+        undone = [each for each in repository.actions.between(before) if each.batch == batch.batch]
+        repository.actions.delete_batch(batch.batch)
+        for row in repository.rows.at(list(dict.fromkeys(each.row for each in undone))):
+            verdicts.look_again_at(record, row)
+            if record.was_held_for_review(row):
+                record.header.event += 1
+                verdicts.announce(record, UNDO, record.header.event, row)
     else:
+        held_labels.drop(record, repository.held_labels.of_batch(batch.batch))
         labels = repository.labels.between(before)
         _delete_labels(state, [label for label in labels if label.batch == batch.batch])
     if state.relearn_from <= repository.checkpoints.all()[0].event:
@@ -86,7 +98,7 @@ def _batch_to_undo(record: Record, number: int | None) -> StoredBatch:
         raise InputError(f"there is no batch {number}. `demur log` lists them")
     if batch.undone:
         raise InputError(f"batch {number} has already been undone")
-    if batch.kind not in (RUN, LABEL, CORRECT, SET):
+    if batch.kind not in (RUN, LABEL, CORRECT, ACTION, SET):
         raise InputError(f"batch {number} cannot be undone: what {batch.kind} replaced is gone")
     return batch
 
@@ -95,15 +107,21 @@ def _delete_labels(state: State, labels: Sequence[StoredLabel]) -> None:
     """Each leaves a retraction, since a reader of the record may have acted on it."""
     header, repository, now = state.record.header, state.record.repository, time.time()
     repository.labels.delete([label.event for label in labels])
-    repository.put(
-        [
-            Retraction(event, x.row, x.key, x.event, x.label, x.reviewer, now)
-            for event, x in enumerate(labels, header.event + 1)
-        ]
-    )
+    retractions = [
+        Retraction(event, x.row, x.key, x.event, x.label, x.reviewer, now)
+        for event, x in enumerate(labels, header.event + 1)
+    ]
+    repository.put(retractions)
     header.event += len(labels)
     Reviews(state.record).forget_second([x.row for x in labels if x.reviewer and not x.replaced])
     _relink(state, labels)
+    rows = {row.event: row for row in repository.rows.at([label.row for label in labels])}
+    for retraction in retractions:
+        row = rows.get(retraction.row)
+        if row and (retraction.reviewer or state.record.was_held_for_review(row)):
+            verdict = verdicts.announce(state.record, UNDO, retraction.event, row)
+            verdict.replaced, verdict.reviewer = retraction.label, retraction.reviewer
+            verdicts.look_again_at(state.record, row)
 
 
 def _relink(state: State, deleted: Sequence[StoredLabel]) -> None:
@@ -115,7 +133,7 @@ def _relink(state: State, deleted: Sequence[StoredLabel]) -> None:
     for label in remaining:
         label.replaced, current[label.row] = current[label.row], label.label
         if label.replaced is None:
-            label.relearned = 0
+            label.relearned = label.outranks = 0
         learned_at.setdefault(label.row, label.event)
     repository.put(remaining)
     for label in deleted:

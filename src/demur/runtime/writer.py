@@ -18,10 +18,10 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any, TypeVar
 
-from demur.core.decisions import Decision, Outcome
+from demur.core.decisions import ActionOutcome, Decision, Outcome
 from demur.errors import InputError, StorageError
 from demur.runtime.opening import NewState, open_locked
-from demur.runtime.requests import NewLabel, NewRow
+from demur.runtime.requests import NewAction, NewLabel, NewRow
 from demur.runtime.runtime import Runtime
 from demur.runtime.swap_check import SwappedLabels
 from demur.storage.connector import StateInUse
@@ -112,6 +112,12 @@ class GroupCommitWriter:
         if isinstance(result := await self._submit(kind, work, len(labels), source), Exception):
             raise result
         return result
+
+    async def record_actions(self, done: Sequence[NewAction]) -> list[ActionOutcome | InputError]:
+        """`Runtime.record_actions`, once it is committed."""
+        return await self._submit(
+            _Kind.LABEL, lambda runtime: runtime.record_actions(done), len(done), SOURCE
+        )
 
     async def run(self, work: Callable[[Runtime], T]) -> T:
         """Any other change, in a transaction of its own, which an error rolls back."""

@@ -13,10 +13,13 @@ from demur.monitoring.record import summarise_record
 from demur.monitoring.summaries import RunSummary
 from demur.runtime.reader import RecordReader
 from demur.runtime.runtime import Runtime
+from demur.runtime.verdicts import has_timeouts
 from demur.service import openapi, responses
 from demur.service.endpoints import Call
 from demur.service.limits import Refusal
 from demur.service.messages import (
+    ActionRequest,
+    ActionResponse,
     DecideQuery,
     DecideRequest,
     DecisionDetails,
@@ -29,9 +32,9 @@ from demur.service.messages import (
     LabelResponse,
     QueuedRow,
     QueueQuery,
-    ReviewerLabel,
-    ReviewerLabelQuery,
     SummaryQuery,
+    VerdictQuery,
+    VerdictResponse,
     id_error,
 )
 from demur.service.operations import Operation, merged
@@ -72,6 +75,15 @@ async def label(
     ]
 
 
+async def action(call: Call, items: list[ActionRequest]) -> list[ActionResponse | ErrorResponse]:
+    """Record what was really done with a row, or with a list of rows."""
+    results = await call.service.writer.record_actions(items)
+    return [
+        responses.refused(x, item.id) if isinstance(x, InputError) else ActionResponse(item.id, x)
+        for item, x in zip(items, results, strict=True)
+    ]
+
+
 async def decision(call: Call, query: DecisionQuery) -> DecisionDetails:
     """Get one decision, with its row and its labels."""
 
@@ -93,8 +105,10 @@ async def queue(call: Call, query: QueueQuery) -> list[QueuedRow]:
     )
 
 
-async def verdicts(call: Call, query: ReviewerLabelQuery) -> list[ReviewerLabel]:
-    """List the labels that reviewers gave or undid, in order."""
+async def verdicts(call: Call, query: VerdictQuery) -> list[VerdictResponse]:
+    """List how the rows that were held for review were settled, and each change since, in order."""
+    while await call.service.reader.run(lambda reader: has_timeouts(reader.record)):
+        await call.service.writer.run(Runtime.announce_timeouts)
     return await call.service.reader.run(
         lambda reader: responses.verdicts(reader, query.after, query.limit)
     )
@@ -143,6 +157,7 @@ def _explain(
 OPERATIONS = [
     Operation("POST", "/decide", decide, errors=(409,)),
     Operation("POST", "/label", label, errors=(409,)),
+    Operation("POST", "/action", action, errors=(409,)),
     Operation("GET", "/decisions/{id:path}", decision, errors=(404, 409)),
     Operation("GET", "/queue", queue),
     Operation("GET", "/verdicts", verdicts),

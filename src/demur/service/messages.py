@@ -1,14 +1,14 @@
 """The JSON of requests and responses. These types parse them and make the OpenAPI schema."""
 
 import re
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from demur.core.decisions import Outcome
+from demur.core.decisions import ActionOutcome, Outcome
 from demur.errors import MAX_NESTING, nested_too_deeply
-from demur.runtime.requests import NewLabel, NewRow
+from demur.runtime.requests import NewAction, NewLabel, NewRow
 from demur.service.limits import MAX_BATCH, MAX_NAME, MAX_NOTE, Refusal
 
 Name = Annotated[str, Meta(max_length=MAX_NAME)]
@@ -17,6 +17,10 @@ Label = Name | int | float | bool
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 Limit = Annotated[int, Meta(ge=1, le=MAX_BATCH, description="The most items to give.")]
 Explain = Annotated[bool, Meta(description="Add `reasons` and `likeliest`.")]
+
+
+Action = Annotated[Label, Meta(description="The label that is acted on, or `review`.")]
+Source = Literal["outcome", "reviewer", "model", "assumed"]
 
 
 class DecideQuery(Struct):
@@ -53,7 +57,7 @@ class SummaryQuery(Struct):
     since: Annotated[str | None, Meta(description="A batch, or a duration such as 7d.")] = None
 
 
-class ReviewerLabelQuery(Struct):
+class VerdictQuery(Struct):
     """The parameters of `GET /verdicts`."""
 
     after: Annotated[Count, Meta(description="The last `cursor` that you have seen.")] = 0
@@ -65,6 +69,15 @@ class DecideRequest(NewRow, forbid_unknown_fields=True):
 
     row: dict[str, Any]
     id: Id | None = None
+    action: Action | None = None
+
+
+class ActionRequest(NewAction, forbid_unknown_fields=True):
+    """What was really done with a row that was decided."""
+
+    id: Id
+    action: Action | None
+    key: str | int | None = None
 
 
 class LabelRequest(NewLabel, forbid_unknown_fields=True):
@@ -77,6 +90,7 @@ class LabelRequest(NewLabel, forbid_unknown_fields=True):
     time: Name | float | None = None
     reviewer: Annotated[str, Meta(min_length=1, max_length=MAX_NAME)] | None = None
     note: Annotated[str, Meta(max_length=MAX_NOTE)] | None = None
+    source: Source | None = None
 
 
 class DecisionResponse(Struct):
@@ -89,6 +103,7 @@ class DecisionResponse(Struct):
     reason: str | None
     audit: bool
     priority: float | None
+    audit_probability: float | UnsetType = UNSET
     probabilities: dict[str, float | None] | UnsetType = UNSET
     likeliest: list[dict[str, Any]] | UnsetType = UNSET
     reasons: list[dict[str, Any]] | UnsetType = UNSET
@@ -101,6 +116,13 @@ class LabelResponse(Struct):
     outcome: Outcome
 
 
+class ActionResponse(Struct):
+    """What became of an action."""
+
+    id: str | int
+    outcome: ActionOutcome
+
+
 class RowLabel(Struct):
     """One of a row's labels. `at` is null for one that came with the row."""
 
@@ -109,6 +131,7 @@ class RowLabel(Struct):
     reviewer: str | None = None
     note: str | None = None
     at: str | None = None
+    source: str = "outcome"
 
 
 class DecisionDetails(DecisionResponse, kw_only=True):
@@ -118,6 +141,7 @@ class DecisionDetails(DecisionResponse, kw_only=True):
     row: dict[str, Any] | None
     label: Label | None
     labels: list[RowLabel]
+    action: Label | None
 
 
 class QueuedRow(DecisionResponse, kw_only=True):
@@ -128,15 +152,22 @@ class QueuedRow(DecisionResponse, kw_only=True):
     since: str
 
 
-class ReviewerLabel(Struct):
-    """A reviewer's label. One that is null says that `replaced` was undone."""
+class VerdictResponse(Struct):
+    """How a row that was held for review was settled, or how that changed.
+
+    `label`, `source` and `action` are what the row has from then on. `kind` says what happened: it
+    was given a label, that was undone, an action was recorded, or it waited too long.
+    """
 
     cursor: int
     id: str
     key: str | None
+    kind: Annotated[str, Meta(description="`label`, `undo`, `action` or `timeout`.")]
     label: Label | None
+    source: str | None
+    action: Label | None
     replaced: Label | None
-    reviewer: str
+    reviewer: str | None
     note: str | None
     at: str
 

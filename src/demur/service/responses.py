@@ -1,6 +1,5 @@
 """The runtime's results as the responses of the JSON API."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from msgspec.structs import asdict
@@ -9,7 +8,7 @@ from demur.core.decisions import Decision
 from demur.errors import InputError, StorageError
 from demur.features.serialization import cells_from, label_text
 from demur.runtime.lookup import IdConflict, UnknownId
-from demur.runtime.reader import RecordReader
+from demur.runtime.reader import RecordReader, iso
 from demur.runtime.review_queue import QueueEntry, RowUnavailable
 from demur.runtime.swap_check import SwappedLabels
 from demur.service.messages import (
@@ -17,10 +16,10 @@ from demur.service.messages import (
     DecisionResponse,
     ErrorResponse,
     QueuedRow,
-    ReviewerLabel,
     RowLabel,
+    VerdictResponse,
 )
-from demur.storage.records import StoredLabel, StoredRow
+from demur.storage.records import StoredRow
 
 _STATUSES = {
     StorageError: 503,
@@ -44,6 +43,8 @@ def refused(error: InputError, id: Any) -> ErrorResponse:
 def decided(decision: Decision) -> DecisionResponse:
     """The response for a decision."""
     response = DecisionResponse(*decision, decision.priority)
+    if decision.audit_probability is not None:
+        response.audit_probability = decision.audit_probability
     if decision.probabilities is not None:
         by_label = decision.probabilities.items()
         response.probabilities = {label_text(name) or "": p for name, p in by_label}
@@ -55,11 +56,12 @@ def details(reader: RecordReader, row: StoredRow) -> DecisionDetails:
     typed = reader.typed
     labels = [RowLabel(typed(row.label))] if row.label else []
     labels += [
-        RowLabel(typed(x.label), typed(x.replaced), x.reviewer, x.note, iso(x.given_at))
+        RowLabel(typed(x.label), typed(x.replaced), x.reviewer, x.note, iso(x.given_at), x.source)
         for x in reader.labels_of(row)
     ]
     (fields,) = _fields(reader, [row])
-    return DecisionDetails(**fields, label=labels[-1].label if labels else None, labels=labels)
+    label, action = labels[-1].label if labels else None, reader.record.action_of(row)
+    return DecisionDetails(**fields, label=label, labels=labels, action=reader.typed_action(action))
 
 
 def add_reasons(reader: RecordReader, response: DecisionResponse, row: StoredRow) -> None:
@@ -76,24 +78,25 @@ def queued(reader: RecordReader, entries: list[QueueEntry]) -> list[QueuedRow]:
     return [QueuedRow(**fields) for fields in rows]
 
 
-def verdicts(reader: RecordReader, after: int, limit: int) -> list[ReviewerLabel]:
-    """The labels that reviewers gave or took back after a cursor."""
-    lines, found = reader.reviewers_labels(after, limit), []
-    for line, row in zip(lines, reader.rows_at([line.row for line in lines]), strict=True):
-        if isinstance(line, StoredLabel):
-            label, replaced, note = reader.typed(line.label), reader.typed(line.replaced), line.note
-        else:
-            label, replaced, note = None, reader.typed(line.label), None
-        given = line.reviewer or "", note, iso(line.given_at)
-        found.append(
-            ReviewerLabel(line.event, row.id or "", key_of(reader, row), label, replaced, *given)
+def verdicts(reader: RecordReader, after: int, limit: int) -> list[VerdictResponse]:
+    """The entries of the feed after a cursor."""
+    lines = reader.verdicts(after, limit)
+    return [
+        VerdictResponse(
+            cursor=line.event,
+            id=row.id or "",
+            key=key_of(reader, row),
+            kind=line.kind,
+            label=reader.typed(line.label),
+            source=line.source,
+            action=reader.typed_action(line.action),
+            replaced=reader.typed(line.replaced),
+            reviewer=line.reviewer,
+            note=line.note,
+            at=iso(line.given_at),
         )
-    return found
-
-
-def iso(seconds: float) -> str:
-    """A time in ISO 8601, in UTC."""
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+        for line, row in zip(lines, reader.rows_at([line.row for line in lines]), strict=True)
+    ]
 
 
 def key_of(reader: RecordReader, row: StoredRow) -> str | None:

@@ -62,14 +62,6 @@ class LabelQueries:
         span = batch.first_event, batch.first_event + 2 * batch.count  # With room for corrections.
         return dict(self._db.execute(f"{query} GROUP BY label", *span, batch.batch))
 
-    def by_reviewers(self, after: int, count: int) -> list[StoredLabel | Retraction]:
-        """The first labels that reviewers gave or took back after an event, in order."""
-        clause = "WHERE event > ? AND reviewer IS NOT NULL ORDER BY event LIMIT ?"
-        given = self._db.select(StoredLabel, clause, after, count)
-        undone = self._db.select(Retraction, clause, after, count)
-        both: list[StoredLabel | Retraction] = [*given, *undone]
-        return sorted(both, key=lambda line: line.event)[:count]
-
     def retractions(self, after: int) -> list[Retraction]:
         """The traces of the labels that were undone after an event, in order."""
         return self._db.select(Retraction, "WHERE event > ? ORDER BY event", after)

@@ -3,14 +3,11 @@
 from collections.abc import Iterable
 
 from demur.storage.connector import Connector
-from demur.storage.records import WAITING
+from demur.storage.verdicts import awaits_review
 
 # A row without a priority has no guess, which is as bad as a wrong one.
 _RANK = "coalesce(priority, weight, 1)"
-_WAITS = (
-    f"label IS NULL AND delivery = {WAITING} AND id IS NOT NULL AND cells IS NOT NULL "
-    "AND NOT EXISTS (SELECT 1 FROM labels WHERE row = rows.event)"
-)
+_IS_AUDIT = "audit = 1 AND reason IS NULL"
 _IN_RANGE = "FROM rows WHERE event > ? AND event <= ?"
 _BATCH_BEGAN = "(SELECT at FROM batches WHERE batch = rows.batch)"
 
@@ -18,24 +15,25 @@ _BATCH_BEGAN = "(SELECT at FROM batches WHERE batch = rows.batch)"
 class QueueQueries:
     """The events of the rows that wait for review. It holds no cells, ids or labels."""
 
-    def __init__(self, connector: Connector) -> None:
-        self._db = connector
+    def __init__(self, connector: Connector, assumes: bool) -> None:
+        """`assumes` says whether silence labels the state's rows."""
+        self._db, self._waits = connector, f"cells IS NOT NULL AND {awaits_review(assumes)}"
         connector.execute(
             "CREATE TEMP TABLE queue (event INTEGER PRIMARY KEY, rank REAL, since REAL)"
         )
         connector.execute("CREATE INDEX queue_by_rank ON queue (rank DESC, event)")
 
     def add_abstentions(self, after: int, until: int, not_before: float) -> None:
-        """Queue the abstentions in a range of events that have no label."""
+        """Queue the rows in a range of events that await review, apart from the audits."""
         since = f"CASE WHEN {_BATCH_BEGAN} > ? THEN {_BATCH_BEGAN} ELSE ? END"
-        waiting = f"SELECT event, {_RANK}, {since} {_IN_RANGE} AND reason IS NOT NULL AND {_WAITS}"
-        statement = f"INSERT INTO queue {waiting} ON CONFLICT DO NOTHING"
+        waiting = f"SELECT event, {_RANK}, {since} {_IN_RANGE} AND NOT ({_IS_AUDIT})"
+        statement = f"INSERT INTO queue {waiting} AND {self._waits} ON CONFLICT DO NOTHING"
         self._db.execute(statement, not_before, not_before, after, until)
 
     def waiting_audits(self, after: int, until: int) -> list[tuple[int, float]]:
         """The audits in a range that have no label, each with when its batch began."""
-        query = f"SELECT event, {_BATCH_BEGAN} {_IN_RANGE} AND audit = 1 AND reason IS NULL"
-        return self._db.execute(f"{query} AND {_WAITS}", after, until)
+        query = f"SELECT event, {_BATCH_BEGAN} {_IN_RANGE} AND {_IS_AUDIT}"
+        return self._db.execute(f"{query} AND {self._waits}", after, until)
 
     def abstentions_ranks(self, after: int, until: int, count: int) -> list[float]:
         """The ranks of the last abstentions in a range."""
@@ -50,6 +48,10 @@ class QueueQueries:
         """Remove the rows that were given a label after an event."""
         labelled = "SELECT row FROM labels WHERE event > ?"
         self._db.execute(f"DELETE FROM queue WHERE event IN ({labelled})", after)
+
+    def remove(self, event: int) -> None:
+        """Remove one row."""
+        self._db.execute("DELETE FROM queue WHERE event = ?", event)
 
     def remove_before(self, event: int) -> None:
         """Remove the rows before an event."""

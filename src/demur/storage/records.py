@@ -15,9 +15,18 @@ RUN, LABEL, CORRECT, ACTION = "run", "label", "correct", "action"
 SET, RENAME, FORGET, MIGRATE = "set", "rename", "forget", "migrate"
 """The kinds of batch."""
 
-SKIPPED, NOTE, OUTCOME, SECOND_WANTED = "skipped", "note", "outcome", "second-wanted"
+SKIPPED, NOTE, SECOND_WANTED = "skipped", "note", "second-wanted"
 SECOND_DISPUTED, SECOND_SETTLED = SECOND_OPINIONS = "second-disputed", "second-settled"
 """The kinds of review. A second opinion that agrees with the first is settled from the start."""
+
+UNDO, TIMEOUT = "undo", "timeout"
+"""The kinds of verdict, besides LABEL and ACTION."""
+
+OUTCOME, REVIEWER, MODEL, ASSUMED = "outcome", "reviewer", "model", "assumed"
+"""The sources of labels."""
+
+REVIEW_ACTION = ""
+"""The action of sending a row to a person. Any other action is a label, which is never empty."""
 
 
 class Header(Struct):
@@ -41,6 +50,11 @@ class Header(Struct):
     """Rows that still have their cells. They all come after the event `cleared`."""
     cleared: int = 0
     ids_given: bool = False
+    has_later_actions: bool = False
+    held: int = 0
+    """Labels that wait for their rows."""
+    timeouts_announced: int = 0
+    """The rows up to this event that waited too long for a review have their verdicts."""
     labels: dict[str, Any] | None = None
     """The labels of all keys."""
     aliases: list[tuple[str, Any]] = []
@@ -84,6 +98,7 @@ class StoredRow(StoredRecord):
     evidence: bytes | None = None
     fingerprint: int | None = None
     audit_probability: float | None = None
+    action: str | None = None
 
 
 class StoredAction(StoredRecord):
@@ -95,7 +110,7 @@ class StoredAction(StoredRecord):
     key: str
     number: int
     batch: int
-    label: str | None
+    action: str
 
 
 class StoredLabel(StoredRecord):
@@ -116,6 +131,12 @@ class StoredLabel(StoredRecord):
     time: float | None = None
     reviewer: str | None = None
     note: str | None = None
+    outranks: int = 0
+
+    @property
+    def confirms(self) -> bool:
+        """Whether it only repeats a less trusted label, so that the learner is not told of it."""
+        return bool(self.outranks) and self.label == self.replaced
 
 
 class HeldLabel(StoredRecord):
@@ -148,7 +169,7 @@ class Retraction(StoredRecord):
 
 
 class StoredReview(StoredRecord):
-    """A skip, a note, a second opinion, or an outcome that came after a reviewer's label."""
+    """A skip, a note, or a second opinion."""
 
     table = "reviews"
     row: int
@@ -157,6 +178,23 @@ class StoredReview(StoredRecord):
     key: str
     at: float
     label: str | None = None
+    note: str | None = None
+
+
+class Verdict(StoredRecord):
+    """An entry of the feed that tells an application how its waiting rows were settled."""
+
+    table = "verdicts"
+    event: int
+    row: int
+    key: str
+    kind: str
+    given_at: float
+    label: str | None
+    source: str | None
+    action: str | None = None
+    replaced: str | None = None
+    reviewer: str | None = None
     note: str | None = None
 
 

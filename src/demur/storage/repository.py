@@ -7,10 +7,12 @@ from typing import Any, Self
 import msgspec
 
 from demur.features.serialization import to_json
+from demur.storage.actions import ActionQueries
 from demur.storage.batches import BatchQueries
 from demur.storage.checkpoints import CheckpointQueries
 from demur.storage.connector import Connector, R, damaged
 from demur.storage.documents import Documents
+from demur.storage.held_labels import HeldLabelQueries
 from demur.storage.labels import LabelQueries
 from demur.storage.pending import PendingQueries
 from demur.storage.records import (
@@ -18,12 +20,14 @@ from demur.storage.records import (
     RECORD_TYPES,
     Checkpoint,
     Header,
+    HeldLabel,
     SettingsChange,
     StoredRecord,
 )
 from demur.storage.reviews import ReviewQueries
 from demur.storage.rows import RowQueries
 from demur.storage.sqlite import SqliteConnector
+from demur.storage.verdicts import VerdictQueries
 
 
 class Repository:
@@ -35,6 +39,9 @@ class Repository:
         self.rows = RowQueries(connector)
         self.labels = LabelQueries(connector)
         self.reviews = ReviewQueries(connector)
+        self.held_labels = HeldLabelQueries(connector)
+        self.actions = ActionQueries(connector)
+        self.verdicts = VerdictQueries(connector)
         self.batches = BatchQueries(connector)
         self.pending = PendingQueries(connector)
         self.checkpoints = CheckpointQueries(connector, self.documents)
@@ -87,7 +94,7 @@ class Repository:
 
     def batch_sizes(self) -> dict[int, int]:
         """How many rows, labels, actions and changes of settings each batch now has."""
-        tables = ("inputs", "labels", "settings", "actions WHERE event <> row")
+        tables = ("inputs", "labels", "held_labels", "actions", "settings")
         events = " UNION ALL ".join(f"SELECT batch FROM {table}" for table in tables)
         query = f"SELECT batch, count(*) FROM ({events}) AS events GROUP BY batch"
         return dict(self.connector.execute(query))
@@ -96,7 +103,7 @@ class Repository:
         """A temporary repository with one key's records, and those that belong to no key."""
         copy = SqliteConnector.new(self.name)
         for kind in RECORD_TYPES:
-            if "key" not in kind.__struct_fields__:
+            if "key" not in kind.__struct_fields__ or kind is HeldLabel:
                 copy.put(self.connector.select(kind))
             elif kind.table != "pending":
                 copy.put(self.connector.select(kind, "WHERE key = ?", key))

@@ -1,4 +1,4 @@
-"""Queries on skips, notes, second opinions and outcomes, none of which is a row's label."""
+"""Queries on skips, notes and second opinions, none of which is a row's label."""
 
 from collections.abc import Sequence
 

@@ -10,6 +10,11 @@ _COLUMN_PAGE = 8192
 _CURRENT_LABEL = (
     "coalesce((SELECT label FROM labels WHERE row = rows.event ORDER BY event DESC LIMIT 1), label)"
 )
+CURRENT_ACTION = (
+    "coalesce((SELECT action FROM actions WHERE row = rows.event ORDER BY event DESC LIMIT 1), "
+    "action)"
+)
+"""An expression for the latest action on a line of `rows`, which is NULL if none was given."""
 
 
 class RowQueries:
@@ -142,6 +147,7 @@ class RowQueries:
         for table, column in (
             ("retractions", "row"),
             ("reviews", "row"),
+            ("verdicts", "row"),
             ("actions", "row"),
             ("decision_history", "row"),
             ("decision_history", "event"),

@@ -15,6 +15,7 @@ CREATE TABLE inputs (           -- Each row as it came.
     delay REAL,                 -- The model learns it this many rows later,
     label_time REAL,            -- or at this time if that is sooner.
     fingerprint INTEGER,        -- A digest of the cells, once they are gone.
+    action TEXT,                -- One that came with the row. See `actions`.
     checksum INTEGER NOT NULL   -- Of the row together with its first decision.
 );
 CREATE UNIQUE INDEX inputs_by_id ON inputs (id, key) WHERE id IS NOT NULL;
@@ -34,13 +35,13 @@ CREATE TABLE decision_history ( -- Each row has one decision or more. The latest
 );
 CREATE INDEX later_decisions ON decision_history (row) WHERE row IS NOT NULL;
 
-CREATE TABLE actions (          -- What was really done with a row, if the caller said.
-    event INTEGER PRIMARY KEY,  -- An action that came with its row has the row's own event.
+CREATE TABLE actions (          -- What was really done with a row, said later. The latest applies.
+    event INTEGER PRIMARY KEY,
     row INTEGER NOT NULL,
     key TEXT NOT NULL,
     number INTEGER NOT NULL,
     batch INTEGER NOT NULL,
-    label TEXT,                 -- The label that was acted on. NULL for a review.
+    action TEXT NOT NULL,       -- The label that was acted on, or '' for a review.
     checksum INTEGER NOT NULL
 );
 CREATE INDEX actions_by_row ON actions (row);
@@ -60,6 +61,7 @@ CREATE TABLE labels (           -- Labels given after their row. A row's latest 
     time REAL,                  -- When it became known, by the state's clock.
     reviewer TEXT,
     note TEXT,
+    outranks INTEGER NOT NULL,  -- Whether it replaced or confirmed a less trusted label by itself.
     checksum INTEGER NOT NULL
 );
 CREATE INDEX labels_by_row ON labels (row);
@@ -71,7 +73,7 @@ CREATE TABLE held_labels (      -- Labels for ids that no row has yet.
     id TEXT NOT NULL,
     key TEXT,
     batch INTEGER NOT NULL,
-    label TEXT NOT NULL,
+    label TEXT NOT NULL,        -- As JSON, since it may be the first to give the label its type.
     source TEXT NOT NULL,
     given_at REAL NOT NULL,
     time REAL,
@@ -95,8 +97,8 @@ CREATE INDEX retractions_by_row ON retractions (row);
 
 CREATE TABLE reviews (          -- What was said of a row without becoming its label.
     row INTEGER NOT NULL,
-    kind TEXT NOT NULL,         -- skipped, note, outcome, or second-wanted, -disputed or -settled.
-    reviewer TEXT NOT NULL,     -- '' for an outcome, which came after a reviewer's label.
+    kind TEXT NOT NULL,         -- skipped, note, or second-wanted, -disputed or -settled.
+    reviewer TEXT NOT NULL,
     key TEXT NOT NULL,
     at REAL NOT NULL,
     label TEXT,
@@ -105,6 +107,22 @@ CREATE TABLE reviews (          -- What was said of a row without becoming its l
     PRIMARY KEY (row, kind, reviewer)
 );
 CREATE INDEX reviews_by_kind ON reviews (kind, reviewer);
+
+CREATE TABLE verdicts (         -- What became of rows held for review, and of reviewers' labels.
+    event INTEGER PRIMARY KEY,
+    row INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    kind TEXT NOT NULL,         -- label, undo, action or timeout.
+    given_at REAL NOT NULL,
+    label TEXT,                 -- The row's label, its source and the row's action, from then on.
+    source TEXT,
+    action TEXT,
+    replaced TEXT,
+    reviewer TEXT,
+    note TEXT,
+    checksum INTEGER NOT NULL
+);
+CREATE INDEX verdicts_by_row ON verdicts (row);
 
 CREATE TABLE settings (
     event INTEGER PRIMARY KEY,
@@ -136,7 +154,7 @@ CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL, checksum INTEGER 
 CREATE VIEW rows AS             -- Each row with its first decision.
 SELECT inputs.event AS event, key, number, id, batch, cells, guess, risk, reason, audit, priority,
     time, weight, label, delivery, delay, label_time, probabilities, evidence, fingerprint,
-    inputs.checksum AS checksum, audit_probability
+    inputs.checksum AS checksum, audit_probability, action
 FROM inputs LEFT JOIN decision_history ON decision_history.event = inputs.event;
 
 CREATE VIEW decisions AS        -- Each row with its latest decision and its current label.
@@ -144,7 +162,10 @@ SELECT id, key, batch, time, cells, CASE WHEN reason IS NULL THEN guess END AS a
     reason, audit, priority, weight,
     coalesce(
         (SELECT label FROM labels WHERE row = inputs.event ORDER BY event DESC LIMIT 1), label
-    ) AS label
+    ) AS label,
+    coalesce(
+        (SELECT action FROM actions WHERE row = inputs.event ORDER BY event DESC LIMIT 1), action
+    ) AS action
 FROM inputs JOIN decision_history ON decision_history.event = coalesce(
     (SELECT max(event) FROM decision_history WHERE row = inputs.event), inputs.event
 );

@@ -65,6 +65,8 @@ def state_line(state: StateCounts) -> Line:
     """A saved state's path and counts."""
     expired = f", {state.expired:,} expired" if state.expired else ""
     remark = f"{state.rows:,} rows decided, {state.pending:,} await labels{expired}"
+    if state.held_labels is not UNSET:
+        remark += f", {state.held_labels:,} labels await their rows"
     if state.keys is not UNSET:
         remark = f"{state.keys:,} keys, {remark}"
     return "State", remarked(plain(state.path), remark)

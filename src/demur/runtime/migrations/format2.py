@@ -23,7 +23,6 @@ from demur.storage.sqlite import Place, SqliteConnector
 _ENTRY_FIELDS = 22  # Of a pending row.
 _ZONE_ROWS = 100  # From which the zone that times were written in is told.
 _UNCHANGED = (
-    records.Retraction,
     records.StoredBatch,
     records.Checkpoint,
     records.SnapshotPiece,
@@ -74,6 +73,9 @@ def _copy_record(old: SqliteConnector, new: Repository) -> Counter[str]:
                 for x in labels
             ]
         )
+    for retractions in old.scan(records.Retraction):
+        new.put(retractions)
+    _add_verdicts(new)
     for inputs in old.scan(_Input):
         new.put([records.InputDigest(*astuple(each)) for each in inputs])
     for changes in old.scan(records.SettingsChange):
@@ -85,6 +87,49 @@ def _copy_record(old: SqliteConnector, new: Repository) -> Counter[str]:
         for page in old.scan(kind):
             new.put(page)
     return decided
+
+
+def _add_verdicts(new: Repository) -> None:
+    """Make the feed, which was read from reviewers' labels and retractions, with its cursors."""
+    for labels in new.pages(records.StoredLabel):
+        new.put(
+            [
+                records.Verdict(
+                    x.event,
+                    x.row,
+                    x.key,
+                    records.LABEL,
+                    x.given_at,
+                    x.label,
+                    x.source,
+                    None,
+                    x.replaced,
+                    x.reviewer,
+                    x.note,
+                )
+                for x in labels
+                if x.reviewer
+            ]
+        )
+    for undone in new.pages(records.Retraction):
+        new.put(
+            [
+                records.Verdict(
+                    x.event,
+                    x.row,
+                    x.key,
+                    records.UNDO,
+                    x.given_at,
+                    None,
+                    None,
+                    None,
+                    x.label,
+                    x.reviewer,
+                )
+                for x in undone
+                if x.reviewer
+            ]
+        )
 
 
 def _copy_derived(old: SqliteConnector, new: Repository) -> None:
