@@ -28,7 +28,7 @@ EXACT = ("abstain-boost", "vote")  # These need labels that a threshold fits.
 # For whichever learner has a parameter of this name: the required ones, and short epochs.
 ARGUMENTS = {"score": "x", "model": GaussianNB(), "drift_rate": 0.02}
 VARIANTS = {
-    "reviewed": {"feedback": "reviewed", "audit": 0.3},
+    "reviewed": {"feedback": "reviewed", "audit": 0.3, "seed": 0},
     "answered": {"feedback": "answered", "labels": ["1", "0"]},
     "misses": {"max_miss": {"1": 0.2}},
 }

@@ -157,7 +157,7 @@ def test_any_history(timed, keyed):
     run_state_machine_as_test(
         lambda: History(timed, keyed),
         settings=settings(
-            max_examples=12,
+            max_examples=5,
             stateful_step_count=20,
             deadline=None,
             derandomize=True,

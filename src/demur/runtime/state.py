@@ -347,14 +347,20 @@ class State:
             self.streams.shared.skip_to(self.record.header.rows)
 
     def _gather_labels(self) -> None:
-        """Make the state's labels those that its keys still have."""
-        shared = self.streams.shared
+        """Make the state's labels those that its keys still have, in the order that they had."""
+        shared, summaries = self.streams.shared, self.streams.summaries()
+        places = {label_key(name): place for place, name in enumerate(shared.labels.names)}
+        found = [
+            (name, code not in summaries[key]["labels"]["unseen"])
+            for key in sorted(summaries)
+            for code, name in enumerate(summaries[key]["labels"]["names"])
+        ]
+        found.sort(key=lambda pair: places.get(label_key(pair[0]), len(places)))
         shared.restore_labels({"names": [], "unseen": [], "na": shared.labels.na})
-        for summary in self.streams.summaries().values():
-            for code, name in enumerate(summary["labels"]["names"]):
-                shared.labels.reserve(name)
-                if code not in summary["labels"]["unseen"]:
-                    shared.labels.code(name)
+        for name, is_seen in found:
+            shared.labels.reserve(name)
+            if is_seen:
+                shared.labels.code(name)
 
     def _retain_exactly(self) -> None:
         """Clear every row past the limit. A checkpoint must stand for them from then on."""
