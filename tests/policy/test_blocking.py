@@ -177,13 +177,13 @@ def test_a_saved_state_keeps_each_pending_audits_weight(tmp_path):
     X, y = stream(20)
     whole, cut = model_with(review_delay="4h", audit=0.3), model_with(review_delay="4h", audit=0.3)
     expected = whole.replay(X, reports(y), delay="2h")
-    cut.replay(part(X, 0, 2500), reports(y[:2500]), delay="2h")
+    cut.replay(part(X, 0, 2500), reports(y[:2500]), delay="2h", ids=range(2500))
     cut.save(tmp_path / "model.demur")
     cut = demur.load(tmp_path / "model.demur")
     later = cut.replay(part(X, 2500), reports(y[2500:]), delay="2h")
-    assert list(later) == list(expected[2500:])
+    assert [made[1:] for made in later] == [made[1:] for made in expected[2500:]]
     np.testing.assert_equal(later.audit_probability, expected.audit_probability[2500:])
     assert cut.facts()["ledgers"] == whole.facts()["ledgers"]
     np.testing.assert_equal(
-        cut.recall(range(1, 2501)).audit_probability, expected.audit_probability[:2500]
+        cut.recall(range(2500)).audit_probability, expected.audit_probability[:2500]
     )

@@ -21,7 +21,7 @@ def output_table(decided: Decided, prioritised: bool, labels: Sequence[Any]) -> 
     own = slice(None) if decided.injected is None else ~decided.injected
     predictions = decided.decisions.predictions[own]
     guess, risk, reason, audit, priority = (
-        np.ascontiguousarray(predictions[field]) for field in Prediction._fields
+        np.ascontiguousarray(predictions[field]) for field in Prediction._fields[:5]
     )
     # Always text, since a column's type cannot wait for the first label.
     names = pa.array([as_text(name) for name in decided.decisions.labels], pa.string())
