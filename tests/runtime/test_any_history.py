@@ -18,6 +18,7 @@ from hypothesis.stateful import (
 import demur as library
 from demur import InputError, Keyed, Scored
 from demur.models.catalog import model_around
+from demur.runtime.copying import copy_state
 from demur.runtime.opening import load_state
 from tests.runtime.streams import SWAP, day
 
@@ -151,13 +152,43 @@ class History(RuleBasedStateMachine):
         assert copy._runtime.summaries() == self.model._runtime.summaries()
 
 
+class HistoryInPostgres(History):
+    """The same, in a schema of its own each time that it is opened."""
+
+    def __init__(self, timed, keyed, postgres):
+        super().__init__(timed, keyed)
+        self.postgres = postgres
+        self.move(killed=False)
+
+    def move(self, killed):
+        left, self.path = self.path, self.postgres.address()
+        if not killed:
+            self.model.close()
+        copy_state(left, self.path)
+        self.model.close()
+        self.model = library.open(self.path)
+
+    @rule(killed=st.booleans())
+    def reopen(self, killed):
+        self.move(killed)
+
+
 @pytest.mark.parametrize("keyed", [False, True], ids=["one", "keyed"])
 @pytest.mark.parametrize("timed", [False, True], ids=["no clock", "clock"])
 def test_any_history(timed, keyed):
+    explore(lambda: History(timed, keyed), examples=5)
+
+
+@pytest.mark.parametrize(("timed", "keyed"), [(True, False), (False, True)], ids=["clock", "keyed"])
+def test_any_history_in_postgresql(timed, keyed, postgres):
+    explore(lambda: HistoryInPostgres(timed, keyed, postgres), examples=2)
+
+
+def explore(machine, examples):
     run_state_machine_as_test(
-        lambda: History(timed, keyed),
+        machine,
         settings=settings(
-            max_examples=5,
+            max_examples=examples,
             stateful_step_count=20,
             deadline=None,
             derandomize=True,

@@ -11,6 +11,7 @@ from demur import Classifier, InputError, Keyed, Scored
 from demur.models.catalog import model_around
 from demur.runtime import checkpointing, opening, pending_store, state, streams
 from demur.runtime.runtime import Runtime
+from demur.storage.locations import locate
 from tests.runtime.streams import SWAP, day, future
 
 ROWS, LABELS, IDS = day(1200)
@@ -57,7 +58,7 @@ def opened(path, new=None):
     stack = ExitStack()
     served = opening.open_locked(stack, path, lambda: new, incremental=True)
     served.record.repository.connector.execute("PRAGMA synchronous = OFF")
-    runtime = Runtime(served, path)
+    runtime = Runtime(served, locate(path))
     runtime.on_close = stack.close
     return model_around(runtime)
 

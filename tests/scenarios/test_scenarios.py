@@ -1,14 +1,14 @@
 """The same story gives the same decisions, outcomes and summary by every route."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
+from demur.runtime.copying import copy_state
 from tests.cli.harness import orders
 from tests.runtime.streams import SWAP
-from tests.scenarios.routes import ROUTES, write_lines
+from tests.scenarios.routes import ROUTES, CommandLine, Http, Library, write_lines
 
 OPTIONS = {
     "plain": "",
@@ -60,18 +60,44 @@ def comparable(summary):
     return summary | {"source": None}
 
 
-@pytest.mark.parametrize("story", [daily_loop, mistakes])
-@pytest.mark.parametrize("name", OPTIONS)
-def test_every_route_agrees(name, story, demur, serve):
+def lived(story, kind, place, demur, serve):
+    """What a story gives by one route, on a copy of start.demur in this place."""
+    copy_state("start.demur", place)
+    route = kind(place, demur, serve)
+    results = [*story(route), comparable(route.summary())]
+    copy_state(place, "end.demur", replace=True)
+    with closing(sqlite3.connect("end.demur")) as database:
+        names = database.execute("SELECT DISTINCT cell.key FROM rows, json_each(cells) cell")
+        assert {name for (name,) in names} <= {"a", "b", "kind", "at", "size"}
+    return results
+
+
+def start(name, demur):
     write_lines("past.jsonl", payments(1000, 1))
     flags = f"--label label --id id --ignore secret --seed 0 --no-trees {OPTIONS[name]}"
     demur(f"run past.jsonl --state start.demur {flags}")
-    results = []
-    for kind in ROUTES:
-        route = kind(shutil.copy("start.demur", f"{kind.__name__}.demur"), demur, serve)
-        results.append([*story(route), comparable(route.summary())])
-        with closing(sqlite3.connect(f"{kind.__name__}.demur")) as database:
-            names = database.execute("SELECT DISTINCT cell.key FROM rows, json_each(cells) cell")
-            assert {name for (name,) in names} <= {"a", "b", "kind", "at", "size"}
+
+
+@pytest.mark.parametrize("story", [daily_loop, mistakes])
+@pytest.mark.parametrize("name", OPTIONS)
+def test_every_route_agrees(name, story, demur, serve):
+    start(name, demur)
+    results = [lived(story, kind, f"{kind.__name__}.demur", demur, serve) for kind in ROUTES]
     for steps in zip(*results, strict=True):
         assert steps[0] == steps[1] == steps[2]
+
+
+# Every story, set of options and route has its turn.
+@pytest.mark.parametrize(
+    ("name", "story", "kind"),
+    [
+        ("plain", mistakes, CommandLine),
+        ("reviewed", daily_loop, Library),
+        ("keyed", mistakes, Http),
+        ("fraud", daily_loop, Http),
+    ],
+)
+def test_postgresql_agrees_with_sqlite(name, story, kind, demur, serve, postgres):
+    start(name, demur)
+    expected = lived(story, Library, "file.demur", demur, serve)
+    assert lived(story, kind, postgres.address(), demur, serve) == expected

@@ -6,6 +6,7 @@ import os
 import sys
 
 from demur.errors import InputError, without_controls
+from demur.storage.addresses import concealed
 
 
 def main() -> None:
@@ -17,7 +18,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         try:
-            app(sys.argv[1:])
+            app([concealed(argument) for argument in sys.argv[1:]])
         finally:
             sys.stdout.flush()
     except InputError as error:

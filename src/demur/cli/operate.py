@@ -255,6 +255,29 @@ def forget(
     terminal.show(summary, forgetting, json)
 
 
+@app.command(sort_key=11)
+def copy(source: str, destination: str, /, *, replace: bool = False, json: bool = False) -> None:
+    """Copy a saved model whole: to back it up, to restore it, or to move it to or from PostgreSQL.
+
+    Parameters
+    ----------
+    source
+        A file or a postgresql:// address. It is only read, and may be in use.
+    destination
+        A file or a postgresql:// address.
+    replace
+        Replace the state that is already at the destination.
+    json
+        Print the summary as JSON.
+    """
+    from demur.cli import terminal
+    from demur.runtime.copying import copy_state
+
+    rows = copy_state(source, destination, replace)
+    summary = {"source": source, "destination": destination, "rows": rows}
+    terminal.show(summary, lambda _: f"Copied {rows:,} rows, with the model and its labels.", json)
+
+
 @app.command(sort_key=10)
 def export(state: str, /, *, out: File, json: bool = False) -> None:
     """Write the rows that a saved model has decided, with their decisions and labels.

@@ -1,6 +1,5 @@
 """`demur run`: decide a file's rows in order, and write the decisions and the state."""
 
-import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -33,6 +32,7 @@ from demur.runtime.opening import open_state
 from demur.runtime.runtime import Runtime
 from demur.runtime.schema import InputSchema
 from demur.runtime.streams import MAX_OPEN
+from demur.storage.locations import locate
 
 INJECT_RATE = 0.5
 _MEGABYTE = 1 << 20
@@ -74,7 +74,7 @@ class _Run:
             complain,
         )
         self.started, self.bad_lines = time.perf_counter(), 0
-        resumes = settings.state is not None and os.path.lexists(settings.state)
+        resumes = settings.state is not None and locate(settings.state).exists()
         self.resumed = self._opened() if resumes else None
         self.schema = deepcopy(self.resumed.schema) if self.resumed else InputSchema()
         # How to read a file is remembered for its kind, and may always be said again.

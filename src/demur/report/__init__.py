@@ -14,6 +14,7 @@ from demur.monitoring.summaries import ReportSummary, RunSummary, as_json
 from demur.report import page
 from demur.runtime.monitoring_view import MonitoringView
 from demur.runtime.reader import reading
+from demur.storage.addresses import concealed
 
 if TYPE_CHECKING:
     from demur.commands.run import Complaint, Progress
@@ -32,7 +33,7 @@ def write(
     Gives the summary, as `demur report --json` prints it.
     """
     if isinstance(model, str | os.PathLike):
-        return as_json(report_on_file(os.fspath(model), os.fspath(out), since))
+        return as_json(report_on_file(concealed(os.fspath(model)), os.fspath(out), since))
     check_page("--out", out := os.fspath(out))
     with model.reading() as reader:
         summarise = partial(

@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from demur.runtime.reader import RecordReader
 from demur.runtime.record import Record
+from demur.storage.locations import Location, locate
 from demur.storage.repository import Repository
-from demur.storage.sqlite import SqliteConnector
+from demur.storage.sqlite import Place
 
 T = TypeVar("T")
 
@@ -16,10 +17,9 @@ T = TypeVar("T")
 class BackgroundReader:
     """Runs functions of a `RecordReader`, one at a time."""
 
-    def __init__(self, path: str) -> None:
-        connector = SqliteConnector.open(path, write=False, check=False)
+    def __init__(self, place: Place | Location) -> None:
+        connector = locate(place).connect(write=False, check=False)
         connector.commit()
-        connector.allow_temporary_tables()
         self.repository = Repository(connector)
         self._thread = ThreadPoolExecutor(1, "demur-reader")
 
@@ -31,9 +31,7 @@ class BackgroundReader:
         """`run` in the calling thread."""
         self.repository.connector.begin(write=False)
         try:
-            result = work(RecordReader(Record.of(self.repository)))
-            self.repository.connector.commit()  # Of temporary tables, if anything.
-            return result
+            return work(RecordReader(Record.of(self.repository)))
         finally:
             self.repository.connector.rollback()
 

@@ -1,21 +1,19 @@
-"""Opening a state's file as a `Runtime`."""
+"""Opening a state, in a file or in PostgreSQL, as a `Runtime`."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
 from typing import Any, Protocol
 
 from demur.errors import InputError, first_few
 from demur.features.serialization import id_text
-from demur.runtime import migrations, saving, settings
+from demur.runtime import migrations, settings
 from demur.runtime.reader import RecordReader, reading, require_state
 from demur.runtime.record import Record
 from demur.runtime.runtime import Runtime
 from demur.runtime.schema import InputSchema
 from demur.runtime.state import State
 from demur.storage.connector import StateInUse
-from demur.storage.files import locked
+from demur.storage.locations import Location, locate
 from demur.storage.repository import Repository
 from demur.storage.sqlite import Place
 
@@ -23,41 +21,44 @@ from demur.storage.sqlite import Place
 class Saveable(Protocol):
     """A model or a runtime."""
 
-    def save(self, path: Place) -> None: ...
+    def save(self, path: Any) -> None: ...
 
 
 NewState = Callable[[], Saveable]
 """Gives the model or runtime from which a missing file is made."""
 
 
-def open_state(path: Place, new: NewState | None = None, must_be_new: bool = False) -> Runtime:
+def open_state(
+    path: Place | Location, new: NewState | None = None, must_be_new: bool = False
+) -> Runtime:
     """The state in a file, which is locked until the runtime is closed.
 
     If there is no such file, it starts as a copy of what `new` gives.
     """
     with ExitStack() as stack:
-        state = open_locked(stack, path, new, must_be_new=must_be_new)
-        runtime = Runtime(state, Path(path).resolve())
+        state = open_locked(stack, location := locate(path), new, must_be_new=must_be_new)
+        runtime = Runtime(state, location)
         runtime.on_close = stack.pop_all().close
         return runtime
 
 
 def open_locked(
     stack: ExitStack,
-    path: Place,
+    path: Place | Location,
     new: NewState | None,
     incremental: bool = False,
     must_be_new: bool = False,
 ) -> State:
-    """Lock a file and load its state. `stack` closes and unlocks it."""
+    """Lock a state and load it. `stack` closes and unlocks it."""
+    location = locate(path)
     if new is None:
-        require_state(path)
-    stack.enter_context(locked(path))
-    if new and not os.path.lexists(path):
-        new().save(path)
+        require_state(location)
+    stack.enter_context(location.locked())
+    if new and not location.exists():
+        new().save(location)
     elif must_be_new:
-        raise StateInUse.of(path)
-    repository = migrations.open_for_writing(path)
+        raise StateInUse.of(location.name)
+    repository = migrations.open_for_writing(location)
     stack.enter_context(closing(repository.connector))
     state = State.loaded(Record.of(repository), durable=True, incremental=incremental)
     if settings.lacks_audit_seed(state):
@@ -66,19 +67,20 @@ def open_locked(
     return state
 
 
-def load_state(path: Place, key: Any = None, all_keys: bool = False) -> Runtime:
+def load_state(path: Place | Location, key: Any = None, all_keys: bool = False) -> Runtime:
     """A copy of the state in a file, which takes no lock.
 
     Of a state with a key column, it is the state of one `key`, unless `all_keys` are wanted.
     """
-    version = saving.version_of(path)
-    with reading(path) as reader:
+    location = locate(path)
+    version = location.version()
+    with reading(location) as reader:
         if reader.header.key_column is None and key is not None:
-            raise InputError(f"{path} holds a single model, and takes no key")
+            raise InputError(f"{location.name} holds a single model, and takes no key")
         is_whole = all_keys or reader.header.key_column is None
         copy = reader.record.repository.copy() if is_whole else _copy_of_key(reader, key)
     runtime = Runtime(State.loaded(Record.of(copy)))
-    runtime.known_versions[Path(path).resolve()] = version if is_whole else ()
+    runtime.known_versions[location.identity] = version if is_whole else ()
     return runtime
 
 
@@ -93,7 +95,7 @@ def up_to_date(reader: RecordReader) -> RecordReader:
 
 
 @contextmanager
-def changing(path: Place, dry_run: bool = False) -> Iterator[Runtime]:
+def changing(path: Place | Location, dry_run: bool = False) -> Iterator[Runtime]:
     """A state for one command, which writes its own checkpoint. A dry run gets a copy."""
     runtime = load_state(path, all_keys=True) if dry_run else open_state(path)
     try:

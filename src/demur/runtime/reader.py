@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import time
 from bisect import bisect_left
 from collections import Counter
@@ -29,6 +28,7 @@ from demur.runtime.record import Record, learner_options
 from demur.runtime.requests import REVIEW_NAME, SERVED_RELEARNING_LIMIT
 from demur.runtime.reviews import Reviews
 from demur.runtime.schema import InputSchema
+from demur.storage.locations import Location, locate
 from demur.storage.records import (
     REVIEW_ACTION,
     SET,
@@ -289,16 +289,16 @@ def iso(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
-def require_state(path: Place) -> None:
+def require_state(location: Location) -> None:
     """Refuse a path at which there is no state."""
-    if not os.path.lexists(path):
-        raise InputError(f"there is no state at {path}. `demur run --state` makes one")
+    if not location.exists():
+        raise InputError(f"there is no state at {location.name}. `demur run --state` makes one")
 
 
 @contextmanager
-def reading(path: Place) -> Iterator[RecordReader]:
+def reading(path: Place | Location) -> Iterator[RecordReader]:
     """A state as it is now. Another program may be writing to it."""
-    require_state(path)
-    repository = migrations.open_for_reading(path)
+    require_state(location := locate(path))
+    repository = migrations.open_for_reading(location)
     with closing(repository.connector):
         yield RecordReader(Record.of(repository))

@@ -1,10 +1,9 @@
 """The runtime: every use case that changes a state, each written once."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -42,13 +41,9 @@ from demur.runtime.reviews import Reviews
 from demur.runtime.schema import InputSchema
 from demur.runtime.state import State
 from demur.runtime.workers import Worker, WorkerPool
+from demur.storage.locations import Location, Version, locate
 from demur.storage.records import Header, StoredLabel
 from demur.storage.sqlite import Place
-
-_HELD_BY_READER = (
-    "Another program is reading the state, so the old bytes stay in its files until all have "
-    "closed it."
-)
 
 
 class Runtime:
@@ -58,10 +53,12 @@ class Runtime:
     disk when it returns, unless it is called within `transaction`.
     """
 
-    def __init__(self, state: State, path: Place | None = None, is_view: bool = False) -> None:
+    def __init__(
+        self, state: State, location: Location | None = None, is_view: bool = False
+    ) -> None:
         """`is_view` says that the state's repository is only open for reading."""
-        self._state, self._path, self._is_view = state, path, is_view
-        self.known_versions: dict[Path, saving.Version | None] = {}
+        self._state, self._location, self._is_view = state, location, is_view
+        self.known_versions: dict[Hashable, Version | None] = {}
         """The version of each file that this state was loaded from or saved to."""
         self.on_close: Callable[[], Any] = tuple
 
@@ -71,7 +68,7 @@ class Runtime:
         return cls(State(Record(Header(learner.name, key_column), learner.options), learner))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_path": None, "on_close": tuple}  # A copy has no file.
+        return vars(self) | {"_location": None, "on_close": tuple}  # A copy has no file.
 
     @property
     def header(self) -> Header:
@@ -312,8 +309,8 @@ class Runtime:
         """Remove rows from the record and from what was learned: by id, or by their cells."""
         with self._rewriting(None) as state:
             done = forgetting.forget(state, ids, where)
-        if done.rows and not self._scrub():
-            done.notes.append(_HELD_BY_READER)
+        if done.rows and (remark := self._scrub()):
+            done.notes.append(remark)
         return done
 
     @contextmanager
@@ -336,9 +333,9 @@ class Runtime:
         """Write a checkpoint and apply the retention limit, so that opening replays nothing."""
         self._state.finish()
 
-    def save(self, path: Place) -> None:
-        """Write the whole state to a file, atomically."""
-        state, target = self._current(), Path(path).resolve()
+    def save(self, path: Place | Location) -> None:
+        """Write the whole state to a file or a database, atomically."""
+        state, target = self._current(), locate(path)
         if not self.learner.saves:
             raise InputError(f"a {self.learner.name} model holds your own objects: use pickle")
         if state.in_transaction:
@@ -349,21 +346,21 @@ class Runtime:
             self.header.commits += 1
             state.finish()
         state.recording = was_recording
-        if not (self._path and target.exists() and target.samefile(self._path)):
-            saving.save(state.record.repository, path, self.known_versions.get(target))
-            self.known_versions[target] = self.header.event, self.header.commits
+        if not (self._location and target.is_same(self._location)):
+            saving.save(state.record.repository, target, self.known_versions.get(target.identity))
+            self.known_versions[target.identity] = self.header.event, self.header.commits
 
     def close(self, finish: bool = True, delete: bool = False) -> None:
         """Release the state's file, if it has one. Without `finish`, leave it as it is."""
-        if path := self._path:
+        if location := self._location:
             try:
                 if finish:
                     self.finish()
             finally:
-                self._path = None
+                self._location = None
                 self._state.record.repository.connector.close()
                 if delete:
-                    Path(path).unlink(missing_ok=True)
+                    location.delete()
                 self.on_close()
 
     def _current(self) -> State:
@@ -379,5 +376,7 @@ class Runtime:
             yield self._state
             self._state.finish()
 
-    def _scrub(self) -> bool:
-        return not self._state.in_transaction and self._state.record.repository.connector.scrub()
+    def _scrub(self) -> str | None:
+        if self._state.in_transaction:
+            return "The old bytes may stay on disk, since this was part of a larger transaction."
+        return self._state.record.repository.connector.scrub()

@@ -15,7 +15,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import groupby, islice
-from pathlib import Path
 from typing import Any, TypeVar
 
 from demur.core.decisions import ActionOutcome, Decision, Outcome
@@ -25,6 +24,7 @@ from demur.runtime.requests import NewAction, NewLabel, NewRow
 from demur.runtime.runtime import Runtime
 from demur.runtime.swap_check import SwappedLabels
 from demur.storage.connector import StateInUse
+from demur.storage.locations import locate
 
 T = TypeVar("T")
 
@@ -64,8 +64,9 @@ class GroupCommitWriter:
     """Serialises the changes to one state. `stack` closes and unlocks its file."""
 
     def __init__(self, stack: ExitStack, path: str, new: NewState | None) -> None:
-        self._state = open_locked(stack, path, new, incremental=True)
-        self.runtime = Runtime(self._state, Path(path).resolve())
+        self.location = locate(path)
+        self._state = open_locked(stack, self.location, new, incremental=True)
+        self.runtime = Runtime(self._state, self.location)
         """Once the writer has started, change it only through the writer."""
         self.failure: StorageError | None = None
         """Why the latest write failed, if it did."""

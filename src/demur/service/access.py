@@ -14,6 +14,7 @@ from demur.errors import InputError
 from demur.features.cells import fold
 from demur.service.documents import Document, Documents
 from demur.service.limits import MAX_NAME, Refusal
+from demur.storage.addresses import is_address
 
 ADMIN = "admin"
 PASS_MINUTES = 15
@@ -50,6 +51,11 @@ def token_for(state: str, is_public: bool) -> tuple[str, str]:
     """The token and where it is kept. It is made if there is none."""
     place, path = "DEMUR_TOKEN", token_file(state)
     if not (token := os.environ.get(place, "").strip()):
+        if is_address(state):
+            raise InputError(
+                "a state in PostgreSQL has no file beside which to keep its token. Set DEMUR_TOKEN "
+                "to a long random text, the same for all of its servers"
+            )
         if not path.exists():
             with atomic(path) as temporary:
                 temporary.chmod(0o600)

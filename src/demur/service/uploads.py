@@ -26,6 +26,7 @@ from demur.runtime.reader import RecordReader
 from demur.runtime.requests import NewLabel
 from demur.runtime.swap_check import SwappedLabels
 from demur.runtime.writer import SOURCE
+from demur.storage.addresses import concealed, revealed
 
 _SAMPLE_ROWS = 5
 # A file is unlike earlier ones if the total variation distance between their labels' shares is
@@ -157,12 +158,13 @@ async def dry_run(state: str, asked: LabelOptions) -> tuple[LabelResults, bool]:
     """
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
     try:
-        return await asyncio.wrap_future(pool.submit(_dry_run, os.path.abspath(state), asked))
+        return await asyncio.wrap_future(pool.submit(_dry_run, revealed(state), asked))
     finally:
         pool.shutdown(wait=False)
 
 
 def _dry_run(state: str, asked: LabelOptions) -> tuple[LabelResults, bool]:
+    state = concealed(state)
     with suppress(SwappedLabels):
         return label_state(state, replace(asked, dry_run=True)), False
     return label_state(state, replace(asked, dry_run=True, force=True)), True

@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 from xxhash import xxh32_intdigest
 
 from demur.errors import StorageError
-from demur.storage.records import DECISION_FIELDS, StoredRecord, StoredRow
+from demur.storage.records import DECISION_FIELDS, FORMAT, StoredRecord, StoredRow
 
 R = TypeVar("R", bound=StoredRecord)
 
@@ -23,6 +23,15 @@ _PAGE = 20_000  # Records read at a time.
 def damaged(name: object, cause: object) -> StorageError:
     """The error for a state whose contents are not what demur wrote."""
     return StorageError(f"{name} is damaged, or is not a demur state ({cause})")
+
+
+def check_format(name: object, version: int) -> None:
+    """Refuse a state that a later release wrote."""
+    if version > FORMAT:
+        raise StorageError(
+            f"{name} is a state of format {version}, and this demur reads formats up "
+            f"to {FORMAT}. Upgrade demur to open it"
+        )
 
 
 class StateInUse(StorageError):
@@ -67,8 +76,8 @@ class Connector(ABC):
         """Abandon the transaction, if there is one."""
 
     @abstractmethod
-    def scrub(self) -> bool:
-        """Erase what deleted lines have left on disk. False if a reader prevents that for now."""
+    def scrub(self) -> str | None:
+        """Erase what deleted lines have left on disk. Gives a sentence if any of that remains."""
 
     @abstractmethod
     def close(self) -> None:

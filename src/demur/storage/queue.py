@@ -1,8 +1,9 @@
-"""Queries on the review queue, which is a temporary table of one connection."""
+"""Queries on the review queue, which each server keeps in a temporary database of its own."""
 
 from collections.abc import Iterable
 
 from demur.storage.connector import Connector
+from demur.storage.sqlite import SqliteConnector
 from demur.storage.verdicts import awaits_review
 
 # A row without a priority has no guess, which is as bad as a wrong one.
@@ -17,28 +18,27 @@ class QueueQueries:
 
     def __init__(self, connector: Connector, assumes: bool) -> None:
         """`assumes` says whether silence labels the state's rows."""
-        self._db, self._waits = connector, f"cells IS NOT NULL AND {awaits_review(assumes)}"
-        connector.execute(
-            "CREATE TEMP TABLE queue (event INTEGER PRIMARY KEY, rank REAL, since REAL)"
-        )
-        connector.execute("CREATE INDEX queue_by_rank ON queue (rank DESC, event)")
+        self._state, self._waits = connector, f"cells IS NOT NULL AND {awaits_review(assumes)}"
+        self._db = SqliteConnector.temporary("the review queue")
+        self._db.execute("CREATE TABLE queue (event INTEGER PRIMARY KEY, rank REAL, since REAL)")
+        self._db.execute("CREATE INDEX queue_by_rank ON queue (rank DESC, event)")
 
     def add_abstentions(self, after: int, until: int, not_before: float) -> None:
         """Queue the rows in a range of events that await review, apart from the audits."""
         since = f"CASE WHEN {_BATCH_BEGAN} > ? THEN {_BATCH_BEGAN} ELSE ? END"
         waiting = f"SELECT event, {_RANK}, {since} {_IN_RANGE} AND NOT ({_IS_AUDIT})"
-        statement = f"INSERT INTO queue {waiting} AND {self._waits} ON CONFLICT DO NOTHING"
-        self._db.execute(statement, not_before, not_before, after, until)
+        values = not_before, not_before, after, until
+        self.add(self._state.execute(f"{waiting} AND {self._waits}", *values))
 
     def waiting_audits(self, after: int, until: int) -> list[tuple[int, float]]:
         """The audits in a range that have no label, each with when its batch began."""
         query = f"SELECT event, {_BATCH_BEGAN} {_IN_RANGE} AND {_IS_AUDIT}"
-        return self._db.execute(f"{query} AND {self._waits}", after, until)
+        return self._state.execute(f"{query} AND {self._waits} ORDER BY event", after, until)
 
     def abstentions_ranks(self, after: int, until: int, count: int) -> list[float]:
         """The ranks of the last abstentions in a range."""
         query = f"SELECT {_RANK} {_IN_RANGE} AND reason IS NOT NULL ORDER BY event DESC LIMIT ?"
-        return self._db.column(query, after, until, count)
+        return self._state.column(query, after, until, count)
 
     def add(self, entries: Iterable[tuple[int, float, float]]) -> None:
         """Queue rows, each given by its event, its rank and since when it waits."""
@@ -46,8 +46,8 @@ class QueueQueries:
 
     def remove_labelled(self, after: int) -> None:
         """Remove the rows that were given a label after an event."""
-        labelled = "SELECT row FROM labels WHERE event > ?"
-        self._db.execute(f"DELETE FROM queue WHERE event IN ({labelled})", after)
+        labelled = self._state.execute("SELECT row FROM labels WHERE event > ?", after)
+        self._db.execute_many("DELETE FROM queue WHERE event = ?", labelled)
 
     def remove(self, event: int) -> None:
         """Remove one row."""

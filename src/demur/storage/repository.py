@@ -57,8 +57,7 @@ class Repository:
 
     def copy(self) -> Self:
         """A temporary repository with the same contents."""
-        assert isinstance(self.connector, SqliteConnector)
-        return type(self)(self.connector.copy())
+        return type(self)(SqliteConnector.copy_of(self.connector))
 
     def put(self, records: Sequence[StoredRecord]) -> None:
         """Store records of one type, replacing those with the same primary key."""

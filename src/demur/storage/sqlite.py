@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
-from importlib.resources import files
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -13,8 +12,9 @@ from weakref import WeakSet
 
 from demur.core.atomic import atomic
 from demur.errors import InputError, StorageError
-from demur.storage.connector import MAX_PARAMETERS, Connector, R, StateInUse, damaged
+from demur.storage.connector import MAX_PARAMETERS, Connector, R, StateInUse, check_format, damaged
 from demur.storage.records import FORMAT, RECORD_TYPES
+from demur.storage.tables import copy_tables, schema_script
 
 Place = str | os.PathLike[str]
 
@@ -26,6 +26,10 @@ _TEMPORARY_CACHE = 64 << 20  # A temporary database moves to disk when it outgro
 _BUSY_MILLISECONDS = 5000
 _SCANNED = 2000  # Lines read at a time.
 _UNWRITABLE = ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM", "TOOBIG")
+_HELD_BY_READER = (
+    "Another program is reading the state, so the old bytes stay in its files until all have "
+    "closed it."
+)
 
 
 class SqliteConnector(Connector):
@@ -40,10 +44,9 @@ class SqliteConnector(Connector):
     @classmethod
     def new(cls, name: str = "the model") -> Self:
         """An empty temporary database with the current schema."""
-        connector = cls._temporary(name)
+        connector = cls.temporary(name)
         marks = f"PRAGMA application_id = {_APPLICATION}; PRAGMA user_version = {FORMAT};"
-        schema = files("demur.storage").joinpath("schema.sql").read_text("utf-8")
-        connector._connection.executescript(marks + schema)
+        connector._connection.executescript(marks + schema_script())
         return connector
 
     @classmethod
@@ -77,11 +80,18 @@ class SqliteConnector(Connector):
         """The version of the state's format."""
         return self.value("PRAGMA user_version")
 
-    def copy(self) -> Self:
-        """A temporary database with the same contents."""
-        copy = self._temporary(self.name)
-        with _reported(self.name):
-            self._connection.backup(copy._connection)
+    @classmethod
+    def copy_of(cls, source: Connector) -> Self:
+        """A temporary database with the same contents as a state of either engine."""
+        if isinstance(source, SqliteConnector):
+            copy = cls.temporary(source.name)
+            with _reported(source.name):
+                source._connection.backup(copy._connection)
+        else:
+            copy = cls.new(source.name)
+            copy.begin(write=True)
+            copy_tables(source, copy)
+            copy.commit()
         return copy
 
     def save(self, path: Place, private: bool, before_replace: Callable[[], None]) -> None:
@@ -112,10 +122,6 @@ class SqliteConnector(Connector):
         """All records of a table, a page at a time, for a migration."""
         for start in range(-1, self.value(f"SELECT max(rowid) FROM {kind.table}") or 0, _SCANNED):
             yield self.select(kind, "WHERE rowid > ? AND rowid <= ?", start, start + _SCANNED)
-
-    def allow_temporary_tables(self) -> None:
-        """Let a reader create tables of its own, which are no part of the file."""
-        self.execute("PRAGMA query_only = OFF")
 
     def execute(self, sql: str, *values: Any) -> list[Any]:
         try:
@@ -160,9 +166,10 @@ class SqliteConnector(Connector):
         if self._connection.in_transaction:
             self.execute("ROLLBACK")
 
-    def scrub(self) -> bool:
+    def scrub(self) -> str | None:
         self.execute("VACUUM")
-        return self.path is None or not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+        is_held = self.path is not None and self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+        return _HELD_BY_READER if is_held else None
 
     def close(self) -> None:
         _temporaries.discard(self)
@@ -173,8 +180,8 @@ class SqliteConnector(Connector):
             return self._deserialised, (self.name, self._connection.serialize())
 
     @classmethod
-    def _temporary(cls, name: str) -> Self:
-        """SQLite keeps it in memory, and beyond its cache in a private file that has no name."""
+    def temporary(cls, name: str) -> Self:
+        """A database without tables: in memory, and beyond its cache in a file with no name."""
         connector = cls(_connect(""), name, None)
         connector.execute(f"PRAGMA cache_size = {-_TEMPORARY_CACHE // 1024}")
         connector.execute("PRAGMA journal_mode = MEMORY")
@@ -185,7 +192,7 @@ class SqliteConnector(Connector):
     def _deserialised(cls, name: str, data: bytes) -> Self:
         with closing(_connect(":memory:")) as source:
             source.deserialize(data[:18] + b"\1\1" + data[20:])  # These bytes would ask for a log.
-            return cls(source, name, None).copy()
+            return cls.copy_of(cls(source, name, None))
 
     @classmethod
     def _private_copy(cls, target: Path, name: str) -> Self | None:
@@ -196,7 +203,7 @@ class SqliteConnector(Connector):
         """
         before = target.stat().st_mtime_ns
         with closing(_connect(target.as_uri() + "?immutable=1")) as source:
-            copy = cls(source, name, None).copy()
+            copy = cls.copy_of(cls(source, name, None))
         if target.stat().st_mtime_ns == before and not _log_of(target).exists():
             return copy
         copy.close()
@@ -205,11 +212,7 @@ class SqliteConnector(Connector):
     def _check(self, size: int, contents: bool) -> None:
         if self.value("PRAGMA application_id") != _APPLICATION:
             raise StorageError(f"{self.name} is a SQLite file, but not a demur state")
-        if self.format > FORMAT:
-            raise StorageError(
-                f"{self.name} is a state of format {self.format}, and this demur reads formats up "
-                f"to {FORMAT}. Upgrade demur to open it"
-            )
+        check_format(self.name, self.format)
         if size % self.value("PRAGMA page_size"):
             raise damaged(self.name, "it is cut short")
         if contents and size <= _CHECKED_WHOLE:

@@ -7,41 +7,28 @@ that is to be written is replaced atomically.
 from contextlib import closing
 from importlib import import_module
 
-from demur.runtime import saving
-from demur.storage.connector import damaged
-from demur.storage.files import is_sqlite
+from demur.storage.locations import Location, locate
 from demur.storage.records import FORMAT, MIGRATE
 from demur.storage.repository import Repository
-from demur.storage.sqlite import Place, SqliteConnector
+from demur.storage.sqlite import Place
 
 
-def open_for_reading(path: Place) -> Repository:
+def open_for_reading(place: Place | Location) -> Repository:
     """A state as it is now, in the current format."""
-    if not is_sqlite(path):
-        return _migrated(path, 1)
-    connector = SqliteConnector.open(path, write=False)
-    if (version := connector.format) == FORMAT:
-        return Repository(connector)
-    connector.close()
-    if version < 2:
-        raise damaged(path, f"there is no SQLite format {version}")
-    return _migrated(path, version)
+    location = locate(place)
+    if (version := location.format()) == FORMAT:
+        return Repository(location.connect(write=False))
+    # Imported here because a migration may load learners, and so Numba.
+    return import_module(f"{__name__}.format{version}").migrate(location.name)
 
 
-def open_for_writing(path: Place) -> Repository:
-    """A state's file, which the caller has locked, once it is in the current format."""
-    if is_sqlite(path):
-        connector = SqliteConnector.open(path, write=True)
-        if connector.format == FORMAT:
-            return Repository(connector)
-        connector.close()
-    migrated = open_for_reading(path)
+def open_for_writing(place: Place | Location) -> Repository:
+    """A state that the caller has locked, once it is in the current format."""
+    location = locate(place)
+    if location.format() == FORMAT:
+        return Repository(location.connect(write=True))
+    migrated = open_for_reading(location)
     with closing(migrated.connector):
         # 0.2.0 kept the permissions of a format 1 file, which were not chosen for raw rows.
-        saving.save(migrated, path, None, private=bool(migrated.batches.latest([MIGRATE])))
-    return Repository(SqliteConnector.open(path, write=True, check=False))
-
-
-def _migrated(path: Place, version: int) -> Repository:
-    # Imported here because a migration may load learners, and so Numba.
-    return import_module(f"{__name__}.format{version}").migrate(path)
+        location.replace(migrated.connector, private=bool(migrated.batches.latest([MIGRATE])))
+    return Repository(location.connect(write=True, check=False))

@@ -1,0 +1,3 @@
+from tests.cli.conftest import demur
+
+__all__ = ["demur"]
