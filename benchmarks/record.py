@@ -5,6 +5,7 @@ python -m benchmarks.record
 
 import resource
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,7 +17,7 @@ import pyarrow as pa
 from benchmarks.keyed import keyed
 from benchmarks.measure import print_table
 from benchmarks.scale import blocks, command, measured, write
-from demur import io
+from demur import Scored, io
 
 FEW, MANY, SHORT = 1000, 1_000_000, 100
 KEYS, ADDRESS_SPACE = 15_000, 6 << 30
@@ -55,11 +56,11 @@ def short_commands(folder: Path) -> Iterator[list[str]]:
                 costs.setdefault((name, size), []).append(cost)
         for name in ("run", "label"):
             few, many = (np.min(costs[name, size], axis=0) for size in (FEW, MANY))
-            time = [f"{cost[0]:.2f} s" for cost in (few, many)]
+            walls = [f"{cost[0]:.2f} s" for cost in (few, many)]
             memory = [f"{cost[2]:.0f} MB" for cost in (few, many)]
             yield [
                 f"`{name}`, {kind}",
-                *time,
+                *walls,
                 f"{many[0] / few[0]:.2f}",
                 *memory,
                 f"{many[2] / few[2]:.2f}",
@@ -90,13 +91,33 @@ def many_keys(folder: Path) -> Iterator[list[str]]:
     yield [f"{KEYS:,}", f"{wall:.1f} s", f"{peak:.0f} MB", f"{size:.0f} MB"]
 
 
+def paths() -> Iterator[list[str]]:
+    """Deciding and recording rows singly and as a table, by how many come together."""
+    table = next(blocks(FEW)).drop_columns("label")
+    for size in (1, FEW):
+        tables, seconds = [table[at : at + size] for at in range(0, FEW, size)], []
+        for as_table in (False, True):
+            model, rows = Scored(table.column_names[0]), table.to_pylist()
+            model.decide(rows[0], "warm-up")
+            started = time.process_time()
+            with model.transaction():
+                if as_table:
+                    for at, some in enumerate(tables):
+                        model.replay(some, ids=range(at * size, (at + 1) * size))
+                else:
+                    for at, row in enumerate(rows):
+                        model.decide(row, at)
+            seconds.append(time.process_time() - started)
+        yield [f"{size:,}", *(f"{1e6 * each / FEW:.0f} µs" for each in seconds)]
+
+
 def main(*parts: str) -> None:
     """Measure the cost of a state.
 
     Parameters
     ----------
     parts
-        Any of short, recording and keys. Default: all.
+        Any of short, recording, paths and keys. Default: all.
     """
     with TemporaryDirectory() as name:
         write(blocks(100), folder := Path(name))
@@ -107,6 +128,8 @@ def main(*parts: str) -> None:
         if not parts or "recording" in parts:
             header = ["Options", "No state (CPU)", "State (CPU)", "Ratio", "File"]
             print_table(f"{MANY:,} rows", header, recording(folder))
+        if not parts or "paths" in parts:
+            print_table("Time for each row", ["Rows together", "Singly", "As a table"], paths())
         if not parts or "keys" in parts:
             header = ["Keys", "Time", "Peak memory", "File"]
             print_table("Ten rows a key, in 6 GiB of address space", header, many_keys(folder))

@@ -50,6 +50,8 @@ class Learner(ABC):
     """Whether labels may be late. If not, a row's label comes before the next row or never."""
     saves: ClassVar[bool] = True
     """Whether its state can be written as arrays."""
+    evidence_size: ClassVar[int] = 0
+    """How many floats the verb `explain` writes."""
     engine_class: ClassVar[type[Engine]] = Engine
 
     def __init__(self, config: Config, encoder: Encoder) -> None:
@@ -125,11 +127,6 @@ class Learner(ABC):
 
     def spend_review(self) -> None:  # noqa: B027
         """Charge the review budget, if there is one, for a row that the caller sent to review."""
-
-    @property
-    def evidence_size(self) -> int:
-        """How many floats the verb `explain` writes."""
-        return 0
 
     def reasons(self, evidence: Floats32, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
         """What moved a decision, from those floats: a `column`, a `text` and a `weight` each.

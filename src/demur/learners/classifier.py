@@ -31,6 +31,7 @@ class ClassifierLearner(SelectiveLearner):
     config_class = ClassifierConfig
     encoder: Features
     max_labels = 1000
+    evidence_size = evidence.SIZE
 
     def __init__(self, config: ClassifierConfig) -> None:
         clock = {config.time: "time"} if isinstance(config.time, str) else {}
@@ -43,10 +44,6 @@ class ClassifierLearner(SelectiveLearner):
         if self.engine.state is None:
             return {}
         return super().facts(recent_rows) | {"influential_features": self._influential(recent_rows)}
-
-    @property
-    def evidence_size(self) -> int:
-        return evidence.SIZE
 
     def reasons(self, evidence: Floats32, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
         terms, zone = self.encoder.terms(cells), self.clock.feature_zone

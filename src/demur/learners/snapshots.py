@@ -3,7 +3,7 @@
 import json
 import math
 import struct
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -65,6 +65,11 @@ def unpack(data: bytes) -> tuple[Any, Arrays]:
     header, layout = json.loads(bytes(contents[:start]))
     arrays = {}
     for name, description, shape in layout:
-        cells = np.frombuffer(contents, descr_to_dtype(description), math.prod(shape), start)
+        cells = np.frombuffer(contents, _dtype(to_json(description)), math.prod(shape), start)
         arrays[name], start = cells.reshape(shape), start + cells.nbytes
     return header, arrays
+
+
+@lru_cache(maxsize=256)
+def _dtype(description: str) -> np.dtype[Any]:
+    return descr_to_dtype(json.loads(description))

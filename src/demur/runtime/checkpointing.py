@@ -28,6 +28,9 @@ SMALL_STEP = 128  # Lines, which take about a millisecond to write.
 LARGE_STEP = 50_000
 _BYTES_PER_LINE = 1024  # So many bytes of a snapshot take as long.
 
+# Restoring a snapshot costs five times as much as writing it. So of many keys, a checkpoint
+# verifies this many, and all whose ledgers were edited.
+_VERIFIED = 16
 _CHANGING = [name for name in ENTRY.names or () if name not in ("rank", "first_token")]
 
 
@@ -88,20 +91,23 @@ class CheckpointWriter:
             held = [(open_entries(learner.engine.pending), learner.memo_layout)]
         else:
             contents, held = stream.packed.snapshot, list(stream.packed.held)
-        task = partial(self._verified, contents)
+        task = partial(
+            self._snapshot, contents, stream.is_amended or len(self._captures) < _VERIFIED
+        )
         self._captures[key] = _Capture(
             self._thread.submit(task) if self._thread else task,
             held,
             stream.summary(),
             set(stream.store.taken) if stream.store else set(),
         )
-        stream.changed, stream.is_captured = False, True
+        stream.changed, stream.is_captured, stream.is_amended = False, True, False
 
-    def _verified(self, contents: Any) -> Snapshot | None:
-        """A snapshot that has been restored once, so that no commit can lock the state."""
+    def _snapshot(self, contents: Any, verify: bool) -> Snapshot | None:
+        """A learner's snapshot. One that is verified by restoring it cannot lock the state."""
         snapshot = contents if isinstance(contents, Snapshot | None) else Snapshot.of(*contents)
         try:
-            PackedLearner(snapshot, [], {}).unpack(self._streams.shared.blank(), None)
+            if verify:
+                PackedLearner(snapshot, [], {}).unpack(self._streams.shared.blank(), None)
         except (LookupError, TypeError, ValueError) as error:
             raise StorageError(
                 f"{self._repository.name} was left as it was: after this change it could not have "

@@ -1,7 +1,7 @@
 """Adding decided rows to the record.
 
-One row goes to the record's buffer, and a table straight to the repository. Each path is many
-times slower at the other's job: `benchmarks.record` measures that.
+One row goes to the record's buffer, and a table straight to the repository. Each path is several
+times slower at the other's job, which `python -m benchmarks.record paths` measures.
 """
 
 import math

@@ -67,6 +67,7 @@ def apply_without_relearning(
     learner.make_room(learner.engine.width)
     if not stream.deliver(row.number, new, _time_of(label)):
         learner.amend(row.number, prediction, old, new)
+        stream.is_amended = True
 
 
 def apply_action(record: Record, stream: Stream, stored: StoredAction) -> None:

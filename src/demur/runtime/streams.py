@@ -75,6 +75,8 @@ class Stream:
         self.is_open = False
         self.changed = False
         """Whether the next checkpoint must write it."""
+        self.is_amended = False
+        """Whether its ledgers were edited since the last checkpoint."""
         self.is_captured = False
         """Whether a checkpoint has copied it, and has yet to store its summary."""
 
