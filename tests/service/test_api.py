@@ -23,7 +23,10 @@ def as_json(decision):
     [
         ("--max-error 10%", lambda: Classifier(0.1)),
         ("--score a --key kind", lambda: Keyed(Scored("a"), "kind")),
-        ("--score a --review-budget 10%", lambda: Scored("a", review_budget="10%")),
+        (
+            "--score a --review-budget 10% --seed 0",
+            lambda: Scored("a", review_budget="10%", seed=0),
+        ),
     ],
 )
 def test_decisions_are_the_librarys_singly_and_in_batches(serve, options, new):

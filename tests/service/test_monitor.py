@@ -91,7 +91,9 @@ def test_the_pages_give_the_advice_of_the_command_line(serve, demur):
     (advice,), server = demur("report s.demur")["advice"], serve()
     assert "one class alone" in advice and advice in html.unescape(server.get("/").text)
     file = "id,label\n" + "".join(f"{id},spam\n" for id in IDS[10:30])
-    preview = server.client.post("/upload", files={"file": ("labels.csv", file)})
+    preview = server.client.post(
+        "/upload", files={"file": ("labels.csv", file)}, follow_redirects=True
+    )
     assert advice in html.unescape(preview.text)
 
 

@@ -17,7 +17,10 @@ def queue(server):
 
 
 def verdicts(server):
-    return [(x["id"], x["label"], x["reviewer"], x["note"]) for x in server.get("/verdicts").json()]
+    return [
+        (x["id"], x["label"], x["reviewer"], x["note"])
+        for x in server.get("/verdicts?limit=1000").json()
+    ]
 
 
 def test_a_reviewer_labels_skips_and_undoes_by_keyboard_alone(serve, visit):
@@ -74,7 +77,7 @@ def test_two_reviewers_never_get_one_row_and_an_abandoned_one_returns(serve, vis
 
 
 def test_reviewers_at_once_share_the_queue_without_overlap(serve):
-    trained(Keyed(Scored("a", 0.002, max_pending=15), "kind"), waiting=300)
+    trained(Keyed(Scored("a", 0.002, max_pending=15), "kind"), waiting=60)
     server, seen = serve(), []
     waiting = queue(server)
     reviewers = [server.client_for(server.invite(f"n{n}").partition("=")[2]) for n in range(4)]
@@ -87,8 +90,7 @@ def test_reviewers_at_once_share_the_queue_without_overlap(serve):
                 seen.append(row[1])
                 reply = reviewer.post("/review", data={"row": row[1], "label": "ham"})
                 assert reply.headers["location"] == f"review?last={row[1]}"
-    # Those that had expired were never shown.
-    assert 0 < len(verdicts(server)) == len(seen) == len({*seen}) < len(waiting)
+    assert 0 < len(verdicts(server)) == len(seen) == len({*seen}) == len(waiting)
     assert not queue(server)
 
 

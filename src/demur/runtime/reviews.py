@@ -15,6 +15,7 @@ from demur.storage.records import (
     SECOND_WANTED,
     SKIPPED,
     WAITING,
+    StoredLabel,
     StoredReview,
     StoredRow,
 )
@@ -68,8 +69,8 @@ class Reviews:
         return self._queries.second_wanted(reviewer)
 
     def disputes(self, count: int) -> list[StoredReview]:
-        """The latest second opinions that differ from the first, and have not been settled."""
-        return self._queries.latest([SECOND_DISPUTED], count)
+        """The latest second opinions that differ from the first, and are still open."""
+        return self._queries.disputes(count)
 
     def is_same_label(self, one: str | None, other: str | None) -> bool:
         """Whether two stored labels are one, whatever their spelling and any renaming since."""
@@ -99,15 +100,14 @@ class Reviews:
 
     def give_second(self, row: StoredRow, reviewer: str, label: str, note: str | None) -> None:
         """Record a second opinion."""
-        agrees = self.is_same_label(label, self._record.current_labels([row])[0])
+        agrees = self.is_same_label(label, self._first_label(row).label)
         self._queries.delete([row.event], [SKIPPED, NOTE, SECOND_WANTED])
         self._put(row, SECOND_SETTLED if agrees else SECOND_DISPUTED, reviewer, label, note)
 
     def withdraw_second(self, row: StoredRow) -> None:
         """Take back a second opinion, so that the row waits for one again."""
-        first = self._record.repository.labels.of_rows([row.event])[0]
         self._queries.delete([row.event], SECOND_OPINIONS)
-        self._put(row, SECOND_WANTED, first.reviewer or "")
+        self._put(row, SECOND_WANTED, self._first_label(row).reviewer or "")
 
     def settle(self, row: StoredRow) -> bool:
         """Close a row's second review, since an admin has ruled. Gives whether it was disputed."""
@@ -121,6 +121,9 @@ class Reviews:
     def forget_second(self, rows: Sequence[int]) -> None:
         """End the second reviews of rows whose first label has been undone."""
         self._queries.delete(rows, [SECOND_WANTED, *SECOND_OPINIONS])
+
+    def _first_label(self, row: StoredRow) -> StoredLabel:
+        return self._record.repository.labels.of_rows([row.event])[0]
 
     def _put(
         self, row: StoredRow, kind: str, by: str, label: str | None = None, note: str | None = None

@@ -46,10 +46,8 @@ async def decide(
 ) -> list[DecisionResponse | ErrorResponse]:
     """Decide a row, or a list of rows. The decisions are on disk before the response."""
     service = call.service
-    checked = [
-        item if item.id is not None else id_error(service.writer.runtime.id_in(item.row)) or item
-        for item in items
-    ]
+    runtime = service.writer.runtime
+    checked = [x if x.id is not None else id_error(_id_cell(runtime, x.row)) or x for x in items]
 
     async def decide_valid(valid: list[DecideRequest]) -> list[DecisionResponse | ErrorResponse]:
         results = await service.writer.decide(valid, query.probabilities)
@@ -140,6 +138,15 @@ async def health(call: Call) -> HealthResponse:
 async def schema(call: Call) -> dict[str, Any]:
     """Get this OpenAPI schema."""
     return openapi.schema(OPERATIONS)
+
+
+def _id_cell(runtime: Runtime, row: dict[str, Any]) -> Any:
+    """A row's id, or else the object that it has in its place, which would pass for no id."""
+    if (id := runtime.id_in(row)) is None and (column := runtime.schema.id):
+        return next(
+            (cell for name, cell in row.items() if name_key(name) == name_key(column)), None
+        )
+    return id
 
 
 def _explain(

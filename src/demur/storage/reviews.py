@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from demur.storage.connector import Connector
-from demur.storage.records import SECOND_WANTED, StoredReview
+from demur.storage.records import OUTCOME, SECOND_DISPUTED, SECOND_WANTED, StoredReview
 
 
 class ReviewQueries:
@@ -16,10 +16,11 @@ class ReviewQueries:
         """The lines about the rows with these events."""
         return self._db.select_in(StoredReview, "WHERE row IN ({}) ORDER BY at", rows)
 
-    def latest(self, kinds: Sequence[str], count: int) -> list[StoredReview]:
-        """The last lines of these kinds, newest first."""
-        clause = "WHERE kind IN ({}) ORDER BY at DESC LIMIT ?"
-        return self._db.select_in(StoredReview, clause, kinds, count)
+    def disputes(self, count: int) -> list[StoredReview]:
+        """The last disputed second opinions on rows that have no outcome, newest first."""
+        no_outcome = "NOT EXISTS (SELECT 1 FROM labels WHERE row = reviews.row AND source = ?)"
+        clause = f"WHERE kind = ? AND {no_outcome} ORDER BY at DESC LIMIT ?"
+        return self._db.select(StoredReview, clause, SECOND_DISPUTED, OUTCOME, count)
 
     def rows_of(self, kind: str, reviewer: str) -> list[int]:
         """The rows about which a reviewer has a line of this kind."""

@@ -44,7 +44,7 @@ class Period(NamedTuple):
 def context(follower: Follower, reader: StateReader, asked: PeriodQuery) -> dict[str, Any]:
     """The context of the overview for a period."""
     calendar = Calendar(reader, follower.state)
-    offered, default = _offered(reader, follower.state, calendar)
+    offered, default = _offered(reader, follower, calendar)
     period = offered.get(asked.period or default, offered[default])
     if asked.first or asked.last:
         period = Period(
@@ -77,24 +77,25 @@ def context(follower: Follower, reader: StateReader, asked: PeriodQuery) -> dict
 
 
 def _offered(
-    reader: StateReader, state: StateSummary, calendar: Calendar
+    reader: StateReader, follower: Follower, calendar: Calendar
 ) -> tuple[dict[str, Period], str]:
     """The periods by name, and the default: the latest week whose answers can be judged."""
+    state, aggregate = follower.state, follower.aggregate
     if not state.rows or (today := calendar.date_at(state.event)) is None:
         return {"all": Period("All rows", None, None)}, "all"
-    dated = (calendar.date_at(row.event) for row in reader.stored_rows(0, state.event, 1, False))
-    start = min(
-        next(dated, None) or calendar.date_at(calendar.event_before(date.min) + 1) or today, today
-    )
+    start = min(calendar.date_at(calendar.event_before(date.min) + 1) or today, today)
 
     def days(title: str, count: int, last: date) -> Period:
         return Period(title, min(max(first_of(count, last), start), last), last)
 
     offered, default = {"week": days("Last 7 days", WEEK, today)}, "week"
-    checked_row = last_checked_row(reader, state)[0]
+    is_maturing = aggregate.assumed is not None and aggregate.has_silent_rows
+    checked_row = 0
+    if is_maturing or aggregate.assumed is None:
+        checked_row = last_checked_row(reader, state)[0]
     if checked_row > 0 and (checked := calendar.date_at(checked_row)) and checked < today:
         offered["checked"] = days("Latest 7 days with labels", WEEK, checked)
-        if checked < first_of(WEEK, today) or state.options.get("assume") is not None:
+        if checked < first_of(WEEK, today) or is_maturing:
             default = "checked"
     offered["month"] = days("Last 30 days", _MONTH, today)
     return offered | {"all": Period("All rows", start, today)}, default
