@@ -284,8 +284,10 @@ class Streams:
         stream = Stream(key, repository.name, store := PendingStore(repository, key))
         with reporting_damage(repository.name):
             counts = snapshot.manifest()["counts"]
-            summary = self._stored_summaries().get(key, {})
-            summary = summary | {"rows": counts["rows"], "pending": counts["awaited"]}
+            summary = repository.checkpoints.summary(key) | {
+                "rows": counts["rows"],
+                "pending": counts["awaited"],
+            }
             stream.packed = PackedLearner(snapshot, store.take_unfinished(), summary)
         self.loaded[key] = stream
         return stream

@@ -50,6 +50,11 @@ class CheckpointQueries:
         """Each key's summary at the latest checkpoint."""
         return {line.key: json.loads(line.summary) for line in self._db.select(StoredSummary)}
 
+    def summary(self, key: str) -> dict[str, Any]:
+        """One key's summary at the latest checkpoint. It is empty if that has been rewound."""
+        found = self._db.select(StoredSummary, "WHERE key = ?", key)
+        return json.loads(found[0].summary) if found else {}
+
     def put_summary(self, key: str, summary: dict[str, Any]) -> None:
         """Store a key's summary."""
         self._db.put([StoredSummary(key, to_json(summary))])
