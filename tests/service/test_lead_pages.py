@@ -159,7 +159,7 @@ def test_second_reviews_are_blind_and_a_lead_settles_them(serve, visit):
     lead.reload()
     figures = [re.sub(r"\s+", " ", x) for x in lead.locator("#figures tbody tr").all_inner_texts()]
     for name, line in zip(("early", "late"), figures, strict=True):
-        assert re.fullmatch(rf"{name} 3 \d+ s a row 50% 1 of 2 67% 2 of 3 Revoke", line)
+        assert re.fullmatch(rf"{name} 3 [\d.]+ 50% 1 of 2 67% 2 of 3 Revoke", line)
     assert_accessible(lead)
     click(lead, "Settle x", "link")
     assert "ok, from late" in lead.inner_text("#second")
@@ -188,3 +188,15 @@ def test_a_row_is_its_holders_even_once_silence_has_labelled_it(serve, visit):
     press(one, "u")
     assert shown(one) == "old" and server.get("/decisions/old").json()["label"] is None
     assert server.get("/decisions/older").json()["label"] == "ok"
+
+
+def test_undoing_a_batch_of_rows_takes_them_out_of_the_queue_and_the_figures(serve):
+    server = serve("--score a --labels fraud,ok")
+    server.decide([{"a": 1}, {"a": 2}], "xy")
+    assert "data-row" in server.get("/review").text
+    (batch,) = re.findall(r"unbatch\?batch=(\d+)", server.get("/batches").text)
+    assert server.post("/unbatch", data={"batch": batch}).status_code == 303
+    server.decide([{"a": 3}], "z")
+    assert [each["id"] for each in server.get("/queue").json()] == ["z"]
+    assert 'id="id">z<' in server.get("/review").text and "of the 1 row" in server.get("/").text
+    assert server.get(f"/unbatch?batch={batch}").status_code == 404

@@ -89,13 +89,14 @@ def error(
     limit: float | Floats | None,
     times: Floats | None = None,
     what: str = "checked answers wrong",
+    fewest: int = MIN_LABELS,
 ) -> Chart:
-    """A rate of mistakes. Bins with few labels are pooled, and those with none are gaps.
+    """A rate of mistakes. Bins with under `fewest` labels are pooled, and empty ones are gaps.
 
     The limit may have a value for each bin, with NaN where none applied.
     """
     limits = np.broadcast_to(np.array(limit, float), len(checked))
-    pools = _pools(checked)
+    pools = _pools(checked, fewest)
     pooled = list(map(proportion, np.bincount(pools, wrong), np.bincount(pools, checked)))
     rates = [pooled[pool] if count else None for pool, count in zip(pools, checked, strict=True)]
     rate, low, high = np.transpose([(x.rate, x.low, x.high) if x else [np.nan] * 3 for x in rates])
@@ -153,11 +154,11 @@ def _tips(
     return [(a, b, f"Rows {a + 1:,} to {b:,}{date}: {text}") for a, b, date, text in spans]
 
 
-def _pools(checked: Integers) -> Integers:
-    """For each bin, the number of its pool: neighbours with `MIN_LABELS` labels between them."""
+def _pools(checked: Integers, fewest: int) -> Integers:
+    """For each bin, the number of its pool: neighbours with `fewest` labels between them."""
     pools, pool, held = np.empty(len(checked), np.int64), 0, 0
     for index, remaining in enumerate(np.cumsum(checked[::-1])[::-1]):
-        if held >= MIN_LABELS and remaining >= MIN_LABELS:
+        if held >= fewest and remaining >= fewest:
             pool, held = pool + 1, 0
         pools[index], held = pool, held + checked[index]
     return pools

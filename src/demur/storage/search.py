@@ -8,6 +8,7 @@ import msgspec
 from demur.storage.connector import Connector
 from demur.storage.records import StoredRow
 
+_NOT_ONLY_TEXT = re.compile(r"[-+.\de]+|true|false")
 _TIME = "coalesce(time, (SELECT at FROM batches WHERE batch = rows.batch))"
 _LABEL = (
     "coalesce((SELECT label FROM labels WHERE row = rows.event ORDER BY event DESC LIMIT 1), "
@@ -41,9 +42,8 @@ def candidates(
     """
     conditions: list[tuple[str, tuple[Any, ...]]] = [("event > ? AND event <= ?", (after, until))]
     if wanted.cell:
-        conditions.append(
-            ("cells LIKE ? ESCAPE '!' OR cells LIKE ? ESCAPE '!'", _like(*wanted.cell))
-        )
+        patterns = _patterns(*wanted.cell)
+        conditions.append((" OR ".join("cells LIKE ? ESCAPE '!'" for _ in patterns), patterns))
     if wanted.is_abstention:
         conditions.append(("reason IS NOT NULL", ()))
     if wanted.is_wrong:
@@ -64,8 +64,8 @@ def candidates(
     return db.select(StoredRow, f"WHERE {where} ORDER BY event DESC LIMIT ?", *values, count)
 
 
-def _like(column: str, text: str) -> tuple[str, str]:
-    """Patterns for the cell as a JSON string and as a number."""
+def _patterns(column: str, text: str) -> tuple[str, ...]:
+    """LIKE patterns for the cell as a JSON string and, if it could be one, as another value."""
     name, quoted = (msgspec.json.encode(each).decode() for each in (column, text))
-    as_string, as_number = (re.sub("[!%_]", r"!\g<0>", f"{name}:{x}") for x in (quoted, text))
-    return f"%{as_string}%", f"%{as_number}%"
+    values = (quoted, text) if _NOT_ONLY_TEXT.fullmatch(text) else (quoted,)
+    return tuple("%{}%".format(re.sub("[!%_]", r"!\g<0>", f"{name}:{x}")) for x in values)

@@ -23,6 +23,7 @@ from demur.service.limits import Refusal
 
 _MONTH = 30
 _MISS_BARS, _MISS_CHARTS = 16, 2
+_FEWEST_CASES = 20  # Behind a rate of misses that is drawn. A week has few rows of a rare label.
 
 
 class PeriodQuery(Struct):
@@ -161,7 +162,9 @@ class _Plots:
                     self._limits(self._edges, "miss", code),
                     self._histograms.times_at(self._edges),
                 )
-                chart = charts.error(self._edges, missed, cases, limits, times, "missed")
+                chart = charts.error(
+                    self._edges, missed, cases, limits, times, "missed", _FEWEST_CASES
+                )
                 found.append((names[code], chart))
         return found
 
