@@ -100,7 +100,8 @@ def status_by_ledgers(
     """Each target's status since it was set, and the answers still unchecked, over all keys."""
     sums: dict[tuple[str, Any], Any] = defaultdict(lambda: np.zeros(3))
     checked = answers = unchecked = expected = unasked = unasked_mistakes = 0.0
-    for own in filter(None, (model.get("accounts") for model in models.values())):
+    # In a fixed order, so that the sums round alike by every route.
+    for own in filter(None, (models[key].get("accounts") for key in sorted(models))):
         for ledger in own["ledgers"]:
             kind = "miss" if ledger["limits"] == "misses" else "error"
             # Under audits a ledger counts each of them many times, which adds no evidence.
