@@ -54,7 +54,7 @@ async def show(call: Call) -> Response:
             **(_row_context(reader, row, caller.name, ordered) if row else {}),
         )
 
-    return await service.reader.run(render)
+    return await service.view(render)
 
 
 async def give(call: Call) -> Response:
