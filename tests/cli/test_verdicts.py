@@ -56,12 +56,19 @@ def test_reports_of_one_class_need_assume_and_then_mature(demur):
     csv.write_csv(rows.drop_columns("label").append_column("label", [reports]), "in.csv")
     assert "--assume LABEL --after" in demur(RUN)["advice"][0]
 
-    found = demur(f"{RUN} --time time --assume ok --after 2d --weight amount --state m.demur")
+    run = f"{RUN} --time time --assume ok --after 2d --weight amount"
+    found = demur(f"{run} --blocking none --state m.demur")
     assert (found["maturing"]["rows"], found["advice"]) == (1000, [])
     assert sum(label["rows"] for label in found["labels"]) == 7000
     again = demur("report m.demur --out page.html")
     for name in ("error", "maturing", "triage", "targets", "times"):
         assert again[name] == found[name]
+
+    # A backtest knows that a silent decline was honest. Its record knows only what the audits show.
+    true = demur(f"{run} --seed 0 --state blocking.demur")["triage"]["outcome"]["false_declines"]
+    estimated = demur("report blocking.demur")["triage"]["outcome"]["false_declines"]
+    assert "bounds" not in true
+    assert estimated["bounds"]["rows"][0] <= true["rows"] <= estimated["bounds"]["rows"][1]
 
 
 def test_a_result_that_rests_on_instant_labels_or_order_says_so(demur):

@@ -116,6 +116,28 @@ def test_with_a_clock_the_first_labels_may_take_a_week_and_a_half():
     assert kinds(model) == [("labels-stopped", [])]
 
 
+def reviewed_day(model, audits=False):
+    """Decide a day's rows, and label its abstentions and perhaps its audits."""
+    rows = payments(DAY, first=model.rows)
+    made = model.replay(rows.drop_columns(["id", "label"]), ids=rows["id"].to_pylist())
+    teach(model, rows.filter(~made.answered | (made.audit & audits)))
+    return kinds(model)
+
+
+def test_answers_go_unchecked_if_only_abstentions_get_labels(model):
+    found = [reviewed_day(model) for _ in range(4)]
+    assert (found[0], found[-1]) == ([], [("answers-unchecked", [])])
+    teach(model, decide(model))
+    assert kinds(model) == []
+
+
+@pytest.mark.parametrize("audits", [False, True])
+def test_audits_check_the_answers_only_if_they_get_labels(audits):
+    model = started(0, demur.Scored("score", feedback="reviewed", audit=0.2, seed=0))
+    found = [reviewed_day(model, audits) for _ in range(3)]
+    assert found[-1] == ([] if audits else [("answers-unchecked", [])])
+
+
 def test_a_bad_day_shows_through_a_long_good_record(model):
     teach(model, decide(model, count=20_000))
     flipped = changed("label", lambda cells: pa.array(np.roll(cells.to_numpy(), 1)))

@@ -17,6 +17,7 @@ from tests.runtime.streams import retract_latest_label
 MODELS = {
     "plain": lambda: Scored("score", time="at", weight="amount"),
     "keyed": lambda: Keyed(Scored("score", time="at", feedback="reviewed", audit=0.3), "shop"),
+    "blocking": lambda: Scored("score", time="at", weight="amount", blocking="fraud", audit=0.3),
     "assuming": lambda: Scored("score", time="at", assume="ok", after="2h", weight="amount"),
 }
 
@@ -51,6 +52,10 @@ class Story:
                 id, str(self.random.choice(["ok", "fraud"])), correct=True, reviewer="day"
             )
 
+    def act(self):
+        for id in self._some(20):
+            self.model.record_action(id, str(self.random.choice(["ok", "fraud", "review"])))
+
     def retract(self):
         retract_latest_label(self.model)
 
@@ -81,7 +86,7 @@ def followed(follower, model):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@settings(derandomize=True, deadline=None, max_examples=15)
+@settings(derandomize=True, deadline=None, max_examples=12)
 @given(
     st.integers(0, 99),
     st.lists(st.tuples(st.sampled_from(STEPS), st.booleans()), min_size=4, max_size=10),
@@ -120,7 +125,16 @@ def test_it_reads_each_row_once_while_the_past_is_not_edited(monkeypatch):
     monkeypatch.setattr(MonitoringView, "pages", counted_pages)
     story = Story(MODELS["assuming"](), 0)
     with closing(Follower()) as follower:
-        for step in "replay", "decide", "label", "correct", "retract", "set_target", "decide":
+        for step in (
+            "replay",
+            "decide",
+            "label",
+            "correct",
+            "act",
+            "retract",
+            "set_target",
+            "decide",
+        ):
             getattr(story, step)()
             followed(follower, story.model)
     assert read == [120, 120, 120]

@@ -21,11 +21,11 @@ def as_json(decision):
 @pytest.mark.parametrize(
     ("options", "new"),
     [
-        ("--max-error 10%", lambda: Classifier(0.1)),
-        ("--score a --key kind", lambda: Keyed(Scored("a"), "kind")),
+        ("--max-error 10% --seed 0", lambda: Classifier(0.1, feedback="reviewed", seed=0)),
+        ("--score a --key kind --feedback all", lambda: Keyed(Scored("a"), "kind")),
         (
             "--score a --review-budget 10% --seed 0",
-            lambda: Scored("a", review_budget="10%", seed=0),
+            lambda: Scored("a", review_budget="10%", feedback="reviewed", seed=0),
         ),
     ],
 )

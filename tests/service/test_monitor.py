@@ -100,7 +100,13 @@ def test_the_pages_give_the_advice_of_the_command_line(serve, demur):
 def test_every_kind_of_alert_has_a_series(serve):
     trained(Scored("a"))
     kinds = re.findall(r'demur_alerts{kind="(.*)"} 0.0', serve().get("/metrics").text)
-    assert kinds == ["target-missed", "labels-stopped", "columns-blank", "columns-changed"]
+    assert kinds == [
+        "target-missed",
+        "labels-stopped",
+        "answers-unchecked",
+        "columns-blank",
+        "columns-changed",
+    ]
 
 
 def test_forgetting_renaming_and_undoing_leave_nothing_stale(serve, demur):

@@ -17,9 +17,14 @@ from demur.learners.options import same_value, with_columns_resolved
 from demur.runtime.runtime import Runtime
 
 
+def learner_class(settings: Settings) -> type[Learner]:
+    """The kind of learner that a new model gets."""
+    return learner_named(_learner_name(settings) or "default")
+
+
 def new_learner(settings: Settings, source: io.Source | None) -> Learner:
     """A blank learner. Without a `source`, columns are named as the options spell them."""
-    learner = learner_named(_learner_name(settings) or "default")
+    learner = learner_class(settings)
     options = _options(learner, settings, source)
     takes_names = "labels" in learner.config_class.declared()
     if takes_names and not options.get("labels") and learner.needs_label_names(options):

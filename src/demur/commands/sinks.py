@@ -68,13 +68,11 @@ def _coded(codes: Any, empty: Any, names: pa.Array) -> pa.Array:
 def row_page(decided: Decided) -> RowPage:
     """The decisions in the form that monitoring counts."""
     fields: dict[str, Any] = {"time": decided.plan["time"], "value": decided.plan["sample_weight"]}
+    fields |= {name: decided.plan[name] for name in ("action", "backtest")}
     if decided.injected is not None:
         fields["injected"] = decided.injected
     keys: Sequence[str] = ()
     if decided.keys is not None:
         keys, fields["key"] = Keys.of(decided.keys)
     decisions = decided.decisions
-    # A backtest is scored against every label, audited or not.
-    drawn = decisions.audit_probability
-    fields["audit_probability"] = np.where(decided.plan["backtest"], np.nan, drawn)
     return RowPage(decided_rows(decisions.predictions, decisions.truth, **fields), keys)

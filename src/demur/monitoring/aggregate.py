@@ -15,17 +15,19 @@ from demur.features.zones import UTC, Zone
 from demur.learners.options import visible
 from demur.learners.targets import MOST_PROTECTED_LABELS
 from demur.monitoring import targets, triage
-from demur.monitoring.counts import ROWS, Table, error_rate
+from demur.monitoring.comparison import ComparisonCounts
+from demur.monitoring.counts import ROWS, Table, error_rate, weighted
 from demur.monitoring.histograms import Histograms
 from demur.monitoring.metrics import ANSWERS, ConfusionCounts, WorstWindow
 from demur.monitoring.rows import (
-    AUDITED,
     KINDS,
     OUTCOMES,
+    SAMPLE,
     RowPage,
     RowSequence,
+    Scoring,
+    audit_weights,
     joined,
-    judge,
     kinds_of,
     outcomes_of,
     weights_of,
@@ -61,12 +63,14 @@ class Aggregate:
     ) -> None:
         self.options, self.labels, self.settings = options, labels, settings
         self.sequence, self.histograms = RowSequence(zone), histograms
-        self.assumed = None if options.get("assume") is None else labels.reserve(options["assume"])
+        self.scoring = Scoring(options, labels)
+        self.assumed = self.scoring.assumed
         """The code of the label that silence stands for, once a row is `maturity` seconds old."""
         self.maturity = 0.0 if self.assumed is None else seconds_in(options["after"])
         self._judged, self._as_given = ConfusionCounts(), ConfusionCounts()
         self._by_age = Table(2, 2, sums=1)  # By whether a row is young, and whether it has a label.
-        self._by_key = Table(1, len(KINDS), len(OUTCOMES))
+        self._by_key = Table(1, len(KINDS) + 1, len(OUTCOMES))
+        self._comparison = ComparisonCounts()
         self._reviews = triage.DailyReviews() if triage.applies(options) else None
         self._first_time = self._last_time = math.nan
 
@@ -80,14 +84,12 @@ class Aggregate:
         if math.isnan(self._first_time):
             self._first_time = float(rows["local_time"][np.isnan(rows["local_time"]).argmin()])
         self._last_time = float(rows["local_time"][-1])
-        if self._reviews:
-            self._reviews.add(rows)
         if self.histograms:
             self.histograms.extend(rows)
         self._count(rows, 1)
 
     def replace(self, before: Records, after: Records) -> None:
-        """Count rows again whose label or age has changed."""
+        """Count rows again whose label, action or age has changed."""
         self._count(before, -1)
         self._count(after, 1)
 
@@ -110,6 +112,7 @@ class Aggregate:
             maturing=None,
             triage=None,
             times=None,
+            comparison=self._comparison.summary(options, self.labels),
         )
         if self.assumed is not None:
             silent, labelled = self._by_age.sums[ROWS, 1].astype(int).tolist()
@@ -133,7 +136,7 @@ class Aggregate:
         """The figures of each key, with the error among all its answers or among its audits."""
         sums = self._by_key.sums
         rows, answered = (sums[ROWS][:, kinds].sum((1, 2)) for kinds in (list(KINDS), ANSWERS))
-        outcomes = sums[:, :, [AUDITED] if on_audits else ANSWERS].sum(2)
+        outcomes = sums[:, :, [SAMPLE] if on_audits else ANSWERS].sum(2)
         return [
             KeyMetrics(key, round(rows[code]), round(answered[code]), error_rate(outcomes[:, code]))
             for key, code in self.sequence.keys.items()
@@ -142,14 +145,20 @@ class Aggregate:
     def _count(self, rows: Records, sign: int) -> None:
         periods = np.searchsorted([change.event for change in self.settings[1:]], rows["event"])
         self._judged.add(rows, sign, periods)
-        signs = np.full(len(rows), float(sign))
+        self._comparison.add(rows, sign)
+        if self._reviews:
+            self._reviews.add(rows, sign)
         if self.assumed is not None:
             self._as_given.add(rows, sign, by="label")
-            self._by_age.add((rows["young"], rows["label"] >= 0), [signs])
+            self._by_age.add((rows["young"], rows["label"] >= 0), [np.full(len(rows), float(sign))])
         if self.sequence.keys:
-            index = rows["key"], kinds_of(rows), outcomes_of(rows["guess"], rows["truth"])
-            weights = weights_of(rows)
-            self._by_key.add(index, [signs, sign * weights, sign * weights**2])
+            audits = rows.compress(rows["audit"])
+            for some, kinds, weights in [
+                (rows, kinds_of(rows), weights_of(rows)),
+                (audits, SAMPLE, audit_weights(audits)),
+            ]:
+                index = some["key"], kinds, outcomes_of(some["guess"], some["truth"])
+                self._by_key.add(index, weighted(sign, weights))
         if self.histograms:
             self.histograms.add(rows, sign)
 
@@ -226,8 +235,7 @@ class SinglePass:
             self._count(held.popleft(), False)
 
     def _count(self, rows: Records, young: Any) -> None:
-        if self._aggregate.assumed is not None:
-            judge(rows, young, self._aggregate.assumed)
+        self._aggregate.scoring.judge(rows, young)
         self._aggregate.add(rows)
         self._window.add(rows)
         for injected, window in enumerate(self._windows_by_origin):

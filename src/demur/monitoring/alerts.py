@@ -6,7 +6,8 @@ from itertools import pairwise
 from demur.features.times import seconds_in
 from demur.monitoring import shifts, targets
 from demur.monitoring.dates import WEEK, Calendar, first_of
-from demur.monitoring.state import StateReader, StateSummary
+from demur.monitoring.rows import any_blocks
+from demur.monitoring.state import Selection, StateReader, StateSummary
 from demur.monitoring.summaries import Alert, TargetStatus
 from demur.monitoring.wording import target_detail
 
@@ -18,15 +19,23 @@ _PAUSE = 2.5  # Times the longest usual one: a daily loop may skip a day's label
 _LEAST_ASKED = 50  # Rows whose label was asked for. Fewer may just be a slow afternoon.
 # While no label has come late, nothing tells how late they are. A week is usual.
 _FIRST_WAIT, _FIRST_RUNS = "7d", 7
+# Checks that may be missing by chance. A backlog of audits, or labels for a few answers, are usual.
+_UNCHECKED = {"answers": 1000, "audits": _LEAST_ASKED}
+_UNAUDITED_BLOCKED, _IGNORED_AUDITS = 100, 5  # At 5%, 100 answers go unaudited once in 170 times.
 _GRACE = 1.5  # Times a stated wait, which is only a typical one.
 
 
 def find(reader: StateReader) -> list[Alert]:
-    """The alerts for missed targets, for labels that have stopped, and for changed columns."""
+    """The alerts for missed targets, stopped labels, unchecked answers and changed columns."""
     state = reader.state()
+    stopped = _stopped_labels(reader, state)
+    unchecked = _unchecked_blocking_answers(reader, state)
+    if not (stopped or unchecked):
+        unchecked = _unchecked_answers(reader, state)
     return [
         *(Alert("target-missed", message) for message in _missed_targets(reader, state)),
-        *(Alert("labels-stopped", message) for message in _stopped_labels(reader, state)),
+        *(Alert("labels-stopped", message) for message in stopped),
+        *(Alert("answers-unchecked", message) for message in unchecked),
         *shifts.find(reader, state),
     ]
 
@@ -83,8 +92,11 @@ def _stopped_labels(reader: StateReader, state: StateSummary) -> list[str]:
     start = [row.event - 1 for row in reader.stored_rows(0, state.event, 1, newest=False)]
     latest = max(late, _last_row_with_own_label(reader, state), *start)
     rows = min(state.event - latest, state.rows)
-    after, reviewed = max(latest, state.event - _SEARCHED), state.options.get("feedback")
-    if reader.count_rows(after, state.event, _LEAST_ASKED, reviewed == "reviewed") < _LEAST_ASKED:
+    after, is_reviewed = max(latest, state.event - _SEARCHED), _audits_all_answers(state)
+    asked = reader.count_rows(
+        after, state.event, _LEAST_ASKED, "reviews" if is_reviewed else "rows"
+    )
+    if asked < _LEAST_ASKED:
         return []
     found = f"No label has come while the last {rows:,} rows were decided."
     if not late:
@@ -92,6 +104,58 @@ def _stopped_labels(reader: StateReader, state: StateSummary) -> list[str]:
     usual = _longest_pause(reader, state)
     if rows > _PAUSE * usual and (latest == late or _is_overdue(reader, state, latest, rows)):
         return [f"{found} The longest recent pause was {usual:,} rows."]
+    return []
+
+
+def _audits_all_answers(state: StateSummary) -> bool:
+    return state.options.get("feedback") == "reviewed"
+
+
+def _unchecked_answers(reader: StateReader, state: StateSummary) -> list[str]:
+    """Labels still come, but for abstentions alone. Where a label is assumed, silence checks."""
+    recent = reader.label_events(state.event, _LABELS)
+    if "max_miss" not in state.options or state.options["assume"] is not None or not recent:
+        return []
+    which: Selection = "audits" if _audits_all_answers(state) else "answers"
+    checks = reader.labels_for(which, recent[-1] - 1, _LABELS)
+    latest = max([_last_row_with_own_label(reader, state), *checks[:1]])
+    after, needed = max(latest, state.event - _SEARCHED), _UNCHECKED[which]
+    if reader.count_rows(after, recent[0], needed, which) < needed:
+        return []
+    # With one batch of checks or none, only a stated delay tells how long the next may take.
+    if pause := max((later - earlier - 1 for later, earlier in pairwise(checks)), default=0):
+        is_late = state.event - latest > _PAUSE * pause
+    elif checks:
+        is_late = state.event - latest > _PAUSE * (checks[-1] - reader.late_labels().first_row)
+    else:
+        rows = min(state.event - latest, state.rows)
+        is_late = not state.delay or _is_overdue(reader, state, latest, rows)
+    if not is_late:
+        return []
+    found = f"Abstentions get labels, but none of the last {needed:,} {which} or more has had one."
+    if which == "audits":
+        return [f"{found} Only audits show whether the answers are right."]
+    return [f"{found} `demur set --feedback reviewed` sends a random share of them to review."]
+
+
+def _unchecked_blocking_answers(reader: StateReader, state: StateSummary) -> list[str]:
+    """No outcome follows a blocking answer, so nothing but an audit checks it."""
+    if not any_blocks(state.options):
+        return []
+    last, now = last_checked_row(reader, state)
+    pages = reader.pages(state.labels, reader.row_before(last, _WINDOWS[-1]), last)
+    counts = state.summarise(pages, reader.models, now=now).blocked
+    if not counts or counts.checked_audits:
+        return []
+    answers = counts.rows - counts.by_action
+    found = f"Nothing has checked the last {answers:,} answers that blocked their outcome."
+    if counts.audits >= _IGNORED_AUDITS:
+        return [
+            f"{found} {counts.audits:,} were marked for an audit: have a person label those, or "
+            "let them through and record that action."
+        ]
+    if answers >= _UNAUDITED_BLOCKED:
+        return [f"{found} None was drawn for an audit. Raise --audit or the review budget."]
     return []
 
 

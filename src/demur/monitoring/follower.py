@@ -11,14 +11,16 @@ from demur.core.contract import Records
 from demur.monitoring import triage
 from demur.monitoring.aggregate import Aggregate
 from demur.monitoring.histograms import Histograms
-from demur.monitoring.rows import ROW, RowPage, judge
+from demur.monitoring.rows import ROW, RowPage
 from demur.monitoring.state import StateReader, StateSummary
 
 _BLOCK = 1 << 16  # Rows in memory at a time.
+_SCORED_BY = "assume", "after", "blocking"
+_CHANGING = "label", "action", "sent_to_review"  # The fields that later events can change.
 
 
 class Follower:
-    """Counts a record's new rows, its changed labels and its rows as they mature.
+    """Counts a record's new rows, its later labels and actions, and its rows as they mature.
 
     Catching up costs time in proportion to what has changed. To take a row out of the counts, it
     keeps a copy of each as it was counted, in a temporary file that holds no ids, keys or cells.
@@ -49,7 +51,7 @@ class Follower:
         aggregate.settings = state.settings
         if state.event > after:
             try:
-                self._relabel(reader, after)
+                self._revise(reader, after)
                 self._append(reader, after)
                 self._mature()
             except BaseException:
@@ -76,7 +78,7 @@ class Follower:
             (state.revision, state.zone) == (old.revision, old.zone)
             and state.labels.names[: len(names)] == names
             and triage.applies(state.options) == triage.applies(old.options)
-            and all(state.options.get(o) == old.options.get(o) for o in ("assume", "after"))
+            and all(state.options.get(o) == old.options.get(o) for o in _SCORED_BY)
         )
 
     def _restart(self, state: StateSummary) -> None:
@@ -85,10 +87,12 @@ class Follower:
         self.aggregate = state.aggregate(self.histograms)
         self._file = TemporaryFile()  # noqa: SIM115
 
-    def _relabel(self, reader: StateReader, after: int) -> None:
-        if len(self._rows):
-            events, labels = reader.changed_labels(self.state.labels, after)
-            self._change(np.searchsorted(self._rows["event"], events), "label", labels)
+    def _revise(self, reader: StateReader, after: int) -> None:
+        if not len(self._rows):
+            return
+        for rows, _ in reader.changed_rows(self.state.labels, after):
+            positions = np.searchsorted(self._rows["event"], rows["event"])
+            self._change(positions, **{field: rows[field] for field in _CHANGING})
 
     def _append(self, reader: StateReader, after: int) -> None:
         """New rows start young. They are written, not mapped, so that a full disk is an error."""
@@ -97,8 +101,7 @@ class Follower:
         for page in reader.pages(self.state.labels, after, self.state.event):
             aggregate.sequence.code_keys(page)
             aggregate.sequence.place(page.rows)
-            if aggregate.assumed is not None:
-                judge(page.rows, True, aggregate.assumed)
+            aggregate.scoring.judge(page.rows, young=aggregate.assumed is not None)
             aggregate.add(page.rows)
             file.write(page.rows.tobytes())
         file.flush()
@@ -115,15 +118,14 @@ class Follower:
             mature = bisect_right(self._rows["elapsed"], oldest)
         first, stop = sorted((before, mature))
         for start in range(first, stop, _BLOCK):
-            self._change(np.arange(start, min(start + _BLOCK, stop)), "young", mature < before)
+            self._change(np.arange(start, min(start + _BLOCK, stop)), young=mature < before)
         self._mature_rows = mature
 
-    def _change(self, positions: Any, field: str, values: Any) -> None:
+    def _change(self, positions: Any, **fields: Any) -> None:
         before: Records = self._rows.take(positions)
         after = before.copy()
-        after[field] = values
-        after["truth"] = after["label"]
-        if self.aggregate.assumed is not None:
-            judge(after, after["young"], self.aggregate.assumed)
+        for field, values in fields.items():
+            after[field] = values
+        self.aggregate.scoring.judge(after, after["young"].copy())
         self.aggregate.replace(before, after)
         self._rows[positions] = after

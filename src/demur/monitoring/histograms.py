@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from demur.core.contract import Floats, Integers, Reason, Records
-from demur.monitoring.counts import ROWS, WEIGHT, Table, weight_per_sample
-from demur.monitoring.rows import OUTCOMES, RIGHT, WRONG, outcomes_of, weights_of
+from demur.monitoring.counts import ROWS, WEIGHT, Table, weight_per_sample, weighted
+from demur.monitoring.rows import OUTCOMES, RIGHT, WRONG, audit_weights, outcomes_of, weights_of
 
 MAX_BINS = 1024
 
@@ -18,13 +18,16 @@ _CELL = len(Reason), 2, len(OUTCOMES)
 
 @dataclass(frozen=True)
 class Histogram:
-    """Sums by bin, reason, audit and outcome. Each method gives one number for each bin."""
+    """Sums by bin, reason, sample and outcome. Each method gives one number for each bin.
+
+    The first sample is of all rows, and the second of the audits alone.
+    """
 
     sums: Floats
 
     def rows(self, *reasons: Reason) -> Integers:
         """The rows decided for these reasons, or for any."""
-        return self.sums[ROWS][:, list(reasons or Reason)].sum((1, 2, 3)).astype(np.int64)
+        return self.sums[ROWS][:, list(reasons or Reason), 0].sum((1, 2)).astype(np.int64)
 
     def weighted(self, *reasons: Reason, audited: bool = False) -> tuple[Floats, Floats]:
         """Among those rows, the weight of the wrong guesses and of all checked guesses."""
@@ -38,7 +41,7 @@ class Histogram:
         return wrong, checked
 
     def _outcomes(self, reasons: tuple[Reason, ...], audited: bool) -> Floats:
-        return self.sums[:, :, list(reasons), int(audited) :].sum((2, 3))
+        return self.sums[:, :, list(reasons)][..., int(audited), :].sum(2)
 
 
 class Histograms:
@@ -63,9 +66,13 @@ class Histograms:
 
     def add(self, rows: Records, sign: int) -> None:
         """Count rows that `extend` has seen. A `sign` of -1 takes them out."""
-        weights, rated = weights_of(rows), ~np.isnan(rows["risk"])
-        amounts = [np.full(len(rows), float(sign)), sign * weights, sign * weights**2]
-        cell = rows["reason"], rows["audit"], outcomes_of(rows["guess"], rows["truth"])
+        self._add(rows, 0, weighted(sign, weights_of(rows)))
+        if len(audits := rows.compress(rows["audit"])):
+            self._add(audits, 1, weighted(sign, audit_weights(audits)))
+
+    def _add(self, rows: Records, sample: int, amounts: list[Floats]) -> None:
+        rated = ~np.isnan(rows["risk"])
+        cell = rows["reason"], sample, outcomes_of(rows["guess"], rows["truth"])
         self._by_position.add((np.maximum(rows["position"], 0) // self._width, *cell), amounts)
         bins = np.searchsorted(_RISK_EDGES[:-1], rows["risk"])
         self._by_risk.add((bins, *cell), [amount * rated for amount in amounts])

@@ -8,13 +8,17 @@ import numpy as np
 
 from demur.core.contract import Feedback, Floats, Reason, Records
 from demur.core.decisions import REASONS
+from demur.monitoring.blocked import HIGH, LOW, POINT, BlockedCounts, Unseen
 from demur.monitoring.counts import (
     ROWS,
     WEIGHT,
     Table,
+    bounded_proportion,
     error_rate,
     proportion,
+    values_of,
     weight_per_sample,
+    weighted,
 )
 from demur.monitoring.rows import (
     ABSTAINED,
@@ -23,12 +27,13 @@ from demur.monitoring.rows import (
     NO_GUESS,
     OUTCOMES,
     RIGHT,
+    SAMPLE,
     UNAUDITED,
     UNCHECKED,
     WRONG,
+    audit_weights,
     kinds_of,
     outcomes_of,
-    weights_of,
 )
 from demur.monitoring.summaries import (
     LabelMetrics,
@@ -44,7 +49,6 @@ RISK, UNRATED = 3, 4
 """Further sums by guess: the stated risks, and the rows that have none."""
 VALUE = 3
 """A further sum by true label: the rows' values, in units of `VALUE_UNIT`."""
-VALUE_UNIT = 1e-6
 
 _RISK_UNIT = 2.0**-30
 _WINDOW = 1000
@@ -58,21 +62,21 @@ class ConfusionCounts:
     """
 
     def __init__(self) -> None:
-        shape = 1, 1, len(KINDS), len(OUTCOMES), 1
+        shape = 1, 1, len(KINDS) + 1, len(OUTCOMES), 1
         self._by_guess, self._by_truth = Table(*shape, sums=5), Table(*shape, sums=4)
         self._by_reason = Table(1, 1, len(Reason), sums=1)
+        self._blocked = BlockedCounts()
 
     def add(self, rows: Records, sign: int = 1, periods: Any = 0, by: str = "truth") -> None:
         """Count rows against the labels in their field `by`. A `sign` of -1 takes them out."""
-        guess, truth, weights = rows["guess"].copy(), np.maximum(rows[by], -1), weights_of(rows)
-        group = periods, rows["injected"].copy()
-        index = *group, kinds_of(rows), outcomes_of(guess, truth)
-        signs, signed = np.full(len(rows), float(sign)), sign * weights
-        basic, risks = [signs, signed, signed * weights], rows["risk"] * weights
-        rounded_risks = sign * np.round(np.fmax(risks, 0) / _RISK_UNIT)
-        self._by_guess.add((*index, 1 + guess), [*basic, rounded_risks, signs * np.isnan(risks)])
-        self._by_truth.add((*index, 1 + truth), [*basic, sign * values_of(rows, weights)])
-        self._by_reason.add((*group, rows["reason"]), [signs])
+        self._add(rows, sign, periods, by, kinds_of(rows), np.ones(len(rows)))
+        if len(audited := np.flatnonzero(rows["audit"])):
+            audits, own = rows.take(audited), np.broadcast_to(periods, len(rows))[audited]
+            self._add(audits, sign, own, by, SAMPLE, audit_weights(audits))
+        index = periods, rows["injected"], rows["reason"]
+        self._by_reason.add(index, [np.full(len(rows), float(sign))])
+        if by == "truth":
+            self._blocked.add(rows, sign, periods)
 
     def select(self, labels: int, since: int = 0, injected: bool | None = None) -> "Confusion":
         """The counts from a period on: of all rows, or of the real or the injected ones."""
@@ -81,12 +85,23 @@ class ConfusionCounts:
         for table in tables[:2]:
             table.grow(1, 1, 1, 1, 1 + labels)
         by_guess, by_truth, by_reason = (t.sums[:, since:, origins].sum((1, 2)) for t in tables)
-        return Confusion(by_guess[..., : 1 + labels], by_truth[..., : 1 + labels], by_reason[ROWS])
+        return Confusion(
+            by_guess[..., : 1 + labels],
+            by_truth[..., : 1 + labels],
+            by_reason[ROWS],
+            self._blocked.select(labels, since, origins),
+        )
 
-
-def values_of(rows: Records, weights: Floats) -> Floats:
-    """Each row's weighted value, as a whole number of `VALUE_UNIT`."""
-    return np.round(rows["value"] * weights / VALUE_UNIT)
+    def _add(
+        self, rows: Records, sign: int, periods: Any, by: str, kinds: Any, weights: Floats
+    ) -> None:
+        guess, truth = rows["guess"].copy(), np.maximum(rows[by], -1)
+        index = periods, rows["injected"].copy(), kinds, outcomes_of(guess, truth)
+        basic, risks = weighted(sign, weights), rows["risk"] * weights
+        rounded_risks = sign * np.round(np.fmax(risks, 0) / _RISK_UNIT)
+        unrated = basic[ROWS] * np.isnan(risks)
+        self._by_guess.add((*index, 1 + guess), [*basic, rounded_risks, unrated])
+        self._by_truth.add((*index, 1 + truth), [*basic, sign * values_of(rows, weights)])
 
 
 @dataclass(frozen=True)
@@ -99,6 +114,7 @@ class Confusion:
     by_guess: Floats
     by_truth: Floats
     by_reason: Floats
+    unseen: Unseen
 
     def rows(self, *kinds: int) -> int:
         """The number of rows of these kinds."""
@@ -136,7 +152,7 @@ class Confusion:
         """The figures of these rows, given the labels' names."""
         rows, answered = self.rows(*KINDS), self.rows(*ANSWERS)
         on_audits, blind = self.censoring(feedback)
-        sample = [AUDITED] if on_audits else ANSWERS
+        sample = [SAMPLE] if on_audits else ANSWERS
         sampled = self.labelled(*sample)
         # Each label's rows, with the abstentions scaled down to the sample of answers.
         scale = max(1, sampled[WEIGHT].sum()) / max(1, answered) if on_audits else 1
@@ -150,7 +166,7 @@ class Confusion:
             )
         unchecked = answered - round(self.labelled(*ANSWERS)[ROWS].sum())
         reasons = zip(REASONS, self.by_reason, strict=True)
-        return Metrics(
+        found = Metrics(
             rows=rows,
             answered=answered,
             answered_share=answered / rows if rows else None,
@@ -159,13 +175,48 @@ class Confusion:
             checked_share=self._labelled_share(*sample) if answered else None,
             unasked=self.unasked(feedback),
             error=None if on_audits else self.error(*ANSWERS),
-            audited_error=self.error(AUDITED),
+            audited_error=self.error(SAMPLE),
             guess_error=None if on_audits or blind else self.error(ABSTAINED, *sample),
             no_guess=self.rows(NO_GUESS),
             abstentions={reason: round(count) for reason, count in reasons if reason and count},
             labels=self._by_label(names, sample, cases if measurable else 0 * cases),
             commonest=commonest,
+            blocked=self.unseen.summary,
         )
+        if found.blocked and not on_audits:  # Else the audits already stand for every answer.
+            self._estimate_unseen(found, cases if measurable else None)
+        return found
+
+    def _estimate_unseen(self, found: Metrics, cases: Floats | None) -> None:
+        """Extend the rates of the labelled rows to the blocked answers that have no label."""
+        unseen, every = self.unseen, slice(None)
+        wrong, answers = unseen.wrong[:, 0], unseen.answers[0]
+        covered = np.stack([answers, unseen.estimated[0], answers])
+
+        def error(kinds: list[int], codes: Any) -> Rate | None:
+            _, right, known = self.by_guess[ROWS, kinds, :, 1:][..., codes].sum((0, 2))
+            counts, totals = known + wrong[:, codes].sum(1), covered[:, codes].sum(1)
+            return bounded_proportion(counts, right + known + totals, right + known)
+
+        found.error = error(ANSWERS, every)
+        found.guess_error = found.guess_error and error([ABSTAINED, *ANSWERS], every)
+        if found.checked_share is not None:
+            found.checked_share += float(covered[POINT].sum() / found.answered)
+        for code in np.flatnonzero(answers).tolist():
+            found.labels[code].error = None if unseen.is_unknown[code] else error(ANSWERS, [code])
+        if cases is None:
+            return
+
+        # At worst, every other wrong answer hid a row of this label.
+        hidden = np.outer(wrong.sum(1), unseen.true_shares)
+        hidden[HIGH] = wrong[HIGH].sum() - wrong[HIGH]
+        totals = cases + hidden + covered - wrong
+        totals[LOW] += unseen.abstentions[0]
+        missed = self.by_truth[ROWS, ANSWERS, WRONG, 1:].sum(0) + hidden
+        for code, label in enumerate(found.labels):
+            label.missed = bounded_proportion(missed[:, code], totals[:, code], cases[code])
+            if unseen.is_unknown.sum() > unseen.is_unknown[code]:
+                label.missed = None
 
     def _by_label(self, names: Sequence[Any], sample: list[int], cases: Floats) -> list[Any]:
         answers = self.by_guess[ROWS, ANSWERS, :, 1:].sum((0, 1))
@@ -226,6 +277,6 @@ class WorstWindow:
 
     def added_to(self, metrics: Metrics) -> Metrics:
         """Set the worst window in the same rows' metrics, if their labels are a fair sample."""
-        if metrics.error and self._most is not None:
+        if metrics.error and not metrics.blocked and self._most is not None:
             metrics.worst_window = self._most / _WINDOW
         return metrics

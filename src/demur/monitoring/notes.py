@@ -24,6 +24,7 @@ def as_run(
     backtest: BacktestFindings | None = None,
 ) -> RunSummary:
     """A summary together with its state's columns, its notes and its advice."""
+    remarks = _on_models(models, state.key_column) + on_summary(summary, state.labels)
     return RunSummary(
         **asdict(summary),
         source=source,
@@ -31,7 +32,7 @@ def as_run(
         delay=state.delay,
         backtest=backtest,
         columns=merged_columns(models, state.key_column),
-        notes=_on_models(models, state.key_column) + on_summary(summary, state.labels),
+        notes=remarks + _on_labels_without_rows(state),
         advice=advice.on_summary(summary, state.labels, backtest),
     )
 
@@ -72,6 +73,14 @@ def on_summary(summary: Summary, labels: Labels) -> list[str]:
             "Nothing was injected: the stream is too short, or the attack found no row to copy."
         )
     return found
+
+
+def _on_labels_without_rows(state: StateSummary) -> list[str]:
+    counts = {
+        "Labels that still wait for a row with their id": state.held_labels,
+        "Labels that never found a row, and were dropped": state.unmatched_labels,
+    }
+    return [f"{which}: {count:,}." for which, count in counts.items() if count]
 
 
 def _on_models(models: ModelSummaries, key_column: str | None) -> list[str]:

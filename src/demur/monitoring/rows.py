@@ -1,17 +1,24 @@
 """Decided rows in the one flat form that every count is taken from."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from demur.core.clock import StreamClock
-from demur.core.contract import NO_LABEL, Floats, Integers, Prediction, Reason, Records
+from demur.core.contract import (
+    AS_DECIDED,
+    NO_LABEL,
+    REVIEW,
+    Floats,
+    Integers,
+    Prediction,
+    Reason,
+    Records,
+)
+from demur.features.labels import Labels
 from demur.features.zones import Zone
-
-REVIEW = -2
-"""The action of sending a row to a person. Any other action is a label's code."""
 
 _FIELDS = [
     # What the record, or the run, knows about the row.
@@ -23,15 +30,18 @@ _FIELDS = [
     ("audit_probability", "f8", math.nan),  # NaN if it was in no draw for audits.
     ("key", "i4", 0),
     ("guess", "i2", NO_LABEL),
-    ("action", "i2", REVIEW),  # What was done with it. By default, what was decided.
+    ("action", "i2", AS_DECIDED),  # The latest that was recorded: a label's code, or REVIEW.
+    ("sent_to_review", "?", False),  # Whether any of its actions was REVIEW.
     ("label", "i2", NO_LABEL),  # The label that it has been given.
-    ("label_source", "u1", 0),  # Who gave that label. 0 where it is not recorded.
+    ("backtest", "?", False),  # Its label is known from the past, whatever demur answered.
     ("reason", "u1", 0),
     ("audit", "?", False),
     ("injected", "?", False),  # By a simulated attack.
-    # Filled in by `judge`.
+    # Filled in by `Scoring`.
     ("young", "?", False),  # Too young for silence to count as a label.
     ("truth", "i2", NO_LABEL),  # The label that it is judged by.
+    ("drawn", "?", False),  # A blocking answer in the draw for audits, and not young.
+    ("unseen", "?", False),  # Blocked, without a label, and not young.
     # Filled in by `RowSequence`.
     ("position", "i8", 0),  # Real rows before it. An injected row shares that of the row before.
     ("local_time", "f8", math.nan),  # The stream's clock, as a wall clock in the state's zone.
@@ -42,6 +52,8 @@ _BLANK = np.array([tuple(field[2] for field in _FIELDS)], ROW)
 
 NO_GUESS, ABSTAINED, UNAUDITED, AUDITED = KINDS = range(4)
 """Kinds of decision. The first two are abstentions, and the others answers."""
+SAMPLE = len(KINDS)
+"""A further kind, under which the audits are counted again at their inverse propensity weights."""
 UNCHECKED, RIGHT, WRONG = OUTCOMES = range(3)
 """How a guess fared."""
 
@@ -57,10 +69,10 @@ def decided_rows(predictions: Any, labels: Any, **fields: Any) -> Records:
     """Rows from a column for each field of `Prediction`, label codes, and any other fields."""
     rows = np.repeat(_BLANK, len(predictions["guess"]))
     decided = {name: predictions[name] for name in Prediction._fields}
-    action = np.where(decided["reason"] == Reason.ANSWERED, decided["guess"], REVIEW)
-    for name, values in (decided | {"label": labels, "action": action} | fields).items():
+    for name, values in (decided | {"label": labels} | fields).items():
         rows[name] = values
     rows["truth"] = rows["label"]
+    rows["sent_to_review"] |= rows["action"] == REVIEW
     return rows
 
 
@@ -69,14 +81,49 @@ def joined(parts: Sequence[Records]) -> Records:
     return np.concatenate([part.view(f"V{ROW.itemsize}") for part in parts]).view(ROW)
 
 
-def judge(rows: Records, young: Any, assumed: int) -> None:
-    """Set the label that each row is judged by, where silence stands for the `assumed` one.
+def any_blocks(options: Mapping[str, Any]) -> bool:
+    """Whether acting on some label stops the outcome from being seen."""
+    blocking = options.get("blocking")
+    return options.get("assume") is not None if blocking == "auto" else bool(blocking)
 
-    A young row is not judged even if it has a label. Only reports and reviews come that early, so
-    a rate over them would count the mistakes alone.
-    """
-    rows["young"] = young
-    rows["truth"] = np.where(young, NO_LABEL, np.where(rows["label"] < 0, assumed, rows["label"]))
+
+class Scoring:
+    """Which label a row is scored against, under the options `assume` and `blocking`."""
+
+    def __init__(self, options: Mapping[str, Any], labels: Labels) -> None:
+        self.assumed = None if options.get("assume") is None else labels.reserve(options["assume"])
+        """The code of the label that silence stands for."""
+        blocking = options.get("blocking")
+        self._all_others = blocking == "auto" and self.assumed is not None
+        self._named = [] if blocking == "auto" else list(map(labels.reserve, blocking or ()))
+        self.any_blocks = any_blocks(options)
+
+    def blocks(self, codes: Any) -> Any:
+        """Whether acting on each of these codes stops the outcome from being seen."""
+        if self._all_others:
+            return (codes >= 0) & (codes != self.assumed)
+        return np.isin(codes, self._named)
+
+    def judge(self, rows: Records, young: Any) -> None:
+        """Fill in what the rows are scored against. Silence never labels a blocked row.
+
+        A young row is not judged even if it has a label. Only reports and reviews come that early,
+        so a rate over them would count the mistakes alone.
+        """
+        truth, action = rows["label"], rows["action"]
+        is_blocked = is_drawn = np.zeros(len(rows), bool)
+        if self.any_blocks:
+            # The rule of `core.blocking.is_blocked`, except that a backtest's answers did nothing.
+            answered = (rows["reason"] == Reason.ANSWERED) & ~rows["backtest"]
+            answer_blocks = answered & self.blocks(rows["guess"])
+            is_blocked = np.where(action >= 0, self.blocks(action), answer_blocks)
+            is_drawn = answer_blocks & (rows["audit_probability"] > 0)
+        if self.assumed is not None:
+            truth = np.where((truth < 0) & ~is_blocked, self.assumed, truth)
+        is_mature = np.logical_not(young)
+        rows["young"], rows["truth"] = young, np.where(young, NO_LABEL, truth)
+        rows["drawn"] = is_drawn & is_mature
+        rows["unseen"] = (is_blocked | is_drawn) & (truth < 0) & is_mature
 
 
 def kinds_of(rows: Records) -> Integers:
@@ -90,17 +137,24 @@ def outcomes_of(guess: Any, truth: Any) -> Integers:
     return np.where((truth < 0) | (guess < 0), UNCHECKED, RIGHT + (guess != truth))
 
 
-def weights_of(rows: Records) -> Floats:
-    """Each row's inverse propensity weight (Horvitz and Thompson, 1952).
+def audit_weights(audits: Records) -> Floats:
+    """Each audit's inverse propensity weight (Horvitz and Thompson, 1952).
 
-    Of the rows in a draw for audits, one that was picked stands for 1/p, and the labels of the
-    others are no fair sample. Any other row, and any row without a label, stands for itself.
+    It is a multiple of 1/256, so that sums of weights and of their squares are exact. An audit
+    whose probability an earlier release did not record counts once.
     """
-    weights, chances = np.ones(len(rows)), rows["audit_probability"]
-    drawn = np.flatnonzero(~np.isnan(chances) & (rows["truth"] >= 0))
+    return np.round(256 / np.nan_to_num(audits["audit_probability"], nan=1.0)) / 256
+
+
+def weights_of(rows: Records) -> Floats:
+    """The number of rows that each row's label stands for.
+
+    Of the blocking answers in the draw, only the audits are a fair sample. Any other row, and any
+    row without a label, stands for itself.
+    """
+    weights, drawn = np.ones(len(rows)), np.flatnonzero(rows["drawn"] & (rows["truth"] >= 0))
     audited = drawn[rows["audit"][drawn]]
-    # A multiple of 1/256, so that sums of weights and of their squares are exact.
-    weights[drawn], weights[audited] = 0, np.round(256 / chances[audited]) / 256
+    weights[drawn], weights[audited] = 0, audit_weights(rows.take(audited))
     return weights
 
 

@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple, Protocol
 from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 
-from demur.core.contract import Codes, Integers
 from demur.features.labels import Labels
 from demur.features.zones import Zone
 from demur.monitoring import targets
@@ -23,6 +22,9 @@ from demur.monitoring.summaries import (
     Summary,
 )
 from demur.monitoring.targets import ModelSummaries, SettingsChange
+
+Selection = Literal["rows", "reviews", "answers", "audits"]
+"""Some of the rows. Reviews are the abstentions and the audits."""
 
 
 class StateSummary(Struct, kw_only=True):
@@ -45,8 +47,11 @@ class StateSummary(Struct, kw_only=True):
     cleared: int
     """The event up to which rows have lost their cells."""
     revision: int
-    """It changes with any edit of the past that `StateReader.changed_labels` does not report."""
+    """It changes with any edit of the past that `StateReader.changed_rows` does not report."""
     held_labels: int = 0
+    """Labels that wait for their rows."""
+    unmatched_labels: int = 0
+    """Labels that were dropped because no row had their id."""
 
     def aggregate(self, histograms: Histograms | None = None) -> Aggregate:
         """An empty aggregate for this state's rows."""
@@ -130,10 +135,10 @@ class StateReader(Protocol):
         """The decisions ever made, by reason, with None for answers. No count ever falls."""
 
     def pages(self, labels: Labels, after: int, until: int) -> Iterator[RowPage]:
-        """The decided rows in order, with their current labels. It may add names to `labels`."""
+        """The decided rows in order, as they stand now. It may add names to `labels`."""
 
-    def changed_labels(self, labels: Labels, after: int) -> tuple[Integers, Codes]:
-        """The distinct rows up to an event that were labelled or unlabelled since, with labels."""
+    def changed_rows(self, labels: Labels, after: int) -> Iterator[RowPage]:
+        """The distinct rows up to an event whose labels or actions have changed since."""
 
     def event_before(self, since: int | str | None) -> int:
         """The last event before a batch, or before the rows of a recent duration such as "7d"."""
@@ -146,8 +151,8 @@ class StateReader(Protocol):
     def stored_rows(self, after: int, until: int, limit: int, newest: bool) -> list[StoredRow]:
         """The first rows of a range in order, or with `newest` its last rows, newest first."""
 
-    def count_rows(self, after: int, until: int, limit: int, reviewed: bool = False) -> int:
-        """The rows in a range, up to a limit. With `reviewed`, only abstentions and audits."""
+    def count_rows(self, after: int, until: int, limit: int, which: Selection = "rows") -> int:
+        """The rows in a range, up to a limit."""
 
     def row_before(self, until: int, rows: int) -> int:
         """The event of the row before the last so many up to an event, or 0."""
@@ -160,6 +165,9 @@ class StateReader(Protocol):
 
     def label_events(self, until: int, limit: int) -> list[int]:
         """The events of the last such labels up to an event, newest first."""
+
+    def labels_for(self, which: Selection, after: int, limit: int) -> list[int]:
+        """The events of the last such labels after an event for some rows, newest first."""
 
     def batches(self, kind: Literal["run", "label"], limit: int) -> list[tuple[int, int]]:
         """The first event and the size of the last batches that are not undone, newest first."""

@@ -11,7 +11,9 @@ import numpy as np
 from msgspec import UNSET, Struct, UnsetType, field
 
 Status = Literal["met", "missed", "unknown", "never-appeared"]
-AlertKind = Literal["target-missed", "labels-stopped", "columns-blank", "columns-changed"]
+AlertKind = Literal[
+    "target-missed", "labels-stopped", "answers-unchecked", "columns-blank", "columns-changed"
+]
 
 
 def as_json(summary: Any) -> Any:
@@ -43,6 +45,20 @@ class Unasked(Struct):
 
     labels: int
     mistakes: int
+
+
+class Blocked(Struct):
+    """The rows whose outcome was blocked and that have no label, and the audits of such answers."""
+
+    rows: int
+    answers: int
+    by_action: int
+    """Of the rows, those that were in no draw and that a recorded action blocked."""
+    undrawn: int
+    """The other blocking answers that had no chance of an audit."""
+    audits: int
+    checked_audits: int
+    wrong_audits: int
 
 
 class LabelMetrics(Struct):
@@ -87,6 +103,7 @@ class Metrics(Struct, kw_only=True):
     abstentions: dict[str, int]
     labels: list[LabelMetrics]
     commonest: MajorityBaseline | None
+    blocked: Blocked | None = None
 
 
 class TargetStatus(Struct):
@@ -99,7 +116,7 @@ class TargetStatus(Struct):
     measured: Rate | None
     denoised: bool
     status: Status = field(name="verdict")
-    reason: Literal["no-answers", "no-labels", "mostly-unchecked", "too-few"] | None
+    reason: Literal["no-answers", "no-labels", "mostly-unchecked", "too-few", "blocked"] | None
     """Why the status is unknown."""
     needed: int
     """The checked rows that it takes to show that the target is met."""
@@ -110,6 +127,18 @@ class TargetStatus(Struct):
     """The date of that batch, where it has been looked up."""
 
 
+class Bounds(Struct):
+    """The least and the most of each figure of a `Portion`.
+
+    They are a 95% interval where audits stand for rows without a label, and else the worst cases.
+    """
+
+    rows: tuple[int, int]
+    share: tuple[float, float]
+    value: tuple[float, float]
+    of_value: tuple[float, float]
+
+
 class Portion(Struct):
     """Some of a label's rows and their value, each also as a share of the label's total."""
 
@@ -117,6 +146,8 @@ class Portion(Struct):
     share: float | None
     value: float
     of_value: float | None
+    bounds: Bounds | UnsetType = UNSET
+    """Given where blocked rows leave the figures open."""
 
 
 class TriageOutcome(Struct):
@@ -134,14 +165,38 @@ class HindsightOutcome(TriageOutcome):
     reviews_a_day: int
 
 
+class ComparedOutcome(TriageOutcome):
+    """One side of a `Comparison`. Its figures cover the rows that have a label."""
+
+    reviews: int
+    gain: tuple[float, float] | UnsetType = UNSET
+    """The least and the most by which its value stopped exceeds the incumbent's."""
+
+
+class Comparison(Struct):
+    """The recorded actions beside demur's decisions on the same rows."""
+
+    rows: int
+    unknown: int
+    """Those that have no label."""
+    weight: str | None
+    usual: Any
+    incumbent: ComparedOutcome
+    demur: ComparedOutcome
+    at_equal_reviews: ComparedOutcome
+    """Had demur reviewed as many rows as the incumbent: those of the highest priority."""
+
+
 class Reviews(Struct):
-    """Abstentions and audits: in all, and on the days that had rows."""
+    """Abstentions, audits and rows sent to review: in all, and on the days that had rows."""
 
     total: int
     days: int
     mean: float | None
     most: int | None
     by_day: dict[str, int]
+    by_action: int = 0
+    """Of the total, those that only an action sent to review."""
 
 
 class Triage(Struct):
@@ -189,6 +244,7 @@ class Summary(Metrics, kw_only=True):
     maturing: YoungRows | None
     triage: Triage | None
     times: TimeSpan | None
+    comparison: Comparison | None = None
     clean: Metrics | UnsetType = UNSET
     """With `injected`, the real and the injected rows of a simulated attack."""
     injected: Metrics | UnsetType = UNSET

@@ -8,8 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from demur.features.labels import Labels, label_key
+from demur.learners.config import DEFAULT_AUDIT
 from demur.learners.targets import limits, observed_rate
 from demur.monitoring.counts import proportion
+from demur.monitoring.rows import Scoring
 from demur.monitoring.summaries import LedgerStatus, Metrics, Rate, TargetStatus, Unasked, Unchecked
 
 # The rule of three: with fewer than 3/α cases, not even a flawless record shows a rate under α.
@@ -91,7 +93,15 @@ def status_by_metrics(
     else:
         label = metrics.labels[target.code]
         measured = label.missed if target.kind == "miss" else label.error
-    return _status(target, options, labels, measured, metrics.checked_share)
+    found = _status(target, options, labels, measured, metrics.checked_share)
+    if blocked := metrics.blocked:
+        # Blocked rows that no audit stands for may all be mistakes.
+        unaudited = blocked.undrawn or blocked.by_action or not blocked.checked_audits
+        may_be_missed = unaudited and found.measured and found.measured.high > target.rate
+        is_unmeasured = found.reason == "no-labels" and metrics.checked_share
+        if is_unmeasured or (found.status == "met" and may_be_missed):
+            found.status, found.reason = "unknown", "blocked"
+    return found
 
 
 def status_by_ledgers(
@@ -119,11 +129,19 @@ def status_by_ledgers(
         if label is None or code is not None:
             by_code[kind, code] += counts
     found, share = [], min(checked / answers, 1.0) if answers else None
+    scoring, audit = Scoring(options, labels), options.get("audit") or DEFAULT_AUDIT
     for target in in_force(options, labels, limits_misses(models)):
         mistakes, cases, evidence = by_code[target.kind, target.code]
         blind = target.kind == "miss" and options["feedback"] == "answered"
         rate = min(max(mistakes / max(cases, 1), 0.0), 1.0)
+        # Only their audits show the mistakes of blocking answers, and each counts many times.
+        is_blocking = target.code is not None and scoring.blocks(np.array(target.code))
+        if is_blocking and target.kind == "error":
+            evidence = min(evidence, cases * audit)
         measured = None if blind else proportion(rate * evidence, evidence)
+        if measured and scoring.any_blocks and not is_blocking:
+            wide = proportion(rate * cases * audit, cases * audit) or measured
+            measured.low, measured.high = min(measured.low, wide.low), max(measured.high, wide.high)
         found.append(_status(target, options, labels, measured, share))
     # Where silence stands for a label, the ledgers cannot tell which labels were really given.
     given = unasked and options.get("assume") is None

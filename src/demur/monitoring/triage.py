@@ -10,23 +10,24 @@ from typing import Any
 import numpy as np
 from msgspec.structs import astuple
 
-from demur.core.contract import Feedback, Floats, Integers, Records
+from demur.core.contract import Feedback, Floats, Integers, Reason, Records
 from demur.features.labels import Labels
 from demur.features.zones import DAY, UTC
-from demur.monitoring.counts import WEIGHT, Table
-from demur.monitoring.metrics import ANSWERS, VALUE, VALUE_UNIT, Confusion, values_of
+from demur.monitoring import outcomes
+from demur.monitoring.blocked import HIGH, LOW, Unseen
+from demur.monitoring.counts import WEIGHT, Table, values_of
+from demur.monitoring.metrics import ANSWERS, VALUE, Confusion
+from demur.monitoring.outcomes import Stakes, Unknown
 from demur.monitoring.rows import (
     ABSTAINED,
-    AUDITED,
-    REVIEW,
     RIGHT,
     ROW,
+    SAMPLE,
     WRONG,
     joined,
     outcomes_of,
-    weights_of,
 )
-from demur.monitoring.summaries import HindsightOutcome, Portion, Reviews, Triage, TriageOutcome
+from demur.monitoring.summaries import HindsightOutcome, Reviews, Triage
 
 _BUDGETS = (50, 100, 200)  # Reviews a day, whose yield is worked out in hindsight.
 _DAYS_LISTED = 366
@@ -41,25 +42,30 @@ class DailyReviews:
     """The rows that went to review or to audit, on each day that had rows."""
 
     def __init__(self) -> None:
-        self._total, self._by_day = 0, Counter[float]()
+        self._total, self._by_action, self._by_day = 0, 0, Counter[float]()
 
-    def add(self, rows: Records) -> None:
-        """Count new rows."""
-        reviewed = ((rows["action"] == REVIEW) | rows["audit"]) & (rows["guess"] >= 0)
-        self._total += int(reviewed.sum())
+    def add(self, rows: Records, sign: int) -> None:
+        """Count rows. A `sign` of -1 takes them out."""
+        has_guess = rows["guess"] >= 0
+        decided = ((rows["reason"] != Reason.ANSWERED) | rows["audit"]) & has_guess
+        by_action = rows["sent_to_review"] & has_guess & ~decided
+        reviewed = decided | by_action
+        self._total += sign * int(reviewed.sum())
+        self._by_action += sign * int(by_action.sum())
         if (timed := _is_triaged(rows)).any():
             days = rows["local_time"][timed] // DAY
             starts = _run_starts(days)
             counts = np.add.reduceat(reviewed[timed].astype(int), starts)
             for day, count in zip(days[starts].tolist(), counts.tolist(), strict=True):
-                self._by_day[day] += count
+                self._by_day[day] += sign * count
 
     def summary(self) -> Reviews:
         """The counts so far, with the latest days listed."""
         days, latest = len(self._by_day), sorted(self._by_day.items())[-_DAYS_LISTED:]
         mean = self._by_day.total() / days if days else None
         by_day = {UTC.shown(day * DAY): count for day, count in latest}
-        return Reviews(self._total, days, mean, max(self._by_day.values(), default=None), by_day)
+        most = max(self._by_day.values(), default=None)
+        return Reviews(self._total, days, mean, most, by_day, self._by_action)
 
 
 class Hindsight:
@@ -80,7 +86,7 @@ class Hindsight:
         self._top = rows.compress(unsettled)
         is_wrong = ~unsettled & (outcomes_of(rows["guess"], rows["truth"]) == WRONG)
         wrong, bands = rows.compress(is_wrong), np.searchsorted(_BUDGETS, ranks[is_wrong], "right")
-        weights = weights_of(wrong)
+        weights = np.ones(len(wrong))
         self._wrong.add((bands, wrong["truth"]), [weights, values_of(wrong, weights)])
 
     def mistakes(self, labels: int) -> dict[int, Floats]:
@@ -102,52 +108,46 @@ def summarise(
     """The reviews, and their outcome if the labels can show it."""
     on_audits, blind = counts.censoring(feedback)
     found = Triage(options["weight"], on_audits, reviews)
-    audits = counts.labelled(AUDITED)[WEIGHT].sum()
+    audits = counts.labelled(SAMPLE)[WEIGHT].sum()
     if blind or (on_audits and not audits):
         return found
 
     # Each audit stands for `scale` answers, but the estimate is never less than the labels show.
     scale = counts.rows(*ANSWERS) / audits if on_audits else 0.0
     sums = counts.by_truth[[WEIGHT, VALUE], ..., 1:]
-    answers = np.maximum(sums[:, ANSWERS].sum(1), scale * sums[:, AUDITED])
+    answers = np.maximum(sums[:, ANSWERS].sum(1), scale * sums[:, SAMPLE])
     totals, wrong = sums[:, ABSTAINED].sum(1) + answers[:, RIGHT:].sum(1), answers[:, WRONG]
-    if not totals[0].any():
+    unseen = counts.unseen
+    is_open = unseen.summary is not None and not on_audits
+    more, more_wrong = unseen.by_truth() if is_open else (0 * totals, 0 * wrong)
+    if not (rows := (totals + more)[0]).any():
         return found
-    costs = np.ones(len(labels.names))
-    for label, cost in options["cost"] or ():
-        costs[labels.find(label)] = cost
-    usual = int(np.lexsort((-totals[0], costs))[0])
-    if options["assume"] is not None:
-        usual = labels.reserve(options["assume"])
-    if not np.delete(totals[0], usual).any():
+    stakes = Stakes.of(options, labels, rows)
+    if not (stakes.others(rows) or stakes.others(unseen.answers[0])):
         return found
-    found.usual, found.outcome = labels.names[usual], _outcome(totals, wrong, usual, costs)
-    if hindsight and reviews.days and not on_audits:
+    found.usual = labels.names[stakes.usual]
+    found.outcome = outcomes.outcome(totals + more, wrong + more_wrong, stakes)
+    if is_open:
+        found.estimated = bool(more.any())
+        outcomes.add_bounds(found.outcome, totals, wrong, stakes, _unknown(unseen, stakes))
+        if stakes.others(unseen.is_unknown):
+            found.outcome.false_declines.share = found.outcome.false_declines.of_value = None
+    elif hindsight and reviews.days and not on_audits:
         found.hindsight = [
-            HindsightOutcome(*astuple(_outcome(totals, left, usual, costs)), budget)  # type: ignore[call-arg]
-            for budget, left in hindsight.mistakes(len(costs)).items()
+            HindsightOutcome(*astuple(outcomes.outcome(totals, left, stakes)), budget)  # type: ignore[call-arg]
+            for budget, left in hindsight.mistakes(len(rows)).items()
         ]
     return found
 
 
-def _outcome(totals: Floats, wrong: Floats, usual: int, costs: Floats) -> TriageOutcome:
-    """Both tables have a line for rows and one for value, and a column for each label."""
-
-    def portion(part: Floats, whole: Floats) -> Portion:
-        share, of_value = (float(a / b) if b else None for a, b in zip(part, whole, strict=True))
-        return Portion(round(part[0]), share, _amount(part[1]), of_value)
-
-    others, missed = (np.delete(table, usual, axis=1).sum(axis=1) for table in (totals, wrong))
-    return TriageOutcome(
-        stopped=portion(others - missed, others),
-        missed=portion(missed, others),
-        false_declines=portion(wrong[:, usual], totals[:, usual]),
-        loss=_amount(wrong[1] @ costs),
+def _unknown(unseen: Unseen, stakes: Stakes) -> Unknown:
+    return Unknown(
+        passed=unseen.answers[:, stakes.usual],
+        reviewed=unseen.abstentions,
+        declined=stakes.others(unseen.answers),
+        fewest_false=stakes.others(unseen.wrong[LOW]) * unseen.true_shares[stakes.usual],
+        most_false=stakes.others(unseen.wrong[HIGH]),
     )
-
-
-def _amount(units: Any) -> float:
-    return round(float(units * VALUE_UNIT), 6)
 
 
 def _is_triaged(rows: Records) -> Any:

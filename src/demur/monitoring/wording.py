@@ -1,6 +1,7 @@
 """Phrases that the terminal, the report and the service's pages share."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,11 @@ import numpy as np
 from demur.core.contract import Floats
 from demur.features.zones import DAY
 from demur.monitoring.summaries import (
+    Blocked,
+    ComparedOutcome,
+    Comparison,
     KeyMetrics,
+    Portion,
     Rate,
     Status,
     Summary,
@@ -51,6 +56,8 @@ def headline(summary: Summary) -> list[str]:
             f"The label missed most was {_quoted(label)}: "
             f"{percent(worst.rate, 1)} of its rows got another answer."
         )
+    if summary.comparison:
+        found.append(_against_incumbent(summary.comparison))
     target, commonest = overall_target(summary), summary.commonest
     if target and commonest and target.status == "met":
         noise = summary.options["label_noise"]
@@ -85,6 +92,8 @@ def _error(summary: Summary) -> str:
     if audited or summary.unverified:
         which = "were audited" if audited else "have a label"
         among = f"the {error.of:,} answers that {'are old enough' if summary.maturing else which}"
+    if summary.blocked and summary.blocked.checked_audits and not audited:
+        among = "its answers, going by the audits for those that blocked the outcome"
     found = f" and was wrong on {percent(error.rate)} of {among}"
     if target is None or target.since_batch:
         return found
@@ -98,26 +107,90 @@ def _worth(summary: Summary, triage: Triage, outcome: TriageOutcome) -> str:
     mean, by_value = triage.reviews.mean, triage.weight and stopped.of_value is not None
     start = "demur" if mean is None else f"With {amount(mean)} reviews a day, demur"
     about = "about " if triage.estimated else ""
-    found = f"{start} stopped {about}{percent(stopped.share, 1)} of "
-    found += f"the rows labelled {stoppable(summary)}"
-    found += f" and {percent(stopped.of_value, 1)} of their value" if by_value else ""
+    shares = [percent(stopped.share, 1), percent(stopped.of_value, 1)]
+    if stopped.bounds and not triage.estimated:
+        shares = [span(ends, 1) for ends in (stopped.bounds.share, stopped.bounds.of_value)]
+    found = f"{start} stopped {about}{shares[0]} of the rows labelled {stoppable(summary)}"
+    found += f" and {shares[1]} of their value" if by_value else ""
     if declined.share is None:
-        return f"{found}."
-    usual = short(triage.usual)
-    return f"{found}, and declined {percent(declined.share)} of those labelled {usual}."
+        return found + (
+            ". No audit shows how many declines were false." if declined.bounds else "."
+        )
+    share = span(declined.bounds.share) if declined.bounds else percent(declined.share)
+    return f"{found}, and declined {share} of those labelled {short(triage.usual)}."
+
+
+def _against_incumbent(comparison: Comparison) -> str:
+    theirs, ours = comparison.incumbent, comparison.at_equal_reviews
+    stopped = [figure(x.stopped, "of_value", 1) for x in (ours, theirs)]
+    false = [figure(x.false_declines, "rows") for x in (ours, theirs)]
+    return (
+        f"On the {rows_counted(comparison.rows)} with a recorded action, and at as many reviews, "
+        f"it would have stopped {stopped[0]} of the {'value' if comparison.weight else 'rows'} "
+        f"against the incumbent's {stopped[1]}, with {false[0]} false declines against {false[1]}."
+    )
+
+
+def sides(comparison: Comparison) -> dict[str, ComparedOutcome]:
+    """The lines of a comparison's table, by title."""
+    return {
+        "Incumbent": comparison.incumbent,
+        "demur": comparison.demur,
+        "demur, equal reviews": comparison.at_equal_reviews,
+    }
+
+
+def figure(portion: Portion, name: str, digits: int = 2) -> str:
+    """One figure of a portion: its bounds if it has any, and else its value."""
+    ends = getattr(portion.bounds, name) if portion.bounds else [getattr(portion, name)]
+    if name == "rows":
+        return _joined(f"{end:,}" for end in ends)
+    return _joined(map(amount, ends)) if name == "value" else span(ends, digits)
+
+
+def gain(side: ComparedOutcome) -> str:
+    """How much more value a side stopped than the incumbent."""
+    return _joined(f"{end:+,.0f}" for end in side.gain or ())
+
+
+def span(ends: Iterable[float | None], digits: int = 2) -> str:
+    """A range of shares."""
+    return _joined(percent(end, digits) for end in ends)
+
+
+def _joined(ends: Iterable[str]) -> str:
+    return " to ".join(dict.fromkeys(ends))
+
+
+def blocked(counts: Blocked) -> str:
+    """The clause that follows the number of blocked rows, and says what is known of them."""
+    parts = []
+    if counts.checked_audits:
+        parts.append(f"{counts.wrong_audits:,} of {counts.checked_audits:,} audits were wrong")
+    elif counts.rows > counts.by_action:
+        parts.append("no audit has checked them")
+    if ignored := counts.audits - counts.checked_audits:
+        parts.append(f"{ignored:,} audits have no label")
+    if counts.undrawn:
+        parts.append(f"{counts.undrawn:,} had no chance of an audit")
+    if counts.by_action:
+        parts.append(f"{counts.by_action:,} were blocked by an action")
+    return "; ".join(parts)
 
 
 def stoppable(summary: Summary) -> str:
     """The labels that triage is there to stop."""
     usual = summary.triage and summary.triage.usual
-    others = [each.label for each in summary.labels if each.rows and each.label != usual]
+    others = [
+        each.label for each in summary.labels if each.rows + each.answers and each.label != usual
+    ]
     return short(others[0]) if len(others) == 1 else f"other than {short(usual)}"
 
 
 def status_lines(targets: list[TargetStatus]) -> list[tuple[Status, str]]:
     """A status and a clause for each target, or for many that fared alike. The error is last."""
     overall = [target for target in targets if target.label is None]
-    said = {target.reason for target in overall} - {None, "too-few"}
+    said = {target.reason for target in overall} - {None, "too-few", "blocked"}
     groups: dict[Any, list[TargetStatus]] = defaultdict(list)
     for index, target in enumerate(targets):
         if target.label is not None and target.reason not in said:
@@ -151,7 +224,7 @@ def _misses(group: list[TargetStatus]) -> str:
     first = group[0]
     found = f"the share of a label's rows that got another answer{_since(first)}"
     limit = f"should be at most {first.target * 100:g}%"
-    if first.reason in ("no-answers", "no-labels"):
+    if first.reason in ("no-answers", "no-labels") or not all(x.measured for x in group):
         return f"{found} {limit}{_doubt(first)} for {listed([each.label for each in group])}"
     measured = [(each.measured.rate, each.label) for each in group if each.measured]
     worst = sorted(measured, key=lambda each: -each[0])
@@ -174,6 +247,8 @@ def _doubt(target: TargetStatus) -> str:
         return ", but nothing was answered"
     if reason == "no-labels":
         return ", and no labelled answer measures it"
+    if reason == "blocked":
+        return ", but too many outcomes were blocked without an audit to tell"
     if reason == "too-few" and target.measured:
         cases = "rows" if target.kind == "miss" else "answers"
         checked = target.measured.of

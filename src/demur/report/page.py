@@ -31,6 +31,10 @@ def templates(*packages: str) -> Environment:
     )
     environment.filters |= {
         "amount": wording.amount,
+        "blocked": wording.blocked,
+        "figure": wording.figure,
+        "gain": wording.gain,
+        "sides": wording.sides,
         "count": "{:,}".format,
         "key_name": wording.key_name,
         "listed": wording.listed,

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from demur.core.contract import Codes, Integers
+from demur.core.decisions import Outcome
 from demur.errors import InputError
 from demur.features.labels import Labels
 from demur.features.serialization import cells_from
@@ -19,6 +19,7 @@ from demur.monitoring.targets import ModelSummaries, SettingsChange
 from demur.runtime import timeline
 from demur.runtime.label_codes import REASON_CODES, LabelCodes
 from demur.runtime.reader import RecordReader
+from demur.storage.rows import Columns
 
 
 class MonitoringView:
@@ -47,6 +48,7 @@ class MonitoringView:
             cleared=header.cleared,
             revision=header.rewrites,
             held_labels=header.held,
+            unmatched_labels=header.outcomes.get(Outcome.UNKNOWN, 0),
         )
 
     def counts(self, path: str) -> StateCounts:
@@ -60,26 +62,33 @@ class MonitoringView:
         return {reason or None: count for reason, count in self._header.decided.items()}
 
     def pages(self, labels: Labels, after: int, until: int) -> Iterator[RowPage]:
-        codes = LabelCodes(self._header, labels)
-        for page in self._repository.rows.decision_columns(after, until):
-            predictions = {
-                name: np.array(page[name], float)
-                for name in ("audit", "risk", "priority", "audit_probability")
-            }
-            predictions["guess"] = codes.mention_all(page["guess"])
-            predictions["reason"] = np.array([REASON_CODES[reason] for reason in page["reason"]])
-            time, value = np.array(page["time"], float), np.array(page["weight"], float)
-            truth = codes.mention_all(page["label"])
-            rows = decided_rows(predictions, truth, event=page["event"], time=time, value=value)
-            indices: dict[str, int] = {}
-            if self._header.key_column:
-                rows["key"] = [indices.setdefault(key, len(indices)) for key in page["key"]]
-            yield RowPage(rows, list(indices))
+        found = self._repository.rows.decision_columns(after, until, self._header.has_later_actions)
+        return (self._page(labels, columns) for columns in found)
 
-    def changed_labels(self, labels: Labels, after: int) -> tuple[Integers, Codes]:
-        found = self._repository.rows.relabelled(after)
-        codes = LabelCodes(self._header, labels).mention_all(list(found.values()))
-        return np.array(list(found), np.int64), codes
+    def changed_rows(self, labels: Labels, after: int) -> Iterator[RowPage]:
+        if columns := self._repository.rows.changed_columns(after, self._header.has_later_actions):
+            yield self._page(labels, columns)
+
+    def _page(self, labels: Labels, page: Columns) -> RowPage:
+        codes, numbers = LabelCodes(self._header, labels), ("audit", "risk", "priority")
+        predictions = {
+            name: np.array(page[name], float) for name in (*numbers, "audit_probability")
+        }
+        predictions["guess"] = codes.mention_all(page["guess"])
+        predictions["reason"] = np.array([REASON_CODES[reason] for reason in page["reason"]])
+        rows = decided_rows(
+            predictions,
+            codes.mention_all(page["label"]),
+            event=page["event"],
+            time=np.array(page["time"], float),
+            value=np.array(page["weight"], float),
+            action=codes.actions(page["action"]),
+            sent_to_review=page.get("sent_to_review", False),
+        )
+        indices: dict[str, int] = {}
+        if self._header.key_column:
+            rows["key"] = [indices.setdefault(key, len(indices)) for key in page["key"]]
+        return RowPage(rows, list(indices))
 
     def event_before(self, since: int | str | None) -> int:
         if since is None:
@@ -112,8 +121,10 @@ class MonitoringView:
             monitored.StoredRow(x.event, x.batch, x.time, cells_from(x.cells or "{}")) for x in rows
         ]
 
-    def count_rows(self, after: int, until: int, limit: int, reviewed: bool = False) -> int:
-        return self._repository.rows.count_up_to(limit, after, until, reviewed)
+    def count_rows(
+        self, after: int, until: int, limit: int, which: monitored.Selection = "rows"
+    ) -> int:
+        return self._repository.rows.count_up_to(limit, after, until, which)
 
     def row_before(self, until: int, rows: int) -> int:
         return self._repository.rows.nth_before(until + 1, rows + 1) or 0
@@ -126,6 +137,9 @@ class MonitoringView:
 
     def label_events(self, until: int, limit: int) -> list[int]:
         return self._repository.labels.latest_events(limit, until)
+
+    def labels_for(self, which: monitored.Selection, after: int, limit: int) -> list[int]:
+        return self._repository.rows.label_events(after, limit, which)
 
     def batches(self, kind: str, limit: int) -> list[tuple[int, int]]:
         return [(x.first_event, x.count) for x in self._repository.batches.latest([kind], limit)]

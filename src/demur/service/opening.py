@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack, suppress
 from copy import deepcopy
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -26,7 +27,7 @@ def open_writer(stack: ExitStack, path: str, settings: Settings) -> GroupCommitW
     """The writer of a state, which `stack` closes. Options that contradict it are refused."""
     _check_distinct(settings)
     writer = GroupCommitWriter(
-        stack, path, lambda: Runtime.new(models.new_learner(settings, None), settings.key)
+        stack, path, lambda: Runtime.new(_new_learner(settings), settings.key)
     )
     runtime = writer.runtime
     models.check_agrees(runtime.learner, settings, None)
@@ -35,6 +36,18 @@ def open_writer(stack: ExitStack, path: str, settings: Settings) -> GroupCommitW
         runtime.use_schema(_schema(runtime, settings))
     _compile(runtime.learner)
     return writer
+
+
+def _new_learner(settings: Settings) -> Learner:
+    """A service's labels come from its reviewers, so by default audits check its answers.
+
+    Where a label is assumed, silence checks them, and the blocking ones are audited anyway.
+    """
+    options = settings.options
+    is_audited = "audit" in models.learner_class(settings).config_class.declared()
+    if is_audited and options.get("assume") is None:
+        settings = replace(settings, options={"feedback": "reviewed"} | options)
+    return models.new_learner(settings, None)
 
 
 def _check_distinct(settings: Settings) -> None:

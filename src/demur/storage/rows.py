@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from demur.storage.connector import Connector
-from demur.storage.records import LAST_EVENT, WITHHELD, StoredRow
+from demur.storage.records import LAST_EVENT, REVIEW_ACTION, WITHHELD, StoredRow
 
 _COLUMN_PAGE = 8192
 _CURRENT_LABEL = (
@@ -15,6 +15,24 @@ CURRENT_ACTION = (
     "action)"
 )
 """An expression for the latest action on a line of `rows`, which is NULL if none was given."""
+_SENT_TO_REVIEW = (
+    f"CASE WHEN action = '{REVIEW_ACTION}' OR EXISTS (SELECT 1 FROM actions "
+    f"WHERE row = rows.event AND actions.action = '{REVIEW_ACTION}') THEN 1 ELSE 0 END"
+)
+_DECIDED = ("event", "key", "guess", "reason", "audit", "risk", "priority", "time")
+_DECISION_COLUMNS = {name: name for name in (*_DECIDED, "audit_probability", "action")} | {
+    "weight": "coalesce(weight, 1)",
+    "label": _CURRENT_LABEL,
+}
+_LATER_ACTIONS = {"action": CURRENT_ACTION, "sent_to_review": _SENT_TO_REVIEW}
+_SELECTIONS = {
+    "rows": "",
+    "reviews": "AND (reason IS NOT NULL OR audit = 1)",
+    "answers": "AND reason IS NULL",
+    "audits": "AND audit = 1",
+}
+
+Columns = dict[str, Sequence[Any]]
 
 
 class RowQueries:
@@ -55,38 +73,43 @@ class RowQueries:
         clause = "WHERE event > ? AND event <= ? ORDER BY event LIMIT ?"
         return self._db.select(StoredRow, clause, after, until, count)
 
-    def decision_columns(self, after: int, until: int) -> Iterator[dict[str, Sequence[Any]]]:
-        """The decisions and current labels of the rows in a range, a page of columns at a time.
+    def decision_columns(self, after: int, until: int, later_actions: bool) -> Iterator[Columns]:
+        """The decisions, current labels and actions of the rows in a range, a page at a time.
 
         It reads no cells and so verifies no checksum, which makes it several times quicker.
+        `later_actions` says whether any action was recorded after its row.
         """
-        decided = ("event", "key", "guess", "reason", "audit", "risk", "priority", "time")
-        names = (*decided, "audit_probability")
-        query = (
-            f"SELECT {', '.join(names)}, coalesce(weight, 1), {_CURRENT_LABEL} FROM rows "
-            f"WHERE event > ? AND event <= ? ORDER BY event LIMIT {_COLUMN_PAGE}"
-        )
-        while lines := self._db.execute(query, after, until):
-            yield dict(zip((*names, "weight", "label"), zip(*lines, strict=True), strict=True))
-            after = lines[-1][0]
+        clause = f"event > ? AND event <= ? ORDER BY event LIMIT {_COLUMN_PAGE}"
+        while page := self._columns(later_actions, clause, after, until):
+            yield page
+            after = page["event"][-1]
 
-    def relabelled(self, after: int) -> dict[int, str | None]:
-        """The current labels of the rows up to an event that have gained or lost one since."""
-        query = (
-            f"SELECT event, {_CURRENT_LABEL} FROM rows WHERE event <= ? AND event IN (SELECT row "
-            "FROM labels WHERE event > ? UNION ALL SELECT row FROM retractions WHERE event > ?)"
-        )
-        return dict(self._db.execute(query, after, after, after))
+    def changed_columns(self, after: int, later_actions: bool) -> Columns:
+        """The same for the rows up to an event whose labels or actions have changed since."""
+        tables = "labels", "retractions", "actions"
+        changed = " UNION ALL ".join(f"SELECT row FROM {table} WHERE event > ?" for table in tables)
+        return self._columns(later_actions, f"event <= ? AND event IN ({changed})", *[after] * 4)
+
+    def _columns(self, later_actions: bool, clause: str, *values: int) -> Columns:
+        columns = _DECISION_COLUMNS | (_LATER_ACTIONS if later_actions else {})
+        query = f"SELECT {', '.join(columns.values())} FROM rows WHERE {clause}"
+        lines = self._db.execute(query, *values)
+        return dict(zip(columns, zip(*lines, strict=True), strict=True)) if lines else {}
 
     def last_with_own_label(self, after: int, until: int) -> int | None:
         """The event of the last row in a range that came with a label."""
         query = "SELECT max(event) FROM inputs WHERE event > ? AND event <= ? AND label IS NOT NULL"
         return self._db.value(query, after, until)
 
-    def count_up_to(self, limit: int, after: int, until: int, reviewed: bool) -> int:
-        """The rows in a range, or its abstentions and audits, counted up to a limit."""
-        which = "AND (reason IS NOT NULL OR audit = 1)" if reviewed else ""
-        found = f"SELECT 1 FROM rows WHERE event > ? AND event <= ? {which} LIMIT ?"
+    def label_events(self, after: int, count: int, which: str) -> list[int]:
+        """The events of the last labels after an event for some rows, newest first."""
+        chosen = f"SELECT 1 FROM rows WHERE event = labels.row {_SELECTIONS[which]}"
+        query = f"SELECT event FROM labels WHERE event > ? AND EXISTS ({chosen})"
+        return self._db.column(f"{query} ORDER BY event DESC LIMIT ?", after, count)
+
+    def count_up_to(self, limit: int, after: int, until: int, which: str) -> int:
+        """The rows, reviews, answers or audits in a range, counted up to a limit."""
+        found = f"SELECT 1 FROM rows WHERE event > ? AND event <= ? {_SELECTIONS[which]} LIMIT ?"
         return self._db.value(f"SELECT count(*) FROM ({found}) AS found", after, until, limit)
 
     def latest_labelled_before(

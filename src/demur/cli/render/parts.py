@@ -17,7 +17,15 @@ from demur.monitoring.summaries import (
     StateCounts,
     TargetStatus,
 )
-from demur.monitoring.wording import LISTED, listed, percent, plain, status_lines, unchecked
+from demur.monitoring.wording import (
+    LISTED,
+    blocked,
+    listed,
+    percent,
+    plain,
+    status_lines,
+    unchecked,
+)
 
 Summary = dict[str, Any]
 """The JSON object of a command that has no type of its own."""
@@ -40,9 +48,12 @@ def target_lines(targets: list[TargetStatus], when: str = "") -> Iterator[Text]:
 
 def unchecked_lines(summary: Metrics | LabellingSummary, why: str = "") -> Iterator[Line]:
     """Lines on the answers without a label, and on the labels that were not asked for."""
-    if (counts := summary.unchecked).answers:
+    counts, hidden = summary.unchecked, summary.blocked if isinstance(summary, Metrics) else None
+    if hidden:
+        yield "Blocked", remarked(f"{hidden.rows:,}", f"rows show no outcome; {blocked(hidden)}")
+    if awaited := counts.answers - (hidden.answers if hidden else 0):
         remark = f"answers {why or 'have no label'}{unchecked(counts)}"
-        yield "Unverified", remarked(f"{counts.answers:,}", remark)
+        yield "Unverified", remarked(f"{awaited:,}", remark)
     if unasked := summary.unasked:
         remark = f"labels, kept out of the estimate; {unasked.mistakes:,} show a wrong answer"
         yield "Not asked for", remarked(f"{unasked.labels:,}", remark)

@@ -19,6 +19,7 @@ from demur.cli.render.parts import (
     unchecked_lines,
 )
 from demur.monitoring.summaries import (
+    Comparison,
     KeyMetrics,
     LabelMetrics,
     Metrics,
@@ -29,6 +30,8 @@ from demur.monitoring.summaries import (
 )
 from demur.monitoring.wording import (
     amount,
+    figure,
+    gain,
     headline,
     key_name,
     listed,
@@ -36,6 +39,7 @@ from demur.monitoring.wording import (
     plain,
     rows_counted,
     short,
+    sides,
     source_name,
     stoppable,
     worst_first,
@@ -55,6 +59,8 @@ def run_summary(summary: RunSummary) -> Iterator[RenderableType]:
         yield lines_of(_triage(summary, triage))
         if triage.hindsight:
             yield _hindsight(triage)
+    if summary.comparison:
+        yield _comparison(summary.comparison)
     if labels := [label for label in summary.labels if label.rows or label.answers]:
         yield _by_label(labels)
     if summary.keys:
@@ -104,6 +110,8 @@ def _triage(summary: RunSummary, triage: Triage) -> Iterator[Line]:
     besides = (
         f", besides {rows_counted(summary.no_guess)} without a guess" if summary.no_guess else ""
     )
+    if reviews.by_action:
+        besides += f"; actions sent {reviews.by_action:,} of the {reviews.total:,}"
     if reviews.mean is not None:
         remark = f"on average, {reviews.most:,} at most{besides}"
         yield "Reviews a day", remarked(amount(reviews.mean), remark)
@@ -117,10 +125,13 @@ def _triage(summary: RunSummary, triage: Triage) -> Iterator[Line]:
         ("Missed", outcome.missed, f"labelled {label}, given another answer"),
         ("False declines", outcome.false_declines, f"labelled {usual}, given another answer"),
     ]:
-        remark = f"{'about ' if triage.estimated else ''}{rows_counted(part.rows)} {what}"
+        about = "about " if triage.estimated and not part.bounds else ""
+        rows = f"{figure(part, 'rows')} rows" if part.bounds else rows_counted(part.rows)
+        remark = f"{about}{rows} {what}"
         if triage.weight:
-            remark += f"; worth {amount(part.value)}, or {percent(part.of_value)}"
-        yield title, remarked(percent(part.share), remark)
+            remark += f"; worth {figure(part, 'value')}, or {figure(part, 'of_value')}"
+        is_unknown = part.share is None and part.bounds
+        yield title, remarked("unknown" if is_unknown else percent(part.share), remark)
     if summary.options["cost"]:
         yield "Loss", remarked(amount(outcome.loss), "of the wrong answers, at their costs")
 
@@ -135,6 +146,22 @@ def _hindsight(triage: Triage) -> RenderableType:
     if not triage.weight:
         rows = [row[:2] + row[3:] for row in rows]
     return table_of(rows[0], rows[1:])
+
+
+def _comparison(comparison: Comparison) -> RenderableType:
+    stopped = "Value stopped" if comparison.weight else "Stopped"
+    headers = [rows_counted(comparison.rows), "Reviews", stopped, "Gain", "False declines"]
+    rows = [
+        (
+            title,
+            f"{side.reviews:,}",
+            figure(side.stopped, "of_value", 1),
+            gain(side),
+            figure(side.false_declines, "rows"),
+        )
+        for title, side in sides(comparison).items()
+    ]
+    return table_of(headers, rows)
 
 
 def _by_label(labels: list[LabelMetrics]) -> RenderableType:
