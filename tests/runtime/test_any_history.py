@@ -37,6 +37,7 @@ class History(RuleBasedStateMachine):
         self.folder, self.timed = Path(mkdtemp()), timed
         self.model = library.open(self.folder / "0.demur", Keyed(new, "kind") if keyed else new)
         self.path, self.decided, self.labels, self.undoable = self.folder / "0.demur", 0, {}, []
+        self.reviewed = set()
         self.run(150, True, 0)
         self.is_whole = True  # Whether the ledger should count exactly the rows of the record.
 
@@ -70,7 +71,8 @@ class History(RuleBasedStateMachine):
 
     @rule(ages=ages, correct=st.booleans())
     def label(self, ages, correct):
-        ids, self.before = self.known(ages), dict(self.labels)
+        ids = [id for id in self.known(ages) if correct or id not in self.reviewed]
+        self.before = dict(self.labels)
         given = [SWAP.get(self.labels[id]) or LABELS[IDS.index(id)] for id in ids]
         if correct:  # So that it makes one batch, as new labels do.
             given = [
@@ -81,6 +83,24 @@ class History(RuleBasedStateMachine):
             self.labels[id] = label if correct else self.labels[id] or label
         if self.labels != self.before:
             self.remember()
+
+    @rule(ages=ages, agrees=st.booleans())
+    def review_and_learn_the_outcome(self, ages, agrees):
+        ids = [id for id in self.known(ages) if self.labels[id] is None]
+        truth = [LABELS[IDS.index(id)] for id in ids]
+        opinions = truth if agrees else [SWAP[label] for label in truth]
+        self.model.label_many(ids, opinions, force=True, source="reviewer")
+        self.before = self.labels | dict(zip(ids, opinions, strict=True))
+        self.model.label_many(ids, truth, force=True)
+        self.labels |= dict(zip(ids, truth, strict=True))
+        if ids:
+            self.undoable = [(self.model.log()[-1]["batch"], self.before)]
+            self.reviewed.update(ids)
+
+    @rule(ages=ages, action=st.sampled_from(["ham", "spam", "review"]))
+    def act(self, ages, action):
+        for id in self.known(ages[:3]):
+            assert self.model.record_action(id, action) in ("recorded", "repeated")
 
     @precondition(lambda self: self.undoable)
     @rule()
