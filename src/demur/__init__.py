@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from demur.adapters.wrapped import Wrapped as Wrapped
     from demur.checkpoint import load as load
     from demur.checkpoint import open as open
+    from demur.client import Client as Client
     from demur.commands.check import check as check
     from demur.core.decisions import ActionOutcome as ActionOutcome
     from demur.core.decisions import Decision as Decision
@@ -28,6 +29,7 @@ _HOMES = {
     "AbstainBoost": "demur.models.abstention",
     "ActionOutcome": "demur.core.decisions",
     "Classifier": "demur.models.classifier",
+    "Client": "demur.client",
     "Decision": "demur.core.decisions",
     "Decisions": "demur.core.decisions",
     "DriftERM": "demur.models.drift",

@@ -62,7 +62,7 @@ def test_each_role_gets_its_own_requests_and_no_others(serve):
     link = server.invite("night shift")
     token, health = (
         link.partition("#token=")[2],
-        {("GET", "/healthz"), ("GET", "/static/{version}/{name}")},
+        {("GET", "/healthz"), ("GET", "/readyz"), ("GET", "/static/{version}/{name}")},
     )
     for stranger in (None, "wrong", access.digest(token)):
         assert allowed(server.client_for(stranger)) == health
@@ -99,6 +99,8 @@ def test_cookies_are_guarded_and_cross_site_writes_refused(serve):
         {"origin": "null"},
     ):
         for method, path in REQUESTS:
-            assert method == "GET" or client.post(path, headers=headers).status_code == 403
+            assert (
+                method == "GET" or client.request(method, path, headers=headers).status_code == 403
+            )
     own = client.post("/decide", json={"row": {"a": 1}}, headers={"origin": server.url})
     assert own.json()["id"] == 1

@@ -177,9 +177,9 @@ def test_the_schema_describes_every_request_and_reply(serve):
         assert {*kinds[kind]["required"]} <= reply.keys() <= kinds[kind]["properties"].keys()
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():
-            status = server.client.request(method, path.format(id=1)).status_code
+            status = server.client.request(method, path.format(id=1, name="x")).status_code
             assert (
-                status == (200 if method == "get" else 400)
+                status == {"get": 200, "post": 400, "delete": 422}[method]
                 and str(status) in operation["responses"]
             )
     references = {part.split('"')[0] for part in json.dumps(schema).split("/schemas/")[1:]}

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from demur.cli import operate, serve, simulate
+from demur.cli import operate, serve, simulate, tokens
 from demur.cli.options import File, Jobs, LearnerFlags, Na, ReadingFlags, Scheduler, given
 from demur.commands.settings import STANDARD_STREAM, Settings
 from demur.errors import InputError
@@ -166,3 +166,4 @@ def run(
 app.update(operate.app)
 app.update(serve.app)
 app.command(simulate.app)
+app.command(tokens.app)

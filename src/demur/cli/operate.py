@@ -62,7 +62,8 @@ def label(
     """
     from demur.cli import terminal
     from demur.cli.render.states import labelling
-    from demur.commands.label import LabelOptions, label_state
+    from demur.commands.changes import label_state
+    from demur.commands.label import LabelOptions
 
     columns, flags = (id, label, key, label_time), (correct, force, dry_run)
     with terminal.working():

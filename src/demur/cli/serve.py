@@ -1,19 +1,20 @@
 """`demur serve` and `demur demo --serve`."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from cyclopts import App
 
 from demur.cli.options import LearnerFlags, Na
 from demur.commands.settings import STANDARD_STREAM, Settings
+from demur.errors import InputError
 
 if TYPE_CHECKING:
     from demur.service.server import Ready
 
 app = App()
 
-_NEEDED = ("prometheus_client", "python_multipart", "starlette", "uvicorn")
+_NEEDED = ("aiohttp", "prometheus_client", "python_multipart", "starlette", "uvicorn")
 
 
 @app.command(sort_key=2.5)
@@ -24,6 +25,13 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     hold: str = "5m",
+    advertise: str | None = None,
+    drain: float | None = None,
+    log_level: Literal["debug", "info", "warning", "error"] = "info",
+    user_header: str | None = None,
+    trusted_proxy: list[str] | None = None,
+    admin_user: list[str] | None = None,
+    webhook: str | None = None,
     label: str | None = None,
     id: str | None = None,
     key: str | None = None,
@@ -36,13 +44,30 @@ def serve(
     Parameters
     ----------
     state
-        The saved model. If there is none, the other options start one.
+        The saved model: a file, or a postgresql:// address. If there is none, the other options
+        start one.
     host
         The address to listen on. Default: 127.0.0.1, which only this machine reaches.
     port
         Default: 8000. With 0, any that is free.
     hold
         How long a reviewer who has gone quiet keeps a row. Default: 5m.
+    advertise
+        In PostgreSQL, the URL at which the state's other servers reach this one. Default: its own
+        address and port.
+    drain
+        Seconds to go on serving after SIGTERM, while /readyz says not to. Default: 5 in PostgreSQL,
+        and otherwise 0.
+    log_level
+        What to log on standard error. Default: info. With debug, every request too.
+    user_header
+        The header in which a proxy names the person whom it has signed in. They may review.
+    trusted_proxy
+        The IP address or network from which that header is believed. Repeatable.
+    admin_user
+        A name in that header that may do everything. Repeatable.
+    webhook
+        Post verdicts and alerts to this URL, signed with the secret in DEMUR_WEBHOOK_SECRET.
     label
         The column of true labels. It is dropped from any row that has it.
     id
@@ -56,6 +81,8 @@ def serve(
     from demur.cli import terminal
     from demur.features.times import seconds_in
     from demur.service import server
+    from demur.service.single_sign_on import SingleSignOn
+    from demur.service.webhooks import Receiver
 
     settings = Settings(
         STANDARD_STREAM,
@@ -67,9 +94,45 @@ def serve(
         state=state,
         **(learning or LearnerFlags()).settings(),
     )
-    serving = server.Serving(state, settings, host, port, seconds_in(hold, "--hold"))
+    if drain is not None and not 0 <= drain <= 3600:
+        raise InputError(f"--drain takes 0 to 3,600 seconds, not {drain:g}")
+    sign_on = None
+    if user_header is not None:
+        sign_on = SingleSignOn(user_header, trusted_proxy or (), admin_user or ())
+    elif trusted_proxy or admin_user:
+        raise InputError("--trusted-proxy and --admin-user need --user-header")
+    serving = server.Serving(
+        state,
+        settings,
+        host,
+        port,
+        hold=seconds_in(hold, "--hold"),
+        advertise=advertise,
+        drain=drain,
+        log_level=log_level,
+        sign_on=sign_on,
+        webhook=None if webhook is None else Receiver(webhook),
+    )
     with terminal.working():
         server.serve(serving, _announce)
+
+
+@app.command(name="compile", sort_key=13)
+def compile_ahead(state: str | None = None, /) -> None:
+    """Compile a learner now, so that no later start waits for that.
+
+    The code is kept in NUMBA_CACHE_DIR if that is set.
+
+    Parameters
+    ----------
+    state
+        A saved model, whose kind of learner to compile. Default: the default classifier.
+    """
+    from demur.cli import terminal
+    from demur.commands.compiling import compile_for
+
+    with terminal.working():
+        compile_for(state)
 
 
 def demo(port: int | None) -> None:

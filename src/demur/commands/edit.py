@@ -2,33 +2,23 @@
 
 from typing import Any
 
-from msgspec.structs import asdict
-
 from demur import io
-from demur.commands import models
+from demur.commands.changes import Forget, SetByFlags, Undo, make
 from demur.commands.columns import cells, find
 from demur.errors import InputError
-from demur.runtime.monitoring_view import MonitoringView
-from demur.runtime.opening import changing
 from demur.runtime.schema import InputSchema
 
 
 def undo(path: str, batch: int | None) -> dict[str, Any]:
     """Take back a batch."""
-    with changing(path) as runtime:
-        return {
-            "undone": runtime.undo(batch),
-            "state": MonitoringView(runtime.reader()).counts(path),
-        }
+    return make(path, lambda _: Undo(batch))
 
 
 def change(path: str, settings: dict[str, Any]) -> dict[str, Any]:
     """Change settings."""
     if not settings:
         raise InputError("name a setting to change. `demur set --help` lists them")
-    with changing(path) as runtime, models.named_by_flags(type(runtime.learner)):
-        changes = runtime.set(settings)
-        return {"changes": changes, "state": MonitoringView(runtime.reader()).counts(path)}
+    return make(path, lambda _: SetByFlags(settings))
 
 
 def forget(
@@ -37,11 +27,9 @@ def forget(
     """Forget rows. `ids` is a file of them, and `id` its column."""
     if (ids is None) == (not where):
         raise InputError("say which rows to forget, with either --where COLUMN=VALUE or --ids FILE")
-    with changing(path) as runtime:
-        done = runtime.forget(
-            None if ids is None else _ids(ids, id, runtime.schema, reading), where
-        )
-        return asdict(done) | {"state": MonitoringView(runtime.reader()).counts(path)}
+    if ids is None:
+        return make(path, lambda _: Forget(None, where))
+    return make(path, lambda reader: Forget(_ids(ids, id, reader.schema, reading), None))
 
 
 def _ids(file: str, given: str | None, schema: InputSchema, reading: dict[str, Any]) -> list[Any]:

@@ -1,6 +1,8 @@
 """`demur label`: give a file's labels to the rows that await them in a saved state."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,6 +10,7 @@ from itertools import repeat
 from typing import Any
 
 import pyarrow as pa
+from msgspec import Struct
 from msgspec.structs import asdict
 
 from demur import io
@@ -22,8 +25,10 @@ from demur.monitoring.metrics import ConfusionCounts
 from demur.monitoring.rows import decided_rows
 from demur.monitoring.summaries import LabellingSummary, LabelResults
 from demur.monitoring.wording import source_name
+from demur.runtime.labelling import LabelBatch
 from demur.runtime.monitoring_view import MonitoringView
 from demur.runtime.opening import changing
+from demur.runtime.reader import RecordReader
 from demur.runtime.requests import NewLabel
 from demur.runtime.runtime import Runtime
 from demur.runtime.schema import InputSchema
@@ -52,38 +57,81 @@ class LabelOptions:
     """The label of every id in the file, which then needs no column of labels."""
 
 
-def label_state(path: str, asked: LabelOptions) -> LabellingSummary:
-    """Give a file's labels to the state at a path."""
+Columns = dict[str, str | None]
+"""A file's columns by part: id, label, key and label_time."""
+
+Turn = tuple[Sequence[NewLabel], list[Outcome]]
+
+
+class LabelFile(Struct):
+    """A file of labels that has been read whole, for a served state."""
+
+    asked: LabelOptions
+    columns: Columns
+    labels: list[NewLabel]
+
+
+def label_stopped_state(path: str, asked: LabelOptions) -> LabellingSummary:
+    """Give a file's labels to a state that no server has, reading it a table at a time."""
     with changing(path, asked.dry_run) as runtime:
-        with runtime.transaction():
-            found = label_from_file(runtime, asked)
+        with runtime.transaction(), _opened(runtime.reader(), asked) as (columns, lists):
+
+            def turns(batch: LabelBatch) -> Iterator[Turn]:
+                return ((new, batch.add(new, is_last=False)) for new in lists)
+
+            found = _give(runtime, asked, columns, turns, None)
             runtime.finish()
-        view = MonitoringView(runtime.reader())
-        status = view.state().ledger_status(view.models())
-        return LabellingSummary(**asdict(found), **asdict(status), state=view.counts(path))
+        return label_summary(runtime, found, path)
 
 
-def label_from_file(runtime: Runtime, asked: LabelOptions, name: str | None = None) -> LabelResults:
-    """Give a file's labels to an open state, as one batch. Call it within a transaction."""
-    schema, learner, first_event = deepcopy(runtime.schema), runtime.learner, runtime.header.event
-    if asked.key and runtime.header.key_column is None:
+def read_labels(reader: RecordReader, asked: LabelOptions) -> LabelFile:
+    """Read a file of labels for a state."""
+    with _opened(reader, asked) as (columns, lists):
+        return LabelFile(asked, columns, [new for some in lists for new in some])
+
+
+def give_file(runtime: Runtime, file: LabelFile, name: str | None = None) -> LabelResults:
+    """Give a file's labels to a served state, as one batch that is called `name`."""
+    return _give(runtime, file.asked, file.columns, lambda x: x.add_in_turns(file.labels), name)
+
+
+def label_summary(runtime: Runtime, found: LabelResults, path: str) -> LabellingSummary:
+    """What a file's labels did, with the state as it now is."""
+    view = MonitoringView(runtime.reader())
+    status = view.state().ledger_status(view.models())
+    return LabellingSummary(**asdict(found), **asdict(status), state=view.counts(path))
+
+
+@contextmanager
+def _opened(
+    reader: RecordReader, asked: LabelOptions
+) -> Iterator[tuple[Columns, Iterator[list[NewLabel]]]]:
+    schema, key_column = reader.schema, reader.header.key_column
+    if asked.key and key_column is None:
         raise InputError("--key contradicts the saved state, which holds a single model")
-    labels, labels_before = learner.labels, learner.labels.seen()
-    labels.settle_na(asked.na)
     heading = asked.label or schema.label_file.get("label") or schema.label
-    parser = learner.clock.label_parser(asked.time_format)
-    with (
-        io.read(asked.source, label=heading, **asked.reading) as source,
-        runtime.label_batch(name or source_name(asked.source), asked.force, parser) as batch,
-    ):
-        columns = label_columns(source, asked, schema, runtime.header.key_column)
+    with io.read(asked.source, label=heading, **asked.reading) as source:
+        columns = label_columns(source, asked, schema, key_column)
         _check_columns(source, asked, schema, columns)
         if asked.time_format and not columns["label_time"]:
             raise InputError("--time-format needs the column of the labels' times: --label-time")
-        tally = _LabelTally(runtime)
-        for table in source:
-            new = labels_in(table, columns, asked)
-            tally.add(new, batch.add(new, is_last=False), batch.rows)
+        yield columns, (labels_in(table, columns, asked) for table in source)
+
+
+def _give(
+    runtime: Runtime,
+    asked: LabelOptions,
+    columns: Columns,
+    turns: Callable[[LabelBatch], Iterable[Turn]],
+    name: str | None,
+) -> LabelResults:
+    schema, learner, first_event = deepcopy(runtime.schema), runtime.learner, runtime.header.event
+    labels, labels_before, tally = learner.labels, learner.labels.seen(), _LabelTally(runtime)
+    parser = learner.clock.label_parser(asked.time_format)
+    with runtime.label_batch(name or source_name(asked.source), asked.force, parser) as batch:
+        labels.settle_na(asked.na)
+        for new, outcomes in turns(batch):
+            tally.add(new, outcomes, batch.rows)
     schema.label_file = {part: columns[part] for part in ("id", "label", "label_time")}
     if not asked.label_for_all:
         runtime.use_schema(schema)
@@ -115,7 +163,7 @@ class _LabelTally:
         self.examples: dict[str, list[Any]] = {}
         self.wrong_answers = 0
 
-    def add(self, labels: list[NewLabel], outcomes: list[Outcome], rows: list[Any]) -> None:
+    def add(self, labels: Sequence[NewLabel], outcomes: list[Outcome], rows: list[Any]) -> None:
         for new, outcome in zip(labels, outcomes, strict=True):
             self.outcomes[outcome] += 1
             if outcome is not Outcome.LEARNED and self.outcomes[outcome] <= _EXAMPLES:

@@ -120,7 +120,7 @@ def _delete(state: State, rows: Sequence[StoredRow], whole_keys: Sequence[str]) 
         _erase_column_names(state, _names_only_in(state, rows))
 
     state.relearn_from = min((row.event for row in rows), default=record.header.event)
-    state.relearn(prepare=prepare)
+    state.relearn(prepare=prepare, gives_way=True)
     return sum(map(len, early.values()))
 
 

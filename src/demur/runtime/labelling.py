@@ -3,7 +3,7 @@
 import math
 import time as wall_clock
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -59,10 +59,26 @@ class LabelBatch:
 
     def add(self, labels: Sequence[NewLabel], is_last: bool = True) -> list[Outcome]:
         """Apply labels. After an error, the caller must roll the transaction back."""
-        ids, keys = [new.id for new in labels], [new.key for new in labels]
-        rows = self.rows = find_rows(self._state.record, ids, keys)
+        rows = self.rows = self._rows_of(labels)
+        return self._apply(labels, rows, self._times(labels, rows), is_last, give)
+
+    def add_in_turns(
+        self, labels: Sequence[NewLabel]
+    ) -> Iterator[tuple[Sequence[NewLabel], list[Outcome]]]:
+        """Apply a whole file's labels to a served state, which decides rows meanwhile.
+
+        Each turn may be committed, so all are checked first. Gives each one's labels and outcomes.
+        """
+        rows = []
+        for turn in self._state.turns(len(labels)):
+            rows += self._rows_of(labels[turn])
+            self._count(labels[turn], rows[turn])
         times = self._times(labels, rows)
-        return self._apply(labels, rows, times, is_last, give)
+        self.verify()
+        self._force = True
+        for turn in self._state.turns(len(labels)):
+            self.rows = self._rows_of(labels[turn])  # Some may have come only now.
+            yield labels[turn], self._apply(labels[turn], self.rows, times[turn], False, give)
 
     def add_each(self, labels: Sequence[NewLabel]) -> list[Outcome | InputError]:
         """`add`, with an error in place of each label that is refused, which changes nothing."""
@@ -76,6 +92,10 @@ class LabelBatch:
         """Refuse the batch if its labels look swapped."""
         if not self._force:
             self._check.verify()
+
+    def _rows_of(self, labels: Sequence[NewLabel]) -> list[StoredRow | None]:
+        ids, keys = [new.id for new in labels], [new.key for new in labels]
+        return find_rows(self._state.record, ids, keys)
 
     def _resolved(self, new: NewLabel) -> tuple[StoredRow | None, float] | InputError:
         try:
@@ -95,14 +115,10 @@ class LabelBatch:
         clock, row_times = self._state.streams.shared.clock, [row and row.time for row in rows]
         return clock.label_times(cells, np.array(row_times, float), first, self._parser).tolist()
 
-    def _apply(
-        self,
-        labels: Sequence[NewLabel],
-        rows: Sequence[StoredRow | None],
-        times: Sequence[float],
-        is_last: bool,
-        apply: Any,
-    ) -> list[Any]:
+    def _count(
+        self, labels: Sequence[NewLabel], rows: Sequence[StoredRow | None]
+    ) -> dict[int, StoredLabel | None]:
+        """Add labels to the check for swapping. Gives each row's latest label, by its event."""
         state, record = self._state, self._state.record
         known = [row for row in rows if row]
         latest = dict(zip((row.event for row in known), record.latest_labels(known), strict=True))
@@ -119,9 +135,20 @@ class LabelBatch:
                 )
             )
         )
+        return latest
+
+    def _apply(
+        self,
+        labels: Sequence[NewLabel],
+        rows: Sequence[StoredRow | None],
+        times: Sequence[float],
+        is_last: bool,
+        apply: Any,
+    ) -> list[Any]:
+        state, record, latest = self._state, self._state.record, self._count(labels, rows)
         if is_last:
             self.verify()
-        prefetch(state, [row for row in known if not (latest[row.event] or row).label])
+        prefetch(state, [row for row in rows if row and not (latest[row.event] or row).label])
         outcomes: list[Any] = [None] * len(rows)
         # One key after another, so that each learner is opened once.
         for at in sorted(range(len(rows)), key=lambda at: getattr(rows[at], "key", "")):

@@ -1,5 +1,6 @@
 """Opening a state, in a file or in PostgreSQL, as a `Runtime`."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any, Protocol
@@ -64,6 +65,21 @@ def open_locked(
     if settings.lacks_audit_seed(state):
         with state.transaction():
             settings.draw_audit_seed(state)
+    return state
+
+
+def open_unlocked(stack: ExitStack, location: Location, new: NewState) -> State:
+    """Load a state in PostgreSQL for a server, which follows it until it gets the lock."""
+    while not location.exists():
+        try:
+            with location.locked():
+                if not location.exists():
+                    new().save(location)
+        except StateInUse:  # Another server is making it.
+            time.sleep(0.1)
+    connector = stack.enter_context(closing(location.connect(write=False)))
+    state = State.loaded(Record.of(Repository(connector)), durable=True, incremental=True)
+    connector.rollback()
     return state
 
 

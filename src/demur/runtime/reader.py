@@ -22,6 +22,7 @@ from demur.features.times import seconds_in
 from demur.features.zones import Zone, zone_named
 from demur.learners.options import visible
 from demur.runtime import explaining, exporting, migrations, timeline
+from demur.runtime.cursors import Cursors
 from demur.runtime.lookup import UnknownId, find_row, find_rows
 from demur.runtime.recall import recalled
 from demur.runtime.record import Record, learner_options
@@ -29,6 +30,7 @@ from demur.runtime.requests import REVIEW_NAME, SERVED_RELEARNING_LIMIT
 from demur.runtime.reviews import Reviews
 from demur.runtime.schema import InputSchema
 from demur.storage.locations import Location, locate
+from demur.storage.mailbox import Mailbox
 from demur.storage.records import (
     REVIEW_ACTION,
     SET,
@@ -132,6 +134,16 @@ class RecordReader:
         if self._summaries is None:
             return self.record.repository.checkpoints.summaries()
         return self._summaries()
+
+    @cached_property
+    def cursors(self) -> Cursors:
+        """The cursors of the feed of verdicts."""
+        return Cursors(self.record)
+
+    @property
+    def mailbox(self) -> Mailbox:
+        """The changes that commands have left for a server."""
+        return Mailbox(self.record.repository.connector)
 
     def document(self, name: str) -> Any:
         """A JSON value that a front end keeps in the state, or None."""

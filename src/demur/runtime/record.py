@@ -85,6 +85,15 @@ class Record:
         finally:
             self.source = before
 
+    @contextmanager
+    def interrupted(self) -> Iterator[None]:
+        """Set the open batches aside for other events, and go on with them afterwards."""
+        source, batches = self.source, self._batches
+        self.end_batches()
+        yield
+        self.end_batches()
+        self.source, self._batches = source, batches
+
     def resume_batches(self, source: str, seconds: float) -> None:
         """Put the next events in this source's latest batches, unless those are older than that."""
         source, since = valid(source), time.time() - seconds

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from demur.core.contract import NO_LABEL, Records
 from demur.core.decisions import ActionOutcome, Decision, Decisions, Outcome
-from demur.errors import InputError
+from demur.errors import InputError, StorageError
 from demur.features.frames import as_column, table_of_dicts
 from demur.features.serialization import cells_from
 from demur.features.times import TimeParser
@@ -42,7 +42,7 @@ from demur.runtime.schema import InputSchema
 from demur.runtime.state import State
 from demur.runtime.workers import Worker, WorkerPool
 from demur.storage.locations import Location, Version, locate
-from demur.storage.records import Header, StoredLabel
+from demur.storage.records import CORRECT, LABEL, Header, StoredLabel
 from demur.storage.sqlite import Place
 
 
@@ -235,9 +235,18 @@ class Runtime:
         self, source: str | None = None, force: bool = False, parser: TimeParser | None = None
     ) -> Iterator[LabelBatch]:
         """One batch of labels, to which lists may be added. It is refused if it looks swapped."""
-        with self.batch(source):
-            yield (batch := LabelBatch(self._state, force, parser))
-            batch.verify()
+        state, before = self._state, self.header.event
+        try:
+            with self.batch(source):
+                yield (batch := LabelBatch(state, force, parser))
+                batch.verify()
+        except InputError as error:
+            if state.waiting_rows and not isinstance(error, StorageError):
+                # Its first turns may have been committed.
+                for own in state.record.repository.batches.latest([LABEL, CORRECT], 2):
+                    if own.first_event > before:
+                        self.undo(own.batch)
+            raise
 
     def label_each(
         self,
@@ -301,6 +310,10 @@ class Runtime:
         """Change settings from now on. Gives those that differ, each as [old, new]."""
         with self._rewriting(source) as state:
             done = settings.apply(state, changes)
+            if state.waiting_rows and "keep" in done:
+                state.finish()
+            elif state.waiting_rows:
+                state.checkpoint()
         if "keep" in done:
             self._scrub()
         return done
@@ -374,7 +387,8 @@ class Runtime:
             raise InputError("a wrapped model cannot be changed or learn its past again")
         with self.batch(source):
             yield self._state
-            self._state.finish()
+            if not self._state.waiting_rows:  # A service does this a step at a time.
+                self._state.finish()
 
     def _scrub(self) -> str | None:
         if self._state.in_transaction:

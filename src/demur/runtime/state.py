@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from demur.errors import InputError
 from demur.features.cells import name_key
@@ -14,6 +14,7 @@ from demur.learners.catalog import learner_named
 from demur.monitoring.state import merged_columns
 from demur.runtime import recovery, retention, timeline
 from demur.runtime.checkpointing import LARGE_STEP, SMALL_STEP, CheckpointWriter, Steps
+from demur.runtime.cursors import Cursors
 from demur.runtime.record import STATE_SETTINGS, Record, learner_options
 from demur.runtime.schema import FeatureSelector, InputSchema
 from demur.runtime.streams import Streams, reporting_damage
@@ -28,6 +29,17 @@ _KEPT_CHECKPOINTS = 8  # Over the retained rows.
 # An incremental checkpoint gets these seconds of each transaction, and more for each event in it:
 # about three times what that event will cost the next checkpoint, so that it never falls behind.
 _SLICE_SECONDS, _SLICE_SECONDS_PER_EVENT = 0.0005, 0.00003
+_EVENTS_PER_TURN = 100  # Of a long change, between two chances for waiting rows to be decided.
+
+
+class WaitingRows(Protocol):
+    """The rows that come to a service while it makes a long change."""
+
+    def are_due(self) -> bool:
+        """Whether some should be decided now."""
+
+    def decide_waiting(self) -> Callable[[], Any]:
+        """Decide them in the open transaction. Gives what to call once that is committed."""
 
 
 class State:
@@ -65,6 +77,11 @@ class State:
         self.is_stale = False
         """Whether the learners must be reloaded before their next use."""
         self.in_transaction = False
+        self.waiting_rows: WaitingRows | None = None
+        """Set while a long change may be committed in parts. See `give_way`."""
+        self._stand_in: Streams | None = None  # It decides while the learner is relearned.
+        self._is_giving_way = False
+        self._epoch_after: int | None = None  # The event after which an epoch has yet to begin.
         self.next_checkpoint = 0
         """The event at which a checkpoint falls due."""
         self.incremental, self._checkpointed = incremental, 0
@@ -82,6 +99,7 @@ class State:
         state = cls(record, learner, durable, incremental)
         state.recording = state.has_file = True
         state.reload()
+        state.begin_epoch()
         return state
 
     def __getstate__(self) -> dict[str, Any]:
@@ -127,6 +145,10 @@ class State:
             schema = InputSchema.stored_in(self.record.repository)
         self.use_schema(schema, self._unknown_columns)
 
+    def begin_epoch(self) -> None:
+        """Give new cursors to the events that follow. See `cursors`."""
+        self._epoch_after = self.record.header.event
+
     def begin_recording(self) -> None:
         """Start the record. Rows replayed before are not in it, so a checkpoint stands for them."""
         self.recording, self.next_checkpoint = True, _INTERVAL
@@ -158,8 +180,7 @@ class State:
         try:
             yield
             self.maintain()
-            self.record.header.commits += self.durable
-            self.flush()
+            self._prepare_commit()
         except BaseException:
             self.rollback()
             raise
@@ -172,22 +193,67 @@ class State:
             self.rollback()
             raise
         self.in_transaction = False
+        self._note_commit()
+
+    def give_way(self) -> None:
+        """Within a long change, decide any rows that wait, and commit them with all done so far.
+
+        Call it only where the record would be sound if the process were killed.
+        """
+        if self.waiting_rows is None or self._is_giving_way:
+            return
+        if not self.waiting_rows.are_due():
+            self.flush()  # So that no commit has much left to write.
+            return
+        streams, connector = self.streams, self.record.repository.connector
+        self.streams, self._is_giving_way = self._stand_in or streams, True
+        try:
+            with self.record.interrupted():
+                reply = self.waiting_rows.decide_waiting()
+            self._prepare_commit()
+        finally:
+            self.streams, self._is_giving_way = streams, False
+        connector.commit()
+        self._note_commit()
+        reply()
+        self.learners_changed, self._event_at_begin = True, self.record.header.event
+        connector.begin(write=True)
+
+    def turns(self, count: int) -> Iterator[slice]:
+        """Slices of a long change's items, between which it gives way. Unserved, there is one."""
+        step = _EVENTS_PER_TURN if self.waiting_rows else max(count, 1)
+        for start in range(0, count, step):
+            yield slice(start, start + step)
+            self.give_way()
+
+    def _prepare_commit(self) -> None:
+        header = self.record.header
+        header.commits += self.durable
+        header.relearn_from = None if self.relearn_from == math.inf else int(self.relearn_from)
+        if self._epoch_after is not None and header.event > self._epoch_after:
+            Cursors(self.record).begin_epoch(self._epoch_after)
+        self.flush()
+
+    def _note_commit(self) -> None:
+        if self._epoch_after is not None and self.record.header.event > self._epoch_after:
+            self._epoch_after = None
 
     def rollback(self) -> None:
         """Abandon the transaction. The learners are reloaded when they are next needed."""
         changed = self.learners_changed or self.record.header.event != self._event_at_begin
         self.is_stale |= changed and self.streams.shared.saves
-        self.in_transaction, self.relearn_from = False, math.inf
+        self.in_transaction, self.relearn_from, self._stand_in = False, math.inf, None
         self.record.repository.connector.rollback()
         self.record.revert()
+        self._resume_relearning()
         self._restore_clock()
         if not self.streams.shared.saves:
             self.record.header.rows = self.streams.shared.rows
 
     def flush(self) -> None:
         """Write what is buffered to the repository."""
-        header = self.record.header
-        header.labels, header.clock = self.labels.snapshot(), self.streams.shared.clock.snapshot()
+        header, shared = self.record.header, (self._stand_in or self.streams).shared
+        header.labels, header.clock = shared.labels.snapshot(), shared.clock.snapshot()
         self.record.flush()
 
     def count_rows_in_bulk(self, rows: int) -> None:
@@ -207,8 +273,10 @@ class State:
 
     def maintain(self) -> None:
         """Do what the latest events have made due: relearning, a checkpoint and retention."""
+        if self._is_giving_way:
+            return
         if self.relearn_from < math.inf:
-            self.relearn()
+            self.relearn(gives_way=True)
         if self._maintenance is None and self.is_checkpoint_due():
             self._maintenance = self._maintenance_steps()
         if self._maintenance is None:
@@ -247,12 +315,48 @@ class State:
             for _ in recovery.catch_up(self.record, self.streams, self._checkpointed, ()):
                 pass
         self._caught_up()
+        self._resume_relearning()
         self.is_stale = False
 
-    def relearn(self, new_oldest: int | None = None, prepare: Callable[[], Any] = tuple) -> None:
+    def follow(self) -> None:
+        """Catch up with what another process has written. Call it within a reading transaction."""
+        record, repository, before = self.record, self.record.repository, self.record.header
+        was_stale, self.is_stale = self.is_stale, True
+        record.revert()
+        if (
+            was_stale
+            or record.header.event < before.event
+            or record.header.rewrites != before.rewrites
+            or repository.checkpoints.all()[-1].event != self._checkpointed
+            or repository.labels.retractions(before.event)
+            or any(label.relearned for label in repository.labels.corrections(before.event))
+        ):
+            self.reload()
+            return
+        self._restore_clock()
+        if record.header.labels and self.key_column is not None:
+            self.labels.restore(record.header.labels)
+        elif record.header.labels:
+            self.labels.settle_na(record.header.labels.get("na"))
+        for stream in self.streams.loaded.values():
+            stream.fetch_unfinished()
+        with reporting_damage(repository.name):
+            for _ in recovery.catch_up(record, self.streams, before.event, ()):
+                pass
+        self._caught_up()
+        self._resume_relearning()
+        self.is_stale = False
+
+    def relearn(
+        self,
+        new_oldest: int | None = None,
+        prepare: Callable[[], Any] | None = None,
+        gives_way: bool = False,
+    ) -> None:
         """Learn everything from `relearn_from` on again. `prepare` runs at the checkpoint before.
 
-        The event `new_oldest` becomes the oldest checkpoint.
+        The event `new_oldest` becomes the oldest checkpoint. With `gives_way`, a served state's
+        only learner goes on deciding meanwhile, and the new one catches up with those rows too.
         """
         record, self.learners_changed = self.record, True
         checkpoints = record.repository.checkpoints
@@ -263,21 +367,43 @@ class State:
         if new_oldest is not None:  # With later ones too, the next run need not relearn.
             stops |= {each.event: each for each in self._spaced_from(new_oldest)}
         stops.pop(record.header.event, None)
+        # Once the latest rows are undone, the old learner would number new ones wrongly.
+        can_stand_in = self.key_column is None and self.streams.shared.rows == record.header.rows
+        if gives_way and self.waiting_rows and can_stand_in:
+            self._stand_in = self.streams.detached()
+        pause: Callable[[], Any] = self.give_way if self._stand_in else tuple
         keys = checkpoints.rewind(start)
-        prepare()
+        if prepare:  # No commit may come between the rewinding and this.
+            checkpoints.discard_unfinished()
+            prepare()
+        for _ in checkpoints.discarding(SMALL_STEP if self._stand_in else LARGE_STEP):
+            pause()
         self._start_from(start)
         for key in keys:
             if self.key_column is None or self.streams.stream(key).store:
                 self.streams.open(key).changed = True
-        for stop in recovery.catch_up(record, self.streams, start, stops):
-            for _ in self._write(stops[stop], incremental=False):
-                pass
-            if stop == new_oldest:
-                checkpoints.start_at(stop)
+        while start < (end := record.header.event):
+            turns = range(start + _EVENTS_PER_TURN, end, _EVENTS_PER_TURN) if self._stand_in else ()
+            for stop in recovery.catch_up(record, self.streams, start, {*stops, *turns}):
+                pause()
+                for _ in (
+                    self._write(stops.pop(stop), bool(self._stand_in)) if stop in stops else ()
+                ):
+                    pause()
+                if stop == new_oldest:
+                    checkpoints.start_at(stop)
+            start = end
         self._caught_up()
         if self.key_column is not None:
             self._gather_labels()
-        self.checkpoint()
+        if self._stand_in:
+            self._stand_in, self.next_checkpoint = None, 0  # It is written a step at a time.
+        else:
+            self.checkpoint()
+
+    def _resume_relearning(self) -> None:
+        due = self.record.header.relearn_from
+        self.relearn_from = math.inf if due is None else due
 
     def _interval(self) -> int:
         return _INTERVAL_IN_FILE if self.durable else _INTERVAL

@@ -4,6 +4,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -121,6 +122,12 @@ class Stream:
             with reporting_damage(self._name):
                 self._admit(self.store.take(numbers))
 
+    def fetch_unfinished(self) -> None:
+        """Fetch the pending rows that another process has closed for its next checkpoint."""
+        if self.store:
+            with reporting_damage(self._name):
+                self._admit(self.store.take_unfinished())
+
     def holds(self, number: int) -> bool:
         """Whether the open learner can still learn a row's label."""
         self.fetch([number])
@@ -192,6 +199,14 @@ class Streams:
         if self.workers:
             self.workers.abandon()
         self.configure(options)
+
+    def detached(self) -> "Streams":
+        """The only learner, cut off from the repository, so that it can outlive its checkpoint.
+
+        It can decide, but learns none of the labels that it has yet to fetch. Call `reset` next.
+        """
+        self.loaded[self._record.header.key].store = None
+        return copy(self)
 
     def configure(self, options: dict[str, Any]) -> None:
         """Change the options. Each key's learner takes them when it is next opened."""

@@ -1,5 +1,6 @@
 """Taking back a batch or a single label, as if it had never come."""
 
+import math
 import time
 from collections.abc import Sequence
 
@@ -48,8 +49,7 @@ def undo(state: State, number: int | None) -> StoredBatch:
                 verdicts.announce(record, UNDO, record.header.event, row)
     else:
         held_labels.drop(record, repository.held_labels.of_batch(batch.batch))
-        labels = repository.labels.between(before)
-        _delete_labels(state, [label for label in labels if label.batch == batch.batch])
+        _delete_batch_of_labels(state, batch)
     if state.relearn_from <= repository.checkpoints.all()[0].event:
         raise InputError(
             f"batch {batch.batch} can no longer be undone: the rows from before it are past the "
@@ -59,7 +59,7 @@ def undo(state: State, number: int | None) -> StoredBatch:
     repository.put([batch])
     record.header.event += 1
     record.header.rewrites += 1
-    state.relearn()
+    state.relearn(gives_way=True)
     return batch
 
 
@@ -76,7 +76,7 @@ def retract(state: State, label: StoredLabel) -> None:
         repository.put([batch])
     state.relearn_from = min(state.relearn_from, label.event)
     _delete_labels(state, [label])
-    state.relearn()
+    state.relearn(gives_way=True)
 
 
 def delete_rows(record: Record, rows: Sequence[StoredRow]) -> None:
@@ -101,6 +101,22 @@ def _batch_to_undo(record: Record, number: int | None) -> StoredBatch:
     if batch.kind not in (RUN, LABEL, CORRECT, ACTION, SET):
         raise InputError(f"batch {number} cannot be undone: what {batch.kind} replaced is gone")
     return batch
+
+
+def _delete_batch_of_labels(state: State, batch: StoredBatch) -> None:
+    repository, labels = state.record.repository, list[StoredLabel]()
+    before, due = batch.first_event - 1, state.relearn_from
+    state.relearn_from = math.inf  # Nothing has changed while the labels are only read.
+    for turn in state.turns(state.record.header.event - before):
+        found = repository.labels.between(before + turn.start, before + turn.stop)
+        labels += [label for label in found if label.batch == batch.batch]
+    state.relearn_from = due
+    # What may yet be refused must not be committed in parts. A correction can reach further back.
+    if due <= repository.checkpoints.all()[0].event or any(label.relearned for label in labels):
+        _delete_labels(state, labels)
+    else:
+        for turn in state.turns(len(labels)):
+            _delete_labels(state, labels[turn])
 
 
 def _delete_labels(state: State, labels: Sequence[StoredLabel]) -> None:

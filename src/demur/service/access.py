@@ -1,19 +1,18 @@
-"""Authentication: the admin's token, reviewers' links, and server-side sessions."""
+"""Authentication: the admin's token, API tokens, reviewers' links, and server-side sessions."""
 
-import hashlib
 import hmac
+import math
 import os
-import secrets
 import time
-import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
+from demur.commands.tokens import TOKENS, digest, name_fault, new_secret
 from demur.core.atomic import atomic
 from demur.errors import InputError
 from demur.features.cells import fold
 from demur.service.documents import Document, Documents
-from demur.service.limits import MAX_NAME, Refusal
+from demur.service.limits import Refusal
 from demur.storage.addresses import is_address
 
 ADMIN = "admin"
@@ -23,6 +22,7 @@ SESSION_SECONDS = 30 * 86400
 _REVIEWERS = "reviewers"  # A document: the digest of each reviewer's token, by name.
 _SESSIONS = "sessions"  # A document: each session's name, token digest and expiry, oldest first.
 _MAX_SESSIONS = 50  # For one name. Beyond that its oldest session ends.
+_TOKEN_SECONDS = 1.0  # For which an API token is trusted without another look at the database.
 _SHORTEST_PUBLIC = 16  # Characters in a token that guards more than this machine.
 
 
@@ -32,11 +32,17 @@ class Caller(NamedTuple):
     name: str
     session: str
     """One browser. Two people who share a link still hold different rows."""
+    scopes: frozenset[str] = frozenset()
+
+    @classmethod
+    def of_link(cls, name: str, session: str) -> "Caller":
+        """The admin, or else a reviewer."""
+        return cls(name, session, frozenset({ADMIN if name == ADMIN else "reviewer"}))
 
     @property
     def is_admin(self) -> bool:
-        """Whether the caller holds the service's own token."""
-        return self.name == ADMIN
+        """Whether the caller may do everything."""
+        return ADMIN in self.scopes
 
 
 ANONYMOUS = Caller("", "")
@@ -59,7 +65,7 @@ def token_for(state: str, is_public: bool) -> tuple[str, str]:
         if not path.exists():
             with atomic(path) as temporary:
                 temporary.chmod(0o600)
-                temporary.write_text(_new_token() + "\n")
+                temporary.write_text(new_secret() + "\n")
         token, place = path.read_text(errors="replace").strip(), str(path)
     if not (token and token.isascii() and token.isprintable()):
         raise InputError(f"the token in {place} must be one line of ASCII characters")
@@ -71,15 +77,6 @@ def token_for(state: str, is_public: bool) -> tuple[str, str]:
     return token, place
 
 
-def _new_token() -> str:
-    return secrets.token_urlsafe(32)
-
-
-def digest(token: str) -> str:
-    """What the state keeps in place of a reviewer's token."""
-    return hashlib.sha256(token.encode()).hexdigest()
-
-
 class Access:
     """The admin's token, the reviewers' tokens, and the sessions of those who have signed in.
 
@@ -89,13 +86,14 @@ class Access:
 
     def __init__(self, token: str, documents: Documents) -> None:
         self._key, self._admin, self._documents = token.encode(), digest(token), documents
-        self._pass, self._pass_ends = "", 0.0
+        self._api_callers: dict[str, Caller] = {}  # By digest.
+        self._read_at = -math.inf
+        self.pass_salt = new_secret()
+        """It ends this process's passes with it. Servers that share a state have none."""
 
     def new_pass(self) -> str:
         """Make a stand-in for the token, for a link that may be logged. It signs in, briefly."""
-        self._pass = digest(made := _new_token())
-        self._pass_ends = time.monotonic() + 60 * PASS_MINUTES
-        return made
+        return self._pass_until(str(int(time.time()) + 60 * PASS_MINUTES))
 
     async def reviewers(self) -> list[str]:
         """The names of the reviewers who have a link."""
@@ -103,10 +101,9 @@ class Access:
 
     async def invite(self, name: str) -> str:
         """Add a reviewer, and give their token."""
-        has_controls = any(unicodedata.category(each) in ("Cc", "Zl", "Zp") for each in name)
-        if has_controls or not fold(name) or len(name) > MAX_NAME:
-            raise Refusal(422, f"a name takes 1 to {MAX_NAME} characters, on one line")
-        token = _new_token()
+        if fault := name_fault(name):
+            raise Refusal(422, fault)
+        token = new_secret()
 
         def add(reviewers: Document) -> Document:
             if fold(name) in map(fold, [ADMIN, *reviewers]):
@@ -122,16 +119,28 @@ class Access:
 
     async def by_token(self, token: str) -> Caller | None:
         """Who holds a bearer token, if anyone."""
-        hashed = digest(token)
-        name = ADMIN if hashed == self._admin else await self._reviewer_with(hashed)
-        return None if name is None else Caller(name, name)
+        hashed, now = digest(token), time.monotonic()
+        if hashed == self._admin:
+            return Caller.of_link(ADMIN, ADMIN)
+        if hashed not in self._api_callers or now > self._read_at + _TOKEN_SECONDS:
+            self._api_callers = {
+                own["digest"]: Caller(name, f"token {name}", frozenset(own["scopes"]))
+                for name, own in (await self._documents.get(TOKENS)).items()
+            }
+            self._read_at = now
+        if hashed in self._api_callers:
+            return self._api_callers[hashed]
+        name = await self._reviewer_with(hashed)
+        return None if name is None else Caller.of_link(name, name)
 
     async def by_link(self, token: str) -> str | None:
-        """The name that a token or a pass signs in as, if any."""
-        if digest(token) == self._pass and time.monotonic() < self._pass_ends:
+        """The name that a token or a pass signs in as, if any. An API token signs nobody in."""
+        end = token.partition(".")[0]
+        if hmac.compare_digest(
+            token.encode(), self._pass_until(end).encode()
+        ) and time.time() < int(end):
             return ADMIN
-        caller = await self.by_token(token)
-        return caller.name if caller else None
+        return ADMIN if digest(token) == self._admin else await self._reviewer_with(digest(token))
 
     async def by_cookie(self, cookie: str) -> Caller | None:
         """Whose session a cookie belongs to, if that session has not ended."""
@@ -142,11 +151,11 @@ class Access:
         name = session["name"]
         if name != ADMIN and name != await self._reviewer_with(session["token"]):
             return None
-        return Caller(name, id)
+        return Caller.of_link(name, id)
 
     async def sign_in(self, name: str, token: str) -> str:
         """Start a session for the name that `by_link` gave for this token. Gives its cookie."""
-        cookie, now = _new_token(), time.time()
+        cookie, now = new_secret(), time.time()
         link = None if name == ADMIN else digest(token)
         session = {"name": name, "token": link, "expires": now + SESSION_SECONDS}
 
@@ -165,6 +174,11 @@ class Access:
     async def _reviewer_with(self, hashed: str) -> str | None:
         reviewers = await self._documents.get(_REVIEWERS)
         return next((name for name, own in reviewers.items() if own == hashed), None)
+
+    def _pass_until(self, end: str) -> str:
+        """A signed time, so that any server of the state can check it."""
+        signature = hmac.digest(self._key, f"pass {end} {self.pass_salt}".encode(), "sha512")
+        return f"{end}.{signature.hex()[:32]}"
 
     def _session_id(self, cookie: str) -> str:
         return hmac.digest(self._key, cookie.encode(), "sha256").hex()[:32]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from msgspec import UNSET
 from starlette.responses import PlainTextResponse
 
 from demur.errors import InputError
@@ -13,9 +14,9 @@ from demur.monitoring.record import summarise_record
 from demur.monitoring.summaries import RunSummary
 from demur.runtime.reader import RecordReader
 from demur.runtime.runtime import Runtime
-from demur.runtime.verdicts import has_timeouts
-from demur.service import openapi, responses
+from demur.service import admin_api, openapi, responses
 from demur.service.endpoints import Call
+from demur.service.feed import verdicts_after
 from demur.service.limits import Refusal
 from demur.service.messages import (
     ActionRequest,
@@ -55,6 +56,9 @@ async def decide(
             responses.refused(x, item.id) if isinstance(x, InputError) else responses.decided(x)
             for item, x in zip(valid, results, strict=True)
         ]
+        for item, reply in zip(valid, replies, strict=True):
+            if type(reply) is DecisionResponse:
+                reply.missing = service.usual_columns.missing_from(item.row) or UNSET
         if query.explain:
             await service.reader.run(lambda reader: _explain(reader, valid, replies))
         return replies
@@ -105,11 +109,7 @@ async def queue(call: Call, query: QueueQuery) -> list[QueuedRow]:
 
 async def verdicts(call: Call, query: VerdictQuery) -> list[VerdictResponse]:
     """List how the rows that were held for review were settled, and each change since, in order."""
-    while await call.service.reader.run(lambda reader: has_timeouts(reader.record)):
-        await call.service.writer.run(Runtime.announce_timeouts)
-    return await call.service.reader.run(
-        lambda reader: responses.verdicts(reader, query.after, query.limit)
-    )
+    return await verdicts_after(call.service, query.after, query.limit)
 
 
 async def summary(call: Call, query: SummaryQuery) -> RunSummary:
@@ -133,6 +133,13 @@ async def health(call: Call) -> HealthResponse:
     if call.service.writer.failure:
         raise Refusal(503, "the state cannot be written")
     return HealthResponse("ok")
+
+
+async def ready(call: Call) -> HealthResponse:
+    """Check that requests should be sent to this server. Its status is leader or standby."""
+    if obstacle := call.service.obstacle():
+        raise Refusal(503, obstacle)
+    return HealthResponse("leader" if call.service.writer.is_leading else "standby")
 
 
 async def schema(call: Call) -> dict[str, Any]:
@@ -162,15 +169,17 @@ def _explain(
 
 
 OPERATIONS = [
-    Operation("POST", "/decide", decide, errors=(409,)),
-    Operation("POST", "/label", label, errors=(409,)),
-    Operation("POST", "/action", action, errors=(409,)),
-    Operation("GET", "/decisions/{id:path}", decision, errors=(404, 409)),
-    Operation("GET", "/queue", queue),
-    Operation("GET", "/verdicts", verdicts),
-    Operation("GET", "/summary", summary),
-    Operation("GET", "/metrics", metrics),
-    Operation("GET", "/healthz", health, "anyone"),
-    Operation("GET", "/openapi.json", schema),
+    Operation("POST", "/decide", decide, "decide", errors=(409,)),
+    Operation("POST", "/label", label, "label", errors=(409,)),
+    Operation("POST", "/action", action, "decide", errors=(409,)),
+    Operation("GET", "/decisions/{id:path}", decision, "read", errors=(404, 409)),
+    Operation("GET", "/queue", queue, "read"),
+    Operation("GET", "/verdicts", verdicts, "read", errors=(410,)),
+    Operation("GET", "/summary", summary, "read"),
+    Operation("GET", "/metrics", metrics, "metrics", is_local=True),
+    Operation("GET", "/healthz", health, "anyone", is_local=True),
+    Operation("GET", "/readyz", ready, "anyone", is_local=True),
+    Operation("GET", "/openapi.json", schema, "read"),
+    *admin_api.OPERATIONS,
 ]
 ENDPOINTS = [operation.endpoint for operation in OPERATIONS]

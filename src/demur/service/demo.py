@@ -37,7 +37,9 @@ def serve_demo(port: int | None, announce: Callable[[Ready], None]) -> None:
     later = table[_REVIEWED:].to_pylist()
     with TemporaryDirectory() as folder:
         model.save(path := str(Path(folder, "demo.demur")))
-        serving = Serving(path, Settings(STANDARD_STREAM, "label", "id"), port=port)
+        serving = Serving(
+            path, Settings(STANDARD_STREAM, "label", "id"), port=port, log_level="warning"
+        )
         serve(serving, announce, lambda service: _trickle(service, later))
 
 

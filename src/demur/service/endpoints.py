@@ -10,13 +10,15 @@ from msgspec.structs import fields
 from starlette.requests import Request
 from starlette.responses import Response
 
+from demur.commands.tokens import Scope
 from demur.service.access import ANONYMOUS, Caller
 from demur.service.limits import MAX_FORM, Refusal
 from demur.service.messages import ErrorResponse
 from demur.service.parts import Service
 
 T = TypeVar("T", bound=msgspec.Struct)
-Role = Literal["admin", "reviewer", "anyone"]
+Role = Scope | Literal["reviewer", "anyone"]
+"""The scope that an endpoint needs. The scope "admin" includes all others."""
 
 _encode = msgspec.json.Encoder().encode
 
@@ -38,6 +40,8 @@ class Call:
     @property
     def cookie_name(self) -> str:
         """The name of the session cookie. It has the port, since a host's ports share cookies."""
+        if self.service.cluster:  # Its servers have different ports, and one cookie must suit all.
+            return f"demur-session-{self.service.cluster.name}"
         return f"demur-session-{self.request.scope['server'][1]}"
 
     @property
@@ -89,3 +93,5 @@ class Endpoint:
     role: Role = "admin"
     max_body: int = MAX_FORM
     on_error: Callable[[Call, Refusal], Response] = json_error
+    is_local: bool = False
+    """Whether it is about one server, so that a standby answers it and does not forward it."""

@@ -18,6 +18,8 @@ MIN_RATE = 1000  # Bytes a second that a request must average once those seconds
 class Refusal(Exception):
     """An HTTP error: a request, or one item of a batch, was refused and changed nothing."""
 
-    def __init__(self, status: int, message: str, field: str | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, field: str | None = None, resume: int | None = None
+    ) -> None:
         super().__init__(message)
-        self.status, self.field = status, field
+        self.status, self.field, self.resume = status, field, resume

@@ -23,6 +23,11 @@ Action = Annotated[Label, Meta(description="The label that is acted on, or `revi
 Source = Literal["outcome", "reviewer", "model", "assumed"]
 
 
+_MISSING = (
+    "Columns that nearly every row has, and this one lacks. The risk does not allow for that."
+)
+
+
 class DecideQuery(Struct):
     """The parameters of `POST /decide`."""
 
@@ -104,6 +109,7 @@ class DecisionResponse(Struct):
     audit: bool
     priority: float | None
     audit_probability: float | UnsetType = UNSET
+    missing: Annotated[list[str], Meta(description=_MISSING)] | UnsetType = UNSET
     probabilities: dict[str, float | None] | UnsetType = UNSET
     likeliest: list[dict[str, Any]] | UnsetType = UNSET
     reasons: list[dict[str, Any]] | UnsetType = UNSET
@@ -185,11 +191,12 @@ class ErrorResponse(Struct, omit_defaults=True):
     status: int
     field: str | None = None
     id: str | int | None = None
+    resume: Annotated[int | None, Meta(description="The cursor to go on from, after a 410.")] = None
 
     @classmethod
     def of(cls, refusal: Refusal, id: str | int | None = None) -> "ErrorResponse":
         """The response for a refusal, with the id of the item that was refused."""
-        return cls(str(refusal), refusal.status, refusal.field, id)
+        return cls(str(refusal), refusal.status, refusal.field, id, refusal.resume)
 
 
 T = TypeVar("T", DecideRequest, LabelRequest)

@@ -18,10 +18,11 @@ Schema = dict[str, Any]
 _ERRORS = {
     400: "The body is not JSON.",
     401: "The token is missing or wrong.",
-    403: "The token is a reviewer's, or the request came from another site's page.",
+    403: "The token lacks the scope, or the request came from another site's page.",
     404: "No remembered row has this id.",
     408: f"The request stalled for {MAX_SILENCE} seconds, or came too slowly.",
     409: "The id belongs to another row, or to several keys.",
+    410: "The cursor is not in this state's history, as after a restore. Go on from `resume`.",
     413: f"Over {MAX_BODY:,} bytes, {MAX_BATCH:,} items or {MAX_NESTING} levels of nesting.",
     422: "A field is missing, unknown or wrong.",
     429: f"{MAX_WAITING} requests are waiting.",
@@ -69,6 +70,9 @@ class _Builder:
             item = self._type(operation.item_type)
             body = {"anyOf": [item, {"type": "array", "items": item, "maxItems": MAX_BATCH}]}
             described["requestBody"] = {"required": True, "content": _json(body)}
+        if operation.body_type:
+            content = _json(self._type(operation.body_type))
+            described["requestBody"] = {"required": True, "content": content}
         if operation.endpoint.role == "anyone":
             described["security"] = []
         return described
@@ -97,7 +101,7 @@ def _error_statuses(operation: Operation) -> list[int]:
         statuses |= {401, 403, 429}
     if operation.query_type:
         statuses.add(422)
-    if operation.item_type:
+    if operation.item_type or operation.body_type:
         statuses |= {400, 408, 413, 422}
     return sorted(statuses)
 

@@ -1,26 +1,22 @@
 """Opening the state to serve, or starting one from the options of `demur run`."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from copy import deepcopy
 from dataclasses import replace
 from itertools import combinations
 
-import numpy as np
-import pyarrow as pa
-
 from demur.commands import models
+from demur.commands.compiling import rehearse
 from demur.commands.settings import Settings, contradiction
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.learners.base import Learner
-from demur.models.classifier import Classifier
 from demur.monitoring.state import merged_columns
 from demur.runtime.runtime import Runtime
 from demur.runtime.schema import InputSchema
 from demur.runtime.writer import GroupCommitWriter
 
 _PARTS = ("label", "id", "key")
-_REHEARSED = 1500  # Rows: enough for trees to be fitted.
 
 
 def open_writer(stack: ExitStack, path: str, settings: Settings) -> GroupCommitWriter:
@@ -31,10 +27,18 @@ def open_writer(stack: ExitStack, path: str, settings: Settings) -> GroupCommitW
     )
     runtime = writer.runtime
     models.check_agrees(runtime.learner, settings, None)
-    with runtime.transaction():
+
+    def apply_options(runtime: Runtime) -> None:
         runtime.learner.labels.settle_na(settings.na)
         runtime.use_schema(_schema(runtime, settings))
-    _compile(runtime.learner)
+
+    if writer.is_leading:
+        with runtime.transaction():
+            apply_options(runtime)
+    else:
+        _schema(runtime, settings)  # It refuses options now, and not in the middle of a failover.
+        writer.apply_options = apply_options
+    rehearse(runtime.learner)
     return writer
 
 
@@ -74,15 +78,3 @@ def _schema(runtime: Runtime, settings: Settings) -> InputSchema:
     ignored = (name for name in settings.ignore if name_key(name) != name_key(schema.key))
     schema.ignore = list(dict.fromkeys([*schema.ignore, *ignored]))
     return schema
-
-
-def _compile(learner: Learner) -> None:
-    """Run a spare model of the same kind, so that no request waits for the compiler."""
-    pa.array([0.0])  # Arrow imports pandas at its first list, if pandas is installed.
-    spare = learner.blank()
-    with suppress(InputError):  # A learner that needs other rows compiles at its first.
-        if spare.name == Classifier.name:
-            numbers = np.random.default_rng(0).normal(size=_REHEARSED)
-            Classifier().replay({"x": numbers}, numbers > 0)
-        spare.make_room(1)
-        spare.engine.deliver(0, 0)

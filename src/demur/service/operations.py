@@ -3,6 +3,7 @@
 A function takes the `Call`, and may take these by name:
 
 - `query`, a struct with a field for each parameter of the path and of the query string;
+- `body`, a request of any type;
 - `items`, a list of request structs. The client sends one or a list, and the function returns a
   response or an `ErrorResponse` for each.
 
@@ -13,11 +14,12 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any, get_args, get_type_hints
 
+import msgspec
 from msgspec.structs import fields
 from starlette.responses import Response
 
 from demur.service.endpoints import Call, Endpoint, Role, converted, json
-from demur.service.limits import MAX_BODY
+from demur.service.limits import MAX_BODY, Refusal
 from demur.service.messages import BatchParser, ErrorResponse
 
 
@@ -31,18 +33,21 @@ class Operation:
         function: Callable[..., Awaitable[Any]],
         role: Role = "admin",
         errors: tuple[int, ...] = (),
+        is_local: bool = False,
     ) -> None:
         hints = get_type_hints(function)
-        self.endpoint = Endpoint(method, path, self._handle, role, MAX_BODY)
+        self.endpoint = Endpoint(method, path, self._handle, role, MAX_BODY, is_local=is_local)
         self.name, self.summary, self.errors = function.__name__, inspect.getdoc(function), errors
         self.query_type, self.response_type = hints.get("query"), hints["return"]
         self.item_type = get_args(hints["items"])[0] if "items" in hints else None
-        self._function = function
+        self.body_type, self._function = hints.get("body"), function
         self._parameters = fields(self.query_type) if self.query_type else ()
         self._parse = self.item_type and BatchParser(self.item_type)
 
     async def _handle(self, call: Call) -> Response:
         arguments = {"query": self._query(call)} if self.query_type else {}
+        if self.body_type:
+            arguments["body"] = self._body(call)
         if self._parse:
             return await self._handle_batch(call, *self._parse(call.body), arguments)
         result = await self._function(call, **arguments)
@@ -56,6 +61,15 @@ class Operation:
             return json(replies)
         (reply,) = replies
         return json(reply, reply.status if type(reply) is ErrorResponse else 200)
+
+    def _body(self, call: Call) -> Any:
+        try:
+            body = call.body.removeprefix(b"\xef\xbb\xbf")
+            return msgspec.json.decode(body, type=self.body_type)
+        except msgspec.ValidationError as error:
+            raise Refusal(422, str(error)) from None
+        except (ValueError, RecursionError) as error:
+            raise Refusal(400, f"the body is not JSON: {error}") from None
 
     def _query(self, call: Call) -> Any:
         request, given = call.request, call.request.scope["path_params"]

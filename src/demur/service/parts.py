@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, closing, suppress
-from typing import TypeVar
+from contextlib import ExitStack, asynccontextmanager, closing, nullcontext, suppress
+from typing import TYPE_CHECKING, TypeVar
 
 from demur.errors import StorageError
 from demur.runtime.background_reader import BackgroundReader
@@ -15,11 +15,17 @@ from demur.service.alerts import Alerts
 from demur.service.documents import Documents
 from demur.service.load import Load
 from demur.service.monitor import Monitor
+from demur.service.single_sign_on import SingleSignOn
 from demur.service.uploads import Upload
+from demur.service.usual_columns import UsualColumns
+
+if TYPE_CHECKING:
+    from demur.service.cluster import Cluster
 
 T = TypeVar("T")
 
 _FOLLOW_SECONDS = 0.5  # So that no page has much to catch up with.
+_HANDOVER_SECONDS = 1.0  # By then every standby has stopped forwarding to the old leader.
 
 
 class Service:
@@ -29,6 +35,14 @@ class Service:
         self, path: str, writer: GroupCommitWriter, token: str, hold: float, stack: ExitStack
     ) -> None:
         self.path, self.writer, self.load = path, writer, Load()
+        self.cluster: Cluster | None = None
+        """None for a state in a file, which has a single server."""
+        self.usual_columns = UsualColumns()
+        self.sign_on: SingleSignOn | None = None
+        self.changing = asyncio.Lock()
+        """Held while a command's change is made."""
+        self.is_leaving = False
+        """Whether it has been told to stop."""
         self.uploads: dict[str, Upload] = {}
         """The files of labels that wait to be learned, by ticket."""
         # Each has a thread of its own, so that a long search holds up no review or sign-in.
@@ -40,6 +54,7 @@ class Service:
         self.queue = ReviewQueue(self._viewer, hold)
         self.monitor = stack.enter_context(closing(Monitor(BackgroundReader(path))))
         self._viewer.run_here(self._follow)
+        self.reader.run_here(self.usual_columns.read)
         self.alerts = Alerts(checker)
 
     async def view(self, work: Callable[[RecordReader], T]) -> T:
@@ -53,11 +68,31 @@ class Service:
         following = asyncio.create_task(self._keep_up())
         counting = asyncio.create_task(self.monitor.keep_up(_FOLLOW_SECONDS))
         try:
-            yield
+            async with self.cluster.running() if self.cluster else nullcontext():
+                yield
         finally:
             following.cancel()
             counting.cancel()
             await self.writer.stop()
+
+    def obstacle(self) -> str | None:
+        """Why no request should be sent to this server, or None if it is ready."""
+        if self.is_leaving:
+            return "this server is stopping"
+        if self.writer.failure:
+            return "the state cannot be written"
+        if self.cluster and not self.cluster.has_leader:
+            return "no leader can be found"
+        return None
+
+    async def leave(self, seconds: float) -> None:
+        """Report not ready and hand over, but serve for as long as a load balancer needs."""
+        self.is_leaving = True
+        async with self.changing:  # Its command waits for the reply.
+            pass
+        if self.cluster and await self.cluster.leave():
+            seconds = max(seconds, _HANDOVER_SECONDS)
+        await asyncio.sleep(seconds)
 
     def _follow(self, reader: RecordReader) -> RecordReader:
         self.queue.follow(reader)
@@ -69,3 +104,4 @@ class Service:
             await asyncio.sleep(_FOLLOW_SECONDS)
             with suppress(StorageError):  # Requests report it.
                 await self._viewer.run(self._follow)
+                await self.usual_columns.refresh(self.reader, self.writer)

@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from demur.core.decisions import Decision
 from demur.errors import InputError, StorageError
 from demur.features.serialization import cells_from, label_text
+from demur.runtime.cursors import LostCursor
 from demur.runtime.lookup import IdConflict, UnknownId
 from demur.runtime.reader import RecordReader, iso
 from demur.runtime.review_queue import QueueEntry, RowUnavailable
@@ -26,6 +27,7 @@ _STATUSES = {
     UnknownId: 404,
     IdConflict: 409,
     SwappedLabels: 409,
+    LostCursor: 410,
     RowUnavailable: 409,
 }
 
@@ -80,10 +82,10 @@ def queued(reader: RecordReader, entries: list[QueueEntry]) -> list[QueuedRow]:
 
 def verdicts(reader: RecordReader, after: int, limit: int) -> list[VerdictResponse]:
     """The entries of the feed after a cursor."""
-    lines = reader.verdicts(after, limit)
+    lines = reader.verdicts(reader.cursors.event_of(after), limit)
     return [
         VerdictResponse(
-            cursor=line.event,
+            cursor=reader.cursors.of_event(line.event),
             id=row.id or "",
             key=key_of(reader, row),
             kind=line.kind,

@@ -1,8 +1,9 @@
 """The ASGI application: routing, authentication, limits and errors for every request."""
 
 import logging
+import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 from urllib.parse import unquote
 
 from starlette.requests import ClientDisconnect, Request
@@ -50,7 +51,7 @@ class _Resource:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         call, refusal = Call(self._service, Request(scope, receive)), None
-        endpoint = self._methods.get(scope["method"])
+        endpoint, started = self._methods.get(scope["method"]), time.perf_counter()
         try:
             if endpoint is None:
                 raise self._no_endpoint(scope["method"])
@@ -60,7 +61,8 @@ class _Resource:
         except Refusal as error:
             refusal = error
         except InputError as error:
-            refusal = Refusal(status_of(error), str(error), getattr(error, "field", None))
+            field, resume = (getattr(error, name, None) for name in ("field", "resume"))
+            refusal = Refusal(status_of(error), str(error), field, resume)
         except Exception:
             _log.exception("%s %s failed", scope["method"], self._path)
             refusal = Refusal(500, "the service failed. Its log says why")
@@ -68,7 +70,23 @@ class _Resource:
             response = self._error_response(endpoint, call, refusal)
         response.raw_headers.append((b"x-content-type-options", b"nosniff"))
         self._service.load.answered[self._path, response.status_code] += 1
+        self._log_request(endpoint, call, response.status_code, started)
         await response(scope, receive, send)
+
+    def _log_request(
+        self, endpoint: Endpoint | None, call: Call, status: int, start: float
+    ) -> None:
+        """It logs the route's pattern, since a real path or an error's text may hold a cell."""
+        is_notable = status >= 400 and status != 421 and not (endpoint and endpoint.is_local)
+        if _log.isEnabledFor(level := logging.INFO if is_notable else logging.DEBUG):
+            fields = {
+                "method": call.request.method,
+                "path": self._path,
+                "status": status,
+                "caller": call.caller.name or None,
+                "ms": round(1000 * (time.perf_counter() - start), 1),
+            }
+            _log.log(level, "request", extra=fields)
 
     def _no_endpoint(self, method: str) -> Refusal:
         if not self._methods:
@@ -94,28 +112,49 @@ async def _respond(endpoint: Endpoint, call: Call, headers: Headers, receive: Re
         raise Refusal(403, "a page of another site cannot write to this service")
     if not is_public:
         call.caller = await _authenticate(call, headers)
-        if endpoint.role == "admin" and not call.caller.is_admin:
-            raise Refusal(403, "a reviewer's link is only for reviewing")
+        if not call.caller.is_admin and endpoint.role not in call.caller.scopes:
+            raise _forbidden(endpoint, call.caller)
         load.check()
     if endpoint.method != "GET":
         if int(headers.get(b"content-length", 0)) > endpoint.max_body:
             raise too_large(endpoint.max_body)
         call.body = await load.read(receive, endpoint.max_body, is_counted=not is_public)
     if is_public:
-        return await endpoint.handler(call)
+        return await _handle(endpoint, call)
     load.admit(call.body)
     try:
-        return await endpoint.handler(call)
+        return await _handle(endpoint, call)
     finally:
         load.release(call.body)
 
 
+def _handle(endpoint: Endpoint, call: Call) -> Awaitable[Response]:
+    if (cluster := call.service.cluster) is None or endpoint.is_local:
+        return endpoint.handler(call)
+    return cluster.handle(call.request, call.body, lambda: endpoint.handler(call))
+
+
+def _forbidden(endpoint: Endpoint, caller: Caller) -> Refusal:
+    if "reviewer" in caller.scopes:
+        return Refusal(403, "a reviewer's link is only for reviewing")
+    needed = "admin" if endpoint.role == "reviewer" else endpoint.role
+    return Refusal(403, f"this token lacks the scope {needed}")
+
+
 async def _authenticate(call: Call, headers: Headers) -> Caller:
     scheme, _, token = headers.get(b"authorization", b"").decode("latin-1").partition(" ")
-    if scheme.lower() == "bearer":
-        caller = await call.service.access.by_token(token.strip())
-    else:
-        caller = await call.service.access.by_cookie(call.cookie)
+    service, caller = call.service, None
+    if is_bearer := scheme.lower() == "bearer":
+        caller = await service.access.by_token(token.strip())
+    if caller is None and service.sign_on:  # The proxy may add a bearer token of its own.
+        peer = (
+            service.cluster.peer_of(call.request)
+            if service.cluster
+            else call.request.scope["client"][0]
+        )
+        caller = service.sign_on.caller(call.request, peer)
+    if caller is None and not is_bearer:
+        caller = await service.access.by_cookie(call.cookie)
     # A page says whom it was made for. Another tab may have signed in as someone else since.
     if (user := headers.get(b"demur-user")) is not None:
         if caller is None:

@@ -16,7 +16,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, structs
 
 from demur import io
-from demur.commands.label import LabelOptions, label_columns, label_state, labels_in
+from demur.commands.label import LabelOptions, label_columns, label_stopped_state, labels_in
 from demur.errors import InputError, StorageError
 from demur.features.cells import as_text
 from demur.features.labels import label_key
@@ -166,8 +166,8 @@ async def dry_run(state: str, asked: LabelOptions) -> tuple[LabelResults, bool]:
 def _dry_run(state: str, asked: LabelOptions) -> tuple[LabelResults, bool]:
     state = concealed(state)
     with suppress(SwappedLabels):
-        return label_state(state, replace(asked, dry_run=True)), False
-    return label_state(state, replace(asked, dry_run=True, force=True)), True
+        return label_stopped_state(state, replace(asked, dry_run=True)), False
+    return label_stopped_state(state, replace(asked, dry_run=True, force=True)), True
 
 
 def _warnings(reader: RecordReader, counts: Counter[str]) -> list[str]:

@@ -12,6 +12,7 @@ from demur.storage.documents import Documents
 from demur.storage.pending import LATEST_CHECKPOINT
 from demur.storage.records import LAST_EVENT, Checkpoint, SnapshotPiece, StoredSummary
 
+_PIECES = "SELECT key, event, part, piece FROM snapshots"
 _SWEEP = "sweep"  # A document: the spans between checkpoints that may hold obsolete lines.
 
 
@@ -84,22 +85,35 @@ class CheckpointQueries:
         self._sweep_at_once()
 
     def rewind(self, event: int) -> list[str]:
-        """Delete all that was derived after a checkpoint. Gives the keys that it concerned."""
+        """Drop the checkpoints after one, and leave their lines to `discarding`.
+
+        Gives the keys that they concerned.
+        """
         keys = self._db.column("SELECT DISTINCT key FROM snapshots WHERE event > ?", event)
         self._db.execute_many("DELETE FROM summaries WHERE key = ?", zip(keys))
         self._db.execute("DELETE FROM checkpoints WHERE event > ?", event)
-        self.discard_unfinished()
         return keys
 
     def discard_unfinished(self) -> None:
         """Delete what was written for a checkpoint that does not exist, and finish any sweep."""
-        execute, event = self._db.execute, self.all()[-1].event
-        execute("DELETE FROM snapshots WHERE event > ?", event)
+        for _ in self.discarding(LAST_EVENT):
+            pass
+
+    def discarding(self, step: int) -> Iterator[None]:
+        """`discard_unfinished`, pausing after every `step` lines."""
+        execute, value, event = self._db.execute, self._db.value, self.all()[-1].event
+        yield from self._delete_pieces(f"{_PIECES} WHERE event > ?", event)
         # Lines are in the order of their checkpoints, so this reads only those that it deletes.
         last = "SELECT line FROM pending WHERE opened <= ? ORDER BY line DESC LIMIT 1"
-        execute(f"DELETE FROM pending WHERE line > coalesce(({last}), 0)", event)
-        execute("UPDATE pending SET closed = NULL WHERE closed > ?", event)
-        self._sweep_at_once()
+        kept = value(last, event) or 0
+        while (top := value("SELECT max(line) FROM pending") or 0) > kept:
+            execute("DELETE FROM pending WHERE line > ?", max(kept, top - step))
+            yield
+        closed = "SELECT line FROM pending WHERE closed > ? LIMIT ?"
+        while value(closed, event, 1):
+            execute(f"UPDATE pending SET closed = NULL WHERE line IN ({closed})", event, step)
+            yield
+        yield from self.sweep(step)
 
     def sweep(self, step: int, keys: Sequence[str] | None = None) -> Iterator[None]:
         """Delete what only dropped checkpoints needed, pausing after every `step` lines.
@@ -124,10 +138,13 @@ class CheckpointQueries:
 
     def _sweep_snapshots(self, key: str, start: int, stop: int) -> Iterator[None]:
         superseded = (
-            "SELECT key, event, part, piece FROM snapshots WHERE key = ? AND event > ? "
+            f"{_PIECES} WHERE key = ? AND event > ? "
             "AND event < (SELECT max(event) FROM snapshots WHERE key = ? AND event <= ?)"
         )
-        for piece in self._db.execute(superseded, key, start, key, stop):
+        return self._delete_pieces(superseded, key, start, key, stop)
+
+    def _delete_pieces(self, query: str, *values: Any) -> Iterator[None]:
+        for piece in self._db.execute(query, *values):
             where = "key = ? AND event = ? AND part = ? AND piece = ?"
             self._db.execute(f"DELETE FROM snapshots WHERE {where}", *piece)
             yield

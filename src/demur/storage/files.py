@@ -1,7 +1,7 @@
 """A state's file: its writer's lock, and whether it is a SQLite database."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 import locket
@@ -16,8 +16,34 @@ _SQLITE, _ZIP = b"SQLite format 3\0", b"PK"
 @contextmanager
 def locked(path: Place) -> Iterator[None]:
     """Keep other writers from a state. The lock ends with the process, however that ends."""
+    with _holding(path, "lock", 0):
+        yield
+
+
+def marked_as_served(path: Place) -> AbstractContextManager[None]:
+    """Tell commands that the state's writer is a server, which takes their changes."""
+    return _holding(path, "served", 5)  # `is_served` may hold it for a moment.
+
+
+def is_served(path: Place) -> bool:
+    """Whether a server has a state."""
+    if _lock_file(path, "served").exists():
+        try:
+            with _holding(path, "served", 0):
+                pass
+        except StateInUse:
+            return True
+    return False
+
+
+def _lock_file(path: Place, suffix: str) -> Path:
     target = Path(path).resolve()
-    lock = locket.lock_file(target.with_name(f".{target.name}.lock"), timeout=0)
+    return target.with_name(f".{target.name}.{suffix}")
+
+
+@contextmanager
+def _holding(path: Place, suffix: str, seconds: float) -> Iterator[None]:
+    lock = locket.lock_file(_lock_file(path, suffix), timeout=seconds)
     try:
         lock.acquire()
     except locket.LockError:

@@ -54,6 +54,14 @@ class Location(ABC):
         """Store a copy of a state here, atomically. `before` may raise an error to prevent it."""
 
     @abstractmethod
+    def is_served(self) -> bool:
+        """Whether the writer's lock is held by a server, which takes commands' changes."""
+
+    @abstractmethod
+    def connect_to_mailbox(self) -> Connector:
+        """A connection that needs no lock, on which each statement is committed by itself."""
+
+    @abstractmethod
     def delete(self) -> None:
         """Delete the state."""
 
@@ -119,6 +127,16 @@ class FileLocation(Location):
             if not isinstance(source, SqliteConnector):
                 source = stack.enter_context(closing(SqliteConnector.copy_of(source)))
             source.save(self.path, private, before)
+
+    def marked_as_served(self) -> AbstractContextManager[Any]:
+        """Make `is_served` true. The caller holds the writer's lock."""
+        return files.marked_as_served(self.path)
+
+    def is_served(self) -> bool:
+        return files.is_served(self.path)
+
+    def connect_to_mailbox(self) -> Connector:
+        return self.connect(write=True, check=False)
 
     def delete(self) -> None:
         self.identity.unlink(missing_ok=True)
@@ -186,6 +204,15 @@ class PostgresLocation(Location):
         with self.locked() as session:
             before()
             session.replace_with(source)
+
+    def is_served(self) -> bool:
+        from demur.storage.election import ElectionQueries
+
+        with closing(ElectionQueries(self.session())) as queries:
+            return queries.leader() is not None
+
+    def connect_to_mailbox(self) -> Connector:
+        return self.session()
 
     def delete(self) -> None:
         with self.locked() as session:

@@ -55,6 +55,8 @@ class Header(Struct):
     """Labels that wait for their rows."""
     timeouts_announced: int = 0
     """The rows up to this event that waited too long for a review have their verdicts."""
+    relearn_from: int | None = None
+    """Set while a change that is committed in parts has yet to be relearned."""
     labels: dict[str, Any] | None = None
     """The labels of all keys."""
     aliases: list[tuple[str, Any]] = []

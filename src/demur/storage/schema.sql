@@ -149,6 +149,13 @@ CREATE TABLE input_digests (    -- By which a file without ids is recognised whe
     checksum INTEGER NOT NULL
 );
 
+CREATE TABLE mailbox (          -- Changes that commands have handed to a running server.
+    number INTEGER PRIMARY KEY,
+    at REAL NOT NULL,
+    request BLOB,               -- NULL once the server has taken it.
+    reply BLOB
+);
+
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL, checksum INTEGER NOT NULL);
 
 CREATE VIEW rows AS             -- Each row with its first decision.

@@ -43,7 +43,7 @@ async def confirm_undoing(call: Call) -> Response:
 async def undo(call: Call) -> Response:
     """Undo a batch."""
     number = converted("batch", call.form.get("batch"), Count)
-    await call.service.writer.run(lambda runtime: runtime.undo(number))
+    await call.service.writer.change(lambda runtime: runtime.undo(number))
     return go_to("batches", f"Batch {number} was undone, and the model has unlearned it.")
 
 

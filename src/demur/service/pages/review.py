@@ -106,7 +106,7 @@ async def skip(call: Call) -> Response:
 
 async def undo(call: Call) -> Response:
     """Take back a label, and show its row again."""
-    service, (name, session) = call.service, call.caller
+    service, (name, session, _) = call.service, call.caller
     event = converted("row", call.form.get("row"), Count)
     if not await service.writer.run(lambda runtime: runtime.undo_review(event, name)):
         raise Refusal(409, "that label can no longer be undone here. An admin can correct it")
@@ -119,7 +119,7 @@ async def undo(call: Call) -> Response:
 
 async def hold(call: Call) -> Response:
     """Go on holding a row. With no row, ask whether one has come."""
-    queue, (name, session) = call.service.queue, call.caller
+    queue, (name, session, _) = call.service.queue, call.caller
     event = converted("row", call.form.get("row"), Count | None)
 
     def work(reader: RecordReader) -> object:

@@ -10,7 +10,7 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.responses import Response
 
-from demur.commands.label import label_from_file
+from demur.commands.label import give_file, read_labels
 from demur.core.decisions import Outcome
 from demur.errors import InputError, StorageError
 from demur.monitoring.summaries import LabelResults
@@ -104,8 +104,9 @@ async def learn(call: Call) -> Response:
             raise Refusal(409, f"{contents.warnings[0]} Reload the preview to confirm it")
         asked = replace(asked, force=is_confirmed)
         source = f"{upload.name}, {contents.sheet}" if contents.sheets[1:] else upload.name
+        file = await service.searcher.run(lambda reader: read_labels(reader, asked))
         try:
-            results = await service.writer.run(lambda x: label_from_file(x, asked, source))
+            results = await service.writer.change(lambda runtime: give_file(runtime, file, source))
         except SwappedLabels:
             raise Refusal(409, f"{_SWAPPED} Reload the preview to confirm them") from None
     total = sum(results.outcomes.values())
