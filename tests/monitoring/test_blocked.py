@@ -103,6 +103,13 @@ def test_a_backtest_is_scored_against_every_label_but_those_that_an_action_block
     assert false.false_declines.bounds.rows == (30, 35)
 
 
+def test_a_history_that_lacks_only_the_labels_of_its_declines_has_no_young_rows():
+    found = summary(
+        rows(90, time=0, action=OK), rows(10, truth=NONE, time=0, action=FRAUD), **FRAUD_JOB
+    )
+    assert (found.maturing.rows, found.comparison.rows, found.comparison.unknown) == (0, 100, 10)
+
+
 def test_the_comparison_matches_a_literal_count_and_its_bounds_hold_the_truth():
     random, count = np.random.default_rng(0), 4000
     chance, value = random.beta(0.2, 1.5, count), random.integers(1, 100, count)

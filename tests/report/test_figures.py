@@ -52,6 +52,14 @@ def test_bins_hold_their_own_rows_however_the_run_is_cut(rows, cuts):
     assert wrong.tolist() == np.add.reduceat(answered * truth, edges[:-1]).tolist()
 
 
+def test_a_new_models_mistakes_before_any_row_matures_are_no_drift():
+    risk = np.repeat([0.01, 0.08, 0.01], [2000, 1000, 5000])
+    histograms, times = Histograms(), np.arange(len(risk)) * made_up.DAY / 1000
+    rows = decided_rows(*decisions(risk), time=times)
+    summary = made_up.summary(rows, histograms=histograms, assume="ok", after="3d")
+    assert [len(find_periods(histograms, summary, is_new)) for is_new in (False, True)] == [1, 0]
+
+
 def test_the_histograms_do_not_grow_with_the_rows():
     short, long = (counted(*decisions(uniform_risks(rows)))[0] for rows in (100, 1_000_000))
     assert len(pickle.dumps(long)) <= len(pickle.dumps(short)) + 16

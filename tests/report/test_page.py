@@ -52,9 +52,13 @@ def test_the_demo_gives_value_reviews_and_dates(tmp_path):
     assert os.listdir() == ["demur-demo.html"]
     text, triage = words((tmp_path / "demur-demo.html").read_text("utf-8")), summary["triage"]
     assert f"Value stopped {triage['outcome']['stopped']['of_value']:.1%}" in text
-    assert f"{triage['reviews']['most']} at most" in text and triage["reviews"]["most"] <= 20
-    assert "100, in hindsight" in text and "2026-01-05 to 2026-03-25" in text and "25 Mar" in text
-    assert "Target" not in text
+    assert f"{triage['reviews']['most']} at most" in text
+    assert "100, in hindsight" in text and "2026-02-02 to 2026-03-25" in text and "25 Mar" in text
+    assert "Target" not in text and "state" not in summary
+    incumbent = summary["comparison"]["incumbent"]
+    assert f"Incumbent {incumbent['reviews']} {incumbent['stopped']['of_value']:.1%}" in text
+    switched = [count for day, count in triage["reviews"]["by_day"].items() if day > "2026-02-14"]
+    assert max(switched) <= 12  # Before the switch, the incumbent's reviews are not capped.
 
 
 def test_the_headline_gives_the_verdict_the_error_and_the_worst_label():

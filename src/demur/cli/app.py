@@ -65,7 +65,7 @@ def demo(
         return
     terminal.say(payments.STORY + "\n")
     with payments.settings(out, report) as settings:
-        terminal.run(settings, json)
+        terminal.run(settings, json, shows_state=False)
     terminal.say(
         "\nNext: demur run YOUR_FILE --label COLUMN --out decisions.csv --report report.html"
     )

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 from msgspec.structs import asdict
 from rich.console import Console, RenderableType
 
@@ -51,7 +51,7 @@ def show(
         )
 
 
-def run(settings: Settings, as_json: bool) -> None:
+def run(settings: Settings, as_json: bool, shows_state: bool = True) -> None:
     """Carry out `demur run` with a progress bar, print its summary, and set the exit status."""
     decisions_on_stdout = settings.out == STANDARD_STREAM
     with working(bar=not (decisions_on_stdout and sys.stdout.isatty())) as progress:
@@ -65,6 +65,8 @@ def run(settings: Settings, as_json: bool) -> None:
             summary = run(settings, progress, complain=_complain)
     if summary.stopped == "closed-pipe":
         raise BrokenPipeError
+    if not shows_state:
+        summary.state = UNSET
     show(summary, run_summary, as_json, stderr=decisions_on_stdout)
     if summary.stopped:
         sys.exit(128 + signal.Signals[summary.stopped])

@@ -21,7 +21,7 @@ from demur.commands.settings import STANDARD_STREAM, Settings, contradiction
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.io import is_positional
-from demur.monitoring import notes, triage
+from demur.monitoring import notes
 from demur.monitoring.aggregate import Aggregate, SinglePass
 from demur.monitoring.histograms import Histograms
 from demur.monitoring.state import merged_columns
@@ -265,12 +265,12 @@ class _Run:
             if out:
                 commit = lambda: self._commit(decide, whole)  # noqa: E731
                 writer = stack.enter_context(io.write_decisions(out, before_replace=commit))
-            prioritised = triage.applies(runtime.learner.options)
+            options = runtime.learner.options
 
             def sink(decided: Decided) -> None:
                 self.counter.add(sinks.row_page(decided))
                 if out:
-                    writer.write(sinks.output_table(decided, prioritised, self.output_labels))
+                    writer.write(sinks.output_table(decided, options, self.output_labels))
 
             send: Callable[[Decided], None] = sink
             if not settings.piped:  # A closed pipe must be noticed at once.

@@ -1,7 +1,7 @@
 """Where decisions go: the output table, and the counts behind the summary."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,17 @@ from demur.core.contract import Prediction
 from demur.core.decisions import REASONS, Decisions
 from demur.features.cells import as_text
 from demur.features.labels import label_key
-from demur.monitoring.rows import RowPage, decided_rows
+from demur.monitoring import triage
+from demur.monitoring.rows import RowPage, any_blocks, decided_rows
 from demur.runtime.keyed_rows import Keys
 
 
-def output_table(decided: Decided, prioritised: bool, labels: Sequence[Any]) -> pa.Table:
+def output_table(decided: Decided, options: Mapping[str, Any], labels: Sequence[Any]) -> pa.Table:
     """One line for each row of the input, with a probability for each of `labels`."""
     own = slice(None) if decided.injected is None else ~decided.injected
     predictions = decided.decisions.predictions[own]
-    guess, risk, reason, audit, priority = (
-        np.ascontiguousarray(predictions[field]) for field in Prediction._fields[:5]
+    guess, risk, reason, audit, priority, audit_probability = (
+        np.ascontiguousarray(predictions[field]) for field in Prediction._fields
     )
     # Always text, since a column's type cannot wait for the first label.
     names = pa.array([as_text(name) for name in decided.decisions.labels], pa.string())
@@ -31,14 +32,15 @@ def output_table(decided: Decided, prioritised: bool, labels: Sequence[Any]) -> 
             "id": decided.ids,
             "answer": _coded(guess, (guess < 0) | (reason != 0), names),
             "guess": _coded(guess, guess < 0, names),
-            "risk": pa.array(risk, mask=np.isnan(risk)),
+            "risk": _numbers(risk),
             "reason": _coded(reason.astype(np.int16), reason == 0, reasons),
             "audit": audit,
         }
         | ({} if decided.keys is None else {"key": decided.keys})
-        | ({"priority": pa.array(priority, mask=np.isnan(priority))} if prioritised else {})
+        | ({"priority": _numbers(priority)} if triage.applies(options) else {})
         | _probabilities(decided.decisions, labels, own)
         | _explanations(decided.decisions)
+        | ({"audit_probability": _numbers(audit_probability)} if any_blocks(options) else {})
     )
 
 
@@ -50,7 +52,7 @@ def _probabilities(decisions: Decisions, labels: Sequence[Any], rows: Any) -> di
         codes[label_key(name)].append(code)
     for label in labels:
         chances = table[:, codes[label_key(label)]].sum(axis=1)
-        columns[f"p_{as_text(label)}"] = pa.array(chances, mask=np.isnan(chances))
+        columns[f"p_{as_text(label)}"] = _numbers(chances)
     return columns
 
 
@@ -59,6 +61,10 @@ def _explanations(decisions: Decisions) -> dict[str, pa.Array]:
         return {}
     texts = ["; ".join(reason["text"] for reason in own) for own in decisions.explanations]
     return {"explanation": pa.array([text or None for text in texts], pa.string())}
+
+
+def _numbers(values: Any) -> pa.Array:
+    return pa.array(values, mask=np.isnan(values))
 
 
 def _coded(codes: Any, empty: Any, names: pa.Array) -> pa.Array:

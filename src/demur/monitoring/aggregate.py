@@ -69,6 +69,7 @@ class Aggregate:
         self.maturity = 0.0 if self.assumed is None else seconds_in(options["after"])
         self._judged, self._as_given = ConfusionCounts(), ConfusionCounts()
         self._by_age = Table(2, 2, sums=1)  # By whether a row is young, and whether it has a label.
+        self._silent_rows = 0
         self._by_key = Table(1, len(KINDS) + 1, len(OUTCOMES))
         self._comparison = ComparisonCounts()
         self._reviews = triage.DailyReviews() if triage.applies(options) else None
@@ -76,8 +77,8 @@ class Aggregate:
 
     @property
     def has_silent_rows(self) -> bool:
-        """Whether a label is assumed, and some row has none. If all have one, none is young."""
-        return bool(self._by_age.sums[ROWS, :, 0].any())
+        """Whether a label is assumed, and some row is silent. If none is, none is young."""
+        return self._silent_rows > 0
 
     def add(self, rows: Records) -> None:
         """Count the stream's next rows, which `sequence` has placed."""
@@ -149,6 +150,7 @@ class Aggregate:
         if self._reviews:
             self._reviews.add(rows, sign)
         if self.assumed is not None:
+            self._silent_rows += sign * int(self.scoring.is_silent(rows).sum())
             self._as_given.add(rows, sign, by="label")
             self._by_age.add((rows["young"], rows["label"] >= 0), [np.full(len(rows), float(sign))])
         if self.sequence.keys:
@@ -229,7 +231,7 @@ class SinglePass:
         rows, self._gathered, self._gathered_rows = joined(parts) if parts[1:] else parts[0], [], 0
         aggregate.sequence.place(rows)
         held.append(rows)
-        self._any_silent |= bool((rows["label"] < 0).any())
+        self._any_silent |= bool(aggregate.scoring.is_silent(rows).any())
         oldest = aggregate.sequence.elapsed() - aggregate.maturity
         while held and (aggregate.assumed is None or held[0]["elapsed"][-1] <= oldest):
             self._count(held.popleft(), False)

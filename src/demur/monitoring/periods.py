@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 from demur.core.contract import Integers, Reason
+from demur.features.times import seconds_in
 from demur.monitoring import wording
 from demur.monitoring.counts import proportion
 from demur.monitoring.histograms import Histograms
@@ -22,8 +23,11 @@ MAX_GAP = 32  # Bins in a row without a label that a period may span.
 _TRUSTED = [reason for reason in Reason if reason not in (Reason.WARMING_UP, Reason.SUSPECT)]
 
 
-def find_periods(histograms: Histograms, summary: Summary) -> list[Period]:
-    """The periods of drift and of attack among the summarised rows, in order."""
+def find_periods(histograms: Histograms, summary: Summary, is_new: bool = False) -> list[Period]:
+    """The periods of drift and of attack among the summarised rows, in order.
+
+    `is_new` says that the model had seen no row before these.
+    """
     edges, counts = histograms.over_time()
     if summary.guess_error:
         mistakes = "guesses", counts.checked(*_TRUSTED)
@@ -33,6 +37,11 @@ def find_periods(histograms: Histograms, summary: Summary) -> list[Period]:
             counts.checked(Reason.ANSWERED, audited=wording.on_audits(summary)),
         )
     suspects = "rows", (counts.rows(Reason.SUSPECT), counts.rows())
+    if is_new and summary.maturing and (starts := histograms.times_at(edges[:-1])) is not None:
+        # Until its first rows mature, the model has not learned what is usual.
+        is_cold = starts < starts[0] + seconds_in(summary.options["after"])
+        for series in (*mistakes[1], *suspects[1]):
+            series[is_cold] = 0
 
     def periods(
         kind: Literal["drift", "attack"],

@@ -29,5 +29,7 @@ def summarise_record(
         raise InputError(f"{name} has recorded no rows" + (f" since {since}" if since else ""))
     found = notes.as_run(summary, state, models, name)
     found.state = state.after_run(models, name)
-    found.report = ReportSummary(None, find_periods(histograms, summary))
+    found.report = ReportSummary(
+        None, find_periods(histograms, summary, summary.rows == state.rows)
+    )
     return found

@@ -104,6 +104,10 @@ class Scoring:
             return (codes >= 0) & (codes != self.assumed)
         return np.isin(codes, self._named)
 
+    def is_silent(self, rows: Records) -> Any:
+        """Whether each row lacks a label, although no recorded action blocked its outcome."""
+        return (rows["label"] < 0) & ~self.blocks(rows["action"])
+
     def judge(self, rows: Records, young: Any) -> None:
         """Fill in what the rows are scored against. Silence never labels a blocked row.
 

@@ -64,7 +64,8 @@ def run_with_report(
 
     def summarise(histograms: Histograms) -> RunSummary:
         summary = run(settings, progress, histograms, complain)
-        summary.report = ReportSummary(None, find_periods(histograms, summary))
+        is_new = not summary.state or summary.state.rows == summary.rows
+        summary.report = ReportSummary(None, find_periods(histograms, summary, is_new))
         return summary
 
     return _reported(settings.report, summarise)
