@@ -5,10 +5,9 @@ import pytest
 import demur
 from tests.ensemble.streams import error
 
-RNG = np.random.default_rng(0)
-LOGIT = 3 * RNG.normal(size=10_000)
+LOGIT = 3 * np.random.default_rng(0).normal(size=10_000)
 CHANCE = 1 / (1 + np.exp(-LOGIT))
-Y = (RNG.random(10_000) < CHANCE).astype(int)
+Y = (np.random.default_rng(1).random(10_000) < CHANCE).astype(int)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +55,9 @@ def test_a_missing_column_or_a_word_is_refused():
 
 
 NAMES = np.array([f"Queue {index}" for index in range(12)])
-LOGITS = 4 * RNG.normal(size=(6000, 12))
+LOGITS = 4 * np.random.default_rng(2).normal(size=(6000, 12))
 CHANCES = np.exp(LOGITS) / np.exp(LOGITS).sum(axis=1, keepdims=True)
-QUEUES = NAMES[(LOGITS + RNG.gumbel(size=LOGITS.shape)).argmax(axis=1)]
+QUEUES = NAMES[(LOGITS + np.random.default_rng(3).gumbel(size=LOGITS.shape)).argmax(axis=1)]
 
 
 def columns(scores):

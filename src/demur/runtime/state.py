@@ -296,9 +296,16 @@ class State:
             pass
 
     def checkpoint_as_oldest(self) -> None:
-        """Write a checkpoint, and drop the earlier ones."""
-        self.checkpoint()
-        self.record.repository.checkpoints.start_at(self._checkpointed)
+        """Write a checkpoint and drop the earlier ones, in a model that has kept no record."""
+        repository, commits = self.record.repository, not self.in_transaction
+        if commits:  # A commit for each line would take over ten times as long.
+            repository.connector.begin(write=True)
+        try:
+            self.checkpoint()
+            repository.checkpoints.start_at(self._checkpointed)
+        finally:
+            if commits:
+                repository.connector.commit()
 
     def finish(self) -> None:
         """Leave nothing to replay, and nothing past the retention limit."""
