@@ -4,7 +4,7 @@ python -m benchmarks.targets STREAMS
 """
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,14 +27,16 @@ class Run(NamedTuple):
     answered: NDArray[np.bool_]
     wrong: NDArray[np.bool_]  # The guess, whether or not it was the answer.
     risk: NDArray[np.float64]
+    eligible: NDArray[np.bool_]  # Neither suspect nor warming up.
 
     @classmethod
     def of(cls, batches: Sequence[demur.Decisions], labels: Sequence[Any]) -> "Run":
-        answered, guess, risk = (
+        answered, guess, risk, reason = (
             np.concatenate([getattr(batch, field) for batch in batches])
-            for field in ("answered", "guess", "risk")
+            for field in ("answered", "guess", "risk", "reason")
         )
-        return cls(answered, guess != np.array(labels, object), risk)
+        eligible = (reason != "suspect") & (reason != "warming-up")
+        return cls(answered, guess != np.array(labels, object), risk, eligible)
 
     @property
     def mistakes(self) -> int:
@@ -68,15 +70,20 @@ def daily(model: demur.Model, stream: Stream, history: int = 0, day: int = 0) ->
     """After a labelled history, each day is decided and then labelled. Only the days are scored."""
     labels = stream.labels.to_pylist()
     history, day = history or len(labels) // 5, day or len(labels) // 25
-    model.replay(stream.rows[:history], stream.labels[:history])
-    days = []
+    return Run.of(list(days(model, stream, history, day))[1:], labels[history:])
+
+
+def days(model: demur.Model, stream: Stream, history: int, day: int) -> Iterator[demur.Decisions]:
+    """The decisions on a history of so many rows, and then on each day of so many."""
+    labels = stream.labels.to_pylist()
+    yield model.replay(stream.rows[:history], stream.labels[:history])
     for start in range(history, len(labels), day):
         ids = range(start, min(start + day, len(labels)))
-        days.append(model.replay(stream.rows[start : ids.stop], ids=ids))
-        asked = ~days[-1].answered | days[-1].audit | (model.options["feedback"] == "all")
+        decisions = model.replay(stream.rows[start : ids.stop], ids=ids)
+        asked = ~decisions.answered | decisions.audit | (model.options["feedback"] == "all")
         due = np.array(ids)[asked].tolist()
         model.label_many(due, [labels[id] for id in due], force=True)
-    return Run.of(days, labels[history:])
+        yield decisions
 
 
 PROTOCOLS: dict[str, Callable[[demur.Model, Stream], Run]] = {"late": late, "daily": daily}

@@ -132,7 +132,7 @@ def test_the_unchecked_answers_and_their_expected_error():
         ("ledgers", "mistakes", 1e9),
         ("ledgers", "pending", -3),
         ("ledgers", "since", 10**9),
-        ("controllers", "limit", np.nan),
+        ("controllers", "threshold", np.nan),
         ("regimes", "audit", 0),
         ("regimes", "feedback", 3),
         ("calibrator.weights", ..., np.inf),

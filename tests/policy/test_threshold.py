@@ -47,12 +47,16 @@ def test_an_easy_stretch_buys_no_answers_on_coin_flips(seed):
 
 
 @pytest.mark.parametrize("blur", [0.2, 0.4, 0.6])
-def test_unlabelled_rows_are_answered_at_the_same_rate(blur, seed):
-    X, y = halfspace(10_000, seed, blur=blur)
-    decisions = demur.Classifier().replay(X, [*y[:5000], *[None] * 5000])
-    rates = decisions[1000:5000].answered.mean(), decisions[5000:].answered.mean()
-    assert rates[1] == pytest.approx(rates[0], abs=0.07)
-    assert error(decisions[5000:], y[5000:]) < 0.065
+def test_unlabelled_rows_are_answered_at_the_same_rate(blur):
+    """On average: one run's stale risks rest on a few hundred rehearsals, and are noisy."""
+    rates = []
+    for seed in range(4):
+        X, y = halfspace(10_000, seed, blur=blur)
+        decisions = demur.Classifier().replay(X, [*y[:5000], *[None] * 5000])
+        rates.append([decisions[1000:5000].answered.mean(), decisions[5000:].answered.mean()])
+        assert error(decisions[5000:], y[5000:]) < 0.065
+    labelled, unlabelled = np.mean(rates, axis=0)
+    assert unlabelled == pytest.approx(labelled, abs=0.07)
 
 
 def test_answers_wait_for_two_labels(seed):

@@ -16,7 +16,7 @@ from demur.learners.base import Learner
 from demur.learners.config import DEFAULT_ERROR, SelectiveConfig
 from demur.learners.snapshots import MemoLayout
 from demur.learners.targets import Targets, observed_rate
-from demur.policy import budget, gate, ledger, setup
+from demur.policy import budget, censoring, gate, ledger, setup
 from demur.policy.gate import Gate
 from demur.policy.ledger import ERROR, LABEL_ERROR, MISS, Target
 
@@ -62,8 +62,8 @@ class SelectiveLearner(Learner):
         own: Gate = self.engine.state.gate
         counts = own.counts[0]
         unchecked = int(counts["unchecked"])
-        stated = counts["unchecked_risk"] / max(unchecked, 1)
-        expected = min(stated + max(own.controllers[0]["bias"], 0.0), 1.0)
+        stated = (counts["unchecked_risk"] + self._hidden_mistakes()) / max(unchecked, 1)
+        expected = min(stated + own.controllers[0]["bias"], 1.0)
         return {
             "ledgers": [self._ledger_summary(each) for each in self._ledgers_in_force(own)],
             "unchecked": {
@@ -84,7 +84,13 @@ class SelectiveLearner(Learner):
         own: Gate = self.engine.state.gate
         # The ledger of the overall error is kept even where no target limits it.
         overall, audit = self._ledger_summary(own.ledgers[0]), float(own.regimes[0]["audit"])
-        return self._policy_facts() | {"overall": overall, "audit": audit}
+        hidden = {"hidden_mistakes": round(self._hidden_mistakes(), 2)}
+        return self._policy_facts() | {"overall": overall, "audit": audit} | hidden
+
+    def _hidden_mistakes(self) -> float:
+        """The wrong answers, beyond the stated risks, that overdue labels are taken to hide."""
+        own: Gate = self.engine.state.gate
+        return float(censoring.assess(own.censoring, own.counts[0]["rows"])[0])
 
     def _ledgers_in_force(self, own: Gate) -> list[ledger.Ledger]:
         return [

@@ -115,6 +115,11 @@ class Aggregate:
             times=None,
             comparison=self._comparison.summary(options, self.labels),
         )
+        unchecked = found.unchecked
+        if unchecked.answers and (hidden := targets.hidden_mistakes(models())):
+            targets.doubt_overdue(found.targets)
+            expected = (unchecked.expected_error or 0.0) + hidden / unchecked.answers
+            unchecked.expected_error = min(expected, 1.0)
         if self.assumed is not None:
             silent, labelled = self._by_age.sums[ROWS, 1].astype(int).tolist()
             found.maturing = YoungRows(silent + labelled, labelled)

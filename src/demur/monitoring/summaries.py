@@ -116,7 +116,10 @@ class TargetStatus(Struct):
     measured: Rate | None
     denoised: bool
     status: Status = field(name="verdict")
-    reason: Literal["no-answers", "no-labels", "mostly-unchecked", "too-few", "blocked"] | None
+    reason: (
+        Literal["no-answers", "no-labels", "mostly-unchecked", "too-few", "blocked", "overdue"]
+        | None
+    )
     """Why the status is unknown."""
     needed: int
     """The checked rows that it takes to show that the target is met."""

@@ -143,6 +143,8 @@ def status_by_ledgers(
             wide = proportion(rate * cases * audit, cases * audit) or measured
             measured.low, measured.high = min(measured.low, wide.low), max(measured.high, wide.high)
         found.append(_status(target, options, labels, measured, share))
+    if hidden_mistakes(models):
+        doubt_overdue(found)
     # Where silence stands for a label, the ledgers cannot tell which labels were really given.
     given = unasked and options.get("assume") is None
     return LedgerStatus(
@@ -150,6 +152,26 @@ def status_by_ledgers(
         unchecked=Unchecked(round(unchecked), expected / unchecked if unchecked else None),
         unasked=Unasked(round(unasked), round(unasked_mistakes)) if given else None,
     )
+
+
+def hidden_mistakes(models: ModelSummaries) -> float:
+    """The wrong answers that overdue labels are taken to hide, or 0 if they are too few to matter.
+
+    They matter if they alone exceed the target among the pending answers, or the ledger's balance.
+    """
+    hidden = allowed = balance = 0.0
+    for own in filter(None, (model.get("accounts") for model in models.values())):
+        hidden += own.get("hidden_mistakes", 0.0)  # 0.2.0 saved none.
+        allowed += own["overall"]["rate"] * own["overall"]["awaiting_labels"]
+        balance += own["overall"]["balance"] * own["audit"]
+    return hidden if hidden > max(min(allowed, balance), _ENOUGH) else 0.0
+
+
+def doubt_overdue(statuses: Sequence[TargetStatus]) -> None:
+    """Withdraw each `met`, since the labels in hand leave out mistakes."""
+    for each in statuses:
+        if each.status == "met":
+            each.status, each.reason = "unknown", "overdue"
 
 
 def _answers(account: dict[str, Any], options: Options) -> float:

@@ -255,6 +255,8 @@ def _doubt(target: TargetStatus) -> str:
         return f", but judging it needs {target.needed:,} checked {cases}, and has {checked:,}"
     if reason == "mostly-unchecked":
         return f", but only {percent(share, 0 if share >= 0.01 else 2)} of the answers are checked"
+    if reason == "overdue":
+        return ", but the labels of wrong answers seem to be held back"
     return ""
 
 

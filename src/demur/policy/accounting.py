@@ -3,18 +3,15 @@
 A label's `weight` is its inverse propensity weight, from `sampling.weight`.
 """
 
+import math
+
 from demur.core.contract import NO_LABEL, DecisionContext, Floats32, Prediction, Reason
 from demur.core.steps import step
-from demur.policy import ledger, memos, sampling, threshold
+from demur.policy import censoring, controller, ledger, memos, sampling
 from demur.policy.ledger import MISS, Ledger
 from demur.policy.state import FAMILIAR, RECURRING, Gate, explores, has_come, in_force, staleness
 
 _PLAN_EVERY = 128  # Rows and labels. Setting the thresholds costs as much as some ten rows.
-_SURE_MISTAKE_EVENTS = 32  # What a mistake on a sure guess counts, so that a few bring a new plan.
-_FAST_RATE, _SLOW_RATE = 0.02, 0.001  # Of the moving averages of the first label's share.
-# When only answers get labels, no evidence comes without answers. So a risk up to this share of the
-# target needs none.
-_FREE_RISK = 0.6
 
 
 @step
@@ -29,7 +26,7 @@ def veto(
         account = gate.ledgers[index]
         if ledger.could_charge(account, answer):
             risk = _mistake_probability(account, guessed, answer, memo) - bonus
-            permitted = threshold.permits(gate.controllers[index], account, risk)
+            permitted = controller.permits(gate.controllers[index], account, risk)
             if not permitted and _needs_evidence(gate, account, risk):
                 return Reason.UNCERTAIN.value
             if not ledger.can_afford(account, _weight_if_labelled(gate, audit_probability)):
@@ -38,32 +35,29 @@ def veto(
 
 
 @step
-def record(gate: Gate, context: DecisionContext, replanned: bool, turned_fresh: bool) -> None:
+def record(gate: Gate, context: DecisionContext) -> None:
     """Book the decision on the latest row."""
     counts, prediction, memo = gate.counts[0], context.prediction, context.memo
     answered = prediction.reason == Reason.ANSWERED.value
     weight = sampling.weight(gate.regimes, counts["rows"], prediction)
     if answered:
         _count_unchecked(gate, prediction, 1)
-        counts["awaited"] += weight > 0
+    if answered and weight:
+        counts["awaited"] += 1
+        censoring.expect(gate.censoring, counts["rows"], counts["awaited"], gate.ledgers[0]["rate"])
+    censoring.record(gate.censoring, counts["newest_labelled"])
     for index in range(in_force(gate)):
-        account, controller = gate.ledgers[index], gate.controllers[index]
+        account = gate.ledgers[index]
         account["rows"] += _weight_if_labelled(gate, prediction.audit_probability)
         chargeable = ledger.could_charge(account, prediction.guess)
-        risk = _mistake_probability(account, memos.guess(context), prediction.guess, memo)
-        if answered and chargeable:
+        charged = answered and chargeable
+        if charged:
             ledger.expect_label(account, weight)
-            threshold.add_answer(controller, account, risk, memo)
-        controller["unlabelled"] += 1
-        if turned_fresh:
-            threshold.turn_fresh(controller)
-        if replanned:
-            threshold.fade_traffic(controller, account, memo[memos.STALENESS])
-        if not memo[memos.FLOOD] > 0 and prediction.guess != NO_LABEL:
-            controller["all_rows"] += 1
+        if prediction.guess != NO_LABEL:
+            risk = _mistake_probability(account, memos.guess(context), prediction.guess, memo)
             answerable = chargeable and prediction.reason != Reason.SUSPECT.value
-            if answerable or account["kind"] == MISS:
-                threshold.add_traffic(controller, risk, chargeable)
+            flood = memo[memos.FLOOD] > 0
+            controller.record(gate.controllers[index], account, risk, answerable, charged, flood)
 
 
 @step
@@ -72,6 +66,7 @@ def stop_expecting(gate: Gate, number: int, prediction: Prediction) -> None:
     counts, weight = gate.counts[0], sampling.weight(gate.regimes, number, prediction)
     if prediction.reason == Reason.ANSWERED.value and weight:
         counts["awaited"] = max(counts["awaited"] - 1, 0)
+        censoring.stop_expecting(gate.censoring, number)
         for index in range(in_force(gate)):
             account = gate.ledgers[index]
             if number > account["since"] and ledger.could_charge(account, prediction.guess):
@@ -103,21 +98,19 @@ def book_label(gate: Gate, context: DecisionContext, label: int, weight: float) 
     """Count a label in each ledger, and correct the credit that the stated risk was given."""
     rows, answer, memo = gate.counts[0]["rows"], context.prediction.guess, context.memo
     answered, number = context.prediction.reason == Reason.ANSWERED.value, rows - context.age
+    if answered:
+        censoring.observe_answer(gate.censoring, number, context.prediction.risk, answer != label)
     for index in range(in_force(gate)):
-        account, controller = gate.ledgers[index], gate.controllers[index]
+        account = gate.ledgers[index]
         if number > account["since"]:
             charged = answered and ledger.could_charge(account, answer)
             mistaken = ledger.is_mistake(account, answer, label)
             ledger.count(account, charged, mistaken, weight)
             if charged and mistaken:
                 ledger.track_burst(account, number, rows, weight)
-            controller["unchecked"] -= weight * charged
-            controller["unlabelled"] -= weight
             stated = _mistake_probability(account, memos.guess(context), answer, memo)
-            earned = account["rate"] * weight * (mistaken and account["kind"] == MISS)
-            if charged:
-                earned -= weight * (mistaken - stated)
-            threshold.add_credit(controller, earned, memo)
+            residual, flood = weight * (mistaken - stated), memo[memos.FLOOD] > 0
+            controller.settle(gate.controllers[index], account, residual, charged, flood)
 
 
 @step
@@ -135,62 +128,59 @@ def amend(gate: Gate, number: int, prediction: Prediction, old: int, new: int) -
 
 @step
 def add_evidence(
-    gate: Gate, memo: Floats32, number: int, guessed: int, answer: int, label: int, weight: float
+    gate: Gate, memo: Floats32, guessed: int, answer: int, label: int, weight: float
 ) -> None:
     """Show each controller how a guess of this stated risk fared, answered or not."""
-    was_sure = memo[memos.RISK] < gate.ledgers[0]["rate"]
-    gate.counts[0]["events_since_plan"] += 1
-    if was_sure and answer != label:
-        gate.counts[0]["events_since_plan"] += _SURE_MISTAKE_EVENTS
+    counts, signal = gate.counts[0], gate.settings[0]["signal"]
+    counts["events_since_plan"] += 1
     if memo[memos.FLOOD]:
         return
-    stale_by, audit = memo[memos.STALENESS], gate.regimes[0]["audit"]
-    band, signal = threshold.band(stale_by), audit * gate.settings[0]["signal"]
+    delay = memo[memos.STALENESS] + censoring.mean_wait(gate.censoring)
     for index in range(in_force(gate)):
-        account, controller = gate.ledgers[index], gate.controllers[index]
-        chargeable = ledger.could_charge(account, answer)
-        if chargeable or account["kind"] == MISS:
-            risk = _mistake_probability(account, guessed, answer, memo)
-            mistaken = ledger.is_mistake(account, answer, label)
-            threshold.add_evidence(
-                controller, account, band, risk, chargeable, mistaken, weight, explores(gate)
-            )
-            threshold.end_block(controller, account, number, stale_by, audit, signal)
+        account, own = gate.ledgers[index], gate.controllers[index]
+        risk = _mistake_probability(account, guessed, answer, memo)
+        mistaken = ledger.is_mistake(account, answer, label)
+        controller.observe(
+            own, account, risk, ledger.could_charge(account, answer), mistaken, weight
+        )
+        controller.close_block(own, account, counts["newest_labelled"], delay, signal)
 
 
 @step
-def track_label_share(gate: Gate, label: int, count: int) -> None:
-    """Follow how much the first label's share varies over time, which shows runs of one label."""
-    counts = gate.counts[0]
-    is_first, least = label == counts["first_label"], 1 / count
-    counts["fast_share"] += max(_FAST_RATE, least) * (is_first - counts["fast_share"])
-    counts["slow_share"] += max(_SLOW_RATE, least) * (is_first - counts["slow_share"])
-    square = (counts["fast_share"] - counts["slow_share"]) ** 2
-    counts["share_variance"] += max(_SLOW_RATE, least) * (square - counts["share_variance"])
+def revise_evidence(
+    gate: Gate, context: DecisionContext, old: int, new: int, weight: float
+) -> None:
+    """Show each controller that a row of its evidence has another label after all."""
+    answer, memo = context.prediction.guess, context.memo
+    if memo[memos.FLOOD]:
+        return
+    for index in range(in_force(gate)):
+        account = gate.ledgers[index]
+        risk = _mistake_probability(account, memos.guess(context), answer, memo)
+        was_mistake = ledger.is_mistake(account, answer, old)
+        change = weight * ledger.is_mistake(account, answer, new) - weight * was_mistake
+        chargeable = ledger.could_charge(account, answer)
+        controller.revise(gate.controllers[index], account, risk, chargeable, change)
 
 
 @step
 def plan_is_due(gate: Gate) -> bool:
     """Whether to set the thresholds anew. That is more frequent early on, when each row matters."""
     counts = gate.counts[0]
-    interval = min(gate.controllers[0]["all_rows"] / 8, _PLAN_EVERY)
-    changed_band = counts["band"] != threshold.band(staleness(gate))
-    return counts["events_since_plan"] >= interval or changed_band
+    return counts["events_since_plan"] >= min(math.sqrt(counts["rows"]), _PLAN_EVERY)
 
 
 @step
 def plan(gate: Gate) -> None:
     """Set each ledger's threshold on risk for the coming rows."""
     counts = gate.counts[0]
-    # The variance that the fast moving average would have if labels were independent.
-    independent = counts["slow_share"] * (1 - counts["slow_share"]) * _FAST_RATE / 2
-    dispersion = counts["share_variance"] / (independent + 1e-9)
-    extra_risk, audit = max(counts["stale_extra_risk"], 0.0), gate.regimes[0]["audit"]
-    hints = threshold.Hints(counts["stale_checked"], extra_risk, dispersion, audit)
+    hidden, counts["extra_risk"] = censoring.assess(gate.censoring, counts["rows"])
+    hidden_share = hidden / max(counts["awaited"], 1)
+    delay = staleness(gate) + censoring.mean_wait(gate.censoring)
     for index in range(in_force(gate)):
         account = gate.ledgers[index]
         rows = counts["rows"] - account["since"]
-        threshold.plan(gate.controllers[index], account, rows, staleness(gate), hints)
+        controller.plan(gate.controllers[index], account, rows, delay, hidden_share)
 
 
 @step
@@ -199,22 +189,28 @@ def _recount(gate: Gate, number: int, prediction: Prediction, label: int, sign: 
     guess, answered = prediction.guess, prediction.reason == Reason.ANSWERED.value
     weight = sign * sampling.weight(gate.regimes, number, prediction)
     count_label(gate, prediction, label, sign, weight != 0)
-    # Without the memo, an answer's risk is shared evenly among the other labels.
-    rival_risk = prediction.risk / max(gate.counts[0]["distinct_labels"] - 1, 1)
     for index in range(in_force(gate)):
-        account, controller = gate.ledgers[index], gate.controllers[index]
+        account = gate.ledgers[index]
         if number > account["since"]:
             charged = answered and ledger.could_charge(account, guess)
-            before = ledger.balance(account)
-            ledger.count(account, charged, ledger.is_mistake(account, guess, label), weight)
-            controller["credit"] += ledger.balance(account) - before
-            controller["unlabelled"] -= weight
-            if charged:  # Without a label, the credit counted the answer at its stated risk.
-                if account["kind"] != MISS:
-                    controller["credit"] += weight * (prediction.risk - account["rate"])
-                elif has_come(gate, account["label"]):
-                    controller["credit"] += weight * rival_risk
-                controller["unchecked"] -= weight
+            mistaken = ledger.is_mistake(account, guess, label)
+            ledger.count(account, charged, mistaken, weight)
+            residual = weight * (mistaken - _stated_without_memo(gate, account, prediction))
+            controller.settle(gate.controllers[index], account, residual, charged, False)
+
+
+@step
+def _stated_without_memo(gate: Gate, account: Ledger, prediction: Prediction) -> float:
+    """As `_mistake_probability`, with the risk shared evenly among the other labels."""
+    if prediction.guess == NO_LABEL:
+        return 0.0
+    if account["kind"] != MISS:
+        return prediction.risk
+    if prediction.guess == account["label"]:
+        return 1 - prediction.risk
+    if not has_come(gate, account["label"]):
+        return 0.0
+    return prediction.risk / max(gate.counts[0]["distinct_labels"] - 1, 1)
 
 
 @step
@@ -236,8 +232,9 @@ def _needs_evidence(gate: Gate, account: Ledger, risk: float) -> bool:
         return risk > 0 and has_come(gate, account["label"])
     if not explores(gate):
         return risk > 0
+    # No evidence comes without answers, so a risk well under the target needs none.
     surprise = max(gate.calibrator.counts[0]["surprise"], 0.0)
-    return risk > max(_FREE_RISK * account["rate"] - surprise, 0.0)
+    return risk > max((1 - controller.LEEWAY) * account["rate"] - surprise, 0.0)
 
 
 @step

@@ -33,26 +33,15 @@ INPUTS = 16
 _KNEE = 1.5  # Margins beyond it, risks under 7%, get a slope of their own.
 _WIDEST_MARGIN = 10.0  # A risk of 4e-8 at face value.
 _PRIOR = 0.15  # The variance of a weight at first, and the most that drift brings it back to.
-_DRIFT = 1e-6
-_EARLY_DRIFT = 300.0  # Over the labels squared: the first ones tell of a model that knew little.
-_GAP_DRIFT = 6e-6  # For each row that passed without a label,
-_LONGEST_GAP = 100  # up to so many.
-STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
-REHEARSAL_DISCOUNT = 2.0  # Rehearsals of successive rows share most of theirs.
-_SURPRISE_RATE = 0.1  # Of the moving average of the residuals, which is called the surprise.
-_FRESH = 16.0  # The staleness at which the latest labels' surprise counts half.
-_LATEST_RATE = 0.05  # The latest rows are compared
-_USUAL_RATE = 0.001  # with many.
+_DRIFT = 3e-6  # The variance that each weight gains with a row.
+_STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
+_FAST_RATE, SLOW_RATE = 0.05, 0.001  # Of the moving averages over the latest rows, and over many.
 # Labels come too late to warn of a covariate shift. So when the rows look newer or harder than
-# usual, these fixed factors shrink the log-odds of stale guesses.
-_NOVELTY_CAUTION = 0.3
-_DOUBT_CAUTION = 0.2
-# After a concept drift the risk stays too high for long. So while it is overstated, the discount
-# on stale labels is lifted and the weights drift faster.
-_BIAS_RATE = 0.003
-_TOLERATED_BIAS = 0.1
-_RECOVERY = 2000.0
-_RECOVERY_DRIFT = 0.3
+# usual, this fixed factor shrinks the log-odds of stale guesses.
+_SHIFT_CAUTION = 0.25
+# After a concept drift the risk stays too high for long. So while it is overstated, the weights
+# drift faster, by this times the square of the bias.
+_RECOVERY_DRIFT = 20.0
 _SAFE = 0.05  # Right guesses of a lower risk say little each, so to save time
 _SAFE_BATCH = 8.0  # one is learned for so many.
 
@@ -72,12 +61,10 @@ Calibrator.UNSAVED = ("work",)  # type: ignore[attr-defined]
 def init() -> Calibrator:
     """A calibrator that at first takes margins at face value."""
     counts = scalars(
-        labels=0,
         safe=0,  # Right guesses of a low risk that are yet to be learned,
         drift=0.0,  # and the drift meanwhile.
         surprise=0.0,  # Recent mistakes a row, beyond those expected.
         bias=0.0,  # The same over many more rows.
-        skipped=0.0,  # Rows without a label between the latest labels. Sparse ones share less.
         novelty=0.0,  # That of the latest rows, and of many.
         usual_novelty=0.0,
         doubt=0.0,  # Likewise, their risk at face value.
@@ -101,7 +88,7 @@ def note(
     memo[MARGIN] = math.copysign(_WIDEST_MARGIN, margin) if abs(margin) > _WIDEST_MARGIN else margin
     memo[NOVELTY_RISE] = max(counts["novelty"] - counts["usual_novelty"], 0.0)
     memo[DOUBT_RISE] = math.log((counts["doubt"] + 0.01) / (counts["usual_doubt"] + 0.01))
-    memo[SURPRISE] = counts["surprise"] * _FRESH / (_FRESH + staleness)
+    memo[SURPRISE] = counts["surprise"] / (1 + _FAST_RATE * staleness)
 
 
 @step
@@ -116,7 +103,7 @@ def risk(calibrator: Calibrator, memo: Floats32, first_label: bool) -> float:
     if math.isnan(memo[MARGIN]):
         return 1.0
     mean, variance, stale = _log_odds(calibrator, memo, first_label)
-    caution = _NOVELTY_CAUTION * memo[NOVELTY_RISE] + _DOUBT_CAUTION * max(memo[DOUBT_RISE], 0.0)
+    caution = _SHIFT_CAUTION * (memo[NOVELTY_RISE] + max(memo[DOUBT_RISE], 0.0))
     return _error_probability(mean / (1 + stale * caution), variance)
 
 
@@ -125,7 +112,7 @@ def record(calibrator: Calibrator, memo: Floats32, rows: int) -> None:
     """Update the moving averages of novelty and uncalibrated risk, which need no label."""
     counts, novelty, margin = calibrator.counts[0], memo[NOVELTY], memo[MARGIN]
     doubt = 0.5 if math.isnan(margin) else _error_probability(LOGIT_PER_PROBIT * margin, 0.0)
-    latest, usual = max(_LATEST_RATE, 1 / rows), max(_USUAL_RATE, 1 / rows)
+    latest, usual = max(_FAST_RATE, 1 / rows), max(SLOW_RATE, 1 / rows)
     counts["novelty"] += latest * (novelty - counts["novelty"])
     counts["usual_novelty"] += usual * (novelty - counts["usual_novelty"])
     counts["doubt"] += latest * (doubt - counts["doubt"])
@@ -133,14 +120,11 @@ def record(calibrator: Calibrator, memo: Floats32, rows: int) -> None:
 
 
 @step
-def track(calibrator: Calibrator, stated: float, wrong: bool, gap: int) -> None:
-    """Update the moving averages of the residuals. This row is `gap` rows after the last one."""
+def track(calibrator: Calibrator, stated: float, wrong: bool) -> None:
+    """Update the moving averages of the residuals."""
     counts = calibrator.counts[0]
-    counts["surprise"] += _SURPRISE_RATE * (wrong - stated - counts["surprise"])
-    counts["bias"] += _BIAS_RATE * (wrong - stated - counts["bias"])
-    skipped = min(max(gap - 1, 0), _LONGEST_GAP)
-    counts["skipped"] += _LATEST_RATE * (skipped - counts["skipped"])
-    counts["drift"] += _GAP_DRIFT * skipped
+    counts["surprise"] += _FAST_RATE * (wrong - stated - counts["surprise"])
+    counts["bias"] += SLOW_RATE * (wrong - stated - counts["bias"])
     counts["drift"] += _RECOVERY_DRIFT * min(counts["bias"], 0.0) ** 2
 
 
@@ -150,15 +134,17 @@ def update(
     memo: Floats32,
     first_label: bool,
     wrong: bool,
-    discount: float,
     weight: float,
+    spacing: float,
 ) -> None:
-    """Take a weighted Kalman step on a guess's outcome. A stale one counts less by `discount`."""
+    """Take one Kalman step on whether a guess was wrong.
+
+    Such labels are `spacing` rows apart. The closer they are, the less each stale guess counts.
+    """
     if math.isnan(memo[MARGIN]):
         return
     counts = calibrator.counts[0]
-    counts["labels"] += 1
-    counts["drift"] += _DRIFT + _EARLY_DRIFT / (counts["labels"] + 100.0) ** 2
+    counts["drift"] += _DRIFT * spacing
     if not wrong and memo[RISK] < _SAFE:
         counts["safe"] += round(weight)
         if counts["safe"] < _SAFE_BATCH:
@@ -166,8 +152,7 @@ def update(
         counts["safe"], weight = 0, 1.0 * counts["safe"]
 
     mean, variance, stale = _log_odds(calibrator, memo, first_label)
-    overstated = min(counts["bias"] + _TOLERATED_BIAS, 0.0)
-    weight /= 1 + discount * stale / (1 + counts["skipped"] + _RECOVERY * overstated**2)
+    weight /= 1 + _STALE_DISCOUNT * stale / spacing
     probability = _error_probability(mean, variance)
     information = weight * probability * (1 - probability)
     gain = 1 / (1 + information * variance)

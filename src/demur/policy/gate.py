@@ -14,32 +14,32 @@ from demur.core.blocking import blocks, is_blocked
 from demur.core.contract import (
     NO_LABEL,
     DecisionContext,
-    Feedback,
     Floats32,
     Prediction,
     Reason,
     Row,
 )
 from demur.core.steps import step
-from demur.policy import accounting, calibrator, memos, reviews, sampling, threshold
+from demur.policy import accounting, calibrator, censoring, memos, reviews, sampling
 from demur.policy.accounting import amend
 from demur.policy.probabilities import least_loss, share_risk
-from demur.policy.state import Gate, explores, in_force, is_warm, staleness
+from demur.policy.state import (
+    FAMILIAR,
+    WARM_UP_LABELS,
+    Gate,
+    explores,
+    in_force,
+    is_warm,
+    staleness,
+)
 
 __all__ = ["Gate", "amend", "explores", "in_force", "staleness"]  # Besides what is defined here.
 
 MEMO_SIZE = memos.SIZE
 
-_EARLY_LABELS = 1000  # The earliest stale guesses count as about so many labels in all.
 _PENDING_PER_CHECKED = 2  # Answers that may await labels, for each guess that has had one.
-_MAX_TRAINING_WEIGHT = 10.0
-_REHEARSALS_AVERAGED = 300  # Enough to fix their mean extra risk to about a point.
-
-# When only answers get labels:
-_FIRST_PENDING = 6  # Answers that may await labels before any has come.
-_PATIENCE = 0.42  # The longest run without an answer is this times √(rows + head start).
-_HEAD_START = 1000.0
-_CREDIT_SPEED_UP = 0.2  # How much each mistake of credit shortens that run.
+_MAX_TRAINING_WEIGHT = 10.0  # See `training_weight`.
+_PATIENCE = 0.42  # When only answers get labels, the longest run without one is about this × √rows.
 
 
 class Proposal(NamedTuple):
@@ -64,8 +64,9 @@ def maturity(number: int, stale_by: float) -> float:
     """The training weight of row `number`'s guess, which is lower if the model knew few labels.
 
     Under a long delay there are so many such guesses that they would mislead for months.
+    Together they count as about `WARM_UP_LABELS` labels.
     """
-    return _EARLY_LABELS / stale_by if stale_by > max(number / 2, _EARLY_LABELS) else 1.0
+    return WARM_UP_LABELS / stale_by if stale_by > max(number / 2, WARM_UP_LABELS) else 1.0
 
 
 @step
@@ -106,11 +107,12 @@ def is_unseen(gate: Gate, context: DecisionContext) -> bool:
 @step
 def judge(gate: Gate, row: Row, proposal: Proposal, memo: Floats32) -> Prediction:
     """Calibrate a proposal, and decide whether to answer and whether to audit."""
-    _calibrate(gate, proposal, staleness(gate), memo)
-    guess, risk, loss = _least_loss(gate, proposal.guess, memo)
-    priority, replans = loss * row.sample_weight, accounting.plan_is_due(gate)
+    replans = accounting.plan_is_due(gate)
     if replans:  # Only `record` marks it as done, so a preview changes nothing.
         accounting.plan(gate)
+    _calibrate(gate, proposal, staleness(gate), gate.counts[0]["extra_risk"], memo)
+    guess, risk, loss = _least_loss(gate, proposal.guess, memo)
+    priority = loss * row.sample_weight
 
     audited, has_budget = (
         reviews.audit_probability(gate, row, guess, risk),
@@ -141,18 +143,13 @@ def probabilities(gate: Gate, out: Floats32) -> None:
 def record(gate: Gate, row: Row, context: DecisionContext) -> None:
     """Book a real decision."""
     counts, prediction = gate.counts[0], context.prediction
-    replanned, band = accounting.plan_is_due(gate), threshold.band(staleness(gate))
-    turned_fresh = counts["band"] == threshold.STALE and band == threshold.FRESH
+    replanned = accounting.plan_is_due(gate)
     counts["events_since_plan"] = 1 if replanned else counts["events_since_plan"] + 1
-    counts["band"] = band
     counts["rows"] += 1
     answered = prediction.reason == Reason.ANSWERED.value
     counts["rows_since_answer"] = 0 if answered else counts["rows_since_answer"] + 1
     calibrator.record(gate.calibrator, context.memo, counts["rows"])
-    # Unless every row gets a label, the labels are too sparse to show runs, so guesses stand in.
-    if gate.regimes[0]["feedback"] != Feedback.ALL.value and prediction.guess != NO_LABEL:
-        accounting.track_label_share(gate, prediction.guess, counts["rows"])
-    accounting.record(gate, context, replanned, turned_fresh)
+    accounting.record(gate, context)
     if reviews.has_budget(gate):
         reviews.record(gate, row, context, replanned)
     reviews.track_blocking(gate, row, context)
@@ -163,7 +160,7 @@ def update(gate: Gate, row: Row, context: DecisionContext, label: int) -> None:
     """Learn from a row's label. One not asked for is no fair sample, and is only counted."""
     counts, prediction, memo = gate.counts[0], context.prediction, context.memo
     number = counts["rows"] - context.age
-    gap = number - counts["newest_labelled"]
+    gap = max(number - counts["newest_labelled"], 1)
     counts["newest_labelled"] = max(counts["newest_labelled"], number)
     weight = sampling.weight(gate.regimes, number, prediction) if context.asked else 0.0
     accounting.count_label(gate, prediction, label, 1, weight > 0)
@@ -171,27 +168,19 @@ def update(gate: Gate, row: Row, context: DecisionContext, label: int) -> None:
     if not weight:
         return
 
-    if gate.regimes[0]["feedback"] == Feedback.ALL.value:
-        accounting.track_label_share(gate, label, counts["labels"])
     accounting.book_label(gate, context, label, weight)
+    censoring_weight = censoring.observe_row(gate.censoring, number, context.age, weight)
     guessed = memos.guess(context)
-    is_stale = threshold.band(memo[memos.STALENESS]) == threshold.STALE
-    counts["fresh_risk"] = -1.0 if is_stale or guessed == NO_LABEL else memo[memos.RISK]
     # What a model said while it knew one label tells nothing of it once it knows more.
     if guessed != NO_LABEL and not (memos.had_no_rival(memo) and counts["distinct_labels"] > 1):
-        counts["stale_checked"] += is_stale
         if prediction.reason != Reason.SUSPECT.value:  # Those say nothing of the stream at large.
-            calibrator.track(gate.calibrator, memo[memos.RISK], guessed != label, gap)
+            calibrator.track(gate.calibrator, memo[memos.RISK], guessed != label)
+        stands_for = training_weight(gate, context)
+        spacing = gap if explores(gate) else weight / stands_for
         _train_calibrator(
-            gate,
-            memo,
-            number,
-            guessed,
-            label,
-            calibrator.STALE_DISCOUNT,
-            training_weight(gate, context),
+            gate, memo, number, guessed, label, stands_for * censoring_weight, spacing
         )
-        accounting.add_evidence(gate, memo, number, guessed, prediction.guess, label, weight)
+        accounting.add_evidence(gate, memo, guessed, prediction.guess, label, weight)
 
 
 @step
@@ -202,16 +191,11 @@ def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int, spacing:
     """
     if proposal.guess == NO_LABEL:
         return
-    counts, memo = gate.counts[0], gate.scratch
-    _calibrate(gate, proposal, stale_by, memo)
-    guess, number = _least_loss(gate, proposal.guess, memo)[0], counts["newest_labelled"]
-    if counts["fresh_risk"] >= 0:
-        counts["rehearsed"] += 1
-        change = memo[memos.RISK] - counts["fresh_risk"] - counts["stale_extra_risk"]
-        counts["stale_extra_risk"] += change / min(counts["rehearsed"], _REHEARSALS_AVERAGED)
-    discount = calibrator.REHEARSAL_DISCOUNT / spacing
-    _train_calibrator(gate, memo, number, proposal.guess, label, discount, 1.0)
-    accounting.add_evidence(gate, memo, number, proposal.guess, guess, label, 1.0)
+    memo, number = gate.scratch, gate.counts[0]["newest_labelled"]
+    _calibrate(gate, proposal, stale_by, 0.0, memo)
+    guess = _least_loss(gate, proposal.guess, memo)[0]
+    _train_calibrator(gate, memo, number, proposal.guess, label, 1.0, 1.0 * spacing)
+    accounting.add_evidence(gate, memo, proposal.guess, guess, label, 1.0)
 
 
 @step
@@ -224,22 +208,21 @@ def forget(gate: Gate, context: DecisionContext) -> None:
 def revise(gate: Gate, row: Row, context: DecisionContext, assumed: int, label: int) -> None:
     """Replace the assumed label that `update` was given with the true one."""
     memo, guessed = context.memo, memos.guess(context)
-    amend(gate, gate.counts[0]["rows"] - context.age, context.prediction, assumed, label)
-    if context.asked and guessed != NO_LABEL:
+    number = gate.counts[0]["rows"] - context.age
+    amend(gate, number, context.prediction, assumed, label)
+    weight = sampling.weight(gate.regimes, number, context.prediction) if context.asked else 0.0
+    if weight and guessed != NO_LABEL:
         first = guessed == gate.counts[0]["first_label"]
-        calibrator.update(
-            gate.calibrator,
-            memo,
-            first,
-            guessed != label,
-            calibrator.STALE_DISCOUNT,
-            training_weight(gate, context),
-        )
+        stands_for = training_weight(gate, context)
+        calibrator.update(gate.calibrator, memo, first, guessed != label, stands_for, 1.0)
+        accounting.revise_evidence(gate, context, assumed, label, weight)
 
 
 @step
-def _calibrate(gate: Gate, proposal: Proposal, stale_by: int, memo: Floats32) -> None:
-    """Fill the memo and `probabilities`."""
+def _calibrate(
+    gate: Gate, proposal: Proposal, stale_by: int, extra_risk: float, memo: Floats32
+) -> None:
+    """Fill the memo and `probabilities`. `extra_risk` stands for mistakes yet to be reported."""
     guess = proposal.guess
     for index in range(memos.GUESS, MEMO_SIZE):
         memo[index] = 0.0
@@ -253,6 +236,7 @@ def _calibrate(gate: Gate, proposal: Proposal, stale_by: int, memo: Floats32) ->
         return
 
     risk = calibrator.risk(gate.calibrator, memo, guess == gate.counts[0]["first_label"])
+    risk += extra_risk * (1 - risk)
     # Exploring brings too few labels for a model to relearn a reversed concept, but enough to show
     # that its guess is worse than another. Answering that one brings the labels.
     leads = not explores(gate) or math.isnan(proposal.margin)
@@ -281,38 +265,40 @@ def _least_loss(gate: Gate, guess: int, memo: Floats32) -> tuple[int, float, flo
 def _reason_by_targets(
     gate: Gate, proposal: Proposal, guess: int, memo: Floats32, audit_probability: float
 ) -> int:
-    counts = gate.counts[0]
     bonus = _exploration_bonus(gate) if explores(gate) else 0.0
     if guess == NO_LABEL or (not is_warm(gate) and bonus < 1):
         return Reason.WARMING_UP.value
     if proposal.suspect and bonus < 1:
         return Reason.SUSPECT.value
-    most_awaited = _PENDING_PER_CHECKED * counts["checked"]
-    if counts["awaited"] >= most_awaited + (_FIRST_PENDING if explores(gate) else 0):
+    if _awaits_labels(gate):
         return Reason.AWAITING_LABELS.value
     return accounting.veto(gate, proposal.guess, guess, memo, bonus, audit_probability)
+
+
+@step
+def _awaits_labels(gate: Gate) -> bool:
+    """Whether too few labels have come for more answers to be given before they do."""
+    counts = gate.counts[0]
+    most_awaited = _PENDING_PER_CHECKED * counts["checked"]
+    if explores(gate):  # The first labels can only come from answers.
+        return counts["awaited"] >= most_awaited + FAMILIAR
+    is_immature = censoring.is_immature(gate.censoring, counts["rows"], counts["newest_labelled"])
+    return counts["awaited"] >= most_awaited or is_immature
 
 
 @step
 def _exploration_bonus(gate: Gate) -> float:
     """The extra risk to take for a label, which grows with each row that goes unanswered."""
     counts = gate.counts[0]
-    speed = 1 + _CREDIT_SPEED_UP * max(gate.controllers[0]["credit"], 0.0)
-    return (counts["rows_since_answer"] * speed / _PATIENCE) ** 2 / (counts["rows"] + _HEAD_START)
+    return (counts["rows_since_answer"] / _PATIENCE) ** 2 / (counts["rows"] + WARM_UP_LABELS)
 
 
 @step
 def _train_calibrator(
-    gate: Gate,
-    memo: Floats32,
-    number: int,
-    guessed: int,
-    label: int,
-    discount: float,
-    weight: float,
+    gate: Gate, memo: Floats32, number: int, guessed: int, label: int, weight: float, spacing: float
 ) -> None:
     counts = gate.counts[0]
     counts["checked"] += 1
     if sampling.uniform(0, counts["checked"]) < maturity(number, memo[memos.STALENESS]):
         first = guessed == counts["first_label"]
-        calibrator.update(gate.calibrator, memo, first, guessed != label, discount, weight)
+        calibrator.update(gate.calibrator, memo, first, guessed != label, weight, spacing)

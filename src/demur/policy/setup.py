@@ -10,22 +10,15 @@ import numpy as np
 from demur.core.blocking import Blocking, of_labels
 from demur.core.contract import NO_LABEL, Feedback, Records, scalars
 from demur.core.parts import Arrays, Parts, arrays_of, fill, require, under, within
-from demur.policy import budget, calibrator, ledger, memos, sampling, threshold, zones
+from demur.policy import budget, calibrator, censoring, controller, ledger, memos, sampling, zones
 from demur.policy.ledger import MISS, Target
 from demur.policy.state import RECURRING, Gate, blank_counts, in_force
 
 PART = "gate@2"
 
 _REGIMES = 64  # Room for the audits to follow the traffic, under a budget by the clock.
-_RENAMED = {  # Arrays and fields, since version 1.
-    "steering": "controllers",
-    "latest_share": "fast_share",
-    "usual_share": "slow_share",
-    "wander": "share_variance",
-    "ageing": "stale_extra_risk",
-    "idle": "rows_since_answer",
-    "events": "events_since_plan",
-}
+_PLAN_NOW = np.iinfo(np.int32).max  # A count of events that brings a plan before the next row.
+_RENAMED = {"idle": "rows_since_answer", "flood": "flood_credit", "stated": "risks"}  # Since 0.2.0.
 
 
 class Options(NamedTuple):
@@ -83,7 +76,8 @@ def init(options: Options, labels: int) -> Gate:
         blank_counts(),
         calibrator.init(),
         ledgers,
-        threshold.init(len(ledgers)),
+        controller.init(len(ledgers)),
+        censoring.init(),
         sampling.init(options.feedback, audit, room),
         budget.init(cap),
         zones.utc_offsets(options.zone if cap and cap.period else None),
@@ -110,17 +104,41 @@ def saved_in(parts: Parts) -> Arrays:
 
 
 def _from_version1(old: Arrays) -> Arrays:
-    counts = _widened(old["counts"], blank_counts())
+    counts = _converted(old["counts"], blank_counts())
     counts["early_labels"] = np.count_nonzero(old["seen"] >= RECURRING)
-    new = {_RENAMED.get(name, name): array for name, array in old.items()}
-    return new | {"counts": counts, "budget": _widened(old["budget"], budget.init(None))}
+    counts["events_since_plan"] = _PLAN_NOW
+    new = {name: array for name, array in old.items() if name != "steering"}
+    waits = arrays_of(censoring.init(counts[0]["rows"]))
+    return new | {
+        "counts": counts,
+        "budget": _converted(old["budget"], budget.init(None)),
+        "calibrator.counts": _converted(old["calibrator.counts"], calibrator.init().counts),
+        "controllers": _controllers_from_version1(old["steering"], old["ledgers"]),
+        **{f"censoring.{name}": array for name, array in waits.items()},
+    }
 
 
-def _widened(old: Records, blank: Records) -> Records:
+def _controllers_from_version1(old: Records, ledgers: Records) -> Records:
+    """Keep each controller's credit and traffic, and pool its evidence on fresh and stale rows."""
+    new = _converted(old[["credit", "flood", "all_rows", "rows", "stated"]], controller.init(1))
+    new["labelled"] = old["labelled"].sum(axis=1)
+    new["excess"] = (old["excess"] + old["block_excess"]).sum(axis=1)
+    new["all_labelled"] = new["labelled"].sum(axis=1)
+    new["cases"], new["mistakes"] = old["cases"].sum(axis=1), old["mistaken"].sum(axis=1)
+    new["squares"] = old["squares"].sum(axis=1, keepdims=True)
+    new["variance"] = old["binomial"].sum(axis=1, keepdims=True)
+    # A limit on misses now earns its allowance when a row is decided, not when it is labelled.
+    unlabelled_cases = old["unlabelled"] * new["cases"] / np.maximum(new["all_labelled"], 1)
+    new["credit"] += np.where(ledgers["kind"] == MISS, ledgers["rate"] * unlabelled_cases, 0)
+    return new
+
+
+def _converted(old: Records, blank: Records) -> Records:
     """Records with the fields of `blank`, which gives the value of each that they lack."""
     new = blank.repeat(len(old))
     for name in old.dtype.names or ():
-        new[_RENAMED.get(name, name)] = old[name]
+        if (new_name := _RENAMED.get(name, name)) in (new.dtype.names or ()):
+            new[new_name] = old[name]
     return new
 
 
@@ -130,6 +148,7 @@ def restored(blank: Gate, saved: Arrays) -> Gate:
     blank.counts[:] = saved["counts"]
     blank.seen[: len(saved["seen"])] = saved["seen"]
     fill(blank.calibrator, under("calibrator", saved))
+    fill(blank.censoring, under("censoring", saved))
     count, rows = in_force(blank), blank.counts[0]["rows"]
     gate = blank._replace(
         ledgers=blank.ledgers[:count],
@@ -201,7 +220,7 @@ def _carry_ledgers(gate: Gate, saved: Arrays) -> None:
         source = by_subject.get((kind, label if label < len(saved["seen"]) else NO_LABEL))
         if source is None:
             share = gate.seen[label] / max(counts["labels"], 1) if kind == MISS else 1.0
-            threshold.presume(gate.controllers[index], blank, counts["checked"], share)
+            controller.presume(gate.controllers[index], blank, counts["checked"], share)
         else:
             gate.controllers[index] = saved["controllers"][source]
         # What was answered while exploring may be beyond the narrower slack.
@@ -212,8 +231,8 @@ def _carry_ledgers(gate: Gate, saved: Arrays) -> None:
             gate.ledgers["loose"][index] |= blank["loose"]
         else:
             gate.ledgers["since"][index] = counts["rows"]
-            threshold.start_period(gate.controllers[index])
-            counts["events_since_plan"] = np.iinfo(np.int32).max  # Plan before the next row.
+            controller.start_period(gate.controllers[index])
+            counts["events_since_plan"] = _PLAN_NOW
 
 
 def _same_target(one: Any, other: Any) -> bool:

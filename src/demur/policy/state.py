@@ -6,11 +6,12 @@ from demur.core.blocking import Blocking
 from demur.core.contract import NO_LABEL, Feedback, Floats, Floats32, Integers, Records, scalars
 from demur.core.steps import step
 from demur.policy.calibrator import Calibrator
+from demur.policy.censoring import Censoring
+from demur.policy.controller import MIN_EVIDENCE
 
 RECURRING = 2  # A label that has come fewer times may be a typing error.
 FAMILIAR = 5  # Answers begin once two labels have each come this often,
-_WARM_UP_LABELS = 1000  # or this many in all, so that a rare label cannot hold them up for ever.
-_EXPLORING_WARM_UP_LABELS = 60  # The same when only answers get labels.
+WARM_UP_LABELS = 1000  # or this many in all, so that a rare label cannot hold them up for ever.
 
 
 class Gate(NamedTuple):
@@ -21,6 +22,7 @@ class Gate(NamedTuple):
     calibrator: Calibrator
     ledgers: Records  # The first is the overall error, and those for every label come last.
     controllers: Records  # The threshold controller's state for each ledger.
+    censoring: Censoring
     regimes: Records  # The feedback modes and audit rates so far.
     budget: Records
     utc_offsets: Floats  # Of the budget's time zone.
@@ -44,27 +46,20 @@ def blank_counts() -> Records:
         familiar_labels=0,  # Distinct ones that have come FAMILIAR times.
         early_labels=0,  # Distinct ones that recurred before the first answer.
         first_label=0,  # The first that was learned.
-        fast_share=0.0,  # A fast and a slow moving average of that label's share,
-        slow_share=0.0,
-        share_variance=0.0,  # and their mean squared difference.
         newest_labelled=0,  # The number of the latest row that has a label.
-        checked=0,  # Guesses that have had their label,
-        stale_checked=0,  # and those of them that were stale, rehearsals aside.
+        checked=0,  # Guesses that have had their label.
         awaited=0,  # Answers whose label was asked for and may still come.
         unchecked=0,  # Answers without a label, and the sum of their risks.
         unchecked_risk=0.0,
         unasked=0,  # Labels that nobody asked for, and those that showed an answer wrong.
         unasked_mistakes=0,
-        fresh_risk=0.0,  # The risk of the row last labelled, or -1 unless it was a fresh guess.
-        rehearsed=0,  # Such rows that were rehearsed,
-        stale_extra_risk=0.0,  # and by how much their risk was higher then, on average.
         blocking_answers=0,
         blocking_share=0.0,  # A moving average of their share of the rows,
         blocking_weight=0.0,  # of their sample weights,
         audit_score=0.0,  # and of how much an audit of one is worth.
         rows_since_answer=0,
-        events_since_plan=0,  # Rows and labels since the thresholds were last set,
-        band=0,  # and the band of staleness that they were set for.
+        events_since_plan=0,  # Rows and labels since the thresholds were last set.
+        extra_risk=0.0,  # What overdue labels then added to every guess's risk.
     )
 
 
@@ -95,7 +90,7 @@ def in_force(gate: Gate) -> int:
 @step
 def is_warm(gate: Gate) -> bool:
     """Whether enough labels have come for answers to begin."""
-    enough = _EXPLORING_WARM_UP_LABELS if explores(gate) else _WARM_UP_LABELS
+    enough = MIN_EVIDENCE / gate.ledgers[0]["rate"] if explores(gate) else WARM_UP_LABELS
     return gate.counts[0]["familiar_labels"] > 1 or gate.counts[0]["labels"] >= enough
 
 

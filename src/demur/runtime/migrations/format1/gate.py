@@ -5,7 +5,7 @@ import numpy as np
 from demur.core.contract import NO_LABEL, Floats32
 from demur.core.kalman import LOGIT_PER_PROBIT
 from demur.core.parts import Arrays, require
-from demur.policy import memos, setup, threshold
+from demur.policy import censoring, controller, memos, setup
 from demur.policy.ledger import MISS, Target
 
 _INPUTS = 8  # Its calibrator's, which are the first of ours.
@@ -29,7 +29,7 @@ def part(arrays: Arrays) -> Arrays:
     targets = [Target(*target) for target in old[["kind", "label", "rate"]].tolist()]
     targets[0] = targets[0]._replace(label=NO_LABEL)
     options = setup.Options(targets, feedback=counts["feedback"], audit=audit)
-    gate = setup.init(options, len(seen))
+    gate = setup.init(options, len(seen))._replace(censoring=censoring.init(counts["rows"]))
 
     gate.seen[:] = seen
     ours, awaited = gate.counts[0], old[0]["pending"]
@@ -47,18 +47,16 @@ def part(arrays: Arrays) -> Arrays:
     ledgers["loose"], ledgers["rows"] = True, counts["rows"] / audit  # Its promise stands.
     ledgers["cases"], ledgers["mistakes"] = old["cases"], old["mistakes"]
     ledgers["pending"], ledgers["peak"] = old["pending"] / audit, old["peak"] / audit
-    controllers["credit"], controllers["flood"] = old["lifetime"], old["flood"]
-    controllers["unchecked"] = ledgers["pending"]
+    controllers["credit"], controllers["flood_credit"] = old["lifetime"], old["flood"]
     for account, own in zip(ledgers, controllers, strict=True):
         share = seen[account["label"]] / max(seen.sum(), 1) if account["kind"] == MISS else 1.0
-        threshold.presume(own, account, checked, share)
+        controller.presume(own, account, checked, share)
 
     weights = arrays["calibrator.model.weights"].reshape(-1, _INPUTS)
     covariance = arrays["calibrator.model.covariance"].reshape(-1, _INPUTS, _INPUTS)
     calibrator = gate.calibrator
     calibrator.weights[: len(weights), :_INPUTS] = LOGIT_PER_PROBIT * weights
     calibrator.covariance[: len(weights), :_INPUTS, :_INPUTS] = LOGIT_PER_PROBIT**2 * covariance
-    calibrator.counts["labels"] = checked
     calibrator.counts["surprise"] = arrays["calibrator.counts"]["surprise"]
     return setup.arrays(gate)
 

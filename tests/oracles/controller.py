@@ -1,0 +1,148 @@
+"""The threshold controller as docs/gate.md words it: it keeps every row, and has no histogram."""
+
+import math
+from dataclasses import dataclass
+
+# The upper edge of each bin: 1.5 and 2 times each power of two, up to ½.
+EDGES = [factor * 2.0**power for power in range(-17, -1) for factor in (1.5, 2.0)]
+
+
+@dataclass
+class Row:
+    risk: float
+    applies: bool  # Whether the target's threshold applies to the row.
+    mistaken: bool = False
+    weight: float = 1.0
+
+    def is_under(self, edge):
+        return self.applies and self.risk < edge
+
+
+class Controller:
+    def __init__(self, rate, misses=False, named=True):
+        self.rate, self.misses, self.named = rate, misses, named
+        self.credit = self.flood_credit = self.overspent = 0.0
+        self.traffic, self.closed, self.open, self.block_start = [], [], [], 0
+
+    def record(self, risk, applies, answered, flood):
+        allowance = self.rate * (risk if self.misses else answered)
+        self._earn(allowance - (risk if answered else 0), flood)
+        if answered and not self.misses:
+            self.overspent = max(self.overspent + risk - 1.5 * self.rate, 0)
+        if not flood:
+            self.traffic.append(Row(risk, applies))
+            share = (self._total(self._is_case) + 1) / (self._total(lambda row: 1) + 1)
+            if self.rate * share * sum(row.weight for row in self.traffic) > 150:
+                for row in self.traffic:
+                    row.weight *= 0.95
+
+    def settle(self, row, answered, flood):
+        residual = row.weight * (row.mistaken - row.risk)
+        self._earn((self.rate * residual if self.misses else 0) - answered * residual, flood)
+
+    def observe(self, row, newest, delay):
+        self.open.append(row)
+        rows = [(each, self._relevance(each)) for each in self._counted(self.open)]
+        squares = sum(relevance * each.weight**2 for each, relevance in rows)
+        total = sum(relevance * each.weight for each, relevance in rows)
+        size = total**2 / squares if squares else 0
+        if size * self.rate > 2 and newest - self.block_start >= delay / 2:
+            self.closed.append(self.open)
+            self.open, self.block_start = [], newest
+
+    def threshold(self, rows, delay, hidden_mistakes):
+        """The bins that may be answered, with a fraction of the next."""
+        horizon = max(0.3 * rows, delay, 2 / self.rate)
+        plans = [self._plan(edge, horizon, delay, hidden_mistakes) for edge in EDGES]
+        possible = [index for index, plan in enumerate(plans) if plan]
+        fitting = [index for index in possible if plans[index][0] >= 0]
+        gaining = [index for index in possible if plans[index][1] > 0]
+        fastest = [max(gaining, key=lambda index: plans[index][1])] if gaining else []
+        if not fitting + fastest:
+            return 0.0
+        best = max(fitting + fastest)
+        room, fraction = plans[best][0], 0.0
+        if room > 0 and best + 1 < len(EDGES):
+            fraction = room / (room - plans[best + 1][0])
+        return min(best + 1 + fraction, 31 + (0.45 - 0.375) / 0.125)
+
+    def _plan(self, edge, horizon, delay, hidden_mistakes):
+        """The mistakes to spare under this threshold, and the credit that it would gain."""
+        labelled, all_labelled = (
+            self._total(lambda row: row.is_under(edge)),
+            self._total(lambda _: 1),
+        )
+        design_effect = min(self._dispersion(self._counted, False), 5)
+        if labelled < (1 if self.misses else 2 / self.rate * design_effect):
+            return None
+        scale = horizon / max(sum(row.weight for row in self.traffic), 1)
+        under = [row for row in self.traffic if row.is_under(edge)]
+        answers = scale * sum(row.weight for row in under)
+        mistakes = scale * sum(row.weight * row.risk for row in under)
+        mistakes += answers * max(self._clipped_excess(edge), 0) / labelled
+        all_cases = self._total(self._is_case)
+        if self.misses:
+            cases = horizon * all_cases / max(all_labelled, 1)
+        else:
+            cases = answers
+            error = self._total(lambda row: row.applies and row.mistaken) / max(all_cases, 1)
+            mistakes += max(answers - 1.5 * horizon * labelled / all_labelled, 0) * error
+
+        allowed = self.rate * cases
+        beyond = self._dispersion(lambda rows: [r for r in rows if r.is_under(edge)], True) - 1
+        reserve = math.sqrt(allowed) + beyond**2 / (beyond**2 + 25) * 0.5 * cases * delay / horizon
+        budget = min(allowed + self.credit - hidden_mistakes - reserve, 1.5 * allowed)
+        if self.misses:
+            return max(budget, 0.5 * allowed) - mistakes + (0 if self.named else 2), 0
+        return budget - mistakes, allowed - mistakes
+
+    def _earn(self, amount, flood):
+        if not flood:
+            self.credit += amount
+        elif self.flood_credit + amount < 0:
+            self.credit, self.flood_credit = self.credit + self.flood_credit + amount, 0.0
+        else:
+            self.flood_credit = min(self.flood_credit + amount, 26)
+
+    def _counted(self, rows):
+        return [row for row in rows if row.applies or self.misses]
+
+    def _is_case(self, row):
+        return row.mistaken if self.misses else row.applies
+
+    def _relevance(self, row):
+        return row.mistaken if self.misses else min(1.5 * self.rate / row.risk, 1)
+
+    def _faded(self):
+        return [(0.95**age, block) for age, block in enumerate(reversed(self.closed), 1)]
+
+    def _total(self, value):
+        blocks = [(1, self.open), *self._faded()]
+        return sum(kept * row.weight * value(row) for kept, block in blocks for row in block)
+
+    def _clipped_excess(self, edge):
+        total = excess([row for row in self.open if row.is_under(edge)])
+        for kept, block in self._faded():
+            spare = 2 * (max(row.weight for row in self._counted(block)) - 1)
+            for low, high in zip([0, *EDGES], EDGES[: EDGES.index(edge) + 1], strict=False):
+                rows = [row for row in block if row.is_under(high) and row.risk >= low]
+                usual = sum(r.weight * (r.risk + (0 if self.misses else self.rate)) for r in rows)
+                clipped = max(excess(rows) - usual - 1, 0)
+                total += kept * (excess(rows) - max(clipped - spare, 0))
+                spare = max(spare - clipped, 0)
+        return total
+
+    def _dispersion(self, select, only_if_worse):
+        latest = excess(select(self.open))
+        squares = 0 if only_if_worse and latest < 0 else latest**2
+        squares += sum(kept * excess(select(block)) ** 2 for kept, block in self._faded())
+        variance = sum(
+            kept * row.weight**2 * row.risk * (1 - row.risk)
+            for kept, block in [(1, self.open), *self._faded()]
+            for row in select(block)
+        )
+        return max(squares / (variance + 1), 1)
+
+
+def excess(rows):
+    return sum(row.weight * (row.mistaken - row.risk) for row in rows)
