@@ -61,12 +61,9 @@ class Trace(NamedTuple):
 
 
 def recorded(folder: Path, timed_folder: Path) -> Iterator[Trace]:
-    """Each stream with labels at once, late, held back and daily, and some with a real clock."""
+    """Each stream with labels late, held back and daily, and some with a real clock."""
     for stream in data.read_folder(folder):
         rows = np.arange(len(stream.rows))
-        at_once = targets.at_once(targets.plain(0.05), stream)
-        yield _trace(stream.name, at_once, rows + 1, 0, targets.TARGETS)
-
         late = targets.late(targets.plain(0.05), stream)
         yield _trace(stream.name, late, rows + 1 + stream.delay, 0, targets.TARGETS)
         delays = stream.delay * np.where(late.wrong, HELD_BACK, 1)
