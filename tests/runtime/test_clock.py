@@ -124,7 +124,7 @@ def test_no_decision_depends_on_a_label_before_its_time(learner, cut):
 @pytest.mark.parametrize("options", ["", "--review-budget 5/day --weight b2 --key kind"])
 def test_a_backtest_the_daily_loop_and_python_decide_alike(demur, options):
     rows = one_sided([row | {"b2": abs(row["b"])} for row in timed()])
-    options += " --id id --time at --assume ham --after 3d --seed 0"
+    options += " --id id --time at --assume ham --after 3d --seed 0 --blocking none"
     write("all.csv", rows)
     demur(f"run all.csv --label label --label-time reported {options} --out whole.csv")
     lines = []
@@ -142,7 +142,7 @@ def test_a_backtest_the_daily_loop_and_python_decide_alike(demur, options):
     demur(f"run all.csv --label label --label-time reported {options} --out same.csv")
     assert lines == read("same.csv") != read("whole.csv")
     if "--key" not in options:
-        model = Classifier(time="at", assume="ham", after="3d")
+        model = Classifier(time="at", assume="ham", after="3d", blocking=None)
         for row, line in zip(rows, lines, strict=True):
             decision = model.decide(*without([row], "id", "label", "reported"), row["id"])
             model.label(row["id"], row["label"], time=row["reported"] or None)

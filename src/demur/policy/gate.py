@@ -63,10 +63,14 @@ def plain(guess: int, margin: float) -> Proposal:
 def maturity(number: int, stale_by: float) -> float:
     """The training weight of row `number`'s guess, which is lower if the model knew few labels.
 
-    Under a long delay there are so many such guesses that they would mislead for months.
-    Together they count as about `WARM_UP_LABELS` labels.
+    Under a long delay there are so many such guesses that they would mislead for months. The very
+    first, from a model that knew next to nothing, mislead most, so the weight rises from zero.
     """
-    return WARM_UP_LABELS / stale_by if stale_by > max(number / 2, WARM_UP_LABELS) else 1.0
+    if stale_by <= max(number / 2, WARM_UP_LABELS):
+        return 1.0
+    known = number - 1 - stale_by  # Rows up to the newest that had a label. Rehearsals have none.
+    ramp = 3 * (known / stale_by) ** 2 if known > 0 else 1.0  # Its mean over one delay is 1.
+    return min(ramp * WARM_UP_LABELS / stale_by, 1.0)
 
 
 @step
