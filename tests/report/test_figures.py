@@ -60,6 +60,15 @@ def test_a_new_models_mistakes_before_any_row_matures_are_no_drift():
     assert [len(find_periods(histograms, summary, is_new)) for is_new in (False, True)] == [1, 0]
 
 
+@pytest.mark.parametrize(("after", "periods"), [("1d", 2), ("3d", 1)])
+def test_drift_that_returns_before_the_model_can_learn_is_one_period(after, periods):
+    risk = np.repeat([0.01, 0.08, 0.0, 0.08, 0.01], [4000, 1000, 1500, 1000, 2000])
+    histograms, times = Histograms(), np.arange(len(risk)) * made_up.DAY / 1000
+    rows = decided_rows(*decisions(risk), time=times)
+    summary = made_up.summary(rows, histograms=histograms, assume="ok", after=after)
+    assert len(find_periods(histograms, summary)) == periods
+
+
 def test_the_histograms_do_not_grow_with_the_rows():
     short, long = (counted(*decisions(uniform_risks(rows)))[0] for rows in (100, 1_000_000))
     assert len(pickle.dumps(long)) <= len(pickle.dumps(short)) + 16

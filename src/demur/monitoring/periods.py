@@ -8,6 +8,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
+import numpy as np
+
 from demur.core.contract import Integers, Reason
 from demur.features.times import seconds_in
 from demur.monitoring import wording
@@ -37,11 +39,14 @@ def find_periods(histograms: Histograms, summary: Summary, is_new: bool = False)
             counts.checked(Reason.ANSWERED, audited=wording.on_audits(summary)),
         )
     suspects = "rows", (counts.rows(Reason.SUSPECT), counts.rows())
-    if is_new and summary.maturing and (starts := histograms.times_at(edges[:-1])) is not None:
-        # Until its first rows mature, the model has not learned what is usual.
-        is_cold = starts < starts[0] + seconds_in(summary.options["after"])
-        for series in (*mistakes[1], *suspects[1]):
-            series[is_cold] = 0
+    # For each bin, the first in which the model can have learned from its rows.
+    learned = np.arange(len(edges) - 1)
+    if summary.maturing and (starts := histograms.times_at(edges[:-1])) is not None:
+        starts = np.maximum.accumulate(starts)
+        learned = np.searchsorted(starts, starts + seconds_in(summary.options["after"]))
+        if is_new:  # Until its first rows mature, the model has not learned what is usual.
+            for series in (*mistakes[1], *suspects[1]):
+                series[: learned[0]] = 0
 
     def periods(
         kind: Literal["drift", "attack"],
@@ -49,10 +54,20 @@ def find_periods(histograms: Histograms, summary: Summary, is_new: bool = False)
         series: tuple[Integers, Integers],
         usual: Any,
     ) -> list[Period]:
-        return [
-            Period(kind, int(edges[start]) + 1, int(edges[stop]), measure, rate, before)
-            for start, stop, rate, before in _stretches(*series, usual)
-        ]
+        events, trials = series
+        stretches: list[tuple[int, int, float | None]] = []
+        for start, stop, before in _stretches(events, trials, usual):
+            # Mistakes that come again before the model can have learned have the same cause.
+            if kind == "drift" and stretches and start < learned[stretches[-1][0]]:
+                start, _, before = stretches.pop()
+            stretches.append((start, stop, before))
+        found = []
+        for start, stop, before in stretches:
+            rate = float(events[start:stop].sum() / trials[start:stop].sum())
+            found.append(
+                Period(kind, int(edges[start]) + 1, int(edges[stop]), measure, rate, before)
+            )
+        return found
 
     attacks = periods("attack", *suspects, lambda events, trials: USUAL_SUSPECTS)
     # An attack's own rows raise the error, until the guard has learned to know them.
@@ -70,8 +85,8 @@ def find_periods(histograms: Histograms, summary: Summary, is_new: bool = False)
 
 def _stretches(
     events: Integers, trials: Integers, usual: Callable[[int, int], float]
-) -> Iterator[tuple[int, int, float, float | None]]:
-    """Each stretch's first bin, the bin after its last, its rate, and the rate before it.
+) -> Iterator[tuple[int, int, float | None]]:
+    """Each stretch's first bin, the bin after its last, and the rate before it.
 
     `usual` gives the rate to test against, from the events and trials of the calm bins so far.
     """
@@ -83,7 +98,7 @@ def _stretches(
         stop += start
         seen, tried = int(events[start:stop].sum()), int(trials[start:stop].sum())
         if evidence >= EVIDENCE:
-            yield start, stop, seen / tried, calm_events / calm_trials if calm_trials else None
+            yield start, stop, calm_events / calm_trials if calm_trials else None
         else:
             calm_events, calm_trials = calm_events + seen, calm_trials + tried
         start = stop
