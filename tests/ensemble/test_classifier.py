@@ -113,6 +113,21 @@ def test_many_labels():
     assert late_error(rng.normal(size=(12, 5))[y] + 0.2 * rng.normal(size=(4000, 5)), y) < 0.02
 
 
+def test_past_ten_labels_a_pair_of_categories_can_decide():
+    rng = np.random.default_rng(0)
+    cells = rng.integers(15, size=(6, 6000))
+    y = rng.integers(60, size=(15, 15))[cells[0], cells[1]]
+    rows = {f"c{index}": np.char.add("v", each.astype(str)) for index, each in enumerate(cells)}
+    assert late_error(pa.table(rows), y) < 0.2  # Either column alone gives over 0.8.
+
+
+def test_past_ten_labels_a_grid_of_two_numbers_is_learned_among_noise():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(8000, 8))
+    cells = np.digitize(rows[:, [2, 5]], [-1, -0.5, 0, 0.5, 1])
+    assert late_error(rows, rng.integers(20, size=(6, 6))[cells[:, 0], cells[:, 1]]) < 0.2
+
+
 def test_over_a_thousand_labels_are_refused():
     with pytest.raises(demur.InputError, match="right label column"):
         demur.Classifier().replay(X[:1001], range(1001))

@@ -9,7 +9,7 @@ import pytest
 
 from demur.core import tags
 from demur.core.contract import Row
-from demur.ensemble import attribution
+from demur.ensemble import attribution, sparse_softmax
 from demur.ensemble.experts import ngrams
 from demur.features.table_encoder import Features
 
@@ -32,11 +32,15 @@ def inputs(encoder, text):
 
 def taught(rows, model=None):
     """The model, and the logits that it gave each row before its label."""
-    model, encoder, logits = model or ngrams.init(SimpleNamespace(labels=3)), Features(), []
+    model, encoder, logits = model or sparse_softmax.init(SimpleNamespace(labels=3)), Features(), []
     for text, truth in rows:
         given = inputs(encoder, text)
         ngrams.record(model, given)
-        model = ngrams.maintenance(model, {}) if ngrams.needs_maintenance(model) else model
+        model = (
+            sparse_softmax.maintenance(model, {})
+            if sparse_softmax.needs_maintenance(model)
+            else model
+        )
         ngrams.score(model, given, np.zeros((3, 1)), 0)
         logits.append(model.logits.copy())
         ngrams.update(model, given, truth, False)
@@ -45,7 +49,7 @@ def taught(rows, model=None):
 
 def literal(rows):
     weights, frequency, learned = defaultdict(lambda: np.zeros(3)), Counter(), 0
-    squares, encoder = defaultdict(lambda: np.full(3, ngrams._FIRST_SQUARES)), Features()
+    squares, encoder = defaultdict(lambda: np.full(3, ngrams._STEPS.first_squares)), Features()
     for text, truth in rows:
         row, x = inputs(encoder, text).whole, []
         blocks = row.weights > 0, row.weights == tags.WORD_PAIR, row.weights == tags.CHARACTERS
@@ -55,14 +59,14 @@ def literal(rows):
             x += zip(tokens, norm * idf / np.linalg.norm(idf), strict=True)
         logits = sum(value * weights[token] for token, value in x)
         yield logits
-        odds = np.exp(logits - ngrams._MARGIN * np.eye(3)[truth])
+        odds = np.exp(logits - ngrams._STEPS.margin * np.eye(3)[truth])
         pull = np.eye(3)[truth] - odds / odds.sum()
-        pull *= abs(pull) >= ngrams._LEAST_GRADIENT
+        pull *= abs(pull) >= ngrams._STEPS.least_gradient
         learned += pull.any()
         for token, value in x if pull.any() else ():
             frequency[token] = min(frequency[token] + 1, learned)
             squares[token] += (pull * value) ** 2
-            weights[token] += ngrams._RATE * pull * value / np.sqrt(squares[token])
+            weights[token] += ngrams._STEPS.rate * pull * value / np.sqrt(squares[token])
 
 
 def test_it_is_softmax_regression_by_adagrad():
@@ -70,14 +74,14 @@ def test_it_is_softmax_regression_by_adagrad():
 
 
 def test_pruning_bounds_it_and_a_save_changes_nothing(monkeypatch):
-    for name, value in {"_MAX_FEATURES": 150, "_MAX_WEIGHTS": 300, "_MAX_ROWS": 16}.items():
-        monkeypatch.setattr(ngrams, name, value)
+    for name, value in {"_MAX_FEATURES": 150, "_MAX_WEIGHTS": 300, "MAX_ROWS": 16}.items():
+        monkeypatch.setattr(sparse_softmax, name, value)
     rows = list(texts(90))
     model, logits = taught(rows)
-    assert len(ngrams.arrays(ngrams.maintenance(model, {}))["weight"]) <= 300
+    assert len(sparse_softmax.arrays(sparse_softmax.maintenance(model, {}))["weight"]) <= 300
     assert (logits.argmax(axis=1) == np.arange(90) % 3)[45:].all()
-    blank = ngrams.init(SimpleNamespace(labels=3))
-    resumed = ngrams.restored(blank, ngrams.arrays(taught(rows[:40])[0]))
+    blank = sparse_softmax.init(SimpleNamespace(labels=3))
+    resumed = sparse_softmax.restored(blank, sparse_softmax.arrays(taught(rows[:40])[0]))
     np.testing.assert_array_equal(taught(rows[40:], resumed)[1], logits[40:])
 
 
@@ -85,10 +89,12 @@ def test_pruning_bounds_it_and_a_save_changes_nothing(monkeypatch):
     ("name", "value"), [("class", 3), ("size", 200), ("token", 0), ("rows", 999), ("counts", -1)]
 )
 def test_damaged_counts_are_refused(name, value):
-    saved = ngrams.arrays(taught(texts(5))[0])
+    saved = sparse_softmax.arrays(taught(texts(5))[0])
     saved[name][-1] = value
-    with pytest.raises(ValueError, match="n-grams"):
-        ngrams.check(ngrams.restored(ngrams.init(SimpleNamespace(labels=3)), saved), 3)
+    with pytest.raises(ValueError, match="sparse weights"):
+        sparse_softmax.check(
+            sparse_softmax.restored(sparse_softmax.init(SimpleNamespace(labels=3)), saved), 3
+        )
 
 
 def test_it_names_the_words_behind_a_guess_even_misspelled():

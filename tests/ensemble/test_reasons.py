@@ -61,10 +61,28 @@ def test_the_deciding_word_comes_first():
 def test_an_amount_is_set_against_its_cards_usual():
     rows, y = payments(12_000, spikes=0.05)
     reasons = np.array(first_reasons(rows, y, time="when"))[y[-LAST:] == 1]
-    found = [re.fullmatch(r"amount is (.*) times this card's usual", r["text"]) for r in reasons]
+    pattern = r"amount is \S+, (\S+) times this card's usual \S+"
+    found = [re.fullmatch(pattern, reason["text"]) for reason in reasons]
     ratios = [float(match[1]) for match in found if match]
     assert len(ratios) > 0.8 * len(reasons)
     assert np.median(ratios) == pytest.approx(6, abs=1.5)
+
+
+def test_no_fragment_of_a_word_is_a_reason():
+    y = np.random.default_rng(0).integers(2, size=600)
+    notes = np.array(["I'm sure we'll want a refund", "thanks for all the good work"])[y]
+    decisions = demur.Classifier().replay({"note": notes}, y, explain=True)
+    words = {reason.get("word") for found in decisions.explanations for reason in found}
+    assert "thanks" in words
+    assert not words & {"m", "ll", "i", "a"}
+
+
+def test_a_number_is_shown_beside_its_average():
+    reasons = first_reasons(pa.table(COLUMNS), X[:, 0] > 0.5)
+    found = [re.search(r"^amount.* against an average of (\S+)$", r["text"]) for r in reasons]
+    averages = [float(match[1]) for match in found if match]
+    assert len(averages) > LAST / 3
+    assert averages == pytest.approx([100] * len(averages), abs=3)
 
 
 def test_a_blank_model_gives_no_reasons():

@@ -16,6 +16,10 @@ def restored(model, parts):
     return model.learner.restore_state(blank, parts)
 
 
+def named(part):
+    return snapshot.part_name(part) if part in EXPERTS else f"{part}@1"
+
+
 def size(parts):
     return sum(array.nbytes for arrays in parts.values() for array in arrays.values())
 
@@ -53,6 +57,12 @@ def test_an_expert_whose_part_is_missing_starts_with_no_weight(model, name):
         ("history", "columns.chosen", "slot", 99),
         ("history", "columns.chosen", "first", 10**4),
         ("history", "columns.amounts", None, -1),
+        ("history", "columns.chosen", "velocity", 10**4),
+        ("history", "columns.chosen", "partner", 99),
+        ("history", "index.counts", "used", 10**7),
+        ("history", "index.counts", "hand", -1),
+        ("history", "numbers", None, 10**6),
+        ("history", "room", None, 10**9),
         ("history", "values", "leader", 3),
         ("trees", "sample.counts", "rows", 10**6),
         ("trees", "counts", "fit_rows", 10**6),
@@ -64,7 +74,7 @@ def test_an_expert_whose_part_is_missing_starts_with_no_weight(model, name):
 )
 def test_a_count_or_index_that_does_not_fit_is_refused(model, part, array, field, value):
     parts = copy.deepcopy(model.learner.state_parts(model.learner.engine.state))
-    cells = parts[f"{part}@1"][array]
+    cells = parts[named(part)][array]
     (cells[field] if field else cells)[...] = value
     with pytest.raises(ValueError, match="mismatch"):
         restored(model, parts)
@@ -84,7 +94,7 @@ def test_a_count_or_index_that_does_not_fit_is_refused(model, part, array, field
 )
 def test_an_array_that_is_too_short_is_refused(model, part, array):
     parts = model.learner.state_parts(model.learner.engine.state)
-    parts[f"{part}@1"][array] = parts[f"{part}@1"][array][:-1]
+    parts[named(part)][array] = parts[named(part)][array][:-1]
     with pytest.raises(ValueError, match="mismatch"):
         restored(model, parts)
 

@@ -16,6 +16,9 @@ from numpy.typing import NDArray
 Arrays = dict[str, NDArray[Any]]
 Parts = dict[str, Arrays]
 
+SEALED = "#"
+"""In a part's name, it says that a copy stored earlier under that name will do as well."""
+
 
 def arrays_of(state: Any) -> Arrays:
     """The arrays of nested NamedTuples, by dotted name, without copying.

@@ -23,7 +23,7 @@ from demur.core.contract import (
 from demur.core.simd import aligned, store
 from demur.core.steps import step
 from demur.core.tags import without_ngrams
-from demur.ensemble import classes, evidence, guard, panel, scaling, stacker
+from demur.ensemble import classes, explanation, guard, panel, scaling, stacker
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
 from demur.ensemble.trees import boosted
@@ -51,7 +51,7 @@ class State(NamedTuple):
     guard: guard.Guard
     stacker: stacker.Stacker
     gate: gate.Gate
-    evidence: evidence.Evidence
+    explainer: explanation.Explainer
     settings: Records
     scores: Floats  # Class × score, for the current row.
 
@@ -86,7 +86,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
         guard.init(guarded),
         stacker.init(shape.labels),
         exit_gate,
-        evidence.init(shape, panel.WIDTH),
+        explanation.init(shape, panel.WIDTH),
         scalars(
             guarded=guarded,
             assumed=shape.assumed,
@@ -113,7 +113,7 @@ def predict(state: State, row: Row, memo: Floats32) -> Prediction:
 
 def explain(state: State, row: Row, memo: Floats32, out: Floats32) -> None:
     """Write the inputs that moved the last prediction most, in the form of `evidence`."""
-    inputs, attributions = _inputs(state, row, memo, 1.0), state.evidence.attributions
+    inputs, attributions = _inputs(state, row, memo, 1.0), state.explainer.attributions
     comparison, model = attributions.comparison[0], state.stacker.example[0]["model"]
     comparison["is_binary"] = inputs.known <= 2
     comparison["leader"] = classes.leader(state.classes)[0]
@@ -123,9 +123,10 @@ def explain(state: State, row: Row, memo: Floats32, out: Floats32) -> None:
     has_trees = boosted.has_scores(state.panel.trees, inputs.known)
     stacker.write_effective_weights(state.stacker, model, has_trees, attributions.weights)
     scaling.write_centred(state.scaling, attributions.centred)
-    evidence.clear(attributions, state.panel.history, len(inputs.row.tokens))
+    explanation.clear(state.explainer, state.panel.history, len(inputs.row.tokens))
     panel.explain(state.panel, inputs, attributions)
-    evidence.write(state.evidence, state.panel.history, inputs, out)
+    history, codes = state.panel.history, state.classes.codes
+    explanation.write(state.explainer, history, state.scaling, codes, inputs, out)
 
 
 def record(state: State, row: Row, context: DecisionContext) -> None:

@@ -1,37 +1,58 @@
-"""Evidence: the inputs that moved a decision most, as floats that are saved with it.
+"""Evidence: the facts that moved a decision most, as float32 values that are saved with it.
 
-Each is a name, a kind, a value and a weight. A name is 24 bits of the hash of a slot's name or of a
-token, which a float32 holds exactly. The weight is in log-odds, for or against the top class.
+It starts with the label codes of the top class and of the runner-up. Each fact then has a `Kind`, a
+column's name, a weight, and up to five details. A name is 24 bits of the hash of a slot's name or
+of a token, which a float32 holds exactly. The weight is in log-odds: positive for the top class,
+and negative for the runner-up.
 """
 
-import math
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from demur.core.contract import Floats32, Integers
+from demur.core.contract import NO_LABEL, Floats32
 from demur.core.steps import step
-from demur.ensemble import attribution
-from demur.ensemble.attribution import Attributions
-from demur.ensemble.history import columns, events, values
-from demur.ensemble.inputs import Inputs, Shape
 
-INPUTS = 4
-SIZE = 4 * INPUTS
+FACTS = 4
 NAMES = 1 << 24
-KINDS = 32  # A kind of an entity's amount also holds the amount's name, times this.
-CELL, TOKEN, HOUR, WEEKDAY, RATE, FREQUENCY, EVENT = range(1, 8)  # `EVENT` is the first of many.
-LEADER = KINDS - 1  # In place of `RATE`, among more than two classes.
+_HEADER, _WEIGHT, _FACT_SIZE = 2, 2, 8
+SIZE = _HEADER + FACTS * _FACT_SIZE
 
 _LEAST_WEIGHT = 0.01
+_VERSION_1_SIZE = 16
 
 
-class Evidence(NamedTuple):
-    """Scratch space for the attributions, and the hashed name of each slot."""
+class Kind(IntEnum):
+    """What a fact says, with its details in order. Times are in seconds, or else in rows."""
 
-    attributions: Attributions
-    names: Integers  # Of each slot.
+    CELL = 1  # Standard deviations from the column's mean, and that mean. NaN if it has none.
+    TOKEN = 2
+    HOUR = 3  # Which.
+    WEEKDAY = 4  # Which.
+    NEW = 5
+    LABELS = 6  # A label's code, its count, all labels, its overall share, the time since its last.
+    COMMONEST = 7  # A label's code, at least its count, and all labels.
+    BURST = 8  # Rows with this one, the time that they span, and the usual gap or NaN.
+    PAUSE = 9  # The gap before this row, and the usual gap.
+    TENURE = 10  # Earlier rows, and the time since the first.
+    AMOUNT = 11  # An amount's name, this row's, and the entity's mean.
+    TREND = 12  # An amount's name, its recent mean, and the entity's mean.
+    PARTNERS = 13  # The partner's name, at least how many values it had, and in how many rows.
+    NEW_PARTNER = 14  # The partner's name, and how many latest rows lacked this value.
+    SHARED = 15  # The other column's name, rows there, the time since the last, and as for LABELS
+    # a label's code and its count.
+
+
+class Fact(NamedTuple):
+    """One fact of a decision's evidence."""
+
+    kind: Kind
+    name: int
+    weight: float
+    label: int  # The code of the label that it points to, or NO_LABEL if that is not known.
+    details: list[float]
 
 
 def name_of(key: str) -> int:
@@ -39,91 +60,47 @@ def name_of(key: str) -> int:
     return xxh3_64_intdigest(key.encode(errors="replace")) % NAMES
 
 
-def init(shape: Shape, scores: int) -> Evidence:
-    """Return blank scratch space for rows of this shape."""
-    features = columns.feature_count(shape) * shape.trees
-    sizes = columns.MOST_COLUMNS, len(shape.kinds), features
-    names = np.array([name_of(key) for key in shape.keys], np.int64)
-    return Evidence(attribution.init(scores, shape.slots("number"), *sizes), names)
+def read(saved: Floats32) -> list[Fact]:
+    """Return the facts of saved evidence.
+
+    0.2.0 saved no labels, and too little to word a history truly, so only its cells are read.
+    """
+    if len(saved) == _VERSION_1_SIZE:
+        return [
+            Fact(Kind(int(kind)), int(name), weight, NO_LABEL, [value, np.nan])
+            for name, kind, value, weight in saved.reshape(-1, 4).tolist()
+            if Kind.CELL <= kind <= Kind.WEEKDAY
+        ]
+    return [
+        Fact(Kind(int(kind)), int(name), weight, int(saved[int(weight < 0)]), details)
+        for kind, name, weight, *details in saved[_HEADER:].reshape(-1, _FACT_SIZE).tolist()
+        if Kind.CELL <= kind <= max(Kind)
+    ]
 
 
 @step
-def clear(attributions: Attributions, history: values.History, tokens: int) -> None:
-    """Zero the attributions before the experts add to them."""
-    for index in range(len(attributions.slots)):
-        attributions.slots[index] = 0.0
-    for index in range(len(attributions.features)):
-        attributions.features[index] = 0.0
-    for index in range(min(tokens, attribution.MOST_TOKENS)):
-        attributions.tokens[index] = 0.0
-    for index in range(history.columns.counts[0]["columns"]):
-        attributions.value_slots[index] = history.columns.chosen[index]["slot"]
+def start(out: Floats32, leader: int, rival: int) -> None:
+    """Begin the evidence for one label code against another."""
+    for place in range(SIZE):
+        out[place] = 0.0
+    out[0], out[1] = leader, rival
 
 
 @step
-def write(evidence: Evidence, history: values.History, inputs: Inputs, out: Floats32) -> None:
-    """Write the inputs with the largest attributions, in order of size."""
-    attributions, names, row = evidence.attributions, evidence.names, inputs.row
-    for index in range(SIZE):
-        out[index] = 0.0
-    coordinate = 0
-    for slot in range(len(names)):
-        value = math.nan
-        if (
-            coordinate < len(attributions.number_slots)
-            and attributions.number_slots[coordinate] == slot
-        ):
-            coordinate += 1
-            value = inputs.x[coordinate]
-        _offer(out, names[slot], CELL, value, attributions.slots[slot])
-    for index in range(min(len(row.tokens), attribution.MOST_TOKENS)):
-        _offer(out, int(row.tokens[index]) % NAMES, TOKEN, 0.0, attributions.tokens[index])
-    if len(inputs.features):
-        _offer_histories(attributions, names, history, inputs, out)
+def is_heavy(out: Floats32, weight: float) -> bool:
+    """Return whether a fact of this weight would be kept."""
+    return abs(weight) > max(abs(out[SIZE - _FACT_SIZE + _WEIGHT]), _LEAST_WEIGHT)
 
 
 @step
-def _offer_histories(
-    attributions: Attributions,
-    names: Integers,
-    history: values.History,
-    inputs: Inputs,
-    out: Floats32,
-) -> None:
-    """Offer the history features, restated where needed to refer to the rarer label."""
-    counts, features = history.columns.counts[0], inputs.features
-    for index in range(columns.CLOCK_FEATURES * (counts["clock"] >= 0)):
-        at = counts["clock"] + index
-        _offer(out, 0, HOUR + index, features[at], attributions.features[at])
-    sign = 1.0 if values.is_second_rarer(history) else -1.0
-    for column in history.columns.chosen[: counts["columns"]]:
-        for index in range(columns.VALUE_FEATURES + events.FEATURES * column["is_entity"]):
-            at, kind = column["first"] + index, RATE + index
-            value, weight = 1.0 * features[at], attributions.features[at]
-            if not weight:
-                continue
-            if kind == RATE and inputs.known > 2:
-                kind = LEADER
-            elif kind == RATE or kind == EVENT + events.RUN:
-                value *= sign
-            elif kind == EVENT + events.RECENT_RATE and sign < 0:
-                value = 1 - value
-            elif kind >= EVENT + events.FIRST_AMOUNT:
-                amount, aspect = divmod(kind - EVENT - events.FIRST_AMOUNT, 3)
-                if aspect == events.DEVIATION:  # The ratio says the same more plainly.
-                    value, aspect = 1.0 * features[at - 1], events.RATIO
-                name = names[history.columns.amounts[amount]] % (NAMES // KINDS)
-                kind = EVENT + events.FIRST_AMOUNT + aspect + KINDS * name
-            _offer(out, names[column["slot"]], kind, value, weight)
-
-
-@step
-def _offer(out: Floats32, name: int, kind: int, value: float, weight: float) -> None:
-    """Insert an input, if it is among the heaviest so far."""
-    at = SIZE - 4
-    if abs(weight) > max(abs(out[at + 3]), _LEAST_WEIGHT):
-        while at and abs(weight) > abs(out[at - 1]):
-            for index in range(4):
-                out[at + index] = out[at + index - 4]
-            at -= 4
-        out[at], out[at + 1], out[at + 2], out[at + 3] = name, kind, value, weight
+def offer(out: Floats32, kind: int, name: int, weight: float, details: tuple[float, ...]) -> None:
+    """Insert a fact with five details, if it is among the heaviest so far."""
+    at = SIZE - _FACT_SIZE
+    if is_heavy(out, weight):
+        while at > _HEADER and abs(weight) > abs(out[at - _FACT_SIZE + _WEIGHT]):
+            for place in range(at, at + _FACT_SIZE):
+                out[place] = out[place - _FACT_SIZE]
+            at -= _FACT_SIZE
+        out[at], out[at + 1], out[at + _WEIGHT] = kind, name, weight
+        for place in range(len(details)):
+            out[at + _WEIGHT + 1 + place] = details[place]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from demur.core.parts import Arrays, arrays_of
+from demur.core.parts import Arrays, Parts, arrays_of
 from demur.ensemble.arrays import copy_to_shape, restore_state
 
 Hook = Callable[..., Any]
@@ -41,6 +41,11 @@ class Expert:
     arrays, restore, grow
         `arrays(state)`, `restore(blank, arrays)` and `grow(state, blank)` save, restore and widen
         a state. The defaults copy its arrays as they are.
+    sealed_parts
+        `sealed_parts(state)` returns further parts, which need to be stored only once. Each name
+        starts with the expert's and "#". `restore` gets them as a third argument, in order of name.
+    upgrade
+        `upgrade(blank, arrays)` converts the arrays that the previous version saved.
     """
 
     version: int
@@ -55,7 +60,9 @@ class Expert:
     maintenance: Hook | None = None
     check: Hook | None = None
     arrays: Callable[[Any], Arrays] = arrays_of
-    restore: Callable[[Any, Arrays], Any] = restore_state
+    sealed_parts: Callable[[Any], Parts] | None = None
+    restore: Hook = restore_state
+    upgrade: Callable[[Any, Arrays], Arrays] | None = None
     grow: Callable[[Any, Any], Any] = copy_to_shape
 
     def __post_init__(self) -> None:

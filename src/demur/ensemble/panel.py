@@ -8,6 +8,7 @@ from demur.core.jit import FieldCall, fan_out
 from demur.ensemble.expert import Expert
 from demur.ensemble.experts import (
     additive,
+    crosses,
     effects,
     embeddings,
     exemplars,
@@ -48,6 +49,7 @@ EXPERTS = {
     "embeddings": Member(embeddings.EXPERT, [0.2, 0.4], [0.2, 0.4]),
     "history": Member(values.EXPERT, 0, 0),
     "effects": Member(effects.EXPERT, 0.1, 0.25, 0.5),
+    "crosses": Member(crosses.EXPERT, 0.5, 0.5),
     "trees": Member(boosted.EXPERT, [0.35, 0], [0.55, 0.15]),
 }
 _ENDS = list(accumulate(member.expert.scores for member in EXPERTS.values()))

@@ -98,6 +98,19 @@ def write_centred(scaling: Scaling, out: Floats) -> None:
 
 
 @step
+def usual(scaling: Scaling, index: int) -> float:
+    """Return a column's mean in its own units, or NaN if it holds only 0 and 1 or is new.
+
+    For a column that is read as a logarithm, it is about the geometric mean.
+    """
+    moments, unit = scaling.moments[index], scaling.columns[index]["unit"]
+    if not moments["not_binary"] or moments["seen"] < _RESTART:
+        return math.nan
+    mean = moments["mean"]
+    return math.copysign(unit * math.expm1(abs(mean)), mean) if unit > 0 else mean
+
+
+@step
 def update(scaling: Scaling, trusted: bool) -> None:
     """Learn the current row. One that is not `trusted` can only show that a column has moved."""
     counts = scaling.counts[0]

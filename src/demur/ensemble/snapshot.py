@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from demur.core import regression
-from demur.core.parts import Arrays, Parts, arrays_of, fill, require
+from demur.core.parts import SEALED, Arrays, Parts, arrays_of, fill, require
 from demur.ensemble import classes, hash_table, scaling, stacker
 from demur.ensemble.arrays import copy_to_shape, restore_state
 from demur.ensemble.classifier import State
@@ -27,15 +27,16 @@ def parts(state: State) -> Parts:
     weights, first = (
         each.reshape(-1, WIDTH)[:, :count] for each in (models.weights, state.stacker.first)
     )
-    return {
+    found = {
         "ensemble@1": {"counts": state.counts, "heads": state.settings["heads"].copy()},
         "stacker@1": stacker_part(_SCORE_NAMES, weights, first, covariance[:, :count, :count]),
         **{f"{name}@1": arrays_of(getattr(state, name)) for name in _OWN},
-        **{
-            part_name(name): expert.arrays(getattr(state.panel, name))
-            for name, (expert, *_) in EXPERTS.items()
-        },
     }
+    for (name, (expert, *_)), own in zip(EXPERTS.items(), state.panel, strict=True):
+        found[part_name(name)] = expert.arrays(own)
+        if expert.sealed_parts:
+            found |= expert.sealed_parts(own)
+    return found
 
 
 def stacker_part(names: list[str], weights: Any, first: Any, covariance: Any) -> Arrays:
@@ -61,10 +62,20 @@ def restored(blank: State, saved: Parts) -> State:
 
     experts = {}
     for name, (expert, *_) in EXPERTS.items():
-        if part_name(name) in saved:
-            experts[name] = expert.restore(getattr(blank.panel, name), saved[part_name(name)])
-            if expert.check:
-                expert.check(experts[name], known)
+        start, earlier = getattr(blank.panel, name), f"{name}@{expert.version - 1}"
+        if expert.upgrade and earlier in saved:
+            arrays = expert.upgrade(start, saved[earlier])
+        elif part_name(name) in saved:
+            arrays = saved[part_name(name)]
+        else:
+            continue
+        if expert.sealed_parts:
+            sealed = (saved[part] for part in sorted(saved) if part.startswith(name + SEALED))
+            experts[name] = expert.restore(start, arrays, sealed)
+        else:
+            experts[name] = expert.restore(start, arrays)
+        if expert.check:
+            expert.check(experts[name], known)
     _restore_stacker(blank.stacker, saved["stacker@1"], set(experts))
     return blank._replace(**own, panel=blank.panel._replace(**experts))
 

@@ -112,9 +112,9 @@ def _encode_column(
     if len(column.rows):
         read_as = "text" if key in schema.text_columns else role
         features = [
-            short_text_features(key, read_as, cell)
+            short_text_features(key, read_as, cell, schema.shares_hashes)
             if type(cell) is str and len(cell) <= SHORT
-            else cell_features(key, read_as, cell, schema.zone)
+            else cell_features(key, read_as, cell, schema.zone, schema.shares_hashes)
             for cell in column.others
         ]
         kinds[column.rows] = np.array([_KIND_INDEX[cell.kind] for cell in features])[column.codes]

@@ -107,9 +107,9 @@ class RowEncoder:
             is_text = type(cell) is str
             read_as = "text" if key in schema.text_columns else role
             if is_text and len(cell) <= SHORT:
-                features = short_text_features(key, read_as, cell)
+                features = short_text_features(key, read_as, cell, schema.shares_hashes)
             else:
-                features = cell_features(key, read_as, cell, schema.zone)
+                features = cell_features(key, read_as, cell, schema.zone, schema.shares_hashes)
             values, found, weight = features.values, features.tokens, features.weight
             counts[features.kind] += 1
             if is_text and key in schema.embedded.keys:

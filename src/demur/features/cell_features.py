@@ -31,21 +31,25 @@ class CellFeatures(msgspec.Struct, gc=False):  # Several times quicker to build 
 _MISSING = CellFeatures("missing", {}, [], 1.0)
 
 
-def cell_features(key: str, role: str | None, cell: Cell | Code, zone: Zone | None) -> CellFeatures:
+def cell_features(
+    key: str, role: str | None, cell: Cell | Code, zone: Zone | None, shared: bool
+) -> CellFeatures:
     """The features of a cell that `roles.parse_as` gave, in the column with this `name_key`.
 
-    Times are read in `zone`. Callers must not change the result, which may be cached.
+    Times are read in `zone`. If hashes are `shared`, a category's slot gets the same hash in every
+    column. Callers must not change the result, which may be cached.
     """
     if isinstance(cell, str):
-        return (short_text_features if len(cell) <= SHORT else _text_features)(key, role, cell)
+        return (short_text_features if len(cell) <= SHORT else _text_features)(
+            key, role, cell, shared
+        )
     if cell is None:
         return _MISSING
     if isinstance(cell, float):
         return CellFeatures("number", {"number": cell}, [], 1.0)
     if isinstance(cell, Code):
-        hashed = token(key, cell.text)
-        values = {"number": cell.number, "category": float(hashed)}
-        return CellFeatures("category", values, [hashed], 1.0)
+        values = {"number": cell.number, "category": float(token("" if shared else key, cell.text))}
+        return CellFeatures("category", values, [token(key, cell.text)], 1.0)
     if isinstance(cell, Time):
         hour, weekday, _ = cell.in_zone(zone)
         values = {} if weekday is None else {"weekday": float(weekday)}
@@ -55,11 +59,12 @@ def cell_features(key: str, role: str | None, cell: Cell | Code, zone: Zone | No
     return CellFeatures("number", {"vector": cell}, [], 1.0)
 
 
-def _text_features(key: str, role: str | None, cell: str) -> CellFeatures:
+def _text_features(key: str, role: str | None, cell: str, shared: bool) -> CellFeatures:
     """A cell that is sure to give n-grams has no tokens here, since `texts` makes them faster."""
     is_long = len(cell) > 40 or cell.count(" ") >= 3
     is_text = is_long or (not cell.isascii() and _UNSPACED_RUN.search(cell))
-    kind, values = "text" if is_text else "category", {"category": float(token(key, cell))}
+    kind = "text" if is_text else "category"
+    values = {"category": float(token("" if shared else key, cell))}
     if (role or kind) == "text":
         return CellFeatures(kind, values, [], 1.0)
     return CellFeatures(kind, values, *tokenize(key, role, cell))

@@ -31,6 +31,8 @@ class Schema:
         self.roles = dict.fromkeys(embedded.keys, "text") | roles
         self.embedded = embedded
         self.zone: Zone | None = None  # That of time features. The state's clock saves it.
+        # With a clock, the histories look for ids that occur in two columns.
+        self.shares_hashes = "time" in self.roles.values()
         self.slots = Slots()
         self.profile = Profile(self.roles)
         self.lists: dict[str, ListStats] = {}
@@ -126,6 +128,7 @@ class Schema:
             "lists": {key: list(self.lists[key]) for key in sorted(self.lists)},
             "rows": self.rows,
             "plain_rows": self.plain_rows,
+            "shares_hashes": self.shares_hashes,
             "embedding": self.embedded.saved,
         }
 
@@ -135,6 +138,7 @@ class Schema:
         had_text = {key: "text" for key, (_, kinds) in self._counts.items() if kinds["text"]}
         self.text_columns = {key for key, role in (had_text | self.roles).items() if role == "text"}
         self.plain_rows = snapshot["plain_rows"]
+        self.shares_hashes = snapshot.get("shares_hashes", False)  # 0.2.0 did not.
         if "probation" in snapshot:  # Saved by 0.1.0.
             self.slots = Slots([[name, "number", 1] for name in snapshot["names"]])
             self.profile.restore_format1(snapshot["probation"])

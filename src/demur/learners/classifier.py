@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from demur.core.contract import Floats32
 from demur.core.parts import Parts, require
-from demur.ensemble import classes, classifier, evidence, snapshot
+from demur.ensemble import classes, classifier, evidence, snapshot, sparse_softmax
 from demur.ensemble.classifier import MOST_HEADS, State
-from demur.ensemble.experts import additive, ngrams
+from demur.ensemble.experts import additive
 from demur.ensemble.inputs import Shape
 from demur.features.cells import name_key
 from demur.features.table_encoder import Features
@@ -46,8 +46,14 @@ class ClassifierLearner(SelectiveLearner):
         return super().facts(recent_rows) | {"influential_features": self._influential(recent_rows)}
 
     def reasons(self, evidence: Floats32, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
-        terms, zone = self.encoder.terms(cells), self.clock.feature_zone
-        return reasons.reasons(evidence, cells, terms, self.options["time"], zone)
+        return reasons.reasons(
+            evidence,
+            cells,
+            self.encoder.terms(cells),
+            self.labels.names,
+            self.options["time"],
+            self.clock,
+        )
 
     def notes(self) -> list[str]:
         return self.encoder.notes()
@@ -66,7 +72,7 @@ class ClassifierLearner(SelectiveLearner):
         for column, terms in named_tokens(self.encoder, recent_rows).items():
             tokens = np.array(list(terms), np.uint32)
             if many:
-                found = ngrams.token_weights(state.panel.ngrams, tokens, known)
+                found = sparse_softmax.token_weights(state.panel.ngrams, tokens, known)
             else:
                 found = additive.token_weights(state.panel.additive, tokens)
             names += [f"{column}: {term}" for term in terms.values()]

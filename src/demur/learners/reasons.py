@@ -1,82 +1,78 @@
 """The default classifier's evidence for a decision, in words that a reviewer can read."""
 
 import calendar
-from collections.abc import Iterator, Mapping
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from demur.core.contract import Floats32
 from demur.ensemble import evidence
-from demur.ensemble.evidence import EVENT, KINDS, NAMES
-from demur.ensemble.history import events
+from demur.ensemble.evidence import NAMES, Fact, Kind
 from demur.features.cells import as_text, name_key, parse
 from demur.features.dicts import flattened
 from demur.features.timestamps import Time
 from demur.features.tokens import token
 from demur.features.zones import Zone
+from demur.learners.clock import Clock
+from demur.learners.history_reasons import HistoryWording, figure
 
 _UNUSUAL = 2.0  # Standard deviations.
+_NOTABLE = 0.5  # Standard deviations. Nearer its mean, a number is shown without the mean.
+_LEAST_SHARE = 0.1  # Of the heaviest reason's weight. Lighter reasons are mostly noise.
 _LONGEST_CELL = 40
 _CATEGORY_WORDS = 3
-_UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
 
 
 def reasons(
-    noted: Floats32,
+    saved: Floats32,
     cells: Mapping[str, Any],
     terms: Mapping[int, tuple[str, str]],
-    clock: str | None,
-    zone: Zone,
+    labels: Sequence[Any],
+    time_column: str | None,
+    clock: Clock,
 ) -> list[dict[str, Any]]:
-    """The reasons for one decision, weightiest first, each with a `column`, `text` and `weight`.
+    """Return the reasons for a decision, heaviest first.
 
-    `noted` is the evidence that the classifier wrote, `terms` gives the column and the word of each
-    of the row's tokens, `clock` names the time column, and `zone` is that of time features.
+    Each has a `column`, a `text`, a `weight`, and the `label` that it points to. One about a word
+    has that `word`, and one about an entity's history has `entity`. `terms` gives the column and
+    the word of each of the row's tokens, and `labels` the name of each label code.
     """
     row = {str(name).strip(): cell for name, cell in flattened(cells).items()}
     slots = {evidence.name_of(name_key(slot)): (slot, name) for slot, name in _slots(row)}
     words = {hashed % NAMES: found for hashed, found in terms.items()}
-    hours: dict[int, tuple[str, int]] = {}
-    for name, cell in row.items():
-        parsed = parse(cell)
-        if isinstance(parsed, Time) and (hour := parsed.in_zone(zone).hour) is not None:
-            hours[token(name_key(name), f"{hour}:00") % NAMES] = name, hour
+    wording = HistoryWording(
+        {name: slot for name, (slot, _) in slots.items()}, labels, bool(time_column), clock.assumes
+    )
+    facts, zone = evidence.read(saved), clock.feature_zone
     found: dict[str, dict[str, Any]] = {}
-    for first, code, value, weight in noted.reshape(-1, 4).tolist():
-        hashed, (amount, kind) = int(first), divmod(int(code), KINDS)
-        more: dict[str, str] = {}
-        if kind == evidence.TOKEN and hashed in words:
-            column, word = words[hashed]
-            text = _cell(column, row[column])
-            if (count := len(str(row[column]).split())) > _CATEGORY_WORDS:
-                text = f'{column} has the word "{word}"'
-            if count > 1 and " " not in word:
-                more["word"] = word
-        elif kind == evidence.TOKEN and hashed in hours:
-            column, hour = hours[hashed]
-            text = _moment(column, True, hour)
-        elif kind in (evidence.HOUR, evidence.WEEKDAY) and clock:
-            column, text = clock, _moment(clock, kind == evidence.HOUR, value)
-        elif kind == evidence.CELL and hashed in slots:
-            slot, column = slots[hashed]
-            text = (
-                _cell(column, row[column], value)
-                if slot == column
-                else _part(slot, column, row, zone)
-            )
-        elif kind >= evidence.RATE and hashed in slots:
-            column = slots[hashed][1]
-            amounts = [
-                slot for name, (slot, _) in slots.items() if name % (NAMES // KINDS) == amount
-            ]
-            text = _history(kind, column, value, next(iter(amounts), "a number"), bool(clock))
-        else:
-            continue
-        # A category is both a cell and a token, and an amount's ratio comes in two forms.
-        reason = found.setdefault(text, {"column": column, "text": text, "weight": 0.0} | more)
-        reason["weight"] = round(reason["weight"] + weight, 3)
-    return sorted(found.values(), key=lambda reason: -abs(reason["weight"]))
+    for fact in facts:
+        reason: dict[str, Any] | None = None
+        if fact.kind == Kind.TOKEN:
+            reason = _word(*words[fact.name], row) if fact.name in words else _hour(fact, row, zone)
+        elif fact.kind in (Kind.HOUR, Kind.WEEKDAY):
+            text = _moment(time_column or "", fact.kind == Kind.HOUR, fact.details[0])
+            reason = {"column": time_column, "text": text} if time_column else None
+        elif fact.name in slots:
+            slot, column = slots[fact.name]
+            if fact.kind != Kind.CELL:
+                reason = {"column": column, "text": wording.sentence(fact), "entity": True}
+            elif slot == column:
+                reason = {"column": column, "text": _cell(column, row[column], *fact.details[:2])}
+            else:
+                reason = {"column": column, "text": _part(slot, column, row, zone)}
+        if reason:  # A category is both a cell and a token, so their weights are added.
+            reason = found.setdefault(reason["text"], reason | {"weight": 0.0})
+            reason["weight"] = round(reason["weight"] + fact.weight, 3)
+    named = {fact.weight > 0: labels[fact.label] for fact in facts if 0 <= fact.label < len(labels)}
+    ranked = sorted(found.values(), key=lambda reason: -abs(reason["weight"]))
+    return [
+        reason | {"label": named.get(reason["weight"] > 0)}
+        for reason in ranked
+        if abs(reason["weight"]) > _LEAST_SHARE * abs(ranked[0]["weight"])
+    ]
 
 
 def _slots(row: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -88,16 +84,42 @@ def _slots(row: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield name + suffix, name
 
 
-def _cell(column: str, cell: Any, deviations: float = 0.0) -> str:
+def _word(column: str, word: str, row: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return the reason for a category or a word, unless it is a fragment like the m of "I'm"."""
+    text = str(row[column])
+    count = len(text.split())
+    reason = {"column": column, "text": _cell(column, row[column])}
+    if count > 1 and " " not in word:
+        is_ending = re.search(rf"\w['’]{re.escape(word)}\b", text, re.IGNORECASE)
+        if word.isascii() and word.isalpha() and (len(word) == 1 or is_ending):
+            return reason if count <= _CATEGORY_WORDS else None
+        reason["word"] = word
+    if count > _CATEGORY_WORDS:
+        reason["text"] = f'{column} has the word "{word}"'
+    return reason
+
+
+def _hour(fact: Fact, row: Mapping[str, Any], zone: Zone) -> dict[str, Any] | None:
+    """Return the reason for a token that stands for the hour of one of the row's times."""
+    for column, cell in row.items():
+        parsed = parse(cell)
+        hour = parsed.in_zone(zone).hour if isinstance(parsed, Time) else None
+        if hour is not None and token(name_key(column), f"{hour}:00") % NAMES == fact.name:
+            return {"column": column, "text": _moment(column, True, hour)}
+    return None
+
+
+def _cell(column: str, cell: Any, deviations: float = 0.0, usual: float = math.nan) -> str:
     parsed = parse(cell)
     if parsed is None:
         return f"{column} is missing"
-    text = (
-        f"{parsed:.6g}" if isinstance(parsed, float) and parsed % 1 else str(as_text(cell)).strip()
-    )
+    is_fraction = isinstance(parsed, float) and parsed % 1
+    text = f"{parsed:.6g}" if is_fraction else str(as_text(cell)).strip()
     text = text if len(text) <= _LONGEST_CELL else text[: _LONGEST_CELL - 1] + "…"
     if abs(deviations) > _UNUSUAL:
         text += f", which is unusually {'high' if deviations > 0 else 'low'}"
+    if abs(deviations) > _NOTABLE and math.isfinite(usual):
+        text += f", against an average of {figure(usual)}"
     return f"{column} is {text}"
 
 
@@ -115,44 +137,3 @@ def _moment(column: str, is_hour: bool, value: float) -> str:
     if is_hour:
         return f"{column} is in the hour from {int(value)}:00"
     return f"{column} is a {calendar.day_name[int(value)]}"
-
-
-def _history(kind: int, column: str, value: float, amount: str, has_clock: bool) -> str:
-    this, span = f"this {column}", _span(value, has_clock)
-    if kind == EVENT + events.SINCE_RARE and value >= events.NEVER / 2:
-        return f"{this} has never had the rarer label"
-    if (not value and kind != EVENT + events.RECENT_RATE) or value >= events.NEVER / 2:
-        return f"{this} has little or no history"
-    which = "rarer" if value > 0 else "usual"
-    return {
-        evidence.RATE: f"{this} has had the {which} label more often than others have",
-        evidence.LEADER: f"{this} has had mostly one label",
-        evidence.FREQUENCY: f"{this} comes in about 1 row of {1 / (value or 1):,.0f}",
-        EVENT + events.GAP: f"{this} last came {span} earlier",
-        EVENT + events.PACE: f"{this} has lately come every {span}",
-        EVENT
-        + events.RECENT_RATE: f"{value:.0%} of the latest labels of {this} were the rarer one",
-        EVENT
-        + events.RUN: f"{this} has had the {which} label {_count(abs(value), 'time')} running",
-        EVENT + events.SINCE_ONSET: f"{this} has had the same label for {span}",
-        EVENT + events.SINCE_RARE: f"{this} last had the rarer label {span} earlier",
-        EVENT + events.FIRST_AMOUNT + events.RATIO: f"{amount} is {_times(value)} {this}'s usual",
-        EVENT + events.FIRST_AMOUNT + events.TREND: (
-            f"{amount} has lately been {_times(value)} {this}'s usual"
-        ),
-    }[kind]
-
-
-def _times(ratio: float) -> str:
-    return f"{ratio:,.0f} times" if ratio >= 10 else f"{ratio:.2g} times"
-
-
-def _span(value: float, has_clock: bool) -> str:
-    if not has_clock:
-        return _count(value, "row")
-    unit, seconds = next((pair for pair in _UNITS if value >= 2 * pair[1]), _UNITS[-1])
-    return _count(value / seconds, unit)
-
-
-def _count(number: float, noun: str) -> str:
-    return f"{number:,.0f} {noun}{'' if f'{number:.0f}' == '1' else 's'}"

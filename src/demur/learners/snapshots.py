@@ -3,6 +3,8 @@
 import json
 import math
 import struct
+from collections import UserDict
+from collections.abc import Collection
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -10,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
-from demur.core.parts import Arrays, Parts, require
+from demur.core.parts import SEALED, Arrays, Parts, require
 from demur.core.pending import Entries
 from demur.features.serialization import to_json
 
@@ -34,10 +36,10 @@ class Snapshot(NamedTuple):
     """The bytes of each part by its name, and those of the manifest under `MANIFEST`."""
 
     @classmethod
-    def of(cls, manifest: dict[str, Any], parts: Parts) -> "Snapshot":
-        """Compress a learner's contents."""
-        data = {name: pack(None, arrays) for name, arrays in parts.items()}
-        return cls(data | {MANIFEST: to_json(manifest | {"parts": list(parts)}).encode()})
+    def of(cls, manifest: dict[str, Any], parts: Parts, stored: Collection[str] = ()) -> "Snapshot":
+        """Compress a learner's contents. The manifest also lists the parts already `stored`."""
+        data = {name: pack(None, dict(arrays)) for name, arrays in parts.items()}
+        return cls(data | {MANIFEST: to_json(manifest | {"parts": [*parts, *stored]}).encode()})
 
     def manifest(self) -> dict[str, Any]:
         """All but the arrays, as JSON values."""
@@ -45,7 +47,24 @@ class Snapshot(NamedTuple):
 
     def parts(self) -> Parts:
         """The arrays of each part, which are read-only."""
-        return {name: unpack(self.data[name])[1] for name in self.manifest()["parts"]}
+        return _LazyParts({name: self.data[name] for name in self.manifest()["parts"]})  # type: ignore[return-value]
+
+    def without_sealed_parts(self) -> "Snapshot":
+        """The snapshot of a learner that has forgotten all that its sealed parts hold."""
+        manifest = self.manifest()
+        manifest["parts"] = [name for name in manifest["parts"] if SEALED not in name]
+        return Snapshot(self.data | {MANIFEST: to_json(manifest).encode()})
+
+
+class _LazyParts(UserDict[str, Any]):
+    """Parts that are inflated when they are read. A sealed one may be large, and is not kept."""
+
+    def __getitem__(self, name: str) -> Arrays:
+        part = self.data[name]
+        arrays = unpack(part)[1] if isinstance(part, bytes) else part
+        if SEALED not in name:
+            self.data[name] = arrays
+        return arrays
 
 
 def pack(header: Any, arrays: Arrays) -> bytes:

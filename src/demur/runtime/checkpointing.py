@@ -42,6 +42,8 @@ class _Capture(NamedTuple):
     summary: Summary
     taken: set[int]
     """The pending rows that it had taken from the repository."""
+    stored: set[str]
+    """The sealed parts that the repository has already."""
 
 
 class CheckpointWriter:
@@ -84,10 +86,13 @@ class CheckpointWriter:
     def _capture(self, key: str) -> None:
         if key in self._captures or key not in self._changed:
             return
-        stream = self._changed[key]
+        stream, stored = self._changed[key], self._repository.checkpoints.sealed_parts(key)
         if stream.is_open:
             learner = stream.learner
-            contents: Any = deepcopy(learner.contents()) if self._thread else learner.contents()
+            manifest, parts = learner.contents()
+            new = {name: part for name, part in parts.items() if name not in stored}
+            contents: Any = manifest, new, sorted(stored & parts.keys())
+            contents = deepcopy(contents) if self._thread else contents
             held = [(open_entries(learner.engine.pending), learner.memo_layout)]
         else:
             contents, held = stream.packed.snapshot, list(stream.packed.held)
@@ -99,6 +104,7 @@ class CheckpointWriter:
             held,
             stream.summary(),
             set(stream.store.taken) if stream.store else set(),
+            stored,
         )
         stream.changed, stream.is_captured, stream.is_amended = False, True, False
 
@@ -107,7 +113,8 @@ class CheckpointWriter:
         snapshot = contents if isinstance(contents, Snapshot | None) else Snapshot.of(*contents)
         try:
             if verify:
-                PackedLearner(snapshot, [], {}).unpack(self._streams.shared.blank(), None)
+                core = snapshot and snapshot.without_sealed_parts()  # Those may be very large.
+                PackedLearner(core, [], {}).unpack(self._streams.shared.blank(), None)
         except (LookupError, TypeError, ValueError) as error:
             raise StorageError(
                 f"{self._repository.name} was left as it was: after this change it could not have "
@@ -132,6 +139,8 @@ class CheckpointWriter:
             yield True
         snapshot = task.result() if isinstance(task, Future) else task()
         for part, data in snapshot.data.items() if snapshot else ():
+            if part in capture.stored:
+                continue
             size = len(data) if part == MANIFEST else _BYTES_PER_LINE * step
             for piece, start in enumerate(range(0, len(data), size)):
                 repository.put([SnapshotPiece(key, event, part, data[start : start + size], piece)])

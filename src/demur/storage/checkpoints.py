@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
+from demur.core.parts import SEALED
 from demur.features.serialization import to_json
 from demur.storage.connector import Connector, damaged
 from demur.storage.documents import Documents
@@ -13,6 +14,7 @@ from demur.storage.pending import LATEST_CHECKPOINT
 from demur.storage.records import LAST_EVENT, Checkpoint, SnapshotPiece, StoredSummary
 
 _PIECES = "SELECT key, event, part, piece FROM snapshots"
+_LATEST = f"SELECT max(event) FROM snapshots WHERE key = ? AND event <= {LATEST_CHECKPOINT}"
 _SWEEP = "sweep"  # A document: the spans between checkpoints that may hold obsolete lines.
 
 
@@ -35,13 +37,25 @@ class CheckpointQueries:
 
     def snapshot(self, key: str) -> dict[str, bytes]:
         """The parts of a key's model at the latest checkpoint. There are none for a new key."""
-        latest = f"SELECT max(event) FROM snapshots WHERE key = ? AND event <= {LATEST_CHECKPOINT}"
-        clause, pieces = f"WHERE key = ? AND event = ({latest}) ORDER BY piece", defaultdict(list)
+        clause, pieces = f"WHERE key = ? AND event = ({_LATEST}) ORDER BY piece", defaultdict(list)
         for piece in self._db.select(SnapshotPiece, clause, key, key):
             pieces[piece.part].append(piece.data)
+        clause = f"WHERE key = ? AND part = ? AND event = ({_LATEST} AND part = ?) ORDER BY piece"
+        for part in self.sealed_parts(key) - pieces.keys():
+            for piece in self._db.select(SnapshotPiece, clause, key, part, key, part):
+                pieces[part].append(piece.data)
         if not pieces and self._db.value("SELECT 1 FROM summaries WHERE key = ?", key):
             raise damaged(self._db.name, "a snapshot is missing")
-        return {part: b"".join(data) for part, data in pieces.items()}
+        return {part: b"".join(pieces.pop(part)) for part in list(pieces)}
+
+    def sealed_parts(self, key: str) -> set[str]:
+        """The sealed parts of a key's latest snapshot. Each is stored with the first to have it."""
+        return self._listed_sealed_parts(f"AND event = ({_LATEST})", key, key)
+
+    def _listed_sealed_parts(self, condition: str, *values: Any) -> set[str]:
+        clause = f"WHERE key = ? AND part = 'manifest' {condition}"
+        manifests = self._db.select(SnapshotPiece, clause, *values)
+        return {x for each in manifests for x in json.loads(each.data)["parts"] if SEALED in x}
 
     def pieces_of(self, part: str) -> list[SnapshotPiece]:
         """One part of every snapshot."""
@@ -102,7 +116,7 @@ class CheckpointQueries:
     def discarding(self, step: int) -> Iterator[None]:
         """`discard_unfinished`, pausing after every `step` lines."""
         execute, value, event = self._db.execute, self._db.value, self.all()[-1].event
-        yield from self._delete_pieces(f"{_PIECES} WHERE event > ?", event)
+        yield from self._delete_pieces(execute(f"{_PIECES} WHERE event > ?", event))
         # Lines are in the order of their checkpoints, so this reads only those that it deletes.
         last = "SELECT line FROM pending WHERE opened <= ? ORDER BY line DESC LIMIT 1"
         kept = value(last, event) or 0
@@ -141,11 +155,17 @@ class CheckpointQueries:
             f"{_PIECES} WHERE key = ? AND event > ? "
             "AND event < (SELECT max(event) FROM snapshots WHERE key = ? AND event <= ?)"
         )
-        return self._delete_pieces(superseded, key, start, key, stop)
+        pieces = self._db.execute(superseded, key, start, key, stop)
+        yield from self._delete_pieces([piece for piece in pieces if SEALED not in piece[2]])
+        # A sealed part may be older than the span, and stays while any manifest lists it.
+        older = f"{_PIECES} WHERE key = ? AND event < ?"
+        if sealed := [piece for piece in self._db.execute(older, key, stop) if SEALED in piece[2]]:
+            listed = self._listed_sealed_parts("", key)
+            yield from self._delete_pieces([piece for piece in sealed if piece[2] not in listed])
 
-    def _delete_pieces(self, query: str, *values: Any) -> Iterator[None]:
-        for piece in self._db.execute(query, *values):
-            where = "key = ? AND event = ? AND part = ? AND piece = ?"
+    def _delete_pieces(self, pieces: list[Any]) -> Iterator[None]:
+        where = "key = ? AND event = ? AND part = ? AND piece = ?"
+        for piece in pieces:
             self._db.execute(f"DELETE FROM snapshots WHERE {where}", *piece)
             yield
 

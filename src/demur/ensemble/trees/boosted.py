@@ -9,10 +9,11 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.kalman import LOGIT_PER_PROBIT
-from demur.core.parts import require
+from demur.core.parts import Arrays, require
 from demur.core.steps import step
 from demur.ensemble import attribution
 from demur.ensemble.arrays import fields
@@ -41,7 +42,7 @@ _WAIT = 1 / 128  # Rows until a fit is adopted, for each label so far,
 _LONGEST_WAIT = 4096  # up to about a second of a busy service.
 
 
-@fields(unsaved=("settings", "slots", "cells", "logs", "later", "shares", "sources"))
+@fields(unsaved=("settings", "slots", "cells", "logs", "later", "shares", "sources", "is_ignored"))
 class Boosted(NamedTuple):
     """The fitted trees, their training sample, and the schedule's counters."""
 
@@ -55,7 +56,8 @@ class Boosted(NamedTuple):
     logs: Floats  # Its log-odds,
     later: Floats  # and the later rounds' part.
     shares: Floats  # What each cell adds to them.
-    sources: Integers  # For each feature that is a value's label rate, its column's slot, or -1.
+    sources: Integers  # For each label rate that must pass `selection`, its column's slot, or -1.
+    is_ignored: NDArray[np.bool_]  # For each of `slots`, whether fits leave it out.
 
 
 def init(shape: Shape) -> Boosted:
@@ -86,6 +88,7 @@ def init(shape: Shape) -> Boosted:
         np.zeros(MOST_CLASSES),
         np.zeros(2 * max(len(slots), features)),
         np.full(features, -1),
+        np.zeros(len(slots), bool),
     )
 
 
@@ -204,10 +207,16 @@ def needs_maintenance(model: Boosted) -> bool:
 
 
 def link_features(model: Boosted, chosen: columns.Columns) -> None:
-    """Record which column each label-rate feature comes from, for feature selection."""
+    """Record which label rates must pass feature selection, and which columns fits leave out.
+
+    An entity's rate is always used, and its hash never, since splits on a hash only memorise.
+    """
     if len(model.sources):
-        found = chosen.chosen[: chosen.counts[0]["columns"]]
-        model.sources[found["first"]] = found["slot"]
+        found = columns.chosen(chosen)
+        is_entity = found["events"] >= 0
+        model.sources[found["first"]] = np.where(is_entity, -1, found["slot"])
+        hashed = found["slot"][is_entity & (chosen.kinds[found["slot"]] == columns.CATEGORY)]
+        model.is_ignored[:] = np.isin(model.slots, hashed)
 
 
 def maintenance(model: Boosted, jobs: dict[str, Any]) -> Boosted:
@@ -240,6 +249,7 @@ def _problem(model: Boosted) -> fitting.Problem:
     numbers, features, rows = kept.numbers[:count], kept.features[:count], kept.rows[:count]
     truths, weights = rows["truth"].astype(np.int64), sample.weights(kept, count)
     used = [np.flatnonzero((array != array[:1]).any(axis=0)) for array in (numbers, features)]
+    used[0] = used[0][~model.is_ignored[used[0]]]
     places = {slot: place for place, slot in enumerate(model.slots.tolist())}
     for rate in np.flatnonzero(model.sources >= 0):
         place = places.get(model.sources[rate])
@@ -261,8 +271,15 @@ def _problem(model: Boosted) -> fitting.Problem:
     )
 
 
+def _from_version_1(blank: Boosted, old: Arrays) -> Arrays:
+    """Convert the part that 0.2.0 saved, whose sample lacks the newer history features."""
+    features = old["sample.features"]
+    missing = blank.sample.features.shape[1] - features.shape[1]
+    return old | {"sample.features": np.pad(features, [(0, 0), (0, missing)])}
+
+
 EXPERT = Expert(
-    version=1,
+    version=2,
     scores=SCORES,
     slow=(0, 1),
     init=init,
@@ -272,4 +289,5 @@ EXPERT = Expert(
     needs_maintenance=needs_maintenance,
     maintenance=maintenance,
     check=check,
+    upgrade=_from_version_1,
 )
