@@ -6,7 +6,16 @@ import time
 
 from demur import Classifier, Keyed, Scored, load
 from tests.runtime.streams import SWAP, future
-from tests.service.browsing import PHONE, click, fits, press, problem, ready, shown
+from tests.service.browsing import (
+    PHONE,
+    assert_accessible,
+    click,
+    fits,
+    press,
+    problem,
+    ready,
+    shown,
+)
 from tests.service.harness import trained, until
 
 MARKUP = "<img src=x onerror=alert(1)></textarea>\"'&{{7*7}}"
@@ -143,7 +152,8 @@ def test_markup_stays_text_and_every_page_fits_a_phone(serve, visit):
     admin, reviewer = visit(server.link, **PHONE), visit(server.invite(MARKUP), **PHONE)
     for path, advice in ("", "curl"), ("review", "No row has been decided"), ("upload", "Preview"):
         admin.goto(f"{server.url}/{path}") if path != "review" else admin.click("nav [href=review]")
-        assert advice in admin.inner_text("main") and fits(admin)
+        assert advice in admin.inner_text("main")
+        assert_accessible(admin)
 
     row = {"a": 1, "k": MARKUP, MARKUP: MARKUP + "x" * 500}
     server.decide([row, row], [MARKUP, f"{MARKUP}2"])
@@ -161,10 +171,18 @@ def test_markup_stays_text_and_every_page_fits_a_phone(serve, visit):
     admin.fill("[name=id]", MARKUP)
     click(admin, "Find")
     assert admin.inner_text("#labels").count(MARKUP) == 3
-    for url in (admin.url, server.url, f"{server.url}/reviewers", f"{admin.url}+{'x' * 200}"):
+    for url in (
+        admin.url,
+        server.url,
+        f"{server.url}/reviewers",
+        f"{server.url}/decisions",
+        f"{server.url}/batches",
+        f"{admin.url}+{'x' * 200}",
+    ):
         admin.goto(url)
         assert "<img" in admin.content().replace("&lt;", "<")
-        assert fits(admin) and not admin.locator("img").count(), url
+        assert not admin.locator("img").count(), url
+        assert_accessible(admin)
     assert server.metrics()["demur_queue_length"] == 1
 
 
@@ -209,6 +227,13 @@ def test_the_demo_has_a_queue_and_traffic(serve, visit):
         server = serve(command="demo --serve", token=None, DEFAULT_PORT=port)
     page = visit(server.link)
     assert len(queue(server)) > 40 and "merchant" in page.inner_text(".cells")
+    reasons = server.get(f"/decisions/{shown(page)}?explain=true").json()["reasons"]
+    expected = []
+    for label in sorted({reason["label"] for reason in reasons}):
+        expected += [f"Points to {label}", *(x["text"] for x in reasons if x["label"] == label)]
+    assert page.locator(".reasons :is(h2, li)").all_inner_texts() == expected and expected
+    assert page.locator(".history h2").first.inner_text().startswith("Latest rows of card")
+    assert_accessible(page)
     press(page, "1")
     assert verdicts(server)[0][1:3] == ("fraud", "admin")
     answered = 'demur_decisions_total{result="answered"}'
