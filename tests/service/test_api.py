@@ -57,14 +57,14 @@ def test_a_retry_is_safe_and_rows_without_ids_are_numbered(serve):
     assert server.label(ids, labels) == ["repeated"] * 60
     assert server.post("/decide", json={"row": rows[0]}).json()["id"] == 1561
     assert [x["id"] for x in server.decide(rows, [None] * 60)] == list(range(1562, 1622))
-    assert server.label([1561, "1600", "nobody"], ["ham"] * 3) == ["learned", "learned", "unknown"]
+    assert server.label([1561, "1600", "nobody"], ["ham"] * 3) == ["learned", "learned", "held"]
 
 
 def test_a_correction_is_as_if_the_label_had_been_right(serve):
     rows, labels, ids = trained(model := Scored("a"), waiting=50)
     server = serve()
     server.label(ids, [SWAP[labels[0]], *labels[1:]], reviewer="first shift")
-    assert server.label(ids[:1], labels[:1]) == ["conflicting"]
+    assert server.label(ids[:1], labels[:1], reviewer="second shift") == ["conflicting"]
     assert server.label(ids[:1], labels[:1], correct=True, note="a slip") == ["corrected"]
     found = server.get(f"/decisions/{ids[0]}").json()
     assert (found["row"], found["label"]) == (rows[0], labels[0])
@@ -111,7 +111,8 @@ def test_the_queue_is_by_priority_and_audits_lie_among_the_rest(serve):
     server.label(first[4:], map(truth.get, first[4:]))
     assert server.get("/queue?limit=1000").json() == queue[5:]
     verdicts = server.get("/verdicts").json()
-    assert [(x["id"], x["label"]) for x in verdicts] == [(id, truth[id]) for id in first[:4]]
+    assert [(x["id"], x["label"]) for x in verdicts] == [(id, truth[id]) for id in first]
+    assert [x["reviewer"] for x in verdicts] == ["night"] * 4 + [None]
     assert server.get(f"/verdicts?after={verdicts[0]['cursor']}&limit=2").json() == verdicts[1:3]
     assert server.metrics()["demur_queue_length"] == len(queue) - 5
 

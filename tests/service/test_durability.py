@@ -87,7 +87,7 @@ def check_record(clients):
 def test_thirty_kills_under_load_lose_nothing_and_teach_nothing_twice(serve):
     clients, moments = list(map(Client, range(CLIENTS))), random.Random(0)
     for _ in range(KILLS):
-        server = serve("--score a")
+        server = serve("--score a --feedback all")
         under_load(server, clients, moments.uniform(0, 0.15), server.kill)
     rows, labels = check_record(clients)
     assert labels > KILLS * CLIENTS
