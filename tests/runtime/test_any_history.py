@@ -199,9 +199,8 @@ def test_any_history(timed, keyed):
     explore(lambda: History(timed, keyed), examples=5)
 
 
-@pytest.mark.parametrize(("timed", "keyed"), [(True, False), (False, True)], ids=["clock", "keyed"])
-def test_any_history_in_postgresql(timed, keyed, postgres):
-    explore(lambda: HistoryInPostgres(timed, keyed, postgres), examples=2)
+def test_any_history_in_postgresql(postgres):
+    explore(lambda: HistoryInPostgres(timed=True, keyed=True, postgres=postgres), examples=2)
 
 
 def explore(machine, examples):

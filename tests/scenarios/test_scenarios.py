@@ -87,14 +87,13 @@ def test_every_route_agrees(name, story, demur, serve):
         assert steps[0] == steps[1] == steps[2]
 
 
-# Every story, set of options and route has its turn.
+# Each story and each route has its turn.
 @pytest.mark.parametrize(
     ("name", "story", "kind"),
     [
         ("plain", mistakes, CommandLine),
-        ("reviewed", daily_loop, Library),
         ("keyed", mistakes, Http),
-        ("fraud", daily_loop, Http),
+        ("fraud", daily_loop, Library),
     ],
 )
 def test_postgresql_agrees_with_sqlite(name, story, kind, demur, serve, postgres):

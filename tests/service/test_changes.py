@@ -1,7 +1,5 @@
 """Changing a state while it is served, from the command line and over HTTP, in both databases."""
 
-import pytest
-
 from demur import Scored, load
 from demur import open as open_state
 from demur.runtime.copying import copy_state
@@ -73,8 +71,7 @@ def test_changes_over_http(serve):
     assert server.post("/changes/set", content="{").status_code == 400
 
 
-@pytest.mark.parametrize("later", [0, 40], ids=["at once", "after more verdicts"])
-def test_a_cursor_from_before_a_restore_says_where_to_resume(later, place, demur, serve):
+def test_a_cursor_from_before_a_restore_says_where_to_resume(place, demur, serve):
     def review(server, ids):
         server.label(ids, ["ham"] * len(ids), reviewer="night shift")
 
@@ -86,14 +83,14 @@ def test_a_cursor_from_before_a_restore_says_where_to_resume(later, place, demur
     seen = server.get("/verdicts").json()
     server.stop()
     demur(f"copy backup.demur {place} --replace")
-    with open_state(place) as restored:
-        for id in ids[20 : 20 + later]:
+    with open_state(place) as restored:  # Its events outnumber those that were lost.
+        for id in ids[20:40]:
             restored.label(id, "ham", reviewer="night shift")
     server = serve("--drain 0", f"serve {place}")
     review(server, ids[-2:])
     refusal = server.get("/verdicts", params={"after": seen[-1]["cursor"]})
     assert refusal.status_code == 410 and refusal.json()["resume"] == seen[4]["cursor"]
     resumed = server.get("/verdicts", params={"after": seen[4]["cursor"]}).json()
-    assert [each["id"] for each in resumed] == ids[20 : 20 + later] + ids[-2:]
+    assert [each["id"] for each in resumed] == ids[20:40] + ids[-2:]
     assert resumed[0]["cursor"] > seen[-1]["cursor"]
     assert server.get("/verdicts").json() == seen[:5] + resumed

@@ -5,7 +5,7 @@ import signal
 import socket
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, suppress
 
 import httpx
 import pytest
@@ -79,87 +79,86 @@ class Traffic(threading.Thread):
         assert future(ours) == future(theirs)
 
 
-@pytest.fixture
-def shared(postgres):
-    """The address of a trained state, of which s.demur is a copy."""
-    trained(Classifier(feedback="reviewed", audit=0.2))
-    copy_state("s.demur", address := postgres.address())
-    return address
+class Cable:
+    """A relay to a local port. While it is cut it passes nothing on, and closes nothing."""
 
+    def __init__(self, port):
+        self._listener, self._ends, self.is_cut = socket.create_server(("127.0.0.1", 0)), [], False
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, args=[port], daemon=True).start()
 
-@contextmanager
-def cable(port):
-    """A relay to a local port. Once its event is set it passes nothing on, and closes nothing."""
-    cut, sockets = threading.Event(), [socket.create_server(("127.0.0.1", 0))]
+    def mend(self):
+        """Break the connections that were cut, and let new ones through."""
+        while self._ends:
+            with suppress(OSError), self._ends.pop() as end:
+                end.shutdown(socket.SHUT_RDWR)
+        self.is_cut = False
 
-    def relay(source, target):
+    def close(self):
+        self._ends.append(self._listener)
+        self.mend()
+
+    def _accept(self, port):
         with suppress(OSError):
-            while (data := source.recv(65536)) and not cut.is_set():
+            while near := self._listener.accept()[0]:
+                try:
+                    far = socket.create_connection(("127.0.0.1", port))
+                except OSError:
+                    near.close()
+                    continue
+                self._ends += near, far
+                for pair in (near, far), (far, near):
+                    pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=self._relay, args=pair, daemon=True).start()
+
+    def _relay(self, source, target):
+        with suppress(OSError):
+            while (data := source.recv(65536)) and not self.is_cut:
                 target.sendall(data)
-            if not cut.is_set():
+        with suppress(OSError):
+            if not self.is_cut:
                 target.shutdown(socket.SHUT_RDWR)
 
-    def accept():
-        with suppress(OSError):
-            while True:
-                ends = [sockets[0].accept()[0], socket.create_connection(("127.0.0.1", port))]
-                sockets.extend(ends)
-                for pair in ends, ends[::-1]:
-                    pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=relay, args=pair, daemon=True).start()
 
-    threading.Thread(target=accept, daemon=True).start()
-    try:
-        yield sockets[0].getsockname()[1], cut
-    finally:
-        for each in sockets:
-            with suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
-            each.close()
-
-
-def test_a_leader_that_is_paused_and_then_one_that_is_killed(shared, serve):
-    first, second = (serve("--drain 0", f"serve {shared}") for _ in range(2))
-    assert [role(first), role(second)] == ["leader", "standby"]
-    traffic = Traffic([second])
-    traffic.goes_on(24)
-    os.kill(first.process.pid, signal.SIGSTOP)
-    until(lambda: role(second) == "leader")
-    traffic.goes_on()
-    os.kill(first.process.pid, signal.SIGCONT)
-    until(lambda: role(first) == "standby")
-    traffic.servers.append(first)
-    traffic.goes_on(24)
-    second.kill()
-    traffic.agrees_with_an_unbroken_server(shared, serve)
-    assert PASSWORD not in first.log + second.log
-
-
-def test_a_leader_that_is_cut_off_and_a_database_that_crashes(shared, postgres, serve):
-    with cable(postgres.port) as (port, cut):
-        first = serve(command=f"serve {shared.replace(str(postgres.port), str(port))}")
-        second = serve("--drain 0", f"serve {shared}")
-        traffic = Traffic([second])
+def test_the_history_is_an_unbroken_servers_whatever_befalls_the_leader(postgres, serve):
+    def leads(server):
+        until(lambda: role(server) == "leader", 60)
         traffic.goes_on()
-        cut.set()
-        until(lambda: role(second) == "leader")
-        traffic.goes_on()
-    until(lambda: "no longer leads" in first.log)
-    first.kill()
-    postgres.crash()
-    postgres.start()
-    traffic.agrees_with_an_unbroken_server(shared, serve)
 
-
-def test_a_rolling_restart_fails_no_request(shared, serve):
-    servers = [serve("--drain 1", f"serve {shared}") for _ in range(2)]
-    traffic = Traffic(list(servers))
-    for old in servers:
+    trained(Classifier(feedback="reviewed", audit=0.2))
+    copy_state("s.demur", address := postgres.address("failing"))
+    with closing(Cable(postgres.port)) as cable:
+        first = serve("--drain 0", f"serve {postgres.address('failing', cable.port)}")
+        second = serve("--drain 1", f"serve {address}")
+        assert [role(first), role(second)] == ["leader", "standby"]
+        traffic = Traffic([first, second])
         traffic.goes_on()
-        assert old.stop() == 0
-        traffic.servers.append(serve("--drain 0", f"serve {shared}"))
-    traffic.agrees_with_an_unbroken_server(shared, serve)
-    assert not traffic.failures
+
+        os.kill(first.process.pid, signal.SIGSTOP)
+        leads(second)
+        os.kill(first.process.pid, signal.SIGCONT)
+        until(lambda: role(first) == "standby")
+        traffic.goes_on()
+
+        traffic.failures.clear()  # A rolling restart.
+        assert second.stop() == 0 and role(first) == "leader"
+        traffic.servers.append(third := serve("--drain 0", f"serve {address}"))
+        traffic.goes_on()
+        assert not traffic.failures
+
+        cable.is_cut = True
+        until(lambda: role(third) == "leader")
+        cable.mend()
+        until(lambda: role(first) == "standby")
+        traffic.goes_on()
+
+        third.kill()
+        leads(first)
+
+        postgres.crash()
+        postgres.start()
+        traffic.agrees_with_an_unbroken_server(address, serve)
+    assert PASSWORD not in first.log + second.log + third.log
 
 
 def test_a_standby_serves_the_pages(postgres, serve):

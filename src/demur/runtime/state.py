@@ -216,7 +216,8 @@ class State:
         connector.commit()
         self._note_commit()
         reply()
-        self.learners_changed, self._event_at_begin = True, self.record.header.event
+        self.learners_changed = self._stand_in is not None
+        self._event_at_begin = self.record.header.event
         connector.begin(write=True)
 
     def turns(self, count: int) -> Iterator[slice]:

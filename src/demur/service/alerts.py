@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 
+from demur.errors import StorageError
 from demur.monitoring import alerts
 from demur.monitoring.summaries import Alert
 from demur.runtime.background_reader import BackgroundReader
@@ -40,6 +41,8 @@ class Alerts:
     async def _look_aside(self) -> None:
         try:
             await self._reader.run(self._look)
+        except StorageError:  # The writer reports it.
+            pass
         except Exception:
             logging.getLogger("demur").exception("looking for alerts failed")
         self._looking, self._looked_at = None, time.monotonic()

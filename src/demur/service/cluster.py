@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import math
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
@@ -39,11 +40,14 @@ class Cluster:
         self.name = writer.lock_number
         """The same for all servers of one state."""
         self._in_hand, self._is_handing_over = 0, False
+        self._gave_up_at = -math.inf
         self._forwarded: dict[asyncio.Timeout, int] = {}  # Each request's term.
 
     @property
     def has_leader(self) -> bool:
         """Whether a request would find a leader, if need be after a wait."""
+        if not self._writer.is_leading and time.monotonic() < self._gave_up_at + _PATIENCE / 2:
+            return False
         return self._leadership.seconds_without_leader() < _PATIENCE / 2
 
     def peer_of(self, request: Request) -> str:
@@ -84,8 +88,10 @@ class Cluster:
             if leader and (response := await self._forward(leader, request, body)):
                 return response
             if time.monotonic() > deadline:
-                where = f"the leader at {leader.url} cannot be reached" if leader else "none leads"
-                raise Refusal(503, f"no server can write the state: {where}. Try again")
+                if (leader := self._leadership.leader) is None:
+                    raise Refusal(503, "no server leads at the moment. Try again")
+                self._gave_up_at = time.monotonic()
+                raise Refusal(503, f"cannot reach the leader at {leader.url}. See --advertise")
             await asyncio.sleep(_POLL_SECONDS)
         self._in_hand += 1
         try:
@@ -143,7 +149,11 @@ class Cluster:
             await asyncio.sleep(_IDLE_SECONDS / 4)
             leader, now = self._leadership.leader, asyncio.get_running_loop().time()
             for abandonment, term in self._forwarded.items():
-                is_old = leader.term > term if leader else not self.has_leader
+                is_old = (
+                    leader.term > term
+                    if leader
+                    else self._leadership.seconds_without_leader() > _PATIENCE / 2
+                )
                 if is_old and abandonment.when() is None:
                     # A leader that has handed over may still be sending its last responses.
                     abandonment.reschedule(now + _IDLE_SECONDS / 4)

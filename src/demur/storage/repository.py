@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
+from demur.errors import InputError
 from demur.features.serialization import to_json
 from demur.storage.actions import ActionQueries
 from demur.storage.batches import BatchQueries
@@ -71,6 +72,8 @@ class Repository:
         """The state's identity and counts."""
         try:
             return msgspec.convert(self.documents.get("header"), Header)
+        except InputError:  # Such as a lost connection, which is no damage.
+            raise
         except ValueError as error:
             raise damaged(self.name, error) from None
 
