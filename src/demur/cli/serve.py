@@ -121,7 +121,7 @@ def serve(
 def compile_ahead(state: str | None = None, /) -> None:
     """Compile a learner now, so that no later start waits for that.
 
-    The code is kept in NUMBA_CACHE_DIR if that is set.
+    The code is kept in NUMBA_CACHE_DIR if that is set, and the folder may then be made read-only.
 
     Parameters
     ----------

@@ -1,13 +1,14 @@
 """Compiles steps and kernels with Numba, and caches kernels on disk."""
 
 import gc
+import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
 
 import numba
 from numba.core import event
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
 from numba.core.runtime import rtsys
 from numba.extending import overload
 
@@ -77,8 +78,21 @@ def while_compiling(notice: Callable[[bool], AbstractContextManager[Any]]) -> It
         yield
 
 
+class _ReadOnlyLocator(UserProvidedCacheLocator):
+    """NUMBA_CACHE_DIR if it has been filled and cannot be written, which Numba would pass over."""
+
+    def ensure_cache_path(self) -> None:
+        os.listdir(self.get_cache_path())
+
+
+class _CacheFiles(CompileResultCacheImpl):
+    _locator_classes = (_ReadOnlyLocator, *CompileResultCacheImpl._locator_classes)
+
+
 class _Cache(FunctionCache):
     """Numba's cache, except that a damaged file or a full disk costs only a compilation."""
+
+    _impl_class = _CacheFiles
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Return the cached code, or None if there is none or it cannot be read."""
