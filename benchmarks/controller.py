@@ -77,7 +77,7 @@ def recorded(folder: Path, timed_folder: Path) -> Iterator[Trace]:
 
     for clocked in timed.read_folder(timed_folder):
         if clocked.label_times and not clocked.after:  # The others' labels come in order.
-            run = targets.Run.of([timed.replay(clocked)], clocked.labels)
+            run = targets.Run.of([timed.replay(clocked)], clocked.labels.tolist())
             times = clocked.rows[timed.TIME].to_numpy()
             due = np.searchsorted(times, clocked.label_times.to_numpy())
             due = np.maximum(due, np.arange(len(due)) + 1)
@@ -160,7 +160,7 @@ def replayer(variant: Any) -> Callable[[Trace, float, bool], targets.Run]:
         arrays = trace.risks, trace.wrong, trace.eligible, trace.due
         order = np.argsort(trace.due, kind="stable")
         answered = loop(arrays, order, ledgers, variant.init(1), censoring.init(), censors)
-        columns = answered, trace.wrong, trace.risks, trace.eligible
+        columns: tuple[Any, ...] = answered, trace.wrong, trace.risks, trace.eligible
         return targets.Run(*(column[trace.first_scored :] for column in columns))
 
     return replay

@@ -112,7 +112,7 @@ def main_table(streams: Sequence[Stream]) -> None:
     # clinc150 is left out of these counts, so that they compare with 0.1.0's, which refused it.
     held = [(t, run) for (s, name, t), run in runs.items() if name in PROTOCOLS and s != "clinc150"]
     first = [run for target, run in held if target == TARGETS[0]]
-    lines = [
+    lines: list[tuple[str, Any]] = [
         (f"Runs that miss, of {len(held)}", sum(run.misses(t) for t, run in held)),
         ("Runs that miss badly", sum(run.misses_badly(t) for t, run in held)),
         (f"Overconfident, of {len(first)}", sum(run.is_overconfident() for run in first)),
