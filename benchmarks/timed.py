@@ -97,7 +97,8 @@ def replay(stream: TimedStream, **options: Any) -> demur.Decisions:
     """Run the default classifier over a stream, giving it each label when that became known."""
     labels: Any = stream.labels
     if stream.after:
-        options |= {"assume": 0, "after": stream.after}
+        # No answer blocks an outcome in these streams.
+        options |= {"assume": 0, "after": stream.after, "blocking": None}
         labels = pa.array(labels, mask=pc.is_null(stream.label_times).to_numpy())
     model = classifier(time=TIME, **{"seed": 0} | options)
     if stream.delay:
