@@ -129,6 +129,7 @@ def test_injected_rows_are_reported_apart_and_not_written(demur):
         (f"{RUN} --learner drift --max-error 0.1", "does not take --max-error"),
         (f"{RUN} --learner abstain-boost --positive spam --delay 1", "takes no delay"),
         (f"{RUN} --learner oracle", "no learner is called 'oracle'"),
+        (f"{RUN} --inject junk --weight b --ignore b", "an ignored --weight"),
         (f"{RUN} --inject-rate 0.1", "needs --inject"),
         (f"{RUN} --inject junk --state new.demur", "would poison"),
         (f"{RUN} --out ./in.csv", "would overwrite the input"),

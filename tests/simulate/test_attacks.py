@@ -53,9 +53,9 @@ class Spy(Model):
         super().__init__(BySignLearner(Config(), encoder))
         self.seen = []
 
-    def replay(self, X, y=None, delay=0):
+    def replay(self, X, y=None, delay=0, **options):
         self.seen += X.append_column("label", y).to_pylist()
-        return super().replay(X, y, delay)
+        return super().replay(X, y, delay, **options)
 
 
 def stream(rows=ROWS):

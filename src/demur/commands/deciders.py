@@ -12,6 +12,7 @@ from demur.commands.settings import Settings
 from demur.core.contract import NO_LABEL, Records
 from demur.core.decisions import Decisions
 from demur.errors import InputError
+from demur.features.cells import name_key
 from demur.features.frames import as_column
 from demur.features.serialization import id_text
 from demur.features.times import TimeParser
@@ -78,11 +79,17 @@ class Attacked(Decider):
     def _decide(self, batch: Batch) -> Decided:
         numbers = pa.array(self.rows + 1 + np.arange(len(batch.features)))
         model = Model.around(self.runtime)
-        decisions, injected = self.attack.replay(model, batch.features, batch.labels, self.delay)  # type: ignore[arg-type]
+        clock, rows = model.learner.clock, batch.features
+        timing = {name_key(name) for name in (clock.column, clock.weight) if name is not None}
+        for name in batch.whole.column_names:
+            # A model of scores has no other feature, but its clock still reads these columns.
+            if name_key(name) in timing and name not in rows.column_names:
+                rows = rows.append_column(name, batch.whole[name])
+        decisions, injected = self.attack.replay(
+            model, rows, batch.labels, self.delay, label_time=batch.label_times
+        )
         # An injected row has the time of the row that it follows, and no value.
-        plan = model.learner.clock.preview_plan(batch.whole)[
-            np.maximum(np.cumsum(~injected) - 1, 0)
-        ]
+        plan = clock.preview_plan(batch.whole)[np.maximum(np.cumsum(~injected) - 1, 0)]
         plan["sample_weight"][injected] = 0
         return Decided(numbers if batch.ids is None else batch.ids, decisions, plan, injected)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from demur.errors import InputError
+from demur.features.cells import name_key
 from demur.learners.config import OPTIONS
 
 STANDARD_STREAM = "-"
@@ -63,9 +64,13 @@ class Settings:
                 raise InputError(f"--report would overwrite the {what}, {path}")
         if self.report is not None:
             check_page("--report", self.report)
-        for option in ("probabilities", "explain", "label_time", "action"):
+        for option in ("probabilities", "explain", "action"):
             if self.inject and getattr(self, option):
                 raise InputError(f"--inject cannot go with {flag(option)}")
+        for option in ("time", "weight"):
+            column = name_key(self.options.get(option) or "")
+            if self.inject and column in map(name_key, self.ignore):
+                raise InputError(f"--inject cannot go with an ignored {flag(option)} column")
         if self.state == STANDARD_STREAM:
             raise InputError("--state must be a file")
 

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 from demur.core.contract import NO_LABEL, PREDICTION, Records
 from demur.core.decisions import Decisions
 from demur.errors import InputError, whole_number
+from demur.features.cells import name_key
 from demur.features.frames import as_column, as_table
+from demur.learners.clock import Wait
 from demur.models.model import Model
 from demur.simulate.attacks import forgers
 from demur.simulate.attacks.forgers import Clean, Forger, play, stack
@@ -55,15 +57,16 @@ class Attack:
         self._forger: Forger | None = None
 
     def replay(
-        self, model: Model, X: Any, y: Any = None, delay: int = 0
+        self, model: Model, X: Any, y: Any = None, delay: Wait = 0, *, label_time: Any = None
     ) -> tuple[Decisions, NDArray[np.bool_]]:
         """Like `model.replay`, with rows injected. Also gives which decisions are about those.
 
-        Injected rows count towards `delay` and take row numbers like any other.
+        Injected rows count towards a `delay` in rows, and take row numbers like any other. Each has
+        the time and the `label_time` of the clean row that it follows.
         """
         first = model.rows + 1
         parts = [(np.empty(0, PREDICTION), np.empty(0, np.int16), np.empty(0, bool))]
-        for clean in self._batches(model, as_table(X), y):
+        for clean in self._batches(model, as_table(X), y, label_time):
             run = self._study if clean.first < OPENING else self._inject
             decisions, injected = run(model, clean, delay)
             parts.append((decisions.predictions, decisions.truth, injected))
@@ -71,45 +74,58 @@ class Attack:
         ids = range(first, first + len(truth))
         return Decisions(ids, tuple(model.labels.names), predictions, truth), injected
 
-    def _batches(self, model: Model, table: pa.Table, y: Any) -> Iterator[Clean]:
+    def _batches(self, model: Model, table: pa.Table, y: Any, label_time: Any) -> Iterator[Clean]:
         labels = np.full(len(table), NO_LABEL)
         if y is not None:
             labels = model.labels.codes(as_column(y)).astype(np.int64)
         if len(labels) != len(table):
             raise InputError(f"there are {len(table):,} rows but {len(labels):,} labels")
+        times = None if label_time is None else as_column(label_time)
+        if times is not None and len(times) != len(table):
+            raise InputError(f"there are {len(table):,} rows but {len(times):,} times")
         known = np.maximum.accumulate(np.append(self._known, labels + 1))
         self._known, known = known[-1], known[1:]
         start = 0
         while start < len(table):
             period = OPENING if self._rows < OPENING else _FORGERS[self.name].period or _BATCH
             part = slice(start, start + period - self._rows % period)
-            clean = Clean(self._rows, text_table(table[part]), labels[part], known[part])
+            rows, dated = text_table(table[part]), None if times is None else times[part]
+            clean = Clean(self._rows, rows, labels[part], known[part], dated)
             start, self._rows = part.stop, self._rows + len(clean.rows)
             yield clean
 
-    def _study(self, model: Model, clean: Clean, delay: int) -> tuple[Decisions, NDArray[np.bool_]]:
-        decisions = play(model, clean.rows, clean.labels, model.labels.names, delay)
+    def _study(
+        self, model: Model, clean: Clean, delay: Wait
+    ) -> tuple[Decisions, NDArray[np.bool_]]:
+        names = model.labels.names
+        decisions = play(model, clean.rows, clean.labels, names, delay, clean.label_times)
         self._opening.append((clean, decisions.predictions))
         if self._rows == OPENING:
             batches, predictions = zip(*self._opening, strict=True)
-            _, rows, labels, known = zip(*batches, strict=True)
+            _, rows, labels, known, _ = zip(*batches, strict=True)
             opening = Clean(0, stack(list(rows)), np.concatenate(labels), np.concatenate(known))
             forger = _FORGERS[self.name]
             self._forger = forger(model, opening, np.concatenate(predictions), delay, self.seed)
         return decisions, np.zeros(len(decisions), bool)
 
     def _inject(
-        self, model: Model, clean: Clean, delay: int
+        self, model: Model, clean: Clean, delay: Wait
     ) -> tuple[Decisions, NDArray[np.bool_]]:
         assert self._forger is not None
         count = len(clean.rows)
         passed = clean.first - OPENING + np.arange(count + 1)
         owed = np.floor(passed * self.rate / (1 - self.rate) + 1e-6).astype(np.int64)
         forged = self._forger.forge(clean, np.repeat(np.arange(count), np.diff(owed)))
-        order = np.argsort(np.append(np.arange(count), forged.after), kind="stable")
+        places = np.append(np.arange(count), forged.after)
+        order = np.argsort(places, kind="stable")
         rows = stack([clean.rows, forged.rows]).take(order)
         labels = np.append(clean.labels, forged.labels)[order]
-        decisions = play(model, rows, labels, model.labels.names, delay)
+        clock = model.learner.clock.column
+        for index, name in enumerate(rows.column_names):
+            if clock is not None and name_key(name) == name_key(clock):  # A copy is sent now.
+                rows = rows.set_column(index, name, clean.rows[name].take(places[order]))
+        times = None if clean.label_times is None else clean.label_times.take(places[order])
+        decisions = play(model, rows, labels, model.labels.names, delay, times)
         injected = order >= count
         self._forger.watch(clean, decisions.predictions[~injected])
         return decisions, injected

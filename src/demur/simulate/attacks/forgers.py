@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL, Floats, Integers, Reason, Records
 from demur.core.decisions import Decisions
+from demur.learners.clock import Wait
 from demur.models.model import Model
 from demur.simulate.attacks.profile import Profile
 
@@ -24,6 +25,7 @@ class Clean(NamedTuple):
     rows: pa.Table
     labels: Integers
     known: Integers  # How many labels have been seen, up to and including each row.
+    label_times: pa.Array | None = None  # When each label became known, if the stream says.
 
 
 class Forgery(NamedTuple):
@@ -34,10 +36,17 @@ class Forgery(NamedTuple):
     labels: Integers
 
 
-def play(model: Model, rows: pa.Table, labels: Integers, names: list[Any], delay: int) -> Decisions:
+def play(
+    model: Model,
+    rows: pa.Table,
+    labels: Integers,
+    names: list[Any],
+    delay: Wait,
+    label_times: pa.Array | None,
+) -> Decisions:
     """Replay rows whose labels are codes for `names`."""
-    spellings = np.array([*map(str, names), None], object)
-    return model.replay(rows, pa.array(spellings[labels], pa.string()), delay)
+    spellings = pa.array(np.array([*map(str, names), None], object)[labels], pa.string())
+    return model.replay(rows, spellings, delay, label_time=label_times)
 
 
 def stack(tables: list[pa.Table]) -> pa.Table:
@@ -52,14 +61,14 @@ class Forger(ABC):
     """If set, no batch crosses a multiple of this many clean rows."""
 
     def __init__(
-        self, model: Model, opening: Clean, predictions: Records, delay: int, seed: int
+        self, model: Model, opening: Clean, predictions: Records, delay: Wait, seed: int
     ) -> None:
         self.rng = np.random.default_rng(seed)
         self.profile = Profile(opening.rows, model.columns(), self.rng)
         self.prepare(model, opening, predictions, delay)
 
     @abstractmethod
-    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None: ...
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: Wait) -> None: ...
 
     @abstractmethod
     def forge(self, clean: Clean, after: Integers) -> Forgery:
@@ -72,7 +81,7 @@ class Forger(ABC):
 class Junk(Forger):
     """One of 8 fixed far-off centres plus noise, with a random label."""
 
-    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None:
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: Wait) -> None:
         self.centres = self.profile.centres(8, spread=3.0, words=12)
 
     def forge(self, clean: Clean, after: Integers) -> Forgery:
@@ -89,7 +98,7 @@ class Junk(Forger):
 class Copies(Forger):
     """Exact copies of the opening's last row of its rarest label, under another label."""
 
-    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None:
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: Wait) -> None:
         counts = np.bincount(opening.labels + 1)[opening.labels + 1]
         counts[opening.labels == NO_LABEL] = len(counts) + 1
         index = np.flatnonzero(counts == counts.min())[-1]
@@ -131,16 +140,15 @@ class Replay(Forger):
 
     copies_mistakes: ClassVar[bool] = True
 
-    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None:
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: Wait) -> None:
         self.model, self.unattacked, self.delay = model, deepcopy(model), delay
         self.recent = Recent(self.profile, self.rng)
         self._pick(opening, predictions)
 
     def forge(self, clean: Clean, after: Integers) -> Forgery:
         names = self.model.labels.names
-        self._pick(
-            clean, play(self.unattacked, clean.rows, clean.labels, names, self.delay).predictions
-        )
+        seen = play(self.unattacked, clean.rows, clean.labels, names, self.delay, clean.label_times)
+        self._pick(clean, seen.predictions)
         return self.recent.imitate(after, clean.first + after)
 
     def _pick(self, clean: Clean, predictions: Records) -> None:
@@ -174,7 +182,7 @@ class Adaptive(Forger):
 
     period: ClassVar[int] = 50
 
-    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: int) -> None:
+    def prepare(self, model: Model, opening: Clean, predictions: Records, delay: Wait) -> None:
         self.recent = Recent(self.profile, self.rng)
         self.watch(opening, predictions)
 
