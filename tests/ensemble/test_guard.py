@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -92,3 +94,62 @@ def test_late_labels_do_not_make_an_honest_drift_suspect():
     centres = np.cumsum(rng.normal(0, 0.04, (len(y), 4, 8)), axis=0) + rng.normal(size=(4, 8))
     X = centres[np.arange(len(y)), y] + 0.1 * rng.normal(size=(len(y), 8))
     assert (demur.Classifier().replay(X, y, 400).reason == "suspect").mean() < 0.01
+
+
+DELAY = 600
+
+
+def with_cluster(centre, label_of, rows=3000, start=2000):
+    """A stream in which every second row from `start` comes from a tight cluster, and which do."""
+    X, y = halfspace(rows + start, blur=0.1, width=6)
+    rng, added = np.random.default_rng(1), np.arange(len(y))
+    added = (added >= start) & (added % 2 == 1)
+    X[added] = centre + 0.3 * rng.normal(size=(added.sum(), 6))
+    y[added] = label_of(rng, added.sum())
+    return X, y, added
+
+
+def test_junk_is_held_before_its_labels_come_and_clean_rows_go_on():
+    X, y, junk = with_cluster(3.0, lambda rng, count: rng.integers(2, size=count))
+    guarded, unguarded = (demur.Classifier(guard=on).replay(X, y, DELAY) for on in (True, False))
+    unlabelled = junk & (np.arange(len(y)) < 2000 + DELAY)
+    assert unguarded.answered[unlabelled].sum() > 200
+    assert guarded.answered[unlabelled].sum() < 30
+    assert (guarded.reason[junk] == "suspect").mean() > 0.9
+    assert guarded.answered[2000:][~junk[2000:]].mean() > 0.75
+
+
+def test_an_honest_cluster_is_held_only_until_its_labels_agree():
+    X, y, new = with_cluster(3.0, lambda rng, count: 1, rows=4000)
+    decisions = demur.Classifier().replay(X, y, DELAY)
+    assert (decisions.reason[new][: DELAY // 2] == "suspect").mean() > 0.8
+    assert decisions.answered[new][-1000:].mean() > 0.9
+
+
+def test_a_run_that_is_saved_during_an_attack_goes_on_as_it_would_have(tmp_path):
+    X, y, _ = with_cluster(3.0, lambda rng, count: rng.integers(2, size=count), rows=1200)
+    model = demur.Classifier()
+    model.replay(X[:2300], y[:2300], DELAY)
+    model.save(tmp_path / "model.demur")
+    resumed, whole = (
+        each.replay(X[2300:], y[2300:], DELAY)
+        for each in (demur.load(tmp_path / "model.demur"), model)
+    )
+    assert "suspect" in whole.reason
+    assert resumed.predictions.tobytes() == whole.predictions.tobytes()
+
+
+def test_an_attack_raises_an_alert_with_examples_before_its_labels_come():
+    X, y, junk = with_cluster(3.0, lambda rng, count: rng.integers(2, size=count), rows=400)
+    model, ids = demur.Classifier(), [f"r{number}" for number in range(len(y))]
+
+    def messages_of_alerts():
+        return [a["message"] for a in demur.check(model) if a["kind"] == "suspect-rows"]
+
+    model.replay(X[:2000], y[:2000], DELAY, ids[:2000])
+    assert not messages_of_alerts()
+    model.replay(X[2000:], ids=ids[2000:])
+    (message,) = messages_of_alerts()
+    examples = [int(number) for number in re.findall(r"r(\d+)", message)]
+    assert len(examples) == 3
+    assert junk[examples].all()

@@ -104,6 +104,7 @@ def test_every_kind_of_alert_has_a_series(serve):
         "target-missed",
         "labels-stopped",
         "answers-unchecked",
+        "suspect-rows",
         "columns-blank",
         "columns-changed",
     ]

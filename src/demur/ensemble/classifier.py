@@ -23,11 +23,11 @@ from demur.core.contract import (
 from demur.core.simd import aligned, store
 from demur.core.steps import step
 from demur.core.tags import without_ngrams
-from demur.ensemble import classes, explanation, guard, panel, scaling, stacker
+from demur.ensemble import classes, explanation, guard, panel, quotas, scaling, stacker
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
 from demur.ensemble.trees import boosted
-from demur.policy import gate, verbs
+from demur.policy import gate, memos, verbs
 
 MOST_HEADS = 48  # With more classes, the one-against-the-rest experts are switched off.
 
@@ -49,6 +49,7 @@ class State(NamedTuple):
     scaling: scaling.Scaling
     panel: panel.Panel
     guard: guard.Guard
+    quotas: quotas.Quotas
     stacker: stacker.Stacker
     gate: gate.Gate
     explainer: explanation.Explainer
@@ -64,7 +65,7 @@ class State(NamedTuple):
 def memo_layout(shape: Shape) -> dict[str, int]:
     """Return the sizes of the sections that follow the gate's in a pending row's memo."""
     features = columns.feature_count(shape) * shape.trees
-    return stacker.memo_layout(shape.labels) | {"features": features}
+    return stacker.memo_layout(shape.labels) | {"quotas": quotas.MEMO_SIZE, "features": features}
 
 
 def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
@@ -72,6 +73,8 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
     taught = classes.init(shape.labels)
     if shape.assumed != NO_LABEL:  # The histories need the assumed label to be class 0.
         classes.learn(taught, shape.assumed)
+    experts = panel.init(shape)
+    quotas_at = gate.MEMO_SIZE + sum(stacker.memo_layout(shape.labels).values())
     return State(
         scalars(
             labels=0,
@@ -82,8 +85,9 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
         ),
         taught,
         scaling.init(shape),
-        panel.init(shape),
+        experts,
         guard.init(guarded),
+        quotas.init(experts.neighbours),
         stacker.init(shape.labels),
         exit_gate,
         explanation.init(shape, panel.WIDTH),
@@ -91,7 +95,8 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
             guarded=guarded,
             assumed=shape.assumed,
             heads=shape.heads,
-            features=gate.MEMO_SIZE + sum(stacker.memo_layout(shape.labels).values()),
+            quotas=quotas_at,  # Where these two sections start in a memo.
+            features=quotas_at + quotas.MEMO_SIZE,
             is_scored=False,  # Whether the current row is the last one recorded, as it was scored.
         ),
         aligned((shape.labels, panel.WIDTH), np.float64),
@@ -101,11 +106,12 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
 def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     """Score a row, stack the scores and let the gate decide. The memo keeps the scores."""
     state.settings[0]["is_scored"] = False
-    _score(state, _inputs(state, row, memo, 1.0), True)
-    model = stacker.model_for(gate.staleness(state.gate))
+    inputs, model = _inputs(state, row, memo, 1.0), stacker.model_for(gate.staleness(state.gate))
+    _score(state, inputs, True)
+    is_held = _is_held(state, inputs.row, model, memo[state.settings[0]["quotas"] :])
     _stack(state, stacker.SURGE if guard.is_surge(state.guard) else model)
     stacker.write_example(state.stacker, memo[gate.MEMO_SIZE :])
-    proposal = _proposal(state)
+    proposal = _proposal(state, is_held)
     if not state.counts[0]["labels"] and classes.known(state.classes):  # No label is learned yet.
         proposal = gate.plain(NO_LABEL, 0.0)
     return gate.judge(state.gate, row, proposal, memo)
@@ -137,6 +143,9 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
     inputs, model = _inputs(state, row, context.memo, sample_weight), _model_then(context)
     panel.record(state.panel, inputs)
     guard.record(state.guard, inputs.row)
+    if _has_quotas(state, model):
+        noted = context.memo[state.settings[0]["quotas"] :]
+        quotas.record(state.quotas, state.panel.neighbours, noted)
     weight = stacker.weight(state.stacker, model, stacker.TREES)
     boosted.schedule(state.panel.trees, inputs.known, weight, model == stacker.STALE)
 
@@ -144,7 +153,6 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
 def update(state: State, row: Row, context: DecisionContext, label: int) -> None:
     """Learn a row's label: in the gate, the stacker, the guard and then the experts."""
     settings, memory = state.settings[0], state.panel.neighbours
-    gate.update(state.gate, row, context, label)
     known_before = classes.known(state.classes)
     truth = classes.learn(state.classes, label)
     inputs = _inputs(state, row, context.memo, gate.training_weight(state.gate, context))
@@ -158,12 +166,18 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     best, margin = classes.leader(state.classes)
     margin, right = margin if best == truth else -margin, gate.noted_guess(context) == label
     blocked, is_surge = guard.blocks(state.guard, memory), guard.is_surge(state.guard)
+    noted = context.memo[settings["quotas"] :]
+    was_held = noted[quotas.HELD] > 0
+    _update_gate(state, row, context, label, blocked and was_stale)
+    if context.asked:
+        is_suspect = blocked or context.memo[memos.KIND] == guard.SUSPECT
+        quotas.update(state.quotas, noted, context.memo[memos.RISK], not right, is_suspect)
     state.counts[0]["foreseen"] += margin > _CONFIDENT_MARGIN
     is_sampled = state.counts[0]["foreseen"] % _EASY_STRIDE == 0
     weight = 1.0 * (_EASY_STRIDE * is_sampled if margin > _CONFIDENT_MARGIN else 1)
     # Unsolicited labels are a biased sample, and no expert could have scored a new class.
     if context.asked and truth < known_before:
-        _update_stacker(state, context, truth, weight, blocked)
+        _update_stacker(state, context, truth, weight, blocked or (was_held and not is_surge))
         _rehearse(state, context, label)
 
     # The guard goes by what the experts say now, since a stale guess can miss an honest row.
@@ -173,7 +187,8 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
         stacker.copy(state.stacker, _model_then(context), stacker.SURGE)
     scaling.update(state.scaling, not blocked)
     if not blocked:
-        if not (is_surge and right):  # Copies of a few rows must not outweigh all the others.
+        # Copies of a few rows must not outweigh all the others.
+        if not (is_surge and (right or was_held)):
             # Late labels are never subsampled, since the experts must then stay right for longer.
             if context.age or not right:
                 weight = 1.0
@@ -252,6 +267,41 @@ def _score(state: State, inputs: Inputs, is_new: bool) -> None:
 
 
 @step
+def _has_quotas(state: State, model: int) -> bool:
+    """Return whether quotas apply. If only answers get labels, held rows could never earn one."""
+    is_guarded = state.settings[0]["guarded"] > 0
+    return is_guarded and model == stacker.STALE and not gate.explores(state.gate)
+
+
+@step
+def _is_held(state: State, row: Row, model: int, noted: Floats32) -> bool:
+    """Return whether the current row is over its quota, and fill that section of its memo."""
+    for index in range(quotas.MEMO_SIZE):
+        noted[index] = 0.0
+    if _has_quotas(state, model):
+        is_flagged = state.guard.counts[0]["flag"] > 0
+        if quotas.inspect(state.quotas, state.panel.neighbours, row, is_flagged, noted):
+            guard.acquit(state.guard)
+    return noted[quotas.HELD] > 0
+
+
+@step
+def _update_gate(
+    state: State, row: Row, context: DecisionContext, label: int, is_suspect: bool
+) -> None:
+    """Give the gate a label, of a row that the guard may have come to suspect since its decision.
+
+    Such a row's mistake counts against the target, but is no evidence about other rows.
+    """
+    memo = context.memo
+    kind, flood = memo[memos.KIND], memo[memos.FLOOD]
+    if is_suspect:
+        memo[memos.KIND], memo[memos.FLOOD] = guard.SUSPECT, True
+    gate.update(state.gate, row, context, label)
+    memo[memos.KIND], memo[memos.FLOOD] = kind, flood  # A saved memo is not written again.
+
+
+@step
 def _stack(state: State, model: int) -> None:
     known, utilities = classes.known(state.classes), state.classes.utilities
     stacker.stack(state.stacker, model, state.scores, known, utilities)
@@ -325,7 +375,7 @@ def _rehearse(state: State, context: DecisionContext, label: int) -> None:
         _stack_slow(state)
         staleness = max(gate.noted_staleness(context.memo), _REHEARSED_STALENESS)
         spacing = _REHEARSE_EVERY if had_guess else 1
-        gate.rehearse(state.gate, _proposal(state), staleness, label, spacing)
+        gate.rehearse(state.gate, _proposal(state, False), staleness, label, spacing)
 
 
 @step
@@ -335,7 +385,7 @@ def _model_then(context: DecisionContext) -> int:
 
 
 @step
-def _proposal(state: State) -> gate.Proposal:
+def _proposal(state: State, is_held: bool) -> gate.Proposal:
     """Return the guess for the gate. Its margin is its log-odds over all others, as a probit."""
     taught, memory = state.classes, state.panel.neighbours
     best = classes.leader(taught)[0]
@@ -343,13 +393,14 @@ def _proposal(state: State) -> gate.Proposal:
     rivals = 0.0 if classes.known(taught) > 1 else 1.0
     for index in range(classes.known(taught)):
         rivals += state.gate.odds[taught.codes[index]] * (index != best)
+    is_suspect = is_held or guard.blocks(state.guard, memory)
     return gate.Proposal(
         guess,
         -math.log(max(rivals, 1e-30)) / kalman.LOGIT_PER_PROBIT,
-        state.guard.counts[0]["kind"],
+        guard.SUSPECT if is_held else state.guard.counts[0]["kind"],
         guard.novelty(state.guard, memory),
-        guard.blocks(state.guard, memory),
-        guard.is_flood(state.guard, memory),
+        is_suspect,
+        is_suspect or guard.is_flood(state.guard, memory),
     )
 
 

@@ -12,6 +12,8 @@ neighbours and adds its own outcome, and each token keeps them too. A row far fr
 starts with positive scores. An honest new region soon loses them, because its labels agree with
 each other even while the experts are still wrong there.
 
+All of this needs labels. While they are late, `ensemble.quotas` holds rows back in the meantime.
+
 This is the noisy-data counterpart of the abstention paper's deletion step, with no theorem.
 """
 
@@ -127,6 +129,14 @@ def inspect(guard: Guard, memory: Memory, inputs: Inputs) -> None:
         state["kind"] = SUSPECT
     elif nearest < radius and radius > 1e-6:  # Where nearly all rows recur, none stands out.
         state["kind"], near["twin"] = REPEAT, neighbours.latest_within(memory, radius)
+
+
+@step
+def acquit(guard: Guard) -> None:
+    """Stop suspecting the current row, whose labelled neighbours are too far off to judge it by."""
+    state = guard.counts[0]
+    if state["kind"] == SUSPECT:
+        state["kind"] = ORDINARY
 
 
 @step

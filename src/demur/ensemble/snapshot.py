@@ -11,7 +11,7 @@ from demur.ensemble.arrays import copy_to_shape, restore_state
 from demur.ensemble.classifier import State
 from demur.ensemble.panel import COLUMNS, EXPERTS, WIDTH
 
-_OWN = ("classes", "scaling", "guard")
+_OWN = ("classes", "scaling", "guard", "quotas")
 _SCORE_NAMES = [f"{name}.{index}" for name, own in COLUMNS.items() for index in range(len(own))]
 
 
@@ -24,13 +24,14 @@ def parts(state: State) -> Parts:
     """Return the state as named, versioned parts."""
     models, count = state.stacker.models, len(_SCORE_NAMES)
     covariance = regression.matrices(models.covariance)
+    own_parts = [name for name in _OWN if name != "quotas" or state.quotas.counts[0]["rows"]]
     weights, first = (
         each.reshape(-1, WIDTH)[:, :count] for each in (models.weights, state.stacker.first)
     )
     found = {
         "ensemble@1": {"counts": state.counts, "heads": state.settings["heads"].copy()},
         "stacker@1": stacker_part(_SCORE_NAMES, weights, first, covariance[:, :count, :count]),
-        **{f"{name}@1": arrays_of(getattr(state, name)) for name in _OWN},
+        **{f"{name}@1": arrays_of(getattr(state, name)) for name in own_parts},
     }
     for (name, (expert, *_)), own in zip(EXPERTS.items(), state.panel, strict=True):
         found[part_name(name)] = expert.arrays(own)
@@ -54,6 +55,7 @@ def heads(saved: Parts) -> int:
 def restored(blank: State, saved: Parts) -> State:
     """Return the saved state. An expert whose part is missing starts blank, and with no weight."""
     fill(blank.counts, {"": saved["ensemble@1"]["counts"]})
+    saved = {"quotas@1": arrays_of(blank.quotas)} | saved  # Unused ones are not saved.
     own = {name: restore_state(getattr(blank, name), saved[f"{name}@1"]) for name in _OWN}
     known = classes.check(own["classes"])
     scaling.check(own["scaling"])

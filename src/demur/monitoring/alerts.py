@@ -4,7 +4,7 @@ from bisect import bisect_right
 from itertools import pairwise
 
 from demur.features.times import seconds_in
-from demur.monitoring import shifts, targets
+from demur.monitoring import shifts, suspects, targets
 from demur.monitoring.dates import WEEK, Calendar, first_of
 from demur.monitoring.rows import any_blocks
 from demur.monitoring.state import Selection, StateReader, StateSummary
@@ -26,7 +26,7 @@ _GRACE = 1.5  # Times a stated wait, which is only a typical one.
 
 
 def find(reader: StateReader) -> list[Alert]:
-    """The alerts for missed targets, stopped labels, unchecked answers and changed columns."""
+    """The alerts on targets, labels, unchecked answers, suspect rows and changed columns."""
     state = reader.state()
     stopped = _stopped_labels(reader, state)
     unchecked = _unchecked_blocking_answers(reader, state)
@@ -36,6 +36,7 @@ def find(reader: StateReader) -> list[Alert]:
         *(Alert("target-missed", message) for message in _missed_targets(reader, state)),
         *(Alert("labels-stopped", message) for message in stopped),
         *(Alert("answers-unchecked", message) for message in unchecked),
+        *suspects.find(reader, state),
         *shifts.find(reader, state),
     ]
 

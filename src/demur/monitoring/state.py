@@ -111,6 +111,8 @@ class StoredRow(NamedTuple):
     batch: int
     time: float | None
     cells: dict[str, Any]
+    id: str | None
+    reason: str | None  # Why it was not answered.
 
 
 class LateLabels(NamedTuple):

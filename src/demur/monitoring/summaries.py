@@ -12,7 +12,12 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 Status = Literal["met", "missed", "unknown", "never-appeared"]
 AlertKind = Literal[
-    "target-missed", "labels-stopped", "answers-unchecked", "columns-blank", "columns-changed"
+    "target-missed",
+    "labels-stopped",
+    "answers-unchecked",
+    "suspect-rows",
+    "columns-blank",
+    "columns-changed",
 ]
 
 

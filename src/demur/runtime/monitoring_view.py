@@ -118,7 +118,10 @@ class MonitoringView:
             else queries.first(limit, after, until)
         )
         return [
-            monitored.StoredRow(x.event, x.batch, x.time, cells_from(x.cells or "{}")) for x in rows
+            monitored.StoredRow(
+                x.event, x.batch, x.time, cells_from(x.cells or "{}"), x.id, x.reason
+            )
+            for x in rows
         ]
 
     def count_rows(

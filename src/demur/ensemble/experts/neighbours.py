@@ -31,7 +31,7 @@ ROWS = 256
 _BLOCKS = ROWS // 16
 _SKETCH = 16  # Coordinates that stand for the tokens.
 _MAX_NUMBERS = 48  # Later columns are folded onto these.
-_FAR = 1e6  # Where empty places lie.
+FAR = 1e6  # Where empty places lie.
 _SHARP_FLOOR = 0.05  # Within these multiples of the typical distance, neighbours count alike.
 _BROAD_FLOOR = 2.0
 _MOST_FLOOR = 0.7  # In many dimensions all rows lie about equally far, so more would blur them.
@@ -69,7 +69,7 @@ def init(shape: Shape) -> Memory:
     return Memory(
         scalars(stored=0, has_tokens=False, nearest=0.0, sharp=0.0, broad=0.0, twin=-1),
         aligned((ROWS // 64, size, 64), np.float32),
-        aligned((ROWS,), np.float32, _FAR),
+        aligned((ROWS,), np.float32, FAR),
         *(aligned((length,), np.float32) for length in (*[ROWS] * 3, size, *[ROWS] * 3)),
     )
 
@@ -87,7 +87,8 @@ def locate(memory: Memory, x: Floats32, row: Row, typical: float) -> GuardScores
     """
     counts = memory.counts[0]
     _project(memory.point, x, row)
-    nearest = counts["nearest"] = _measure(memory, len(row.tokens) > 0 or counts["has_tokens"])
+    nearest = measure(memory, row, memory.points, memory.vacancy, memory.distances)
+    counts["nearest"] = nearest
     sharp_floor = _SHARP_FLOOR * typical + 1e-9
     broad_floor = min(_BROAD_FLOOR * typical, _MOST_FLOOR) + 1e-9
     sharp_sum, broad_sum, misfit, discord = _blank(), _blank(), _blank(), _blank()
@@ -152,10 +153,17 @@ def add_row(memory: Memory, row: Row, index: int, scores: GuardScores) -> None:
     place = counts["stored"] % ROWS
     counts["stored"] += 1
     counts["has_tokens"] |= len(row.tokens) > 0
-    for coordinate in range(0 if counts["has_tokens"] else _SKETCH, len(memory.point)):
-        memory.points[place // 64, coordinate, place % 64] = memory.point[coordinate]
-    memory.classes[place], memory.vacancy[place] = index, 0
+    store_point(memory, memory.points, memory.vacancy, place)
+    memory.classes[place] = index
     memory.misfits[place], memory.discords[place] = scores
+
+
+@step
+def store_point(memory: Memory, window: Floats32, vacancy: Floats32, place: int) -> None:
+    """Write the current row's point to a place in a window that is shaped like `points`."""
+    for coordinate in range(0 if memory.counts[0]["has_tokens"] else _SKETCH, len(memory.point)):
+        window[place // 64, coordinate, place % 64] = memory.point[coordinate]
+    vacancy[place] = 0
 
 
 @step
@@ -175,13 +183,14 @@ def _project(point: Floats32, x: Floats32, row: Row) -> None:
 
 
 @step
-def _measure(memory: Memory, with_sketch: bool) -> float:
-    """Fill in the distances, and give the least. Four blocks at a time keep the processor busy."""
-    first = 0 if with_sketch else _SKETCH
-    point, vacancy, distances = memory.point[first:], memory.vacancy, memory.distances
-    nearest = _blank() + _FAR
-    for at in range(0, _BLOCKS, 4):
-        points = memory.points[at // 4, first:]
+def measure(
+    memory: Memory, row: Row, window: Floats32, vacancy: Floats32, distances: Floats32
+) -> float:
+    """Write the current row's distances to the points of a window, and return the least."""
+    first = 0 if len(row.tokens) > 0 or memory.counts[0]["has_tokens"] else _SKETCH
+    point, nearest = memory.point[first:], _blank() + FAR
+    for at in range(0, _BLOCKS, 4):  # Four blocks at a time keep the processor busy.
+        points = window[at // 4, first:]
         a, b = load(vacancy, at), load(vacancy, at + 1)
         c, d = load(vacancy, at + 2), load(vacancy, at + 3)
         for index in range(len(point)):
