@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from demur.errors import InputError as InputError
     from demur.models.abstention import AbstainBoost as AbstainBoost
     from demur.models.abstention import Vote as Vote
+    from demur.models.cascade import Cascade as Cascade
     from demur.models.classifier import Classifier as Classifier
     from demur.models.drift import DriftEpochs as DriftEpochs
     from demur.models.drift import DriftERM as DriftERM
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "AbstainBoost": "demur.models.abstention",
     "ActionOutcome": "demur.core.decisions",
+    "Cascade": "demur.models.cascade",
     "Classifier": "demur.models.classifier",
     "Client": "demur.client",
     "Decision": "demur.core.decisions",

@@ -41,7 +41,11 @@ def test_it_is_a_linear_discriminant_and_a_vote_of_neighbours():
     votes = np.bincount(labels, (distances.min() / distances) ** 10) + embeddings._LEAST_VOTE
     found = scores(taught(rows, labels), 7 * x)
     np.testing.assert_allclose(found[:, 0], 1 - np.sqrt(1 + fit.max() - fit), atol=1e-9)
-    np.testing.assert_allclose(found[:, 1], np.log(votes / votes.max()), atol=0.3)
+    near = distances.argsort()[:64]
+    kernel = np.exp(2 * rows[near] @ rows[near].T - 2) + 0.03 * np.eye(64)
+    ridge = np.bincount(labels[near], np.linalg.solve(kernel, np.exp(2 * rows[near] @ x - 2)))
+    joined = embeddings._VOTE_WEIGHT * np.log(votes) + embeddings._RIDGE_WEIGHT * ridge
+    np.testing.assert_allclose(found[:, 1], np.maximum(joined - joined.max(), -14), atol=0.3)
 
 
 def test_a_row_without_an_embedding_says_and_teaches_nothing():

@@ -106,6 +106,7 @@ def test_the_queue_is_by_priority_and_audits_lie_among_the_rest(serve):
     assert len(places) > 50 and 0.4 < sum(places) / len(places) < 0.6
     assert server.get("/queue?limit=3&offset=2").json() == queue[2:5]
 
+    server.post("/claim?limit=1000")  # Rows that are held are not decided again.
     truth, first = dict(zip(ids, labels, strict=True)), [row["id"] for row in queue[:5]]
     server.label(first[:4], map(truth.get, first[:4]), reviewer="night")
     server.label(first[4:], map(truth.get, first[4:]))

@@ -72,7 +72,7 @@ class Classifier(Locking, base.Classifier):
 
     @property
     def _multiclass(self) -> bool:
-        return not self.label_noise and getattr(self.model, "_multiclass", True)
+        return getattr(self.model, "_multiclass", True)
 
     @property
     @locked

@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from demur.cli import operate, serve, simulate, tokens
-from demur.cli.options import File, Jobs, LearnerFlags, Na, ReadingFlags, Scheduler, given
+from demur.cli.options import AskFlags, File, Jobs, LearnerFlags, Na, ReadingFlags, Scheduler, given
 from demur.commands.settings import STANDARD_STREAM, Settings
 from demur.errors import InputError
 from demur.learners.flags import share
@@ -96,6 +96,7 @@ def run(
     scheduler: Scheduler = None,
     learning: LearnerFlags | None = None,
     reading: ReadingFlags | None = None,
+    asking: AskFlags | None = None,
 ) -> None:
     """Decide each row of a table in order, before seeing its label, and say how it went.
 
@@ -158,6 +159,7 @@ def run(
         report=report,
         jobs=jobs,
         scheduler=scheduler,
+        asking=(asking or AskFlags()).asking(),
         **(learning or LearnerFlags()).settings(),
     )
     terminal.run(settings, json)

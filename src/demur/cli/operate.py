@@ -73,6 +73,28 @@ def label(
     terminal.show(summary, labelling, json)
 
 
+@app.command(sort_key=3.5)
+def reconsider(state: str, /, *, out: str | None = None, json: bool = False) -> None:
+    """Decide the rows that wait for review again, with what the model has learned since.
+
+    Parameters
+    ----------
+    state
+        The saved model.
+    out
+        Write the new answers to this file, and then the waiting rows in the order of review.
+    json
+        Print the counts as JSON.
+    """
+    from demur.cli import terminal
+    from demur.commands.reconsider import reconsider
+
+    with terminal.working():
+        counts = reconsider(state, out)
+    sentence = "Answered now: {answered:,}, with {audits:,} to audit. Still waiting: {waiting:,}."
+    terminal.show(counts, sentence.format_map, json, stderr=out == "-")
+
+
 @app.command(sort_key=4)
 def inspect(state: str, /, *, key: str | None = None, json: bool = False) -> None:
     """Show a saved model's options, ledger, pending rows and most influential features.

@@ -10,16 +10,17 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from demur.commands.settings import flag
-from demur.errors import InputError
+from demur.commands.settings import Asking, flag
+from demur.errors import InputError, whole_number
 from demur.learners import flags
 from demur.learners.config import CONFIGS, OPTIONS
 from demur.learners.fields import Names
-from demur.learners.flags import comma_separated, pairs
+from demur.learners.flags import comma_separated, pairs, share
 
 _GROUPS = {group: Group(group.value, sort_key=place) for place, group in enumerate(flags.Group)}
 _READING = Group("Reading the file", sort_key=len(_GROUPS))
 _WORKERS = Group("Workers", sort_key=len(_GROUPS) + 1)
+_ASKING = Group("An automatic reviewer", sort_key=len(_GROUPS) + 2)
 _FLAGS = {name: option.flag for name, option in OPTIONS.items() if option.flag}
 
 File = Annotated[str, Parameter(allow_leading_hyphen=True)]
@@ -76,6 +77,11 @@ def _parsed_options(values: dict[str, Any]) -> dict[str, Any]:
             if _takes_labels(name) and any(item.startswith("--") for item in items):
                 raise InputError(f"{flag(name)} lacks its value")
             options[name] = _FLAGS[name].parser.convert(flag(name), value)
+    if "labels" in values:
+        from demur.commands import label_lists
+
+        if label_lists.names_a_file(values["labels"]):
+            options["labels"] = label_lists.read_labels(values["labels"][0])
     return options
 
 
@@ -152,6 +158,38 @@ class ReadingFlags:
 
     def __post_init__(self) -> None:
         self.names = self.names and comma_separated(self.names)
+
+
+@Parameter(name="*", group=_ASKING)
+@dataclass(kw_only=True)
+class AskFlags:
+    """The flags of `run` and `serve` that have a language model review rows."""
+
+    ask: str | None = None
+    """Send abstentions and audits to the OpenAI-compatible chat endpoint with this base URL, and
+    learn its labels. Any key is read from DEMUR_ASK_KEY. Needs the extra ask."""
+    ask_model: str | None = None
+    """The name of the endpoint's model."""
+    ask_concurrency: int | None = None
+    """The most requests at a time. Default: 8."""
+    ask_timeout: float | None = None
+    """The seconds to wait for a reply before trying again. Default: 60."""
+    ask_check: str | None = None
+    """The share of its labels that people check on the review page. Default: 0."""
+
+    def asking(self) -> Asking | None:
+        """The checked values, or None if none of the flags was given."""
+        if not (values := _without_none(asdict(self))):
+            return None
+        if not (self.ask and self.ask_model):
+            raise InputError("an automatic reviewer needs both --ask URL and --ask-model NAME")
+        concurrency = whole_number("--ask-concurrency", values.get("ask_concurrency", 8), 1, 256)
+        timeout, check = values.get("ask_timeout", 60), share("--ask-check", self.ask_check or "0")
+        if not 0 < timeout <= 3600:
+            raise InputError(f"--ask-timeout takes up to 3600 seconds, not {timeout:g}")
+        if not 0 <= check <= 1:
+            raise InputError(f"--ask-check takes a share from 0 to 1, not {self.ask_check}")
+        return Asking(self.ask, self.ask_model, concurrency, timeout, check)
 
 
 def given(group: LearnerFlags | ChangeFlags | ReadingFlags | None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import App
 
-from demur.cli.options import LearnerFlags, Na
+from demur.cli.options import AskFlags, LearnerFlags, Na
 from demur.commands.settings import STANDARD_STREAM, Settings
 from demur.errors import InputError
 
@@ -38,6 +38,7 @@ def serve(
     ignore: list[str] | None = None,
     na: Na = None,
     learning: LearnerFlags | None = None,
+    asking: AskFlags | None = None,
 ) -> None:
     """Decide rows over HTTP, with pages on which people review those that get no answer.
 
@@ -92,6 +93,7 @@ def serve(
         ignore=tuple(ignore or ()),
         na=na,
         state=state,
+        asking=(asking or AskFlags()).asking(),
         **(learning or LearnerFlags()).settings(),
     )
     if drain is not None and not 0 <= drain <= 3600:

@@ -26,6 +26,8 @@ def new_learner(settings: Settings, source: io.Source | None) -> Learner:
     """A blank learner. Without a `source`, columns are named as the options spell them."""
     learner = learner_class(settings)
     options = _options(learner, settings, source)
+    if settings.asking and "feedback" in learner.config_class.declared():
+        options.setdefault("feedback", "reviewed")
     takes_names = "labels" in learner.config_class.declared()
     if takes_names and not options.get("labels") and learner.needs_label_names(options):
         options["labels"] = _label_names(settings, settings.label, Labels(learner.max_labels))
@@ -38,6 +40,8 @@ def check_agrees(model: Learner, settings: Settings, source: io.Source | None) -
         raise contradiction("learner", name, model.name)
     given = _options(type(model), settings, source)
     asked = _build(type(model), model.options | given).options if given else {}
+    if isinstance(given.get("labels"), dict) and "label_descriptions" in asked:
+        given["label_descriptions"] = asked["label_descriptions"]
     for option in given:
         if not same_value(option, asked[option], model.options[option]):
             raise contradiction(option, asked[option], model.options[option])

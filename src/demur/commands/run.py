@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from msgspec.structs import asdict
 
 from demur import io
-from demur.commands import deciders, flow, models, pipes, sinks
+from demur.commands import asking, deciders, flow, models, pipes, sinks
 from demur.commands.backtest import Backtest
 from demur.commands.columns import Batch, Layout, find
 from demur.commands.deciders import Decided, Decider
@@ -27,6 +28,7 @@ from demur.monitoring.histograms import Histograms
 from demur.monitoring.state import merged_columns
 from demur.monitoring.summaries import ColumnSummary, RunSummary
 from demur.monitoring.wording import source_name
+from demur.runtime import model_reviews
 from demur.runtime.monitoring_view import MonitoringView
 from demur.runtime.opening import open_state
 from demur.runtime.runtime import Runtime
@@ -51,7 +53,9 @@ def run(
     complain: Complaint = lambda error: None,
 ) -> RunSummary:
     """Do the run, and give its summary. It also fills any `histograms`, for a report."""
-    if settings.label is None and settings.state is None:
+    if settings.asking and settings.piped:
+        raise InputError("--ask needs a file. For rows that come one by one, use `demur serve`")
+    if settings.label is None and settings.state is None and settings.asking is None:
         raise InputError("name the label column with --label, or a saved model with --state")
     with ExitStack() as stack:
         return _Run(settings, stack, histograms, complain).finish(progress)
@@ -108,7 +112,8 @@ class _Run:
         )
         self.counter = SinglePass(aggregate, attacked=bool(settings.inject))
         self.backtest = None
-        if self.resumed is None and Backtest.applies(runtime.learner, settings, layout):
+        is_backtest = self.resumed is None and settings.asking is None
+        if is_backtest and Backtest.applies(runtime.learner, settings, layout):
             self.backtest = Backtest(runtime.learner, settings, layout, self.schema.delay or 0)
         decide, batches = self._decider(self._batches(source))
 
@@ -136,6 +141,10 @@ class _Run:
         found.columns += self._columns_set_aside(found.columns)
         found.notes += runtime.learner.clock.notes() + notes.on_unknown_columns(layout.unknown)
         found.notes += notes.on_new_labels(runtime.learner.labels, labels_before)
+        if settings.asking:
+            asked = model_reviews.summarise(runtime.reader(), settings.asking.model)
+            found.notes += asked.notes
+            found.asked = asdict(asked)
         if settings.state:
             found.state = saved.after_run(summaries, settings.state)
             found.state.decided_before = found.rows - (saved.rows - rows_before)
@@ -242,6 +251,10 @@ class _Run:
             rate = INJECT_RATE if settings.inject_rate is None else settings.inject_rate
             attack = Attack(settings.inject, rate, settings.seed or 0)
             return deciders.Attacked(*how, attack), batches
+        if settings.asking:
+            if settings.state and not self.layout.id:
+                raise InputError("--ask with --state needs --id, so that no row is paid for twice")
+            return asking.Asker(*how), asking.in_small_batches(batches)
         if not settings.state:
             return Decider(*how), batches
         if self.layout.id:
@@ -256,11 +269,11 @@ class _Run:
         """Send each batch through the decider to the sinks.
 
         A file's run is all or nothing, and is committed just before its output appears. What is
-        printed, or came through a pipe, is committed batch by batch before it is written.
+        printed, came through a pipe or was paid for is committed before it is written.
         """
         settings, runtime, out = self.settings, self.runtime, self.settings.out
         with ExitStack() as whole, ExitStack() as stack:
-            if settings.state and not (settings.piped or out == STANDARD_STREAM):
+            if settings.state and not (settings.piped or settings.asking or out == STANDARD_STREAM):
                 whole.enter_context(runtime.transaction())
             if out:
                 commit = lambda: self._commit(decide, whole)  # noqa: E731
@@ -270,7 +283,10 @@ class _Run:
             def sink(decided: Decided) -> None:
                 self.counter.add(sinks.row_page(decided))
                 if out:
-                    writer.write(sinks.output_table(decided, options, self.output_labels))
+                    table = sinks.output_table(decided, options, self.output_labels)
+                    if settings.asking:
+                        table = table.add_column(1, "label", asking.final_labels(decided))
+                    writer.write(table)
 
             send: Callable[[Decided], None] = sink
             if not settings.piped:  # A closed pipe must be noticed at once.
@@ -287,8 +303,10 @@ class _Run:
                 self._commit(decide, whole)
 
     def _decided(self, decide: Decider, batch: Batch) -> Iterator[Decided]:
-        if self.settings.state and not decide.rows:
+        if (self.settings.state or self.settings.asking) and not decide.rows:
             self.runtime.use_schema(self.schema, self.layout.unknown)
+        if isinstance(decide, asking.Asker):
+            batch = decide.ask(batch)
         if self.settings.piped:
             yield from pipes.decided(decide, batch, self.complain)
             return

@@ -14,6 +14,19 @@ STANDARD_STREAM = "-"
 
 
 @dataclass(frozen=True)
+class Asking:
+    """The chat endpoint that reviews abstentions and audits, and the limits on calling it."""
+
+    url: str
+    model: str
+    concurrency: int
+    timeout: float
+    """In seconds, for each request."""
+    check: float
+    """The share of its labels that people check."""
+
+
+@dataclass(frozen=True)
 class Settings:
     """What a run is asked to do. Where a value is None or empty, a state or default decides."""
 
@@ -42,11 +55,14 @@ class Settings:
     jobs: int | None = None
     scheduler: str | None = None
     report: str | None = None
+    asking: Asking | None = None
 
     def __post_init__(self) -> None:
         for option in ("out", "state"):
             if getattr(self, option) == "":  # As from a shell variable that is not set.
                 raise InputError(f"{flag(option)} is empty, and must name a file")
+        if self.asking and (self.inject or self.scheduler or self.jobs not in (None, 1)):
+            raise InputError("--ask cannot go with --inject, --jobs or --scheduler")
         if self.inject and self.state:
             raise InputError("--inject cannot go with --state: the attack would poison the model")
         if self.inject and self.key:

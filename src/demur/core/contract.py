@@ -55,6 +55,7 @@ class Reason(IntEnum):
     SUSPECT = 3
     OVER_BUDGET = 4
     AWAITING_LABELS = 5
+    NOVEL = 6
 
 
 class Feedback(IntEnum):

@@ -16,6 +16,7 @@ from demur.core.contract import (
     Floats,
     Floats32,
     Prediction,
+    Reason,
     Records,
     Row,
     scalars,
@@ -23,11 +24,12 @@ from demur.core.contract import (
 from demur.core.simd import aligned, store
 from demur.core.steps import step
 from demur.core.tags import without_ngrams
-from demur.ensemble import classes, explanation, guard, panel, quotas, scaling, stacker
+from demur.ensemble import classes, explanation, guard, novelty, panel, quotas, scaling, stacker
+from demur.ensemble.experts import embeddings
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
 from demur.ensemble.trees import boosted
-from demur.policy import gate, memos, verbs
+from demur.policy import gate, memos, reviews, verbs
 
 MOST_HEADS = 48  # With more classes, the one-against-the-rest experts are switched off.
 
@@ -50,6 +52,7 @@ class State(NamedTuple):
     panel: panel.Panel
     guard: guard.Guard
     quotas: quotas.Quotas
+    novelty: novelty.Novelty
     stacker: stacker.Stacker
     gate: gate.Gate
     explainer: explanation.Explainer
@@ -88,6 +91,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
         experts,
         guard.init(guarded),
         quotas.init(experts.neighbours),
+        novelty.init(),
         stacker.init(shape.labels),
         exit_gate,
         explanation.init(shape, panel.WIDTH),
@@ -114,7 +118,7 @@ def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     proposal = _proposal(state, is_held)
     if not state.counts[0]["labels"] and classes.known(state.classes):  # No label is learned yet.
         proposal = gate.plain(NO_LABEL, 0.0)
-    return gate.judge(state.gate, row, proposal, memo)
+    return _unless_novel(state, gate.judge(state.gate, row, proposal, memo))
 
 
 def explain(state: State, row: Row, memo: Floats32, out: Floats32) -> None:
@@ -139,6 +143,7 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
     """Count a decided row in the gate, the histories and the trees' schedule."""
     state.settings[0]["is_scored"] = True
     gate.record(state.gate, row, context)
+    novelty.record(state.novelty, embeddings.variance(state.panel.embeddings))
     sample_weight = 0.0 if gate.is_unseen(state.gate, context) else 1.0
     inputs, model = _inputs(state, row, context.memo, sample_weight), _model_then(context)
     panel.record(state.panel, inputs)
@@ -177,6 +182,7 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     weight = 1.0 * (_EASY_STRIDE * is_sampled if margin > _CONFIDENT_MARGIN else 1)
     # Unsolicited labels are a biased sample, and no expert could have scored a new class.
     if context.asked and truth < known_before:
+        novelty.update(state.novelty, embeddings.variance(state.panel.embeddings), context)
         _update_stacker(state, context, truth, weight, blocked or (was_held and not is_surge))
         _rehearse(state, context, label)
 
@@ -230,6 +236,20 @@ def maintenance(state: State, jobs: dict[str, Any]) -> State:
     boosted.link_features(state.panel.trees, state.panel.history.columns)
     experts = panel.maintenance(state.panel, jobs)
     return state if experts is state.panel else state._replace(panel=experts)
+
+
+@step
+def _unless_novel(state: State, judged: Prediction) -> Prediction:
+    """Return the gate's prediction, or an abstention if the row resembles no known label.
+
+    A budget's cap is hard, and where only answers get labels, abstaining would teach nothing.
+    """
+    is_open = judged.reason == Reason.ANSWERED.value or judged.reason == Reason.UNCERTAIN.value
+    may_abstain = is_open and not (reviews.has_budget(state.gate) or gate.explores(state.gate))
+    if may_abstain and novelty.is_novel(state.novelty, embeddings.variance(state.panel.embeddings)):
+        reason = Reason.NOVEL.value
+        return Prediction(judged.guess, judged.risk, reason, False, judged.priority, math.nan)
+    return judged
 
 
 @step

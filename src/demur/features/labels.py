@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -59,6 +60,8 @@ class Labels:
         self.unseen: set[int] = set()  # Named by an option, and by no row so far.
         self.na: str | None = None  # What `settle_na` was told.
         self._codes: dict[str | None, int] = {}  # By `_name_key`.
+        self._is_closed = False
+        self._removed: set[str | None] = set()  # By `_name_key`.
         self._word: Any = None  # The first name that makes "NA" ambiguous.
         self._unsettled: str | None = None  # Such a spelling, if one has been read as blank.
         self._remembered: dict[Any, int] = {}  # By the label as a row gave it.
@@ -91,6 +94,29 @@ class Labels:
             self._word = self._word or _first_word([label])
             self._remembered = {} if key in MISSING else self._remembered
         return self._codes[key]
+
+    def close(self, removed: Iterable[Any]) -> None:
+        """Have `check_declared` refuse new labels, and those that were `removed` from the list."""
+        self._is_closed, self._removed = True, set(map(_name_key, removed))
+
+    def is_declared(self, label: Any) -> bool:
+        """Whether a label may be given. A blank always may."""
+        if not self._is_closed:
+            return True
+        key = self._key(label)
+        return key is None or (key in self._codes and key not in self._removed)
+
+    def check_declared(self, label: Any) -> None:
+        """Refuse a label that a closed list lacks, naming the nearest that it has."""
+        if not self.is_declared(label):
+            keys = [key for key in self._codes if key and key not in self._removed]
+            (key,) = get_close_matches(self._key(label) or "", keys, n=1, cutoff=0)
+            nearest = self.names[self._codes[key]]
+            raise InputError(
+                f"{_shown(_tidy(label))} is not a declared label. The nearest is "
+                f"{_shown(nearest)}. To add a label, give the whole list to `demur set --labels` "
+                "(in Python, model.set(labels=...))"
+            )
 
     def find(self, label: Any) -> int | None:
         """A known label's code, NO_LABEL if it is blank, or None if it is new. Changes nothing."""
@@ -128,6 +154,8 @@ class Labels:
         """The code of each label in a column. If it is refused, none of its labels is added."""
         encoded = as_column(labels).dictionary_encode(null_encoding="encode")
         distinct = encoded.dictionary.to_pylist()
+        for label in distinct:
+            self.check_declared(label)
         fresh = [label for label in distinct if label not in self._remembered]
         new: dict[str, Any] = {}
         for label in fresh:

@@ -88,6 +88,20 @@ class Features:
             self._by_row = RowEncoder(self._schema)
             yield from encode_columns(self._schema, table[offset : offset + length])
 
+    def encode_text(self, text: str, width: int) -> Rows:
+        """A row of `width` numbers that has only this text, in each embedded column.
+
+        It is no part of the stream, so no count changes.
+        """
+        embedded, keys = self._schema.embedded, sorted(self._schema.embedded.keys)
+        words = Features(dict.fromkeys(keys, "text"))
+        (rows,) = packed([words.encode_row(dict.fromkeys(keys, text))])
+        numbers = np.full((1, len(self.names)), np.nan)
+        for key in keys:
+            if place := self._schema.slots.places.get((key, "embedding")):
+                numbers[:, place] = embedded.vector(text)
+        return rows._replace(numbers=np.ascontiguousarray(numbers[:, :width]))
+
     def frozen(self) -> "Features":
         copy = deepcopy(self)
         copy._schema.profile.frozen = True

@@ -61,8 +61,7 @@ class Learner(ABC):
         """The configuration as JSON values, which is how a state saves it."""
         self.feedback = Feedback[options.get("feedback", "all").upper()]
         self.labels = Labels(self.max_labels)
-        for label in options.get("labels") or ():
-            self.labels.reserve(label)
+        self._reserve_listed_labels()
         self.max_pending: int = options.get("max_pending") or MAX_ROWS
         self.clock = Clock(options)
         """The runtime replaces it with the state's own, which all keys share."""
@@ -177,6 +176,9 @@ class Learner(ABC):
     def hear_of(self, columns: Iterable[str]) -> None:  # noqa: B027
         """Take note of the columns to come, before the rows' labels get their codes."""
 
+    def before_deciding(self) -> None:  # noqa: B027
+        """Make any change to the state that had to wait until a row was encoded."""
+
     def check_delay(self, delay: Any) -> Wait:
         """A delay of labels in its saved form. One that this learner cannot honour is refused."""
         delay = self.clock.checked("delay", delay)
@@ -232,6 +234,7 @@ class Learner(ABC):
         outputs, done = [], 0
         for rows in self.encoder.encode(table) if len(table) else ():
             self.make_room(rows.numbers.shape[1])
+            self.before_deciding()
             part = slice(done, done := done + len(rows.numbers))
             sizes = probabilities * self.label_room, evidence * self.evidence_size
             batch = batch_of(rows, plan[part], *sizes)
@@ -257,6 +260,7 @@ class Learner(ABC):
         numbers, tokens, weights = self.encoder.encode_row(row)
         if len(numbers) != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
             self.make_room(len(numbers))
+        self.before_deciding()
         engine, wanted = self.engine, (probabilities * self.label_room, self.evidence_size)
         if wanted != engine.wanted:
             engine.want(*wanted)
@@ -281,6 +285,7 @@ class Learner(ABC):
             self._follow_clock()
         numbers, tokens, weights = self.encoder.encode_row(row)
         self.make_room(len(numbers))
+        self.before_deciding()
         self.engine.redecide(numbers, tokens, weights, plan, prediction)
 
     def skip_to(self, rows: int) -> None:
@@ -346,23 +351,30 @@ class Learner(ABC):
     def restore(self, manifest: dict[str, Any], parts: Parts) -> None:
         """Fill a blank learner. Without `parts`, its state stays blank."""
         self.encoder.restore(manifest["encoder"])
-        self.restore_labels(manifest["labels"])
+        self._restore_own_labels(manifest["labels"])
         require(len(self.labels.names) <= self.max_labels, "the labels")
         if manifest["width"] is not None:
             require(0 <= manifest["width"] <= len(self.encoder.names), "the columns")
             self.make_room(manifest["width"])
             if parts:
                 self.engine.state = self.restore_state(self.engine.state, parts)
+        self._reserve_listed_labels()  # Only now, since the saved arrays have no room for new ones.
         pending.restore_progress(self.engine.pending, manifest["counts"])
         require(0 <= self.pending <= self.rows <= MAX_ROWS, "the counts of rows")
 
     def restore_labels(self, saved: dict[str, Any]) -> None:
         """Take the saved labels, and look up again those that the options name."""
+        self._restore_own_labels(saved)
+        self._reserve_listed_labels()
+
+    def _reserve_listed_labels(self) -> None:
+        for label in self.options.get("labels") or ():
+            self.labels.reserve(label)
+
+    def _restore_own_labels(self, saved: dict[str, Any]) -> None:
         self.labels.restore(saved)
         if self.clock.assumes:
             self.engine.pending.cursor["assume"] = self.labels.reserve(self.options["assume"])
-        for label in self.options.get("labels") or ():
-            self.labels.reserve(label)
         self.resolve_labels()
 
 

@@ -72,6 +72,15 @@ def labels_or_auto(name: str, value: Any) -> list[Any] | str | None:
     return list(value) or None
 
 
+def descriptions(name: str, value: Any) -> list[list[Any]]:
+    """Accept a mapping from labels to texts, which becomes a list of pairs."""
+    pairs = _label_pairs(name, value)
+    for label, text in pairs:
+        if not isinstance(text, str):
+            raise InputError(f"the description of {label!r} must be text, not {text!r}")
+    return pairs
+
+
 def column_list(name: str, value: Any) -> list[str] | None:
     """Accept one column's name or a collection of them. An empty one becomes None."""
     return [value] if isinstance(value, str) else list(value or ()) or None

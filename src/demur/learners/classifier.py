@@ -16,7 +16,7 @@ from demur.features.cells import name_key
 from demur.features.table_encoder import Features
 from demur.features.vocabulary import named_tokens
 from demur.features.zones import Zone
-from demur.learners import reasons
+from demur.learners import label_names, reasons
 from demur.learners.config import ClassifierConfig
 from demur.learners.selective import SelectiveLearner
 from demur.learners.snapshots import MemoLayout
@@ -39,6 +39,20 @@ class ClassifierLearner(SelectiveLearner):
         super().__init__(
             config, Features(roles, config.embed, cast(str | None, config.embed_model))
         )
+        # Where silence labels most rows, a name would count as one of the few other labels.
+        learns_names = config.embed and config.assume is None
+        self._unlearned_names = label_names.texts(self.options) if learns_names else {}
+
+    def before_deciding(self) -> None:
+        """Learn the names of the labels that no row has taught, once rows have embeddings."""
+        if self._unlearned_names and "embedding" in self._shape.kinds:
+            state, names, self._unlearned_names = self.engine.state, self._unlearned_names, {}
+            known = state.classes.codes[: classes.known(state.classes)].tolist()
+            texts = {self.labels.reserve(label): text for label, text in names.items()}
+            encode, width = self.encoder.encode_text, self.engine.width
+            if rows := {code: encode(x, width) for code, x in texts.items() if code not in known}:
+                blank = classifier.init(self._shape, self.build_gate(None, self.label_room), False)
+                label_names.teach(self.engine, blank, rows)
 
     def facts(self, recent_rows: pa.Table) -> dict[str, Any]:
         if self.engine.state is None:

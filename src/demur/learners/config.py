@@ -224,8 +224,8 @@ class SelectiveConfig(_MaxError):
     label_noise: Annotated[
         float,
         Option(
-            "The rate at which two labels are flipped at random. The targets then aim at the "
-            "true labels.",
+            "The rate at which labels are wrong at random. The targets then aim at the true "
+            "labels.",
             Flag(Group.TARGETS, flags.RATE),
             checks.label_noise,
             changeable=True,
@@ -251,7 +251,40 @@ class SelectiveConfig(_MaxError):
             changeable=True,
         ),
     ] = None
-    labels: LabelNames = None
+    labels: Annotated[
+        Iterable[Any] | Mapping[Any, str | None] | None,
+        Option(
+            "The labels, or a mapping from each to its description. Any other label is then "
+            "refused. With `embed`, they give a guess from the first row.",
+            Flag(
+                Group.TARGETS,
+                flags.NAMES,
+                "The labels, as in ham,spam, or a file of them with their descriptions. Any other "
+                "is then refused.",
+            ),
+            optional(checks.label_list),
+            changeable=True,
+            names=Names.LABEL_LIST,
+        ),
+    ] = None
+    label_descriptions: Annotated[
+        Any,
+        Option(
+            "What the labels mean. A mapping given as `labels` sets it.",
+            check=optional(checks.descriptions),
+            changeable=True,
+            names=Names.LABEL_PAIRS,
+        ),
+    ] = None
+    removed_labels: Annotated[
+        Any,
+        Option(
+            "The labels that `set` has taken off the list, which are never answered.",
+            check=optional(checks.label_list),
+            names=Names.LABEL_LIST,
+            hidden=True,
+        ),
+    ] = None
     seed: Seed = None
     audit_seed: Annotated[
         int | None,
@@ -267,6 +300,8 @@ class SelectiveConfig(_MaxError):
         blocks = self.assume is not None if self.blocking == "auto" else self.blocking is not None
         if self.audit is not None and self.feedback in ("all", "answered") and not blocks:
             raise InputError("audit applies only to feedback 'reviewed', or to blocking labels")
+        if isinstance(self.labels, Mapping):
+            self.label_descriptions = {x: text for x, text in self.labels.items() if text} or None
         super().__post_init__()
         if self.feedback == "reviewed" and self.audit is None:
             self.audit = DEFAULT_AUDIT

@@ -36,9 +36,11 @@ class SelectiveLearner(Learner):
                 "feedback 'answered' needs the names of the labels, "
                 "since the model must answer before it has seen one"
             )
-        if config.label_noise:
-            # A flip is only defined between two labels.
-            self.labels.limit, self.labels.taker = 2, "a learner with label noise"
+        listed = {*map(label_key, config.labels or ())}
+        self.removed_labels = [x for x in config.removed_labels or () if label_key(x) not in listed]
+        """The labels that are no longer on the list, nor merged into one that is."""
+        if len(listed) > 1:
+            self.labels.close(self.removed_labels)
         self.resolve_labels()
 
     @property
@@ -138,6 +140,7 @@ class SelectiveLearner(Learner):
             options["audit_seed"],
             blocking=blocked,
             blocking_audit=options["audit"],
+            removed=[self.labels.reserve(label) for label in self.removed_labels],
         )
 
     def _blocking(self, assumed: int) -> blocking.Blocking:

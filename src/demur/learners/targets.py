@@ -58,7 +58,11 @@ def keeping_default_miss(options: Mapping[str, Any], changes: Mapping[str, Any])
 
 
 def observed_rate(rate: float, noise: float) -> float:
-    """What an error rate against the true labels comes to against labels flipped at `noise`."""
+    """What an error rate against the true labels comes to against labels wrong at `noise`.
+
+    That is exact for two labels. With more it is a lower bound, and so a safe target: a wrong label
+    then agrees with a wrong answer at most as often.
+    """
     return noise + (1 - 2 * noise) * rate
 
 

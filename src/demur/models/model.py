@@ -50,7 +50,8 @@ class Model(Operations):
     def rows(self) -> int:
         """The number of rows decided in the model's whole life."""
         with self._lock:
-            return self.learner.rows
+            header = self._runtime.header  # A learner counts a row again with each decision.
+            return header.rows if header.has_replaced_decisions else self.learner.rows
 
     @property
     def pending(self) -> int:

@@ -180,6 +180,19 @@ class Operations:
         with self.reading() as reader:
             return reader.recall(_listed(ids), None if keys is None else _listed(keys))
 
+    def reconsider(self) -> dict[str, Any]:
+        """Decide the rows that wait for review again, with what has been learned since.
+
+        It gives the `Decisions` of the rows that are now `answered`, of which some are audits, and
+        the ids of those that are still `waiting`, with the rows that will teach most first.
+        """
+        with self._lock:
+            done, reader = self._runtime.reconsider(), self._runtime.reader()
+            return {
+                "answered": reader.decisions(reader.rows_at(done.answered)),
+                "waiting": [row.id for row in reader.rows_at(list(done.ranks))],
+            }
+
     def explain(self, id: Any, key: Any = None) -> dict[str, Any]:
         """A remembered row's decision, as it was made, with what lay behind it.
 
@@ -243,6 +256,12 @@ class Operations:
         """Tell the learner that a row's label will never come. It is internal."""
         with self._lock:
             self._runtime.withdraw(id)
+
+    @contextmanager
+    def changing(self) -> Iterator[Runtime]:
+        """The model's runtime, which no other thread uses meanwhile. It is internal."""
+        with self._lock:
+            yield self._runtime
 
     @contextmanager
     def reading(self) -> Iterator[RecordReader]:

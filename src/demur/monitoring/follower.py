@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from demur.core.contract import Records
+from demur.core.contract import Prediction, Records
 from demur.monitoring import triage
 from demur.monitoring.aggregate import Aggregate
 from demur.monitoring.histograms import Histograms
@@ -16,7 +16,8 @@ from demur.monitoring.state import StateReader, StateSummary
 
 _BLOCK = 1 << 16  # Rows in memory at a time.
 _SCORED_BY = "assume", "after", "blocking"
-_CHANGING = "label", "action", "sent_to_review"  # The fields that later events can change.
+# The fields that later events can change.
+_CHANGING = "label", "action", "sent_to_review", *Prediction._fields
 
 
 class Follower:

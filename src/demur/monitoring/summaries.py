@@ -375,6 +375,8 @@ class RunSummary(Summary, kw_only=True):
     seconds: float | None = None
     state: StateAfterRun | UnsetType = UNSET
     report: ReportSummary | UnsetType = UNSET
+    asked: dict[str, Any] | UnsetType = UNSET
+    """Under `--ask`, the automatic reviewer's counts."""
 
 
 class LabelResults(Struct, kw_only=True):

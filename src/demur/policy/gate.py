@@ -131,6 +131,8 @@ def judge(gate: Gate, row: Row, proposal: Proposal, memo: Floats32) -> Predictio
         reason = Reason.SUSPECT.value if proposal.suspect else Reason.UNCERTAIN.value
     else:
         reason = Reason.ANSWERED.value
+    if reason == Reason.ANSWERED.value and gate.removed[guess]:
+        reason = Reason.UNCERTAIN.value
     if reason != Reason.ANSWERED.value:
         audited = math.nan
     return Prediction(guess, risk, reason, drawn < audited, priority, audited)
@@ -287,7 +289,9 @@ def _awaits_labels(gate: Gate) -> bool:
     if explores(gate):  # The first labels can only come from answers.
         return counts["awaited"] >= most_awaited + FAMILIAR
     is_immature = censoring.is_immature(gate.censoring, counts["rows"], counts["newest_labelled"])
-    return counts["awaited"] >= most_awaited or is_immature
+    # A review queue passes over rows by its own choice, whatever their labels.
+    is_queued = reviews.audit_rate(gate) > 0
+    return counts["awaited"] >= most_awaited or (is_immature and not is_queued)
 
 
 @step

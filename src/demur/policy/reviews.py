@@ -6,7 +6,7 @@ from demur.core.blocking import blocks
 from demur.core.contract import NO_LABEL, REVIEW, DecisionContext, Feedback, Reason, Row
 from demur.core.steps import step
 from demur.policy import budget, sampling, zones
-from demur.policy.state import Gate
+from demur.policy.state import Gate, has_many_labels
 
 _HOUR = 3600.0
 _BLOCKING_AUDIT = 0.05  # The mean share of blocking answers that is audited without a budget.
@@ -38,6 +38,11 @@ def audit_probability(gate: Gate, row: Row, answer: int, risk: float) -> float:
     For a blocking answer it is a floor, plus a part in proportion to the answer's score.
     """
     rate = audit_rate(gate)
+    if rate and rate < 1 and has_many_labels(gate) and not has_budget(gate):
+        # Neyman allocation: in proportion to the standard deviation of the answer's mistake. With
+        # few labels audits stay uniform, since a rare label's misses hide among the sure answers.
+        target = gate.ledgers[0]["rate"]
+        rate = min(rate * max(math.sqrt(risk * (1 - risk) / (target * (1 - target))), _FLOOR), 1.0)
     if blocks(gate.blocking, answer):
         usual = gate.counts[0]["audit_score"]
         relative = _audit_score(gate, row, risk) / usual if usual > 0 else 1.0

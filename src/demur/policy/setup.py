@@ -38,6 +38,7 @@ class Options(NamedTuple):
     zone: tzinfo | None = None  # Where a budget's days begin. By default UTC.
     blocking: Blocking = of_labels([])
     blocking_audit: float | None = None  # The mean share of blocking answers to audit.
+    removed: Sequence[int] = ()  # The codes that are never answered.
 
 
 def init(options: Options, labels: int) -> Gate:
@@ -84,6 +85,7 @@ def init(options: Options, labels: int) -> Gate:
         np.zeros(labels, np.int64),
         costs,
         options.blocking,
+        np.isin(np.arange(labels), options.removed).astype(np.int64),
         np.zeros(labels),
         np.zeros(labels),
         np.zeros(memos.SIZE, np.float32),

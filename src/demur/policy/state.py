@@ -29,12 +29,22 @@ class Gate(NamedTuple):
     seen: Integers  # The count of labels of each code.
     costs: Floats  # Of misclassifying a row of each code.
     blocking: Blocking
+    removed: Integers  # 1 for each code that has been taken off the list of labels.
     odds: Floats  # The model's, of each code: on any scale, and 0 for a label it has not learned.
     probabilities: Floats  # Calibrated, of each code, for the row last judged.
     scratch: Floats32  # A memo for rehearsals.
 
 
-Gate.UNSAVED = ("settings", "utc_offsets", "costs", "blocking", "odds", "probabilities", "scratch")  # type: ignore[attr-defined]
+Gate.UNSAVED = (  # type: ignore[attr-defined]
+    "settings",
+    "utc_offsets",
+    "costs",
+    "removed",
+    "blocking",
+    "odds",
+    "probabilities",
+    "scratch",
+)
 
 
 def blank_counts() -> Records:
@@ -82,9 +92,13 @@ def in_force(gate: Gate) -> int:
     The default limit on misses is waived for a stream of many labels. That is settled by the first
     answer, so a limit that has covered an answer never lapses.
     """
-    settings = gate.settings[0]
-    waived = gate.counts[0]["early_labels"] > settings["most_labels"]
-    return settings["named_ledgers"] if waived else len(gate.ledgers)
+    return gate.settings[0]["named_ledgers"] if has_many_labels(gate) else len(gate.ledgers)
+
+
+@step
+def has_many_labels(gate: Gate) -> bool:
+    """Whether the stream has too many labels for the default limit on misses."""
+    return gate.counts[0]["early_labels"] > gate.settings[0]["most_labels"]
 
 
 @step

@@ -104,9 +104,10 @@ def _delete(state: State, rows: Sequence[StoredRow], whole_keys: Sequence[str]) 
     record, repository = state.record, state.record.repository
     state.checkpoint()
     oldest, early = repository.checkpoints.all()[0].event, defaultdict(list)
-    for row in rows:
-        if row.event <= oldest and row.key not in whole_keys:
-            early[row.key].append(row.number)
+    old = [row for row in rows if row.event <= oldest and row.key not in whole_keys]
+    # The oldest checkpoint may hold a row under the number of an earlier decision.
+    for each in [*old, *repository.replaced_decisions.of_rows([row.event for row in old])]:
+        early[each.key].append(each.number)
     undoing.delete_rows(record, rows)
     with record.batches_from(None):
         record.next_events(FORGET)
@@ -121,7 +122,7 @@ def _delete(state: State, rows: Sequence[StoredRow], whole_keys: Sequence[str]) 
 
     state.relearn_from = min((row.event for row in rows), default=record.header.event)
     state.relearn(prepare=prepare, gives_way=True)
-    return sum(map(len, early.values()))
+    return len(old)
 
 
 def _names_only_in(state: State, deleted: Sequence[StoredRow]) -> set[str]:

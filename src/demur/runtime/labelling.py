@@ -180,6 +180,8 @@ def give(
     if new.source is not None:
         source_of(new)  # It refuses an unknown one before anything has changed.
     code = labels.find(label)
+    if not (labels.is_declared(label) or (row and labels.find((latest or row).label) == code)):
+        labels.check_declared(label)  # A removed label may be sent again for a row that has it.
     if code == NO_LABEL:
         labels.code(label)  # It notes the spelling.
         outcome = Outcome.EMPTY

@@ -16,7 +16,7 @@ import pyarrow as pa
 from demur.core.contract import NO_LABEL
 from demur.core.decisions import Decisions
 from demur.errors import InputError
-from demur.features.labels import Labels
+from demur.features.labels import Labels, label_key
 from demur.features.serialization import cells_from, id_text
 from demur.features.times import seconds_in
 from demur.features.zones import Zone, zone_named
@@ -116,7 +116,10 @@ class RecordReader:
     def _learner(self) -> "Learner":
         from demur.learners.catalog import learner_named
 
-        return learner_named(self.header.learner).from_options(self.options)
+        learner = learner_named(self.header.learner).from_options(self.options)
+        if self.header.labels:
+            learner.restore_labels(self.header.labels)
+        return learner
 
     @property
     def is_checkpointed(self) -> bool:
@@ -128,6 +131,16 @@ class RecordReader:
     def has_room_for_a_label(self) -> bool:
         """Whether the learner can take one more label."""
         return bool(self.header.key_column) or len(self.labels.names) < self._learner.labels.limit
+
+    def is_declared(self, label: Any) -> bool:
+        """Whether a label that the state has met may still be given."""
+        return label_key(label) not in self._removed_labels
+
+    @cached_property
+    def _removed_labels(self) -> set[str | None]:
+        settings = self.record.settings()
+        removed, listed = (settings.get(name) or () for name in ("removed_labels", "labels"))
+        return {*map(label_key, removed)} - {*map(label_key, listed)}
 
     def summaries(self) -> dict[str, dict[str, Any]]:
         """What each key's learner says of itself."""
@@ -186,6 +199,11 @@ class RecordReader:
     def labels_of(self, row: StoredRow) -> list[StoredLabel]:
         """The labels that were given after a row, in order."""
         return self.record.repository.labels.of_rows([row.event])
+
+    def waiting(self, audits: bool) -> list[int]:
+        """The events of the audits, or else abstentions, that await review."""
+        queries = self.record.repository.replaced_decisions
+        return queries.waiting(self.header.remembered, self.header.cleared, audits)
 
     def verdicts(self, after: int, count: int) -> list[Verdict]:
         """The first entries of the feed of verdicts after an event."""

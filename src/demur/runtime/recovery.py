@@ -17,6 +17,8 @@ from demur.core.contract import NO_LABEL, Prediction
 from demur.core.pending import NEVER
 from demur.features.frames import table_of_dicts
 from demur.features.serialization import cells_from, label_text
+from demur.learners import waiting
+from demur.runtime.decision_history import LaterDecision, as_first_decided, later_decisions
 from demur.runtime.label_codes import LabelCodes, column_of
 from demur.runtime.record import Record, learner_options
 from demur.runtime.streams import Stream, Streams
@@ -37,6 +39,9 @@ def catch_up(record: Record, streams: Streams, start: int, stops: Collection[int
         by_key: dict[str, list[Any]] = defaultdict(list)
         pages: list[Any] = [*repository.rows.pages(start, stop)]
         later = repository.labels.between(start, stop), repository.actions.between(start, stop)
+        if record.header.has_replaced_decisions:
+            pages = [as_first_decided(repository, page) for page in pages]
+            pages.append(later_decisions(repository, start, stop))
         for event in chain(*pages, *later):
             by_key[event.key].append(event)
         for key, events in by_key.items():
@@ -85,7 +90,7 @@ class _Replay:
         self._record, self._stream, self._corrections = record, stream, corrections
         self._codes = LabelCodes(record.header, stream.learner.labels)
 
-    def run(self, events: list[StoredRow | StoredLabel | StoredAction]) -> None:
+    def run(self, events: list[StoredRow | StoredLabel | StoredAction | LaterDecision]) -> None:
         self._stream.changed = True
         self._stream.fetch([event.number for event in events if isinstance(event, StoredLabel)])
         rows: list[StoredRow] = []
@@ -95,10 +100,19 @@ class _Replay:
                 rows = []
             if isinstance(event, StoredRow):
                 rows.append(event)
+            elif isinstance(event, LaterDecision):
+                self._decide_again(event)
             elif isinstance(event, StoredAction):
                 apply_action(self._record, self._stream, event)
             elif event and not (event.relearned or event.confirms):
                 self._label(event)
+
+    def _decide_again(self, later: LaterDecision) -> None:
+        stream, learner = self._stream, self._stream.learner
+        if stream.holds(later.withdrawn):
+            learner.skip_to(later.row.number - 1)
+            stream.fetch_due((math.nan,), learner.pending_limit)
+            waiting.decide_again(learner, later.withdrawn, self._codes.predictions([later.row]))
 
     def _label(self, label: StoredLabel) -> None:
         stream = self._stream

@@ -15,6 +15,7 @@ from demur.learners.snapshots import MANIFEST
 from demur.runtime.state import State
 from demur.storage.records import (
     RENAME,
+    ReplacedDecision,
     Retraction,
     StoredAction,
     StoredLabel,
@@ -25,6 +26,7 @@ from demur.storage.repository import Repository
 
 _LABEL_FIELDS: dict[Any, tuple[str, ...]] = {
     StoredRow: ("guess", "label", "action"),
+    ReplacedDecision: ("guess",),
     StoredLabel: ("label", "replaced"),
     StoredAction: ("action",),
     Verdict: ("label", "replaced", "action"),

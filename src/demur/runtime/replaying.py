@@ -251,8 +251,9 @@ class TableReplay:
         stream = streams.loaded[header.key]
         learner, stream.changed = stream.learner, True
         stream.fetch_due(plan["time"], learner.pending_limit)
+        before = learner.rows  # More than the state's rows, if some were decided again.
         try:
             output = learner.run(table, plan, None, probabilities, evidence)
         finally:
-            header.rows = learner.rows
-        return output, np.arange(header.rows - len(table), header.rows) + 1
+            header.rows += learner.rows - before
+        return output, np.arange(before, learner.rows) + 1

@@ -2,7 +2,9 @@
 
 import time
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
+from itertools import islice
 from random import Random
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from demur.storage.queue import QueueQueries
 from demur.storage.records import LAST_EVENT, StoredRow
 
 _CHUNK = 50_000  # Events.
+_NOVEL_GROUPS = 10
 _RANKS = 256  # Of the latest abstentions, from which an audit draws its own.
 
 
@@ -73,6 +76,8 @@ class ReviewQueue:
                 for action in repository.actions.between(self._event):
                     self._queries.remove(action.row)
                     self._add(action.row - 1, action.row, now)
+                for replaced in repository.replaced_decisions.between(self._event):
+                    self._follow_new_decision(reader, replaced.row, now)
                 self._queries.remove_labelled(self._event)
             too_old = timed_out_until(reader.record, reader.options.get("after"), self._first - 1)
             self._first = too_old + 1
@@ -94,6 +99,36 @@ class ReviewQueue:
     def entries(self, limit: int, offset: int = 0) -> list[QueueEntry]:
         """Some of the waiting rows, in the order of review."""
         return list(map(QueueEntry._make, self._queries.page(limit, offset)))
+
+    def rerank(self, ranks: Mapping[int, float]) -> None:
+        """Give waiting rows new ranks, by their events. Later audits draw theirs from the first."""
+        self._queries.set_ranks(ranks)
+        if ranks:
+            self._ranks = deque(islice(ranks.values(), _RANKS), _RANKS)
+
+    def claimed(self) -> set[int]:
+        """The events of the rows that a browser or a program holds."""
+        return self._held_by_others("")
+
+    def claim_first(
+        self, reader: RecordReader, count: int, seconds: float, reviewer: str = ""
+    ) -> list[QueueEntry]:
+        """Hold the first rows that are free for a program, but for any that it has skipped."""
+        passed = self.claimed() | reader.reviews.skipped_by(reviewer)
+        until = time.monotonic() + seconds
+        free = [x for x in self.entries(len(passed) + count) if x.event not in passed][:count]
+        self._claims |= {f"row {x.event}": _Claim(x.event, reviewer, until) for x in free}
+        return free
+
+    def release_row(self, event: int) -> None:
+        """Free a row that `claim_first` gave."""
+        self.release(f"row {event}")
+
+    def novel_groups(self, reader: RecordReader) -> list[tuple[int, StoredRow]]:
+        """The recent novel rows that wait, grouped by their guess: each group's size and latest."""
+        found = self._queries.novel_groups(self._event - _CHUNK, _NOVEL_GROUPS)
+        rows = reader.rows_at([event for _, _, event in found])
+        return [(count, row) for (_, count, _), row in zip(found, rows, strict=True)]
 
     def next_for(self, reader: RecordReader, session: str, reviewer: str) -> StoredRow | None:
         """The row that this session holds, or else the first that is free, which it then holds.
@@ -143,6 +178,12 @@ class ReviewQueue:
         now = time.monotonic()
         self._claims = {id: held for id, held in self._claims.items() if held.until > now}
         return {held.row for id, held in self._claims.items() if id != session}
+
+    def _follow_new_decision(self, reader: RecordReader, event: int, now: float) -> None:
+        """An answer leaves the queue, or comes back as an audit. An abstention keeps its place."""
+        if not any(row.reason for row in reader.rows_at([event])):
+            self._queries.remove(event)
+            self._add(event - 1, event, now)
 
     def _add(self, start: int, stop: int, not_before: float) -> None:
         queries = self._queries

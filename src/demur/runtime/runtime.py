@@ -1,7 +1,7 @@
 """The runtime: every use case that changes a state, each written once."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Self
@@ -12,6 +12,7 @@ import pyarrow as pa
 from demur.core.contract import NO_LABEL, Records
 from demur.core.decisions import ActionOutcome, Decision, Decisions, Outcome
 from demur.errors import InputError, StorageError
+from demur.features.dicts import flattened
 from demur.features.frames import as_column, table_of_dicts
 from demur.features.serialization import cells_from
 from demur.features.times import TimeParser
@@ -22,6 +23,7 @@ from demur.runtime import (
     forgetting,
     isolating,
     labelling,
+    reconsidering,
     saving,
     settings,
     undoing,
@@ -42,7 +44,7 @@ from demur.runtime.schema import InputSchema
 from demur.runtime.state import State
 from demur.runtime.workers import Worker, WorkerPool
 from demur.storage.locations import Location, Version, locate
-from demur.storage.records import CORRECT, LABEL, Header, StoredLabel
+from demur.storage.records import CORRECT, LABEL, Header, StoredLabel, StoredRow
 from demur.storage.sqlite import Place
 
 
@@ -166,6 +168,16 @@ class Runtime:
         with state.transaction():
             return deciding.decide(state, row, id, probabilities, action)
 
+    def stored_row(self, row: Mapping[Any, Any], id: Any) -> StoredRow:
+        """The record of a row that `decide` has just given this id."""
+        state, key = self._current(), None
+        if state.key_column is not None:
+            cells = flattened(row)
+            key = cells[deciding.key_column_among(state, list(cells))]
+        found = find_row(state.record, id, key)
+        assert found
+        return found
+
     def decide_each(
         self, rows: Sequence[NewRow], probabilities: bool = False
     ) -> Sequence[Decision | InputError]:
@@ -272,6 +284,17 @@ class Runtime:
         with self._state.transaction():
             verdicts.announce_timeouts(self._state)
 
+    def reconsider(self) -> reconsidering.Sweep:
+        """Rank the rows that wait for review again, and answer those that now can be."""
+        reconsidering.require_applies(self.learner)
+        with self._state.transaction():
+            return reconsidering.sweep(self._state)
+
+    def continue_sweep(self, sweep: reconsidering.Sweep, claimed: Collection[int]) -> None:
+        """One short step of `reconsider`, which leaves the `claimed` rows as they are."""
+        with self._state.transaction():
+            sweep.step(self._state, claimed)
+
     def withdraw(self, id: Any) -> None:
         """Tell the learner that a row's label will never come."""
         state = self._current()
@@ -317,6 +340,12 @@ class Runtime:
         if "keep" in done:
             self._scrub()
         return done
+
+    def declare_label(self, label: Any) -> None:
+        """Add a label to the list, if the list is closed and lacks it."""
+        labels = self.learner.labels
+        if not labels.is_declared(self.renamed(label)):
+            self.set({"labels": [*filter(labels.is_declared, labels.names), label]})
 
     def forget(self, ids: Sequence[Any] | None, where: Mapping[str, Any] | None) -> Forgotten:
         """Remove rows from the record and from what was learned: by id, or by their cells."""

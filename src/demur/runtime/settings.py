@@ -7,7 +7,9 @@ from typing import Any
 
 from demur.errors import InputError, first_few, whole_number
 from demur.features.cells import name_key
+from demur.features.labels import label_key
 from demur.features.serialization import to_json
+from demur.learners.checks import label_list
 from demur.learners.options import changeable
 from demur.learners.selective import SelectiveLearner
 from demur.learners.targets import keeping_default_miss
@@ -35,6 +37,8 @@ def apply(state: State, settings: Mapping[str, Any]) -> dict[str, Any]:
         changes["keep"] = keep = learner.clock.checked("keep", changes["keep"])
         if isinstance(keep, int):
             whole_number("keep", keep)
+    if "labels" in changes and isinstance(learner, SelectiveLearner):
+        changes["removed_labels"] = _unlisted(state, changes)
     if changes.get("feedback", "reviewed") != "reviewed":
         changes.setdefault("audit", None)
     if changes.get("feedback") == "answered" and not learner.options.get("labels"):
@@ -47,6 +51,7 @@ def apply(state: State, settings: Mapping[str, Any]) -> dict[str, Any]:
         changes["added"] = list(dict.fromkeys([*state.added, *added]))
     done |= _change(state, changes)
     done.pop("added", None)
+    done.pop("removed_labels", None)
     if not changes_roles:
         done.pop("roles", None)
     return done | {name: names for name, names in (("added", added), ("dropped", dropped)) if names}
@@ -86,6 +91,18 @@ def _change(state: State, changes: Mapping[str, Any]) -> dict[str, Any]:
     for key in streams.summaries():  # A key whose labels do not fit is refused now.
         streams.open(key).changed = True
     return {name: [old.get(name), value] for name, value in differing.items()}
+
+
+def _unlisted(state: State, changes: dict[str, Any]) -> list[Any] | None:
+    """The state's labels that a new list leaves out. It also puts that list in its checked form."""
+    if changes["labels"] is None:
+        return None
+    if not isinstance(changes["labels"], Mapping):
+        changes["labels"] = label_list("labels", changes["labels"])
+    if len(kept := {*map(label_key, changes["labels"])}) < 2:
+        raise InputError("labels must list two labels or more, since it replaces the whole list")
+    kept.add(label_key(state.streams.shared.options["assume"]))
+    return [name for name in state.labels.names if label_key(name) not in kept] or None
 
 
 def _roles(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import asdict
 from starlette.responses import PlainTextResponse
 
 from demur.errors import InputError
@@ -12,6 +13,7 @@ from demur.features.serialization import id_text
 from demur.monitoring.histograms import Histograms
 from demur.monitoring.record import summarise_record
 from demur.monitoring.summaries import RunSummary
+from demur.runtime import model_reviews
 from demur.runtime.reader import RecordReader
 from demur.runtime.runtime import Runtime
 from demur.service import admin_api, openapi, responses
@@ -21,6 +23,7 @@ from demur.service.limits import Refusal
 from demur.service.messages import (
     ActionRequest,
     ActionResponse,
+    ClaimQuery,
     DecideQuery,
     DecideRequest,
     DecisionDetails,
@@ -107,6 +110,14 @@ async def queue(call: Call, query: QueueQuery) -> list[QueuedRow]:
     )
 
 
+async def claim(call: Call, query: ClaimQuery) -> list[QueuedRow]:
+    """Take the first waiting rows that nobody holds, and hold them for a time."""
+    take = call.service.queue.claim_first
+    return await call.service.live.claim(
+        lambda reader: responses.queued(reader, take(reader, query.limit, query.seconds))
+    )
+
+
 async def verdicts(call: Call, query: VerdictQuery) -> list[VerdictResponse]:
     """List how the rows that were held for review were settled, and each change since, in order."""
     return await verdicts_after(call.service, query.after, query.limit)
@@ -116,11 +127,15 @@ async def summary(call: Call, query: SummaryQuery) -> RunSummary:
     """Get the summary that `demur report --json` prints."""
     service = call.service
     models = await service.writer.run(Runtime.summaries)
-    return await service.monitor.view(
+    found = await service.monitor.view(
         lambda follower, reader: summarise_record(
             reader, models, service.path, query.since, Histograms(), follower
         )
     )
+    if reviewer := service.reviewer:
+        asked = await service.reader.run(lambda x: model_reviews.summarise(x, reviewer.name))
+        found.asked, found.notes = asdict(asked), found.notes + asked.notes
+    return found
 
 
 async def metrics(call: Call) -> PlainTextResponse:
@@ -174,6 +189,7 @@ OPERATIONS = [
     Operation("POST", "/action", action, "decide", errors=(409,)),
     Operation("GET", "/decisions/{id:path}", decision, "read", errors=(404, 409)),
     Operation("GET", "/queue", queue, "read"),
+    Operation("POST", "/claim", claim, "label"),
     Operation("GET", "/verdicts", verdicts, "read", errors=(410,)),
     Operation("GET", "/summary", summary, "read"),
     Operation("GET", "/metrics", metrics, "metrics", is_local=True),

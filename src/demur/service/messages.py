@@ -56,6 +56,15 @@ class QueueQuery(Struct):
     offset: Annotated[Count, Meta(description="Rows to pass over.")] = 0
 
 
+class ClaimQuery(Struct):
+    """The parameters of `POST /claim`."""
+
+    limit: Limit = 1
+    seconds: Annotated[
+        float, Meta(gt=0, le=86400, description="For how long nobody else is given the rows.")
+    ] = 300
+
+
 class SummaryQuery(Struct):
     """The parameters of `GET /summary`."""
 
@@ -162,13 +171,14 @@ class VerdictResponse(Struct):
     """How a row that was held for review was settled, or how that changed.
 
     `label`, `source` and `action` are what the row has from then on. `kind` says what happened: it
-    was given a label, that was undone, an action was recorded, or it waited too long.
+    was given a label, the model answered it with `action`, a label was undone, an action was
+    recorded, or it waited too long.
     """
 
     cursor: int
     id: str
     key: str | None
-    kind: Annotated[str, Meta(description="`label`, `undo`, `action` or `timeout`.")]
+    kind: Annotated[str, Meta(description="`label`, `answer`, `undo`, `action` or `timeout`.")]
     label: Label | None
     source: str | None
     action: Label | None

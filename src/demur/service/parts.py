@@ -13,6 +13,7 @@ from demur.runtime.writer import GroupCommitWriter
 from demur.service.access import Access
 from demur.service.alerts import Alerts
 from demur.service.documents import Documents
+from demur.service.live_queue import AutomaticReviewer, LiveQueue
 from demur.service.load import Load
 from demur.service.monitor import Monitor
 from demur.service.single_sign_on import SingleSignOn
@@ -52,6 +53,9 @@ class Service:
         self.documents = Documents(lookup, self.writer)
         self.access = Access(token, self.documents)
         self.queue = ReviewQueue(self._viewer, hold)
+        self.live = LiveQueue(writer, self.queue, self.view)
+        self.reviewer: AutomaticReviewer | None = None
+        """It is set before the service runs, under `--ask`."""
         self.monitor = stack.enter_context(closing(Monitor(BackgroundReader(path))))
         self._viewer.run_here(self._follow)
         self.reader.run_here(self.usual_columns.read)

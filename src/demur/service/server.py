@@ -19,6 +19,7 @@ from starlette.routing import Router
 from demur.commands.settings import Settings
 from demur.errors import InputError, whole_number
 from demur.service import access, api, logs, opening, pages, routing
+from demur.service.live_queue import AutomaticReviewer
 from demur.service.mailbox import serve_commands
 from demur.service.parts import Service
 from demur.service.protocol import Protocol
@@ -80,6 +81,8 @@ def serve(
         token, place = access.token_for(serving.state, not address.is_loopback)
         service = Service(serving.state, writer, token, serving.hold, stack)
         service.sign_on = serving.sign_on
+        if asking := serving.settings.asking:
+            service.reviewer = AutomaticReviewer(asking, writer.runtime.learner.options)
         url = _url("localhost" if address.is_unspecified else serving.host, port)
         drain = serving.drain or 0.0
         if isinstance(writer.location, PostgresLocation):
@@ -95,6 +98,9 @@ def serve(
                 tasks = [asyncio.create_task(serve_commands(service))]
                 if serving.webhook:
                     tasks.append(asyncio.create_task(Webhooks(service, serving.webhook).run()))
+                tasks.append(asyncio.create_task(service.live.keep_up()))
+                if service.reviewer:
+                    tasks.append(asyncio.create_task(service.reviewer.work(service.live)))
                 if traffic:
                     tasks.append(asyncio.create_task(traffic(service)))
                 yield

@@ -56,6 +56,10 @@ class LabelQueries:
         clause = "WHERE reviewer IS NOT NULL AND replaced IS NULL AND given_at >= ?"
         return self._db.select(StoredLabel, f"{clause} ORDER BY event DESC LIMIT ?", since, count)
 
+    def count_by(self, reviewer: str) -> int:
+        """How many labels a reviewer has given."""
+        return self._db.value("SELECT count(*) FROM labels WHERE reviewer = ?", reviewer)
+
     def counts_in(self, batch: StoredBatch) -> dict[str, int]:
         """How often a batch that no other interrupted gave each label."""
         query = "SELECT label, count(*) FROM labels WHERE event BETWEEN ? AND ? AND batch = ?"

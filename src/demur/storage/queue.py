@@ -1,6 +1,6 @@
 """Queries on the review queue, which each server keeps in a temporary database of its own."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from demur.storage.connector import Connector
 from demur.storage.sqlite import SqliteConnector
@@ -43,6 +43,22 @@ class QueueQueries:
     def add(self, entries: Iterable[tuple[int, float, float]]) -> None:
         """Queue rows, each given by its event, its rank and since when it waits."""
         self._db.execute_many("INSERT INTO queue VALUES (?, ?, ?) ON CONFLICT DO NOTHING", entries)
+
+    def set_ranks(self, ranks: Mapping[int, float]) -> None:
+        """Give the rows with these events new ranks."""
+        pairs = ((rank, event) for event, rank in ranks.items())
+        self._db.execute_many("UPDATE queue SET rank = ? WHERE event = ?", pairs)
+
+    def novel_groups(self, after: int, count: int) -> list[tuple[str, int, int]]:
+        """The commonest guesses among the novel rows that wait, after an event.
+
+        Each comes with its number of rows, and the event of the latest.
+        """
+        query = (
+            "SELECT guess, count(*), max(event) FROM rows WHERE event > ? AND reason = 'novel' "
+            f"AND {self._waits} GROUP BY guess ORDER BY 2 DESC, 1 LIMIT ?"
+        )
+        return self._state.execute(query, after, count)
 
     def remove_labelled(self, after: int) -> None:
         """Remove the rows that were given a label after an event."""

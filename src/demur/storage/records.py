@@ -19,7 +19,7 @@ SKIPPED, NOTE, SECOND_WANTED = "skipped", "note", "second-wanted"
 SECOND_DISPUTED, SECOND_SETTLED = SECOND_OPINIONS = "second-disputed", "second-settled"
 """The kinds of review. A second opinion that agrees with the first is settled from the start."""
 
-UNDO, TIMEOUT = "undo", "timeout"
+ANSWER, UNDO, TIMEOUT = "answer", "undo", "timeout"
 """The kinds of verdict, besides LABEL and ACTION."""
 
 OUTCOME, REVIEWER, MODEL, ASSUMED = "outcome", "reviewer", "model", "assumed"
@@ -51,6 +51,7 @@ class Header(Struct):
     cleared: int = 0
     ids_given: bool = False
     has_later_actions: bool = False
+    has_replaced_decisions: bool = False
     held: int = 0
     """Labels that wait for their rows."""
     timeouts_announced: int = 0
@@ -76,7 +77,7 @@ class StoredRecord(Struct, array_like=True, gc=False):
 
 
 class StoredRow(StoredRecord):
-    """An input row with its first decision."""
+    """An input row with its latest decision."""
 
     table = "rows"
     event: int
@@ -101,6 +102,20 @@ class StoredRow(StoredRecord):
     fingerprint: int | None = None
     audit_probability: float | None = None
     action: str | None = None
+
+
+class ReplacedDecision(StoredRecord):
+    """An abstention that a row had until it was decided again."""
+
+    table = "replaced_decisions"
+    event: int
+    row: int
+    key: str
+    number: int
+    guess: str | None
+    risk: float | None
+    reason: str | None
+    priority: float | None
 
 
 class StoredAction(StoredRecord):

@@ -25,6 +25,7 @@ from demur.storage.records import (
     SettingsChange,
     StoredRecord,
 )
+from demur.storage.replaced_decisions import ReplacedDecisionQueries
 from demur.storage.reviews import ReviewQueries
 from demur.storage.rows import RowQueries
 from demur.storage.sqlite import SqliteConnector
@@ -38,6 +39,7 @@ class Repository:
         self.connector, self.name = connector, connector.name
         self.documents = Documents(connector)
         self.rows = RowQueries(connector)
+        self.replaced_decisions = ReplacedDecisionQueries(connector)
         self.labels = LabelQueries(connector)
         self.reviews = ReviewQueries(connector)
         self.held_labels = HeldLabelQueries(connector)

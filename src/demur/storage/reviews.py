@@ -35,6 +35,11 @@ class ReviewQueries:
         )
         return self._db.column(query, SECOND_WANTED, except_reviewer)
 
+    def count_unreviewed(self) -> int:
+        """How many rows were answered and not picked for audit."""
+        query = "SELECT count(*) FROM decision_history WHERE reason IS NULL AND audit = 0"
+        return self._db.value(query)
+
     def delete(self, rows: Sequence[int], kinds: Sequence[str]) -> None:
         """Delete these rows' lines of these kinds."""
         pairs = ((row, kind) for row in rows for kind in kinds)

@@ -85,10 +85,10 @@ class RowQueries:
             after = page["event"][-1]
 
     def changed_columns(self, after: int, later_actions: bool) -> Columns:
-        """The same for the rows up to an event whose labels or actions have changed since."""
-        tables = "labels", "retractions", "actions"
+        """The same for the rows up to an event whose decisions, labels or actions changed since."""
+        tables = "labels", "retractions", "actions", "replaced_decisions"
         changed = " UNION ALL ".join(f"SELECT row FROM {table} WHERE event > ?" for table in tables)
-        return self._columns(later_actions, f"event <= ? AND event IN ({changed})", *[after] * 4)
+        return self._columns(later_actions, f"event <= ? AND event IN ({changed})", *[after] * 5)
 
     def _columns(self, later_actions: bool, clause: str, *values: int) -> Columns:
         columns = _DECISION_COLUMNS | (_LATER_ACTIONS if later_actions else {})
@@ -172,7 +172,7 @@ class RowQueries:
             ("reviews", "row"),
             ("verdicts", "row"),
             ("actions", "row"),
-            ("decision_history", "row"),
+            ("replaced_decisions", "row"),
             ("decision_history", "event"),
             ("inputs", "event"),
         ):

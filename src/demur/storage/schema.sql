@@ -16,13 +16,12 @@ CREATE TABLE inputs (           -- Each row as it came.
     label_time REAL,            -- or at this time if that is sooner.
     fingerprint INTEGER,        -- A digest of the cells, once they are gone.
     action TEXT,                -- One that came with the row. See `actions`.
-    checksum INTEGER NOT NULL   -- Of the row together with its first decision.
+    checksum INTEGER NOT NULL   -- Of the row together with its decision.
 );
 CREATE UNIQUE INDEX inputs_by_id ON inputs (id, key) WHERE id IS NOT NULL;
 
-CREATE TABLE decision_history ( -- Each row has one decision or more. The latest applies.
-    event INTEGER PRIMARY KEY,  -- A row's first decision has the row's own event.
-    row INTEGER,                -- The row's event, for a later decision.
+CREATE TABLE decision_history ( -- The decision that each row has now.
+    event INTEGER PRIMARY KEY,  -- The row's own.
     guess TEXT,
     risk REAL,
     reason TEXT,                -- NULL for an answer.
@@ -30,10 +29,21 @@ CREATE TABLE decision_history ( -- Each row has one decision or more. The latest
     audit_probability REAL,     -- With which it was picked for audit. NULL if it could not be.
     priority REAL,
     probabilities BLOB,         -- A JSON object of the likeliest labels.
-    evidence BLOB,              -- What the learner needs to explain it.
-    checksum INTEGER            -- Of a later decision.
+    evidence BLOB               -- What the learner needs to explain it.
 );
-CREATE INDEX later_decisions ON decision_history (row) WHERE row IS NOT NULL;
+
+CREATE TABLE replaced_decisions ( -- The abstentions of rows that were decided again.
+    event INTEGER PRIMARY KEY,  -- At which it was replaced.
+    row INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    number INTEGER NOT NULL,    -- Until then. The row then became the next of its key.
+    guess TEXT,
+    risk REAL,
+    reason TEXT,
+    priority REAL,
+    checksum INTEGER NOT NULL
+);
+CREATE INDEX replaced_decisions_by_row ON replaced_decisions (row);
 
 CREATE TABLE actions (          -- What was really done with a row, said later. The latest applies.
     event INTEGER PRIMARY KEY,
@@ -112,7 +122,7 @@ CREATE TABLE verdicts (         -- What became of rows held for review, and of r
     event INTEGER PRIMARY KEY,
     row INTEGER NOT NULL,
     key TEXT NOT NULL,
-    kind TEXT NOT NULL,         -- label, undo, action or timeout.
+    kind TEXT NOT NULL,         -- label, answer, undo, action or timeout.
     given_at REAL NOT NULL,
     label TEXT,                 -- The row's label, its source and the row's action, from then on.
     source TEXT,
@@ -158,7 +168,7 @@ CREATE TABLE mailbox (          -- Changes that commands have handed to a runnin
 
 CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL, checksum INTEGER NOT NULL);
 
-CREATE VIEW rows AS             -- Each row with its first decision.
+CREATE VIEW rows AS             -- Each row with its decision.
 SELECT inputs.event AS event, key, number, id, batch, cells, guess, risk, reason, audit, priority,
     time, weight, label, delivery, delay, label_time, probabilities, evidence, fingerprint,
     inputs.checksum AS checksum, audit_probability, action
@@ -173,9 +183,7 @@ SELECT id, key, batch, time, cells, CASE WHEN reason IS NULL THEN guess END AS a
     coalesce(
         (SELECT action FROM actions WHERE row = inputs.event ORDER BY event DESC LIMIT 1), action
     ) AS action
-FROM inputs JOIN decision_history ON decision_history.event = coalesce(
-    (SELECT max(event) FROM decision_history WHERE row = inputs.event), inputs.event
-);
+FROM inputs JOIN decision_history ON decision_history.event = inputs.event;
 
 -- The rest is derived from the tables above. Lines from after the latest checkpoint belong to one
 -- that is still being written, or was never finished, and do not count.

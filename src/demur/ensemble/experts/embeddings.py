@@ -2,7 +2,8 @@
 
 The discriminant shares one covariance among the classes, as in Hayes and Kanan (2020). They invert
 it afresh; here the inverse follows each label by the Sherman–Morrison formula. The neighbours vote
-with a weight that falls as a power of the distance, so no model's own scale matters.
+with a weight that falls as a power of the distance, so no model's own scale matters. Their score
+also has a kernel ridge regression on the nearest of them, which needs fewer labels than the vote.
 """
 
 import math
@@ -15,6 +16,7 @@ from demur.core.contract import Floats, Integers, Records, scalars
 from demur.core.parts import require, within
 from demur.core.simd import aligned
 from demur.core.steps import step
+from demur.ensemble import local_ridge
 from demur.ensemble.arrays import fields, lengthened
 from demur.ensemble.expert import Expert
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
@@ -27,11 +29,12 @@ _MEAN_ROWS = 2000  # A class's mean follows about so many of its latest rows.
 _MOST_ROWS = 8192  # On banking77, half as many answered 0.4 points fewer, and more gained nothing.
 _CLOSEST = 0.01  # Added to squared distances, so that an exact copy does not silence the others.
 _LEAST_VOTE = 1e-6  # Of a class with no row nearby. The nearest row has 1.
+_VOTE_WEIGHT, _RIDGE_WEIGHT = 0.25, 12.5  # In the neighbours' log-odds. Chosen on banking77.
 
 
 @fields(
     growing=("points", "stored"),
-    unsaved=("slots", "x", "rounded", "vectors", "by_class", "distances"),
+    unsaved=("slots", "x", "rounded", "vectors", "by_class", "distances", "local"),
 )
 class Embeddings(NamedTuple):
     """The discriminant's statistics, and the stored embeddings, quantised to bytes."""
@@ -51,6 +54,7 @@ class Embeddings(NamedTuple):
     vectors: Floats
     by_class: Floats
     distances: Floats
+    local: local_ridge.LocalRidge
 
 
 def init(shape: Shape) -> Embeddings:
@@ -72,6 +76,7 @@ def init(shape: Shape) -> Embeddings:
         np.zeros((2, size)),
         np.zeros(shape.labels),
         np.zeros(_MOST_ROWS if size else 0),
+        local_ridge.init(),
     )
 
 
@@ -89,6 +94,7 @@ def check(model: Embeddings, known: int) -> None:
 @step
 def score(model: Embeddings, inputs: Inputs, scores: Floats, at: int) -> None:
     """Write the log-odds of the discriminant and of the neighbours' vote."""
+    model.local.fit[0]["variance"] = math.nan
     if not (model.counts[0]["stored"] and _read(model, inputs.row.numbers)):
         return
     logs, known, most = model.by_class, inputs.known, -math.inf
@@ -104,6 +110,12 @@ def score(model: Embeddings, inputs: Inputs, scores: Floats, at: int) -> None:
     write_log_odds(logs, known, scores, at)
     _vote(model, known)
     write_log_odds(logs, known, scores, at + 1)
+
+
+@step
+def variance(model: Embeddings) -> float:
+    """Return how little the stored rows say of the row last scored. NaN if it has no embedding."""
+    return model.local.fit[0]["variance"]
 
 
 @step
@@ -181,22 +193,24 @@ def _round(model: Embeddings) -> float:
 
 @step
 def _vote(model: Embeddings, known: int) -> None:
-    """Write the logarithm of each class's vote."""
+    """Write each class's log-odds by its neighbours, give or take a constant."""
     stored, votes, rounded = model.counts[0]["stored"], model.by_class, model.rounded
     scale, nearest = _round(model), math.inf
     for place in range(stored):
-        point, total = model.points[place], np.int32(0)
-        for index in range(len(rounded)):
-            total = np.int32(total + np.int32(point[index]) * np.int32(rounded[index]))
-        cosine = total * scale * model.stored[place]["scale"]
-        model.distances[place] = max(2 - 2 * cosine, 0) + _CLOSEST
+        product = local_ridge.dot(model.points[place], rounded)
+        model.distances[place] = max(2 - 2 * product * scale * model.stored[place]["scale"], 0)
         nearest = min(nearest, model.distances[place])
     for index in range(known):
         votes[index] = _LEAST_VOTE
     for place in range(stored):
-        votes[model.stored[place]["class"]] += (nearest / model.distances[place]) ** 10
+        closeness = (nearest + _CLOSEST) / (model.distances[place] + _CLOSEST)
+        votes[model.stored[place]["class"]] += closeness**10
     for index in range(known):
-        votes[index] = math.log(votes[index])
+        votes[index] = _VOTE_WEIGHT * math.log(votes[index])
+    local = model.local
+    local_ridge.fit(local, model.points, model.stored, model.distances[:stored])
+    for rank in range(local.fit[0]["count"]):
+        votes[model.stored[local.places[rank]]["class"]] += _RIDGE_WEIGHT * local.weights[rank]
 
 
 @step

@@ -2,10 +2,14 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from starlette.responses import Response
 
+from demur.features.cells import name_key
+from demur.features.serialization import cells_from
 from demur.runtime.reader import RecordReader
+from demur.runtime.review_queue import ReviewQueue
 from demur.service.endpoints import Call
 from demur.service.pages import periods, targets
 from demur.service.pages.rendering import Page, go_to, page
@@ -29,6 +33,7 @@ async def show(call: Call) -> Response:
             decided=reader.header.rows,
             waiting=len(service.queue),
             age=service.queue.age(),
+            novel=_novel_groups(reader, service.queue),
             key_column=reader.header.key_column,
             unknown=service.writer.runtime.unknown_columns,
             failure=service.writer.failure,
@@ -36,6 +41,21 @@ async def show(call: Call) -> Response:
         )
 
     return await service.view(work)
+
+
+def _novel_groups(reader: RecordReader, queue: ReviewQueue) -> list[dict[str, Any]]:
+    """The waiting rows that resemble no known label, by the nearest label, with an example each."""
+    if not reader.header.decided.get("novel"):
+        return []
+    embedded, groups = {*map(name_key, reader.options.get("embed") or ())}, []
+    for count, row in queue.novel_groups(reader):
+        texts = (
+            str(x)
+            for name, x in cells_from(row.cells or "{}").items()
+            if name_key(name) in embedded
+        )
+        groups.append({"nearest": row.guess, "rows": count, "example": " ".join(texts) or row.id})
+    return groups
 
 
 ENDPOINTS = [Page("GET", "/", show, "reviewer")]

@@ -107,7 +107,8 @@ def sentence(error: object) -> str:
 
 def label_names(reader: RecordReader) -> list[str]:
     """The state's labels in alphabetical order, which tells nothing about any row."""
-    names = {label_key(name) or name: label_text(name) or "" for name in reader.labels.names}
+    declared = filter(reader.is_declared, reader.labels.names)
+    names = {label_key(name) or name: label_text(name) or "" for name in declared}
     return natsorted(names.values(), key=str.casefold)
 
 

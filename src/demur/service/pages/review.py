@@ -37,7 +37,7 @@ async def show(call: Call) -> Response:
         row = service.queue.next_for(reader, caller.session, caller.name)
         return row, service.queue.counts_for(reader, caller.name), label_names(reader)
 
-    row, (waiting, skipped), labels = await service.view(take)
+    row, (waiting, skipped), labels = await service.live.claim(take)
     ordered = await shortcuts.in_order(service.documents, labels)
 
     def render(reader: RecordReader) -> Response:
@@ -77,6 +77,8 @@ async def give(call: Call) -> Response:
     try:
         if claimed := await service.view(claim):
             row, task, key = claimed
+            if "label" not in form and task is Task.LABEL:
+                await service.writer.run(lambda runtime: runtime.declare_label(label))
             if task is Task.SECOND_OPINION:
                 await service.writer.run(lambda x: x.reviews.give_second(row, name, label, note))
             else:
@@ -127,7 +129,7 @@ async def hold(call: Call) -> Response:
             return queue.next_for(reader, session, name)
         return queue.claim(reader, session, name, event)
 
-    return json({"has_row": await call.service.view(work) is not None})
+    return json({"has_row": await call.service.live.claim(work) is not None})
 
 
 async def _give_first(call: Call, row: StoredRow, new: NewLabel) -> None:
