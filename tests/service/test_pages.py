@@ -235,7 +235,7 @@ def test_the_demo_has_a_queue_and_traffic(serve, visit):
     assert page.locator(".history h2").first.inner_text().startswith("Latest rows of card")
     assert_accessible(page)
     press(page, "1")
-    assert verdicts(server)[0][1:3] == ("fraud", "admin")
+    assert [entry[1:3] for entry in verdicts(server) if entry[2]] == [("fraud", "admin")]
     answered = 'demur_decisions_total{result="answered"}'
     before = server.metrics()[answered]
     until(lambda: server.metrics()[answered] > before)
