@@ -11,7 +11,7 @@ import cyclopts
 import pyarrow as pa
 
 from benchmarks.measure import best_in_turns, print_table, processor_seconds
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 from demur.features.texts import TextBatch
 from demur.features.tokens import tokenize
 
@@ -65,11 +65,11 @@ def _ratio(first: Callable[[], object], second: Callable[[], object], repeats: i
 
 
 def _by_row(rows: list[dict[str, Any]]) -> None:
-    deque(map(Features().encode_row, rows), 0)
+    deque(map(TableEncoder().encode_row, rows), 0)
 
 
 def _by_column(table: pa.Table) -> None:
-    deque(Features().encode(table), 0)
+    deque(TableEncoder().encode(table), 0)
 
 
 def _in_python(cells: list[str]) -> None:

@@ -18,7 +18,7 @@ from river.naive_bayes import GaussianNB
 import demur
 from demur import models
 from demur.core.driver import is_labelled
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 from demur.learners.catalog import learner_named
 
 ROWS = 600
@@ -83,7 +83,7 @@ class Case:
                 labels[index] = "late class"
             if index % 13 == 12:
                 labels[index] = None
-            if isinstance(model.learner.encoder, Features):
+            if isinstance(model.learner.encoder, TableEncoder):
                 row["colour"] = str(random.choice(["red", "green", "blue"]))
                 row["note"] = f"word{index % 5} and word{int(4 * row['x'])} again today"
                 row["gappy"] = random.normal() if index % 3 else None

@@ -11,7 +11,7 @@ from demur.core import tags
 from demur.core.contract import Row
 from demur.ensemble import attribution, sparse_softmax
 from demur.ensemble.experts import ngrams
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 
 WORDS = [["card", "pin", "stolen"], ["rate", "euro", "fee"], ["app", "login", "crash"]]
 
@@ -32,7 +32,11 @@ def inputs(encoder, text):
 
 def taught(rows, model=None):
     """The model, and the logits that it gave each row before its label."""
-    model, encoder, logits = model or sparse_softmax.init(SimpleNamespace(labels=3)), Features(), []
+    model, encoder, logits = (
+        model or sparse_softmax.init(SimpleNamespace(labels=3)),
+        TableEncoder(),
+        [],
+    )
     for text, truth in rows:
         given = inputs(encoder, text)
         ngrams.record(model, given)
@@ -49,7 +53,7 @@ def taught(rows, model=None):
 
 def literal(rows):
     weights, frequency, learned = defaultdict(lambda: np.zeros(3)), Counter(), 0
-    squares, encoder = defaultdict(lambda: np.full(3, ngrams._STEPS.first_squares)), Features()
+    squares, encoder = defaultdict(lambda: np.full(3, ngrams._STEPS.first_squares)), TableEncoder()
     for text, truth in rows:
         row, x = inputs(encoder, text).whole, []
         blocks = row.weights > 0, row.weights == tags.WORD_PAIR, row.weights == tags.CHARACTERS
@@ -98,7 +102,7 @@ def test_damaged_counts_are_refused(name, value):
 
 
 def test_it_names_the_words_behind_a_guess_even_misspelled():
-    model, encoder, text = taught(texts(60))[0], Features(), "my stollen thing today"
+    model, encoder, text = taught(texts(60))[0], TableEncoder(), "my stollen thing today"
     given, own = inputs(encoder, text), attribution.init(1, np.zeros(0, int), 0, 0, 0)
     own.weights[0], own.comparison["rival"] = 1, 1
     ngrams.score(model, given, np.zeros((3, 1)), 0)

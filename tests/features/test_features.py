@@ -17,13 +17,13 @@ from demur.features.frames import as_table
 from demur.features.profiling import ROWS
 from demur.features.roles import ROLES
 from demur.features.slots import MAX_SLOTS
-from demur.features.table_encoder import Features, snapshot_without_columns
+from demur.features.table_encoder import TableEncoder, snapshot_without_columns
 from demur.features.tokens import token
 from tests.features.paths import bits, by_row, by_table
 
 
 def roles_of(rows, roles=None):
-    encoder = Features(roles)
+    encoder = TableEncoder(roles)
     by_table(encoder, rows)
     return {column.name: column.role for column in encoder.columns()}
 
@@ -88,14 +88,14 @@ def test_encoding_depends_on_neither_cuts_nor_order_nor_path(makers, dirt, role,
     roles = role and {"c0": role}
     if role == "number":  # Which refuses lists of several lengths.
         rows = [{k: v for k, v in row.items() if k != "c0" or type(v) is not list} for row in rows]
-    expected = by_row(Features(roles), rows)
+    expected = by_row(TableEncoder(roles), rows)
 
-    encoder, found = Features(roles), []
+    encoder, found = TableEncoder(roles), []
     for start, stop in pairwise([0, *sorted(cuts), len(rows)]):
         part = [{f" {k.upper()}": row[k] for k in reversed(row)} for row in rows[start:stop]]
         part = [{k.rstrip(): v for k, v in row.items()} for row in part]
         found += rng.choice([by_table, by_table, by_row])(encoder, part)
-        saved, encoder = json.dumps(encoder.snapshot(), allow_nan=False), Features(roles)
+        saved, encoder = json.dumps(encoder.snapshot(), allow_nan=False), TableEncoder(roles)
         encoder.restore(json.loads(saved))
     assert found == expected
 
@@ -104,18 +104,18 @@ def test_encoding_depends_on_neither_cuts_nor_order_nor_path(makers, dirt, role,
 @given(st.lists(st.text("0123456789.,-+eE infa_x", max_size=7), max_size=4))
 def test_arrow_and_python_read_the_same_numbers(cells):
     rows = [{"a": cell} for cell in ["0.5"] * 40 + cells]
-    assert by_table(Features(), rows) == by_row(Features(), rows)
+    assert by_table(TableEncoder(), rows) == by_row(TableEncoder(), rows)
 
 
 def test_a_number_is_the_same_as_text_or_float():
     values = np.random.default_rng(0).normal(size=100).tolist()
     texts = [repr(value) for value in values]
-    assert by_table(Features(), {"a": values}) == by_table(Features(), {"a": texts})
+    assert by_table(TableEncoder(), {"a": values}) == by_table(TableEncoder(), {"a": texts})
 
 
 @pytest.mark.parametrize("encode", [by_row, by_table])
 def test_odd_cells_are_missing_and_counted(encode):
-    encoder = Features()
+    encoder = TableEncoder()
     cells = ["1", "nan", "inf", "", "?", "2"] * 20
     expected = [bits([value], [], []) for value in [1, *[math.nan] * 4, 2]]
     assert encode(encoder, [{"amount": cell} for cell in cells])[:6] == expected
@@ -124,12 +124,12 @@ def test_odd_cells_are_missing_and_counted(encode):
 
 def test_a_late_fraction_or_gap_in_whole_numbers_is_read_as_it_is():
     whole = ["3"] * 200_000
-    *_, last = Features().encode(pa.table({"a": [*whole, "2.5"], "b": [*whole, "n/a"]}))
+    *_, last = TableEncoder().encode(pa.table({"a": [*whole, "2.5"], "b": [*whole, "n/a"]}))
     np.testing.assert_array_equal(last.numbers[-1], [2.5, math.nan])
 
 
 def test_slots_are_given_at_the_first_number_in_order_of_name():
-    encoder = Features()
+    encoder = TableEncoder()
     assert encoder.encode_row({"z": 1, "m": None})[0] == [1]
     assert encoder.encode_row({"m": 2, "B": 3, " Z": 4})[0] == [4, 3, 2]
     assert encoder.names == ["z", "B", "m"]
@@ -137,12 +137,12 @@ def test_slots_are_given_at_the_first_number_in_order_of_name():
 
 def test_two_spellings_of_a_column_in_one_row_are_refused():
     with pytest.raises(InputError, match="'T' and 't' name the same column"):
-        Features().encode_row({"T": 1, "t": 2})
+        TableEncoder().encode_row({"T": 1, "t": 2})
 
 
 def test_a_timestamp_gives_its_hour_and_a_date_nothing():
     def tokens(cell):
-        return Features().encode_row({"at": cell})[1]
+        return TableEncoder().encode_row({"at": cell})[1]
 
     assert len(tokens("2024-03-01 14:05")) == 1
     assert tokens("2024-03-01 14:05") == tokens(datetime(1999, 9, 9, 14)) != tokens("15:05")
@@ -181,35 +181,35 @@ def test_ids_are_told_from_measurements_categories_and_text():
 
 def test_an_id_keeps_its_slot_and_gives_nothing():
     rows = [{"n": row, "code": f"a{row}"} for row in range(ROWS + 1)]
-    assert by_row(Features(), rows)[-1] == bits([math.nan] * 2, [], [])
+    assert by_row(TableEncoder(), rows)[-1] == bits([math.nan] * 2, [], [])
 
 
 def test_roles_override():
     roles = {"N": "number", "zip": "category", "secret": "ignore", "epoch": "time"}
     rows = [{"n": row, "zip": 1234, "secret": 1, "epoch": 7200} for row in range(50)]
-    tokens = Features().encode_row({"epoch": "02:30"})[1]
-    tokens += Features(roles).encode_row({"zip": "1234.0"})[1]
-    assert by_table(Features(roles), rows)[-1] == bits([2, 3, 49, tokens[1]], tokens, [1, 1])
+    tokens = TableEncoder().encode_row({"epoch": "02:30"})[1]
+    tokens += TableEncoder(roles).encode_row({"zip": "1234.0"})[1]
+    assert by_table(TableEncoder(roles), rows)[-1] == bits([2, 3, 49, tokens[1]], tokens, [1, 1])
     assert list(roles_of(rows, roles).values()) == ["number", "category", "ignored", "time"]
     with pytest.raises(InputError, match="role of 'a' must be one of number"):
-        Features({"a": "numeric"})
+        TableEncoder({"a": "numeric"})
 
 
 def test_wide_sparse_rows_stay_small_and_every_key_counts():
     rng = random.Random(0)
     rows = [{f"w{rng.randrange(50_000)}": 1 for _ in range(20)} for _ in range(400)]
     assert as_table(rows).nbytes < 30 * 20 * 400
-    encoder = Features()
+    encoder = TableEncoder()
     encoded = by_table(encoder, rows)
-    assert encoded == by_row(Features(), rows)
+    assert encoded == by_row(TableEncoder(), rows)
     assert len(encoder.names) == MAX_SLOTS
     assert [len(tokens) for _, tokens, _ in encoded[ROWS:]] == [len(row) for row in rows[ROWS:]]
 
 
 def test_dense_columns_past_the_last_slot_become_weighted_tokens():
     array = np.random.default_rng(0).normal(size=(ROWS + 20, MAX_SLOTS + 5))
-    encoded = by_table(Features(), array)
-    assert encoded == by_row(Features(), as_table(array).to_pylist())
+    encoded = by_table(TableEncoder(), array)
+    assert encoded == by_row(TableEncoder(), as_table(array).to_pylist())
     assert len(encoded[-1][1]) == 5
 
 
@@ -221,7 +221,7 @@ def test_a_category_gets_a_slot_for_its_hash_and_free_text_gets_none():
         }
         for row in range(90)
     ]
-    encoder = Features()
+    encoder = TableEncoder()
     values = np.concatenate([piece.numbers for piece in encoder.encode(as_table(rows))][-1:])[
         -3:, 0
     ]
@@ -230,7 +230,7 @@ def test_a_category_gets_a_slot_for_its_hash_and_free_text_gets_none():
 
 
 def test_a_timestamp_fills_two_slots():
-    encoder = Features()
+    encoder = TableEncoder()
     assert encoder.encode_row({"at": "2024-03-01 14:05"})[0] == [14, 4]
     assert (encoder.names, encoder.kinds) == (["at (hour)", "at (weekday)"], ["time", "time"])
     np.testing.assert_array_equal(encoder.encode_row({"at": "01/03/2024 9:00"})[0], [9, math.nan])
@@ -241,7 +241,7 @@ def test_a_timestamp_fills_two_slots():
 def test_customers_reach_the_model_though_the_first_never_return(spell, customers):
     drawn = np.random.default_rng(0).integers(customers, size=customers // 4).tolist()
     ids = [*range(10**6, 10**6 + 40), *drawn]
-    encoder = Features()
+    encoder = TableEncoder()
     table = pa.table({"customer_id": [*map(spell, ids)], "row": [*map(spell, range(len(ids)))]})
     *_, last = encoder.encode(table)
     found = dict(zip(encoder.names, last.numbers[-1], strict=True))
@@ -257,7 +257,7 @@ def test_a_few_repeated_rows_leave_an_id_an_id():
 
 @pytest.mark.parametrize("count", [10, 100])
 def test_a_snapshot_holds_no_cell(count):
-    encoder = Features()
+    encoder = TableEncoder()
     card, note = 4111111111110000, "my name is Zebedee, obviously"
     rows = [
         {"ref": f"QX{row}z", "card": card + row, "note": note, "city": "Ulm"}
@@ -272,7 +272,7 @@ def test_a_snapshot_holds_no_cell(count):
 def test_a_snapshot_of_the_first_release_goes_on_with_its_slots_and_ids():
     tally = dict.fromkeys(["number", "category", "text", "time", "missing"], 0)
     ids = {"ref": [f"T{row}" for row in range(32)]}
-    encoder = Features()
+    encoder = TableEncoder()
     encoder.restore(
         {
             "names": ["x"],
@@ -291,10 +291,10 @@ def test_a_snapshot_of_the_first_release_goes_on_with_its_slots_and_ids():
 @pytest.mark.parametrize("encode", [by_row, by_table])
 def test_a_column_can_be_ignored_and_used_again(encode):
     rows = [{"x": row / 7, "shop": "ab"[row % 2]} for row in range(50)]
-    encoder, found = Features(), []
+    encoder, found = TableEncoder(), []
     for roles in ({"shop": "ignore", "x": "ignore"}, None, None):
         found.append(encode(encoder, rows)[-1])
-        saved, encoder = encoder.snapshot(), Features(roles)
+        saved, encoder = encoder.snapshot(), TableEncoder(roles)
         encoder.restore(saved)
     assert found[1] == bits([math.nan] * 2, [], [])
     assert found[2] == found[0]
@@ -314,7 +314,7 @@ def test_arrow_types_are_read_as_their_stored_values(role):
     }
     table, roles = pa.table(columns), role and dict.fromkeys(columns, role)
     stored = json.loads(json.dumps(table.to_pylist(), default=lambda cell: cell.isoformat()))
-    assert by_table(Features(roles), table) == by_row(Features(roles), stored)
+    assert by_table(TableEncoder(roles), table) == by_row(TableEncoder(roles), stored)
 
 
 DEEP = {"x": 1}
@@ -336,7 +336,7 @@ for _ in range(40):
 )
 def test_a_refusal_changes_nothing(encode, cells, message):
     rows = [{"a": row, "note": "fine", "v": [0.5, row] * 40} for row in range(50)]
-    encoder = Features()
+    encoder = TableEncoder()
     encode(encoder, rows[:5])
     before = encoder.snapshot()
     with pytest.raises(InputError, match=message):
@@ -348,7 +348,7 @@ def test_a_refusal_changes_nothing(encode, cells, message):
 @pytest.mark.parametrize("spell", [list, tuple, np.array, json.dumps, lambda v: str(np.array(v))])
 def test_lists_of_floats_are_numbers(encode, spell):
     vectors = [[0.5, -2.0, 3.25], [0.0, 0.0, 0.0], [1.5, math.nan, 1e300]] * 20
-    encoder = Features()
+    encoder = TableEncoder()
     found = encode(encoder, [*({"v": spell(vector)} for vector in vectors), {"v": None}])
     assert (encoder.names, encoder.kinds) == (["v[0]", "v[1]", "v[2]"], ["number"] * 3)
     expected = [*vectors[:2], [1.5, math.nan, math.nan], [math.nan] * 3]
@@ -356,11 +356,11 @@ def test_lists_of_floats_are_numbers(encode, spell):
 
 
 def test_long_lists_are_embeddings_and_whole_numbers_are_codes():
-    encoder = Features()
+    encoder = TableEncoder()
     tokens = encoder.encode_row({"v": [0.5] * 100, "tags": [3, 17]})[1]
     assert encoder.kinds == ["embedding"] * 100
-    assert tokens == Features().encode_row({"tags": "3 17"})[1]
-    assert Features({"v": "number"}).encode_row({"v": [3, 17]})[0] == [3, 17]
+    assert tokens == TableEncoder().encode_row({"tags": "3 17"})[1]
+    assert TableEncoder({"v": "number"}).encode_row({"v": [3, 17]})[0] == [3, 17]
 
 
 ACCOUNTS = [6_200_000_000_000_000_000 + index for index in range(4)]
@@ -381,13 +381,13 @@ ACCOUNTS = [6_200_000_000_000_000_000 + index for index in range(4)]
     ],
 )
 def test_codes_that_a_float_would_merge_stay_apart(encode, role, codes):
-    found = encode(Features(role and {"a": role}), [{"a": code} for code in codes * 20])
+    found = encode(TableEncoder(role and {"a": role}), [{"a": code} for code in codes * 20])
     assert len({tuple(tokens) for _, tokens, _ in found[-4:]}) == 4
 
 
 def test_a_category_stays_as_typed_but_for_how_programs_print_a_number():
     def tokens(cell):
-        return tuple(Features({"a": "category"}).encode_row({"a": cell})[1])
+        return tuple(TableEncoder({"a": "category"}).encode_row({"a": cell})[1])
 
     assert len({*map(tokens, ["7", "07", "+7", "3.1", "3.10", "12e3", "12000"])}) == 7
     assert tokens(7) == tokens("7.0") == tokens(" 7")
@@ -397,7 +397,7 @@ def test_a_category_stays_as_typed_but_for_how_programs_print_a_number():
 
 @pytest.mark.parametrize("role", [None, "number"])
 def test_a_padded_number_keeps_its_size(role):
-    assert Features(role and {"at": role}).encode_row({"at": "0930"})[0] == [930]
+    assert TableEncoder(role and {"at": role}).encode_row({"at": "0930"})[0] == [930]
 
 
 def test_long_serial_numbers_are_ids():
@@ -410,15 +410,15 @@ def test_long_serial_numbers_are_ids():
 def test_one_list_with_a_fraction_leaves_a_column_of_codes_as_it_is(encode, place, odd):
     rng = random.Random(0)
     rows = [{"sizes": rng.choices([38, 40, 42], k=rng.randrange(1, 4))} for _ in range(500)]
-    clean = encode(Features(), rows)
-    found = encode(Features(), [*rows[:place], {"sizes": odd}, *rows[place:]])
+    clean = encode(TableEncoder(), rows)
+    found = encode(TableEncoder(), [*rows[:place], {"sizes": odd}, *rows[place:]])
     for (_, tokens, _), (_, expected, _) in zip(found[-300:], clean[-300:], strict=True):
         assert set(tokens) >= set(expected)  # A long list is text, and so adds n-grams.
 
 
 def test_one_short_list_leaves_a_column_of_vectors_as_it_is():
     rows = [{"v": [0.5, row]} for row in range(50)]
-    assert by_table(Features(), [*rows, {"v": [0.5]}, *rows])[-50][0].startswith(
+    assert by_table(TableEncoder(), [*rows, {"v": [0.5]}, *rows])[-50][0].startswith(
         np.float64([0.5, 0]).tobytes()
     )
 
@@ -433,14 +433,14 @@ def test_a_role_changed_on_a_snapshot_reads_cells_as_a_new_encoder_would(before,
     cells = ["it came a day late"] * 4 + [[0.5, 2], "red", "2024-03-01 14:05"]
     old = [{"a": cell} for cell in cells * 6]
     new = [{"a": cell} for cell in [12, "red", "2024-03-01 14:05"] * 40]
-    first, results = Features(before and {"a": before}), []
+    first, results = TableEncoder(before and {"a": before}), []
     by_table(first, old)
     for encode in (by_row, by_table):
-        changed = Features(after and {"a": after})
+        changed = TableEncoder(after and {"a": after})
         changed.restore(first.snapshot())
         results.append(encode(changed, new))
     assert results[0] == results[1]
-    fresh = Features(after and {"a": after})
+    fresh = TableEncoder(after and {"a": after})
     for found, expected in zip(results[0][-3:], by_row(fresh, new)[-3:], strict=True):
         assert filled(changed, found) == filled(fresh, expected)
         assert set(found[1]) >= set(expected[1])
@@ -452,7 +452,7 @@ def test_forgotten_columns_leave_a_snapshot_and_no_slot_moves(count):
         {"a": 0.5, "m": {"Ann": 1, "Bob": f"C{row}", "Cyd": [0.5, 1], "Dee": "red"}, "z": row / 7}
         for row in range(count)
     ]
-    encoder, after = Features(), Features()
+    encoder, after = TableEncoder(), TableEncoder()
     by_table(encoder, rows)
     saved = snapshot_without_columns(encoder.snapshot(), ["m.ann", "m.Bob", "m.Cyd", "m.Dee"])
     assert "m." not in json.dumps(saved)

@@ -9,7 +9,7 @@ import pytest
 from demur.errors import InputError
 from demur.features.dicts import expanded, is_within
 from demur.features.frames import as_column, as_table, dicts_of, without_columns
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 from tests.features.test_features import by_row, by_table
 
 COLUMNS = {
@@ -45,18 +45,18 @@ FRAME = pd.DataFrame(COLUMNS, index=[f"r{index}" for index in range(60)])
     ],
 )
 def test_every_container_gives_the_same_rows(rows):
-    assert by_table(Features(), rows) == by_row(Features(), DICTS)
+    assert by_table(TableEncoder(), rows) == by_row(TableEncoder(), DICTS)
 
 
 @pytest.mark.parametrize("kind", ["f8", "f4", "f2", ">f8", "i1", "u8", "U3", "g"])
 def test_arrays_of_any_type(kind):
     array = np.arange(120).reshape(60, 2) % 7
-    assert by_table(Features(), array.astype(kind)) == by_table(Features(), array.tolist())
+    assert by_table(TableEncoder(), array.astype(kind)) == by_table(TableEncoder(), array.tolist())
 
 
 @pytest.mark.parametrize("rows", [[{}] * 40, np.empty((40, 0))])
 def test_rows_without_cells_are_still_rows(rows):
-    assert len(by_table(Features(), rows)) == 40
+    assert len(by_table(TableEncoder(), rows)) == 40
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_gaps_do_not_turn_numbers_into_text(values):
 )
 def test_refusals(rows, message):
     with pytest.raises(InputError, match=message):
-        by_table(Features(), rows)
+        by_table(TableEncoder(), rows)
 
 
 def test_a_struct_that_0_2_0_saved_by_name_stands_for_its_fields():

@@ -8,7 +8,7 @@ import pytest
 from demur.errors import InputError
 from demur.features import sentences
 from demur.features.embedded import Embedded
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 from tests.features.paths import by_row, by_table
 
 TEXTS = ["My card has not arrived", "where is the card I ordered?", "What is the exchange rate?"]
@@ -25,7 +25,7 @@ def folder(tmp_path):
 
 
 def test_like_meanings_lie_close():
-    encoder = Features(embed="Text")
+    encoder = TableEncoder(embed="Text")
     card, same, other = (np.array(encoder.encode_row({"text": text})[0]) for text in TEXTS)
     assert encoder.kinds == ["embedding"] * 384
     assert card @ card == pytest.approx(1)
@@ -35,20 +35,22 @@ def test_like_meanings_lie_close():
 def test_an_embedding_does_not_depend_on_its_batch():
     cells = [None, *TEXTS, "", "word " * 400, 42, "👍"]
     rows = [{"text": cells[row % len(cells)], "x": row / 3} for row in range(56)]
-    assert by_table(Features(embed=["text"]), rows) == by_row(Features(embed=["text"]), rows)
+    assert by_table(TableEncoder(embed=["text"]), rows) == by_row(
+        TableEncoder(embed=["text"]), rows
+    )
 
 
 def test_a_state_takes_its_model_from_anywhere_and_refuses_another(folder, tmp_path):
-    first = Features(embed="text")
+    first = TableEncoder(embed="text")
     expected = by_row(first, [{"text": TEXTS[0]}])
-    moved = Features(embed="text", embed_model=folder)
+    moved = TableEncoder(embed="text", embed_model=folder)
     moved.restore(json.loads(json.dumps(first.snapshot())))
     assert by_row(moved, [{"text": TEXTS[0]}]) == expected
 
     other = shutil.copytree(folder, tmp_path / "other")
     (other / "1_Pooling").mkdir()
     (other / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
-    changed = Features(embed="text", embed_model=other)
+    changed = TableEncoder(embed="text", embed_model=other)
     changed.restore(first.snapshot())
     with pytest.raises(InputError, match="differs from the one that this state learned with"):
         changed.encode_row({"text": TEXTS[0]})
@@ -64,21 +66,21 @@ def test_a_model_that_cannot_be_loaded_is_named(folder, tmp_path):
     }
     for path, cause in causes.items():
         with pytest.raises(InputError, match="cannot load the embedding model") as raised:
-            Features(embed="text", embed_model=path).encode_row({"text": "hello"})
+            TableEncoder(embed="text", embed_model=path).encode_row({"text": "hello"})
         raised.match(cause)
 
 
 def test_without_the_extra_the_error_names_it(monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(InputError, match="the embed extra is missing"):
-        Features(embed="text", embed_model=tmp_path).encode_row({"text": "hello"})
+        TableEncoder(embed="text", embed_model=tmp_path).encode_row({"text": "hello"})
 
 
 def test_options_that_contradict_are_refused():
     with pytest.raises(InputError, match="needs a column to embed"):
-        Features(embed_model="some/model")
+        TableEncoder(embed_model="some/model")
     with pytest.raises(InputError, match="'zip' cannot be embedded"):
-        Features({"zip": "number"}, embed="zip")
+        TableEncoder({"zip": "number"}, embed="zip")
 
 
 def configured(folder, **files):
@@ -91,7 +93,7 @@ def configured(folder, **files):
     }
     for name, content in files.items():
         (folder / paths[name]).write_text(json.dumps(content))
-    return Features(embed="text", embed_model=folder)
+    return TableEncoder(embed="text", embed_model=folder)
 
 
 def embedding(encoder, text=TEXTS[0]):
@@ -116,7 +118,7 @@ def test_pooling_is_as_the_model_asks(folder, pooling, pool):
 
 def test_the_default_prompt_comes_before_the_text(folder):
     found = embedding(configured(folder, prompts=QUERY))
-    np.testing.assert_equal(found, embedding(Features(embed="text"), f"query: {TEXTS[0]}"))
+    np.testing.assert_equal(found, embedding(TableEncoder(embed="text"), f"query: {TEXTS[0]}"))
 
 
 @pytest.mark.parametrize(
@@ -135,7 +137,7 @@ def test_steps_that_are_not_implemented_are_refused(folder, files, cause):
 
 
 def test_a_state_of_0_2_0_keeps_the_vectors_that_it_learned(folder):
-    plain = Features(embed="text")
+    plain = TableEncoder(embed="text")
     expected, saved = embedding(plain), plain.snapshot()
     saved["embedding"] = [str(folder), saved["embedding"]["digest"]]
     for _ in range(2):  # Also once this release has saved it.
@@ -157,7 +159,7 @@ def test_a_state_keeps_its_revision_after_another_is_published(folder, tmp_path,
         sentences.load.cache_clear()
 
     publish("a" * 40, "mean")
-    first, moved, new = (Features(embed="text", embed_model="acme/model") for _ in range(3))
+    first, moved, new = (TableEncoder(embed="text", embed_model="acme/model") for _ in range(3))
     expected = embedding(first)
     publish("b" * 40, "cls")
     moved.restore(json.loads(json.dumps(first.snapshot())))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from demur import InputError
 from demur.features.cells import fold
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 from demur.features.times import BadTime, TimeParser, seconds_in
 from demur.features.timestamps import Time, as_iso_text, parse_time, time_since_1970, to_hours
 from demur.features.zones import DAY, zone_named
@@ -194,7 +194,7 @@ def test_the_encoder_gives_one_instant_the_same_features_by_every_route(role):
     moments = [datetime(2026, 3, 7, tzinfo=UTC) + timedelta(seconds=1350 * n) for n in range(300)]
 
     def encoded(cells, route=by_table):
-        encoder = Features({"at": role} if role else None)
+        encoder = TableEncoder({"at": role} if role else None)
         encoder.use_zone(zone_named("America/New_York"))
         return route(encoder, [{"at": cell} for cell in cells])
 

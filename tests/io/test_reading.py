@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from demur import io
 from demur.errors import InputError
 from demur.features.frames import dicts_of
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 from demur.io import jsonl, lines
 from tests.io.tables import contents
 
@@ -28,7 +28,7 @@ ROWS = [["007", "1.5", "Orléans", "ham"], ["7", "2.25", "Besançon", "spam"]]
 
 
 def numbers(path, **options):
-    encoder = Features()
+    encoder = TableEncoder()
     with io.read(path, **options) as source:
         found = [row for t in source for rows in encoder.encode(t) for row in rows.numbers.tolist()]
     return [
@@ -291,5 +291,5 @@ def test_a_missing_file(tmp_path):
 
 def test_money_takes_the_decimal_mark_of_its_file(save):
     with io.read(save("amount;label\nR$ 12,50;a\nR$ 1.234;b\n1.500 kr;a\n")) as source:
-        (rows,) = Features().encode(next(iter(source)).select(["amount"]))
+        (rows,) = TableEncoder().encode(next(iter(source)).select(["amount"]))
     assert rows.numbers.tolist() == [[12.5], [1234], [1500]]

@@ -6,7 +6,7 @@ import pytest
 
 from demur.core.contract import NO_LABEL, Prediction, Reason
 from demur.errors import InputError
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 from demur.learners.base import Learner
 from demur.learners.fields import Config
 from demur.models.model import Model
@@ -49,7 +49,7 @@ class Spy(Model):
     """Keeps every row that it is shown."""
 
     def __init__(self):
-        encoder = Features(roles={"kind": "category", "note": "text"})
+        encoder = TableEncoder(roles={"kind": "category", "note": "text"})
         super().__init__(BySignLearner(Config(), encoder))
         self.seen = []
 

@@ -32,7 +32,7 @@ _PIECE_CELLS = _PIECE_BYTES = 1 << 17  # Few enough to stay in the processor's c
 _FEW_ROWS = 16  # Up to here, a row at a time is quicker.
 
 
-class Features:
+class TableEncoder:
     """An `Encoder` that infers what each cell is, and needs no declared schema.
 
     Numbers, categories, times and vectors get dense slots while there is room. Categories, words
@@ -94,7 +94,7 @@ class Features:
         It is no part of the stream, so no count changes.
         """
         embedded, keys = self._schema.embedded, sorted(self._schema.embedded.keys)
-        words = Features(dict.fromkeys(keys, "text"))
+        words = TableEncoder(dict.fromkeys(keys, "text"))
         (rows,) = packed([words.encode_row(dict.fromkeys(keys, text))])
         numbers = np.full((1, len(self.names)), np.nan)
         for key in keys:
@@ -102,7 +102,7 @@ class Features:
                 numbers[:, place] = embedded.vector(text)
         return rows._replace(numbers=np.ascontiguousarray(numbers[:, :width]))
 
-    def frozen(self) -> "Features":
+    def frozen(self) -> "TableEncoder":
         copy = deepcopy(self)
         copy._schema.profile.frozen = True
         return copy
@@ -157,7 +157,7 @@ def snapshot_without_columns(snapshot: dict[str, Any], names: Iterable[str]) -> 
     """
     if "tallies" not in snapshot:
         return snapshot
-    encoder = Features()
+    encoder = TableEncoder()
     encoder.restore(snapshot)
     encoder.forget_columns(names)
     return encoder.snapshot()

@@ -9,7 +9,7 @@ import pyarrow as pa
 from demur.features.cells import SHORT
 from demur.features.columns import distinct, simplified
 from demur.features.frames import SPARSE
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 
 _PRIVATE = re.compile(r"@|\d.*\d.*\d.*\d|.{31}|\n")  # Such as addresses, phone and card numbers.
 # How much of a column is searched for words. A word that is common enough to have earned a large
@@ -18,7 +18,7 @@ _MAX_CHARACTERS = 200_000
 _MAX_WORDS = 5000
 
 
-def named_tokens(encoder: Features, rows: pa.Table) -> dict[str, dict[int, str]]:
+def named_tokens(encoder: TableEncoder, rows: pa.Table) -> dict[str, dict[int, str]]:
     """For each column with words or categories that a summary may show, the term of each token."""
     named: dict[str, dict[int, str]] = defaultdict(dict)
     for name, cells in _distinct_cells(simplified(rows)).items():

@@ -13,7 +13,7 @@ from demur.ensemble.classifier import MOST_HEADS, State
 from demur.ensemble.experts import additive
 from demur.ensemble.inputs import Shape
 from demur.features.cells import name_key
-from demur.features.table_encoder import Features
+from demur.features.table_encoder import TableEncoder
 from demur.features.vocabulary import named_tokens
 from demur.features.zones import Zone
 from demur.learners import label_names, reasons
@@ -29,7 +29,7 @@ class ClassifierLearner(SelectiveLearner):
 
     name = "default"
     config_class = ClassifierConfig
-    encoder: Features
+    encoder: TableEncoder
     max_labels = 1000
     evidence_size = evidence.SIZE
 
@@ -37,7 +37,7 @@ class ClassifierLearner(SelectiveLearner):
         clock = {config.time: "time"} if isinstance(config.time, str) else {}
         roles = clock | dict(config.roles or {})
         super().__init__(
-            config, Features(roles, config.embed, cast(str | None, config.embed_model))
+            config, TableEncoder(roles, config.embed, cast(str | None, config.embed_model))
         )
         # Where silence labels most rows, a name would count as one of the few other labels.
         learns_names = config.embed and config.assume is None
