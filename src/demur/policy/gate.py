@@ -179,7 +179,9 @@ def update(gate: Gate, row: Row, context: DecisionContext, label: int) -> None:
     guessed = memos.guess(context)
     # What a model said while it knew one label tells nothing of it once it knows more.
     if guessed != NO_LABEL and not (memos.had_no_rival(memo) and counts["distinct_labels"] > 1):
-        if prediction.reason != Reason.SUSPECT.value:  # Those say nothing of the stream at large.
+        # Suspect rows and a model's first guesses say nothing of how the stream is going.
+        is_early = maturity(number, memo[memos.STALENESS]) < 1
+        if prediction.reason != Reason.SUSPECT.value and not is_early:
             calibrator.track(gate.calibrator, memo[memos.RISK], guessed != label)
         stands_for = training_weight(gate, context)
         spacing = gap if explores(gate) else weight / stands_for
