@@ -1,4 +1,13 @@
+import random
+import secrets
+
 import pytest
+
+
+@pytest.fixture(autouse=True)
+def repeatable_audits(monkeypatch):
+    """Each new state still draws its own secret seed, but the same one in every run of a test."""
+    monkeypatch.setattr(secrets, "randbits", random.Random(0).getrandbits)
 
 
 @pytest.fixture(scope="session")

@@ -52,6 +52,17 @@ def test_silence_labels_a_row_unless_its_action_blocks(action, matures, later):
     assert labels_learned(model) == matures
 
 
+def test_a_blank_column_of_labels_is_the_same_as_none():
+    def labels_after(blank):
+        model = Scored("a", 0.2, audit=0.5, review_delay="10m", **OPTIONS)
+        model.replay(ROWS[:500], LABELS[:500], ids=IDS[:500])
+        made = model.replay(ROWS[500:], blank, ids=IDS[500:])
+        assert made.audit.any()
+        return labels_learned(model), model.export()["label"].null_count
+
+    assert labels_after([None] * 200) == labels_after(None)
+
+
 def test_an_action_is_replayed_renamed_and_undone():
     with library.open("m.demur", new()) as model:
         model.replay(ROWS[:10], ids=IDS[:10])
