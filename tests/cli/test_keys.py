@@ -81,8 +81,8 @@ def test_labels_find_their_key(demur, rows, column):
         line["guess"] != row["label"] for line, row in zip(read("out.csv"), day, strict=True)
     )
     assert (summary["guess_error"]["count"], summary["guess_error"]["of"]) == (wrong, 100)
-    assert summary["examples"] == {"unknown": ["r0"]} and summary["state"]["pending"] == 0
-    assert demur("inspect m.demur")["outcomes"] == {"learned": 100, "unknown": 1}
+    assert summary["examples"] == {"held": ["r0"]} and summary["state"]["pending"] == 0
+    assert demur("inspect m.demur")["outcomes"] == {"learned": 100, "held": 1}
 
 
 def test_an_id_that_two_keys_share_needs_its_key(demur):

@@ -8,6 +8,8 @@ from demur.commands.settings import flag
 from demur.learners.config import OPTIONS
 from tests.cli.harness import orders, write
 
+DERIVED = {"--audit-seed", "--label-descriptions", "--removed-labels"}  # From other options.
+
 
 def flags_of(demur, command):
     return set(re.findall(r"^\W+(--[a-z-]+)", demur.text(f"{command} --help"), re.M))
@@ -17,9 +19,9 @@ def test_each_option_has_a_flag_wherever_it_applies(demur, monkeypatch):
     monkeypatch.setenv("COLUMNS", "1000")
     every = {flag(name) for name in OPTIONS}
     for command in ("run", "serve"):
-        assert every - flags_of(demur, command) == {"--audit-seed"}
+        assert every - flags_of(demur, command) == DERIVED
     changeable = {flag(name) for name, option in OPTIONS.items() if option.changeable}
-    assert every & flags_of(demur, "set") == changeable
+    assert every & flags_of(demur, "set") == changeable - DERIVED
 
 
 @pytest.mark.parametrize("option", ["--max-error", "--labels", "--assume", "--positive"])

@@ -90,11 +90,13 @@ def test_a_line_with_only_an_id_and_a_label_teaches(demur, as_json):
     rows = orders(5)
     lines = [*without(rows, "label"), *({"id": row["id"], "label": row["label"]} for row in rows)]
     lines.append({"id": "nobody", "label": "ham"})
+    lines.append({"id": "r1", "label": {"ham": "spam", "spam": "ham"}[rows[0]["label"]]})
     text = [json.dumps(line) for line in lines]
     if not as_json:
         text = [",".join(rows[0]), *(",".join(str(x.get(c, "")) for c in rows[0]) for x in lines)]
     with piped() as process:
         out, errors = process.communicate("\n".join([*text, ""]))
-    assert len(out.splitlines()) == 6 and "'nobody' was not taught" in errors
+    assert len(out.splitlines()) == 6 and "'r1' was not taught" in errors
     found = demur("inspect m.demur")
-    assert (found["state"]["pending"], found["outcomes"]) == (0, {"learned": 5, "unknown": 1})
+    assert found["outcomes"] == {"learned": 5, "held": 1, "conflicting": 1}
+    assert found["state"]["pending"] == 0

@@ -37,7 +37,7 @@ def test_a_target_names_its_label_in_any_spelling_but_only_once(demur):
 def test_a_mistyped_label_in_an_option_is_pointed_out(demur):
     assert "labels that options name" in demur.refusal(f"{RUN} --score a --positive spma")
     assert "nearest is 'spma'" in demur.refusal(f"{RUN} --labels ham,spma")
-    (note,) = demur(f"{RUN} --feedback answered --labels ham,spam,spma")["notes"]
+    (note,) = demur(f"{RUN} --labels spma")["notes"]
     assert note.endswith("none has: spma.")
 
 

@@ -92,7 +92,7 @@ def test_an_undone_or_unlearned_label_is_no_class():
     model, (rows, _, ids) = Scored("a"), day(50)
     model.replay(rows[:20], ["ham"] * 20, ids=ids[:20])
     model.replay(rows[20:], ids=ids[20:])
-    assert [model.label(id, "typo") for id in ("r1", "nobody")] == ["conflicting", "unknown"]
+    assert [model.label(id, "typo") for id in ("r1", "nobody")] == ["conflicting", "held"]
     assert model.labels.names == ["ham"]
     model.label_many(["r21"], ["typo"])
     model.undo()

@@ -55,6 +55,7 @@ class WrappedLearner(SelectiveLearner):
     name = "wrapped"
     config_class = WrappedConfig
     max_labels = 1000
+    closes_labels = False  # They may be a fitted model's classes, which nobody declared.
     saves = False
 
     def __init__(self, config: WrappedConfig) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from demur.errors import InputError
-from demur.features.cells import name_key
 from demur.learners.config import OPTIONS
 
 STANDARD_STREAM = "-"
@@ -83,12 +82,17 @@ class Settings:
         for option in ("probabilities", "explain", "action"):
             if self.inject and getattr(self, option):
                 raise InputError(f"--inject cannot go with {flag(option)}")
-        for option in ("time", "weight"):
-            column = name_key(self.options.get(option) or "")
-            if self.inject and column in map(name_key, self.ignore):
-                raise InputError(f"--inject cannot go with an ignored {flag(option)} column")
+        if self.inject:
+            self._check_attacked_columns()
         if self.state == STANDARD_STREAM:
             raise InputError("--state must be a file")
+
+    def _check_attacked_columns(self) -> None:
+        from demur.features.cells import name_key  # It imports NumPy, which `--help` must not.
+
+        for option in ("time", "weight"):
+            if name_key(self.options.get(option) or "") in map(name_key, self.ignore):
+                raise InputError(f"--inject cannot go with an ignored {flag(option)} column")
 
     @property
     def piped(self) -> bool:

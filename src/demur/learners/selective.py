@@ -1,7 +1,7 @@
 """The base class of the learners that abstain to hold targets."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import pyarrow as pa
 
@@ -26,6 +26,8 @@ class SelectiveLearner(Learner):
 
     config: SelectiveConfig
     max_labels = 100
+    closes_labels: ClassVar[bool] = True
+    """Whether the option `labels` is a closed list."""
 
     def __init__(self, config: SelectiveConfig, encoder: Encoder) -> None:
         super().__init__(config, encoder)
@@ -39,7 +41,7 @@ class SelectiveLearner(Learner):
         listed = {*map(label_key, config.labels or ())}
         self.removed_labels = [x for x in config.removed_labels or () if label_key(x) not in listed]
         """The labels that are no longer on the list, nor merged into one that is."""
-        if len(listed) > 1:
+        if len(listed) > 1 and self.closes_labels:
             self.labels.close(self.removed_labels)
         self.resolve_labels()
 
