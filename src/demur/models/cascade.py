@@ -5,7 +5,6 @@ import inspect
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from numbers import Real
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -59,7 +58,7 @@ class Cascade:
     ) -> None:
         if not callable(ask):
             raise InputError(f"ask must be a function from a row to a label, not {ask!r}")
-        if not (isinstance(check, Real) and 0 <= check <= 1):
+        if not (isinstance(check, int | float) and 0 <= check <= 1):
             raise InputError(f"the share of labels to check must be from 0 to 1, not {check!r}")
         with model.changing() as runtime:
             model_reviews.require_reviewed(runtime.learner.options)

@@ -106,8 +106,9 @@ def _delete(state: State, rows: Sequence[StoredRow], whole_keys: Sequence[str]) 
     oldest, early = repository.checkpoints.all()[0].event, defaultdict(list)
     old = [row for row in rows if row.event <= oldest and row.key not in whole_keys]
     # The oldest checkpoint may hold a row under the number of an earlier decision.
-    for each in [*old, *repository.replaced_decisions.of_rows([row.event for row in old])]:
-        early[each.key].append(each.number)
+    replaced = repository.replaced_decisions.of_rows([row.event for row in old])
+    for key, number in [(x.key, x.number) for x in old] + [(x.key, x.number) for x in replaced]:
+        early[key].append(number)
     undoing.delete_rows(record, rows)
     with record.batches_from(None):
         record.next_events(FORGET)

@@ -45,7 +45,7 @@ def payments(rows: int = ROWS, seed: int = 0, all_columns: bool = False) -> pa.T
     wave = np.searchsorted(day, [DRIFT_DAY, DRIFT_DAY + _WAVE_DAYS])
     thefts = [
         *random.integers(rows, size=round(rows * _STOLEN_SHARE / 4)),
-        *random.uniform(*wave, round(rows * _WAVE_SHARE / 4)).astype(int),
+        *random.uniform(wave[0], wave[1], round(rows * _WAVE_SHARE / 4)).astype(int),
     ]
     for first in thefts:
         burst = np.minimum(first + random.integers(1 + rows // DAYS // 2, size=4), rows - 1)
