@@ -441,6 +441,8 @@ def test_a_role_changed_on_a_snapshot_reads_cells_as_a_new_encoder_would(before,
         results.append(encode(changed, new))
     assert results[0] == results[1]
     fresh = TableEncoder(after and {"a": after})
+    # How categories are hashed is settled when an encoder is made, and no role changes it.
+    fresh.restore(fresh.snapshot() | {"shares_hashes": first.snapshot()["shares_hashes"]})
     for found, expected in zip(results[0][-3:], by_row(fresh, new)[-3:], strict=True):
         assert filled(changed, found) == filled(fresh, expected)
         assert set(found[1]) >= set(expected[1])

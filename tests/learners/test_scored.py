@@ -26,7 +26,7 @@ def test_answers_most_of_what_the_best_cut_in_hindsight_would(scores):
 def test_reads_no_other_column():
     alone = demur.Scored("s").replay(pa.table({"s": CHANCE}), Y)
     beside = demur.Scored("s").replay(pa.table({"leak": Y, " S": CHANCE}), Y)
-    assert (alone.predictions[1:] == beside.predictions[1:]).all()
+    assert list(alone) == list(beside)
 
 
 def test_a_row_without_a_score_is_not_answered():

@@ -40,8 +40,9 @@ _FAST_RATE, SLOW_RATE = 0.05, 0.001  # Of the moving averages over the latest ro
 # usual, this fixed factor shrinks the log-odds of stale guesses.
 _SHIFT_CAUTION = 0.25
 # After a concept drift the risk stays too high for long. So while it is overstated, the weights
-# drift faster, by this times the square of the bias.
+# drift faster, by this times the square of the bias beyond what chance gives.
 _RECOVERY_DRIFT = 20.0
+_BIAS_NOISE = 0.5 * math.sqrt(SLOW_RATE / 2)  # The most that its standard deviation can be.
 _SAFE = 0.05  # Right guesses of a lower risk say little each, so to save time
 _SAFE_BATCH = 8.0  # one is learned for so many.
 
@@ -125,7 +126,7 @@ def track(calibrator: Calibrator, stated: float, wrong: bool) -> None:
     counts = calibrator.counts[0]
     counts["surprise"] += _FAST_RATE * (wrong - stated - counts["surprise"])
     counts["bias"] += SLOW_RATE * (wrong - stated - counts["bias"])
-    counts["drift"] += _RECOVERY_DRIFT * min(counts["bias"], 0.0) ** 2
+    counts["drift"] += _RECOVERY_DRIFT * min(counts["bias"] + _BIAS_NOISE, 0.0) ** 2
 
 
 @step
