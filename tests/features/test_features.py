@@ -189,7 +189,8 @@ def test_roles_override():
     rows = [{"n": row, "zip": 1234, "secret": 1, "epoch": 7200} for row in range(50)]
     tokens = TableEncoder().encode_row({"epoch": "02:30"})[1]
     tokens += TableEncoder(roles).encode_row({"zip": "1234.0"})[1]
-    assert by_table(TableEncoder(roles), rows)[-1] == bits([2, 3, 49, tokens[1]], tokens, [1, 1])
+    category = token("", "1234")  # With a clock, a value has one hash in every column.
+    assert by_table(TableEncoder(roles), rows)[-1] == bits([2, 3, 49, category], tokens, [1, 1])
     assert list(roles_of(rows, roles).values()) == ["number", "category", "ignored", "time"]
     with pytest.raises(InputError, match="role of 'a' must be one of number"):
         TableEncoder({"a": "numeric"})

@@ -135,7 +135,9 @@ def test_answers_go_unchecked_if_only_abstentions_get_labels(model):
 def test_audits_check_the_answers_only_if_they_get_labels(audits):
     model = started(0, demur.Scored("score", feedback="reviewed", audit=0.2, seed=0))
     found = [reviewed_day(model, audits) for _ in range(3)]
-    assert found[-1] == ([] if audits else [("answers-unchecked", [])])
+    # On a day without abstentions no label comes at all, which is the other alert.
+    unchecked = [("answers-unchecked", [])], [("labels-stopped", [])]
+    assert found == [[]] * 3 if audits else all(alerts in unchecked for alerts in found)
 
 
 def test_a_bad_day_shows_through_a_long_good_record(model):

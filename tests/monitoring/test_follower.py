@@ -103,13 +103,13 @@ def test_it_equals_a_fresh_pass_whatever_happens(name, seed, steps):
             for after in reader.event_before("1h"), 0:
                 pages = reader.pages(state.labels, after, state.event)
                 fresh = state.summarise(pages, reader.models, histograms := Histograms())
-                assert follower.state.summarise(follower.pages(after)) == fresh
+                assert follower.state.summarise(follower.pages(after), reader.models) == fresh
 
             # These three come only from a pass over the rows, such as the one above.
             fresh.worst_window, fresh.keys = None, UNSET
             if fresh.triage:
                 fresh.triage.hindsight = []
-            assert follower.aggregate.summary() == fresh
+            assert follower.aggregate.summary(reader.models) == fresh
             for counts in Histograms.by_risk, lambda each: each.over_time()[1]:
                 assert np.array_equal(counts(follower.histograms).sums, counts(histograms).sums)
 
@@ -150,7 +150,7 @@ def test_after_a_failure_it_starts_again(monkeypatch):
             patch.setattr(MonitoringView, "pages", lambda *_: 1 / 0)
             followed(follower, story.model)
         followed(follower, story.model)
-        assert follower.aggregate.summary().rows == 240
+        assert follower.aggregate.summary(reader.models).rows == 240
 
 
 def test_the_count_of_decisions_does_not_fall_when_rows_are_forgotten():

@@ -180,10 +180,9 @@ def test_the_schema_describes_every_request_and_reply(serve):
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():
             status = server.client.request(method, path.format(id=1, name="x")).status_code
-            assert (
-                status == {"get": 200, "post": 400, "delete": 422}[method]
-                and str(status) in operation["responses"]
-            )
+            expected = 400 if "requestBody" in operation else 422 if method == "delete" else 200
+            assert status == expected and str(status) in operation["responses"]
+            assert "requestBody" in operation or method != "post" or path == "/claim"
     references = {part.split('"')[0] for part in json.dumps(schema).split("/schemas/")[1:]}
     assert references == kinds.keys()
 

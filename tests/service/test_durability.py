@@ -106,7 +106,7 @@ def test_thirty_kills_under_load_lose_nothing_and_teach_nothing_twice(serve):
 
 
 def test_sigterm_drains_and_saves(serve):
-    clients, server = list(map(Client, range(CLIENTS))), serve("--score a")
+    clients, server = list(map(Client, range(CLIENTS))), serve("--score a --feedback all")
     assert under_load(server, clients, 0.3, server.stop) == 0
     assert not os.path.exists("s.demur-wal")
     rows, _ = check_record(clients)
