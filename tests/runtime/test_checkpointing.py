@@ -79,7 +79,7 @@ def test_kills_rollbacks_and_corrections_in_the_middle_change_no_decision(name):
     random, path = np.random.default_rng(0), "0.demur"
     plain, durable = MODELS[name](), opened(path, MODELS[name]())
     interrupted, finished = 0, set()
-    for at in range(200 if name == "default" else 500):
+    for at in range(280 if name == "default" else 500):
         assert durable.decide(TIMED[at], IDS[at]) == plain.decide(TIMED[at], IDS[at])
         old = max(at - random.integers(70), 0)
         assert durable.label(IDS[old], LABELS[old]) == plain.label(IDS[old], LABELS[old])

@@ -123,7 +123,8 @@ def test_forgetting_renaming_and_undoing_leave_nothing_stale(serve, demur):
             model.forget([id])
     server = serve()
     assert [(x["id"], x["label"], x["replaced"]) for x in server.get("/verdicts").json()] == [
-        (second, None, "junk")
+        (second, "junk", None),
+        (second, None, "junk"),
     ]
     assert server.get("/queue?limit=1").json()[0]["id"] == second
     overview = server.get("/").text
