@@ -85,7 +85,7 @@ def test_the_command_line(demur, tmp_path):
 
 
 def test_the_service_answers_by_itself_but_not_what_is_claimed(serve):
-    server = serve(model=model())
+    server = serve("--reconsider", model=model())
     server.decide(ROWS, range(400))
     assert server.get("/summary").json()["answered"] == 0
     first, second = (server.post("/claim?limit=3").json() for _ in range(2))

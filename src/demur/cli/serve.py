@@ -32,6 +32,7 @@ def serve(
     trusted_proxy: list[str] | None = None,
     admin_user: list[str] | None = None,
     webhook: str | None = None,
+    reconsider: bool = False,
     label: str | None = None,
     id: str | None = None,
     key: str | None = None,
@@ -69,6 +70,9 @@ def serve(
         A name in that header that may do everything. Repeatable.
     webhook
         Post verdicts and alerts to this URL, signed with the secret in DEMUR_WEBHOOK_SECRET.
+    reconsider
+        Decide waiting rows again as the model learns, and answer those that it now can. --ask
+        implies it.
     label
         The column of true labels. It is dropped from any row that has it.
     id
@@ -114,6 +118,7 @@ def serve(
         log_level=log_level,
         sign_on=sign_on,
         webhook=None if webhook is None else Receiver(webhook),
+        reconsider=reconsider,
     )
     with terminal.working():
         server.serve(serving, _announce)

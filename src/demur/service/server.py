@@ -57,6 +57,8 @@ class Serving:
     log_level: str = "info"
     sign_on: SingleSignOn | None = None
     webhook: Receiver | None = None
+    reconsider: bool = False
+    """Whether waiting rows are decided again. Decisions then depend on when the sweeps fall."""
 
 
 class Ready(NamedTuple):
@@ -98,7 +100,8 @@ def serve(
                 tasks = [asyncio.create_task(serve_commands(service))]
                 if serving.webhook:
                     tasks.append(asyncio.create_task(Webhooks(service, serving.webhook).run()))
-                tasks.append(asyncio.create_task(service.live.keep_up()))
+                if serving.reconsider or service.reviewer:
+                    tasks.append(asyncio.create_task(service.live.keep_up()))
                 if service.reviewer:
                     tasks.append(asyncio.create_task(service.reviewer.work(service.live)))
                 if traffic:
