@@ -150,7 +150,7 @@ def test_after_a_failure_it_starts_again(monkeypatch):
             patch.setattr(MonitoringView, "pages", lambda *_: 1 / 0)
             followed(follower, story.model)
         followed(follower, story.model)
-        assert follower.aggregate.summary(reader.models).rows == 240
+        assert follower.aggregate.summary().rows == 240
 
 
 def test_the_count_of_decisions_does_not_fall_when_rows_are_forgotten():

@@ -192,3 +192,11 @@ def _overwrite(row: StoredRow, prediction: Records, names: Sequence[Any]) -> Non
     for field in ("risk", "priority", "audit_probability"):
         value = float(prediction[field])
         setattr(row, field, None if math.isnan(value) else value)
+
+
+def last_change(record: Record) -> int:
+    """The event of the latest label or change of settings. It is 0 if no sweep applies."""
+    if not applies(record.settings()):
+        return 0
+    labelled = record.repository.labels.latest_events(1, record.header.event)
+    return max([record.repository.settings_changes()[-1].event, *labelled])

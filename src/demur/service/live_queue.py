@@ -58,7 +58,7 @@ class LiveQueue:
     async def catch_up(self) -> None:
         """Sweep the rows from before the model's latest change, unless that has been done."""
         async with self._lock:
-            changed = await self.view(_last_change)
+            changed = await self.view(lambda reader: reconsidering.last_change(reader.record))
             if changed in (0, self._swept) or not self.writer.is_leading:
                 return
             sweep: Sweep = await self.view(lambda reader: Sweep(reader.record, changed))
@@ -130,12 +130,3 @@ class AutomaticReviewer:
         if time.monotonic() >= self._resting_until:
             _log.error("%s. The automatic reviewer tries again in %g seconds", error, _REST_SECONDS)
         self._resting_until = time.monotonic() + _REST_SECONDS
-
-
-def _last_change(reader: RecordReader) -> int:
-    """The event of the latest label or change of settings. It is 0 if no sweep applies."""
-    if not reconsidering.applies(reader.options):
-        return 0
-    repository = reader.record.repository
-    labelled = repository.labels.latest_events(1, reader.header.event)
-    return max([repository.settings_changes()[-1].event, *labelled])
