@@ -70,16 +70,20 @@ class Case:
         arguments = {name: value for name, value in ARGUMENTS.items() if takes(self.learner, name)}
         return self.learner(**copy.deepcopy(arguments | VARIANTS.get(self.variant, {})) | more)
 
+    def takes_new_labels(self):
+        """A declared list is closed."""
+        return self.new().learner.max_labels > 2 and "labels" not in VARIANTS.get(self.variant, {})
+
     @cache  # noqa: B019
     def stream(self):
         """The hardest rows that the learner takes, and their labels, some of them empty."""
         model, random = self.new(), np.random.default_rng(0)
         x = random.random(ROWS)
-        clean = model.name in EXACT
+        clean, takes_new_labels = model.name in EXACT, self.takes_new_labels()
         labels = np.where(x + random.normal(0, 0 if clean else 0.05, ROWS) > 0.5, "1", "0").tolist()
         rows = [{"x": value} for value in x.tolist()]
         for index, row in enumerate(rows):
-            if model.learner.max_labels > 2 and index > 250 and row["x"] > 0.85:
+            if takes_new_labels and index > 250 and row["x"] > 0.85:
                 labels[index] = "late class"
             if index % 13 == 12:
                 labels[index] = None
@@ -222,7 +226,7 @@ def test_no_decision_depends_on_a_label_not_yet_due(case, row):
     rows, labels = case.stream()
     stop = row + case.delay + 1  # The label of `row` comes just after the last of these.
     flipped = ["0" if label == "1" else "1" for label in labels[row:stop]]
-    unheard_of = ["other"] * len(flipped) if case.new().learner.max_labels > 2 else flipped
+    unheard_of = ["other"] * len(flipped) if case.takes_new_labels() else flipped
     # A label that contradicts its class stops a learner, so that one's is only withheld.
     for future in [
         [None] * len(flipped),
