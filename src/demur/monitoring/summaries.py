@@ -23,9 +23,17 @@ AlertKind = Literal[
 
 def as_json(summary: Any) -> Any:
     """A summary as JSON values. A label of a type that JSON lacks becomes text."""
-    return msgspec.to_builtins(
+    values = msgspec.to_builtins(
         summary, enc_hook=lambda x: x.item() if isinstance(x, np.generic) else str(x)
     )
+    return _with_lists(values)
+
+
+def _with_lists(value: Any) -> Any:
+    """A value with its tuples as lists, so that it equals what is parsed from its JSON."""
+    if isinstance(value, dict):
+        return {key: _with_lists(each) for key, each in value.items()}
+    return list(map(_with_lists, value)) if isinstance(value, list | tuple) else value
 
 
 class Rate(Struct):
