@@ -127,10 +127,13 @@ class Learner(ABC):
     def spend_review(self) -> None:  # noqa: B027
         """Charge the review budget, if there is one, for a row that the caller sent to review."""
 
-    def reasons(self, evidence: Floats32, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def reasons(
+        self, evidence: Floats32, cells: Mapping[str, Any], labels: Sequence[Any]
+    ) -> list[dict[str, Any]]:
         """What moved a decision, from those floats: a `column`, a `text` and a `weight` each.
 
-        It may be asked of a blank learner, so it must depend on nothing learned.
+        It may be asked of a blank learner, so it must depend on nothing learned. `labels` are those
+        of the learner that decided, in the order of its codes.
         """
         return []
 

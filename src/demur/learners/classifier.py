@@ -1,6 +1,6 @@
 """The default learner."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -59,12 +59,14 @@ class ClassifierLearner(SelectiveLearner):
             return {}
         return super().facts(recent_rows) | {"influential_features": self._influential(recent_rows)}
 
-    def reasons(self, evidence: Floats32, cells: Mapping[str, Any]) -> list[dict[str, Any]]:
+    def reasons(
+        self, evidence: Floats32, cells: Mapping[str, Any], labels: Sequence[Any]
+    ) -> list[dict[str, Any]]:
         return reasons.reasons(
             evidence,
             cells,
             self.encoder.terms(cells),
-            self.labels.names,
+            labels,
             self.options["time"],
             self.clock,
         )

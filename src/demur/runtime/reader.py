@@ -264,7 +264,20 @@ class RecordReader:
         """What moved a row's decision most."""
         if row.cells is None:
             return []
-        return self._learner.reasons(explaining.evidence_of(row), cells_from(row.cells))
+        labels = self._key_labels(row.key) if self.header.key_column else self.labels.names
+        return self._learner.reasons(explaining.evidence_of(row), cells_from(row.cells), labels)
+
+    def _key_labels(self, key: str) -> list[Any]:
+        """A key's labels in the order of its own codes. A stored summary may lack the newest."""
+        if self._summaries is None:
+            summary = self.record.repository.checkpoints.summary(key)
+        else:
+            summary = self._open_summaries.get(key, {})
+        return summary["labels"]["names"] if summary else []
+
+    @cached_property
+    def _open_summaries(self) -> dict[str, dict[str, Any]]:
+        return self.summaries()
 
     def explain(self, row: StoredRow, similar: bool = True) -> dict[str, Any]:
         """A row's decision as it was made, with what lay behind it, as JSON values."""

@@ -79,7 +79,12 @@ class TableReplay:
         if not explain:
             return made
         cells = map(cells_from, cells_of_table(table, state.unstored))
-        reasons = map(state.streams.shared.reasons, output.evidence, cells)
+        if keys := self.keys():  # Each key's learner has codes of its own.
+            summaries = state.streams.summaries()
+            names = [summaries[key]["labels"]["names"] for key in keys]
+        else:
+            names = [state.labels.names] * len(table)
+        reasons = map(state.streams.shared.reasons, output.evidence, cells, names)
         return replace(made, explanations=list(reasons))
 
     def by_id(self, ids: Sequence[Any]) -> Decisions:
