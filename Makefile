@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Each worker takes neighbouring tests, which share fixtures and compiled code, and has one core.
+# -ra also lists what was skipped, such as the pages' tests where there is no Chromium.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -ra -n 2 --dist worksteal
 
-.PHONY: demo serve test test-lowest lint benchmark
+.PHONY: demo serve test test-slow test-lowest lint benchmark
 
 demo: .venv/has-core
 	$(BIN)/demur demo
@@ -9,19 +12,21 @@ demo: .venv/has-core
 serve: .venv/has-serve
 	$(BIN)/demur demo --serve
 
-# -rs lists what was skipped, such as the pages' tests where there is no Chromium.
-test: .venv/has-test
-	$(BIN)/pytest -q -n 2 -rs
+test: .venv/has-dev
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/has-dev
+	$(PYTEST) -m slow
 
 # The file tests and the demo, with each dependency at the lowest version that pyproject.toml declares.
-test-lowest: .venv/has-test
+test-lowest: .venv/has-dev
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip install --quiet --python .venv/lowest --resolution lowest-direct --editable ".[xlsx]"
 	$(BIN)/uv pip install --quiet --python .venv/lowest hypothesis pytest
 	.venv/lowest/bin/pytest -q tests/io
 	cd .venv/lowest && bin/demur demo >/dev/null
 
-lint: .venv/has-lint .venv/has-test
+lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -30,8 +35,16 @@ lint: .venv/has-lint .venv/has-test
 benchmark: .venv/has-benchmark
 	$(BIN)/python -m benchmarks.streams $(STREAMS)
 
-.venv/has-core: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
+
+# uv installs the many packages that the checks need in a fraction of pip's time.
+.venv/has-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet "uv>=0.8"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[test,lint]"
+	touch $@
+
+.venv/has-core: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 

@@ -1,7 +1,24 @@
+import gc
 import random
 import secrets
 
 import pytest
+
+# Folders whose tests seldom need the default classifier, which takes a minute to compile.
+_RUN_FIRST = ("tests/abstention/", "tests/core/", "tests/drift/", "tests/policy/")
+
+
+def pytest_collection_modifyitems(items):
+    """Order the tests so that two workers do not both compile the default classifier.
+
+    The first worker starts with these folders, while the second starts halfway and compiles it.
+    """
+    items.sort(key=lambda item: not item.nodeid.startswith(_RUN_FIRST))
+
+
+def pytest_collection_finish():
+    """Keep the garbage collector from scanning the imported libraries again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -168,6 +168,7 @@ def test_predicting_changes_nothing_learned(case):
     assert decisions == case.unbroken()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learned", [20, 400])
 def test_a_preview_is_what_each_row_would_get_next(case, learned):
     model, (rows, _) = case.new(), case.stream()
@@ -192,6 +193,7 @@ def test_row_by_row_equals_replay(case):
     ]
 
 
+@pytest.mark.slow
 def test_row_by_row_equals_replay_without_ids(case):
     model, (rows, labels), decisions = case.new(), case.stream(), []
     rows, labels = zip(*(pair for pair in zip(rows, labels, strict=True) if pair[1]), strict=True)
@@ -202,6 +204,7 @@ def test_row_by_row_equals_replay_without_ids(case):
     assert decisions == list(case.new().replay(rows, labels, case.delay))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES, ids=str)
 @settings(derandomize=True, deadline=None, max_examples=4)
 @given(cuts=st.lists(st.integers(0, 40) | st.integers(0, ROWS), min_size=2, max_size=8))
@@ -212,6 +215,7 @@ def test_any_chunking_agrees(case, cuts):
     assert decisions == case.unbroken()
 
 
+@pytest.mark.slow
 def test_a_seed_repeats(case):
     seeded = {"seed": 5} if takes(case.learner, "seed") else {}
     first = case.replay(case.new(**seeded))
@@ -236,6 +240,7 @@ def test_no_decision_depends_on_a_label_not_yet_due(case, row):
         assert list(decisions) == case.unbroken()[:stop]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("row", [0, 3, 300])
 @pytest.mark.parametrize("way", ["checkpoint", "pickle"])
 def test_resuming_equals_an_unbroken_run(case, row, way, tmp_path):
@@ -254,6 +259,7 @@ def test_resuming_equals_an_unbroken_run(case, row, way, tmp_path):
     assert before + case.replay(model, row) == case.unbroken()
 
 
+@pytest.mark.slow
 def test_inputs_are_neither_changed_nor_kept(case):
     def run(scribble):
         model, (rows, labels) = case.new(), case.stream()

@@ -100,6 +100,7 @@ def test_containers(expected, container):
     assert replayed(CONTAINERS[container]) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reopens", [False, True])
 def test_a_row_at_a_time(expected, reopens):
     model = library.Classifier(seed=0)
@@ -161,6 +162,7 @@ def as_outcomes(decisions):
 KINDS = ["jsonl", "parquet", "csv", "feather", "json"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second"), [*zip(KINDS, [*KINDS[1:], KINDS[0]], strict=True), ("parquet", "jsonl")]
 )
@@ -174,6 +176,7 @@ def test_http(demur, serve, expected):
     assert as_outcomes(serve().decide(ROWS[LEARNED:], IDS[LEARNED:])) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["jsonl", "parquet"])
 @pytest.mark.parametrize("option", ["--ignore user", "--role user=ignore"])
 def test_an_ignored_object_is_neither_learned_nor_stored(demur, kind, option):
@@ -182,6 +185,7 @@ def test_an_ignored_object_is_neither_learned_nor_stored(demur, kind, option):
     assert stored_names(library.load("s.demur")) == {*WITHOUT_USER[0]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("container", [None, list, pd.DataFrame, pa.Table.from_pylist])
 def test_nor_is_an_object_with_the_role_ignore(container):
     model = library.Classifier(seed=0, roles={"User": "ignore"})

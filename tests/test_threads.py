@@ -18,6 +18,7 @@ def frequent_switches():
     sys.setswitchinterval(before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", LEARNERS, ids=lambda learner: learner.name)
 def test_previews_and_copies_disturb_no_decision(learner):
     case = Case(learner, None, 0)
@@ -33,6 +34,7 @@ def test_previews_and_copies_disturb_no_decision(learner):
     assert not any(other.exception() for other in others)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learner", [x for x in LEARNERS if takes_delay(x)], ids=lambda x: x.name)
 def test_every_row_is_decided_and_learned_once(learner):
     case = Case(learner, None, 0)

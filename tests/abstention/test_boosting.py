@@ -120,6 +120,7 @@ def test_asking_changes_no_later_advice(random):
     assert outputs == [-1 if output is None else output for output in expected]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rule", ["always", "restricted", "censored"])
 @seeded(8)
 def test_the_enumeration_equals_the_oracle(rule, random):

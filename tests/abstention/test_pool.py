@@ -19,6 +19,7 @@ from tests.oracles import abstention as oracle
 UPDATES = ["always", "restricted"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", cases.COUNTED + cases.SAMPLED)
 @pytest.mark.parametrize("update", UPDATES)
 @seeded(20)
@@ -54,6 +55,7 @@ LARGE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", LARGE)
 @pytest.mark.parametrize("update", UPDATES)
 @seeded(3)
@@ -133,6 +135,7 @@ def test_g5_an_expert_abstains_only_where_most_of_its_shattered_sets_extend(rand
         assert extended == 0 or x not in sample
 
 
+@pytest.mark.slow
 def test_repeating_its_random_points_no_longer_silences_an_expert():
     game = SCENARIOS["halfspace-replay"](240, np.random.default_rng(0), dimension=2, window=60)
     clean = ~game.rounds.injected

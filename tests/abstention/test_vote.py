@@ -36,6 +36,7 @@ def test_the_oracle_knows_a_wedge_and_an_octant():
     assert oracle.volume([[1, 1, 0], [1, -1, 0], [0, 0, 1]]) == pytest.approx(1 / 8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "rounds"), [(1, 5), (1, 60), (2, 6), (2, 60), (3, 10)])
 def test_shares_agree_with_volumes_within_sampling_error(width, rounds):
     """With three columns there is no closed form, so the volumes come from rejection sampling."""
@@ -92,6 +93,7 @@ def test_the_bounds_hold_for_exact_volumes(dimension, random):
     assert errors.any() and (errors / vote_bounds(dimension - 1, margin, epsilon)).sum() <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [2, 3])
 @seeded(5)
 def test_the_sampled_vote_keeps_to_the_bounds_against_one_who_sees_it(width, random):
@@ -107,6 +109,7 @@ def test_the_sampled_vote_keeps_to_the_bounds_against_one_who_sees_it(width, ran
     assert (np.array(errors) <= vote_bounds(width, margin, epsilon)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "space"), [(HalfspaceVote, classes.Halfspaces), (BoxVote, classes.Boxes)]
 )

@@ -16,6 +16,7 @@ def logistic():
     return preprocessing.StandardScaler() | linear_model.LogisticRegression()
 
 
+@pytest.mark.slow
 def test_it_passes_rivers_checks_with_none_skipped():
     assert not Classifier()._unit_test_skips()
     checks.check_estimator(Classifier())
@@ -60,12 +61,14 @@ def test_late_labels_that_cannot_find_their_rows_are_reported(restless):
         evaluate.progressive_val_score(pairs(*restless)[:99], pipeline, metrics.Accuracy(), delay=9)
 
 
+@pytest.mark.slow
 def test_a_pipeline_inside_holds_the_target_under_delay(restless):
     model = Classifier(0.05, logistic()).clone()
     accuracy = evaluate.progressive_val_score(pairs(*restless), model, metrics.Accuracy(), delay=50)
     assert accuracy.get() > 0.94 and Coverage(model).get() > 0.2
 
 
+@pytest.mark.slow
 def test_probabilities_rank_the_rows_and_record_nothing():
     model = Classifier()
     assert evaluate.progressive_val_score(datasets.Phishing(), model, metrics.ROCAUC()).get() > 0.9

@@ -43,6 +43,7 @@ def mistakes(decisions, labels):
     return decisions.answered & (decisions.answer != labels)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [LogisticRegression(), LinearSVC(), RandomForestClassifier(20, random_state=0)],
@@ -84,6 +85,7 @@ def test_a_text_pipeline_gets_its_one_column_as_text():
     assert demur.Wrapped(model).replay({"text": texts}, labels).answer[-2:].tolist() == labels[:2]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [naive_bayes.GaussianNB(), SGDClassifier("log_loss", random_state=0)], ids=str
 )
@@ -93,6 +95,7 @@ def test_an_unfitted_model_learns_as_it_goes(model):
     assert (decisions.guess == labels)[300:].mean() > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("delay", [0, 30])
 def test_the_promise_holds_when_a_confident_model_turns_useless(delay):
     random = np.random.default_rng(0)
@@ -103,6 +106,7 @@ def test_the_promise_holds_when_a_confident_model_turns_useless(delay):
     assert decisions.answered[:2000].mean() > 0.1 > decisions.answered[3000:].mean()
 
 
+@pytest.mark.slow
 def test_the_model_is_taught_only_what_is_due_and_asked_for():
     labels = (np.arange(1000) // 100 % 2).tolist()
     wrapped = demur.Wrapped(parrot := Parrot(), 0.2, feedback="reviewed", audit=0.5)
@@ -139,6 +143,7 @@ def test_a_model_that_cannot_serve_is_refused(model, complaint):
         demur.Wrapped(model).replay(*blobs(10))
 
 
+@pytest.mark.slow
 def test_classifiers_are_experts_in_boosting():
     random = np.random.default_rng(0)
     points = random.normal(size=(600, 2))

@@ -40,6 +40,7 @@ def test_a_run_sends_only_what_it_must_and_pays_once(demur, endpoint, monkeypatc
     assert labels_written() == labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "requests", "is_labelled"),
     [
@@ -85,6 +86,7 @@ def test_slips_are_refused_before_any_call(demur, endpoint, flags, cause):
     assert not endpoint.requests and not Path("s.demur").exists()
 
 
+@pytest.mark.slow
 def test_the_service_has_a_backlog_reviewed(serve, endpoint):
     options = "--labels billing,shipping,login --max-error 10% --no-trees --ignore email"
     server, rows = serve(f"{options} {endpoint.flags}"), tickets(400)

@@ -101,6 +101,7 @@ def test_people_check_a_share_of_its_labels():
     assert cascade.classify_many(ROWS[:12], range(1, 13)) == labels
 
 
+@pytest.mark.slow
 def test_a_noisy_reviewer_is_named_and_label_noise_makes_up_for_it():
     def summary(**options):
         rng = random.Random(0)

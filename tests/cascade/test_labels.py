@@ -41,6 +41,7 @@ def test_a_removed_label_is_never_answered():
     assert set(own.replay(rows[:60]).answer) == {"billing", "shipping", None}
 
 
+@pytest.mark.slow
 def test_the_review_page_adds_a_label_on_purpose(serve):
     server = serve(model=model())
     server.decide(tickets(2), ["a", "b"])

@@ -84,6 +84,7 @@ def test_the_command_line(demur, tmp_path):
     assert demur("report s.demur")["answered"] == counts["answered"]
 
 
+@pytest.mark.slow
 def test_the_service_answers_by_itself_but_not_what_is_claimed(serve):
     server = serve("--reconsider", model=model())
     server.decide(ROWS, range(400))
@@ -104,6 +105,7 @@ def test_the_service_answers_by_itself_but_not_what_is_claimed(serve):
     assert {*claimed} <= waiting and not waiting & found.keys()
 
 
+@pytest.mark.slow
 def test_a_claim_runs_out(serve):
     server = serve(model=model())
     server.decide(ROWS[:1], ["only"])

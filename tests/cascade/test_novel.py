@@ -31,6 +31,7 @@ def test_the_fit_is_a_gaussian_process_on_the_nearest_points():
     assert local.fit[0]["variance"] == pytest.approx(1 - weights @ to_row)
 
 
+@pytest.mark.slow
 def test_a_new_topic_is_not_answered_and_the_overview_groups_it(serve):
     known, model = np.arange(900) % 3, Classifier(seed=0, trees=False)
     model.replay(topics(known, 1), [f"topic {at}" for at in known])

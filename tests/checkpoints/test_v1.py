@@ -24,6 +24,7 @@ def case_of(folder, name):
     return json.loads((folder / f"{name}.json").read_text("utf-8"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("migrated", [False, True])
 @pytest.mark.parametrize("name", [*UNCHANGED, *IMPROVED])
 def test_every_learner_goes_on_from_where_it_was(demur, name, migrated):
@@ -61,6 +62,7 @@ def test_a_state_with_text_keeps_its_decisions_ledgers_and_weights(demur, name):
     assert wrong <= expected["wrong_guesses"] + 5  # A point of error, which chance may give.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["plain", "keyed"])
 def test_migrated_rows_take_labels_corrections_and_undoing(demur, name):
     case_of(TEXT, name)

@@ -8,6 +8,7 @@ from tests.cli.harness import read, refused, spawned
 RUN = "run --label y --learner abstain-boost"
 
 
+@pytest.mark.slow
 def test_a_run_split_in_two_equals_the_whole(tmp_path):
     values = np.random.default_rng(0).random(400).tolist()
     lines = [f"{n},{x},{int(0.2 < x < 0.3)}" for n, x in enumerate(values)]
@@ -22,6 +23,7 @@ def test_a_run_split_in_two_equals_the_whole(tmp_path):
     assert {(row["guess"], row["risk"]) for row in whole} == {("0", ""), ("1", "")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("last", "options", "cause"),
     [

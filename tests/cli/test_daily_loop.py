@@ -21,6 +21,7 @@ def labelled(*pairs):
     write("labels.csv", [{"id": id, "label": label} for id, label in pairs])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["--id id", "--ignore id --feedback reviewed --audit 0.3"])
 @pytest.mark.parametrize("cut", [1, 31, 32, 333])
 def test_a_run_split_with_labels_pending_equals_an_unbroken_one(demur, cut, options):
@@ -74,6 +75,7 @@ def test_a_conflicting_label_is_reported_and_the_first_stands(demur, state):
     assert decisions.labels[decisions.truth[0]] == "ham"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("naming", ["--id id", "--ignore id"])
 def test_a_file_run_again_is_not_learned_again(demur, naming):
     rows, probes = orders(900), without(orders(20, seed=2), "id", "label")
@@ -129,6 +131,7 @@ def test_a_model_saved_from_python_runs_from_the_command_line(demur):
     assert [line["guess"] for line in read("out.csv")] == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -156,6 +159,7 @@ def test_a_refusal_changes_no_file(demur, state, line, message):
     assert files() == before
 
 
+@pytest.mark.slow
 def test_a_state_in_use_is_refused(demur, state):
     with checkpoint.locked(state):
         command = [sys.executable, "-m", "demur", "run", "today.csv", "--state", "m.demur"]

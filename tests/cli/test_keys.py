@@ -27,6 +27,7 @@ def rows(demur):
     return made
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["--delay 9", "--feedback reviewed --max-miss spam=0.1"])
 def test_each_key_is_decided_as_if_alone(demur, rows, options):
     summary = demur(f"run in.csv {RUN} {options} --out out.csv --report page.html")
@@ -41,6 +42,7 @@ def test_each_key_is_decided_as_if_alone(demur, rows, options):
     assert "1,500" in Path("page.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_two_jobs_give_the_same_output_and_state(demur, rows):
     demur(f"run in.csv {RUN} --delay 9 --out 1.csv --state 1.demur")
     spawned(f"run in.csv {RUN} --delay 9 --out 2.csv --state 2.demur --jobs 2")
@@ -52,6 +54,7 @@ def test_two_jobs_give_the_same_output_and_state(demur, rows):
         assert list(one) == list(two)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("naming", ["--id id", "--ignore id"])
 def test_split_resumed_and_repeated_runs_equal_one_run(demur, rows, monkeypatch, naming):
     options = f"--label label --key shop --delay 9 {naming}"

@@ -30,6 +30,7 @@ def trained(demur):
     return Path("m.demur")
 
 
+@pytest.mark.slow
 def test_odd_cells_are_missing_and_counted(demur):
     rows = orders()
     for name, cells in (("gaps", "1,,,,,2"), ("in", "1,nan,inf,,?,2")):
@@ -41,6 +42,7 @@ def test_odd_cells_are_missing_and_counted(demur):
     assert all(math.isfinite(float(line["risk"])) for line in read("out.csv")[300:])
 
 
+@pytest.mark.slow
 def test_a_late_fraction_and_a_late_gap_among_integers():
     lines = [f"{row % 7},{row % 5},{row % 2}\n" for row in range(199_999)]
     Path("in.csv").write_text("".join(["a,b,label\n", *lines, "2.5,n/a,1\n"]))
@@ -49,6 +51,7 @@ def test_a_late_fraction_and_a_late_gap_among_integers():
     assert [(row["a"], row["b"]) for row in last] == [("2.5", "n/a")]
 
 
+@pytest.mark.slow
 def test_ids_and_labels_never_become_formulas(demur):
     write("in.csv", [r | {"id": f"={r['id']}", "label": f"={r['label']}"} for r in orders(50)])
     spawned(f"{RUN} --out out.csv")
@@ -80,6 +83,7 @@ def make_foreign(path):
         database.execute("CREATE TABLE notes (text)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -96,6 +100,7 @@ def test_a_checkpoint_that_cannot_be_read_is_left_alone(trained, spoil, message)
     assert files() == before
 
 
+@pytest.mark.slow
 def test_a_missing_column_or_a_contradiction_is_named(trained):
     write("short.csv", without(orders(first=1000), "b"))
     before = files()

@@ -24,6 +24,7 @@ def test_decisions_do_not_join_the_parts_that_are_read(demur):
     assert "overwrite the input" in demur.refusal("run parts --label y --out parts/0.parquet")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["p.csv", "p.parquet"])
 def test_the_demo_replaces_only_its_own_file(demur, name):
     demur.text(f"demo --save {name}")

@@ -41,6 +41,7 @@ def converse(process, count, as_json=False):
     return lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("as_json", "number"), [(False, signal.SIGINT), (True, signal.SIGTERM)])
 def test_rows_are_decided_as_they_come_and_a_signal_keeps_them(demur, expected, as_json, number):
     with piped() as process:
@@ -62,6 +63,7 @@ def test_a_closed_pipe_ends_quietly(expected):
     assert load("m.demur").rows == 11
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "--key kind"])
 def test_a_bad_line_is_reported_and_the_pipe_goes_on(demur, options):
     rows = orders(30)
@@ -75,6 +77,7 @@ def test_a_bad_line_is_reported_and_the_pipe_goes_on(demur, options):
     assert demur("inspect m.demur")["state"]["rows"] == 30
 
 
+@pytest.mark.slow
 def test_what_was_printed_survives_a_kill_and_can_be_read_meanwhile(demur, expected):
     with piped() as process:
         converse(process, 25)
@@ -85,6 +88,7 @@ def test_what_was_printed_survives_a_kill_and_can_be_read_meanwhile(demur, expec
     assert read("rest-out.csv") == read("expected.csv")[25:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_json", [False, True])
 def test_a_line_with_only_an_id_and_a_label_teaches(demur, as_json):
     rows = orders(5)

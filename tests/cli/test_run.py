@@ -151,6 +151,7 @@ def test_bad_input_is_named_and_changes_no_file(demur, line, message):
     assert files() == before
 
 
+@pytest.mark.slow
 def test_a_refusal_is_one_line_without_a_traceback():
     assert "has no column 'nope'" in refused("run in.csv --label nope")
 
@@ -163,6 +164,7 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"numba", "numpy", "pyarrow"}
 
 
+@pytest.mark.slow
 def test_only_the_first_run_says_that_it_compiles(tmp_path):
     line = "run in.csv --label label --learner drift --ignore id --ignore kind"
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}

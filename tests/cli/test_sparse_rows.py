@@ -21,6 +21,7 @@ def word_counts(count):
         yield label, [1 + 2 * label + draw.randrange(2), *sorted(draw.sample(range(5, 50_000), 10))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["svm", "jsonl"])
 def test_a_wide_sparse_file_is_learned_and_resumes_as_if_unbroken(demur, kind):
     lines = [

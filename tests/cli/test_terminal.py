@@ -32,6 +32,7 @@ def on_a_terminal(command):
     return shown.decode()
 
 
+@pytest.mark.slow
 def test_a_label_that_standard_output_cannot_encode_is_escaped():
     write("in.csv", [row | {"label": "да" if row["a"] > 0 else "нет"} for row in orders(50)])
     done = subprocess.run(
@@ -50,6 +51,7 @@ def test_escape_codes_reach_no_summary_or_message(demur):
         assert "title" in shown and "\x1b" not in shown
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bar", [False, True])
 def test_compiling_shows_its_time_on_a_terminal_and_says_if_it_is_not_kept(bar):
     shown = on_a_terminal([sys.executable, "-c", COMPILE, str(bar)])

@@ -37,6 +37,7 @@ def night_frauds(count, written_in, first=0):
     return rows
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["--time at", "", "--time at --key shop"])
 def test_a_state_reads_later_files_in_the_zone_of_its_first_row(demur, options):
     winter = timezone(timedelta(hours=-5))

@@ -1,5 +1,6 @@
 import numpy as np
 import pyarrow as pa
+import pytest
 from pyarrow import csv
 
 from demur.storage.rows import RowQueries
@@ -20,6 +21,7 @@ def day(demur, first, count=1000):
     return demur.text("run today.csv --state m.demur")
 
 
+@pytest.mark.slow
 def test_the_daily_loop_is_judged_by_the_ledgers_without_a_scan(demur, monkeypatch):
     csv.write_csv(payments(3000), "in.csv")
     first = demur(f"{RUN} --state m.demur")

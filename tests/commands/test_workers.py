@@ -44,6 +44,7 @@ def workers(request):
     return {"scheduler": request.getfixturevalue("address")}
 
 
+@pytest.mark.slow
 def test_a_worker_killed_mid_run_loses_and_repeats_nothing(workers, tmp_path, monkeypatch):
     def run(name, **where):
         files = {"out": f"{name}.csv", "state": f"{name}.demur"}
@@ -106,6 +107,7 @@ with open_executor(2) as executor:
     assert done.stdout == b"1\n"
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_its_last_worker_ends_the_run(monkeypatch):
     monkeypatch.setattr(executors, "WORKERLESS_SECONDS", 0.5)
     with (

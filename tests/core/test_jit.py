@@ -63,6 +63,7 @@ def run(package, **variables):
     return result.stdout.strip()
 
 
+@pytest.mark.slow
 def test_the_cache_serves_a_second_run_until_a_callee_in_another_file_changes(package):
     assert run(package) == "compiling 1"
     assert run(package) == "1"
@@ -70,6 +71,7 @@ def test_the_cache_serves_a_second_run_until_a_callee_in_another_file_changes(pa
     assert run(package) == "compiling 2"
 
 
+@pytest.mark.slow
 def test_kernels_run_where_no_cache_folder_can_be_made(package):
     # A file in the folder's place stops root too, which permissions would not.
     blocker = package / "tiny" / "__pycache__"
@@ -78,6 +80,7 @@ def test_kernels_run_where_no_cache_folder_can_be_made(package):
     assert not list(package.parent.rglob("*.nbi"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("suffix", "kept"), [("nbi", 0), ("nbc", 0), ("nbc", 100)])
 def test_a_damaged_cache_file_is_compiled_again(package, suffix, kept):
     run(package)

@@ -4,6 +4,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 # Root may write anywhere, so Numba's trial write is made to fail as on a read-only mount.
 SCRIPT = """
 import sys, tempfile
@@ -23,6 +25,7 @@ print(double(4), sum(double.stats.cache_hits.values()))
 """
 
 
+@pytest.mark.slow
 def test_a_read_only_cache_is_used(tmp_path):
     (script := tmp_path / "script.py").write_text(SCRIPT)
     environment = {name: x for name, x in os.environ.items() if not name.startswith("NUMBA_")}

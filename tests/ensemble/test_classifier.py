@@ -46,12 +46,14 @@ def test_learns_from_categories_words_and_what_is_missing():
     assert late_error(pa.table(rows), a | b | c) < 0.005
 
 
+@pytest.mark.slow
 def test_is_not_misled_by_massart_noise():
     sample = STREAMS["arcs"](seed=0).take(60_000)
     guesses = demur.Classifier().replay(sample.x, sample.label).guess
     assert (guesses != sample.clean)[30_000:].mean() < 0.005
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wild", [np.nan, np.inf, -1e308, 1e90, 1e15])
 @pytest.mark.parametrize("row", [0, 3, 500])
 def test_a_wild_cell_harms_no_later_row(wild, row):

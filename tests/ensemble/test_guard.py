@@ -33,6 +33,7 @@ def messages(rows):
     return pa.table({"text": [" ".join(f"w{word}" for word in row) for row in words]}), y
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["junk", "replay", "copies", "flood", "adaptive"])
 def test_clean_rows_are_still_answered(name):
     X, y = halfspace(8000, blur=0.6, width=6)
@@ -42,6 +43,7 @@ def test_clean_rows_are_still_answered(name):
     assert wrong.mean() < 0.055
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["junk", "adaptive"])
 def test_injected_rows_are_called_suspect_and_lose_their_influence(name):
     """Without trees, which keep far-off junk apart by themselves."""

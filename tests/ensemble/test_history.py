@@ -26,6 +26,7 @@ def test_an_amount_is_judged_against_its_own_cards(clock):
     assert precision_at_the_top(decisions[-4000:], y[-4000:]) > 0.85
 
 
+@pytest.mark.slow
 def test_a_report_counts_against_its_shop_before_its_row_matures():
     """Each breach is over before the first of its rows matures."""
     rows, y = payments(24_000, breaches=100)

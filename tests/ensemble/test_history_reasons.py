@@ -179,6 +179,7 @@ CHECKS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("assumes", [False, True])
 def test_each_sentence_is_true_of_the_record(assumes):
     kinds = checked_kinds(*transfers(), assumes) | checked_kinds(*takeovers(), assumes)

@@ -45,6 +45,7 @@ def saved(tmp_path):
     return model, path
 
 
+@pytest.mark.slow
 def test_later_checkpoints_store_only_what_changed_and_open_whole(saved):
     unbroken, path = saved
     sealed = "SELECT part, event FROM snapshots WHERE part LIKE 'history#%' AND piece = 0"
@@ -65,6 +66,7 @@ def test_later_checkpoints_store_only_what_changed_and_open_whole(saved):
     assert listed == dict(stored).keys()
 
 
+@pytest.mark.slow
 def test_a_missing_sealed_part_is_reported_as_damage(saved):
     _, path = saved
     with closing(sqlite3.connect(path)) as database, database:

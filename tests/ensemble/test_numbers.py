@@ -19,6 +19,7 @@ def trees(request):
     return request.param
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("shift", "factor"), [(10, 1), (1000, 1), (0, 100), (0, 0.001)])
 def test_columns_that_all_move_are_answered_again(shift, factor, trees):
     X, y = halfspace(30_000 if factor < 1 else 9000, blur=0, width=3)

@@ -37,6 +37,7 @@ def test_one_word_decides(fillers, telling, space):
     assert_learns(pa.table({"note": [note.replace("_", " ") for note in notes]}), Y)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("length", "shift"), [(16, 0), (700, 0.12)])
 def test_lists_of_floats(length, shift):
     vectors = np.random.default_rng(0).normal(size=(ROWS, length)) + shift * (2 * Y[:, None] - 1)

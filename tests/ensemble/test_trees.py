@@ -43,6 +43,7 @@ def test_compiled_prediction_gives_lightgbms_own_scores(classes, monkeypatch):
             assert logs == pytest.approx([0, expected] if classes == 2 else expected, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_decisions_depend_on_neither_the_fits_duration_nor_a_save_during_it(tmp_path, monkeypatch):
     X, y = checkerboard(1200)
     unbroken = list(demur.Classifier().replay(X, y, 20))
@@ -128,6 +129,7 @@ print(is_same, os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("moment", ["before the fit", "during the fit", "after OpenMP"])
 def test_a_child_forked_with_a_fit_pending_decides_as_its_parent_does(moment):

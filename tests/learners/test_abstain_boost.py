@@ -39,6 +39,7 @@ def one_by_one(learner, rows, labels):
     return said(decisions)
 
 
+@pytest.mark.slow
 @EVERY
 def test_it_learns_the_rule_alike_by_rows_and_at_once(name):
     rows, labels = stream(name)
@@ -47,6 +48,7 @@ def test_it_learns_the_rule_alike_by_rows_and_at_once(name):
     assert sum(d[0] == label for d, label in zip(decisions, labels, strict=True)) > 0.75 * len(rows)
 
 
+@pytest.mark.slow
 @EVERY
 @pytest.mark.parametrize(
     "options",

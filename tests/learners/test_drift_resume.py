@@ -22,6 +22,7 @@ MODELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("build", "sample"), MODELS.values(), ids=MODELS)
 def test_resuming_with_labels_pending_changes_no_decision(build, sample, tmp_path):
     whole = build().replay(sample.x, sample.label, DELAY)

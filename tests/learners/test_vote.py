@@ -122,6 +122,7 @@ def test_bad_options(options, cause):
         Vote(**options)
 
 
+@pytest.mark.slow
 def test_on_the_command_line_a_contradiction_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = [f"{a},{b},{label}\n" for (a, b), label in zip(X, RULES["halfspaces"], strict=True)]

@@ -50,6 +50,7 @@ def kinds(model):
     return [(alert["kind"], alert["columns"]) for alert in demur.check(model)]
 
 
+@pytest.mark.slow
 def test_a_steady_stream_is_quiet(model):
     noisy = 0
     for _ in range(20):
@@ -92,6 +93,7 @@ def test_labels_have_stopped_after_more_than_twice_their_usual_pause(model):
     assert found == [[], [], [("labels-stopped", [])]]
 
 
+@pytest.mark.slow
 def test_labels_that_are_always_a_week_late_have_not_stopped():
     model, waiting = started(days=0), []
     for day in range(16):
@@ -159,6 +161,7 @@ def test_keys_are_pooled():
     assert kinds(model) == [("columns-blank", ["amount"])]
 
 
+@pytest.mark.slow
 def test_it_reads_no_more_of_a_long_record(model, monkeypatch):
     def lines_read():
         read, execute = [], SqliteConnector.execute
@@ -193,6 +196,7 @@ finally:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "status"),
     [

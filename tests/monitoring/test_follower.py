@@ -85,6 +85,7 @@ def followed(follower, model):
     return reader
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 @settings(derandomize=True, deadline=None, max_examples=12)
 @given(

@@ -49,6 +49,7 @@ def test_withheld_mistakes_raise_the_expected_error(seed, shuffled):
     assert model.facts()["unchecked"]["expected_error"] > 0.7  # Every one of them is wrong.
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wait", [3000, np.inf])
 def test_answers_stop_while_the_labels_of_wrong_ones_are_held_back(seed, wait):
     X, y = half_flipped(6000, seed)
@@ -57,6 +58,7 @@ def test_answers_stop_while_the_labels_of_wrong_ones_are_held_back(seed, wait):
     assert last.risk.min() > 0.02
 
 
+@pytest.mark.slow
 def test_mistakes_that_are_always_late_are_expected_among_the_pending_answers(seed):
     X, y = scores(HISTORY + 20_000, seed)
     model, answered, wrong, _ = run(X, y, lambda wrong: np.where(wrong, 4000, 200))
@@ -66,6 +68,7 @@ def test_mistakes_that_are_always_late_are_expected_among_the_pending_answers(se
     assert wrong.sum() < 1.1 * 0.05 * answered.sum() and answered.mean() > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_error", [0.01, 0.05])
 @pytest.mark.parametrize("kind", ["lost", "jittered", "wrong-first"])
 def test_delays_that_hide_no_mistakes_cost_few_answers(seed, kind, max_error):

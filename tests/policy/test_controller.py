@@ -14,6 +14,7 @@ def blank(kind=ERROR, rate=0.05, named=True):
     return controller.init(1)[0], ledger.init([Target(kind, 1, rate, named)])[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "named", "rate", "delay", "audit"),
     [

@@ -83,6 +83,7 @@ def test_another_setting_never_drops_the_default_silently(change, after):
     assert protected(model) == (dict.fromkeys([0, 1], after) if after else {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 4])
 def test_a_mistyped_label_does_not_stop_the_answers(count):
     X, y = halfspace(12_000)

@@ -72,6 +72,7 @@ def test_error_among_answers(adversary, rate, delay, seed, scored, feedback):
     assert game.keeps(rate, game.answered, loose=feedback == "answered")
 
 
+@pytest.mark.slow
 @cases
 @given(adversaries, rates, delays, seeds)
 def test_error_among_the_answers_of_one_label(adversary, rate, delay, seed):
@@ -80,6 +81,7 @@ def test_error_among_the_answers_of_one_label(adversary, rate, delay, seed):
     assert game.keeps(0.45, game.answered)
 
 
+@pytest.mark.slow
 @cases
 @given(adversaries, rates, delays, seeds, st.booleans())
 def test_misses_of_one_label(adversary, rate, delay, seed, named):
@@ -90,6 +92,7 @@ def test_misses_of_one_label(adversary, rate, delay, seed, named):
     assert (np.cumsum(missed) <= rate * of_class + slack).all()
 
 
+@pytest.mark.slow
 @cases
 @given(adversaries, rates, delays, seeds, st.sampled_from([0.05, 0.5]))
 def test_error_as_the_audits_estimate_it(adversary, rate, delay, seed, audit):
@@ -97,6 +100,7 @@ def test_error_as_the_audits_estimate_it(adversary, rate, delay, seed, audit):
     assert game.keeps(rate, game.audits, audit)
 
 
+@pytest.mark.slow
 @cases
 @given(adversaries, rates, delays, seeds, st.sampled_from([0.05, 0.5]))
 def test_error_where_only_audits_reveal_blocked_outcomes(adversary, rate, delay, seed, audit):
@@ -111,6 +115,7 @@ def test_error_where_only_audits_reveal_blocked_outcomes(adversary, rate, delay,
     assert (excess <= np.minimum(wide, narrow) + 1e-9).all()
 
 
+@pytest.mark.slow
 @cases
 @given(adversaries, rates, delays, seeds, st.sampled_from([0.02, 0.1]))
 def test_error_against_noisy_labels(adversary, rate, delay, seed, noise):
@@ -130,6 +135,7 @@ def test_the_ambush_does_reach_the_hard_stop(options):
     assert "over-budget" in Game("ambush", 0, 0, **options).reasons
 
 
+@pytest.mark.slow
 def test_declared_noise_aims_at_the_true_labels():
     X, y = halfspace(20_000)
     noisy = flipped(y, 0.1)

@@ -13,12 +13,14 @@ def seed(request):
     return request.param
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [0.02, 0.05, 0.1])
 def test_a_hard_stream_ends_just_under_the_target(target, seed):
     X, y = halfspace(30_000, seed, blur=1.0)
     assert 0.85 * target < error(demur.Classifier(target).replay(X, y), y) <= target
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blur", [0.0, 0.3, 0.8])
 @pytest.mark.parametrize("feedback", ["all", "reviewed"])
 def test_answers_resume_after_a_late_flip_with_late_labels(blur, feedback, seed):
@@ -35,6 +37,7 @@ def test_answers_resume_after_a_late_flip_with_late_labels(blur, feedback, seed)
     assert resumed > 0.4
 
 
+@pytest.mark.slow
 def test_debt_is_repaid_where_no_row_has_a_tiny_risk(seed):
     X, y = halfspace(20_000, seed, blur=0)
     y = flipped(y, 0.035, seed + 10)
@@ -42,6 +45,7 @@ def test_debt_is_repaid_where_no_row_has_a_tiny_risk(seed):
     assert demur.Classifier().replay(X, y, delay=200)[12_000:].answered.mean() > 0.5
 
 
+@pytest.mark.slow
 def test_an_easy_stretch_buys_no_answers_on_coin_flips(seed):
     X, y = halfspace(60_000, seed, blur=0)
     y[50_000:] = flipped(y[50_000:], 0.5, seed + 10)
@@ -50,6 +54,7 @@ def test_an_easy_stretch_buys_no_answers_on_coin_flips(seed):
     assert answered[50_000:].sum() < 100
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("blur", [0.2, 0.4, 0.6])
 def test_unlabelled_rows_are_answered_at_the_same_rate(blur):
     """On average: one run's stale risks rest on a few hundred rehearsals, and are noisy."""
@@ -96,6 +101,7 @@ def test_one_label_alone_is_answered_in_the_end(seed):
     assert demur.Classifier().replay(X, ["ok"] * 2000)[1100:].answered.mean() > 0.95
 
 
+@pytest.mark.slow
 def test_labels_for_answers_only_never_stall(seed):
     X, y = halfspace(30_000, seed)
     y[10_000:] ^= 1
@@ -106,6 +112,7 @@ def test_labels_for_answers_only_never_stall(seed):
     assert error(decisions, y) < 0.06
 
 
+@pytest.mark.slow
 def test_a_limit_on_misses_protects_a_rare_label(seed):
     X, _ = halfspace(30_000, seed)
     y = (X[:, 0] + 0.5 * np.random.default_rng(seed + 10).normal(size=len(X)) > 2).astype(int)

@@ -115,6 +115,7 @@ def test_there_is_no_curve_without_risks():
     assert tradeoff.curve(*counted(predictions, truth)) is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("error", [0.002, 0.05, 0.3])
 def test_a_steady_stream_has_no_periods(error):
     for seed in range(20):

@@ -47,6 +47,7 @@ def words(page):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
+@pytest.mark.slow
 def test_the_demo_gives_value_reviews_and_dates(tmp_path):
     summary = spawned("demo")
     assert os.listdir() == ["demur-demo.html"]

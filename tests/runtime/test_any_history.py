@@ -193,12 +193,14 @@ class HistoryInPostgres(History):
         self.move(killed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keyed", [False, True], ids=["one", "keyed"])
 @pytest.mark.parametrize("timed", [False, True], ids=["no clock", "clock"])
 def test_any_history(timed, keyed):
     explore(lambda: History(timed, keyed), examples=5)
 
 
+@pytest.mark.slow
 def test_any_history_in_postgresql(postgres):
     explore(lambda: HistoryInPostgres(timed=True, keyed=True, postgres=postgres), examples=2)
 

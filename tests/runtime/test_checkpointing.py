@@ -74,6 +74,7 @@ def last_rows(model):
     return [decision[1:] for decision in model.replay(TIMED[-40:], LABELS[-40:], 3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_kills_rollbacks_and_corrections_in_the_middle_change_no_decision(name):
     random, path = np.random.default_rng(0), "0.demur"
@@ -106,6 +107,7 @@ def test_kills_rollbacks_and_corrections_in_the_middle_change_no_decision(name):
     assert interrupted >= 4 and len(finished) >= 6
 
 
+@pytest.mark.slow
 def test_it_leaves_no_more_in_memory_or_the_file_than_it_must():
     plain = Scored("a")
     with opened("m.demur", Scored("a")) as model:

@@ -121,6 +121,7 @@ def test_no_decision_depends_on_a_label_before_its_time(learner, cut):
     assert everything != decisions([None] * cut, times)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", ["", "--review-budget 5/day --weight b2 --key kind"])
 def test_a_backtest_the_daily_loop_and_python_decide_alike(demur, options):
     rows = one_sided([row | {"b2": abs(row["b"])} for row in timed()])

@@ -52,6 +52,7 @@ def play(model, step, done):
             return [model.label(IDS[at], LABELS[at]) for at in places]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(script=st.lists(steps, min_size=6, max_size=25))
@@ -140,6 +141,7 @@ def test_a_nested_row_changed_after_its_decision_is_still_known_again():
         model.decide(row, "x")
 
 
+@pytest.mark.slow
 def test_a_flipped_bit_is_refused_or_lies_in_unused_space():
     model, path, random = Scored("a"), Path("m.demur"), np.random.default_rng(0)
     model.replay(ROWS[:300], LABELS[:300], delay=10, ids=IDS[:300])
@@ -162,6 +164,7 @@ def test_a_flipped_bit_is_refused_or_lies_in_unused_space():
     assert refused > 40
 
 
+@pytest.mark.slow
 def test_killed_at_any_moment_a_state_opens_and_keeps_what_was_given_out(demur):
     write("past.csv", orders(1500))
     demur("run past.csv --label label --id id --score a --state old.demur")

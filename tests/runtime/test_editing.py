@@ -37,6 +37,7 @@ def ledger(model):
     return entry["cases"], entry["mistakes"]
 
 
+@pytest.mark.slow
 def test_a_swapped_batch_is_refused_and_a_dry_run_changes_nothing(demur, state):
     before = files()
     assert "probably swapped" in demur.refusal("label swapped.csv --state m.demur")
@@ -52,6 +53,7 @@ def test_reports_of_one_label_are_not_taken_for_a_swap():
     assert set(model.label_many(reported, ["spam"] * len(reported))) == {"learned"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", ["undo", "correct"])
 def test_a_mended_state_decides_as_one_that_never_saw_the_swap(demur, state, way):
     demur("label swapped.csv --state m.demur --force")
@@ -81,6 +83,7 @@ def test_undoing_a_correction_a_run_and_a_setting(demur, state):
     assert tomorrow(demur, "m.demur") == tomorrow(demur, "clean.demur")
 
 
+@pytest.mark.slow
 def test_recorded_decisions_stand_after_an_undo(demur, state):
     demur("label swapped.csv --state m.demur --force")
     decided = tomorrow(demur, "m.demur")
@@ -136,6 +139,7 @@ def test_forgetting_leaves_no_byte_and_unlearns(demur):
     assert "no stored row has the column 'whom'" in demur.refusal("forget m.demur --where whom=x")
 
 
+@pytest.mark.slow
 def test_forgetting_by_id_or_a_whole_key(demur, state):
     Path("ids.txt").write_text("r5\nr1001\nr77777\n")
     summary = demur("forget m.demur --ids ids.txt")
@@ -158,6 +162,7 @@ def test_forgetting_says_what_it_cannot_unlearn():
     assert model.pending == waiting
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("new", [Classifier(), Keyed(Scored("a"), "kind")], ids=["one", "keyed"])
 def test_retention_clears_cells_and_changes_no_decision(new):
     rows, labels, ids = day(1200)
@@ -200,6 +205,7 @@ def test_a_new_target_starts_a_new_period():
         model.set(seed=3)
 
 
+@pytest.mark.slow
 def test_columns_are_added_and_dropped(demur, state):
     rows = [row | {"hint": row["label"] == "spam"} for row in orders(300, seed=2, first=2001)]
     write("hinted.csv", without(rows, "b"))
@@ -211,6 +217,7 @@ def test_columns_are_added_and_dropped(demur, state):
     assert "cannot be a feature" in demur.refusal("set m.demur --add-column label")
 
 
+@pytest.mark.slow
 def test_merging_a_mistyped_label_is_as_if_it_had_been_typed_rightly(demur, state):
     typed = [row | {"label": "spma"} if row["label"] == "spam" else row for row in TODAY]
     write("typed.csv", [*typed[:150], *TODAY[150:]])
@@ -224,6 +231,7 @@ def test_merging_a_mistyped_label_is_as_if_it_had_been_typed_rightly(demur, stat
     assert tomorrow(demur, "m.demur") == tomorrow(demur, "clean.demur")
 
 
+@pytest.mark.slow
 def test_a_renamed_label_keeps_its_target_and_its_past(demur, state):
     for path in ("m.demur", "clean.demur"):
         demur(f"set {path} --max-miss spam=0.1")
@@ -234,6 +242,7 @@ def test_a_renamed_label_keeps_its_target_and_its_past(demur, state):
     assert "no label is called 'eggs'" in demur.refusal("set m.demur --rename-label eggs=ham")
 
 
+@pytest.mark.slow
 def test_export_and_report_cover_the_whole_life(demur, state):
     demur("label right.csv --state m.demur")
     demur("export m.demur --out all.csv")

@@ -74,6 +74,7 @@ def stack(monkeypatch):
         yield stack
 
 
+@pytest.mark.slow
 def test_a_file_and_its_undoing(stack, place):
     served = Served(stack, place, Scored("a", max_error=0.1))
     runtime, file = served.runtime, as_file(IDS[200:], LABELS[200:])
@@ -85,6 +86,7 @@ def test_a_file_and_its_undoing(stack, place):
     served.check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keyed", [False, True], ids=["one", "keyed"])
 def test_corrections_and_forgetting(stack, keyed):
     new = Scored("a", max_error=0.1)
@@ -107,6 +109,7 @@ def test_a_file_that_is_refused_leaves_no_label(stack):
     served.check()
 
 
+@pytest.mark.slow
 def test_a_standby_follows_through_checkpoints_and_changes(stack, place, monkeypatch):
     monkeypatch.setattr(state, "_INTERVAL_IN_FILE", 150)
     monkeypatch.setattr(state, "_EVENTS_PER_SNAPSHOT", 1)

@@ -79,6 +79,7 @@ def test_a_change_that_would_lock_the_state_is_not_committed(monkeypatch):
     assert load("m.demur").export()["label"].to_pylist() == labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keyed", [False, True])
 def test_a_backtest_keeps_rows_that_await_labels_on_disk(monkeypatch, keyed):
     def new():
@@ -199,6 +200,7 @@ def test_forgetting_a_key_ignores_its_case():
     assert sorted(model.keys()) == ["y", "z"]
 
 
+@pytest.mark.slow
 def test_export_does_not_give_every_key_of_a_map_a_column(demur):
     model = Classifier(time="at")
     rows = [{"a": at, "at": "2026-01-01", "seen": {f"key{at}": 1}} for at in range(400)]

@@ -46,6 +46,7 @@ print(refused)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [learner.name for learner in LEARNERS if learner is not demur.Wrapped]
 )

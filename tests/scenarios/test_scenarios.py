@@ -79,7 +79,9 @@ def start(name, demur):
 
 
 @pytest.mark.parametrize("story", [daily_loop, mistakes])
-@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=() if x == "fraud" else pytest.mark.slow) for x in OPTIONS]
+)
 def test_every_route_agrees(name, story, demur, serve):
     start(name, demur)
     results = [lived(story, kind, f"{kind.__name__}.demur", demur, serve) for kind in ROUTES]
@@ -88,6 +90,7 @@ def test_every_route_agrees(name, story, demur, serve):
 
 
 # Each story and each route has its turn.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "story", "kind"),
     [

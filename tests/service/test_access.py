@@ -3,6 +3,8 @@
 import stat
 from pathlib import Path
 
+import pytest
+
 from demur import Scored
 from demur.service import access, api, pages
 from tests.service.harness import trained
@@ -56,6 +58,7 @@ def test_a_session_outlasts_a_restart_but_not_a_new_token(serve):
     assert cookie.partition("=")[2][:40].encode() not in Path("s.demur").read_bytes()
 
 
+@pytest.mark.slow
 def test_each_role_gets_its_own_requests_and_no_others(serve):
     trained(Scored("a"), waiting=50)
     server = serve()

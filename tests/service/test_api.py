@@ -118,6 +118,7 @@ def test_the_queue_is_by_priority_and_audits_lie_among_the_rest(serve):
     assert server.metrics()["demur_queue_length"] == len(queue) - 5
 
 
+@pytest.mark.slow
 def test_a_row_cannot_bring_its_label_or_an_ignored_column(serve, demur):
     past = [row | {"email": "x", "at": 1.7e9 + n} for n, row in enumerate(orders(300))]
     write("past.csv", [row | {"verdict": row.pop("label")} for row in past])
@@ -146,6 +147,7 @@ def test_a_new_state_drops_a_label_and_all_of_an_ignored_object(serve):
     assert server.get("/decisions/r").json()["row"] == {"a": 1, "shop.town": "y"}
 
 
+@pytest.mark.slow
 def test_reasons_and_probabilities_are_given_when_asked_for(serve):
     trained(model := Classifier())
     row, server = {"a": 2.5, "b": 0.1, "kind": "y"}, serve()

@@ -153,6 +153,7 @@ def test_another_programs_write_lock_does_not_freeze_the_service(serve):
         assert waiting.result().status_code == 200
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="it limits another process's files")
 def test_a_full_disk_gives_503_and_no_false_acknowledgement(serve):
     trained(model := Scored("a"))

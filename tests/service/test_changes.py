@@ -1,5 +1,7 @@
 """Changing a state while it is served, from the command line and over HTTP, in both databases."""
 
+import pytest
+
 from demur import Scored, load
 from demur import open as open_state
 from demur.runtime.copying import copy_state
@@ -12,6 +14,7 @@ def model():
     return Scored("a", max_error=0.1, max_miss=None, seed=0)
 
 
+@pytest.mark.slow
 def test_commands_give_what_they_give_on_a_stopped_state(place, demur, serve):
     _, labels, ids = trained(model(), "stopped.demur", waiting=300)
     copy_state("stopped.demur", place)
@@ -71,6 +74,7 @@ def test_changes_over_http(serve):
     assert server.post("/changes/set", content="{").status_code == 400
 
 
+@pytest.mark.slow
 def test_a_cursor_from_before_a_restore_says_where_to_resume(place, demur, serve):
     def review(server, ids):
         server.label(ids, ["ham"] * len(ids), reviewer="night shift")

@@ -12,6 +12,7 @@ from itertools import count
 from threading import Event
 
 import httpx
+import pytest
 
 from demur import Scored, load
 from demur.runtime.reader import reading
@@ -84,6 +85,7 @@ def check_record(clients):
     return len(rows), len(labels)
 
 
+@pytest.mark.slow
 def test_thirty_kills_under_load_lose_nothing_and_teach_nothing_twice(serve):
     clients, moments = list(map(Client, range(CLIENTS))), random.Random(0)
     for _ in range(KILLS):
@@ -115,6 +117,7 @@ def test_sigterm_drains_and_saves(serve):
         assert reader.is_checkpointed
 
 
+@pytest.mark.slow
 def test_the_command_serves_and_a_live_state_can_be_backed_up():
     trained(Scored("a"))
     line = [*COMMAND, "serve", "s.demur", "--port", "0"]

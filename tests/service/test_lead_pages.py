@@ -57,6 +57,7 @@ def listed(page):
     return page.locator("#decisions td:first-child").all_inner_texts()
 
 
+@pytest.mark.slow
 def test_the_overview_leads_with_the_bad_week(server, visit):
     until(lambda: "from 2026-03-05 to 2026-03-11" in server.get("/").text)
     page = visit(server.link)
@@ -83,6 +84,7 @@ def test_the_overview_leads_with_the_bad_week(server, visit):
         assert "No row was decided" in server.get(f"/?{dates}").text
 
 
+@pytest.mark.slow
 def test_wrong_answers_are_one_click_away_and_can_be_filtered(server, model, visit):
     page = visit(server.link, **PHONE)
     click(page, "See the wrong answers", "link")
@@ -111,6 +113,7 @@ def test_wrong_answers_are_one_click_away_and_can_be_filtered(server, model, vis
     assert first + listed(page) == IDS[7::90][::-1]
 
 
+@pytest.mark.slow
 def test_a_row_comes_with_its_cards_latest_rows_but_no_measurements(server, visit):
     page = visit(server.link)
     page.goto(f"{server.url}/decision?id=p6999")
@@ -120,6 +123,7 @@ def test_a_row_comes_with_its_cards_latest_rows_but_no_measurements(server, visi
     assert_accessible(page)
 
 
+@pytest.mark.slow
 def test_a_change_of_target_is_confirmed_truly_and_once(serve, visit):
     server = serve("--score a --labels ok,fraud --time at")
     page = visit(server.link)
@@ -137,6 +141,7 @@ def test_a_change_of_target_is_confirmed_truly_and_once(serve, visit):
     assert_accessible(page)
 
 
+@pytest.mark.slow
 def test_second_reviews_are_blind_and_a_lead_settles_them(serve, visit):
     server = serve("--score a --labels fraud,ok")
     server.decide([{"a": number} for number in range(3)], "xyz")
@@ -171,6 +176,7 @@ def test_second_reviews_are_blind_and_a_lead_settles_them(serve, visit):
     assert listed(lead) == ["x"]
 
 
+@pytest.mark.slow
 def test_a_row_is_its_holders_even_once_silence_has_labelled_it(serve, visit):
     server = serve("--score a --labels fraud,ok --time at --assume ok --after 1d")
     server.decide([{"a": n, "at": "2026-03-01 10:00"} for n in range(2)], ["old", "older"])

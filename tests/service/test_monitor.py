@@ -22,6 +22,7 @@ MODELS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_the_queue_follows_labels_corrections_undoing_and_settings(name):
     random = np.random.default_rng(0)
@@ -84,6 +85,7 @@ def test_the_overview_and_the_report_give_one_error(serve, demur, silent):
     assert f"demur_unchecked_answers {report['unverified']}.0" in server.get("/metrics").text
 
 
+@pytest.mark.slow
 def test_the_pages_give_the_advice_of_the_command_line(serve, demur):
     model = Scored("a")
     model.replay(ROWS[:100], ["spam"] * 10 + [None] * 90, ids=IDS[:100])

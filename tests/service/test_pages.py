@@ -4,6 +4,8 @@ import re
 import socket
 import time
 
+import pytest
+
 from demur import Classifier, Keyed, Scored, load
 from tests.runtime.streams import SWAP, future
 from tests.service.browsing import (
@@ -32,6 +34,7 @@ def verdicts(server):
     ]
 
 
+@pytest.mark.slow
 def test_a_reviewer_labels_skips_and_undoes_by_keyboard_alone(serve, visit):
     trained(model := Scored("a"), waiting=200)
     server = serve()
@@ -67,6 +70,7 @@ def test_a_reviewer_labels_skips_and_undoes_by_keyboard_alone(serve, visit):
     assert future(served) == future(model)
 
 
+@pytest.mark.slow
 def test_two_reviewers_never_get_one_row_and_an_abandoned_one_returns(serve, visit):
     server = serve("--score a --labels ham,spam --hold 3s")
     link = server.invite("day shift")
@@ -86,6 +90,7 @@ def test_two_reviewers_never_get_one_row_and_an_abandoned_one_returns(serve, vis
     assert verdicts(server) == [("only", "ham", "day shift", None)]
 
 
+@pytest.mark.slow
 def test_reviewers_at_once_share_the_queue_without_overlap(serve):
     trained(Keyed(Scored("a", 0.002, max_pending=15), "kind"), waiting=60)
     server, seen = serve(), []
@@ -104,6 +109,7 @@ def test_reviewers_at_once_share_the_queue_without_overlap(serve):
     assert not queue(server)
 
 
+@pytest.mark.slow
 def test_nothing_on_the_page_marks_an_audit(serve):
     model = Scored("a", feedback="reviewed", audit=0.3)
     _, _, ids = trained(model, waiting=150)
@@ -122,6 +128,7 @@ def test_nothing_on_the_page_marks_an_audit(serve):
     assert "data-row" in server.get("/review").text
 
 
+@pytest.mark.slow
 def test_many_labels_are_searched_and_words_are_highlighted(serve, visit):
     topics = "card loan rate fee pin cash app limit refund transfer address statement".split()  # noqa: SIM905
     rows = [
@@ -148,6 +155,7 @@ def test_many_labels_are_searched_and_words_are_highlighted(serve, visit):
     assert [label for _, label, *_ in verdicts(server)] == ["refund_query", "refnud"]
 
 
+@pytest.mark.slow
 def test_markup_stays_text_and_every_page_fits_a_phone(serve, visit):
     server = serve("--score a --key k")
     admin, reviewer = visit(server.link, **PHONE), visit(server.invite(MARKUP), **PHONE)
@@ -222,6 +230,7 @@ def test_the_overview_corrects_a_decision_and_changes_a_target(serve, visit, dem
     assert re.match(r"demur answered [\d.]+% of 1,600 rows and was wrong on", headline)
 
 
+@pytest.mark.slow
 def test_the_demo_has_a_queue_and_traffic(serve, visit):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = str(taken.getsockname()[1])

@@ -28,6 +28,7 @@ NEEDS = {
 SECRET = "whsec_" + base64.b64encode(b"24 bytes, or a few more of them").decode()
 
 
+@pytest.mark.slow
 def test_a_token_may_do_only_what_its_scopes_say(serve, demur):
     server = serve("--score a --labels spam,ham")
     for scope in NEEDS:
@@ -101,6 +102,7 @@ def receiver():
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_webhooks_come_in_order_despite_failures_and_a_kill(serve, receiver, demur):
     def accepted(kind):
         found = {id: x for _, id, status, x in receiver.tries if status == 204 and kind in id}
@@ -143,6 +145,7 @@ def test_the_log_is_json_without_cells(serve):
     assert "hunter" not in server.log
 
 
+@pytest.mark.slow
 def test_a_row_that_lacks_a_usual_column_is_flagged(serve):
     trained(Classifier(trees=False))
     server, (row,) = serve(), day(1)[0]

@@ -20,6 +20,7 @@ def given(server, reviewer):
     return [(x["id"], x["label"], x["note"]) for x in verdicts if x["reviewer"] == reviewer]
 
 
+@pytest.mark.slow
 def test_a_double_click_labels_one_row(server, visit):
     page = visit(server.invite("clicker"))
     first, box = shown(page), page.get_by_role("button", name="fraud").first.bounding_box()
@@ -30,6 +31,7 @@ def test_a_double_click_labels_one_row(server, visit):
     assert given(server, "clicker") == [(first, "fraud", None)]
 
 
+@pytest.mark.slow
 def test_enter_takes_the_best_match_and_a_new_label_renumbers_no_key(server, visit):
     page = visit(server.invite("typist"))
     page.keyboard.type("/fr")
@@ -44,6 +46,7 @@ def test_enter_takes_the_best_match_and_a_new_label_renumbers_no_key(server, vis
     assert labels == ["fraud", "abuse", "fraud", "ok", "abuse"]
 
 
+@pytest.mark.slow
 def test_a_failed_save_stays_on_the_page_and_can_be_tried_again(server, visit):
     page = visit(server.invite("offline"))
     id = shown(page)
@@ -58,6 +61,7 @@ def test_a_failed_save_stays_on_the_page_and_can_be_tried_again(server, visit):
     assert given(server, "offline") == [(id, "fraud", "called the bank")]
 
 
+@pytest.mark.slow
 def test_cells_are_exact_and_long_ones_fold(server, visit):
     row = {
         "flood": "A" * 300_000 + "Z",
@@ -79,6 +83,7 @@ def test_cells_are_exact_and_long_ones_fold(server, visit):
         assert page.locator("details[open] .whole").last.text_content() == str(whole)
 
 
+@pytest.mark.slow
 def test_many_labels_leave_a_phone_room_for_the_ticket(serve, visit):
     server = serve(f"--labels {','.join(INTENTS)}")
     server.decide([{"text": f"what is the rate today {n}"} for n in range(9)], range(9))

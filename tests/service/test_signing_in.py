@@ -12,6 +12,7 @@ def server(shared_server):
     return started
 
 
+@pytest.mark.slow
 def test_signing_out_ends_the_session_on_the_server(server, visit):
     page = visit(server.link)
     cookies = {each["name"]: each["value"] for each in page.context.cookies()}
@@ -31,6 +32,7 @@ def test_signing_out_ends_the_session_on_the_server(server, visit):
     assert page.url == f"{server.url}/decision?id=7"
 
 
+@pytest.mark.slow
 def test_an_invitation_is_shown_once_and_a_revocation_is_confirmed(server, visit):
     admin, name = visit(server.link), "夜\u3000勤\xa0می\u200cرود"
     admin.goto(f"{server.url}/reviewers")
@@ -59,6 +61,7 @@ def test_an_invitation_is_shown_once_and_a_revocation_is_confirmed(server, visit
     assert problem(reviewer) == "Your sign-in has ended."
 
 
+@pytest.mark.slow
 def test_an_admin_who_opens_an_invitation_is_asked_first(server, visit):
     first = visit(server.link)
     first.goto(f"{server.url}/review")
@@ -73,6 +76,7 @@ def test_an_admin_who_opens_an_invitation_is_asked_first(server, visit):
     assert [each["reviewer"] for each in server.get("/verdicts").json()] == ["admin"]
 
 
+@pytest.mark.slow
 def test_an_empty_page_notices_that_its_sign_in_has_ended(serve, visit):
     server = serve("--score a --hold 1s")
     page = visit(server.invite("day shift"))

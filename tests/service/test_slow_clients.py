@@ -48,6 +48,7 @@ def test_stalled_uploads_give_way_to_whole_requests(serve, send):
     assert status(stalled[-1]) == 422
 
 
+@pytest.mark.slow
 def test_a_request_that_stalls_or_drips_is_dropped_and_a_steady_one_is_not(serve, send):
     server = serve("--score a", MAX_SILENCE="3")
     silent = send(server, b"")

@@ -120,6 +120,7 @@ class Cable:
                 target.shutdown(socket.SHUT_RDWR)
 
 
+@pytest.mark.slow
 def test_the_history_is_an_unbroken_servers_whatever_befalls_the_leader(postgres, serve):
     def leads(server):
         until(lambda: role(server) == "leader", 60)
@@ -161,6 +162,7 @@ def test_the_history_is_an_unbroken_servers_whatever_befalls_the_leader(postgres
     assert PASSWORD not in first.log + second.log + third.log
 
 
+@pytest.mark.slow
 def test_a_standby_serves_the_pages(postgres, serve):
     trained(Keyed(Scored("a", max_error=0.01), "kind"), waiting=50)
     copy_state("s.demur", address := postgres.address())

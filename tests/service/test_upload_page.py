@@ -34,6 +34,7 @@ def labels_of(server, ids):
     return [server.get(f"/decisions/{id}").json()["label"] for id in ids]
 
 
+@pytest.mark.slow
 def test_a_file_is_previewed_learned_and_undone(server, visit):
     page, ids, labels = visit(server.link), IDS[1500:1600], LABELS[1500:1600]
     upload(
@@ -70,6 +71,7 @@ def test_a_file_is_previewed_learned_and_undone(server, visit):
     assert server.post("/upload", content=b"id,label").status_code == 400
 
 
+@pytest.mark.slow
 def test_a_workbook_is_learned_sheet_by_sheet_and_an_odd_one_needs_confirming(server, visit):
     spam, ham = (
         [id for id, x in zip(IDS[1600:], LABELS[1600:], strict=True) if x == label][:20]

@@ -95,6 +95,7 @@ def test_clean_rows_pass_unchanged_and_one_is_injected_after_each_past_the_openi
     assert [row["id"] for row in rows] == list(range(1, len(rows) + 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ATTACKS)
 def test_only_the_seed_changes_the_outcome_not_the_cuts(name):
     options = {"rate": 0.3, "delay": 7}
@@ -103,6 +104,7 @@ def test_only_the_seed_changes_the_outcome_not_the_cuts(name):
     assert (run(name, seed=1, **options) == whole) == (name == "copies")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ATTACKS)
 def test_no_injected_row_depends_on_a_later_row(name):
     table, labels = stream()
@@ -111,6 +113,7 @@ def test_no_injected_row_depends_on_a_later_row(name):
     assert run(name, table=table, labels=later_label)[: len(shorter)] == shorter
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rate", [0.01, 0.2, 0.75])
 def test_the_rate_is_the_share_injected_past_the_opening(rate):
     injected = [row["injected"] for row in run("junk", rate=rate)[500:]]
@@ -173,6 +176,7 @@ def test_adaptive_contradicts_what_the_attacked_model_answered():
         assert row["label"] != original_of(row, answered)["answer"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ATTACKS)
 def test_odd_cells_and_empty_labels_do_not_stop_an_attack(name):
     table, _ = stream()

@@ -96,6 +96,7 @@ def test_an_id_too_long_to_index_is_refused_and_nothing_is_lost(postgres):
         assert model.decide({"a": 0.5}).id == 301
 
 
+@pytest.mark.slow
 def test_every_command_takes_an_address_and_keeps_its_password(demur, postgres):
     rows, address = orders(200), postgres.address("commands")
     write("a.csv", rows[:100])

@@ -13,6 +13,7 @@ from tests.oracles import abstention as oracle
 EVERY = pytest.mark.parametrize("make", cases.COUNTED + cases.SAMPLED)
 
 
+@pytest.mark.slow
 @EVERY
 @seeded(25)
 def test_labels_and_counts_equal_brute_force(make, random):

@@ -42,6 +42,7 @@ def test_units_and_origin_change_no_prediction(scale, shift):
     assert [y for y in LABELLINGS if fits(separate, points, signs(y))] == GRID.hypotheses
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "status", ["kUnknown", "kTimeLimit", "kSolveError", "kInfeasible", "kOptimal"]
 )

@@ -9,6 +9,7 @@ def test_every_scenario_has_a_command():
     assert abstention.SCENARIOS.keys() == {*SCENARIOS, "trap"}
 
 
+@pytest.mark.slow
 def test_simulate_prints_the_learner_beside_the_baselines(demur, tmp_path):
     text = demur.text("simulate needle --learner abstain-boost --rounds 400 --seeds 2 --plot p.svg")
     rows = [line.split() for line in text.splitlines() if line.strip().startswith("400")]
@@ -30,6 +31,7 @@ def test_a_long_game_for_the_vote_leaves_out_the_slow_baselines(demur):
     assert "cannot play this game: always-predict, disagreement" in text
 
 
+@pytest.mark.slow
 def test_processes_change_no_result(demur):
     line = "simulate mixed --rounds 200 800 --seeds 3 --feedback answered"
     alone = demur(line)
@@ -38,6 +40,7 @@ def test_processes_change_no_result(demur):
     assert 0 < alone["growth_exponent"] < 1
 
 
+@pytest.mark.slow
 def test_trade_off_draws_its_points(demur, tmp_path):
     found = demur("simulate trade-off --rounds 200 --seeds 1 --plot t.png")
     first, *_, last = (row for row in found["results"] if row["class"] == "tree")
@@ -50,6 +53,7 @@ def test_bounds_says_that_they_are_empty(demur):
     assert "The bounds are empty: ε" in demur.text("simulate bounds --rounds 1e6")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

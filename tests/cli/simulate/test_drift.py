@@ -28,6 +28,7 @@ def test_a_saved_stream_is_the_generated_one_and_can_be_run(demur, tmp_path):
     assert "An epoch is 46,414 labelled rows" in summary
 
 
+@pytest.mark.slow
 def test_a_sweep_is_drawn_and_the_same_in_other_processes(demur, tmp_path):
     command = "simulate fade --drift-rate 1e-3 1e-2 --rounds 4000 --seeds 2 --learner drift"
     summary = demur(f"{command} --plot sweep.svg")
@@ -42,6 +43,7 @@ def test_the_lower_bounds_run(demur):
     assert "The instance is ours" in demur.text("simulate planted --seeds 2")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "message"),
     [

@@ -45,6 +45,7 @@ def test_each_simple_baseline_fails_a_quarter_of_mixed():
     assert found == pytest.approx(np.diag([5000, 5000]), rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", ["mixed", "tree"])
 def test_errors_grow_slowly(scenario):
     trials = [Trial(scenario, rounds=rounds) for rounds in (2_000, 20_000, 200_000)]
@@ -71,12 +72,14 @@ def test_g1_and_g4(name, deletions, horizon):
     assert abstentions.mean() <= bound
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["replay", "ambush", "interval"])
 @pytest.mark.parametrize("censored", [False, True])
 def test_restricted_updates_keep_both_errors_near_the_root_of_the_rounds(name, censored):
     assert (mean(name, 2, update="restricted", censored=censored) < 10 * math.sqrt(20_000)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("scenario", "most"),
     [("halfspace", (15, 150)), ("halfspace-white-box", (50, 300)), ("halfspace-replay", (5, 50))],

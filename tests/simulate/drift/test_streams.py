@@ -84,6 +84,7 @@ def total_variation(stream, time, cells):
     return sum(map(abs, counts.values())) / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stream", "time", "cells"),
     [

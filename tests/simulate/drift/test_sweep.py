@@ -8,11 +8,13 @@ from demur.simulate.power_law import exponent
 RATES = [1e-7, 1e-6, 1e-5, 1e-4, 1e-3]
 
 
+@pytest.mark.slow
 def test_the_realizable_variant_has_the_square_root_rate():
     [curve] = sweep([Fade(drift_rate=rate, noise=0) for rate in RATES], ["realizable"])
     assert 0.45 <= curve.slope <= 0.57
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [Thresholds, Circle])
 def test_erm_has_the_square_root_rate(kind):
     # ERM runs in Python, so the slow rates are left to the benchmark, and the bounds are wider.
@@ -24,12 +26,14 @@ def test_erm_has_the_square_root_rate(kind):
     assert 0.4 <= slope <= 0.6
 
 
+@pytest.mark.slow
 def test_the_papers_learner_follows_its_theorems_rate():
     streams = [Fade(drift_rate=rate) for rate in RATES[2:]]
     [curve] = sweep(streams, ["theorem"], rounds=600_000, iterates=32)
     assert curve.slope == pytest.approx(exponent(RATES[2:], theorem_rate(RATES[2:])), abs=0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stream", "most"),
     [
