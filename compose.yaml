@@ -1,4 +1,4 @@
-# PostgreSQL and two servers of one state. See docs/postgresql.md.
+# PostgreSQL and two servers of one state. See docs/guides/serve.md.
 x-server: &server
   build: .
   command: serve postgresql://demur@database/demur --host 0.0.0.0 --labels ${LABELS:-fraud,ok}

@@ -1,4 +1,4 @@
-"""The figures of docs/abstention-paper.md and docs/vote.md."""
+"""The figures of docs/papers/abstention-paper.md and docs/papers/vote.md."""
 
 import sys
 import time

@@ -45,7 +45,7 @@ def read_folder(folder: Path, names: Iterable[str] = ()) -> list[Stream]:
     if not names:
         sys.exit(f"{folder} holds no .csv or .csv.gz file")
     if missing := [name for name in names if name not in paths]:
-        sys.exit(f"{folder} lacks {', '.join(missing)}: docs/benchmarks.md says where to get them")
+        sys.exit(f"{folder} lacks {', '.join(missing)}: see docs/explanation/benchmarks.md")
     return [read(paths[name]) for name in names]
 
 

@@ -129,7 +129,7 @@ def main(folder: Path, *names: str, run_peers: bool = False) -> None:
     Parameters
     ----------
     folder
-        Holds each stream as NAME.parquet, and a `peers.csv` as docs/benchmarks.md describes.
+        Holds each stream as NAME.parquet, and a `peers.csv`. See docs/explanation/benchmarks.md.
     names
         The streams to run. By default, all.
     run_peers

@@ -83,10 +83,26 @@ class Client:
     def decide(
         self, row: Mapping[str, Any], id: Any = None, probabilities: bool = False, **more: Any
     ) -> Decision:
-        """Decide a row. `more` are the other fields of `POST /decide`, such as `action`.
+        """Decide a row, as `Model.decide` does.
 
-        A row without an id is sent again only if it cannot have arrived, since the service might
-        otherwise decide it twice.
+        Parameters
+        ----------
+        row
+            The cells, by column.
+        id
+            Give every row one. A row without an id is sent again only if it cannot have arrived,
+            since the service might otherwise decide it twice.
+        probabilities
+            Whether the decision also gives each label's probability.
+        **more
+            The other fields of `POST /decide`, such as `action`.
+
+        Raises
+        ------
+        Refused
+            If the service refuses the row.
+        Unavailable
+            If no server replies in time.
         """
         path = "/decide?probabilities=true" if probabilities else "/decide"
         reply = self._request(path, {"row": dict(row), "id": id, **more}, id is not None)
@@ -100,11 +116,27 @@ class Client:
         return decision
 
     def label(self, id: Any, label: Any, **more: Any) -> Outcome:
-        """Give a row its label. `more` are the other fields of `POST /label`, such as `correct`."""
+        """Give a row its label, as `Model.label` does.
+
+        Parameters
+        ----------
+        id, label
+            The row's id and its label.
+        **more
+            The other fields of `POST /label`, such as `correct`.
+        """
         return Outcome(self._request("/label", {"id": id, "label": label, **more})["outcome"])
 
     def verdicts(self, after: int = 0, limit: int = 100) -> list[dict[str, Any]]:
-        """The entries of `GET /verdicts` after a cursor."""
+        """The entries of `GET /verdicts`: how rows that waited for review were settled.
+
+        Parameters
+        ----------
+        after
+            The last cursor that you have seen.
+        limit
+            The most entries to give.
+        """
         return self._request(f"/verdicts?{urlencode({'after': after, 'limit': limit})}")
 
     def _request(self, path: str, content: Any = None, is_repeatable: bool = True) -> Any:

@@ -1,4 +1,4 @@
-"""The threshold controller as docs/gate.md words it: it keeps every row, and has no histogram."""
+"""The threshold controller of docs/explanation/gate.md, with every row and no histogram."""
 
 import math
 from dataclasses import dataclass

@@ -2,7 +2,7 @@
 
 They follow Yu and Blanchard, "Distribution-Free Sequential Prediction with Abstentions",
 https://arxiv.org/abs/2602.17918. Numbers of algorithms and theorems in this package refer to that
-paper, which docs/abstention-paper.md maps to the code.
+paper, which docs/papers/abstention-paper.md maps to the code.
 """
 
 from demur.abstention.boosting import Aggregate, Boosting, Delete

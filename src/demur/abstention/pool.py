@@ -1,6 +1,6 @@
 """The window pool: AbstainBoost with one weak learner for each window of time.
 
-Our own algorithm, not the paper's. docs/abstention-proofs.md proves what it promises.
+Our own algorithm, not the paper's. docs/papers/abstention-proofs.md proves what it promises.
 """
 
 import math

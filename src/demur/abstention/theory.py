@@ -121,7 +121,7 @@ def vote_bounds(width: int, margin: float, epsilon: float) -> tuple[float, float
 def pool_mistake_bound(vc_dimension: int, window: int, experts: int) -> int:
     """The window pool's bound on the mistakes whose label is revealed, against any adversary.
 
-    It is our own, G1 in docs/abstention-proofs.md.
+    It is our own, G1 in docs/papers/abstention-proofs.md.
     """
     counts = (math.comb(window, k) for k in range(1, min(vc_dimension, window) + 1))
     return experts * sum(1 + math.floor(math.log(count) / _LOG_SHRINK) for count in counts)
@@ -132,7 +132,7 @@ def pool_abstention_bound(
 ) -> float:
     """The default window pool's bound on expected abstentions, against an adaptive adversary.
 
-    It is our own, G5 in docs/abstention-proofs.md, which also gives its conditions.
+    It is our own, G5 in docs/papers/abstention-proofs.md, which also gives its conditions.
     """
     window = math.ceil(math.sqrt(horizon))
     experts, points = math.ceil(horizon / window) - 1, max(2 * window, reduction_dimension)

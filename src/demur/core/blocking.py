@@ -1,7 +1,7 @@
 """Blocked outcomes: acting on some answers, such as a decline, stops the true label being seen.
 
 This is the problem of *selective labels*. Silence says nothing of a blocked row, so only a random
-audit of such rows can tell how often the answer is wrong. docs/promise.md has the method.
+audit of such rows can tell how often the answer is wrong. docs/papers/promise.md has the method.
 """
 
 import math

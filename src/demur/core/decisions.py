@@ -133,22 +133,23 @@ class Outcome(StrEnum):
     __hash__ = str.__hash__  # An enum's own is slow, and differs from that of the equal text.
 
     LEARNED = "learned"
+    """The row had no label. It need not have been asked for one."""
     REPEATED = "repeated"
     """The row already has this label."""
     CONFLICTING = "conflicting"
-    """The row already has another label, which stands."""
+    """The row already has another label, which stands because it is trusted at least as much."""
     UNKNOWN = "unknown"
     """No row has this id, and none can come with it. Also a held label that was given up on."""
     HELD = "held"
     """No row has this id yet. The label is applied when one comes."""
     EXPIRED = "expired"
-    """The row had stopped waiting."""
+    """The row had stopped waiting. The label is recorded and counted, but cannot be learned."""
     NOT_ASKED = "not-asked"
-    """The feedback mode asked for none, and the row was not kept for one."""
+    """The same, for a row whose label the feedback mode did not ask for."""
     EMPTY = "empty"
     """The label is blank, so the row goes on waiting."""
     CORRECTED = "corrected"
-    """It replaced another label, as was asked."""
+    """It replaced a less trusted label or, as was asked, any label."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -156,6 +157,7 @@ class Decisions:
     """Many rows' decisions: a sequence of `Decision`, with each field also as an array."""
 
     ids: Sequence[Any]
+    """Each row's id."""
     labels: tuple[Any, ...]
     """The label that each code stands for."""
     predictions: Records
@@ -242,6 +244,7 @@ class ActionOutcome(StrEnum):
     """What became of an action given for a row decided earlier."""
 
     RECORDED = "recorded"
+    """The row now has this action."""
     REPEATED = "repeated"
     """The row already has this action."""
     UNKNOWN = "unknown"

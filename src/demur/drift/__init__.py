@@ -2,8 +2,8 @@
 
 They follow Ma, Cao, Diakonikolas and Diakonikolas, "Efficiently Learning Drifting Halfspaces with
 Massart Noise", https://arxiv.org/abs/2606.11149. Numbers of algorithms and theorems in this package
-refer to that paper, which docs/drift-paper.md maps to the code. `epochs` and `pool` each have an
-`init` that makes their state, `Epochs` or `Pool`, and an `update`.
+refer to that paper, which docs/papers/drift-paper.md maps to the code. `epochs` and `pool` each
+have an `init` that makes their state, `Epochs` or `Pool`, and an `update`.
 """
 
 from demur.drift import epochs, pool

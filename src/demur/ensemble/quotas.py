@@ -9,7 +9,7 @@ A group's *load* is its count among the latest rows. A row is *held*, and so not
 group's load is over the quota. The quota follows the highest load at which the group's guesses have
 proved right, and mistakes take it back. This is additive increase and decrease, much as a network
 sender finds how many packets it may leave unacknowledged. The design is our own, and
-docs/attacks.md says what it does and does not bound.
+docs/explanation/attacks.md says what it does and does not bound.
 """
 
 import math

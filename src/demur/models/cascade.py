@@ -73,13 +73,32 @@ class Cascade:
     def classify(self, row: Row, id: Any = None) -> Any:
         """A row's label: the reviewer's if it was asked, and else the model's answer.
 
-        It is None for a row that is left for a person. The same `id` and row again get the row's
-        label without a second call.
+        Parameters
+        ----------
+        row
+            The cells, by column.
+        id
+            The row's id. The same id and row again get the row's label without a second call.
+
+        Returns
+        -------
+        label or None
+            None for a row that is left for a person, as when the reply is not a declared label.
         """
         return self.classify_many([row], [id])[0]
 
     def classify_many(self, rows: Any, ids: Iterable[Any] | None = None) -> list[Any]:
-        """`classify` for a list of rows or a table, with several calls at a time."""
+        """The labels of many rows, with several calls at a time.
+
+        If `ask` raises an error, the calls under way are recorded first.
+
+        Parameters
+        ----------
+        rows
+            A list of rows, or a table.
+        ids
+            Their ids.
+        """
         decided: list[int] = []
         for questions in self._questions(rows, ids, decided):
             self._ask_all(questions)
@@ -95,11 +114,23 @@ class Cascade:
         return self.summary()
 
     async def aclassify(self, row: Row, id: Any = None) -> Any:
-        """`classify` in an event loop. If it is cancelled, a call under way is still recorded."""
+        """`classify` in an event loop. If it is cancelled, a call under way is still recorded.
+
+        Parameters
+        ----------
+        row, id
+            As for `classify`.
+        """
         return (await self.aclassify_many([row], [id]))[0]
 
     async def aclassify_many(self, rows: Any, ids: Iterable[Any] | None = None) -> list[Any]:
-        """`classify_many` in an event loop."""
+        """`classify_many` in an event loop.
+
+        Parameters
+        ----------
+        rows, ids
+            As for `classify_many`.
+        """
         decided: list[int] = []
         await self._await_all(self._questions(rows, ids, decided))
         return await asyncio.to_thread(self._labels, decided)
@@ -119,7 +150,17 @@ class Cascade:
             ]
 
     def check(self, id: Any, label: Any, *, reviewer: str = "person", key: Any = None) -> None:
-        """Give a person's label for a row of `to_check`. It replaces the automatic reviewer's."""
+        """Give a person's label for a row of `to_check`. It replaces the automatic reviewer's.
+
+        Parameters
+        ----------
+        id, label
+            The row's id, and the person's label for it.
+        reviewer
+            The person's name in the record.
+        key
+            The row's key, where several keys have this id.
+        """
         with self.model.changing() as runtime, runtime.transaction():
             row = runtime.reader().find(id, key)
             if runtime.reviews.task(row, reviewer) is not Task.SECOND_OPINION:

@@ -13,7 +13,11 @@ from demur.runtime.runtime import Runtime
 
 
 class Model(Operations):
-    """A classifier that decides rows singly or in bulk, and learns labels whenever they come."""
+    """A classifier that decides rows singly or in bulk, and learns labels whenever they come.
+
+    It is the base class of every learner. A model may be shared between threads, copied and
+    pickled. Change an option with `set`, never by assignment.
+    """
 
     name: ClassVar[str]
     """What `--learner` and state files call this kind of model."""
@@ -81,7 +85,17 @@ class Model(Operations):
             return self._runtime.facts()
 
     def preview(self, X: Any, probabilities: bool = False) -> Decisions:
-        """What each row would get if it came next. The model is left exactly as it was."""
+        """What each row would get if it came next. The model is left exactly as it was.
+
+        No target covers these decisions, since nothing records them.
+
+        Parameters
+        ----------
+        X
+            The rows, as for `replay`.
+        probabilities
+            Whether to give each label's probability too.
+        """
         table = as_table(X)
         with self._lock:
             return self._runtime.preview(table, probabilities)

@@ -10,7 +10,8 @@ method of batch means) raises both the reserve and the evidence that a threshold
 
 The interface is `init`, `permits`, `record`, `settle`, `observe`, `revise` and `plan`. A row's
 `risk` is the probability of the ledger's kind of mistake. Nothing here bears on the promise, which
-the ledger keeps. The design is our own, and docs/gate.md says what each part was measured to gain.
+the ledger keeps. The design is our own, and docs/explanation/gate.md says what each part was
+measured to gain.
 """
 
 import math

@@ -7,7 +7,7 @@ A ledger counts cases and mistakes:
 - MISS: the rows of one label, and those answered as something else.
 
 Every count has inverse propensity weights: under audits at share a, an audited answer counts 1/a
-times and the others not at all. docs/promise.md has the proof.
+times and the others not at all. docs/papers/promise.md has the proof.
 """
 
 import math

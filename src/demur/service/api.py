@@ -48,7 +48,15 @@ from demur.service.prometheus import MEDIA_TYPE, exposition
 async def decide(
     call: Call, items: list[DecideRequest], query: DecideQuery
 ) -> list[DecisionResponse | ErrorResponse]:
-    """Decide a row, or a list of rows. The decisions are on disk before the response."""
+    """Decide a row, or a list of rows.
+
+    The decisions are on disk before the response. After a timeout, send the request again: the same
+    id and row get the same decision. A row without an id cannot be known again.
+
+    A row cannot bring its label: the state's label, id and ignored columns are dropped, and so is a
+    column called `label`. A state that began on a table also drops the columns that it never had.
+    In a keyed state, the key is one of the row's cells.
+    """
     service = call.service
     runtime = service.writer.runtime
     checked = [x if x.id is not None else id_error(_id_cell(runtime, x.row)) or x for x in items]
@@ -72,7 +80,11 @@ async def decide(
 async def label(
     call: Call, items: list[LabelRequest], query: LabelQuery
 ) -> list[LabelResponse | ErrorResponse]:
-    """Label a row, or a list of rows. The labels are on disk before the response."""
+    """Label a row, or a list of rows.
+
+    The labels are on disk before the response, and the same label again is `repeated`. A label
+    whose row has yet to come is `held`. A list that looks swapped gets status 409.
+    """
     results = await call.service.writer.label(items, force=query.force)
     return [
         responses.refused(x, item.id) if isinstance(x, InputError) else LabelResponse(item.id, x)
@@ -111,7 +123,10 @@ async def queue(call: Call, query: QueueQuery) -> list[QueuedRow]:
 
 
 async def claim(call: Call, query: ClaimQuery) -> list[QueuedRow]:
-    """Take the first waiting rows that nobody holds, and hold them for a time."""
+    """Take the first waiting rows that nobody holds, and hold them for a time.
+
+    Use it so that two programs do not review the same row. Claims are kept in the server's memory.
+    """
     take = call.service.queue.claim_first
     return await call.service.live.claim(
         lambda reader: responses.queued(reader, take(reader, query.limit, query.seconds))
@@ -119,7 +134,15 @@ async def claim(call: Call, query: ClaimQuery) -> list[QueuedRow]:
 
 
 async def verdicts(call: Call, query: VerdictQuery) -> list[VerdictResponse]:
-    """List how the rows that were held for review were settled, and each change since, in order."""
+    """List how the rows that were held for review were settled, and each change since, in order.
+
+    Every row that is held for review ends in an entry, and every later change adds one. So does a
+    reviewer's label on any other row. A row that is forgotten, or whose run is undone, takes its
+    entries with it.
+
+    Cursors rise, with gaps, are never used twice, and need 64 bits. After a restore from a backup,
+    a cursor from the history that was lost gets status 410 and the cursor to `resume` from.
+    """
     return await verdicts_after(call.service, query.after, query.limit)
 
 
@@ -139,19 +162,29 @@ async def summary(call: Call, query: SummaryQuery) -> RunSummary:
 
 
 async def metrics(call: Call) -> PlainTextResponse:
-    """Get counts for monitoring, in the text format of Prometheus."""
+    """Get counts for monitoring, in the text format of Prometheus.
+
+    They cover decisions, labels, the queue, targets, alerts, requests and the process.
+    """
     return PlainTextResponse(await exposition(call.service), media_type=MEDIA_TYPE)
 
 
 async def health(call: Call) -> HealthResponse:
-    """Check that the service can decide rows."""
+    """Check that the process runs and, if it leads, that its last write succeeded.
+
+    Restart a server that fails this check.
+    """
     if call.service.writer.failure:
         raise Refusal(503, "the state cannot be written")
     return HealthResponse("ok")
 
 
 async def ready(call: Call) -> HealthResponse:
-    """Check that requests should be sent to this server. Its status is leader or standby."""
+    """Check that requests should be sent to this server.
+
+    It succeeds if the server leads or knows of a leader, and is not stopping. The status is
+    `leader` or `standby`.
+    """
     if obstacle := call.service.obstacle():
         raise Refusal(503, obstacle)
     return HealthResponse("leader" if call.service.writer.is_leading else "standby")

@@ -79,7 +79,10 @@ class VerdictQuery(Struct):
 
 
 class DecideRequest(NewRow, forbid_unknown_fields=True):
-    """A row to decide. The same id and row again get the same decision, and change nothing."""
+    """A row to decide. The same id and row again get the same decision, and change nothing.
+
+    JSON has no NaN, so send null for a missing cell. Rows without an `id` are numbered.
+    """
 
     row: dict[str, Any]
     id: Id | None = None
@@ -95,7 +98,10 @@ class ActionRequest(NewAction, forbid_unknown_fields=True):
 
 
 class LabelRequest(NewLabel, forbid_unknown_fields=True):
-    """The true label of a row that was decided. With `correct` it replaces another."""
+    """The label of a row that was decided. The fields are the parameters of `Model.label`.
+
+    With `correct` it replaces any other label. `key` is needed only where keys share an id.
+    """
 
     id: Id
     label: Label | None
@@ -170,9 +176,15 @@ class QueuedRow(DecisionResponse, kw_only=True):
 class VerdictResponse(Struct):
     """How a row that was held for review was settled, or how that changed.
 
-    `label`, `source` and `action` are what the row has from then on. `kind` says what happened: it
-    was given a label, the model answered it with `action`, a label was undone, an action was
-    recorded, or it waited too long.
+    `label`, `source` and `action` are what the row has from then on. `kind` says what happened:
+
+    - `label`: it was given a label, from any source. `replaced` is the one that it had.
+    - `answer`: the model answered it with `action`, after it had learned more.
+    - `undo`: it lost the label `replaced`, or an action. If `label` is null, it may be in the queue
+      again.
+    - `action`: a label was recorded as its action.
+    - `timeout`: it passed `--after` or the retention limit unreviewed. `label` is the assumed one,
+      or null if silence cannot label the row.
     """
 
     cursor: int

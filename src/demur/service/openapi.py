@@ -25,8 +25,8 @@ _ERRORS = {
     410: "The cursor is not in this state's history, as after a restore. Go on from `resume`.",
     413: f"Over {MAX_BODY:,} bytes, {MAX_BATCH:,} items or {MAX_NESTING} levels of nesting.",
     422: "A field is missing, unknown or wrong.",
-    429: f"{MAX_WAITING} requests are waiting.",
-    503: "The state cannot be written. Send the request again later.",
+    429: f"{MAX_WAITING} requests, or too many bytes of their bodies, are waiting.",
+    503: "The state cannot be written, or no server leads. Send the request again later.",
 }
 
 
@@ -60,9 +60,13 @@ class _Builder:
         for status in _error_statuses(operation):
             content = _json(self._type(ErrorResponse))
             responses[str(status)] = {"description": _ERRORS[status], "content": content}
+        summary, _, details = (operation.summary or "").partition("\n\n")
+        role = operation.endpoint.role
+        access = "It needs no token." if role == "anyone" else f"It needs the scope `{role}`."
         described: Schema = {
             "operationId": operation.name,
-            "summary": operation.summary,
+            "summary": summary,
+            "description": f"{details}\n\n{access}".strip(),
             "parameters": _parameters(operation.query_type, in_path),
             "responses": responses,
         }
@@ -73,7 +77,7 @@ class _Builder:
         if operation.body_type:
             content = _json(self._type(operation.body_type))
             described["requestBody"] = {"required": True, "content": content}
-        if operation.endpoint.role == "anyone":
+        if role == "anyone":
             described["security"] = []
         return described
 

@@ -1,6 +1,6 @@
 """The version-space vote: answer when nearly all sampled hypotheses agree.
 
-Our own learner, not the paper's. docs/vote.md proves its bounds for exact volumes.
+Our own learner, not the paper's. docs/papers/vote.md proves its bounds for exact volumes.
 """
 
 from demur.abstention.vote.boxes import BoxVote

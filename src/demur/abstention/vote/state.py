@@ -29,7 +29,7 @@ from demur.core.parts import Arrays, fill, require, within
 from demur.core.steps import step
 from demur.errors import InputError, whole_number
 
-EPSILON = 0.1  # By the bounds, a third of the majority's mistakes. docs/vote.md shows other values.
+EPSILON = 0.1  # By the bounds, a third of the majority's mistakes. See docs/papers/vote.md.
 HYPOTHESES = 256  # At least 128 are left, so a share of 0.1 has a standard error under 0.03.
 MAX_WIDTH = 100  # The sampler needs two hypotheses for each dimension.
 _FIRST_ROOM = 256

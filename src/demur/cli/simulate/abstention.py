@@ -65,7 +65,8 @@ def _scenario_command(scenario: str) -> Command:
         json: bool = False,
         plot: Path | None = None,
     ) -> None:
-        """
+        """Run this simulation.
+
         Parameters
         ----------
         learner

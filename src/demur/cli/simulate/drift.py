@@ -55,7 +55,8 @@ def _stream_command(name: str) -> Command:
         jobs: Jobs = None,
         scheduler: Scheduler = None,
     ) -> None:
-        """
+        """Run this simulation.
+
         Parameters
         ----------
         learner

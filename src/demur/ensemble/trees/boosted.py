@@ -1,5 +1,4 @@
-"""An expert of gradient-boosted trees (Friedman, 2001), and the schedule on which they are
-refitted.
+"""An expert of gradient-boosted trees (Friedman, 2001), and the schedule of their fits.
 
 A fit starts at one decided row and is adopted a fixed number of rows later. So it can run in the
 background, and its result does not depend on how long it takes, or on a save in between.

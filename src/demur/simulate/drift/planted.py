@@ -1,4 +1,4 @@
-"""The testing problem behind Theorem 4.1: is a halfspace planted in labels that look like noise?
+"""The testing problem behind Theorem 4.1: to find a halfspace planted in noisy labels.
 
 The paper's law of x and its reduction were not available to us, so the instance, the reduction and
 the statistic are ours. Running them illustrates the problem and proves nothing about its hardness.
