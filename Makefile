@@ -4,7 +4,7 @@ BIN := .venv/bin
 # -ra also lists what was skipped, such as the pages' tests where there is no Chromium.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -ra -n 2 --dist worksteal
 
-.PHONY: demo serve test test-slow test-lowest lint benchmark
+.PHONY: demo serve test test-slow test-lowest lint docs benchmark
 
 demo: .venv/has-core
 	$(BIN)/demur demo
@@ -26,11 +26,16 @@ test-lowest: .venv/has-dev
 	.venv/lowest/bin/pytest -q tests/io
 	cd .venv/lowest && bin/demur demo >/dev/null
 
-lint: .venv/has-dev
+lint: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It also checks the manual's links and the public docstrings, and needs no network for either.
+docs: .venv/has-dev
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/manual
+	@echo "The manual is at build/manual/docs/index.html"
 
 benchmark: .venv/has-benchmark
 	$(BIN)/python -m benchmarks.streams $(STREAMS)
@@ -41,7 +46,7 @@ $(BIN)/pip:
 # uv installs the many packages that the checks need in a fraction of pip's time.
 .venv/has-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet "uv>=0.8"
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[test,lint]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[docs,lint,test]"
 	touch $@
 
 .venv/has-core: pyproject.toml | $(BIN)/pip

@@ -12,17 +12,32 @@ from demur.storage.sqlite import Place
 
 
 def load(path: Place, key: Any = None) -> Model:
-    """A copy of a saved model, ready to go on where it stopped.
+    """A private copy of a saved model, ready to go on where it stopped.
 
-    A state made with `--key` holds many models, and `key` picks one.
+    It takes no lock, and changes the state only through `save`. To keep other writers out
+    meanwhile, use `demur.open`, or put `with demur.checkpoint.locked(path):` around both calls.
+
+    Parameters
+    ----------
+    path
+        A file, or a postgresql:// address.
+    key
+        The key whose model to load, from a state that has one for each key. Saving that model
+        writes a state of that key alone, so give it another path.
     """
     return cast(Model, model_around(opening.load_state(path, key)))
 
 
 def open(path: Place, new: Model | Keyed | None = None) -> Model | Keyed:
-    """The model in a state file, to which every call is written before it returns.
+    """The model in a state, to which every call is written before it returns.
 
-    If there is no such file, it starts as a copy of `new`, by default a `Classifier()`. Use it in
-    a `with` block, or `close` it: until then no other program can write to the state.
+    Use it in a `with` block, or `close` it: until then no other program can write to the state.
+
+    Parameters
+    ----------
+    path
+        A file, or a postgresql:// address.
+    new
+        The model to start from if there is no such state. By default a `Classifier()`.
     """
     return model_around(opening.open_state(path, lambda: Classifier() if new is None else new))

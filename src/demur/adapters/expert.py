@@ -13,6 +13,9 @@ from demur.features.labels import label_key
 class Expert(Locking):
     """Advises 0 or 1 where its classifier is confident, and abstains elsewhere.
 
+    It is an expert for `demur.abstention.Boosting`. The paper's bounds assume its own weak
+    learners, and do not cover this one.
+
     Parameters
     ----------
     model
@@ -22,6 +25,18 @@ class Expert(Locking):
     learn
         Whether to teach the model each label, in place. By default it learns, unless it is a
         scikit-learn model that is already fitted.
+
+    Examples
+    --------
+    >>> from river import naive_bayes
+    >>> from demur.abstention import Boosting
+    >>> from demur.adapters import Expert
+    >>> boosting = Boosting([Expert(naive_bayes.GaussianNB())], deletions=0, tolerance=20)
+    >>> for x in [-2.0, 2.0, -1.0, 1.0]:
+    ...     advice = boosting.advise([x])
+    ...     boosting.observe([x], int(x > 0))
+    >>> boosting.advise([1.5])
+    1
     """
 
     def __init__(self, model: Any, confidence: float = 0.9, learn: bool | None = None) -> None:
@@ -32,7 +47,13 @@ class Expert(Locking):
 
     @locked
     def advise(self, x: Any) -> int:
-        """The label 0 or 1 if the classifier is confident of it, and otherwise `ABSTAIN`."""
+        """The label 0 or 1 if the classifier is confident of it, and otherwise `ABSTAIN`.
+
+        Parameters
+        ----------
+        x
+            The row.
+        """
         for label, probability in self._external.probabilities(self._cells(x)).items():
             if (key := label_key(label)) not in ("0", "1"):
                 raise InputError(f"an expert's labels must be 0 and 1, not {label!r}")
@@ -42,7 +63,13 @@ class Expert(Locking):
 
     @locked
     def observe(self, x: Any, label: int) -> None:
-        """Teach the classifier a round's label, if it learns and the label was revealed."""
+        """Teach the classifier a round's label, if it learns and the label was revealed.
+
+        Parameters
+        ----------
+        x, label
+            The row, and 0, 1 or `NO_LABEL`.
+        """
         if label != NO_LABEL and self._external.learns:
             self._external.learn(self._cells(x), label)
 

@@ -27,6 +27,13 @@ class Classifier(Locking, base.Classifier):
     Each `predict_one` is a decision on the record. `learn_one` scores the decision that was made on
     an equal row, however late it comes, or else decides the row itself first.
 
+    River's evaluation silently skips the rows that get None, so report `Coverage` beside any other
+    metric. Keep to metrics that take labels: with one that takes probabilities, River calls only
+    `predict_proba_one`, which never abstains.
+
+    It needs no scaler or encoder before it. A step that learns changes a row between its prediction
+    and its label, so the decision cannot be found again. Give such a pipeline as `model` instead.
+
     Parameters
     ----------
     max_error
@@ -40,8 +47,18 @@ class Classifier(Locking, base.Classifier):
     ----------
     learner
         The `demur.Model` inside.
-    asked, answered, coverage
-        How often `predict_one` was called, how often it gave a label, and the ratio of the two.
+    asked, answered
+        How often `predict_one` was called, and how often it gave a label.
+
+    Examples
+    --------
+    >>> from river import datasets, evaluate, metrics
+    >>> from demur.adapters.river import Classifier, Coverage
+    >>> model = Classifier(max_error=0.05)
+    >>> both = metrics.Accuracy() + Coverage(model)
+    >>> scores = evaluate.progressive_val_score(datasets.Phishing(), model, both, delay=10)
+    >>> 0 < model.coverage < 1
+    True
     """
 
     def __init__(
@@ -82,7 +99,15 @@ class Classifier(Locking, base.Classifier):
 
     @locked
     def predict_one(self, x: Mapping[Any, Any], **kwargs: Any) -> Any:
-        """The row's label, or None to abstain."""
+        """The row's label, or None to abstain.
+
+        Parameters
+        ----------
+        x
+            The row's cells, by column.
+        **kwargs
+            Ignored.
+        """
         decision = self.learner.decide(x)
         self._just_asked = _digest(x)
         self._pending_ids.add(self._just_asked, decision.id)
@@ -92,13 +117,27 @@ class Classifier(Locking, base.Classifier):
 
     @locked
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        """Each label's probability. It never abstains, and records nothing."""
+        """Each label's probability. It never abstains, records nothing, and is much slower.
+
+        Parameters
+        ----------
+        x
+            The row's cells, by column.
+        **kwargs
+            Ignored.
+        """
         preview = self.learner.preview([x], probabilities=True)
         return dict(zip(preview.labels, normalised_probabilities(preview)[0].tolist(), strict=True))
 
     @locked
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
-        """Learn a row's label, scored against the decision that an equal row got."""
+        """Learn a row's label, scored against the oldest open decision on an equal row.
+
+        Parameters
+        ----------
+        x, y
+            The row's cells, and its label.
+        """
         id = self._pending_ids.take(_digest(x)) if self._pending_ids else None
         if id is None:
             self._withdraw_last()
@@ -125,6 +164,11 @@ class Coverage(metrics.base.ClassificationMetric):
     """The share of rows that a `Classifier` has answered in its life.
 
     River shows a metric no row whose prediction was None, so this one asks the classifier.
+
+    Parameters
+    ----------
+    classifier
+        The classifier that is being evaluated.
     """
 
     def __init__(self, classifier: Classifier) -> None:

@@ -34,7 +34,8 @@ from demur.models import classifier
 class Classifier(Locking, ClassifierMixin, BaseEstimator):
     """A classifier of rows in time order. `predict` always answers, and `decide` may abstain.
 
-    Columns may hold numbers, categories, text and missing values.
+    Columns may hold numbers, categories, text and missing values. Sparse matrices and sample
+    weights are not supported. Cross-validate with `TimeSeriesSplit` when the rows drift.
 
     Parameters
     ----------
@@ -47,6 +48,17 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
     ----------
     learner_
         The `demur.Classifier` inside. Its labels are indices into `classes_`.
+
+    Examples
+    --------
+    >>> from demur.adapters.sklearn import Classifier
+    >>> from demur.simulate.demo import payments
+    >>> frame = payments(1000).to_pandas()
+    >>> X, y = frame.drop(columns=["id", "label"]), frame["label"]
+    >>> model = Classifier(max_error=0.05).fit(X[:900], y[:900])
+    >>> model.decide(X[900:])
+    <Decisions: 100 rows, ... answered>
+    >>> model = model.partial_fit(X[900:], y[900:])  # Once their labels have come.
     """
 
     def __init__(
@@ -65,32 +77,61 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
 
     @locked
     def fit(self, X: Any, y: Any) -> Self:
-        """Start afresh, and learn the rows in one pass, in order."""
+        """Start afresh, and learn the rows in one pass, in order.
+
+        Parameters
+        ----------
+        X, y
+            The rows and their classes.
+        """
         return self._learn(X, y, None, afresh=True)
 
     @locked
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Learn more rows. Those that `decide` saw are scored against the decisions they got.
 
-        The first call fixes the classes: those in `classes`, or else those in `y`.
+        Parameters
+        ----------
+        X, y
+            The rows and their classes.
+        classes
+            All the classes. The first call fixes them, by default as those in `y`.
         """
         return self._learn(X, y, classes, afresh=not hasattr(self, "learner_"))
 
     @locked
     def predict(self, X: Any) -> NDArray[Any]:
-        """The best guess for each row. It records nothing, and no target covers it."""
+        """The best guess for each row. It records nothing, and no target covers it.
+
+        Parameters
+        ----------
+        X
+            The rows.
+        """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
     @locked
     def predict_proba(self, X: Any) -> Floats:
-        """Each row's probability of each class. It records nothing."""
+        """Each row's probability of each class. It records nothing.
+
+        Parameters
+        ----------
+        X
+            The rows.
+        """
         check_is_fitted(self)
         return normalised_probabilities(self.learner_.preview(self._table(X), probabilities=True))
 
     @locked
     def decide(self, X: Any) -> Decisions:
-        """Answer each row or abstain, on the record. Give `partial_fit` the same rows' labels."""
+        """Answer each row or abstain, on the record. Give `partial_fit` the same rows' labels.
+
+        Parameters
+        ----------
+        X
+            The rows.
+        """
         check_is_fitted(self)
         table, first = self._table(X), self.learner_.rows + 1
         decisions = self.learner_.replay(table, ids=range(first, first + len(table)))

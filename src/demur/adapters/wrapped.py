@@ -95,8 +95,23 @@ class WrappedLearner(SelectiveLearner):
 class Wrapped(Model):
     """Answers with another classifier's guess, and abstains to hold the targets of `Classifier`.
 
-    The labels teach how far its probabilities can be trusted, so they need not be calibrated. A
-    scikit-learn model that is not yet fitted needs `labels`.
+    The labels teach how far its probabilities can be trusted, so they need not be calibrated.
+    Without probabilities it uses `decision_function`, or else the bare prediction, which cannot
+    tell safe rows from risky ones. There is no guard against injected rows. Save it with `pickle`,
+    since a state cannot hold another library's model.
+
+    - A River model gets no missing cells. A label is guessed only once it has come, or is named in
+      `labels`.
+    - A fitted scikit-learn model stays as it is. If it was fitted on a frame, it gets its columns
+      by name, and otherwise every column, in the first row's order.
+    - An unfitted scikit-learn model learns by `partial_fit`, and needs `labels`.
+
+    Examples
+    --------
+    >>> import demur
+    >>> rule = demur.Wrapped(lambda row: {"fraud": row["attempts"], "ok": 3})
+    >>> rule.decide({"attempts": 5}).guess
+    'fraud'
     """
 
     name = WrappedLearner.name

@@ -32,6 +32,11 @@ def demo(
 ) -> None:
     """See demur triage generated card payments: rare fraud, late chargebacks, few reviewers.
 
+    It runs 80 days of payments: 28 of history under an older system's rules, a shadow period until
+    day 40, and then a closed loop in which the outcome of a decline stays unknown unless it is
+    audited. On day 45 the thieves change their ways. From day 68 to 73 a bot mixes in small
+    payments and disputes a fifth of them.
+
     Parameters
     ----------
     save
@@ -100,6 +105,18 @@ def run(
 ) -> None:
     """Decide each row of a table in order, before seeing its label, and say how it went.
 
+    With --state, a run is all or nothing, and the state remembers its options and columns. An
+    option that differs from the saved one is an error, as is a missing column. A new column is
+    ignored until `demur set --add-column` adds it, since it could be the label under another name.
+
+    Running a file twice gives the same decisions, and learns nothing twice. With --id, rows are
+    known by their ids. Without, a file is known if it begins with the whole of one of the last
+    1,000 runs, and any other that mostly repeats recent rows is refused.
+
+    From standard input, each decision is committed and then printed as its row arrives. A line with
+    only an id and a label teaches the model, and prints nothing. A bad line is reported and left
+    out, and the command then ends with status 1.
+
     Parameters
     ----------
     file
@@ -107,16 +124,21 @@ def run(
     label
         The column of true labels. A row whose label is empty is decided but not learned from.
     id
-        The column that names each row. It is copied to the output and never learned from.
+        The column that names each row. It is copied to the output and never learned from. Ids are
+        compared as text, and must be unique over a state's life, or within each key. A state
+        cannot be given this option later.
     key
-        Keep one model for each value of this column.
+        Keep one model for each value of this column, up to 20,000. They share their options, learn
+        nothing from each other, and each hold the targets apart. Keys are compared as text, so fr
+        is not FR.
     ignore
-        A column to leave out. Repeatable.
+        A column to leave out. It is neither learned nor stored. Repeatable.
     delay
         Learn each label only after this many more rows or, with --time, a duration such as 7d.
         Default: 0.
     label_time
-        The column that says when each label became known. It needs --time.
+        The column that says when each label became known. It needs --time. Where it is blank,
+        --delay applies.
     action
         The column that says what was really done with each row: a label, or review. Where it is
         empty, the decision is the action.
@@ -133,9 +155,11 @@ def run(
     json
         Print the summary as JSON.
     inject
-        Mix an attack into the stream: junk, replay, copies, flood or adaptive.
+        Mix an attack into the stream: junk, replay, copies, flood or adaptive. The summary reports
+        clean and injected rows apart, and --out holds only yours. It cannot go with --state or
+        --key.
     inject_rate
-        The share of rows that are injected. Default: 0.5.
+        The share of rows that are injected, after the first 500. Default: 0.5.
     """
     from demur.cli import terminal
 

@@ -31,6 +31,12 @@ def label(
 ) -> None:
     """Teach a saved model the true labels of rows that it has decided, in any order.
 
+    Each label is scored against the decision that its row got. The summary counts what became of
+    the labels, and names any label that is new to the model, since it may be mistyped.
+
+    A file is refused as probably swapped if it contradicts 80% of at least 20 answers that the
+    model was sure of. Reports of one label scattered among many rows, such as chargebacks, pass.
+
     Parameters
     ----------
     file
@@ -38,9 +44,9 @@ def label(
     state
         The saved model.
     id
-        The column of ids. Default: the one named before.
+        The column of ids. Default: the one named before, or else id.
     label
-        The column of labels. Default: the one named before.
+        The column of labels. Default: the one named before, or else label.
     key
         The column of keys, for a state with one model a key. Needed only if ids repeat across keys.
     label_time
@@ -99,6 +105,9 @@ def reconsider(state: str, /, *, out: str | None = None, json: bool = False) -> 
 def inspect(state: str, /, *, key: str | None = None, json: bool = False) -> None:
     """Show a saved model's options, ledger, pending rows and most influential features.
 
+    The features are the heaviest weights of the additive model that never forgets. Words and
+    categories are named from the retained rows, leaving out any with an @ or four digits.
+
     Parameters
     ----------
     state
@@ -141,6 +150,25 @@ def explain(state: str, id: File, /, *, key: str | None = None, json: bool = Fal
 def check(state: str, /, *, json: bool = False) -> None:
     """Exit with status 3 if a target is being missed, labels have stopped or columns have changed.
 
+    It takes no longer on a long record than on a short one. These are the alerts:
+
+    - `target-missed`: the whole 95% interval is above a limit, since the target was set or in the
+      latest seven days that have labels. Or it is above 1.5 times the limit in the latest 1,000 or
+      10,000 rows that have labels.
+    - `labels-stopped`: at least 50 rows have asked for a label since the last one came, and the
+      pause is 2.5 times the longest recent one. Until a label has come late, the pause allowed is
+      1.5 times --after, --delay or a week.
+    - `answers-unchecked`: abstentions get labels, but the last 1,000 answers or 50 audits have
+      none. Or no recent audit of a blocking answer has one.
+    - `suspect-rows`: the guard suspects a quarter of the latest 500 rows. The alert names three.
+    - `columns-blank`: a column is blank far more often in the latest rows than before.
+    - `columns-changed`: a column's numbers are in another unit or have moved, it is stuck at one
+      value, or its values are unfamiliar.
+
+    The tests of columns need 200 earlier rows, and no labels. They find broken columns and not mild
+    drift, since the latest rows must lie well outside the column's usual swing. A lasting change
+    becomes the usual once it fills a twentieth of the retained rows.
+
     Parameters
     ----------
     state
@@ -163,6 +191,10 @@ def report(
     state: str, /, *, out: str | None = None, since: str | None = None, json: bool = False
 ) -> None:
     """Write a page, with charts, about the rows that a saved model has decided.
+
+    It judges each target only on the rows since that target, or the feedback mode, was set. The
+    page has no script and fetches nothing. It holds counts, dates, total values and the names of
+    the file, columns, labels and keys, but no id and no row.
 
     Parameters
     ----------
@@ -204,6 +236,10 @@ def log(state: str, /, *, json: bool = False) -> None:
 def undo(state: str, batch: int | None = None, /, *, json: bool = False) -> None:
     """Take back a batch, as if it had never come.
 
+    The model learns its record again, which takes about as long as deciding the rows since.
+    Decisions that were already made stand. A batch from before the oldest snapshot cannot be
+    undone.
+
     Parameters
     ----------
     state
@@ -225,6 +261,9 @@ def undo(state: str, batch: int | None = None, /, *, json: bool = False) -> None
 @app.command(name="set", sort_key=8)
 def change(state: str, /, *, changes: ChangeFlags | None = None, json: bool = False) -> None:
     """Change a saved model's targets, feedback, columns, roles, labels or retention, from now on.
+
+    A new target counts only the answers from then on. The learner, the id, key, time and weight
+    columns, --delay and --assume are fixed for a state's life.
 
     Parameters
     ----------
@@ -255,12 +294,17 @@ def forget(
 ) -> None:
     """Remove rows from a saved model's file and from what it has learned. This cannot be undone.
 
+    The summary says what could not be removed: rows past the retention limit cannot be searched,
+    and rows from before the oldest snapshot cannot be unlearned. In a state without ids, an 8-byte
+    digest of each row stays, by which a file that is run again is known.
+
     Parameters
     ----------
     state
         The saved model.
     where
         COLUMN=VALUE picks the rows with that value. Repeated, it picks those that meet all.
+        Values are compared as text, without regard to case.
     ids
         A table or a plain list of the rows' ids.
     id
@@ -281,6 +325,9 @@ def forget(
 @app.command(sort_key=11)
 def copy(source: str, destination: str, /, *, replace: bool = False, json: bool = False) -> None:
     """Copy a saved model whole: to back it up, to restore it, or to move it to or from PostgreSQL.
+
+    It reads one moment of the source and verifies every checksum. It never replaces a state that is
+    in use.
 
     Parameters
     ----------
@@ -304,6 +351,9 @@ def copy(source: str, destination: str, /, *, replace: bool = False, json: bool 
 @app.command(sort_key=10)
 def export(state: str, /, *, out: File, json: bool = False) -> None:
     """Write the rows that a saved model has decided, with their decisions and labels.
+
+    In a table of over 200 columns, those that under 1% of the rows have go in the JSON column
+    other_cells.
 
     Parameters
     ----------

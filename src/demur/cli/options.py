@@ -33,7 +33,11 @@ Jobs = Annotated[
 ]
 Scheduler = Annotated[
     str | None,
-    Parameter(group=_WORKERS, help="Work on the Dask cluster whose scheduler has this address."),
+    Parameter(
+        group=_WORKERS,
+        help="Work on the Dask cluster whose scheduler has this address. It needs the extra dask, "
+        "the same demur on every worker, and processors of one kind, which round alike.",
+    ),
 ]
 
 
@@ -118,9 +122,10 @@ class ChangeFlags(_ChangeableOptions):
     add_column: list[str] | None = None
     """Learn from this column too. Repeatable."""
     drop_column: list[str] | None = None
-    """Stop using and storing this column. Repeatable."""
+    """Stop using and storing this column. Earlier rows keep their cells. Repeatable."""
     rename_label: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
-    """OLD=NEW renames a label, or merges it into NEW if that is one already. Repeatable."""
+    """OLD=NEW renames a label, or merges it into NEW if that is one already, which cannot be
+    undone. Later files may still say OLD. Repeatable."""
     keep: str | None = None
     """Keep the cells of this many latest rows (default: 1000000), or for a duration such as 90d."""
 
@@ -154,7 +159,7 @@ class ReadingFlags:
     decimal: str | None = None
     """The decimal mark, . or , where the numbers leave it in doubt."""
     sheet: str | None = None
-    """A spreadsheet's sheet, by name or number."""
+    """A spreadsheet's sheet, by name or number. Default: the first that has the label column."""
 
     def __post_init__(self) -> None:
         self.names = self.names and comma_separated(self.names)
@@ -169,7 +174,7 @@ class AskFlags:
     """Send abstentions and audits to the OpenAI-compatible chat endpoint with this base URL, and
     learn its labels. Any key is read from DEMUR_ASK_KEY. Needs the extra ask."""
     ask_model: str | None = None
-    """The name of the endpoint's model."""
+    """The name of the endpoint's model, which is also the reviewer's name in the record."""
     ask_concurrency: int | None = None
     """The most requests at a time. Default: 8."""
     ask_timeout: float | None = None

@@ -43,6 +43,12 @@ def serve(
 ) -> None:
     """Decide rows over HTTP, with pages on which people review those that get no answer.
 
+    It prints a link that signs you in. The admin's token is DEMUR_TOKEN, or else the file
+    STATE.token, which the first start makes. A new state has --feedback reviewed unless it has
+    --assume, and a saved one refuses options that contradict it.
+
+    SIGTERM or Ctrl-C finishes the requests in hand, saves, and exits with status 0.
+
     Parameters
     ----------
     state
@@ -129,6 +135,7 @@ def compile_ahead(state: str | None = None, /) -> None:
     """Compile a learner now, so that no later start waits for that.
 
     The code is kept in NUMBA_CACHE_DIR if that is set, and the folder may then be made read-only.
+    It suits only the kind of processor that compiled it.
 
     Parameters
     ----------

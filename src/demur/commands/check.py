@@ -16,6 +16,12 @@ ALERTED = 3
 
 
 def check(model: "Operations | str | os.PathLike[str]") -> list[dict[str, Any]]:
-    """The alerts for a model or a state file, each with its `kind`, `message` and `columns`."""
+    """The alerts of `demur check`, each with its `kind`, `message` and `columns`.
+
+    Parameters
+    ----------
+    model
+        A model, or the path or address of a state.
+    """
     with reading(model) if isinstance(model, str | os.PathLike) else model.reading() as reader:
         return as_json(alerts.find(MonitoringView(reader)))

@@ -198,6 +198,8 @@ def read(
 
     Parameters
     ----------
+    source
+        The path.
     label
         The label column's name, which helps to find the header below any title rows.
     expected_columns

@@ -37,9 +37,16 @@ def write_decisions(
     format: str | None = None,
     before_replace: Callable[[], None] | None = None,
 ) -> Iterator[Writer]:
-    """Write tables to a file, which appears only on a clean exit, or at once to "-" (stdout).
+    """Write Arrow tables to a file, which appears only if the `with` block ends cleanly.
 
-    `before_replace` runs when all is written, just before the file appears.
+    Parameters
+    ----------
+    path
+        The file, or "-" to write to standard output at once.
+    format
+        csv, tsv, jsonl, parquet or xlsx. By default the file's extension tells.
+    before_replace
+        A function that runs when all is written, just before the file appears.
     """
     name = Path(path).name.lower()
     format = (format or Path(name.removesuffix(".gz")).suffix).lower().lstrip(".")

@@ -28,7 +28,7 @@ Seed = Annotated[
     int | None,
     Option(
         "Fixes every random choice. Without it the seed is 0, except that a state file draws its "
-        "audits from a secret seed.",
+        "audits from a secret seed. Anyone who knows the seed can predict the audits.",
         Flag(Group.LEARNER, flags.INTEGER),
         optional(checks.whole(0, MAX_SEED)),
     ),
@@ -83,14 +83,14 @@ class _MaxError(Config):
     max_error: Annotated[
         float | Rates | None,
         Option(
-            "The share of answers that may be wrong, by default 0.05. A mapping from labels to "
-            "rates also limits the error among the answers of each, and its key None sets the "
-            "overall target.",
+            "The share of answers that may be wrong: under 0.5, and by default 0.05. A mapping "
+            "from labels to rates also limits the error among the answers of each, and its key "
+            "None sets the overall target.",
             Flag(
                 Group.TARGETS,
                 flags.RATES,
                 "RATE limits the error among answers (default: 0.05), and LABEL=RATE among "
-                "answers of that label. Repeatable.",
+                "answers of that label. A rate is under 0.5, and may be written as 5%. Repeatable.",
             ),
             optional(checks.rates),
             changeable=True,
@@ -109,7 +109,8 @@ class SelectiveConfig(_MaxError):
             "The share of each label's rows that may be answered as something else: one rate, a "
             "mapping from labels to rates (its key None stands for all others), or None for no "
             'limit. "auto" is 0.25, except under a budget, `label_noise` or feedback "answered", '
-            "or if more than ten labels recur before the first answer.",
+            "or if more than ten labels recur before the first answer. Once in force, it never "
+            "lapses by itself.",
             Flag(
                 Group.TARGETS,
                 or_none(flags.RATES),
@@ -125,8 +126,10 @@ class SelectiveConfig(_MaxError):
     review_budget: Annotated[
         str | None,
         Option(
-            "A hard cap on reviews and audits, such as 150/day or 2%, spent on the rows of the "
-            "highest priority. It replaces the default targets, and overrules any that are given.",
+            "A hard cap on reviews and audits, such as 150/day (or hour, or week) or 2%, spent on "
+            "the rows of the highest priority. It replaces the default targets, and overrules any "
+            "that are given. A period's unused reviews are lost, and under a share at most 60 "
+            "carry over. Days begin at midnight, and weeks on Monday.",
             Flag(Group.TARGETS, or_none(flags.TEXT)),
             optional(checks.review_budget),
             changeable=True,
@@ -151,7 +154,8 @@ class SelectiveConfig(_MaxError):
     weight: Annotated[
         str | None,
         Option(
-            "The column that scales the cost of a mistake on each row, such as its amount.",
+            "The column that scales the cost of a mistake on each row, such as its amount. A "
+            "negative amount weighs its size, and a blank one the mean of the first 1,000.",
             Flag(Group.TARGETS),
             names=Names.COLUMN,
         ),
@@ -159,7 +163,8 @@ class SelectiveConfig(_MaxError):
     time: Annotated[
         str | None,
         Option(
-            "The column of the rows' times, which gives durations such as 7d their meaning.",
+            "The column of the rows' times, which gives durations such as 7d their meaning. Their "
+            "units are s, m, h, d and w.",
             Flag(Group.CLOCK),
             names=Names.COLUMN,
         ),
@@ -177,7 +182,8 @@ class SelectiveConfig(_MaxError):
         str | None,
         Option(
             "The time zone in which hours, weekdays and a budget's days are counted, such as "
-            "Europe/Paris or +05:30. By default it is that of the first times.",
+            "Europe/Paris or +05:30. By default it is the offset of the first times, or else UTC. "
+            "An offset knows nothing of daylight saving.",
             Flag(Group.CLOCK),
             changeable=True,
         ),
@@ -225,7 +231,8 @@ class SelectiveConfig(_MaxError):
         float,
         Option(
             "The rate at which labels are wrong at random. The targets then aim at the true "
-            "labels.",
+            "labels. Declaring more noise than there is loosens them. It cannot go with a limit on "
+            "misses.",
             Flag(Group.TARGETS, flags.RATE),
             checks.label_noise,
             changeable=True,
@@ -376,8 +383,10 @@ class ClassifierConfig(SelectiveConfig):
     embed_model: Annotated[
         str | PathLike[str] | None,
         Option(
-            "The sentence model: a Hugging Face name, or a folder with an ONNX model. "
-            "Default: Xenova/all-MiniLM-L6-v2.",
+            "The sentence model: a Hugging Face name, or a folder with tokenizer.json and "
+            "model.onnx or model_quantized.onnx, which may be in onnx/. It is pooled and prompted "
+            "as its Sentence Transformers files ask, or refused. A state keeps to the revision "
+            "that it learned with. Default: Xenova/all-MiniLM-L6-v2, which is for English.",
             Flag(Group.LEARNER),
         ),
     ] = None
@@ -397,7 +406,7 @@ class _ScoreColumn(Config):
         str | None,
         Option(
             "The column of your own model's scores between two labels, on any scale. The labels "
-            "teach where to cut it.",
+            "teach where to cut it. A row without a score is not answered.",
             Flag(Group.LEARNER),
             names=Names.COLUMN,
         ),
@@ -412,7 +421,8 @@ class ScoredConfig(SelectiveConfig, _ScoreColumn):
         str | None,
         Option(
             "In its place, a pattern such as `p_*` for one column a label, where the star stands "
-            "for the label. They may hold probabilities, votes or logits.",
+            "for the label. They may hold probabilities, percentages or votes. From the first "
+            "negative one on, they are read as logits.",
             Flag(Group.LEARNER),
         ),
     ] = None

@@ -47,14 +47,20 @@ class Rate(Struct):
 
 
 class Unchecked(Struct):
-    """The answers that have no label, and the share of them that is expected to be wrong."""
+    """The answers that have no label, and the share of them that is expected to be wrong.
+
+    That share is their mean risk, plus whatever the checked answers' error exceeded theirs by.
+    """
 
     answers: int
     expected_error: float | None
 
 
 class Unasked(Struct):
-    """The labels that the feedback mode did not ask for, and the wrong answers that they show."""
+    """The labels that the feedback mode did not ask for, and the wrong answers that they show.
+
+    They are no fair sample, so no estimate uses them.
+    """
 
     labels: int
     mistakes: int
@@ -101,6 +107,7 @@ class Metrics(Struct, kw_only=True):
     answered: int
     answered_share: float | None
     unverified: int
+    """The answers that have no label."""
     unchecked: Unchecked
     checked_share: float | None
     """The share with a label, of the answers that the error is measured on."""
@@ -111,16 +118,32 @@ class Metrics(Struct, kw_only=True):
     guess_error: Rate | None
     """The error had the model never abstained."""
     no_guess: int
+    """The rows that came before any label was known. `guess_error` leaves them out."""
     worst_window: float | None = None
     """The highest error in 1,000 consecutive checked answers."""
     abstentions: dict[str, int]
+    """The count for each reason."""
     labels: list[LabelMetrics]
     commonest: MajorityBaseline | None
     blocked: Blocked | None = None
 
 
 class TargetStatus(Struct):
-    """A limit on the error or on a label's misses, and whether it was met."""
+    """A limit on the error or on a label's misses, and whether it was met.
+
+    The first of these rules that applies gives the `verdict`, and the `reason` if that is
+    `unknown`:
+
+    1. It is `never-appeared` if no row has had the target's label.
+    2. It is `unknown` if nothing was answered (`no-answers`) or no label measures it (`no-labels`).
+    3. It is `missed` if the whole 95% interval is above the limit.
+    4. It is `unknown` if at most two thirds of the answers, or of the audits, have a label
+    (`mostly-unchecked`), or if a limit α has under 3/α cases, too few for even a flawless record to
+    show it (`too-few`).
+    5. It is `unknown` if the rate is within the limit, but rows that no audit stands for could have
+    missed it (`blocked`), or the labels of wrong answers seem to be held back (`overdue`).
+    6. Otherwise it is `met` or `missed`, by the measured rate.
+    """
 
     kind: Literal["error", "miss"]
     label: Any
@@ -170,13 +193,21 @@ class TriageOutcome(Struct):
     """What became of the rows to be stopped and of the usual ones, and what the mistakes cost."""
 
     stopped: Portion
+    """Rows of any label but the usual one that went to review or got their own label."""
     missed: Portion
+    """Those that got another answer. An audited answer counts as an answer."""
     false_declines: Portion
+    """Rows of the usual label that got another answer."""
     loss: float
+    """The value of the wrong answers, each times the cost of its true label."""
 
 
 class HindsightOutcome(TriageOutcome):
-    """The outcome had each day's rows of the highest priority been reviewed."""
+    """The outcome had each day's rows of the highest priority been reviewed.
+
+    It sees each whole day at once, and assumes that other reviews would have taught the model the
+    same. It needs a clock and a fair sample of labels.
+    """
 
     reviews_a_day: int
 
@@ -190,7 +221,11 @@ class ComparedOutcome(TriageOutcome):
 
 
 class Comparison(Struct):
-    """The recorded actions beside demur's decisions on the same rows."""
+    """The recorded actions beside demur's decisions on the same rows.
+
+    The incumbent is whatever chose the actions, such as an older system or a hard rule. The rows
+    are those that have an action and a guess, and are old enough to judge.
+    """
 
     rows: int
     unknown: int
@@ -224,7 +259,8 @@ class Triage(Struct):
     """Whether what became of the answers is estimated from the audits."""
     reviews: Reviews
     usual: Any = None
-    """The label of the rows that should pass."""
+    """The label of the rows that should pass: the assumed one, or else the one that costs least to
+    miss, or else the commonest."""
     outcome: TriageOutcome | None = None
     hindsight: list[HindsightOutcome] = []
 
@@ -296,7 +332,13 @@ class RepeatedRows(Struct):
 
 
 class BacktestFindings(Struct):
-    """What a backtest's result rests on that live use would not have."""
+    """What a backtest's result rests on that live use would not have.
+
+    It is found for a new model's run through a file with at least 500 labels, but not for a pipe,
+    or under `--inject` or `--assume`. If labels came at once, a fresh model takes up to 10,000 rows
+    again with labels 2% of them late. If a tenth of the first 100,000 rows are repeats, the guesses
+    on the others are scored alone.
+    """
 
     sorted_by_label: bool
     repeats: RepeatedRows | None
@@ -343,7 +385,12 @@ class StateAfterRun(StateCounts, kw_only=True):
 
 
 class Period(Struct):
-    """A stretch of rows that looked like drift or an attack."""
+    """A stretch of rows that looked like drift or an attack, by a CUSUM test.
+
+    Drift is a rise in wrong guesses over the calm rows before, and an attack is a rise in suspect
+    rows over 2%. A period is a place to look, and no proof: bad labels or hard rows also look like
+    drift, and drift that the model keeps up with does not show.
+    """
 
     kind: Literal["drift", "attack"]
     first: int

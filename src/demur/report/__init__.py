@@ -28,9 +28,21 @@ def write(
     out: str | os.PathLike[str],
     since: int | str | None = None,
 ) -> dict[str, Any]:
-    """Write the page for a model or a state file: its whole record, or `since` a batch or duration.
+    """Write the page of `demur report` about the rows that a model has decided.
 
-    Gives the summary, as `demur report --json` prints it.
+    Parameters
+    ----------
+    model
+        A model, or the path or address of a state.
+    out
+        The .html file to write.
+    since
+        A batch of `log`, or a duration such as "30d". By default the page covers the whole record.
+
+    Returns
+    -------
+    dict
+        The summary, as `demur report --json` prints it.
     """
     if isinstance(model, str | os.PathLike):
         return as_json(report_on_file(concealed(os.fspath(model)), os.fspath(out), since))

@@ -29,10 +29,18 @@ _DELIVERY = np.array(["in store", "home delivery", "express delivery", "sent by 
 
 
 def payments(rows: int = ROWS, seed: int = 0, all_columns: bool = False) -> pa.Table:
-    """With `all_columns`, also each payment's time, card and merchant, and two more columns.
+    """The demo's generated card payments, in time order.
 
-    `reported` is when it was charged back, if it was, so it must not become a feature. `action` is
-    what the incumbent's rules did with it, and is empty from `SWITCH_DAY` on.
+    Parameters
+    ----------
+    rows
+        How many payments there are.
+    seed
+        Fixes them.
+    all_columns
+        Whether to add each payment's time, card and merchant, and two more columns. `reported` is
+        when it was charged back, if it was, so it must not become a feature. `action` is what the
+        incumbent's rules did with it, and is empty from `SWITCH_DAY` on.
     """
     random = np.random.default_rng(seed)
     day = np.sort(random.integers(DAYS, size=rows) + random.beta(4, 3, rows))

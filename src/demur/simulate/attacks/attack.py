@@ -59,10 +59,24 @@ class Attack:
     def replay(
         self, model: Model, X: Any, y: Any = None, delay: Wait = 0, *, label_time: Any = None
     ) -> tuple[Decisions, NDArray[np.bool_]]:
-        """Like `model.replay`, with rows injected. Also gives which decisions are about those.
+        """Replay a table through a model, with rows injected.
 
         Injected rows count towards a `delay` in rows, and take row numbers like any other. Each has
         the time and the `label_time` of the clean row that it follows.
+
+        Parameters
+        ----------
+        model
+            The model to attack.
+        X, y, delay, label_time
+            As for `Model.replay`.
+
+        Returns
+        -------
+        decisions : Decisions
+            One for each row, clean or injected.
+        injected : array of bool
+            Which of those are about injected rows.
         """
         first = model.rows + 1
         parts = [(np.empty(0, PREDICTION), np.empty(0, np.int16), np.empty(0, bool))]
