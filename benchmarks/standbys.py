@@ -13,13 +13,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import httpx
 import numpy as np
 import psutil
 import uvloop
@@ -29,7 +28,7 @@ from benchmarks.measure import print_table
 from benchmarks.service import HISTORY, RATE, TOKEN, Running, stream, wrk
 from demur.runtime.copying import copy_state
 from tests.postgres import Postgres, running
-from tests.service.harness import Server, until
+from tests.service.harness import Server, role, until
 
 KILLS, PAUSES = 30, 5
 LABELS = 100_000
@@ -54,12 +53,6 @@ def serving(place: Any, folder: Path) -> Iterator[Server]:
         yield server
     finally:
         server.kill()
-
-
-def role(server: Server) -> str | None:
-    with suppress(httpx.TransportError):
-        return server.get("/readyz").json().get("status")
-    return None
 
 
 def failovers(folder: Path, postgres: Postgres) -> None:

@@ -4,7 +4,8 @@ import os
 import shutil
 import socket
 import subprocess
-from contextlib import contextmanager
+import threading
+from contextlib import contextmanager, suppress
 from glob import glob
 from itertools import count
 from pathlib import Path
@@ -64,6 +65,64 @@ class Postgres:
         command = [programs() / program, *arguments, "-D", "data"]
         done = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True)
         assert not done.returncode, done.stderr.decode()
+
+
+class Relay:
+    """A proxy for a local port, which can lose connections without closing them."""
+
+    def __init__(self, port):
+        self._listener, self._lock = socket.create_server(("127.0.0.1", 0)), threading.Lock()
+        self._live, self._lost, self._is_cut = set(), set(), False
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, args=[port], daemon=True).start()
+
+    def cut(self):
+        """Lose the open connections for good, and also any that are made before `mend`."""
+        with self._lock:
+            self._lost |= self._live
+            self._live, self._is_cut = set(), True
+
+    def mend(self):
+        with self._lock:
+            self._is_cut = False
+
+    def reset_lost(self):
+        """Let both ends of each lost connection know."""
+        with self._lock:
+            lost, self._lost = self._lost, set()
+        for end in lost:
+            with suppress(OSError), end:
+                end.shutdown(socket.SHUT_RDWR)
+
+    def close(self):
+        self.cut()
+        self._lost.add(self._listener)
+        self.reset_lost()
+
+    def _accept(self, port):
+        while self._listener.fileno() >= 0:
+            with suppress(OSError):
+                self._join(self._listener.accept()[0], port)
+
+    def _join(self, near, port):
+        try:
+            far = socket.create_connection(("127.0.0.1", port))
+        except OSError:
+            return near.close()
+        with self._lock:
+            (self._lost if self._is_cut else self._live).update((near, far))
+            for pair in (near, far), (far, near):
+                pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                threading.Thread(target=self._pass_on, args=pair, daemon=True).start()
+        return None
+
+    def _pass_on(self, source, target):
+        with suppress(OSError):
+            while (data := source.recv(65536)) and source in self._live:
+                target.sendall(data)
+        with suppress(OSError):
+            if source in self._live:
+                target.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager

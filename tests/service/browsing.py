@@ -20,14 +20,14 @@ def press(page, key):
 
 
 def click(page, name, role="button"):
-    with page.expect_navigation(timeout=120_000):
+    with page.expect_navigation():
         page.get_by_role(role, name=name, exact=True).first.click()
     ready(page)
 
 
 def problem(page):
     """The error that the page shows in place."""
-    page.locator("#problem").wait_for(timeout=120_000)
+    page.locator("#problem").wait_for()
     return page.inner_text("#problem span")
 
 

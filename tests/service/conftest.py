@@ -13,8 +13,22 @@ _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
 _FLAGS += ["--disable-component-update", "--disable-sync", "--no-first-run"]
 
 
-def _servers(folder):
-    servers = []
+_SERVERS = pytest.StashKey[list]()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Shows the end of each server's log when a test fails."""
+    report = yield
+    if report.failed:
+        for server in (x for node in item.listchain() for x in node.stash.get(_SERVERS, ())):
+            title = f"log of {getattr(server, 'url', 'a server')}, exit {server.process.exitcode}"
+            report.sections.append((title, server.log[-10_000:]))
+    return report
+
+
+def _servers(node, folder):
+    servers = node.stash[_SERVERS] = []
 
     def start(options="", command="serve s.demur", model=None, **keywords):
         if model:
@@ -31,14 +45,14 @@ def _servers(folder):
 
 
 @pytest.fixture
-def serve(tmp_path):
-    yield from _servers(tmp_path)
+def serve(request, tmp_path):
+    yield from _servers(request.node, tmp_path)
 
 
 @pytest.fixture(scope="module")
-def shared_server(tmp_path_factory):
+def shared_server(request, tmp_path_factory):
     """Like `serve`, for a server that all of a module's tests use."""
-    yield from _servers(tmp_path_factory.mktemp("served"))
+    yield from _servers(request.node, tmp_path_factory.mktemp("served"))
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +73,7 @@ def visit(browser):
 
     def opened(link, **options):
         contexts.append(browser.new_context(**options))
+        contexts[-1].set_default_timeout(120_000)  # Only a test that has failed waits so long.
         page, origin = contexts[-1].new_page(), link.rpartition("/")[0]
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)

@@ -13,11 +13,12 @@ demur.Scored("a").replay([{"a": 1}], ids=[1])
 gc.freeze()
 
 # Constants that a test may set, by passing them among the environment's variables.
-_SHORTENED = {
+_SETTABLE = {
     "DEFAULT_PORT": demur.service.server,
     "MAX_SILENCE": demur.service.protocol,
     "PASS_MINUTES": demur.service.access,
     "SESSION_SECONDS": demur.service.access,
+    "_BUSY_MILLISECONDS": demur.storage.sqlite,
 }
 
 
@@ -28,7 +29,7 @@ def run(arguments, folder, environment, log):
     descriptor = os.open(log, os.O_WRONLY | os.O_APPEND)
     for stream in (1, 2):
         os.dup2(descriptor, stream)
-    for name, module in _SHORTENED.items():
+    for name, module in _SETTABLE.items():
         if name in environment:
             setattr(module, name, int(environment[name]))
     sys.argv = ["demur", *arguments]

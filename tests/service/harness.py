@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import re
 import time
+from contextlib import suppress
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from unittest.mock import patch
@@ -47,8 +48,15 @@ class Server:
 
     def client_for(self, token=None):
         headers = {"authorization": f"Bearer {token}"} if token else {}
+        # By default, httpx reuses an idle connection up to the moment when Uvicorn closes it.
+        limits = httpx.Limits(keepalive_expiry=1)
         return httpx.Client(
-            base_url=self.url, headers=headers, timeout=120, trust_env=False, verify=False
+            base_url=self.url,
+            headers=headers,
+            timeout=120,
+            limits=limits,
+            trust_env=False,
+            verify=False,
         )
 
     def decide(self, rows, ids):
@@ -79,7 +87,16 @@ class Server:
         self.process.join()
 
 
-def until(condition, seconds=30):
+def role(server, seconds=60):
+    """What a server that is ready calls itself. None if it is not ready, or does not reply."""
+    with suppress(httpx.TransportError):
+        if (reply := server.get("/readyz", timeout=seconds)).is_success:
+            return reply.json()["status"]
+    return None
+
+
+def until(condition, seconds=90):
+    """Wait for a condition. The limit is only there to end a test that has failed."""
     end = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < end, "it never came"

@@ -109,7 +109,7 @@ def test_one_bad_item_loses_no_other(serve, count):
 
 
 def test_too_many_waiting_requests_are_refused_at_once(serve):
-    server, extra = serve("--score a"), 20
+    server, extra = serve("--score a", _BUSY_MILLISECONDS="600000"), 20
     body = b'{"row": {"a": 1}}'
     request = (
         f"POST /decide HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {server.token}\r\n"
@@ -140,7 +140,7 @@ def test_too_many_waiting_requests_are_refused_at_once(serve):
 
 def test_another_programs_write_lock_does_not_freeze_the_service(serve):
     trained(Scored("a"))
-    server = serve()
+    server = serve(_BUSY_MILLISECONDS="600000")
     with (
         closing(sqlite3.connect("s.demur", isolation_level=None)) as blocker,
         ThreadPoolExecutor() as thread,
@@ -148,7 +148,7 @@ def test_another_programs_write_lock_does_not_freeze_the_service(serve):
         blocker.execute("BEGIN IMMEDIATE")
         waiting = thread.submit(server.post, "/decide", json={"row": {"a": 1}})
         until(lambda: server.metrics()["demur_waiting_requests"])
-        assert not waiting.done()  # A frozen service would first have refused it.
+        assert not waiting.done()
         blocker.execute("COMMIT")
         assert waiting.result().status_code == 200
 

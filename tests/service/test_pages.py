@@ -72,16 +72,16 @@ def test_a_reviewer_labels_skips_and_undoes_by_keyboard_alone(serve, visit):
 
 @pytest.mark.slow
 def test_two_reviewers_never_get_one_row_and_an_abandoned_one_returns(serve, visit):
-    server = serve("--score a --labels ham,spam --hold 3s")
+    server = serve("--score a --labels ham,spam --hold 8s")
     link = server.invite("day shift")
     one, other = visit(link), visit(link)
     server.decide([{"a": 1}], ["only"])
-    until(lambda: any(page.locator("#id").count() for page in (one, other)))
-    holder, waiter = (one, other) if one.locator("#id").count() else (other, one)
-    end = time.monotonic() + 4
+    until(lambda: one.is_visible("#id") or other.is_visible("#id"))
+    holder, waiter = (one, other) if one.is_visible("#id") else (other, one)
+    end = time.monotonic() + 9
     while time.monotonic() < end:
         holder.keyboard.press("Shift")
-        assert not waiter.locator("#id").count()
+        assert not waiter.is_visible("#id")
         time.sleep(0.2)
     waiter.locator("#id").wait_for()
     press(waiter, "1")

@@ -3,6 +3,7 @@
 import base64
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import httpx
@@ -25,6 +26,7 @@ NEEDS = {
     "metrics": ("GET", "/metrics", None),
     "admin": ("GET", "/tokens", None),
 }
+REVOCATION_SECONDS = 1.05  # A revoked token is refused after at most a second.
 SECRET = "whsec_" + base64.b64encode(b"24 bytes, or a few more of them").decode()
 
 
@@ -40,7 +42,8 @@ def test_a_token_may_do_only_what_its_scopes_say(serve, demur):
         assert client.get("/review").status_code == (200 if scope == "admin" else 403)
         assert client.post("/signin", data={"token": made["token"]}).status_code == 401
     assert server.client.delete("/tokens/for admin").status_code == 200
-    until(lambda: client.get("/tokens").status_code == 401, 3)
+    time.sleep(REVOCATION_SECONDS)
+    assert client.get("/tokens").status_code == 401
     for body in ({"name": "For Read", "scopes": ["read"]}, {"name": "x", "scopes": ["all"]}):
         assert server.post("/tokens", json=body).status_code == 422
 
@@ -48,7 +51,8 @@ def test_a_token_may_do_only_what_its_scopes_say(serve, demur):
     assert server.client_for(secret).get("/metrics").status_code == 200
     assert demur("token list s.demur")["tokens"] == server.get("/tokens").json()
     demur("token revoke s.demur scraper")
-    until(lambda: server.client_for(secret).get("/metrics").status_code == 401, 3)
+    time.sleep(REVOCATION_SECONDS)
+    assert server.client_for(secret).get("/metrics").status_code == 401
     assert "no token is called" in demur.refusal("token revoke s.demur scraper")
     server.stop()
     assert secret not in server.log
@@ -167,13 +171,14 @@ def test_the_client_is_like_a_model_and_outlasts_a_restart(serve):
     trained(Scored("a"))
     copy_state("s.demur", "same.demur")
     model, server, port = load("same.demur"), serve(), free_port()
+    restart = threading.Thread(target=serve, args=[f"--port {port}"])
     with Client(
         [f"http://127.0.0.1:{port}", server.url], TOKEN, timeout=60, patience=120
     ) as client:
         for at, (row, label, id) in enumerate(zip(*day(6, 1, 5000), strict=True)):
             if at == 3:
                 server.kill()
-                threading.Thread(target=serve, args=[f"--port {port}"]).start()
+                restart.start()
             ours = client.decide(row | {"a": np.float64(row["a"])}, id, probabilities=True)
             assert ours._asdict() == model.decide(row, id, probabilities=True)._asdict()
             assert client.label(id, label) is model.label(id, label)
@@ -181,5 +186,6 @@ def test_the_client_is_like_a_model_and_outlasts_a_restart(serve):
         with pytest.raises(Refused) as refusal:
             client.decide({"a": 0.123}, id)
         assert refusal.value.status == 409
+    restart.join()
     with pytest.raises(Unavailable):
         Client(server.url, TOKEN, patience=0.1).label(id, label)

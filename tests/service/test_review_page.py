@@ -1,5 +1,7 @@
 """What the review page shows, and that a slip records no wrong label. In Chromium."""
 
+import time
+
 import pytest
 
 from tests.service.browsing import PHONE, assert_accessible, press, problem, ready, shown
@@ -24,9 +26,13 @@ def given(server, reviewer):
 def test_a_double_click_labels_one_row(server, visit):
     page = visit(server.invite("clicker"))
     first, box = shown(page), page.get_by_role("button", name="fraud").first.bounding_box()
+    page.clock.pause_at(time.time() + 3600)  # So that no time passes between the clicks.
     for _ in range(2):  # The second lands on the next row's page.
         page.mouse.click(box["x"] + 20, box["y"] + 20)
         page.locator(".last").wait_for()
+        page.wait_for_load_state()
+    assert not page.locator("body.ready").count()
+    page.clock.resume()
     ready(page)
     assert given(server, "clicker") == [(first, "fraud", None)]
 

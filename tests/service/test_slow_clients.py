@@ -50,7 +50,7 @@ def test_stalled_uploads_give_way_to_whole_requests(serve, send):
 
 @pytest.mark.slow
 def test_a_request_that_stalls_or_drips_is_dropped_and_a_steady_one_is_not(serve, send):
-    server = serve("--score a", MAX_SILENCE="3")
+    server = serve("--score a", MAX_SILENCE="6")
     silent = send(server, b"")
     refused = send(server, head("/decide", 100))
     assert status(refused) == 401
@@ -60,8 +60,8 @@ def test_a_request_that_stalls_or_drips_is_dropped_and_a_steady_one_is_not(serve
         send(server, head("/label", 100, server.token) + b"{"),
     ]
     dripping = send(server, head("/decide", 100, server.token))
-    steady = send(server, head("/decide", 8 * 2000 + 17, server.token))
-    for _ in range(8):
+    steady = send(server, head("/decide", 14 * 2000 + 17, server.token))
+    for _ in range(14):
         steady.sendall(b" " * 2000)
         for connection in dripping, refused:
             with suppress(ConnectionError):

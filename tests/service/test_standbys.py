@@ -2,10 +2,10 @@
 
 import os
 import signal
-import socket
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing
+from itertools import count
 
 import httpx
 import pytest
@@ -16,18 +16,11 @@ from demur.runtime.copying import copy_state
 from demur.storage.documents import Documents
 from demur.storage.election import ElectionQueries, claim
 from demur.storage.locations import locate
-from tests.postgres import PASSWORD
+from tests.postgres import PASSWORD, Relay
 from tests.runtime.streams import day, future
-from tests.service.harness import trained, until
+from tests.service.harness import role, trained, until
 
 STEP = 10  # Rows a request.
-
-
-def role(server):
-    try:
-        return server.get("/readyz", timeout=1).json().get("status")
-    except httpx.TransportError:
-        return None
 
 
 class Traffic(threading.Thread):
@@ -39,17 +32,21 @@ class Traffic(threading.Thread):
         self.start()
 
     def run(self):
-        (rows, labels, ids), at = day(10_000, seed=3, first=5001), 0
-        while not self.is_ending:
-            new, old = range(at, at + STEP), range(max(at - 3 * STEP, 0), max(at - 2 * STEP, 0))
-            self.send("/decide", [{"id": ids[n], "row": rows[n]} for n in new])
-            self.send("/label", [{"id": ids[n], "label": labels[n]} for n in old])
-            at += STEP
+        late = [[], [], []]
+        for turn in count():
+            if self.is_ending:
+                return
+            new = list(zip(*day(STEP, seed=3 + turn, first=5001 + STEP * turn), strict=True))
+            late.append([{"id": id, "label": label} for _, label, id in new])
+            self.send("/decide", [{"id": id, "row": row} for row, _, id in new])
+            self.send("/label", late.pop(0))
             time.sleep(0.1)
 
     def send(self, path, items):
         while items:
-            for server in filter(role, list(self.servers)):
+            for server in list(self.servers):
+                if not role(server, seconds=1):  # As a load balancer would find.
+                    continue
                 try:
                     reply = server.post(path, json=items, timeout=20).raise_for_status()
                 except httpx.HTTPError as error:
@@ -61,8 +58,8 @@ class Traffic(threading.Thread):
         return None
 
     def goes_on(self, requests=6):
-        count = len(self.acknowledged)
-        until(lambda: len(self.acknowledged) > count + requests, 60)
+        before = len(self.acknowledged)
+        until(lambda: len(self.acknowledged) > before + requests)
 
     def agrees_with_an_unbroken_server(self, address, serve):
         self.goes_on()
@@ -79,58 +76,17 @@ class Traffic(threading.Thread):
         assert future(ours) == future(theirs)
 
 
-class Cable:
-    """A relay to a local port. While it is cut it passes nothing on, and closes nothing."""
-
-    def __init__(self, port):
-        self._listener, self._ends, self.is_cut = socket.create_server(("127.0.0.1", 0)), [], False
-        self.port = self._listener.getsockname()[1]
-        threading.Thread(target=self._accept, args=[port], daemon=True).start()
-
-    def mend(self):
-        """Break the connections that were cut, and let new ones through."""
-        while self._ends:
-            with suppress(OSError), self._ends.pop() as end:
-                end.shutdown(socket.SHUT_RDWR)
-        self.is_cut = False
-
-    def close(self):
-        self._ends.append(self._listener)
-        self.mend()
-
-    def _accept(self, port):
-        with suppress(OSError):
-            while near := self._listener.accept()[0]:
-                try:
-                    far = socket.create_connection(("127.0.0.1", port))
-                except OSError:
-                    near.close()
-                    continue
-                self._ends += near, far
-                for pair in (near, far), (far, near):
-                    pair[0].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._relay, args=pair, daemon=True).start()
-
-    def _relay(self, source, target):
-        with suppress(OSError):
-            while (data := source.recv(65536)) and not self.is_cut:
-                target.sendall(data)
-        with suppress(OSError):
-            if not self.is_cut:
-                target.shutdown(socket.SHUT_RDWR)
-
-
 @pytest.mark.slow
 def test_the_history_is_an_unbroken_servers_whatever_befalls_the_leader(postgres, serve):
     def leads(server):
-        until(lambda: role(server) == "leader", 60)
+        until(lambda: role(server) == "leader")
         traffic.goes_on()
 
     trained(Classifier(feedback="reviewed", audit=0.2))
     copy_state("s.demur", address := postgres.address("failing"))
-    with closing(Cable(postgres.port)) as cable:
-        first = serve("--drain 0", f"serve {postgres.address('failing', cable.port)}")
-        second = serve("--drain 1", f"serve {address}")
+    with closing(Relay(postgres.port)) as relay:
+        first = serve("--drain 0", f"serve {postgres.address('failing', relay.port)}")
+        second = serve("--drain 3", f"serve {address}")
         assert [role(first), role(second)] == ["leader", "standby"]
         traffic = Traffic([first, second])
         traffic.goes_on()
@@ -142,14 +98,16 @@ def test_the_history_is_an_unbroken_servers_whatever_befalls_the_leader(postgres
         traffic.goes_on()
 
         traffic.failures.clear()  # A rolling restart.
-        assert second.stop() == 0 and role(first) == "leader"
+        assert second.stop() == 0 and "no longer leads: it is stopping" in second.log
+        leads(first)
         traffic.servers.append(third := serve("--drain 0", f"serve {address}"))
         traffic.goes_on()
         assert not traffic.failures
 
-        cable.is_cut = True
+        relay.cut()
         until(lambda: role(third) == "leader")
-        cable.mend()
+        relay.mend()
+        relay.reset_lost()
         until(lambda: role(first) == "standby")
         traffic.goes_on()
 
@@ -160,6 +118,21 @@ def test_the_history_is_an_unbroken_servers_whatever_befalls_the_leader(postgres
         postgres.start()
         traffic.agrees_with_an_unbroken_server(address, serve)
     assert PASSWORD not in first.log + second.log + third.log
+
+
+@pytest.mark.slow
+def test_a_server_recovers_from_connections_that_stay_silent_for_ever(postgres, serve):
+    trained(Scored("a"), address := postgres.address("silent"))
+    with closing(Relay(postgres.port)) as relay:
+        leader = serve("--drain 0", f"serve {address}")
+        standby = serve("--drain 0", f"serve {postgres.address('silent', relay.port)}")
+        before = leader.decide([{"a": 0.5}], ["before"])
+        relay.cut()
+        relay.mend()
+        leader.kill()
+        until(lambda: role(standby) == "leader")
+        assert standby.decide([{"a": 0.5}], ["before"]) == before
+        assert standby.get("/decisions/before").status_code == 200
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 from demur.errors import InputError, StorageError
@@ -122,13 +122,15 @@ class Leadership:
 
     def _watch(self) -> None:
         while not self._stopped.is_set():
-            with (
-                suppress(StorageError),  # The writer and the readers report it.
-                closing(ElectionQueries(self._location.session())) as queries,
-            ):
-                while not self._stopped.is_set():
-                    self._look(queries)
-                    self._stopped.wait(_WATCH_SECONDS)
+            try:
+                with closing(ElectionQueries(self._location.session())) as queries:
+                    while not self._stopped.is_set():
+                        self._look(queries)
+                        self._stopped.wait(_WATCH_SECONDS)
+            except StorageError:  # The writer and the readers report it.
+                pass
+            except Exception:  # Without this thread, the server could never lead again.
+                _log.exception("cannot look for the leader")
             self.leader, self._looked_at = None, time.monotonic()
             self._stopped.wait(_WATCH_SECONDS)
 

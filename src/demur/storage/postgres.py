@@ -27,6 +27,7 @@ from demur.storage.connector import Connector, StateInUse, check_format
 from demur.storage.records import FORMAT
 from demur.storage.sqlite import SqliteConnector
 from demur.storage.tables import copy_tables, schema_script, tables
+from demur.storage.watched_connection import WatchedConnection
 
 DEFAULT_SCHEMA = "demur"
 WRITER_LOCK = int.from_bytes(b"demr")
@@ -102,7 +103,7 @@ class PostgresConnector(Connector):
     transaction begins, and then holds no lock.
     """
 
-    _connection: psycopg.Connection[Any]
+    _connection: WatchedConnection
     _process: int
 
     def __init__(self, address: str, secrets: dict[str, str]) -> None:
@@ -235,9 +236,7 @@ class PostgresConnector(Connector):
     def _connect(self) -> None:
         self.has_lock, self._is_closed, self._process = False, False, os.getpid()
         try:
-            self._connection = psycopg.connect(
-                autocommit=True, context=_ADAPTERS, **self._parameters
-            )
+            self._connection = WatchedConnection.open(context=_ADAPTERS, **self._parameters)
         except psycopg.Error as error:
             raise StorageError(f"cannot reach {self.name}: {_cause(error)}") from None
         self._cursor = psycopg.RawCursor(self._connection)
