@@ -6,7 +6,6 @@ import os
 import random
 import threading
 import time
-import warnings
 from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any, Self
@@ -106,9 +105,6 @@ class Client:
         """
         path = "/decide?probabilities=true" if probabilities else "/decide"
         reply = self._request(path, {"row": dict(row), "id": id, **more}, id is not None)
-        if missing := reply.get("missing"):
-            message = f"a row lacks {', '.join(map(repr, missing))}, which nearly every row has"
-            warnings.warn(message, stacklevel=2)
         decision = Decision(*(reply[name] for name in Decision._fields))
         for name in ("priority", "audit_probability", "probabilities"):
             if reply.get(name) is not None:

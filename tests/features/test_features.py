@@ -214,7 +214,7 @@ def test_dense_columns_past_the_last_slot_become_weighted_tokens():
     assert len(encoded[-1][1]) == 5
 
 
-def test_a_category_gets_a_slot_for_its_hash_and_free_text_gets_none():
+def test_a_category_gets_a_slot_for_its_hash_and_free_text_one_for_its_presence():
     rows = [
         {
             "shop": ["Ann's", None, "B"][row % 3],
@@ -224,9 +224,9 @@ def test_a_category_gets_a_slot_for_its_hash_and_free_text_gets_none():
     ]
     encoder = TableEncoder()
     values = np.concatenate([piece.numbers for piece in encoder.encode(as_table(rows))][-1:])[
-        -3:, 0
+        -3:, 1
     ]
-    assert (encoder.names, encoder.kinds) == (["shop"], ["category"])
+    assert (encoder.names, encoder.kinds) == (["note", "shop"], ["text", "category"])
     np.testing.assert_array_equal(values, [token("shop", "ann's"), math.nan, token("shop", "b")])
 
 
@@ -429,7 +429,9 @@ def test_one_short_list_leaves_a_column_of_vectors_as_it_is():
 def test_a_role_changed_on_a_snapshot_reads_cells_as_a_new_encoder_would(before, after):
     def filled(encoder, encoded):
         numbers = zip(encoder.names, encoder.kinds, np.frombuffer(encoded[0]), strict=True)
-        return {(name, kind): value for name, kind, value in numbers if not math.isnan(value)}
+        found = {(name, kind): value for name, kind, value in numbers if not math.isnan(value)}
+        found.pop(("a", "text"), None)  # It goes with n-grams, which go on once they have begun.
+        return found
 
     cells = ["it came a day late"] * 4 + [[0.5, 2], "red", "2024-03-01 14:05"]
     old = [{"a": cell} for cell in cells * 6]

@@ -26,8 +26,8 @@ def folder(tmp_path):
 
 def test_like_meanings_lie_close():
     encoder = TableEncoder(embed="Text")
-    card, same, other = (np.array(encoder.encode_row({"text": text})[0]) for text in TEXTS)
-    assert encoder.kinds == ["embedding"] * 384
+    card, same, other = (np.array(encoder.encode_row({"text": x})[0][:-1]) for x in TEXTS)
+    assert encoder.kinds == ["embedding"] * 384 + ["text"]
     assert card @ card == pytest.approx(1)
     assert card @ same > card @ other + 0.3
 
@@ -113,7 +113,7 @@ def embedding(encoder, text=TEXTS[0]):
 def test_pooling_is_as_the_model_asks(folder, pooling, pool):
     expected = pool(sentences.load(sentences.DEFAULT_MODEL)._output(TEXTS[0]))
     found = embedding(configured(folder, pooling=pooling))
-    np.testing.assert_allclose(found, expected / np.linalg.norm(expected))
+    np.testing.assert_allclose(found[:-1], expected / np.linalg.norm(expected))
 
 
 def test_the_default_prompt_comes_before_the_text(folder):

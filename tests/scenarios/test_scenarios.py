@@ -51,6 +51,13 @@ def mistakes(route):
     yield route.decide(payments(100, 1301))
 
 
+def a_renamed_column(route):
+    rows = payments(60, 1001)
+    for row in rows[55:] + rows[:2]:
+        row["beta"] = row.pop("b")
+    yield route.decide(rows[:3]) + route.decide(rows[3:])  # A file with no such column is refused.
+
+
 def comparable(summary):
     """Without what names the file, the page or a batch, since each route makes its own."""
     summary["state"].pop("path")
@@ -87,6 +94,17 @@ def test_every_route_agrees(name, story, demur, serve):
     results = [lived(story, kind, f"{kind.__name__}.demur", demur, serve) for kind in ROUTES]
     for steps in zip(*results, strict=True):
         assert steps[0] == steps[1] == steps[2]
+
+
+@pytest.mark.slow
+def test_no_route_answers_a_row_that_lacks_a_column(demur, serve):
+    start("plain", demur)
+    results = [lived(a_renamed_column, x, f"{x.__name__}.demur", demur, serve) for x in ROUTES]
+    for decisions, summary in results:
+        assert decisions == results[0][0]
+        lacking = [at for at, made in enumerate(decisions) if made[4] == "missing-column"]
+        assert lacking == [0, 1, 55, 56, 57, 58, 59]
+        assert any("'b' (7)" in note for note in summary["notes"])
 
 
 # Each story and each route has its turn.

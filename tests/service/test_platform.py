@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from standardwebhooks import Webhook
 
-from demur import Classifier, Client, Scored, load
+from demur import Client, Scored, load
 from demur.client import Refused, Unavailable
 from demur.runtime.copying import copy_state
 from tests.postgres import free_port
@@ -147,24 +147,6 @@ def test_the_log_is_json_without_cells(serve):
         ("stopped", None, None),
     ]
     assert "hunter" not in server.log
-
-
-@pytest.mark.slow
-def test_a_row_that_lacks_a_usual_column_is_flagged(serve):
-    trained(Classifier(trees=False))
-    server, (row,) = serve(), day(1)[0]
-    renamed = {
-        "A" if name == "a" else name.replace("b", "beta"): cell for name, cell in row.items()
-    }
-    replies = server.decide([row, renamed, row | {"b": None}], ["whole", "renamed", "null"])
-    assert [reply.get("missing") for reply in replies] == [None, ["b"], ["b"]]
-    assert server.metrics()['demur_missing_cells_total{column="b"}'] == 2
-    assert server.log.count("lacks a column") == 1
-    server.decide([renamed] * 500, range(500))
-    until(lambda: load("s.demur")._runtime.reader().document("usual_columns"))
-    server.stop()
-    with pytest.warns(UserWarning, match="lacks 'b'"):  # It has not become usual to lack it.
-        Client(serve().url, TOKEN, timeout=60).decide(renamed, "after a restart")
 
 
 def test_the_client_is_like_a_model_and_outlasts_a_restart(serve):

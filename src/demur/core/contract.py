@@ -56,6 +56,7 @@ class Reason(IntEnum):
     OVER_BUDGET = 4
     AWAITING_LABELS = 5
     NOVEL = 6
+    MISSING_COLUMN = 7
 
 
 class Feedback(IntEnum):

@@ -24,7 +24,7 @@ class _Fields(NamedTuple):
     risk: float | None
     """The estimated probability that the guess is wrong."""
     reason: str | None
-    """None for an answer, or warming-up, uncertain, novel, suspect, over-budget or
+    """None for an answer, or warming-up, uncertain, novel, missing-column, suspect, over-budget or
     awaiting-labels."""
     audit: bool
     """True for the random answers to check: some that block, or any under feedback "reviewed"."""

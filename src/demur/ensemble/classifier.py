@@ -24,7 +24,17 @@ from demur.core.contract import (
 from demur.core.simd import aligned, store
 from demur.core.steps import step
 from demur.core.tags import without_ngrams
-from demur.ensemble import classes, explanation, guard, novelty, panel, quotas, scaling, stacker
+from demur.ensemble import (
+    classes,
+    explanation,
+    guard,
+    missing_columns,
+    novelty,
+    panel,
+    quotas,
+    scaling,
+    stacker,
+)
 from demur.ensemble.experts import embeddings
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
@@ -53,6 +63,7 @@ class State(NamedTuple):
     guard: guard.Guard
     quotas: quotas.Quotas
     novelty: novelty.Novelty
+    missing_columns: missing_columns.MissingColumns
     stacker: stacker.Stacker
     gate: gate.Gate
     explainer: explanation.Explainer
@@ -92,6 +103,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
         guard.init(guarded),
         quotas.init(experts.neighbours),
         novelty.init(),
+        missing_columns.init(len(shape.kinds), shape.columns),
         stacker.init(shape.labels),
         exit_gate,
         explanation.init(shape, panel.WIDTH),
@@ -118,7 +130,8 @@ def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     proposal = _proposal(state, is_held)
     if not state.counts[0]["labels"] and classes.known(state.classes):  # No label is learned yet.
         proposal = gate.plain(NO_LABEL, 0.0)
-    return _unless_novel(state, gate.judge(state.gate, row, proposal, memo))
+    judged = _unless_novel(state, gate.judge(state.gate, row, proposal, memo))
+    return missing_columns.checked(state.missing_columns, row, judged, _may_abstain(state))
 
 
 def explain(state: State, row: Row, memo: Floats32, out: Floats32) -> None:
@@ -143,6 +156,7 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
     """Count a decided row in the gate, the histories and the trees' schedule."""
     state.settings[0]["is_scored"] = True
     gate.record(state.gate, row, context)
+    missing_columns.record(state.missing_columns, row)
     novelty.record(state.novelty, embeddings.variance(state.panel.embeddings))
     sample_weight = 0.0 if gate.is_unseen(state.gate, context) else 1.0
     inputs, model = _inputs(state, row, context.memo, sample_weight), _model_then(context)
@@ -166,6 +180,7 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
         _score(state, inputs, False)
     settings["is_scored"] = False
     state.counts[0]["labels"] += 1
+    missing_columns.update(state.missing_columns, row)
 
     _stack(state, stacker.FRESH)
     best, margin = classes.leader(state.classes)
@@ -239,13 +254,19 @@ def maintenance(state: State, jobs: dict[str, Any]) -> State:
 
 
 @step
-def _unless_novel(state: State, judged: Prediction) -> Prediction:
-    """Return the gate's prediction, or an abstention if the row resembles no known label.
+def _may_abstain(state: State) -> bool:
+    """Return whether an answer of the gate's may be withheld.
 
     A budget's cap is hard, and where only answers get labels, abstaining would teach nothing.
     """
+    return not (reviews.has_budget(state.gate) or gate.explores(state.gate))
+
+
+@step
+def _unless_novel(state: State, judged: Prediction) -> Prediction:
+    """Return the gate's prediction, or an abstention if the row resembles no known label."""
     is_open = judged.reason == Reason.ANSWERED.value or judged.reason == Reason.UNCERTAIN.value
-    may_abstain = is_open and not (reviews.has_budget(state.gate) or gate.explores(state.gate))
+    may_abstain = is_open and _may_abstain(state)
     if may_abstain and novelty.is_novel(state.novelty, embeddings.variance(state.panel.embeddings)):
         reason = Reason.NOVEL.value
         return Prediction(judged.guess, judged.risk, reason, False, judged.priority, math.nan)

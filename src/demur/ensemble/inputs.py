@@ -16,7 +16,7 @@ _LEAST_LOG_ODDS = -14.0  # One in a million. It caps the influence of any one ex
 class Shape(NamedTuple):
     """The columns, labels and options that fix the sizes of a state's arrays."""
 
-    kinds: Sequence[str]  # Of each slot in a row's numbers: number, category, time or embedding.
+    kinds: Sequence[str]  # Of each slot of a row: number, category, time, embedding or text.
     keys: Sequence[str]  # Their names, folded.
     labels: int
     heads: int  # Models of one class against the rest.
@@ -25,6 +25,7 @@ class Shape(NamedTuple):
     trees: bool
     seed: int
     zone: tzinfo | None = None  # That of the clock's hour and weekday. By default UTC.
+    columns: Sequence[Sequence[int]] = ()  # The slots of each column that rows should have.
 
     def slots(self, *kinds: str) -> Integers:
         """Return the positions of a row's numbers that have one of these kinds."""

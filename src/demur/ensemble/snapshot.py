@@ -31,6 +31,7 @@ def parts(state: State) -> Parts:
     found = {
         "ensemble@1": {"counts": state.counts, "heads": state.settings["heads"].copy()},
         "novelty@1": arrays_of(state.novelty),
+        "missing_columns@1": arrays_of(state.missing_columns),
         "stacker@1": stacker_part(_SCORE_NAMES, weights, first, covariance[:, :count, :count]),
         **{f"{name}@1": arrays_of(getattr(state, name)) for name in own_parts},
     }
@@ -63,8 +64,9 @@ def restored(blank: State, saved: Parts) -> State:
     hash_table.check(own["guard"].table, own["guard"].tokens)
     own["guard"].counts["enabled"] = blank.settings["guarded"]
 
-    if "novelty@1" in saved:  # Earlier releases have none.
-        fill(blank.novelty, saved["novelty@1"])
+    for name in ("novelty", "missing_columns"):
+        if f"{name}@1" in saved:  # Earlier releases have none.
+            fill(getattr(blank, name), saved[f"{name}@1"])
 
     experts = {}
     for name, (expert, *_) in EXPERTS.items():
@@ -90,6 +92,7 @@ def grown(old: State, blank: State) -> State:
     """Return what `old` has learned, in the shape of `blank`."""
     fields = {name: copy_to_shape(getattr(old, name), getattr(blank, name)) for name in _OWN}
     fields["novelty"] = old.novelty
+    fields["missing_columns"] = copy_to_shape(old.missing_columns, blank.missing_columns)
     fields["panel"] = blank.panel._make(
         member.expert.grow(*states)
         for member, *states in zip(EXPERTS.values(), old.panel, blank.panel, strict=True)

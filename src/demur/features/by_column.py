@@ -123,7 +123,7 @@ def _encode_column(
         if key in schema.embedded.keys:
             raw, codes = distinct(cells)
             values["embedding"] = np.array([*map(schema.embedded.vector, raw)])[codes]
-        texts = _add_tokens(schema, key, column, features, kinds[column.rows], tokens)
+        texts = _add_tokens(schema, key, column, features, kinds[column.rows], tokens, values)
     values = {
         part: _once_earned(schema, key, part, given, counts, kinds)
         for part, given in values.items()
@@ -189,8 +189,12 @@ def _add_tokens(
     features: list[CellFeatures],
     kinds: Integers,
     tokens: list[Tokens],
+    values: dict[str, Floats],
 ) -> TextBatch | None:
-    """Add the tokens of `column.rows`, whose kinds are given. Gives the cells with n-grams."""
+    """Add the tokens of `column.rows`, whose kinds are given, and the values of the part "text".
+
+    Gives the cells with n-grams.
+    """
     has_ngrams = kinds == _KIND_INDEX["text"]
     if key in schema.text_columns:
         has_ngrams[:] = True
@@ -205,6 +209,8 @@ def _add_tokens(
         tokens.append(spread(column.rows[~has_ngrams], column.codes[~has_ngrams], given))
     if not has_ngrams.any():
         return None
+    values["text"] = np.full(len(column.numbers), nan)
+    values["text"][column.rows[has_ngrams]] = 1.0
     cells = np.full(len(column.numbers), "", object)
     cells[column.rows[has_ngrams]] = np.fromiter(column.others, object)[column.codes[has_ngrams]]
     texts = TextBatch(key, cells.tolist())

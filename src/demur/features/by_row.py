@@ -130,6 +130,12 @@ class RowEncoder:
                 texts.append(TextBatch(key, [cell]))
                 _, words, word_weights = texts[-1].words()
                 found, weight = words.tolist(), word_weights.item(0)
+                slot = places.get((key, "text"))
+                if (
+                    slot is not None
+                    or (slot := self._add_slot(numbers, name, "text", 1.0)) is not None
+                ):
+                    numbers[slot] = 1.0
             tokens += found
             weights += [weight] * len(found)
 

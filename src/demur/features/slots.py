@@ -10,9 +10,12 @@ MAX_VECTOR_SLOTS = 8192
 # Longer lists go to the embedding expert. The others' cost grows with the square of the width.
 MAX_SHORT_VECTOR = 64
 
-PARTS = ("number", "category", "hour", "weekday", "vector", "embedding")
-"""What a column can give. Parts that first come in the same row get slots in this order."""
-_VECTORS = PARTS[-2:]
+PARTS = ("number", "category", "hour", "weekday", "vector", "embedding", "text")
+"""What a column can give. Parts that first come in the same row get slots in this order.
+
+Words are tokens, so the slot of a text only holds 1, to tell that the row has that column.
+"""
+_VECTORS = ("vector", "embedding")
 
 
 class Slots:
@@ -51,6 +54,15 @@ class Slots:
             self.kinds.append("time" if timed else part)
         self._added.append([name, part, size])
         return True
+
+    def by_column(self) -> dict[str, list[int]]:
+        """Each column's slots, by its name. The first of a vector's stands for them all."""
+        names, slots = dict[str, str](), dict[str, list[int]]()
+        for name, part, _ in self._added:
+            place = self.places[key := name_key(name), part]
+            first = place.start if part in _VECTORS else place
+            slots.setdefault(names.setdefault(key, name), []).append(first)
+        return slots
 
     def anonymised(self, keys: Container[str]) -> "Slots":
         """The same layout, with the slots of these columns named by their position alone."""

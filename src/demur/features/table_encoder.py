@@ -58,8 +58,16 @@ class TableEncoder:
 
     @property
     def kinds(self) -> list[str]:
-        """The kind of each slot: number, category (the hash of its value), time or embedding."""
+        """The kind of each slot: number, category (its hash), time, embedding or text."""
         return self._schema.slots.kinds
+
+    def feature_slots(self, width: int) -> dict[str, list[int]]:
+        """The slots, among the first `width`, of each column that is still a feature."""
+        return {
+            name: [slot for slot in slots if slot < width]
+            for name, slots in self._schema.slots.by_column().items()
+            if slots[0] < width and self._schema.role(name_key(name)) not in UNUSED
+        }
 
     def use_zone(self, zone: Zone) -> None:
         """Give hours and weekdays in this zone from now on, and not as they are written."""

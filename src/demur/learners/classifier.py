@@ -12,6 +12,7 @@ from demur.ensemble import classes, classifier, evidence, snapshot, sparse_softm
 from demur.ensemble.classifier import MOST_HEADS, State
 from demur.ensemble.experts import additive
 from demur.ensemble.inputs import Shape
+from demur.errors import first_few
 from demur.features.cells import name_key
 from demur.features.table_encoder import TableEncoder
 from demur.features.vocabulary import named_tokens
@@ -72,7 +73,17 @@ class ClassifierLearner(SelectiveLearner):
         )
 
     def notes(self) -> list[str]:
-        return self.encoder.notes()
+        notes = self.encoder.notes()
+        if self.engine.state is not None:
+            counts = self.engine.state.missing_columns.columns["missed"]
+            missed = {name: counts[slots[0]] for name, slots in self._columns.items()}
+            if listed := [f"{name!r} ({count:,})" for name, count in missed.items() if count]:
+                notes.append(
+                    "Rows got no confident answer because they lacked a column that nearly every "
+                    f"labelled row has: {first_few(listed, 5)}. If one is gone for good, drop it "
+                    "with demur set --drop-column."
+                )
+        return notes
 
     def use_feature_zone(self, zone: Zone) -> None:
         self.encoder.use_zone(zone)
@@ -114,7 +125,13 @@ class ClassifierLearner(SelectiveLearner):
         timed = options["time"] is not None or "time" in kinds
         assumed, trees = int(self.engine.pending.cursor[0]["assume"]), options["trees"]
         seed, zone = options["seed"] or 0, self.clock.zone.rules
-        self._shape = Shape(kinds, keys, labels, heads, timed, assumed, trees, seed, zone)
+        self._columns = {  # The clock has rules of its own for a row without a time.
+            name: slots
+            for name, slots in self.encoder.feature_slots(width).items()
+            if options["time"] is None or name_key(name) != name_key(options["time"])
+        }
+        columns = list(self._columns.values())
+        self._shape = Shape(kinds, keys, labels, heads, timed, assumed, trees, seed, zone, columns)
         blank = self._blank(self.build_gate(state and state.gate, labels))
         return snapshot.grown(state, blank) if state else blank
 

@@ -36,7 +36,8 @@ def texts(options: Mapping[str, Any]) -> dict[Any, str]:
 
 def teach(engine: Engine, blank: State, rows: Mapping[int, Rows]) -> None:
     """Have an engine's experts learn a row for each code. `blank` lends the parts that must not."""
-    own = {part: getattr(engine.state, part) for part in ("gate", "guard", "novelty", "stacker")}
+    untaught = "gate", "guard", "missing_columns", "novelty", "stacker"
+    own = {part: getattr(engine.state, part) for part in untaught}
     lent = engine.state._replace(**{part: getattr(blank, part) for part in own})
     scratch = Engine(lent, pending.init(None, 0), engine.width, engine.memo_size)
     scratch.jobs = engine.jobs

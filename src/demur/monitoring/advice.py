@@ -61,6 +61,8 @@ def _why_so_few(summary: Summary, options: Mapping[str, Any], labels: int) -> st
                 "A longer history would help."
             )
         return "the model has had too few labels to trust its guesses. Give it labelled history."
+    if reason == "missing-column":
+        return "most lacked a column that nearly every labelled row has. Was one renamed?"
     if reason == "suspect":
         return (
             "most resembled rows that had misled the model. If nobody can inject rows, "

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from msgspec import UNSET
 from msgspec.structs import asdict
 from starlette.responses import PlainTextResponse
 
@@ -67,9 +66,6 @@ async def decide(
             responses.refused(x, item.id) if isinstance(x, InputError) else responses.decided(x)
             for item, x in zip(valid, results, strict=True)
         ]
-        for item, reply in zip(valid, replies, strict=True):
-            if type(reply) is DecisionResponse:
-                reply.missing = service.usual_columns.missing_from(item.row) or UNSET
         if query.explain:
             await service.reader.run(lambda reader: _explain(reader, valid, replies))
         return replies

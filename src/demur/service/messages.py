@@ -23,11 +23,6 @@ Action = Annotated[Label, Meta(description="The label that is acted on, or `revi
 Source = Literal["outcome", "reviewer", "model", "assumed"]
 
 
-_MISSING = (
-    "Columns that nearly every row has, and this one lacks. The risk does not allow for that."
-)
-
-
 class DecideQuery(Struct):
     """The parameters of `POST /decide`."""
 
@@ -124,7 +119,6 @@ class DecisionResponse(Struct):
     audit: bool
     priority: float | None
     audit_probability: float | UnsetType = UNSET
-    missing: Annotated[list[str], Meta(description=_MISSING)] | UnsetType = UNSET
     probabilities: dict[str, float | None] | UnsetType = UNSET
     likeliest: list[dict[str, Any]] | UnsetType = UNSET
     reasons: list[dict[str, Any]] | UnsetType = UNSET

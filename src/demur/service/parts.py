@@ -18,7 +18,6 @@ from demur.service.load import Load
 from demur.service.monitor import Monitor
 from demur.service.single_sign_on import SingleSignOn
 from demur.service.uploads import Upload
-from demur.service.usual_columns import UsualColumns
 
 if TYPE_CHECKING:
     from demur.service.cluster import Cluster
@@ -38,7 +37,6 @@ class Service:
         self.path, self.writer, self.load = path, writer, Load()
         self.cluster: Cluster | None = None
         """None for a state in a file, which has a single server."""
-        self.usual_columns = UsualColumns()
         self.sign_on: SingleSignOn | None = None
         self.changing = asyncio.Lock()
         """Held while a command's change is made."""
@@ -58,7 +56,6 @@ class Service:
         """It is set before the service runs, under `--ask`."""
         self.monitor = stack.enter_context(closing(Monitor(BackgroundReader(path))))
         self._viewer.run_here(self._follow)
-        self.reader.run_here(self.usual_columns.read)
         self.alerts = Alerts(checker)
 
     async def view(self, work: Callable[[RecordReader], T]) -> T:
@@ -108,4 +105,3 @@ class Service:
             await asyncio.sleep(_FOLLOW_SECONDS)
             with suppress(StorageError):  # Requests report it.
                 await self._viewer.run(self._follow)
-                await self.usual_columns.refresh(self.reader, self.writer)

@@ -62,8 +62,6 @@ def _of_service(service: "Service") -> Iterator[Metric]:
     yield _gauge("waiting_requests", "Requests in hand.", "", {(): load.waiting - 1})
     writable = {(): int(service.writer.failure is None)}
     yield _gauge("writable", "0 while the state cannot be written.", "", writable)
-    lacking = service.usual_columns.lacking
-    yield _counter("missing_cells", "Rows that lacked a usual column.", "column", lacking)
     yield _gauge("leader", "0 for a standby.", "", {(): int(service.writer.is_leading)})
 
 
