@@ -7,6 +7,7 @@ import pytest
 import demur as library
 from demur import InputError, Keyed, Scored
 from demur.runtime import held_labels
+from demur.runtime.requests import NewLabel
 from demur.runtime.state import State
 from tests.cli.harness import write
 from tests.runtime.streams import SWAP, day, future
@@ -146,3 +147,16 @@ def test_the_command_takes_a_source_and_says_how_many_labels_are_held(demur):
     model = library.load("m.demur")
     model.replay(ROWS[403:405], ids=IDS[403:405])
     assert model.export()["label"].to_pylist() == LABELS[:405]
+
+
+def test_a_list_that_names_a_row_twice_learns_it_once_whatever_comes_between():
+    model = trained()
+    model.replay(ROWS[400:402], ids=["first", "second"])
+    given = [
+        NewLabel("first", "ham"),
+        NewLabel("second", "ham", source="model"),
+        NewLabel("second", "spam"),  # Its earlier labels are read, which flushes the buffer.
+        NewLabel("first", "spam"),
+    ]
+    with model.changing() as runtime:
+        assert runtime.label_each(given) == ["learned", "learned", "corrected", "conflicting"]

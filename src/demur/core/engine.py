@@ -1,9 +1,9 @@
 """The engine: a learner's state and its pending rows, driven from Python through one kernel."""
 
 import math
+import struct
 from collections.abc import Callable, Sequence
-from functools import cache
-from struct import Struct
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,6 @@ class Engine:
         self.pending: Pending = saved["pending"]
         self.jobs: dict[str, Any] = {}
         self._table: HeaderTable | None = None
-        self._pack = Struct(f"{self.width}d").pack_into  # Thrice as quick as NumPy's assignment.
         self.single = self._single(0, 0, 0)
         """The batch that `decide` fills."""
         self.wanted, self.planned = (0, 0), False
@@ -88,15 +87,12 @@ class Engine:
         mode: int = DECIDE,
     ) -> tuple[Any, ...]:
         """Decide one row and keep it pending. Returns its number, then the prediction's fields."""
-        count, rows = len(tokens), self.single.rows
-        if len(numbers) != self.width or count != len(weights):
-            raise ValueError("the row does not fit the learner")
-        if count > len(rows.tokens):
-            rows = self.want(*self.wanted, 2 * count)
-        self._pack(self._cells, 0, *numbers)
-        self._starts[1] = count
-        if count:
-            rows.tokens[:count], rows.weights[:count] = tokens, weights
+        if len(tokens) or self._starts[1]:
+            self._write_tokens(tokens, weights)
+        try:
+            self._write_numbers(*numbers)
+        except struct.error:
+            raise ValueError("the row's numbers do not fit the learner") from None
         result = (self._call or self._bind())(mode, 0, 1, 0, -1, 0, 0.0, False)
         if result[0] != DONE:
             result = self._finish(self.single, mode, 1, result)
@@ -180,8 +176,18 @@ class Engine:
     def _single(self, labels: int, evidence: int, tokens: int) -> Batch:
         room = np.zeros(tokens, np.uint32), np.zeros(tokens, np.float32)
         rows = Rows(np.zeros((1, self.width)), np.zeros(2, np.int64), *room)
-        self._cells, self._starts = rows.numbers.data, rows.starts.data
+        pack = struct.Struct(f"{self.width}d").pack_into  # Thrice as quick as NumPy's assignment.
+        self._write_numbers = partial(pack, rows.numbers.data, 0)
+        self._starts = rows.starts.data
         return batch_of(rows, plan_of(1), labels, evidence)
+
+    def _write_tokens(self, tokens: Sequence[int], weights: Sequence[float]) -> None:
+        count, rows = len(tokens), self.single.rows
+        if count != len(weights):
+            raise ValueError("the row's weights do not fit its tokens")
+        if count > len(rows.tokens):
+            rows = self.want(*self.wanted, 2 * count)
+        rows.tokens[:count], rows.weights[:count], self._starts[1] = tokens, weights, count
 
     def _bind(self) -> Callable[..., Any]:
         self._call = self._bound(self.single)

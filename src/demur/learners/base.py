@@ -261,15 +261,19 @@ class Learner(ABC):
         if self._feature_zone is not self.clock.feature_zone:
             self._follow_clock()
         numbers, tokens, weights = self.encoder.encode_row(row)
-        if len(numbers) != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
-            self.make_room(len(numbers))
-        self.before_deciding()
-        engine, wanted = self.engine, (probabilities * self.label_room, self.evidence_size)
-        if wanted != engine.wanted:
-            engine.want(*wanted)
+        self.prepare_for_row(len(numbers), probabilities)
+        engine = self.engine
         if time == time or sample_weight != 1 or action != AS_DECIDED or engine.planned:
             engine.plan(time, sample_weight, action)
         return engine.decide(numbers, tokens, weights)
+
+    def prepare_for_row(self, width: int, probabilities: bool) -> None:
+        """Fit the state and the engine's buffers to a row that was just encoded."""
+        if width != self.engine.width or (len(self.labels.names) or 1) > self.label_room:
+            self.make_room(width)
+        self.before_deciding()
+        if (wanted := (probabilities * self.label_room, self.evidence_size)) != self.engine.wanted:
+            self.engine.want(*wanted)
 
     def record_action(self, row_number: int, action: int) -> bool:
         """Note what was done with a row after its decision. False if the log lacks the row."""

@@ -72,6 +72,11 @@ class Clock:
         self._keeps_utc_days = False  # As a state of 0.1.0 or 0.2.0 does.
         self._follows_wall = False  # Whether the latest row was given the wall clock's time.
 
+    @property
+    def reads_rows(self) -> bool:
+        """Whether rows have times or weights."""
+        return self.column is not None or self.weight is not None or self.by_wall
+
     def snapshot(self) -> dict[str, Any]:
         """All that rows have settled, as JSON values."""
         zones = [self.zone.name, self.feature_zone.name]
@@ -173,14 +178,13 @@ class Clock:
         `live` rows may lack their time, and `now` is then the state's clock. Errors number the rows
         from `first`. Give one `label_parser` for all the tables of a file.
         """
-        labelled = bool(labels)
-        plan = plan_of(len(table), volunteered=self.assumes, backtest=labelled)
+        plan = plan_of(len(table), volunteered=self.assumes, backtest=True)
         if not len(table):
             return plan
         if self.column is not None:
             plan["time"] = self._row_times(table, live, first, now)
         elif self.by_wall:
-            if labelled and not live:
+            if labels and not live:
                 raise InputError("a budget for each day needs a clock: name its column with --time")
             plan["time"] = time.time()
         if not self._zone_is_settled:
@@ -189,7 +193,9 @@ class Clock:
             plan["sample_weight"] = self.weights.of_amounts(_amounts(table, self.weight, live))
 
         _wait(plan, "delay", "due_time", delay)
-        if labelled and self.review_delay is not None:
+        if not labels:
+            mark_live(plan)
+        elif self.review_delay is not None:
             _wait(plan, "review_delay", "review_time", self.review_delay)
         if label_times is not None:
             # These labels stand in the rows' own file, and so share its date order.
@@ -306,6 +312,11 @@ class Clock:
                 f"row {first + index:,} has a label but not its time. Say when such labels come "
                 "with --delay, or with --assume and --after"
             )
+
+
+def mark_live(plan: Records) -> None:
+    """Mark rows that come without labels: they are no backtest, so no reviewer is simulated."""
+    plan["backtest"], plan["review_delay"], plan["review_time"] = False, NEVER, NEVER
 
 
 def _is_timestamp(cell: Any) -> bool:

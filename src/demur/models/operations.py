@@ -56,13 +56,15 @@ class Operations:
     @property
     def remembered(self) -> int:
         """The number of rows in the model's record."""
-        return self._runtime.header.remembered
+        with self._lock:
+            return self._runtime.header.remembered
 
     @property
     def outcomes(self) -> dict[str, int]:
         """How many labels, given for rows decided earlier, had each `Outcome`."""
-        counts = self._runtime.header.outcomes
-        return {outcome.value: counts.get(outcome, 0) for outcome in Outcome}
+        with self._lock:
+            counts = self._runtime.header.outcomes
+            return {outcome.value: counts.get(outcome, 0) for outcome in Outcome}
 
     def decide(
         self,

@@ -15,6 +15,7 @@ from demur.runtime import actions, held_labels, labelling, recording, repeats
 from demur.runtime.label_codes import action_text
 from demur.runtime.recall import recalled
 from demur.runtime.state import State
+from demur.storage.records import RUN
 
 
 def decide(
@@ -67,8 +68,15 @@ def decide(
     decided = learner.run_one(row, time, weight, wants_probabilities, own_action)
     names, single = learner.labels.names, learner.engine.single
     made = decision(id, names, decided)
-    stored = recording.add_row(record, key, decided[0], text, cells, made, time, weight)
-    stored.evidence = single.evidence.tobytes() or None
+    event, batch = record.next_events(RUN)
+    stored = record.new_rows[key, text] = recording.stored_row(
+        event, batch, key, text, decided[0], cells, made, single.evidence
+    )
+    record.count_rows(1)
+    if time == time:
+        stored.time = time
+    if weight != 1:
+        stored.weight = weight
     if acted != AS_DECIDED:
         stored.action = action_text(state.labels.names, acted)
     if wants_probabilities:
@@ -79,7 +87,7 @@ def decide(
     if header.held and has_own_id and (held := held_labels.waiting_for(record, [key], [text])):
         with state.transaction():
             labelling.give_held(state, stored, held[0])
-    if stored.event >= state.next_checkpoint:
+    if event >= state.next_checkpoint:
         with state.transaction():
             state.maintain()
     return made

@@ -40,7 +40,7 @@ def hold(record: Record, label: Any, new: NewLabel, time: float) -> Outcome:
         return Outcome.HELD
     event, batch = record.next_events(LABEL)
     given = source, wall_clock.time(), time if time == time else None
-    by = (text and valid(text) for text in (new.reviewer, new.note))
+    by = (text and valid(str(text)) for text in (new.reviewer, new.note))
     record.repository.put([HeldLabel(event, id, key, batch, to_json(label), *given, *by)])
     header.held += 1
     if header.held > MAX_HELD:
@@ -77,5 +77,4 @@ def drop(record: Record, lines: Sequence[HeldLabel]) -> None:
 def give_up(record: Record, lines: Sequence[HeldLabel]) -> None:
     """Drop labels that will not reach a row, and count them."""
     drop(record, lines)
-    counts = record.header.outcomes
-    counts[Outcome.UNKNOWN] = counts.get(Outcome.UNKNOWN, 0) + len(lines)
+    record.count_outcome(Outcome.UNKNOWN, len(lines))

@@ -66,6 +66,11 @@ def action_text(names: Sequence[Any], code: int) -> str | None:
     return REVIEW_ACTION if code == REVIEW else None
 
 
+def label_acted_on(row: StoredRow, action: str | None) -> str | None:
+    """The label on which a row was handled: its action, or else its answer."""
+    return action or (None if row.reason else row.guess)
+
+
 def column_of(rows: Sequence[StoredRow], field: str, null: float = math.nan) -> Any:
     """One numeric field of the rows as an array."""
     return np.array([null if (cell := getattr(row, field)) is None else cell for row in rows])

@@ -17,6 +17,7 @@ from demur.features.times import TimeParser
 from demur.runtime import held_labels, recovery, verdicts
 from demur.runtime.actions import is_held_for_review
 from demur.runtime.lookup import FieldError, find_row, find_rows
+from demur.runtime.record import Record
 from demur.runtime.requests import SERVED_RELEARNING_LIMIT, NewLabel
 from demur.runtime.sources import outranks, source_of
 from demur.runtime.state import State
@@ -25,7 +26,6 @@ from demur.storage.records import (
     CORRECT,
     LABEL,
     MODEL,
-    OUTCOME,
     REVIEWER,
     WITHHELD,
     HeldLabel,
@@ -33,7 +33,7 @@ from demur.storage.records import (
     StoredRow,
 )
 
-_LEARNED = Outcome.LEARNED  # Looking up a member of an enum is slow.
+LEARNED = Outcome.LEARNED  # Looking up a member of an enum is slow.
 
 
 class LabelBatch:
@@ -72,7 +72,7 @@ class LabelBatch:
         rows = []
         for turn in self._state.turns(len(labels)):
             rows += self._rows_of(labels[turn])
-            self._count(labels[turn], rows[turn])
+            self._count(labels[turn], rows[turn], self._latest_labels(rows[turn]))
         times = self._times(labels, rows)
         self.verify()
         self._force = True
@@ -115,14 +115,20 @@ class LabelBatch:
         clock, row_times = self._state.streams.shared.clock, [row and row.time for row in rows]
         return clock.label_times(cells, np.array(row_times, float), first, self._parser).tolist()
 
-    def _count(
-        self, labels: Sequence[NewLabel], rows: Sequence[StoredRow | None]
-    ) -> dict[int, StoredLabel | None]:
-        """Add labels to the check for swapping. Gives each row's latest label, by its event."""
-        state, record = self._state, self._state.record
+    def _latest_labels(self, rows: Sequence[StoredRow | None]) -> dict[int, StoredLabel | None]:
+        """Each row's latest label, by the row's event."""
         known = [row for row in rows if row]
-        latest = dict(zip((row.event for row in known), record.latest_labels(known), strict=True))
-        find = state.labels.find
+        labels = self._state.record.latest_labels(known)
+        return dict(zip((row.event for row in known), labels, strict=True))
+
+    def _count(
+        self,
+        labels: Sequence[NewLabel],
+        rows: Sequence[StoredRow | None],
+        latest: dict[int, StoredLabel | None],
+    ) -> None:
+        """Add to the check for swapping the labels that would be learned."""
+        state, find = self._state, self._state.labels.find
         self._check.add(
             (row, new.label)
             for row, new in zip(rows, labels, strict=True)
@@ -135,7 +141,6 @@ class LabelBatch:
                 )
             )
         )
-        return latest
 
     def _apply(
         self,
@@ -145,7 +150,9 @@ class LabelBatch:
         is_last: bool,
         apply: Any,
     ) -> list[Any]:
-        state, record, latest = self._state, self._state.record, self._count(labels, rows)
+        state, record, latest = self._state, self._state.record, self._latest_labels(rows)
+        if not self._force:
+            self._count(labels, rows, latest)
         if is_last:
             self.verify()
         prefetch(state, [row for row in rows if row and not (latest[row.event] or row).label])
@@ -153,8 +160,9 @@ class LabelBatch:
         # One key after another, so that each learner is opened once.
         for at in sorted(range(len(rows)), key=lambda at: getattr(rows[at], "key", "")):
             row = rows[at]
-            earlier = row and (record.labelled.get(row.event) or latest[row.event])
-            outcomes[at] = apply(state, row, earlier, labels[at], times[at])
+            outcomes[at] = apply(state, row, row and latest[row.event], labels[at], times[at])
+            if row:  # The list may name it again, after the record's buffer was flushed.
+                latest[row.event] = record.labelled.get(row.event) or latest[row.event]
         return outcomes
 
 
@@ -179,28 +187,27 @@ def give(
     label = state.renamed(new.label) if state.aliases else new.label
     if new.source is not None:
         source_of(new)  # It refuses an unknown one before anything has changed.
-    code = labels.find(label)
-    if not (labels.is_declared(label) or (row and labels.find((latest or row).label) == code)):
-        labels.check_declared(label)  # A removed label may be sent again for a row that has it.
+    code, current = labels.find(label), (latest or row).label if row else None
+    is_same = current is not None and code != NO_LABEL and code == labels.reserve(current)
+    if not is_same:  # A removed label may be sent again for a row that has it.
+        labels.check_declared(label)
     if code == NO_LABEL:
         labels.code(label)  # It notes the spelling.
         outcome = Outcome.EMPTY
     elif row is None:
         outcome = held_labels.hold(state.record, label, new, time)
-    elif (current := (latest or row).label) is None:
+    elif current is None:
         outcome = _learn(state, row, label, code, new, time)
     else:
-        is_same = code is not None and code == labels.reserve(current)
         is_redated = is_same and time == time and _is_postdated(state, row, latest, time)
         if is_redated or (new.correct and not is_same):
             outcome = _correct(state, row, current, label, new, time)
-        elif outranks(new, latest) and _outranks_all(state, row, new):
-            _supersede(state, row, current, label, new, time)
+        elif outranks(new, latest) and _outranks_all(state.record, row, new):
+            _supersede(state, row, current, current if is_same else label, new, time)
             outcome = Outcome.REPEATED if is_same else Outcome.CORRECTED
         else:
             outcome = Outcome.REPEATED if is_same else Outcome.CONFLICTING
-    counts = state.record.header.outcomes
-    counts[outcome] = counts.get(outcome, 0) + 1
+    state.record.count_outcome(outcome)
     return outcome
 
 
@@ -248,8 +255,9 @@ def _learn(
         return _count_only(state, row, label, new, time)
     if keyed:
         state.labels.code(label)
-    _append(state, LABEL, row, learner.labels.names[code], new, time).reviewed = +reviewed
-    return _LEARNED
+    stored = add_to_record(state.record, LABEL, row, learner.labels.names[code], new, time)
+    stored.reviewed = int(reviewed)
+    return LEARNED
 
 
 def _count_only(state: State, row: StoredRow, label: Any, new: NewLabel, time: float) -> Outcome:
@@ -262,7 +270,7 @@ def _count_only(state: State, row: StoredRow, label: Any, new: NewLabel, time: f
         )
     stream.learner.labels.reserve(label)
     name = state.labels.names[state.labels.reserve(label)]
-    stored = _append(state, LABEL, row, name, new, time)
+    stored = add_to_record(state.record, LABEL, row, name, new, time)
     recovery.apply_without_relearning(state.record, stream, row, stored)
     return Outcome.EXPIRED if is_asked else Outcome.NOT_ASKED
 
@@ -273,14 +281,12 @@ def _is_postdated(state: State, row: StoredRow, latest: StoredLabel | None, time
     return due is not None and due > max(time, state.streams.open(row.key).now)
 
 
-def _outranks_all(state: State, row: StoredRow, new: NewLabel) -> bool:
+def _outranks_all(record: Record, row: StoredRow, new: NewLabel) -> bool:
     """Whether a label is trusted more than any that its row has had.
 
     Otherwise an outcome that is sent again would overturn a reviewer's correction of it.
     """
-    state.flush()
-    earlier = state.record.repository.labels.of_rows([row.event])
-    return row.label is None and all(outranks(new, each) for each in earlier)
+    return row.label is None and all(outranks(new, each) for each in record.labels_of(row))
 
 
 def _supersede(
@@ -292,9 +298,8 @@ def _supersede(
     """
     stream = state.streams.open(row.key)
     stream.learner.labels.reserve(label)
-    is_same = state.labels.find(label) == state.labels.reserve(current)
-    name = current if is_same else state.labels.names[state.labels.code(label)]
-    stored = _append(state, LABEL, row, name, new, time, current)
+    name = current if label == current else state.labels.names[state.labels.code(label)]
+    stored = add_to_record(state.record, LABEL, row, name, new, time, current)
     stored.outranks = 1
     if not stored.confirms:
         recovery.apply_without_relearning(state.record, stream, row, stored)
@@ -308,14 +313,12 @@ def _correct(
     stream = state.streams.open(row.key)
     stream.learner.labels.reserve(label)
     name = state.labels.names[state.labels.code(label) if code is None else code]
-    if row.event in record.labelled:
-        state.flush()
-    earlier = record.repository.labels.of_rows([row.event])
+    earlier = record.labels_of(row)
     learned_at = row.event if row.label or not earlier else earlier[0].event
     oldest = record.repository.checkpoints.all()[0].event
     if state.incremental:
         oldest = max(oldest, record.header.event - SERVED_RELEARNING_LIMIT)
-    stored = _append(state, CORRECT, row, name, new, time, current)
+    stored = add_to_record(state.record, CORRECT, row, name, new, time, current)
     if row.label is not None and row.delivery == WITHHELD:  # The model never had the old one.
         stored.relearned = 1
     elif learned_at > oldest and state.streams.shared.saves:
@@ -328,30 +331,29 @@ def _correct(
     return Outcome.CORRECTED
 
 
-def _append(
-    state: State,
+def add_to_record(
+    record: Record,
     kind: str,
     row: StoredRow,
     name: Any,
     new: NewLabel,
-    time: float,
+    time: float = math.nan,
     replaced: str | None = None,
 ) -> StoredLabel:
-    record = state.record
+    """Buffer a row's label under its `name`, and its verdict if an application may await one."""
     if type(new) is held_labels.ReleasedLabel:
         record.header.event += 1
         event, batch = record.header.event, new.batch
     else:
         event, batch = record.next_events(kind)
-    text, now = label_text(name) or "", wall_clock.time()
-    source = OUTCOME if new.source is None and new.reviewer is None else source_of(new)
+    text, source, now = label_text(name) or "", source_of(new), wall_clock.time()
     stored = StoredLabel(event, row.event, row.key, row.number, batch, text, source, now, replaced)
     if time == time:
         stored.time = time
     if new.reviewer:
-        stored.reviewer = valid(new.reviewer)
+        stored.reviewer = valid(str(new.reviewer))
     if new.note:
-        stored.note = valid(new.note)
+        stored.note = valid(str(new.note))
     record.labelled[row.event] = stored
     record.new_labels.append(stored)
     if new.reviewer or record.was_held_for_review(row):

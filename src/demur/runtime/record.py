@@ -116,12 +116,16 @@ class Record:
             self._batches[kind] = StoredBatch(number, kind, self.source, time.time(), first)
         return self._batches[kind]
 
+    def open_batch(self, kind: str) -> StoredBatch | None:
+        """The batch that the next event of this kind joins, if it has begun."""
+        return self._batches.get(kind)
+
     def next_events(self, kind: str, count: int = 1) -> tuple[int, int]:
         """Number some events that are about to be added. Gives the first, and their batch."""
-        header, batch = self.header, self._batches.get(kind) or self.batch(kind)
+        batch, last = self._batches.get(kind) or self.batch(kind), self.header.event
         batch.count += count
-        header.event += count
-        return header.event - count + 1, batch.batch
+        self.header.event = last + count
+        return last + 1, batch.batch
 
     def add_rows(self, kind: str, count: int, **columns: Any) -> int:
         """Store rows from a list for each field, past the buffer. Gives the first one's event."""
@@ -134,11 +138,23 @@ class Record:
         self._has_stored_rows, self._unstored_ids = True, set()
         return first
 
+    def count_rows(self, rows: int) -> None:
+        """Add rows that were put in the buffer to the header's counts."""
+        header = self.header
+        header.rows += rows
+        header.remembered += rows
+        header.retained += rows
+
     def count_decisions(self, reasons: Iterable[str | None]) -> None:
         """Add to the header's counts of decisions by reason."""
         counts = self.header.decided
         for reason, count in Counter(reasons).items():
             counts[reason or ""] = counts.get(reason or "", 0) + count
+
+    def count_outcome(self, outcome: str, labels: int = 1) -> None:
+        """Add to the header's count of the labels that had this outcome."""
+        counts = self.header.outcomes
+        counts[outcome] = counts.get(outcome, 0) + labels
 
     def expect(self, ids: Sequence[str]) -> None:
         """Look these ids up together, so that `find` needs no query for any that is new."""
@@ -156,6 +172,12 @@ class Record:
         distinct = dict.fromkeys(ids) if self._has_stored_rows or self.new_rows else {}
         buffered = [row for row in self.new_rows.values() if row.id in distinct]
         return buffered + self.repository.rows.with_ids(list(distinct))
+
+    def labels_of(self, row: StoredRow) -> list[StoredLabel]:
+        """All the labels that were given after a row, in order."""
+        if row.event in self.labelled:
+            self.flush()
+        return self.repository.labels.of_rows([row.event])
 
     def latest_label(self, row: StoredRow) -> StoredLabel | None:
         """The latest of the labels that were given after a row."""

@@ -22,31 +22,24 @@ from demur.storage.records import BY_REVIEW, RUN, SCHEDULED, WAITING, WITHHELD, 
 _KEPT_IF_ASKED, _KEPT = 20, 3  # The likeliest labels whose probabilities are recorded.
 
 
-def add_row(
-    record: Record,
+def stored_row(
+    event: int,
+    batch: int,
     key: str,
-    number: int,
     id: str,
+    number: int,
     cells: str,
-    decision: Decision,
-    time: float,
-    weight: float,
+    made: Decision,
+    evidence: Floats32,
 ) -> StoredRow:
-    """Buffer a row that waits for its label. The caller may still fill in its explanation."""
-    header = record.header
-    event, batch = record.next_events(RUN)
-    header.rows += 1
-    header.remembered += 1
-    header.retained += 1
-    _, _, guess, risk, reason, audit = decision
-    row = record.new_rows[key, id] = StoredRow(
-        event, key, number, id, batch, cells, label_text(guess), risk, reason, +audit
+    """The record of a row that was just decided, and waits for its label."""
+    _, _, guess, risk, reason, audit = made
+    row = StoredRow(
+        event, key, number, id, batch, cells, label_text(guess), risk, reason, +audit, made.priority
     )
-    row.priority, row.audit_probability = decision.priority, decision.audit_probability
-    if time == time:
-        row.time = time
-    if weight != 1:
-        row.weight = weight
+    row.evidence = evidence.tobytes() or None
+    if made.audit_probability is not None:
+        row.audit_probability = made.audit_probability
     return row
 
 

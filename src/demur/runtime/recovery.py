@@ -19,7 +19,7 @@ from demur.features.frames import table_of_dicts
 from demur.features.serialization import cells_from, label_text
 from demur.learners import waiting
 from demur.runtime.decision_history import LaterDecision, as_first_decided, later_decisions
-from demur.runtime.label_codes import LabelCodes, column_of
+from demur.runtime.label_codes import LabelCodes, column_of, label_acted_on
 from demur.runtime.record import Record, learner_options
 from demur.runtime.streams import Stream, Streams
 from demur.storage.records import BY_REVIEW, WAITING, WITHHELD, StoredAction, StoredLabel, StoredRow
@@ -158,10 +158,10 @@ class _Replay:
 
 
 def _acted_on(record: Record, row: StoredRow, label: StoredLabel) -> str | None:
-    """The label that had been acted on when a label came: the row's action, or else its answer."""
+    """The label that had been acted on when this label came."""
     later = record.repository.actions.of_rows([row.event])
     actions = [row.action, *(each.action for each in later if each.event < label.event)]
-    return actions[-1] or (None if row.reason else row.guess)
+    return label_acted_on(row, actions[-1])
 
 
 def _time_of(label: StoredLabel) -> float:

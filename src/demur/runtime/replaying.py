@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from demur.core.contract import AS_DECIDED, NO_LABEL, PREDICTION, Integers, Records
 from demur.core.decisions import Decisions, Output, completed
-from demur.core.pending import NEVER
 from demur.errors import InputError
 from demur.features.frames import as_column
 from demur.features.serialization import cells_from, cells_of_table, id_text
+from demur.learners.clock import mark_live
 from demur.runtime import actions, held_labels, labelling, recording, repeats
 from demur.runtime.deciding import key_column_among
 from demur.runtime.keyed_rows import Keys, run_keys
@@ -106,8 +106,8 @@ class TableReplay:
         if self._labels is not None:
             plan["label"][is_new] = state.labels.codes(self._labels.filter(is_new))
         plan["lasting"], truth = plan["label"] == NO_LABEL, plan["label"].copy()
-        if plan["lasting"].all():  # These are live rows, so no reviewer is simulated for them.
-            plan["backtest"], plan["review_delay"], plan["review_time"] = False, NEVER, NEVER
+        if plan["lasting"].all():  # The table's only labels, if any, are for rows seen before.
+            mark_live(plan)
         self._code_actions()
 
         old = np.flatnonzero(~is_new).tolist()

@@ -30,6 +30,7 @@ from demur.runtime import (
     verdicts,
 )
 from demur.runtime.actions import record_or_refuse
+from demur.runtime.fast_path import FastPath
 from demur.runtime.forgetting import Forgotten
 from demur.runtime.input_trail import InputTrail, LabelledTable
 from demur.runtime.labelling import LabelBatch
@@ -59,7 +60,8 @@ class Runtime:
         self, state: State, location: Location | None = None, is_view: bool = False
     ) -> None:
         """`is_view` says that the state's repository is only open for reading."""
-        self._state, self._location, self._is_view = state, location, is_view
+        self._bare_state, self._location, self._is_view = state, location, is_view
+        self._fast_path: FastPath | None = None
         self.known_versions: dict[Hashable, Version | None] = {}
         """The version of each file that this state was loaded from or saved to."""
         self.on_close: Callable[[], Any] = tuple
@@ -70,7 +72,17 @@ class Runtime:
         return cls(State(Record(Header(learner.name, key_column), learner.options), learner))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_location": None, "on_close": tuple}  # A copy has no file.
+        # A copy has no file.
+        own = {"_bare_state": self._state, "_location": None, "on_close": tuple}
+        return vars(self) | own
+
+    @property
+    def _state(self) -> State:
+        """The state, with its counts brought up to date with the fast path."""
+        if self._fast_path:
+            self._fast_path.close()
+            self._fast_path = None
+        return self._bare_state
 
     @property
     def header(self) -> Header:
@@ -162,11 +174,17 @@ class Runtime:
         action: Any = None,
     ) -> Decision:
         """Decide a row, which then waits for its label. One that comes again keeps its decision."""
+        is_plain = action is None and not probabilities
+        if is_plain and self._fast_path and (made := self._fast_path.decide(row, id)):
+            return made
         state = self._state
-        if not (state.durable or state.is_stale):
-            return deciding.decide(state, row, id, probabilities, action)
-        with state.transaction():
-            return deciding.decide(state, row, id, probabilities, action)
+        if state.durable or state.is_stale:
+            with state.transaction():
+                return deciding.decide(state, row, id, probabilities, action)
+        made = deciding.decide(state, row, id, probabilities, action)
+        if is_plain:
+            self._fast_path = FastPath.of(state)
+        return made
 
     def stored_row(self, row: Mapping[Any, Any], id: Any) -> StoredRow:
         """The record of a row that `decide` has just given this id."""
@@ -235,6 +253,8 @@ class Runtime:
 
     def label(self, new: NewLabel) -> Outcome:
         """Learn a row's label, scored against the decision that it got."""
+        if self._fast_path and self._fast_path.label(new):
+            return labelling.LEARNED
         state = self._state
         is_plain = not (state.durable or state.is_stale or new.correct) and new.time is None
         if is_plain and (row := find_row(state.record, new.id, new.key)):

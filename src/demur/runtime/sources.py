@@ -1,6 +1,5 @@
 """The sources of labels, and which of two is trusted more."""
 
-from demur.errors import InputError
 from demur.runtime.lookup import FieldError
 from demur.runtime.requests import NewLabel
 from demur.storage.records import ASSUMED, MODEL, OUTCOME, REVIEWER, StoredLabel
@@ -13,14 +12,9 @@ def source_of(new: NewLabel) -> str:
     if new.source is None:
         return OUTCOME if new.reviewer is None else REVIEWER
     if new.source not in TRUST:
-        raise unknown_source(new.source)
+        choices = ", ".join(reversed(TRUST))
+        raise FieldError(f"a label's source is one of {choices}, not {new.source!r}", "source")
     return new.source
-
-
-def unknown_source(source: object) -> InputError:
-    """The error for a name that is not a source's."""
-    choices = ", ".join(reversed(TRUST))
-    return FieldError(f"a label's source is one of {choices}, not {source!r}", "source")
 
 
 def outranks(new: NewLabel, earlier: StoredLabel | None) -> bool:

@@ -10,6 +10,7 @@ from demur.core.contract import NO_LABEL
 from demur.features.serialization import label_text
 from demur.features.times import seconds_in
 from demur.runtime import timeline
+from demur.runtime.label_codes import label_acted_on
 from demur.runtime.record import Record
 from demur.runtime.state import State
 from demur.storage.records import ASSUMED, OUTCOME, TIMEOUT, StoredRow, Verdict
@@ -52,8 +53,8 @@ def announce_timeouts(state: State) -> None:
     for row in record.repository.rows.at(events):
         record.header.event += 1
         verdict = announce(record, TIMEOUT, record.header.event, row)
-        acted_on = verdict.action or (None if row.reason else row.guess)
-        code = NO_LABEL if acted_on is None else learner.labels.reserve(acted_on)
+        label = label_acted_on(row, verdict.action)
+        code = NO_LABEL if label is None else learner.labels.reserve(label)
         if assumed and not learner.blocks(code):
             verdict.label, verdict.source = assumed, ASSUMED
     record.header.timeouts_announced = events[-1] if len(events) == _TIMEOUTS_AT_ONCE else until
