@@ -124,10 +124,11 @@ def _against_incumbent(comparison: Comparison) -> str:
     theirs, ours = comparison.incumbent, comparison.at_equal_reviews
     stopped = [figure(x.stopped, "of_value", 1) for x in (ours, theirs)]
     false = [figure(x.false_declines, "rows") for x in (ours, theirs)]
+    declines = "false decline" if false[0] == "1" else "false declines"
     return (
         f"On the {rows_counted(comparison.rows)} with a recorded action, and at as many reviews, "
         f"it would have stopped {stopped[0]} of the {'value' if comparison.weight else 'rows'} "
-        f"against the incumbent's {stopped[1]}, with {false[0]} false declines against {false[1]}."
+        f"against the incumbent's {stopped[1]}, with {false[0]} {declines} against {false[1]}."
     )
 
 
