@@ -8,7 +8,7 @@ import pytest
 from tests.cli.harness import orders, write
 
 
-@pytest.mark.parametrize("line", ["check s", "log s", "export s --out rows.csv"])
+@pytest.mark.parametrize("line", ["check s", "inspect s", "log s", "export s --out rows.csv"])
 def test_reading_a_state_does_not_import_numba(demur, line):
     write("a.csv", orders(50))
     demur("run a.csv --label label --id id --state s")

@@ -15,9 +15,9 @@ def refuse(*arguments, **keywords):
 
 if sys.argv[1] == "read-only":
     tempfile.TemporaryFile = refuse
-from demur.core.jit import kernel
+from demur.core.jit import kernel_for
 
-@kernel
+@kernel_for
 def double(x):
     return 2 * x
 

@@ -201,6 +201,7 @@ finally:
     ("line", "status"),
     [
         ("check --json", 3),
+        ("inspect", 0),
         ("log", 0),
         ("export --out rows.csv", 0),
         ("report --out page.html", 0),

@@ -18,7 +18,7 @@ def describe(path: str, key: str | None = None) -> dict[str, Any]:
         if is_keyed and reader.is_checkpointed:
             return _described(path, reader, {})
         # A model's facts name words, which the state does not keep. So the model is loaded.
-        from demur.runtime import opening  # It imports Numba.
+        from demur.runtime import opening  # It is slow to import.
 
         runtime = opening.replayed(reader) if key is None else opening.load_state(path, key)
         return _described(path, runtime.reader(), {} if is_keyed else runtime.facts()) | {

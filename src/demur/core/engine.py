@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from demur.core import contract, driver
 from demur.core import pending as log
-from demur.core._numba.references import HeaderTable
 from demur.core.batch import BLANK_PLAN, Batch, batch_of, plan_of
 from demur.core.contract import AS_DECIDED, Records, Rows, is_compiled
 from demur.core.driver import DECIDE, DONE, FULL, NOT_PENDING, PAUSED, PREVIEW, RECORDED
-from demur.core.jit import kernel_for, machine_code
+from demur.core.jit import kernel_for
 from demur.core.pending import Entries, Pending
 
 _SPARE_CELLS = 1 << 18  # The log's room for a long batch, in numbers.
@@ -48,7 +47,7 @@ class Engine:
         self.state, self.width, self.memo_size = saved["state"], saved["width"], saved["memo_size"]
         self.pending: Pending = saved["pending"]
         self.jobs: dict[str, Any] = {}
-        self._table: HeaderTable | None = None
+        self._table: Any = None  # The headers of the state's arrays.
         self.single = self._single(0, 0, 0)
         """The batch that `decide` fills."""
         self.wanted, self.planned = (0, 0), False
@@ -197,6 +196,8 @@ class Engine:
         state, pending = self.state, self.pending
         if not is_compiled(state):
             return lambda *arguments: _plain(_drive(state, _Work(pending, batch), *arguments))
+        from demur.core._numba.references import HeaderTable
+
         learner = self._table = HeaderTable(state, self._table)
         work = HeaderTable(_Work(pending, batch))
         code = _machine_code(state.__class__, learner.type, work.type)
@@ -215,6 +216,8 @@ def _plain(values: tuple[Any, ...]) -> tuple[Any, ...]:
 
 @cache
 def _machine_code(state_class: type, *references: Any) -> Callable[..., Any]:
+    from demur.core._numba.compiler import machine_code
+
     return machine_code(kernel_for(_drive, state_class), *references, 0, 0, 0, *_NO_LABEL)
 
 

@@ -1,36 +1,85 @@
-"""Kernels: the compiled entry points that Python calls, each with a cache file on disk."""
+"""Kernels: the compiled entry points that Python calls, each with a cache file on disk.
+
+Numba is imported only when a kernel is first needed, so a model can be loaded and read without it.
+"""
 
 import hashlib
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
-from demur.core._numba.compiler import cached_kernel, machine_code, while_compiling
-from demur.core._numba.fanout import FieldCall, fan_out
-
-__all__ = ["FieldCall", "fan_out", "kernel", "kernel_for", "machine_code", "while_compiling"]
+from demur.core.steps import dispatch
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 def kernel(function: F) -> F:
-    """Compile an entry point from Python, and cache it on disk where some folder is writable."""
-    # Numba's cache watches only the kernel's own file, and would go stale when a callee changes.
-    function.__qualname__ += f"_{_sources_digest()}"
-    return cached_kernel(function)
+    """Mark an entry point from Python. Its first call compiles it, or reads it from the cache."""
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        return kernel_for(function)(*arguments)
+
+    return cast(F, call)
 
 
 @cache
-def kernel_for(function: F, state_class: type) -> F:
-    """Return a copy of a kernel that has its own cache file for one class of state.
+def kernel_for(function: F, state_class: type | None = None) -> F:
+    """Return a function as a kernel, which is cached on disk where some folder is writable.
 
-    In a shared file, processes that compile different learners at once could swap their entries.
+    Each class of state has its own cache file. In a shared one, processes that compile different
+    learners at once could swap their entries.
     """
+    from demur.core._numba.compiler import cached_kernel
+
     copy: Any = FunctionType(function.__code__, function.__globals__)
-    copy.__qualname__ += f"_{state_class.__module__}.{state_class.__name__}"
-    return kernel(copy)
+    if state_class:
+        copy.__qualname__ += f"_{state_class.__module__}.{state_class.__name__}"
+    # Numba's cache watches only the kernel's own file, and would go stale when a callee changes.
+    copy.__qualname__ += f"_{_sources_digest()}"
+    return cached_kernel(copy)
+
+
+def while_compiling(
+    notice: Callable[[bool], AbstractContextManager[Any]],
+) -> AbstractContextManager[None]:
+    """Hold `notice(cached)` open while a kernel compiles, and not while the cache serves one.
+
+    `cached` is whether the kernel has a folder in which to keep its code for later runs.
+    """
+    from demur.core._numba.compiler import announcing
+
+    return announcing(notice)
+
+
+class FieldCall(NamedTuple):
+    """The call `function(state.<field>, *arguments, *constants)`."""
+
+    function: Callable[..., Any]
+    field: str
+    constants: tuple[int, ...] = ()
+
+
+def fan_out(calls: Sequence[FieldCall]) -> Callable[..., bool]:
+    """Return a step that makes all the calls in order, and says whether any returned True."""
+
+    def call_all(state: Any, *arguments: Any) -> bool:
+        results = [
+            function(getattr(state, field), *arguments, *constants)
+            for function, field, constants in calls
+        ]
+        return any(results)
+
+    def compiled(*_: Any) -> Callable[..., Any]:
+        from demur.core._numba.fanout import unrolled
+
+        return unrolled(calls)
+
+    dispatch(call_all, compiled)
+    return call_all
 
 
 @cache

@@ -12,12 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from demur.core._numba import vectors
 from demur.core.steps import step
 
 Lanes = Any  # A vector in compiled code, a short array in Python. Scalars broadcast to either.
 
-_BYTES = vectors.BYTES
+BYTES = 64
 _LARGE = 1 << 18
 
 
@@ -25,10 +24,10 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = 0) -> NDArray[
     """Return a new array that starts on a cache line, so that no load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size < _LARGE:
-        memory = np.zeros(size + _BYTES, np.uint8)
+        memory = np.zeros(size + BYTES, np.uint8)
     else:  # NumPy would ask for huge pages, of which one touched cell claims 2 MB.
         memory = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
-    start = -memory.ctypes.data % _BYTES
+    start = -memory.ctypes.data % BYTES
     array = memory[start : start + size].view(dtype).reshape(shape)
     if np.any(fill):  # Zeros stay untouched, so that unused pages of a table cost no memory.
         array[...] = fill
@@ -40,12 +39,12 @@ def load(cells: NDArray[Any], at: int = 0) -> Lanes:
 
     In an inner loop, counting blocks with `at` is much cheaper than indexing the array.
     """
-    return cells.reshape(-1, _BYTES // cells.itemsize)[at].copy()
+    return cells.reshape(-1, BYTES // cells.itemsize)[at].copy()
 
 
 def store(cells: NDArray[Any], lanes: Lanes, at: int = 0) -> None:
     """Store lanes in block `at` of a contiguous array."""
-    cells.reshape(-1, _BYTES // cells.itemsize)[at] = lanes
+    cells.reshape(-1, BYTES // cells.itemsize)[at] = lanes
 
 
 def load_wide(cells: NDArray[Any], at: int = 0) -> Lanes:
@@ -127,17 +126,3 @@ def exp(lanes: Lanes) -> Lanes:
     square = rest * rest
     series = (1.0 + rest) + square * ((0.5 + rest * (1 / 6)) + square * (1 / 24 + rest * (1 / 120)))
     return series * power_of_two(whole)
-
-
-vectors.implement(
-    load=load,
-    store=store,
-    load_wide=load_wide,
-    store_wide=store_wide,
-    where=where,
-    sqrt=sqrt,
-    floor=floor,
-    power_of_two=power_of_two,
-    least=least,
-    total=total,
-)

@@ -1,7 +1,7 @@
 """Steps: the functions that compiled code may call.
 
 Marking one does not import Numba, which commands that only read a state never need. The marked
-functions are handed to Numba when `core.jit` is imported.
+functions are handed to Numba when a kernel first needs it.
 """
 
 from collections.abc import Callable

@@ -20,6 +20,7 @@ from demur.features.cell_features import (
     cell_features,
     number_weight,
     short_text_features,
+    text_kind,
 )
 from demur.features.cells import SHORT, name_key
 from demur.features.columns import (
@@ -39,6 +40,7 @@ from demur.features.texts import TextBatch
 from demur.features.tokens import token
 
 _KIND_INDEX = {kind: index for index, kind in enumerate(KINDS)}
+_UNHASHED = {kind: CellFeatures(kind, {}, [], 1.0) for kind in ("text", "category")}
 
 
 class _ColumnFeatures(NamedTuple):
@@ -110,14 +112,7 @@ def _encode_column(
 
     kinds = np.where(is_number, _KIND_INDEX["number"], len(KINDS))  # Ids are of no kind.
     if len(column.rows):
-        read_as = "text" if key in schema.text_columns else role
-        features = [
-            short_text_features(key, read_as, cell, schema.shares_hashes)
-            if type(cell) is str and len(cell) <= SHORT
-            else cell_features(key, read_as, cell, schema.zone, schema.shares_hashes)
-            for cell in column.others
-        ]
-        kinds[column.rows] = np.array([_KIND_INDEX[cell.kind] for cell in features])[column.codes]
+        features = _distinct_features(schema, key, role, column, counts, kinds)
         for part in {part for cell in features for part in cell.values}:
             values[part] = _values_by_row(column, features, part)
         if key in schema.embedded.keys:
@@ -131,6 +126,47 @@ def _encode_column(
     for kind, count in zip(KINDS, np.bincount(kinds).tolist(), strict=False):
         counts[kind] += count
     return _ColumnFeatures(values, tokens, texts)
+
+
+def _distinct_features(
+    schema: Schema,
+    key: str,
+    role: str | None,
+    column: ParsedColumn,
+    counts: KindCounts,
+    kinds: Integers,
+) -> list[CellFeatures]:
+    """The features of the distinct cells that are not numbers. It fills in their rows' `kinds`."""
+    zone, shared = schema.zone, schema.shares_hashes
+    if key in schema.text_columns:
+        role = "text"
+        features = [
+            _UNHASHED[text_kind(cell)]
+            if type(cell) is str
+            else cell_features(key, role, cell, zone, shared)
+            for cell in column.others
+        ]
+        _write_kinds(kinds, column, features)
+        # Free text seldom earns a category slot, which alone needs a hash of each whole cell.
+        if not np.any(schema.fills_slot(key, "category", _running(counts, kinds))):
+            return features
+    features = [
+        short_text_features(key, role, cell, shared)
+        if type(cell) is str and len(cell) <= SHORT
+        else cell_features(key, role, cell, zone, shared)
+        for cell in column.others
+    ]
+    _write_kinds(kinds, column, features)
+    return features
+
+
+def _write_kinds(kinds: Integers, column: ParsedColumn, features: list[CellFeatures]) -> None:
+    kinds[column.rows] = np.array([_KIND_INDEX[cell.kind] for cell in features])[column.codes]
+
+
+def _running(counts: KindCounts, kinds: Integers) -> dict[str, Integers]:
+    """The column's count of each kind of cell, as it is after each row."""
+    return {kind: counts[kind] + np.cumsum(kinds == at) for kind, at in _KIND_INDEX.items()}
 
 
 def _parse(schema: Schema, key: str, role: str | None, cells: pa.ChunkedArray) -> ParsedColumn:
@@ -177,8 +213,7 @@ def _once_earned(
     present = ~np.isnan(values)
     if not present.any():
         return values
-    running = {kind: counts[kind] + np.cumsum(kinds == at) for kind, at in _KIND_INDEX.items()}
-    earned = present & schema.fills_slot(key, part, running)
+    earned = present & schema.fills_slot(key, part, _running(counts, kinds))
     return np.where(np.logical_or.accumulate(earned), values, nan)
 
 

@@ -24,6 +24,7 @@ Packed = tuple[Integers, Hashes, Floats32]  # The starts, tokens and weights of 
 _NGRAM_CHARACTERS = 400
 _SHORTEST, _LONGEST = 3, 4  # Five as well was no more accurate, with a fifth more n-grams.
 _MOST_PER_CHARACTER = _LONGEST - _SHORTEST + 3  # With a word's tag and its pair.
+_RECENT_WORDS = 1 << 13
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. Filled in as characters are met.
 
@@ -39,14 +40,16 @@ class TextBatch:
             for point in np.unique(self._points[self._classes == 0]).tolist():
                 _CLASSES[point] = class_of(chr(point))
         self._bounds, self._firsts = np.empty((2, len(cells) + 1), np.int64)
-        self._spans = np.empty(len(joined), np.int64)
+        self._spans, places = np.empty((2, len(joined)), np.int64)
         spelled = np.empty(2 * len(joined), np.uint32)
-        size = _split(self._points, self._classes, self._bounds, self._firsts, self._spans, spelled)
+        text = self._points, self._classes, self._bounds, self._firsts, self._spans
+        size = _split(*text, places, spelled)
         # Each term follows a NUL. No UTF-8 holds the byte FF.
         terms = (joined[:-1] + str(spelled[:size].data, "utf-32-le")).encode()
         named = terms.replace(b"\0", b"\xff" + key.encode(errors="replace") + b"\0").split(b"\xff")
         hashes = np.fromiter(map(xxh3_64_intdigest, named), np.uint64, len(named)).astype(np.uint32)
-        self._wholes, self._words = hashes[1 : 1 + len(cells)], hashes[1 + len(cells) :]
+        self._wholes = hashes[1 : 1 + len(cells)]
+        self._words = hashes[1 + len(cells) :].take(places[: self._firsts[-1]])
 
     def words(self) -> Packed:
         """The tokens of each cell's distinct words, with their weights."""
@@ -81,23 +84,53 @@ def _classify(points: Hashes, table: Any, classes: Any) -> bool:
 
 @kernel
 def _split(
-    points: Hashes, classes: Any, bounds: Integers, firsts: Integers, spans: Integers, out: Hashes
+    points: Hashes,
+    classes: Any,
+    bounds: Integers,
+    firsts: Integers,
+    spans: Integers,
+    places: Integers,
+    out: Hashes,
 ) -> int:
-    """Find the cells' bounds and the words' starts. Write the words to `out`, each after a NUL."""
-    cell = words = size = start = stop = 0
+    """Find the cells' bounds and the words' starts. Write the words to `out`, each after a NUL.
+
+    Python is slow to hash them, so a recent word is not written again. `places` gets each word's
+    position among those written.
+    """
+    # A direct-mapped cache, with a word's start, stop and place.
+    recent = np.zeros((min(len(points), _RECENT_WORDS), 3), np.int32)
+    words = written = size = 0
+    start, stop = next_word(classes, 0)
+    while start < stop:
+        hashed = np.uint64(0)
+        for at in range(start, stop):
+            hashed = _mixed(hashed, points[at])
+        entry = recent[(hashed >> np.uint64(32)) * np.uint64(len(recent)) >> np.uint64(32)]
+        if not _are_equal(points, start, stop, entry[0], entry[1]):
+            entry[0], entry[1], entry[2] = start, stop, written
+            out[size] = 0
+            for at in range(start, stop):
+                out[size + 1 + at - start] = points[at]
+            written, size = written + 1, size + 1 + stop - start
+        spans[words], places[words] = start, entry[2]
+        words += 1
+        start, stop = next_word(classes, stop)
+    cell = word = 0
     for at in range(len(points)):
-        if at == stop:
-            start, stop = next_word(classes, at)
         if points[at] == 0:
-            bounds[cell], firsts[cell] = at, words
+            while word < words and spans[word] < at:
+                word += 1
+            bounds[cell], firsts[cell] = at, word
             cell += 1
-        if at == start:
-            spans[words], out[size] = at, 0
-            words, size = words + 1, size + 1
-        if at >= start:
-            out[size] = points[at]
-            size += 1
     return size
+
+
+@step
+def _are_equal(points: Hashes, start: int, stop: int, other_start: int, other_stop: int) -> bool:
+    is_equal = stop - start == other_stop - other_start
+    for offset in range(stop - start if is_equal else 0):
+        is_equal &= points[start + offset] == points[other_start + offset]
+    return is_equal
 
 
 @kernel

@@ -13,6 +13,7 @@ from numpy.random import Generator
 
 from demur.core.contract import Floats, Integers
 from demur.core.jit import kernel
+from demur.core.steps import step
 
 TOLERANCE = 2.0**-40
 """Thousands of times the rounding error of a·w, so the set is never too thin for floats."""
@@ -165,7 +166,7 @@ def _hit_and_run(
         _shift(slacks, slopes[turn], strides)
 
 
-@kernel
+@step
 def _shift(matrix: Floats, rates: Floats, strides: Floats) -> None:
     for index in range(len(matrix)):
         rate, row = rates[index], matrix[index]

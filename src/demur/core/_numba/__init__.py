@@ -2,3 +2,7 @@
 
 Look here first when a new release of Numba fails to compile. `pyproject.toml` caps its version.
 """
+
+from demur.core._numba import vectors
+
+vectors.implement()

@@ -54,11 +54,8 @@ def machine_code(compiled: Any, *arguments: Any) -> Callable[..., Any]:
 
 
 @contextmanager
-def while_compiling(notice: Callable[[bool], AbstractContextManager[Any]]) -> Iterator[None]:
-    """Hold `notice(cached)` open while a kernel compiles, and not while the cache serves one.
-
-    `cached` is whether the kernel has a folder in which to keep its code for later runs.
-    """
+def announcing(notice: Callable[[bool], AbstractContextManager[Any]]) -> Iterator[None]:
+    """Listen to Numba's events for `jit.while_compiling`."""
     held = ExitStack()
 
     class Listener(event.Listener):

@@ -4,35 +4,18 @@ Numba cannot loop over functions, so the calls are unrolled as the step is compi
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from demur.core._numba.compiler import overload_step
 
-
-class FieldCall(NamedTuple):
-    """The call `function(state.<field>, *arguments, *constants)`."""
-
-    function: Callable[..., Any]
-    field: str
-    constants: tuple[int, ...] = ()
-
-
-def fan_out(calls: Sequence[FieldCall]) -> Callable[..., bool]:
-    """Return a step that makes all the calls in order, and says whether any returned True."""
-
-    def call_all(state: Any, *arguments: Any) -> bool:
-        results = [
-            function(getattr(state, field), *arguments, *constants)
-            for function, field, constants in calls
-        ]
-        return any(results)
+def unrolled(calls: Sequence[tuple[Any, str, tuple[int, ...]]]) -> Callable[..., Any]:
+    """Return the function to compile for `jit.fan_out`."""
 
     @intrinsic
-    def unrolled(typing: Any, state: Any, arguments: Any) -> Any:
+    def call_all(typing: Any, state: Any, arguments: Any) -> Any:
         resolved = []
         for function, field, constants in calls:
             callee = typing.resolve_value_type(function)
@@ -51,5 +34,4 @@ def fan_out(calls: Sequence[FieldCall]) -> Callable[..., bool]:
 
         return types.boolean(state, arguments), emit
 
-    overload_step(call_all, lambda *_: lambda state, *arguments: unrolled(state, arguments))
-    return call_all
+    return lambda state, *arguments: call_all(state, arguments)

@@ -10,28 +10,15 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic, models, register_model
 
+from demur.core import simd
 from demur.core._numba.compiler import overload_step
 
-BYTES = 64
 
-
-def implement(
-    *,
-    load: Any,
-    store: Any,
-    load_wide: Any,
-    store_wide: Any,
-    where: Any,
-    sqrt: Any,
-    floor: Any,
-    power_of_two: Any,
-    least: Any,
-    total: Any,
-) -> None:
-    """Compile these functions, and Python's arithmetic operators, as vector instructions."""
-    overload_step(where, _compile_where)
-    _define_access(load, store)
-    _define_access(load_wide, store_wide, types.float64)
+def implement() -> None:
+    """Compile `core.simd` and the arithmetic operators as vector instructions."""
+    overload_step(simd.where, _compile_where)
+    _define_access(simd.load, simd.store)
+    _define_access(simd.load_wide, simd.store_wide, types.float64)
     _define_binary([operator.add, operator.iadd], ir.IRBuilder.fadd)
     _define_binary([operator.sub, operator.isub], ir.IRBuilder.fsub)
     _define_binary([operator.mul, operator.imul], ir.IRBuilder.fmul)
@@ -41,11 +28,11 @@ def implement(
     _define_binary([operator.ge], _comparison(">="), compares=True)
     _define_unary(operator.neg, lambda builder, value, _: builder.fneg(value))
     _define_unary(abs, _llvm_function("fabs"))
-    _define_unary(sqrt, _llvm_function("sqrt"))
-    _define_unary(floor, _llvm_function("floor"))
-    _define_unary(power_of_two, _build_power_of_two)
-    _define_unary(least, _reduction(_build_smaller), reduces=True)
-    _define_unary(total, _reduction(ir.IRBuilder.fadd), reduces=True)
+    _define_unary(simd.sqrt, _llvm_function("sqrt"))
+    _define_unary(simd.floor, _llvm_function("floor"))
+    _define_unary(simd.power_of_two, _build_power_of_two)
+    _define_unary(simd.least, _reduction(_build_smaller), reduces=True)
+    _define_unary(simd.total, _reduction(ir.IRBuilder.fadd), reduces=True)
 
 
 class _Vector(types.Type):
@@ -70,7 +57,7 @@ def _vector_among(*operands: Any) -> _Vector | None:
 
 
 def _vector_of(element: Any) -> _Vector:
-    return _Vector(element, BYTES * 8 // element.bitwidth)
+    return _Vector(element, simd.BYTES * 8 // element.bitwidth)
 
 
 def _shuffle(builder: Any, value: Any, picks: list[int]) -> Any:
