@@ -70,7 +70,8 @@ def _why_so_few(summary: Summary, options: Mapping[str, Any], labels: int) -> st
         )
     if "max_miss" not in options or options["review_budget"]:
         return None
-    looser = "A higher --max-error answers more, and --review-budget caps the reviews instead."
+    limits = "--max-error or --max-miss" if options["max_miss"] else "--max-error"
+    looser = f"A higher {limits} answers more, and --review-budget caps the reviews instead."
     guesses, commonest = summary.guess_error, summary.commonest
     target = overall_target(summary)
     if reason == "over-budget":
