@@ -35,11 +35,10 @@ HELD_BACK = 10  # In one protocol, wrong guesses' labels take so many times as l
 REMOVALS: dict[str, dict[str, Any]] = {
     "Nothing": {},
     "The design effect": {"_design_effect": lambda own: 1.0},
-    "The reserve for bursts": {"_BURST_ERROR": 0.0},
+    "The reserve for bursts": {"_burst_reserve": lambda dispersion, exposed: 0.0},
     "The reserve for chance": {"_chance_reserve": lambda allowed: 0.0},
     "Blocks that span the delay": {"_BLOCK_SPAN": 0.0},
     "Clipping of bursts": {"_winsorised_excess": lambda own, at, spare: own["block_excess"][at]},
-    "Blocks filled by relevance": {"_relevance": lambda account, risk: 1.0},
     "No trust in a good record": {"_excess_rate": lambda excess, labelled: excess / labelled},
     "Doubt of a surge": {"_SURGE": 1e9},
     "The brake on overspending": {

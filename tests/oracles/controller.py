@@ -42,9 +42,9 @@ class Controller:
 
     def observe(self, row, newest, delay):
         self.open.append(row)
-        rows = [(each, self._relevance(each)) for each in self._counted(self.open)]
-        squares = sum(relevance * each.weight**2 for each, relevance in rows)
-        total = sum(relevance * each.weight for each, relevance in rows)
+        cases = [each for each in self._counted(self.open) if self._is_case(each)]
+        squares = sum(each.weight**2 for each in cases)
+        total = sum(each.weight for each in cases)
         size = total**2 / squares if squares else 0
         if size * self.rate > 2 and newest - self.block_start >= delay / 2:
             self.closed.append(self.open)
@@ -90,7 +90,7 @@ class Controller:
 
         allowed = self.rate * cases
         beyond = self._dispersion(lambda rows: [r for r in rows if r.is_under(edge)], True) - 1
-        reserve = math.sqrt(allowed) + beyond**2 / (beyond**2 + 25) * 0.5 * cases * delay / horizon
+        reserve = math.sqrt(allowed) + beyond**2 / (beyond**2 + 25) * 0.45 * cases * delay / horizon
         budget = min(allowed + self.credit - hidden_mistakes - reserve, 1.5 * allowed)
         if self.misses:
             return max(budget, 0.5 * allowed) - mistakes + (0 if self.named else 2), 0
@@ -109,9 +109,6 @@ class Controller:
 
     def _is_case(self, row):
         return row.mistaken if self.misses else row.applies
-
-    def _relevance(self, row):
-        return row.mistaken if self.misses else min(1.5 * self.rate / row.risk, 1)
 
     def _faded(self):
         return [(0.95**age, block) for age, block in enumerate(reversed(self.closed), 1)]

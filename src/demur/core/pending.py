@@ -164,12 +164,12 @@ def open_entries(pending: Pending) -> Entries:
 
 def selected(source: Pending | Entries, indices: NDArray[np.intp]) -> Entries:
     """A copy of the entries at these indices."""
-    entries = source.entries[indices]
+    entries = source.entries.take(indices)  # Indexing would copy a field at a time.
     counts = entries["token_count"]
     starts = np.cumsum(counts) - counts
     tokens = np.arange(counts.sum()) + np.repeat(entries["first_token"] - starts, counts)
     entries["first_token"] = starts
-    rows = source.numbers[indices], source.memos[indices]
+    rows = source.numbers.take(indices, 0), source.memos.take(indices, 0)
     return Entries(entries, *rows, source.tokens[tokens], source.weights[tokens])
 
 
@@ -207,7 +207,7 @@ def append(pending: Pending, one: Entries) -> int:
 
 def _place(cursor: Any, log: Pending | Entries, slots: NDArray[np.intp], part: Entries) -> None:
     first, width = cursor["tokens_used"], part.numbers.shape[1]
-    log.entries[slots] = part.entries
+    log.entries.put(slots, part.entries)
     log.entries["first_token"][slots] += first
     log.numbers[slots, :width], log.numbers[slots, width:] = part.numbers, np.nan
     log.memos[slots] = part.memos

@@ -13,6 +13,7 @@ from demur.core import kalman
 from demur.core.contract import (
     NO_LABEL,
     DecisionContext,
+    Feedback,
     Floats,
     Floats32,
     Prediction,
@@ -38,7 +39,7 @@ from demur.ensemble import (
 from demur.ensemble.experts import embeddings
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
-from demur.ensemble.trees import boosted
+from demur.ensemble.trees import boosted, soft_labels
 from demur.policy import gate, memos, reviews, verbs
 
 MOST_HEADS = 48  # With more classes, the one-against-the-rest experts are switched off.
@@ -145,6 +146,8 @@ def explain(state: State, row: Row, memo: Floats32, out: Floats32) -> None:
     )
     has_trees = boosted.has_scores(state.panel.trees, inputs.known)
     stacker.write_effective_weights(state.stacker, model, has_trees, attributions.weights)
+    if boosted.corrects_bias(state.panel.trees, inputs.known):
+        stacker.drop_biased(attributions.weights)
     scaling.write_centred(state.scaling, attributions.centred)
     explanation.clear(state.explainer, state.panel.history, len(inputs.row.tokens))
     panel.explain(state.panel, inputs, attributions)
@@ -165,6 +168,9 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
     if _has_quotas(state, model):
         noted = context.memo[state.settings[0]["quotas"] :]
         quotas.record(state.quotas, state.panel.neighbours, noted)
+    if context.asked and _has_soft_labels(state):
+        trees = state.panel.trees
+        soft_labels.record(trees.soft_labels, _number(state, context), trees.cells, inputs.known)
     weight = stacker.weight(state.stacker, model, stacker.TREES)
     boosted.schedule(state.panel.trees, inputs.known, weight, model == stacker.STALE)
 
@@ -181,6 +187,9 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     settings["is_scored"] = False
     state.counts[0]["labels"] += 1
     missing_columns.update(state.missing_columns, row)
+    if context.asked and _has_soft_labels(state):
+        assumes = settings["assumed"] != NO_LABEL
+        soft_labels.observe(state.panel.trees.soft_labels, _number(state, context), truth, assumes)
 
     _stack(state, stacker.FRESH)
     best, margin = classes.leader(state.classes)
@@ -226,10 +235,17 @@ def notice(state: State, row: Row, context: DecisionContext, label: int) -> None
     """Count a reported label in its entities' histories now. Experts wait until the row matures."""
     if label != state.settings[0]["assumed"]:
         state.settings[0]["is_scored"] = False
+        soft_labels.remove(state.panel.trees.soft_labels, _number(state, context))
         values.locate(state.panel.history, row)
         values.count_label(
             state.panel.history, row, context.age, classes.learn(state.classes, label)
         )
+
+
+def forget(state: State, context: DecisionContext) -> None:
+    """Note that a row's label will never come."""
+    gate.forget(state.gate, context)
+    soft_labels.remove(state.panel.trees.soft_labels, _number(state, context))
 
 
 def needs_maintenance(state: State) -> bool:
@@ -305,6 +321,26 @@ def _score(state: State, inputs: Inputs, is_new: bool) -> None:
     panel.score(state.panel, inputs, state.scores)
     if not boosted.has_scores(state.panel.trees, inputs.known):
         stacker.stand_in_for_trees(state.scores, inputs.known)
+    elif boosted.corrects_bias(state.panel.trees, inputs.known):
+        for index in range(inputs.known):
+            stacker.drop_biased(state.scores[index])
+
+
+@step
+def _number(state: State, context: DecisionContext) -> int:
+    """Return a recorded row's position in the stream, counted from 1."""
+    return state.gate.counts[0]["rows"] - context.age
+
+
+@step
+def _has_soft_labels(state: State) -> bool:
+    """Return whether the trees may fit pending rows.
+
+    That needs every row to await a label. A review queue orders rows by what the model sees, so its
+    waits say nothing more about their labels.
+    """
+    has_trees = len(state.panel.trees.slots) > 0
+    return has_trees and state.gate.regimes[0]["feedback"] == Feedback.ALL.value
 
 
 @step
@@ -379,8 +415,7 @@ def _update_stacker(
     if labels:
         stacker.read_example(state.stacker, context.memo[gate.MEMO_SIZE :])
         if not blocked or state.stacker.example[0]["model"] == stacker.SURGE:
-            number = state.gate.counts[0]["rows"] - context.age
-            maturity = gate.maturity(number, gate.noted_staleness(context.memo))
+            maturity = gate.maturity(state.gate, context)
             # Mistakes within one label delay are correlated, so each counts less than the last.
             # A longer run is a change of concept, and counts in full.
             is_change = counts["losses"] > change
@@ -445,10 +480,5 @@ def _proposal(state: State, is_held: bool) -> gate.Proposal:
     )
 
 
-verbs.implement(
-    State,
-    **{
-        verb.__name__: verb
-        for verb in (predict, explain, record, update, notice, needs_maintenance, maintenance)
-    },
-)
+_VERBS = predict, explain, record, update, notice, forget, needs_maintenance, maintenance
+verbs.implement(State, **{verb.__name__: verb for verb in _VERBS})

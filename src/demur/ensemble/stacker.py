@@ -47,6 +47,13 @@ _DECAY = 0.002
 
 _MODEL, _KNOWN, _CLASSES = range(3)  # The stacker's own section of a memo.
 
+# If the labels in hand are biased by their delays, so are the experts that learn from them alone,
+# and the stacker cannot tell, since it learns from the same labels. Then only these are stacked:
+# the trees, which also fit pending rows, the base rate, and the experts on text, which trees lack.
+_STACKED_IF_BIASED = "trees", "shares", "exemplars", "ngrams", "embeddings"
+_IS_STACKED_IF_BIASED = np.zeros(WIDTH)
+_IS_STACKED_IF_BIASED[[column for name in _STACKED_IF_BIASED for column in COLUMNS[name]]] = 1
+
 _IS_SLOW = np.zeros(WIDTH)
 _FIRST_WEIGHTS = np.zeros((MODELS, WIDTH))
 # Without a stand-in for trees, the other weights would grow to make up for their absence, and be
@@ -144,6 +151,13 @@ def keep_slow(scores: Floats, known: int) -> None:
     for index in range(known):
         for block in range(BLOCKS):
             store(scores[index], load(scores[index], block) * load(_IS_SLOW, block), block)
+
+
+@step
+def drop_biased(scores: Floats) -> None:
+    """Zero one class's scores, or weights, of the experts that biased labels mislead."""
+    for block in range(BLOCKS):
+        store(scores, load(scores, block) * load(_IS_STACKED_IF_BIASED, block), block)
 
 
 @step

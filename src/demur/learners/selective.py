@@ -16,7 +16,7 @@ from demur.learners.base import Learner
 from demur.learners.config import DEFAULT_ERROR, SelectiveConfig
 from demur.learners.snapshots import MemoLayout
 from demur.learners.targets import Targets, observed_rate
-from demur.policy import budget, censoring, gate, ledger, setup
+from demur.policy import accounting, budget, gate, ledger, setup
 from demur.policy.gate import Gate
 from demur.policy.ledger import ERROR, LABEL_ERROR, MISS, Target
 
@@ -94,7 +94,7 @@ class SelectiveLearner(Learner):
     def _hidden_mistakes(self) -> float:
         """The wrong answers, beyond the stated risks, that overdue labels are taken to hide."""
         own: Gate = self.engine.state.gate
-        return float(censoring.assess(own.censoring, own.counts[0]["rows"])[0])
+        return float(accounting.hidden_mistakes(own)[0])
 
     def _ledgers_in_force(self, own: Gate) -> list[ledger.Ledger]:
         return [

@@ -174,13 +174,24 @@ def plan_is_due(gate: Gate) -> bool:
 def plan(gate: Gate) -> None:
     """Set each ledger's threshold on risk for the coming rows."""
     counts = gate.counts[0]
-    hidden, counts["extra_risk"] = censoring.assess(gate.censoring, counts["rows"])
+    hidden, counts["extra_risk"] = hidden_mistakes(gate)
     hidden_share = hidden / max(counts["awaited"], 1)
     delay = staleness(gate) + censoring.mean_wait(gate.censoring)
     for index in range(in_force(gate)):
         account = gate.ledgers[index]
         rows = counts["rows"] - account["since"]
         controller.plan(gate.controllers[index], account, rows, delay, hidden_share)
+
+
+@step
+def hidden_mistakes(gate: Gate) -> tuple[float, float]:
+    """The mistakes that overdue labels hide, and the risk that they add to a new guess.
+
+    Under an assumed label none is overdue, since every silent row waits until it matures.
+    """
+    if gate.settings[0]["assumed"] != NO_LABEL:
+        return 0.0, 0.0
+    return censoring.assess(gate.censoring, gate.counts[0]["rows"])
 
 
 @step

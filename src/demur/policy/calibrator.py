@@ -4,6 +4,10 @@ This is Platt scaling with more inputs, as a Bayesian logistic regression of whi
 right. Its weights follow a random walk, and are tracked by an extended Kalman filter. The logistic
 link makes the mean risk match the error rate even where mistakes are very rare, which a probit link
 does not. A margin *at face value* is read as a probit, without calibration.
+
+Guesses that are made on the same labels err together. So two of the weights are a random effect,
+an AR(1) process that reverts to zero: it absorbs a bad or lucky stretch, which the lasting weights
+would otherwise chase one label delay too late.
 """
 
 import math
@@ -21,13 +25,13 @@ from demur.policy.memos import (
     MARGIN,
     NOVELTY,
     NOVELTY_RISE,
-    RISK,
     STALENESS,
     SURPRISE,
 )
 
 KINDS = 3
 INPUTS = 16
+_EFFECT_INTERCEPT, _EFFECT_SLOPE = 12, 13  # The places of the random effect among them.
 
 # Chosen by the log loss on the runs of benchmarks/targets.py, unless a reason is given.
 _KNEE = 1.5  # Margins beyond it, risks under 7%, get a slope of their own.
@@ -36,15 +40,11 @@ _PRIOR = 0.15  # The variance of a weight at first, and the most that drift brin
 _DRIFT = 3e-6  # The variance that each weight gains with a row.
 _STALE_DISCOUNT = 10.0  # Guesses made on the same labels err together, so each counts less.
 _FAST_RATE, SLOW_RATE = 0.05, 0.001  # Of the moving averages over the latest rows, and over many.
-# Labels come too late to warn of a covariate shift. So when the rows look newer or harder than
-# usual, this fixed factor shrinks the log-odds of stale guesses.
-_SHIFT_CAUTION = 0.25
+_EFFECT_ROWS = 300.0  # The random effect fades by a factor of e over so many rows.
 # After a concept drift the risk stays too high for long. So while it is overstated, the weights
 # drift faster, by this times the square of the bias beyond what chance gives.
 _RECOVERY_DRIFT = 20.0
 _BIAS_NOISE = 0.5 * math.sqrt(SLOW_RATE / 2)  # The most that its standard deviation can be.
-_SAFE = 0.05  # Right guesses of a lower risk say little each, so to save time
-_SAFE_BATCH = 8.0  # one is learned for so many.
 
 
 class Calibrator(NamedTuple):
@@ -62,8 +62,7 @@ Calibrator.UNSAVED = ("work",)  # type: ignore[attr-defined]
 def init() -> Calibrator:
     """A calibrator that at first takes margins at face value."""
     counts = scalars(
-        safe=0,  # Right guesses of a low risk that are yet to be learned,
-        drift=0.0,  # and the drift meanwhile.
+        drift=0.0,  # The variance that the weights have gained since the last update.
         surprise=0.0,  # Recent mistakes a row, beyond those expected.
         bias=0.0,  # The same over many more rows.
         novelty=0.0,  # That of the latest rows, and of many.
@@ -103,9 +102,8 @@ def risk(calibrator: Calibrator, memo: Floats32, first_label: bool) -> float:
     """The probability that the guess is wrong. `first_label`: it is the first ever learned."""
     if math.isnan(memo[MARGIN]):
         return 1.0
-    mean, variance, stale = _log_odds(calibrator, memo, first_label)
-    caution = _SHIFT_CAUTION * (memo[NOVELTY_RISE] + max(memo[DOUBT_RISE], 0.0))
-    return _error_probability(mean / (1 + stale * caution), variance)
+    mean, variance, _ = _log_odds(calibrator, memo, first_label, _remaining(memo[STALENESS]))
+    return _error_probability(mean, variance)
 
 
 @step
@@ -146,13 +144,8 @@ def update(
         return
     counts = calibrator.counts[0]
     counts["drift"] += _DRIFT * spacing
-    if not wrong and memo[RISK] < _SAFE:
-        counts["safe"] += round(weight)
-        if counts["safe"] < _SAFE_BATCH:
-            return
-        counts["safe"], weight = 0, 1.0 * counts["safe"]
-
-    mean, variance, stale = _log_odds(calibrator, memo, first_label)
+    _fade_effect(calibrator, kind_of(memo), _remaining(spacing))
+    mean, variance, stale = _log_odds(calibrator, memo, first_label, 1.0)
     weight /= 1 + _STALE_DISCOUNT * stale / spacing
     probability = _error_probability(mean, variance)
     information = weight * probability * (1 - probability)
@@ -173,6 +166,24 @@ def update(
 
 
 @step
+def _remaining(rows: float) -> float:
+    """The share of the random effect that is left after so many rows."""
+    return exp(-rows / _EFFECT_ROWS)
+
+
+@step
+def _fade_effect(calibrator: Calibrator, kind: int, remaining: float) -> None:
+    """Take the Kalman filter's prediction step for the random effect."""
+    weights, covariance = calibrator.weights[kind], calibrator.covariance[kind]
+    for effect in range(_EFFECT_INTERCEPT, _EFFECT_SLOPE + 1):
+        weights[effect] *= remaining
+        for index in range(INPUTS):
+            covariance[effect, index] *= remaining
+            covariance[index, effect] *= remaining
+        covariance[effect, effect] += _PRIOR * (1 - remaining * remaining)
+
+
+@step
 def _error_probability(mean: float, variance: float) -> float:
     """The logistic function averaged over normal log-odds, by MacKay's probit approximation."""
     return 1 / (1 + exp(mean / math.sqrt(1 + math.pi / 8 * variance)))
@@ -180,9 +191,12 @@ def _error_probability(mean: float, variance: float) -> float:
 
 @step
 def _log_odds(
-    calibrator: Calibrator, memo: Floats32, first_label: bool
+    calibrator: Calibrator, memo: Floats32, first_label: bool, effect: float
 ) -> tuple[float, float, float]:
-    """The mean and variance of the log-odds that the guess is right, and its staleness."""
+    """The mean and variance of the log-odds that the guess is right, and its staleness.
+
+    `effect` is the share of the random effect that applies.
+    """
     x, spread = calibrator.work[0], calibrator.work[1]
     margin, novelty, surprise = memo[MARGIN], memo[NOVELTY], 3 * memo[SURPRISE]
     x[0], x[1], x[2] = 1.0, margin, min(_KNEE - margin, 0.0)
@@ -192,7 +206,7 @@ def _log_odds(
     stale = math.log(1.0 + memo[STALENESS]) / 7  # 1 at about a thousand rows.
     half = stale / 2  # An input's scale sets how far its weight is expected to go.
     x[8], x[9], x[10], x[11] = half, half * margin, half * x[2], half * x[5]
-    x[12], x[13] = half * novelty, half * x[7]
+    x[_EFFECT_INTERCEPT], x[_EFFECT_SLOPE] = 1.5 * effect * stale, effect * stale * margin
     x[14], x[15] = memo[DOUBT_RISE], stale * memo[NOVELTY_RISE] * margin
 
     kind = kind_of(memo)

@@ -31,11 +31,10 @@ DECAY = 0.95  # The weight that old data keeps at each step.
 _TRAFFIC_WINDOW = 150.0  # Recent rows that estimate coverage: 3,000 at a 5% target.
 _BLOCK_SPAN = 0.5  # A block also spans this share of the label delay.
 _MAX_DESIGN_EFFECT = 5.0  # The most by which overdispersion multiplies the evidence needed.
-_BURST_ERROR = 0.5  # The largest reserve is for a whole delay of answers with this error.
 _SURGE = 1.5  # Coverage beyond this multiple of the coverage among labelled rows is doubted.
 _HORIZON = 0.3  # As a share of the rows so far. Less answers unevenly, and more hoards credit.
 LEEWAY = 0.5  # Credit and debt move the planned rate by at most this share of the target.
-_MAX_RISK = 0.45  # No credit buys an answer on a coin flip.
+_MAX_RISK = 0.45  # Nearly a coin flip. No credit buys such an answer, and a burst is taken for one.
 _MAX_FLOOD_CREDIT = 26.0  # What near-copies can earn, so that an attacker cannot save it up.
 
 Controller = Any  # One element of the records that `init` gives.
@@ -163,14 +162,14 @@ def observe(
     controller["labelled"][index] += weight
     if not (chargeable or misses):
         return
-    controller["cases"] += weight * (mistaken or not misses)
+    is_case = mistaken or not misses
+    controller["cases"] += is_case * weight
     controller["mistakes"] += weight * mistaken
     controller["block_excess"][index] += weight * (mistaken - risk)
     controller["block_variance"][index] += weight * weight * risk * (1 - risk)
     controller["block_cap"][index] += weight * (risk if misses else risk + ledger["rate"])
-    relevance = 1.0 * mistaken if misses else _relevance(ledger, risk)
-    controller["block_weight"] += relevance * weight
-    controller["block_weight_squared"] += relevance * weight * weight
+    controller["block_weight"] += is_case * weight
+    controller["block_weight_squared"] += is_case * weight * weight
     controller["block_max_weight"] = max(controller["block_max_weight"], weight)
 
 
@@ -296,12 +295,6 @@ def _add_credit(controller: Controller, earned: float, flood: bool) -> None:
 
 
 @step
-def _relevance(ledger: Ledger, risk: float) -> float:
-    """How much a row fills its block. Very risky rows must not push out those that matter."""
-    return _highest_rate(ledger) / max(risk, _highest_rate(ledger))
-
-
-@step
 def _winsorised_excess(controller: Controller, index: int, spare: float) -> float:
     """A bin's excess in the open block, with any burst clipped.
 
@@ -359,4 +352,4 @@ def _burst_reserve(dispersion: float, exposed: float) -> float:
     It is next to nothing at a dispersion that chance could give, and half its most at about 6.
     """
     burstiness = (dispersion - 1) ** 2 / ((dispersion - 1) ** 2 + _MAX_DESIGN_EFFECT**2)
-    return burstiness * _BURST_ERROR * exposed
+    return burstiness * _MAX_RISK * exposed

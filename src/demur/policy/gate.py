@@ -60,8 +60,20 @@ def plain(guess: int, margin: float) -> Proposal:
 
 
 @step
-def maturity(number: int, stale_by: float) -> float:
-    """The training weight of row `number`'s guess, which is lower if the model knew few labels.
+def maturity(gate: Gate, context: DecisionContext) -> float:
+    """The training weight of a labelled row's guess, which is lower if the model knew few labels.
+
+    Under an assumed label, a few quick reviews do not make up for the labels that wait to mature.
+    """
+    stale_by = noted_staleness(context.memo)
+    if gate.settings[0]["assumed"] != NO_LABEL:
+        stale_by = max(stale_by, context.age)
+    return _maturity(gate.counts[0]["rows"] - context.age, stale_by)
+
+
+@step
+def _maturity(number: int, stale_by: float) -> float:
+    """The weight of the guess on row `number`, if the latest label was for `stale_by` rows before.
 
     Under a long delay there are so many such guesses that they would mislead for months. The very
     first, from a model that knew next to nothing, mislead most, so the weight rises from zero.
@@ -180,13 +192,14 @@ def update(gate: Gate, row: Row, context: DecisionContext, label: int) -> None:
     # What a model said while it knew one label tells nothing of it once it knows more.
     if guessed != NO_LABEL and not (memos.had_no_rival(memo) and counts["distinct_labels"] > 1):
         # Suspect rows and a model's first guesses say nothing of how the stream is going.
-        is_early = maturity(number, memo[memos.STALENESS]) < 1
-        if prediction.reason != Reason.SUSPECT.value and not is_early:
-            calibrator.track(gate.calibrator, memo[memos.RISK], guessed != label)
+        matured = maturity(gate, context)
+        if prediction.reason != Reason.SUSPECT.value and matured == 1:
+            stated = _with_odds_times(memo[memos.RISK], 1 / _late_report_factor(gate, guessed))
+            calibrator.track(gate.calibrator, stated, guessed != label)
         stands_for = training_weight(gate, context)
         spacing = gap if explores(gate) else weight / stands_for
         _train_calibrator(
-            gate, memo, number, guessed, label, stands_for * censoring_weight, spacing
+            gate, memo, matured, guessed, label, stands_for * censoring_weight, spacing
         )
         accounting.add_evidence(gate, memo, guessed, prediction.guess, label, weight)
 
@@ -202,7 +215,8 @@ def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int, spacing:
     memo, number = gate.scratch, gate.counts[0]["newest_labelled"]
     _calibrate(gate, proposal, stale_by, 0.0, memo)
     guess = _least_loss(gate, proposal.guess, memo)[0]
-    _train_calibrator(gate, memo, number, proposal.guess, label, 1.0, 1.0 * spacing)
+    matured = _maturity(number, stale_by)
+    _train_calibrator(gate, memo, matured, proposal.guess, label, 1.0, 1.0 * spacing)
     accounting.add_evidence(gate, memo, proposal.guess, guess, label, 1.0)
 
 
@@ -215,14 +229,11 @@ def forget(gate: Gate, context: DecisionContext) -> None:
 @step
 def revise(gate: Gate, row: Row, context: DecisionContext, assumed: int, label: int) -> None:
     """Replace the assumed label that `update` was given with the true one."""
-    memo, guessed = context.memo, memos.guess(context)
     number = gate.counts[0]["rows"] - context.age
     amend(gate, number, context.prediction, assumed, label)
     weight = sampling.weight(gate.regimes, number, context.prediction) if context.asked else 0.0
-    if weight and guessed != NO_LABEL:
-        first = guessed == gate.counts[0]["first_label"]
-        stands_for = training_weight(gate, context)
-        calibrator.update(gate.calibrator, memo, first, guessed != label, stands_for, 1.0)
+    if weight and memos.guess(context) != NO_LABEL:
+        gate.counts[0]["late_reports"] += 1
         accounting.revise_evidence(gate, context, assumed, label, weight)
 
 
@@ -244,11 +255,40 @@ def _calibrate(
         return
 
     risk = calibrator.risk(gate.calibrator, memo, guess == gate.counts[0]["first_label"])
+    risk = _with_odds_times(risk, _late_report_factor(gate, guess))
     risk += extra_risk * (1 - risk)
-    # Exploring brings too few labels for a model to relearn a reversed concept, but enough to show
-    # that its guess is worse than another. Answering that one brings the labels.
-    leads = not explores(gate) or math.isnan(proposal.margin)
+    leads = not _may_overrule(gate) or math.isnan(proposal.margin)
     share_risk(guess, risk, leads, gate.odds, gate.probabilities, memo)
+
+
+@step
+def _may_overrule(gate: Gate) -> bool:
+    """Whether another label may be given a higher probability than the model's guess.
+
+    Exploring brings too few labels for a model to relearn a reversed concept, but enough to show
+    that its guess is worse than another. And only the gate learns from reports after maturity.
+    """
+    return explores(gate) or gate.counts[0]["late_reports"] > 0
+
+
+@step
+def _late_report_factor(gate: Gate, guess: int) -> float:
+    """The factor by which reports that come after maturity multiply a guess's odds of being wrong.
+
+    The model and the calibrator learn the labels as they are at maturity. Later reports are taken
+    to be in proportion to those, which is the correction for label shift (Elkan and Noto, 2008).
+    """
+    counts, assumed = gate.counts[0], gate.settings[0]["assumed"]
+    if assumed == NO_LABEL:
+        return 1.0
+    timely = counts["labels"] - gate.seen[assumed] - counts["late_reports"]
+    factor = 1 + counts["late_reports"] / max(timely, FAMILIAR)
+    return factor if guess == assumed else 1 / factor
+
+
+@step
+def _with_odds_times(probability: float, factor: float) -> float:
+    return factor * probability / (1 + (factor - 1) * probability)
 
 
 @step
@@ -262,7 +302,7 @@ def _least_loss(gate: Gate, guess: int, memo: Floats32) -> tuple[int, float, flo
     if guess == NO_LABEL:
         return guess, math.nan, settings["highest_cost"]
     risk = 1.0 * memo[memos.RISK]
-    if not (settings["costed"] or explores(gate)):
+    if not (settings["costed"] or _may_overrule(gate)):
         return guess, risk, risk
     best, loss = least_loss(guess, gate.probabilities, gate.costs)
     # While only one label is known, the risk is that of some other.
@@ -305,10 +345,16 @@ def _exploration_bonus(gate: Gate) -> float:
 
 @step
 def _train_calibrator(
-    gate: Gate, memo: Floats32, number: int, guessed: int, label: int, weight: float, spacing: float
+    gate: Gate,
+    memo: Floats32,
+    matured: float,
+    guessed: int,
+    label: int,
+    weight: float,
+    spacing: float,
 ) -> None:
     counts = gate.counts[0]
     counts["checked"] += 1
-    if sampling.uniform(0, counts["checked"]) < maturity(number, memo[memos.STALENESS]):
+    if sampling.uniform(0, counts["checked"]) < matured:
         first = guessed == counts["first_label"]
         calibrator.update(gate.calibrator, memo, first, guessed != label, weight, spacing)

@@ -57,6 +57,7 @@ def blank_counts() -> Records:
         early_labels=0,  # Distinct ones that recurred before the first answer.
         first_label=0,  # The first that was learned.
         newest_labelled=0,  # The number of the latest row that has a label.
+        late_reports=0,  # Labels that replaced an assumed one.
         checked=0,  # Guesses that have had their label.
         awaited=0,  # Answers whose label was asked for and may still come.
         unchecked=0,  # Answers without a label, and the sum of their risks.

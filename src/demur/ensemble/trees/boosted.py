@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Floats32, Integers, Records, scalars
+from demur.core.contract import NO_LABEL, Floats, Floats32, Integers, Records, scalars
 from demur.core.kalman import LOGIT_PER_PROBIT
-from demur.core.parts import Arrays, require
+from demur.core.parts import Arrays, arrays_of, require
 from demur.core.steps import step
 from demur.ensemble import attribution
 from demur.ensemble.arrays import fields
@@ -20,7 +20,7 @@ from demur.ensemble.attribution import Attributions
 from demur.ensemble.expert import Expert
 from demur.ensemble.history import columns
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
-from demur.ensemble.trees import fitting, forest, sample, selection
+from demur.ensemble.trees import fitting, forest, sample, selection, soft_labels
 from demur.ensemble.trees.job import Job
 
 SCORES = 2  # The log-odds, and the later rounds' part, by which the stacker can stop early.
@@ -47,6 +47,7 @@ class Boosted(NamedTuple):
 
     counts: Records
     sample: sample.Sample
+    soft_labels: soft_labels.SoftLabels
     forest: forest.Forest
     labels: Floats  # Of each class.
     settings: Records
@@ -78,9 +79,10 @@ def init(shape: Shape) -> Boosted:
             fits=0,
         ),
         sample.init(len(slots), features),
+        soft_labels.init(len(slots), features, MOST_CLASSES),
         forest.init(),
         np.zeros(MOST_CLASSES),
-        scalars(seed=shape.seed),
+        scalars(seed=shape.seed, assumes=shape.assumed != NO_LABEL),
         slots,
         np.zeros(2 * max(len(slots), features), np.float32),
         np.zeros(MOST_CLASSES),
@@ -97,6 +99,7 @@ def check(model: Boosted, known: int) -> None:
     require(0 <= counts["fit_classes"] <= counts["classes"] <= most, "the trees' classes")
     require(0 <= counts["fit_rows"] <= model.sample.counts[0]["rows"], "the fit in progress")
     sample.check(model.sample, counts["classes"])
+    soft_labels.check(model.soft_labels)
     forest.check(model.forest, len(model.cells), most)
 
 
@@ -104,6 +107,12 @@ def check(model: Boosted, known: int) -> None:
 def has_scores(model: Boosted, known: int) -> bool:
     """Return whether there are fitted trees for this many classes."""
     return model.forest.counts[0]["classes"] > 0 and known <= MOST_CLASSES
+
+
+@step
+def corrects_bias(model: Boosted, known: int) -> bool:
+    """Return whether delays bias the labels in hand, which only the trees correct."""
+    return has_scores(model, known) and model.soft_labels.counts[0]["is_biased"] > 0
 
 
 @step
@@ -202,7 +211,8 @@ def needs_maintenance(model: Boosted) -> bool:
     """Return whether a fit is due to start or be adopted, or the sample is full."""
     counts = model.counts[0]
     is_ready = counts["fit_rows"] > 0 and counts["wait"] <= 0
-    return counts["due"] > 0 or is_ready or sample.is_full(model.sample)
+    is_full = sample.is_full(model.sample) or soft_labels.is_full(model.soft_labels)
+    return counts["due"] > 0 or is_ready or is_full
 
 
 def link_features(model: Boosted, chosen: columns.Columns) -> None:
@@ -221,6 +231,9 @@ def link_features(model: Boosted, chosen: columns.Columns) -> None:
 def maintenance(model: Boosted, jobs: dict[str, Any]) -> Boosted:
     """Grow or thin the sample, adopt a finished fit, or start one."""
     counts, taken = model.counts[0], model.sample.counts[0]
+    if soft_labels.is_full(model.soft_labels):
+        roomier = soft_labels.with_room(model.soft_labels, counts["classes"])
+        return model._replace(soft_labels=roomier)
     most = sample.most_rows(model.sample, counts["classes"])
     if sample.is_full(model.sample) and len(model.sample.rows) < most:
         return model._replace(sample=sample.grown(model.sample, most))
@@ -237,6 +250,8 @@ def maintenance(model: Boosted, jobs: dict[str, Any]) -> Boosted:
     counts["fitted"], counts["due"] = counts["surprise"], False
     counts["wait"] = min(1 + _WAIT * taken["offered"], _LONGEST_WAIT)
     counts["fits"] += 1
+    assumes, labels = model.settings[0]["assumes"], sample.weights(model.sample, taken["rows"])
+    soft_labels.begin_fit(model.soft_labels, counts["classes"], assumes, labels.sum())
     jobs["trees"] = int(counts["fits"]), Job(_problem(model))
     return model
 
@@ -257,11 +272,18 @@ def _problem(model: Boosted) -> fitting.Problem:
         ):
             used[1] = used[1][(used[1] < rate) | (used[1] >= rate + columns.VALUE_FEATURES)]
     fitted, shares = sample.for_fit(kept, count)
+    pending, soft_truths, soft_shares = soft_labels.for_fit(
+        model.soft_labels, counts["fit_classes"]
+    )
+    values = [
+        [own.numbers[chosen].take(used[0], axis=1), own.features[chosen].take(used[1], axis=1)]
+        for own, chosen in ((kept, fitted), (model.soft_labels, pending))
+    ]
     return fitting.Problem(
-        np.hstack([numbers[fitted].take(used[0], axis=1), features[fitted].take(used[1], axis=1)]),
+        np.block(values),
         np.concatenate([2 * used[0], 2 * used[1] + 1]),
-        truths[fitted],
-        shares,
+        np.concatenate([truths[fitted], soft_truths]),
+        np.concatenate([shares, soft_shares]),
         count,
         float(np.average(rows["hardness"][count // 2 :], weights=weights[count // 2 :])),
         bool(counts["is_brief"]),
@@ -274,7 +296,7 @@ def _from_version_1(blank: Boosted, old: Arrays) -> Arrays:
     """Convert the part that 0.2.0 saved, whose sample lacks the newer history features."""
     features = old["sample.features"]
     missing = blank.sample.features.shape[1] - features.shape[1]
-    return old | {"sample.features": np.pad(features, [(0, 0), (0, missing)])}
+    return arrays_of(blank) | old | {"sample.features": np.pad(features, [(0, 0), (0, missing)])}
 
 
 EXPERT = Expert(
