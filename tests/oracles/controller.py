@@ -79,7 +79,7 @@ class Controller:
         under = [row for row in self.traffic if row.is_under(edge)]
         answers = scale * sum(row.weight for row in under)
         mistakes = scale * sum(row.weight * row.risk for row in under)
-        mistakes += answers * max(self._clipped_excess(edge), 0) / labelled
+        mistakes += answers * max(self._excess_without_bursts(edge), 0) / labelled
         all_cases = self._total(self._is_case)
         if self.misses:
             cases = horizon * all_cases / max(all_labelled, 1)
@@ -89,7 +89,8 @@ class Controller:
             mistakes += max(answers - 1.5 * horizon * labelled / all_labelled, 0) * error
 
         allowed = self.rate * cases
-        beyond = self._dispersion(lambda rows: [r for r in rows if r.is_under(edge)], True) - 1
+        dispersion = self._dispersion(lambda rows: [r for r in rows if r.is_under(edge)], True)
+        beyond = max(dispersion, design_effect) - 1
         reserve = math.sqrt(allowed) + beyond**2 / (beyond**2 + 25) * 0.45 * cases * delay / horizon
         budget = min(allowed + self.credit - hidden_mistakes - reserve, 1.5 * allowed)
         if self.misses:
@@ -117,17 +118,14 @@ class Controller:
         blocks = [(1, self.open), *self._faded()]
         return sum(kept * row.weight * value(row) for kept, block in blocks for row in block)
 
-    def _clipped_excess(self, edge):
-        total = excess([row for row in self.open if row.is_under(edge)])
-        for kept, block in self._faded():
-            spare = 2 * (max(row.weight for row in self._counted(block)) - 1)
-            for low, high in zip([0, *EDGES], EDGES[: EDGES.index(edge) + 1], strict=False):
-                rows = [row for row in block if row.is_under(high) and row.risk >= low]
-                usual = sum(r.weight * (r.risk + (0 if self.misses else self.rate)) for r in rows)
-                clipped = max(excess(rows) - usual - 1, 0)
-                total += kept * (excess(rows) - max(clipped - spare, 0))
-                spare = max(spare - clipped, 0)
-        return total
+    def _excess_without_bursts(self, edge):
+        blocks = [(1, self.open), *(each for each in self._faded() if not self._is_burst(each[1]))]
+        return sum(kept * excess([r for r in block if r.is_under(edge)]) for kept, block in blocks)
+
+    def _is_burst(self, block):
+        rows = self._counted(block)
+        usual = sum(row.weight * (row.risk + (0 if self.misses else self.rate)) for row in rows)
+        return excess(rows) > usual + 2 * max(row.weight for row in rows)
 
     def _dispersion(self, select, only_if_worse):
         latest = excess(select(self.open))

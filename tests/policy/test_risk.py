@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import demur
 from demur.policy import memos, probabilities
 from tests.ensemble.streams import halfspace
+from tests.policy.streams import scores
 
 
 @settings(max_examples=100, deadline=None, derandomize=True)
@@ -45,3 +46,25 @@ def test_risk_rises_when_the_rows_look_new_before_any_label_says_so():
         decisions = demur.Classifier().replay(X, y, delay=1000)
         risks.append(np.median(decisions.risk[8100:8600]))
     assert risks[1] > 1.5 * risks[0]
+
+
+def test_reports_after_maturity_raise_the_stated_rate():
+    """Two in five frauds are reported only after their rows were taken for honest."""
+    X, y = scores(40_000, centre=-3.0, spread=1.0)
+    X["at"] = np.datetime64("2026-01-01", "s") + 864 * np.arange(len(y))
+    waits = np.where(np.random.default_rng(1).random(len(y)) < 0.4, 15, 2).astype("timedelta64[D]")
+    model = demur.Scored("p", time="at", assume=0, after="5d", blocking=None)
+    decisions = model.replay(X, [1 if each else None for each in y], label_time=X["at"] + waits)
+    stated = np.where(decisions.guess == 1, 1 - decisions.risk, decisions.risk)
+    assert stated[20_000:].mean() == pytest.approx(y[20_000:].mean(), rel=0.15)
+
+
+def test_rows_that_wait_to_mature_are_not_taken_for_overdue():
+    """Reviewed rows get their labels first, which must not make the silent ones look wrong."""
+    X, y = scores(6000, centre=-6.0, spread=2.2)
+    X["at"] = np.datetime64("2026-01-01", "s") + 86 * np.arange(len(y))
+    options = {"time": "at", "assume": 0, "after": "30d", "review_delay": "1h"}
+    model = demur.Scored("p", positive=1, review_budget="100/day", **options)
+    decisions = model.replay(X, y, delay="10d")
+    assert (decisions.answered & decisions.audit).any()
+    assert model.facts()["hidden_mistakes"] == 0

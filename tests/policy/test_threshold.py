@@ -30,11 +30,7 @@ def test_answers_resume_after_a_late_flip_with_late_labels(blur, feedback, seed)
     before, after = decisions[98_000:100_000], decisions[108_000:110_000]
     assert (decisions.guess != y)[104_000:106_000].mean() < 0.5
     assert error(after, y[108_000:110_000]) < 0.07
-    resumed = after.answered.mean() / before.answered.mean()
-    assert before.answered.mean() > 0.25 and resumed > 0.25
-    if blur == 0.8 and resumed <= 0.4:
-        pytest.xfail("on the noisiest stream, the controller repays its debt before it resumes")
-    assert resumed > 0.4
+    assert after.answered.mean() > 0.4 * before.answered.mean() > 0.1
 
 
 @pytest.mark.slow

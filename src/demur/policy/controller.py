@@ -66,7 +66,7 @@ _CONTROLLER = np.dtype(
         ("block_max_weight", "f8"),
         ("block_excess", "f8", BINS + 1),
         ("block_variance", "f8", BINS + 1),
-        ("block_cap", "f8", BINS + 1),  # The excess beyond which a bin had a burst.
+        ("block_cap", "f8"),  # The excess beyond which it is a burst.
     ]
 )
 
@@ -167,7 +167,7 @@ def observe(
     controller["mistakes"] += weight * mistaken
     controller["block_excess"][index] += weight * (mistaken - risk)
     controller["block_variance"][index] += weight * weight * risk * (1 - risk)
-    controller["block_cap"][index] += weight * (risk if misses else risk + ledger["rate"])
+    controller["block_cap"] += weight * (risk if misses else risk + ledger["rate"])
     controller["block_weight"] += is_case * weight
     controller["block_weight_squared"] += is_case * weight * weight
     controller["block_max_weight"] = max(controller["block_max_weight"], weight)
@@ -199,24 +199,21 @@ def close_block(
     if is_small or newest - controller["block_start"] < _BLOCK_SPAN * delay:
         return
     excess = variance = 0.0
-    # One audited mistake stands for many, so a block may hold a few without having had a burst.
-    spare = MIN_EVIDENCE * (controller["block_max_weight"] - 1)
+    is_burst = _is_burst(controller)
     for index in range(BINS + 1):
         excess += controller["block_excess"][index]
         variance += controller["block_variance"][index]
         controller["squares"][index] = DECAY * (controller["squares"][index] + excess * excess)
         controller["variance"][index] = DECAY * (controller["variance"][index] + variance)
-        kept = _winsorised_excess(controller, index, spare)
-        spare -= max(kept - _winsorised_excess(controller, index, 0.0), 0.0)
+        kept = 0.0 if is_burst else controller["block_excess"][index]
         controller["excess"][index] = DECAY * (controller["excess"][index] + kept)
         controller["labelled"][index] *= DECAY
         controller["block_excess"][index] = controller["block_variance"][index] = 0.0
-        controller["block_cap"][index] = 0.0
     controller["all_labelled"] *= DECAY
     controller["cases"] *= DECAY
     controller["mistakes"] *= DECAY
     controller["block_start"], controller["block_max_weight"] = newest, 0.0
-    controller["block_weight"] = controller["block_weight_squared"] = 0.0
+    controller["block_weight"] = controller["block_weight_squared"] = controller["block_cap"] = 0.0
 
 
 @step
@@ -232,7 +229,8 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
     scale = horizon / max(controller["all_rows"], 1.0)
     credit = controller["credit"] - hidden * ledger["pending"]
     case_share = controller["cases"] / max(controller["all_labelled"], 1.0)
-    needed = 1.0 if misses else MIN_EVIDENCE / rate * _design_effect(controller)
+    design_effect = _design_effect(controller)
+    needed = 1.0 if misses else MIN_EVIDENCE / rate * design_effect
 
     answers = stated = labelled = closed_excess = open_excess = open_variance = 0.0
     threshold = bias = best_gain = last_room = 0.0
@@ -252,6 +250,8 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
         cases = horizon * case_share if misses else answers
         allowed = rate * cases
         dispersion = _dispersion(controller, index, max(open_excess, 0.0), open_variance)
+        # Few mistakes fall under a low threshold, so a stream's bursts show first among all rows.
+        dispersion = max(dispersion, design_effect)
         reserve = _chance_reserve(allowed) + _burst_reserve(dispersion, cases * delay / horizon)
         room = min(allowed + credit - reserve, (1 + LEEWAY) * allowed) - mistakes
         gain = allowed - mistakes
@@ -295,12 +295,16 @@ def _add_credit(controller: Controller, earned: float, flood: bool) -> None:
 
 
 @step
-def _winsorised_excess(controller: Controller, index: int, spare: float) -> float:
-    """A bin's excess in the open block, with any burst clipped.
+def _is_burst(controller: Controller) -> bool:
+    """Whether the open block is an outlier, with over twice its stated mistakes plus the target's.
 
-    A burst already counts as debt and as overdispersion. In full, it would long stop all answers.
+    A burst counts as debt and as overdispersion. As evidence too, it would long stop all answers.
     """
-    return min(controller["block_excess"][index], controller["block_cap"][index] + 1 + spare)
+    excess = 0.0
+    for index in range(BINS + 1):
+        excess += controller["block_excess"][index]
+    # One audited mistake stands for many, so a block may hold a few without having had a burst.
+    return excess > controller["block_cap"] + MIN_EVIDENCE * controller["block_max_weight"]
 
 
 @step
