@@ -38,7 +38,7 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "The reserve for bursts": {"_burst_reserve": lambda dispersion, exposed: 0.0},
     "The reserve for chance": {"_chance_reserve": lambda allowed: 0.0},
     "Blocks that span the delay": {"_BLOCK_SPAN": 0.0},
-    "Rejection of bursts": {"_is_burst": lambda own: False},
+    "Clipping of bursts": {"_is_burst": lambda own: False},
     "No trust in a good record": {"_excess_rate": lambda excess, labelled: excess / labelled},
     "Doubt of a surge": {"_SURGE": 1e9},
     "The brake on overspending": {

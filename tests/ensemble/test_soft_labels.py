@@ -74,7 +74,7 @@ def test_soft_labels_are_the_labels_that_pending_rows_later_get(lost):
     wait[rng.random(count) < lost] = np.inf
     is_known = np.arange(count) + wait < count
     bins = (2 * np.log2(1 + wait[is_known])).astype(int)
-    waits = np.zeros((64, 2))
+    waits = np.zeros((48, 2))
     np.add.at(waits, (bins, truth[is_known]), 1)
     shares = soft_labels.labels_to_come(waits, count)
     for index in 10, 20, 24:

@@ -79,7 +79,7 @@ class Controller:
         under = [row for row in self.traffic if row.is_under(edge)]
         answers = scale * sum(row.weight for row in under)
         mistakes = scale * sum(row.weight * row.risk for row in under)
-        mistakes += answers * max(self._excess_without_bursts(edge), 0) / labelled
+        mistakes += answers * max(self._clipped_excess(edge), 0) / labelled
         all_cases = self._total(self._is_case)
         if self.misses:
             cases = horizon * all_cases / max(all_labelled, 1)
@@ -118,14 +118,25 @@ class Controller:
         blocks = [(1, self.open), *self._faded()]
         return sum(kept * row.weight * value(row) for kept, block in blocks for row in block)
 
-    def _excess_without_bursts(self, edge):
-        blocks = [(1, self.open), *(each for each in self._faded() if not self._is_burst(each[1]))]
-        return sum(kept * excess([r for r in block if r.is_under(edge)]) for kept, block in blocks)
+    def _clipped_excess(self, edge):
+        total = excess([row for row in self.open if row.is_under(edge)])
+        for kept, block in self._faded():
+            is_burst = self._is_burst(block)
+            for low, high in zip([0, *EDGES], EDGES[: EDGES.index(edge) + 1], strict=False):
+                rows = [row for row in block if row.is_under(high) and row.risk >= low]
+                total += kept * min(excess(rows), self._cap(rows) if is_burst else math.inf)
+        return total
+
+    def _cap(self, rows):
+        return sum(row.weight * (row.risk + (0 if self.misses else self.rate)) for row in rows)
 
     def _is_burst(self, block):
         rows = self._counted(block)
-        usual = sum(row.weight * (row.risk + (0 if self.misses else self.rate)) for row in rows)
-        return excess(rows) > usual + 2 * max(row.weight for row in rows)
+        spare = 2 * max(row.weight for row in rows)
+        return any(
+            excess(under) > self._cap(under) + spare
+            for under in [rows, *([r for r in rows if r.is_under(edge)] for edge in EDGES)]
+        )
 
     def _dispersion(self, select, only_if_worse):
         latest = excess(select(self.open))

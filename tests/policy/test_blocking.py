@@ -36,7 +36,7 @@ def test_a_backtest_learns_a_blocked_row_only_from_its_audit(review_delay):
     X, y = stream(30)
     model = model_with(review_delay=review_delay, audit=0.2)
     decisions = model.replay(X, reports(y), delay="2h")
-    model.decide({"p": 0.5, "at": int(X["at"][-1]) + 2 * DAY})
+    model.decide({"p": 0.001, "at": int(X["at"][-1]) + 2 * DAY})
     declined, probability = decisions.answer == FRAUD, decisions.audit_probability
     assert (np.isnan(probability) == ~declined).all()
     assert probability[declined].min() >= 0.1

@@ -20,7 +20,7 @@ def blank(kind=ERROR, rate=0.05, named=True):
     [
         (ERROR, True, 0.21, 0, 1.0),
         (ERROR, True, 0.11, 60, 1.0),
-        (ERROR, True, 0.21, 30, 0.3),
+        (ERROR, True, 0.15, 30, 0.3),
         (LABEL_ERROR, True, 0.21, 30, 1.0),
         (MISS, True, 0.21, 30, 1.0),
         (MISS, False, 0.11, 0, 0.5),

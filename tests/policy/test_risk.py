@@ -61,10 +61,10 @@ def test_reports_after_maturity_raise_the_stated_rate():
 
 def test_rows_that_wait_to_mature_are_not_taken_for_overdue():
     """Reviewed rows get their labels first, which must not make the silent ones look wrong."""
-    X, y = scores(6000, centre=-6.0, spread=2.2)
+    X, y = scores(6000, centre=-4.0, spread=3.0)
     X["at"] = np.datetime64("2026-01-01", "s") + 86 * np.arange(len(y))
     options = {"time": "at", "assume": 0, "after": "30d", "review_delay": "1h"}
     model = demur.Scored("p", positive=1, review_budget="100/day", **options)
     decisions = model.replay(X, y, delay="10d")
-    assert (decisions.answered & decisions.audit).any()
+    assert decisions.audit.sum() > 10
     assert model.facts()["hidden_mistakes"] == 0

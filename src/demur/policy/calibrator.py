@@ -195,7 +195,7 @@ def _log_odds(
 ) -> tuple[float, float, float]:
     """The mean and variance of the log-odds that the guess is right, and its staleness.
 
-    `effect` is the share of the random effect that applies.
+    `effect` is the share of the known random effect that is left. The rest adds to the variance.
     """
     x, spread = calibrator.work[0], calibrator.work[1]
     margin, novelty, surprise = memo[MARGIN], memo[NOVELTY], 3 * memo[SURPRISE]
@@ -206,7 +206,9 @@ def _log_odds(
     stale = math.log(1.0 + memo[STALENESS]) / 7  # 1 at about a thousand rows.
     half = stale / 2  # An input's scale sets how far its weight is expected to go.
     x[8], x[9], x[10], x[11] = half, half * margin, half * x[2], half * x[5]
-    x[_EFFECT_INTERCEPT], x[_EFFECT_SLOPE] = 1.5 * effect * stale, effect * stale * margin
+    intercept, slope = 1.5 * stale, stale * margin
+    x[_EFFECT_INTERCEPT], x[_EFFECT_SLOPE] = effect * intercept, effect * slope
+    renewed = _PRIOR * (1 - effect * effect) * (intercept * intercept + slope * slope)
     x[14], x[15] = memo[DOUBT_RISE], stale * memo[NOVELTY_RISE] * margin
 
     kind = kind_of(memo)
@@ -218,4 +220,4 @@ def _log_odds(
     store(spread, low, 0)
     store(spread, high, 1)
     mean = total(load(weights, 0) * load(x, 0) + load(weights, 1) * load(x, 1))
-    return mean, max(total(low * load(x, 0) + high * load(x, 1)), 0.0), stale
+    return mean, max(total(low * load(x, 0) + high * load(x, 1)), 0.0) + renewed, stale

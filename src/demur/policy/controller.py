@@ -66,7 +66,7 @@ _CONTROLLER = np.dtype(
         ("block_max_weight", "f8"),
         ("block_excess", "f8", BINS + 1),
         ("block_variance", "f8", BINS + 1),
-        ("block_cap", "f8"),  # The excess beyond which it is a burst.
+        ("block_cap", "f8", BINS + 1),  # The excess beyond which it is a burst.
     ]
 )
 
@@ -167,7 +167,7 @@ def observe(
     controller["mistakes"] += weight * mistaken
     controller["block_excess"][index] += weight * (mistaken - risk)
     controller["block_variance"][index] += weight * weight * risk * (1 - risk)
-    controller["block_cap"] += weight * (risk if misses else risk + ledger["rate"])
+    controller["block_cap"][index] += weight * (risk if misses else risk + ledger["rate"])
     controller["block_weight"] += is_case * weight
     controller["block_weight_squared"] += is_case * weight * weight
     controller["block_max_weight"] = max(controller["block_max_weight"], weight)
@@ -205,15 +205,17 @@ def close_block(
         variance += controller["block_variance"][index]
         controller["squares"][index] = DECAY * (controller["squares"][index] + excess * excess)
         controller["variance"][index] = DECAY * (controller["variance"][index] + variance)
-        kept = 0.0 if is_burst else controller["block_excess"][index]
+        kept = controller["block_excess"][index]
+        kept = min(kept, controller["block_cap"][index]) if is_burst else kept
         controller["excess"][index] = DECAY * (controller["excess"][index] + kept)
         controller["labelled"][index] *= DECAY
         controller["block_excess"][index] = controller["block_variance"][index] = 0.0
+        controller["block_cap"][index] = 0.0
     controller["all_labelled"] *= DECAY
     controller["cases"] *= DECAY
     controller["mistakes"] *= DECAY
     controller["block_start"], controller["block_max_weight"] = newest, 0.0
-    controller["block_weight"] = controller["block_weight_squared"] = controller["block_cap"] = 0.0
+    controller["block_weight"] = controller["block_weight_squared"] = 0.0
 
 
 @step
@@ -296,15 +298,18 @@ def _add_credit(controller: Controller, earned: float, flood: bool) -> None:
 
 @step
 def _is_burst(controller: Controller) -> bool:
-    """Whether the open block is an outlier, with over twice its stated mistakes plus the target's.
+    """Whether the open block is an outlier, whose excess is winsorised.
 
-    A burst counts as debt and as overdispersion. As evidence too, it would long stop all answers.
+    It is if its rows under some threshold had over twice their stated mistakes, plus the target's.
+    A burst counts as debt and as overdispersion. In full, it would long stop all answers.
     """
-    excess = 0.0
-    for index in range(BINS + 1):
-        excess += controller["block_excess"][index]
     # One audited mistake stands for many, so a block may hold a few without having had a burst.
-    return excess > controller["block_cap"] + MIN_EVIDENCE * controller["block_max_weight"]
+    spare = MIN_EVIDENCE * controller["block_max_weight"]
+    for index in range(BINS + 1):
+        spare += controller["block_cap"][index] - controller["block_excess"][index]
+        if spare < 0:
+            return True
+    return False
 
 
 @step

@@ -11,6 +11,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.parts import require, within
@@ -18,7 +19,7 @@ from demur.core.steps import step
 from demur.ensemble.arrays import fields, lengthened
 from demur.ensemble.hashing import uniform
 
-_BINS = 64  # Two to each doubling of the wait.
+_BINS = 48  # Two to each doubling of the wait.
 _MIDDLES = 2 ** ((np.arange(_BINS) + 0.5) / 2) - 1
 _FITTED_ROWS = 4096  # A pending row is fitted once for each class, and a fit gets about so many.
 _LEAST_AT_RISK = 1 / 8  # The share of rows taken to be old enough for any wait. It caps weights.
@@ -43,8 +44,8 @@ class SoftLabels(NamedTuple):
     """The sampled pending rows in order, and how long the labels so far have waited."""
 
     counts: Records
-    waits: Floats  # Bin × class: the count of labels.
-    fit_shares: Floats  # Bin × class: the soft label, for the latest fit.
+    waits: NDArray[np.uint32]  # Bin × class: the count of labels.
+    fit_shares: Floats32  # Bin × class: the soft label, for the latest fit.
     rows: Records
     numbers: Floats32
     features: Floats32
@@ -62,8 +63,8 @@ def init(numbers: int, features: int, classes: int) -> SoftLabels:
             is_out_of_order=False,  # Whether any label has overtaken a pending row.
             is_biased=False,  # See `begin_fit`.
         ),
-        np.zeros((_BINS, classes)),
-        np.zeros((_BINS, classes)),
+        np.zeros((_BINS, classes), np.uint32),
+        np.zeros((_BINS, classes), np.float32),
         np.zeros(1, _ROW),
         np.zeros((1, numbers), np.float32),
         np.zeros((1, features), np.float32),
@@ -159,11 +160,11 @@ def begin_fit(soft: SoftLabels, classes: int, assumes: bool, labels: float) -> N
     _thin(soft, classes)
     counts = soft.counts[0]
     rows = soft.rows[: counts["rows"]]
-    waits = counts["frontier"] - rows["number"]
-    is_used = (waits > 0) & (assumes or _depends_on_label(soft.waits))
+    waits, observed = counts["frontier"] - rows["number"], soft.waits.astype(float)
+    is_used = (waits > 0) & (assumes or _depends_on_label(observed))
     rows["fit_weight"] = rows["weight"] * is_used
     rows["fit_bin"] = [_bin(wait) for wait in waits.clip(0).tolist()]
-    soft.fit_shares[:] = labels_to_come(soft.waits, counts["decided"])
+    soft.fit_shares[:] = labels_to_come(observed, counts["decided"])
     overdue = for_fit(soft, classes)[2].sum()
     counts["is_biased"] = not assumes and overdue > _BIASED_SHARE * labels
     if assumes:  # A label that never comes is the assumed one, which is class 0.
