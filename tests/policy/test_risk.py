@@ -67,4 +67,4 @@ def test_rows_that_wait_to_mature_are_not_taken_for_overdue():
     model = demur.Scored("p", positive=1, review_budget="100/day", **options)
     decisions = model.replay(X, y, delay="10d")
     assert decisions.audit.sum() > 10
-    assert model.facts()["hidden_mistakes"] == 0
+    assert model.learner.accounts()["hidden_mistakes"] == 0
