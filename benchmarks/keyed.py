@@ -68,15 +68,23 @@ def memory(folder: Path) -> Iterator[list[str]]:
         yield [name, f"{peaks[1]:.0f} MB", *each]
 
 
-def main() -> None:
-    """Measure what a second job gains, and what each key costs."""
+def main(*parts: str) -> None:
+    """Measure what a second job gains, and what each key costs.
+
+    Parameters
+    ----------
+    parts
+        Any of jobs and memory. Default: both.
+    """
     with TemporaryDirectory() as name:
         write(blocks(100), folder := Path(name))
         command(folder)  # Compiles.
-        header = ["Columns", "Rows", "Keys", "One job (CPU)", "Two jobs (CPU)", "Gain"]
-        print_table("A second job", header, jobs(folder))
-        header = ["Columns", "Peak memory", "Memory a key", "Disk a key"]
-        print_table(f"{MANY_KEYS:,} keys of {ROWS_A_KEY} rows", header, memory(folder))
+        if not parts or "jobs" in parts:
+            header = ["Columns", "Rows", "Keys", "One job (CPU)", "Two jobs (CPU)", "Gain"]
+            print_table("A second job", header, jobs(folder))
+        if not parts or "memory" in parts:
+            header = ["Columns", "Peak memory", "Memory a key", "Disk a key"]
+            print_table(f"{MANY_KEYS:,} keys of {ROWS_A_KEY} rows", header, memory(folder))
 
 
 if __name__ == "__main__":

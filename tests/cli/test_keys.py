@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from demur import InputError, load
-from demur.runtime import streams
+from demur.runtime import memory_budget, streams
 from tests.cli.harness import files, orders, read, spawned, without, write
 
 KEYS = ["north", "../south", "007", "7", ""]
@@ -59,7 +59,7 @@ def test_two_jobs_give_the_same_output_and_state(demur, rows):
 def test_split_resumed_and_repeated_runs_equal_one_run(demur, rows, monkeypatch, naming):
     options = f"--label label --key shop --delay 9 {naming}"
     demur(f"run in.csv {options} --out whole.csv")
-    monkeypatch.setattr(streams, "MAX_OPEN", 2)
+    monkeypatch.setattr(memory_budget, "MAX_OPEN", 2)
     for number, part in enumerate([rows[:3], rows[3:700], rows[3:700], rows[700:]]):
         write("part.csv", part)
         summary = demur(

@@ -9,7 +9,7 @@ import pytest
 
 from demur import Classifier, InputError, Keyed, Scored
 from demur.models.catalog import model_around
-from demur.runtime import checkpointing, opening, pending_store, state, streams
+from demur.runtime import checkpointing, memory_budget, opening, pending_store, state
 from demur.runtime.runtime import Runtime
 from demur.storage.locations import locate
 from tests.runtime.streams import SWAP, day, future
@@ -47,7 +47,7 @@ def small_steps(monkeypatch):
             "SMALL_STEP": 16,
         },
         checkpointing: {"SMALL_STEP": 16, "_BYTES_PER_LINE": 1 << 15},
-        streams: {"MAX_OPEN": 2},
+        memory_budget: {"MAX_OPEN": 1},
         pending_store: {"_READ_AHEAD": 2},
     }.items():
         for name, size in sizes.items():

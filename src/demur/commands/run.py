@@ -29,11 +29,11 @@ from demur.monitoring.state import merged_columns
 from demur.monitoring.summaries import ColumnSummary, RunSummary
 from demur.monitoring.wording import source_name
 from demur.runtime import model_reviews
+from demur.runtime.memory_budget import MAX_OPEN
 from demur.runtime.monitoring_view import MonitoringView
 from demur.runtime.opening import open_state
 from demur.runtime.runtime import Runtime
 from demur.runtime.schema import InputSchema
-from demur.runtime.streams import MAX_OPEN
 from demur.storage.locations import locate
 
 INJECT_RATE = 0.5

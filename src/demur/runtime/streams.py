@@ -15,13 +15,13 @@ from demur.core.pending import find, progress
 from demur.errors import InputError
 from demur.learners.base import Learner
 from demur.learners.snapshots import Held, Snapshot
+from demur.runtime.memory_budget import MemoryBudget
 from demur.runtime.pending_store import PendingStore
 from demur.runtime.record import Record
 from demur.storage.connector import damaged
 
 MAX_KEYS = 20_000
 MAX_LABELS = 1000  # Over all keys.
-MAX_OPEN = 500  # Beyond it the least recently used learners are packed, which bounds memory.
 
 Summary = dict[str, Any]
 """What commands need to know of a learner without loading it, as JSON values."""
@@ -186,7 +186,8 @@ class Streams:
         self.before_use: Callable[[str], None] | None = None
         """Is told the key of each learner that may be about to change."""
         self.workers: RemoteLearners | None = None
-        self._open: OrderedDict[str, Stream] = OrderedDict()
+        self._open: OrderedDict[str, Stream] = OrderedDict()  # From the least recently used.
+        self._budget = MemoryBudget()
         self._summaries: dict[str, Summary] | None = {}  # The stored ones. None until read.
         if self.is_keyed:
             learner.labels.limit = MAX_LABELS
@@ -196,6 +197,7 @@ class Streams:
     def reset(self, options: dict[str, Any]) -> None:
         """Start again from the repository's latest checkpoint, at which these options applied."""
         self.loaded, self._open, self._summaries, self.before_use = {}, OrderedDict(), None, None
+        self._budget = MemoryBudget()
         if self.workers:
             self.workers.abandon()
         self.configure(options)
@@ -233,18 +235,16 @@ class Streams:
         )
 
     def open(self, key: str) -> Stream:
-        """A key's stream, with its learner unpacked."""
+        """A key's stream, with its learner unpacked. To bound memory, it may pack others."""
         stream = self.stream(key)
+        if self.is_keyed and self._open:  # The learner that was used last may have grown.
+            last = next(reversed(self._open.values()))
+            self._budget.measure(last.key, last.learner)
         if stream.is_open:
             self._open.move_to_end(key)
-            return stream
-        if self.workers:
-            self.workers.fetch([stream])
-        blank = self.shared.blank() if self.is_keyed else self.shared
-        blank.clock = self.shared.clock  # All keys have one zone and one format of times.
-        with reporting_damage(self._record.repository.name):
-            self._opened(stream, stream.packed.unpack(blank, self.shared.labels.na))
-        if len(self._open) > MAX_OPEN:
+        else:
+            self._unpack(stream)
+        while self._budget.is_exceeded and len(self._open) > 1:
             self.pack(next(iter(self._open.values())))
         return stream
 
@@ -253,6 +253,7 @@ class Streams:
         if stream.is_open:
             stream.packed, stream.is_open = PackedLearner.of(stream.learner), False
             del stream.learner, self._open[stream.key]
+            self._budget.release(stream.key)
 
     def check_room(self, keys: Sequence[str]) -> None:
         """Refuse keys that would take the state past its limit."""
@@ -306,6 +307,14 @@ class Streams:
             stream.packed = PackedLearner(snapshot, store.take_unfinished(), summary)
         self.loaded[key] = stream
         return stream
+
+    def _unpack(self, stream: Stream) -> None:
+        if self.workers:
+            self.workers.fetch([stream])
+        blank = self.shared.blank() if self.is_keyed else self.shared
+        blank.clock = self.shared.clock  # All keys have one zone and one format of times.
+        with reporting_damage(self._record.repository.name):
+            self._opened(stream, stream.packed.unpack(blank, self.shared.labels.na))
 
     def _opened(self, stream: Stream, learner: Learner) -> None:
         stream.learner, stream.is_open, self._open[stream.key] = learner, True, stream

@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 from demur.learners.base import Learner
 from demur.learners.snapshots import Held
 from demur.runtime.keyed_rows import Partition
-from demur.runtime.streams import MAX_OPEN, PackedLearner, Stream, Streams, summary_of
+from demur.runtime.memory_budget import MemoryBudget
+from demur.runtime.streams import PackedLearner, Stream, Streams, summary_of
 
 Worker = Callable[[Callable[[], Any]], Future[Any]]
 """Runs a task, if it can in the same process as its last."""
@@ -26,7 +27,8 @@ _KEPT_RUNS = 4  # Whose learners a worker keeps. A run that is killed cannot say
 Step = tuple[list[Held], Partition]
 """A partition, with the pending rows that its learner needs first."""
 
-_ON_WORKER: dict[str, dict[str, tuple[int, Learner | PackedLearner]]] = {}
+_Kept = dict[str, tuple[int, Learner | PackedLearner]]  # By key, with the steps that it has done.
+_ON_WORKER: dict[str, tuple[_Kept, MemoryBudget]] = {}  # By run.
 
 
 class KeyTask(NamedTuple):
@@ -51,13 +53,14 @@ class WorkerTask(NamedTuple):
 
     def run(self) -> list[Any]:
         """For each key, its learner or its last step's result. None if it lacks the learner."""
-        kept = _ON_WORKER[self.run_name] = _ON_WORKER.pop(self.run_name, {})
+        own = _ON_WORKER[self.run_name] = _ON_WORKER.pop(self.run_name, ({}, MemoryBudget()))
         for name in list(_ON_WORKER)[:-_KEPT_RUNS]:
             _ON_WORKER.pop(name, None)
-        return [self._run_key(task, kept) for task in self.tasks]
+        return [self._run_key(task, *own) for task in self.tasks]
 
-    def _run_key(self, task: KeyTask, kept: dict[str, Any]) -> Any:
+    def _run_key(self, task: KeyTask, kept: dict[str, Any], budget: MemoryBudget) -> Any:
         done, own = kept.pop(task.key, (None, None))
+        budget.release(task.key)
         if task.learner is None and done != task.done:
             return None
         learner, result = task.learner or own, None
@@ -71,7 +74,11 @@ class WorkerTask(NamedTuple):
         if self.sends_back:
             return PackedLearner.of(learner)
         summary, done = summary_of(learner), task.done + len(task.steps)
-        kept[task.key] = done, PackedLearner.of(learner) if len(kept) >= MAX_OPEN else learner
+        budget.measure(task.key, learner)
+        if budget.is_exceeded:
+            budget.release(task.key)
+            learner = PackedLearner.of(learner)
+        kept[task.key] = done, learner
         return summary, result
 
 
