@@ -9,11 +9,13 @@ import cyclopts
 
 import demur
 from benchmarks import data, peers
-from benchmarks.measure import best_in_turns, print_table, processor_seconds, replay
+from benchmarks.measure import best_in_turns, print_table, processor_seconds
 
 
 def main(file: Path, *, repeats: int = 5, forest: bool = True) -> None:
-    """Time predicting each row and then learning its label.
+    """Time predicting each row and then learning its label, with the default targets.
+
+    `replay` gets a pandas table, and `decide` a dict.
 
     Parameters
     ----------
@@ -27,9 +29,10 @@ def main(file: Path, *, repeats: int = 5, forest: bool = True) -> None:
     stream = data.read(file)
     examples = peers.prepare(stream)
     pairs = list(zip(stream.rows.to_pylist(), stream.labels.to_pylist(), strict=True))
+    frame, labels = stream.rows.to_pandas(), stream.labels.to_pandas()
     ours: dict[str, Callable[[], object]] = {
-        "`replay`": partial(replay, stream),
-        "`replay`, no trees": partial(replay, stream, trees=False),
+        "`replay`": lambda: demur.Classifier().replay(frame, labels),
+        "`replay`, no trees": lambda: demur.Classifier(trees=False).replay(frame, labels),
         "`decide` + `label`, no trees": partial(_row_by_row, pairs),
     }
     timers = {name: partial(processor_seconds, work) for name, work in ours.items()} | {
