@@ -39,6 +39,12 @@ def first_few(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (", ..." if len(names) > most else "")
 
 
+def number_of(count: int | str, noun: str, plural: str | None = None) -> str:
+    """A count and its noun, such as "1 row" or "1,200 rows". A count given as text is kept."""
+    text = count if isinstance(count, str) else f"{count:,}"
+    return f"{text} {noun if text == '1' else plural or noun + 's'}"
+
+
 def without_controls(text: str) -> str:
     """Users' text for a terminal, with each control character written as its escape sequence."""
     return _CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text)

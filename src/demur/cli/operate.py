@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from demur.cli.options import ChangeFlags, File, Na, ReadingFlags, given
+from demur.errors import number_of
 from demur.learners.flags import pairs
 
 app = App()
@@ -345,7 +346,8 @@ def copy(source: str, destination: str, /, *, replace: bool = False, json: bool 
 
     rows = copy_state(source, destination, replace)
     summary = {"source": source, "destination": destination, "rows": rows}
-    terminal.show(summary, lambda _: f"Copied {rows:,} rows, with the model and its labels.", json)
+    copied = f"Copied {number_of(rows, 'row')}, with the model and its labels."
+    terminal.show(summary, lambda _: copied, json)
 
 
 @app.command(sort_key=10)

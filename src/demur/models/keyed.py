@@ -1,6 +1,6 @@
 """One model for each value of a key column."""
 
-from demur.errors import InputError
+from demur.errors import InputError, number_of
 from demur.models.model import Model
 from demur.models.operations import Operations
 from demur.runtime.runtime import Runtime
@@ -25,7 +25,8 @@ class Keyed(Operations):
         super().__init__(Runtime.new(blank.learner.blank(), column))
 
     def __repr__(self) -> str:
-        return f"<Keyed by {self._runtime.header.key_column!r}: {self.rows:,} rows decided>"
+        column = self._runtime.header.key_column
+        return f"<Keyed by {column!r}: {number_of(self.rows, 'row')} decided>"
 
     @property
     def rows(self) -> int:

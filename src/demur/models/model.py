@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from demur.core.decisions import Decisions
+from demur.errors import number_of
 from demur.features.encoder import Column
 from demur.features.frames import as_table
 from demur.features.labels import Labels
@@ -32,7 +33,8 @@ class Model(Operations):
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.rows:,} rows decided, {self.pending:,} pending>"
+        rows = number_of(self.rows, "row")
+        return f"<{type(self).__name__}: {rows} decided, {self.pending:,} pending>"
 
     @property
     def learner(self) -> Learner:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from demur.core.contract import Floats
+from demur.errors import number_of
 from demur.features.zones import DAY
 from demur.monitoring.summaries import (
     Blocked,
@@ -42,7 +43,7 @@ OUTCOMES = {
 
 def headline(summary: Summary) -> list[str]:
     """A run in a few sentences: what was answered, how well, and what that would hide."""
-    rows = rows_counted(summary.rows)
+    rows = number_of(summary.rows, "row")
     if not summary.answered:
         return [f"demur answered none of the {rows}."]
     found = [f"demur answered {percent(summary.answered_share, 1)} of {rows}{_error(summary)}."]
@@ -90,8 +91,13 @@ def _error(summary: Summary) -> str:
         return f", and no {'audit' if audited else 'label'} shows how many of those were wrong"
     among = "its answers"
     if audited or summary.unverified:
-        which = "were audited" if audited else "have a label"
-        among = f"the {error.of:,} answers that {'are old enough' if summary.maturing else which}"
+        one = error.of == 1
+        which = "was audited" if one else "were audited"
+        if summary.maturing:
+            which = "is old enough" if one else "are old enough"
+        elif not audited:
+            which = "has a label" if one else "have a label"
+        among = f"the {number_of(error.of, 'answer')} that {which}"
     if summary.blocked and summary.blocked.checked_audits and not audited:
         among = "its answers, going by the audits for those that blocked the outcome"
     found = f" and was wrong on {percent(error.rate)} of {among}"
@@ -105,7 +111,7 @@ def _error(summary: Summary) -> str:
 def _worth(summary: Summary, triage: Triage, outcome: TriageOutcome) -> str:
     stopped, declined = outcome.stopped, outcome.false_declines
     mean, by_value = triage.reviews.mean, triage.weight and stopped.of_value is not None
-    start = "demur" if mean is None else f"With {amount(mean)} reviews a day, demur"
+    start = "demur" if mean is None else f"With {number_of(amount(mean), 'review')} a day, demur"
     about = "about " if triage.estimated else ""
     shares = [percent(stopped.share, 1), percent(stopped.of_value, 1)]
     if stopped.bounds and not triage.estimated:
@@ -124,11 +130,12 @@ def _against_incumbent(comparison: Comparison) -> str:
     theirs, ours = comparison.incumbent, comparison.at_equal_reviews
     stopped = [figure(x.stopped, "of_value", 1) for x in (ours, theirs)]
     false = [figure(x.false_declines, "rows") for x in (ours, theirs)]
-    declines = "false decline" if false[0] == "1" else "false declines"
     return (
-        f"On the {rows_counted(comparison.rows)} with a recorded action, and at as many reviews, "
+        f"On the {number_of(comparison.rows, 'row')} with a recorded action, "
+        "and at as many reviews, "
         f"it would have stopped {stopped[0]} of the {'value' if comparison.weight else 'rows'} "
-        f"against the incumbent's {stopped[1]}, with {false[0]} {declines} against {false[1]}."
+        f"against the incumbent's {stopped[1]}, "
+        f"with {number_of(false[0], 'false decline')} against {false[1]}."
     )
 
 
@@ -167,16 +174,21 @@ def blocked(counts: Blocked) -> str:
     """The clause that follows the number of blocked rows, and says what is known of them."""
     parts = []
     if counts.checked_audits:
-        parts.append(f"{counts.wrong_audits:,} of {counts.checked_audits:,} audits were wrong")
+        audits = number_of(counts.checked_audits, "audit")
+        parts.append(f"{counts.wrong_audits:,} of {audits} {_was(counts.wrong_audits)} wrong")
     elif counts.rows > counts.by_action:
         parts.append("no audit has checked them")
     if ignored := counts.audits - counts.checked_audits:
-        parts.append(f"{ignored:,} audits have no label")
+        parts.append(f"{number_of(ignored, 'audit has', 'audits have')} no label")
     if counts.undrawn:
         parts.append(f"{counts.undrawn:,} had no chance of an audit")
     if counts.by_action:
-        parts.append(f"{counts.by_action:,} were blocked by an action")
+        parts.append(f"{counts.by_action:,} {_was(counts.by_action)} blocked by an action")
     return "; ".join(parts)
+
+
+def _was(count: int) -> str:
+    return "was" if count == 1 else "were"
 
 
 def stoppable(summary: Summary) -> str:
@@ -271,11 +283,6 @@ def moments(times: Floats, span: float) -> list[str]:
     """Dates, with the time of day if the span is short."""
     texts = np.datetime_as_string(times.astype("datetime64[s]"), "D" if span >= 3 * DAY else "m")
     return [text.replace("T", " ") for text in texts.tolist()]
-
-
-def rows_counted(count: int) -> str:
-    """A number of rows, with its noun."""
-    return "1 row" if count == 1 else f"{count:,} rows"
 
 
 def amount(value: float) -> str:

@@ -5,6 +5,7 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from demur.core.contract import Reason
+from demur.errors import number_of
 from demur.features.times import DAY
 from demur.learners.targets import observed_rate, review_budget
 from demur.monitoring import wording
@@ -38,10 +39,11 @@ def templates(*packages: str) -> Environment:
         "count": "{:,}".format,
         "key_name": wording.key_name,
         "listed": wording.listed,
+        "number_of": number_of,
         "percent": wording.percent,
         "plain": wording.plain,
         "rate": lambda share: f"{100 * share:.4g}%",
-        "rows": wording.rows_counted,
+        "rows": lambda count: number_of(count, "row"),
         "short": wording.short,
         "unchecked": wording.unchecked,
     }

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from demur.core.decisions import Outcome
-from demur.errors import InputError
+from demur.errors import InputError, number_of
 from demur.features.labels import label_key
 from demur.learners.targets import limits, observed_rate
 from demur.runtime.reader import RecordReader
@@ -80,8 +80,9 @@ def summarise(reader: RecordReader, reviewer: str) -> AskSummary:
     checks = figures.with_others if figures else []
     checked, wrong = len(checks), checks.count(False)
     notes = [
-        f"The automatic reviewer {reviewer!r} was asked about {calls:,} of {rows:,} rows, and "
-        f"answers saved {saved:,} calls. The target is agreement with it, not with the truth."
+        f"The automatic reviewer {reviewer!r} was asked about {calls:,} of "
+        f"{number_of(rows, 'row')}, and answers saved {number_of(saved, 'call')}. "
+        "The target is agreement with it, not with the truth."
     ]
     if None in left:
         notes.append(f"Rows that it left for a person: {left.count(None):,}.")

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from demur.cli.render.parts import Line, Summary, lines_of, remarked, state_line
 from demur.cli.render.states import setting
+from demur.errors import number_of
 from demur.monitoring.wording import listed, plain
 
 _UNITS = {"run": "row", "label": "label", "correct": "label", "forget": "row", "migrate": "row"}
@@ -62,7 +63,7 @@ def forgetting(summary: Summary) -> Iterator[RenderableType]:
     remark = "removed from the file and from what was learned" if summary["rows"] else "matched"
     if summary["rows"] and summary["notes"]:
         remark = "removed"
-    forgotten = remarked(f"{summary['rows']:,} rows", remark)
+    forgotten = remarked(number_of(summary["rows"], "row"), remark)
     yield lines_of([("Forgotten", forgotten), state_line(summary["state"])], gap=0)
     for note in summary["notes"]:
         yield Text(f"\n{note}")
@@ -71,7 +72,7 @@ def forgetting(summary: Summary) -> Iterator[RenderableType]:
 def exporting(summary: Summary) -> RenderableType:
     """The rows that were exported."""
     bare = summary["without_cells"]
-    remark = f"{summary['rows']:,} rows" + (
+    remark = number_of(summary["rows"], "row") + (
         f", {bare:,} of them without their cells" if bare else ""
     )
     return lines_of([("Exported", remarked(plain(summary["out"]), remark))], gap=0)
@@ -82,5 +83,5 @@ def _contents(batch: Summary) -> str:
         return ", ".join(f"{name}={setting(name, new)}" for name, new in batch["changes"].items())
     if batch["kind"] not in _UNITS:
         return plain(batch["source"])
-    count = f"{batch['count']:,} {_UNITS[batch['kind']]}" + ("" if batch["count"] == 1 else "s")
+    count = number_of(batch["count"], _UNITS[batch["kind"]])
     return count + (f" from {plain(batch['source'])}" if batch["source"] else "")

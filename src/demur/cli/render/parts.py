@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from demur.errors import number_of
 from demur.monitoring.summaries import (
     ColumnSummary,
     LabellingSummary,
@@ -75,11 +76,14 @@ def roles(columns: list[ColumnSummary]) -> Iterator[Line]:
 def state_line(state: StateCounts) -> Line:
     """A saved state's path and counts."""
     expired = f", {state.expired:,} expired" if state.expired else ""
-    remark = f"{state.rows:,} rows decided, {state.pending:,} await labels{expired}"
+    pending = number_of(state.pending, "awaits a label", "await labels")
+    remark = f"{number_of(state.rows, 'row')} decided, {pending}{expired}"
     if state.held_labels is not UNSET:
-        remark += f", {state.held_labels:,} labels await their rows"
+        remark += ", " + number_of(
+            state.held_labels, "label awaits its row", "labels await their rows"
+        )
     if state.keys is not UNSET:
-        remark = f"{state.keys:,} keys, {remark}"
+        remark = f"{number_of(state.keys, 'key')}, {remark}"
     return "State", remarked(plain(state.path), remark)
 
 

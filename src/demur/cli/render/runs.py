@@ -18,6 +18,7 @@ from demur.cli.render.parts import (
     target_lines,
     unchecked_lines,
 )
+from demur.errors import number_of
 from demur.monitoring.summaries import (
     Comparison,
     KeyMetrics,
@@ -37,7 +38,6 @@ from demur.monitoring.wording import (
     listed,
     percent,
     plain,
-    rows_counted,
     short,
     sides,
     source_name,
@@ -50,7 +50,7 @@ from demur.monitoring.wording import (
 def run_summary(summary: RunSummary) -> Iterator[RenderableType]:
     """A run's columns, figures, tables, advice, headline and targets."""
     source = source_name(summary.source)
-    pace = f"{summary.rows:,} rows, {summary.learner} learner"
+    pace = f"{number_of(summary.rows, 'row')}, {summary.learner} learner"
     pace += "" if summary.seconds is None else f", {summary.seconds:.1f} s"
     yield Text.assemble((plain(source), "bold"), "  ", (pace, "dim"))
     yield lines_of(roles(summary.columns))
@@ -83,7 +83,7 @@ def _figures(summary: RunSummary) -> Iterator[Line]:
     rows, answered = summary.rows, summary.answered
     if times := summary.times:
         yield "Dates", f"{times.first} to {times.last}"
-    yield "Answered", remarked(percent(summary.answered_share, 1), f"{answered:,} rows")
+    yield "Answered", remarked(percent(summary.answered_share, 1), number_of(answered, "row"))
     if reasons := summary.abstentions:
         yield "Abstained", remarked(percent(1 - answered / rows, 1), counted(reasons))
     if summary.options.get("feedback") == "reviewed":
@@ -100,7 +100,7 @@ def _figures(summary: RunSummary) -> Iterator[Line]:
         yield "Worst window", remarked(worst, "wrong in 1,000 answers in a row")
     if guesses := summary.guess_error:
         remark = "had it never abstained"
-        remark += f"; {rows_counted(summary.no_guess)} had no guess" if summary.no_guess else ""
+        remark += f"; {number_of(summary.no_guess, 'row')} had no guess" if summary.no_guess else ""
         yield "Error of guess", remarked(percent(guesses.rate), remark)
     yield from unchecked_lines(summary, "are too recent to judge" if summary.maturing else "")
 
@@ -108,7 +108,9 @@ def _figures(summary: RunSummary) -> Iterator[Line]:
 def _triage(summary: RunSummary, triage: Triage) -> Iterator[Line]:
     reviews, outcome = triage.reviews, triage.outcome
     besides = (
-        f", besides {rows_counted(summary.no_guess)} without a guess" if summary.no_guess else ""
+        f", besides {number_of(summary.no_guess, 'row')} without a guess"
+        if summary.no_guess
+        else ""
     )
     if reviews.by_action:
         besides += f"; actions sent {reviews.by_action:,} of the {reviews.total:,}"
@@ -126,7 +128,7 @@ def _triage(summary: RunSummary, triage: Triage) -> Iterator[Line]:
         ("False declines", outcome.false_declines, f"labelled {usual}, given another answer"),
     ]:
         about = "about " if triage.estimated and not part.bounds else ""
-        rows = f"{figure(part, 'rows')} rows" if part.bounds else rows_counted(part.rows)
+        rows = number_of(figure(part, "rows"), "row")
         remark = f"{about}{rows} {what}"
         if triage.weight:
             remark += f"; worth {figure(part, 'value')}, or {figure(part, 'of_value')}"
@@ -150,7 +152,7 @@ def _hindsight(triage: Triage) -> RenderableType:
 
 def _comparison(comparison: Comparison) -> RenderableType:
     stopped = "Value stopped" if comparison.weight else "Stopped"
-    headers = [rows_counted(comparison.rows), "Reviews", stopped, "Gain", "False declines"]
+    headers = [number_of(comparison.rows, "row"), "Reviews", stopped, "Gain", "False declines"]
     rows = [
         (
             title,
@@ -219,7 +221,7 @@ def _kept(summary: RunSummary) -> Iterator[Line]:
             yield "Report", plain(report.path)
     if state := summary.state:
         if state.decided_before:
-            count, outcomes = f"{state.decided_before:,} rows", counted(state.outcomes)
+            count, outcomes = number_of(state.decided_before, "row"), counted(state.outcomes)
             remark = "keep their decisions" + (outcomes and f"; their labels: {outcomes}")
             yield "Seen before", remarked(count, remark)
         yield state_line(state)

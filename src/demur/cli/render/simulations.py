@@ -7,6 +7,7 @@ from rich.padding import Padding
 from rich.table import Table
 
 from demur.cli.render.parts import Summary
+from demur.errors import number_of
 
 MEASURES = {
     "mis_err": "MisErr",
@@ -19,7 +20,9 @@ MEASURES = {
 def comparison(summary: Summary) -> RenderableType:
     """The learners' errors in one scenario, side by side."""
     lines = [
-        "{scenario}: the mean and worst of {seeds} seed(s), feedback {feedback}".format(**summary),
+        "{scenario}: the mean and worst of {0}, feedback {feedback}".format(
+            number_of(summary["seeds"], "seed"), **summary
+        ),
         _errors(summary["results"]),
         "MisErr counts wrong answers. AbsErr counts abstentions on clean rounds.",
     ]
@@ -55,7 +58,9 @@ def curves(summary: Summary) -> RenderableType:
         for point in curve["points"]
     )
     lines = [
-        "{stream}: noise {noise:g}, mean of {seeds} seed(s)".format(**summary),
+        "{stream}: noise {noise:g}, mean of {0}".format(
+            number_of(summary["seeds"], "seed"), **summary
+        ),
         _table(["learner", "Δ", "rounds", "disagreement", "excess"], rows),
         "Disagreement is with the clean label. Excess is over the true halfspace's error.",
     ]
@@ -72,10 +77,10 @@ def curves(summary: Summary) -> RenderableType:
 def hidden_bits(summary: Summary) -> RenderableType:
     """The result of the drift paper's hidden-bits lower bound."""
     return (
-        "hidden-bits: {dimension} bits, {rounds:,} rounds of drift, {seeds} trial(s)\n\n"
+        "hidden-bits: {dimension} bits, {rounds:,} rounds of drift, {0}\n\n"
         "The Bayes learner gets {bits_wrong:.1%} of the bits wrong: an excess of {excess:.3g}.\n"
         "Theorem 2.2's floor is {floor:.3g}. {trials_above_floor:.0%} of trials are at or above it."
-    ).format(**summary)
+    ).format(number_of(summary["seeds"], "trial"), **summary)
 
 
 def planted(summary: Summary) -> RenderableType:
@@ -86,7 +91,7 @@ def planted(summary: Summary) -> RenderableType:
     )
     return Group(
         "planted: dimension {dimension}, {rounds:,} rounds of which learners are tested on "
-        "{held_out:,}, {seeds} trial(s)".format(**summary),
+        "{held_out:,}, {0}".format(number_of(summary["seeds"], "trial"), **summary),
         _table(["tester", "false alarms", "detections"], rows),
         f"Planting moves the statistic by {summary['advantage']:.2f} of its null deviation.",
         "The instance is ours, and no experiment on it proves or disproves hardness.",

@@ -21,6 +21,7 @@ from demur.cli.render.parts import (
     target_lines,
     unchecked_lines,
 )
+from demur.errors import number_of
 from demur.monitoring.summaries import LabellingSummary
 from demur.monitoring.wording import OUTCOMES, key_name, listed, plain
 
@@ -32,7 +33,7 @@ def labelling(summary: LabellingSummary) -> Iterator[RenderableType]:
     """What became of a file's labels, and the targets' status since."""
     counts = summary.outcomes
     yield Text.assemble(
-        (plain(summary.source), "bold"), (f"  {sum(counts.values()):,} rows", "dim")
+        (plain(summary.source), "bold"), (f"  {number_of(sum(counts.values()), 'row')}", "dim")
     )
     lines: list[Line] = []
     for outcome, meaning in OUTCOMES.items():
@@ -70,14 +71,16 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
     state = summary["state"]
     about = f"  {summary['learner']} learner"
     if "keys" in summary:
-        about += f" for each of {state.keys:,} keys; --key KEY shows one"
+        about += f" for each of {number_of(state.keys, 'key')}; --key KEY shows one"
     elif summary["key"] is not None:
         about += f" of key {key_name(summary['key'])}"
     yield Text.assemble((plain(state.path), "bold"), (about, "dim"))
     cap = "no limit"
     if summary["max_pending"] is not None:
         cap = f"at most {summary['max_pending']:,}{' a key' if 'keys' in summary else ''}"
-    keep = summary["keep"] if isinstance(summary["keep"], str) else f"{summary['keep']:,} rows"
+    keep = (
+        summary["keep"] if isinstance(summary["keep"], str) else number_of(summary["keep"], "row")
+    )
     kept = f"{summary['remembered']:,} remembered, {summary['retained']:,} with cells; keeps {keep}"
     options = {
         key: _by_label(value) if key in _BY_LABEL else value
@@ -88,12 +91,12 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
         [
             (
                 "Decided",
-                remarked(f"{state.rows:,} rows", kept),
+                remarked(number_of(state.rows, "row"), kept),
             ),
             (
                 "Pending",
                 remarked(
-                    f"{state.pending:,} rows",
+                    number_of(state.pending, "row"),
                     f"{cap}; {state.expired:,} expired",
                 ),
             ),

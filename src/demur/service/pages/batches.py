@@ -4,6 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
+from demur.errors import number_of
 from demur.runtime.reader import RecordReader
 from demur.service.endpoints import Call, converted
 from demur.service.limits import Refusal
@@ -50,7 +51,7 @@ async def undo(call: Call) -> Response:
 def _described(reader: RecordReader, batch: StoredBatch) -> dict[str, Any]:
     contents = batch.kind.capitalize()
     if noun := _UNDOABLE.get(batch.kind):
-        contents = f"1 {noun}" if batch.count == 1 else f"{batch.count:,} {noun}s"
+        contents = number_of(batch.count, noun)
     return reader.describe(batch) | {
         "when": reader.zone.shown(batch.at),
         "contents": contents,

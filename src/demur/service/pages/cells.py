@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from demur.errors import number_of
 from demur.features.cells import name_key
 
 _PREVIEW = re.compile(r"(?:[^\n]{0,500}\n){0,7}[^\n]{0,500}")  # At most eight lines.
@@ -46,7 +47,7 @@ def _cell(name: str, value: Any, words: list[str] | None) -> Cell:
     text = shown(value)
     preview = _PREVIEW.findall(text[:_PREVIEW_LENGTH])[0]
     blocks = [] if preview == text else _BLOCK.findall(text)
-    size = f"{len(value):,} items" if isinstance(value, list) else f"{len(text):,} characters"
+    size = number_of(len(value), "item") if isinstance(value, list) else f"{len(text):,} characters"
     return Cell(name, pieces(preview), list(map(pieces, blocks)), size, words is not None)
 
 

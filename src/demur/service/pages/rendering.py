@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote, urlencode
 from natsort import natsorted
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
+from demur.errors import number_of
 from demur.features.labels import label_key
 from demur.features.serialization import label_text
 from demur.report.page import templates
@@ -123,8 +124,7 @@ def _wants_json(call: Call) -> bool:
 
 def _duration(seconds: float) -> str:
     size, unit = next((each for each in _UNITS if seconds >= 2 * each[0]), _UNITS[-1])
-    count = int(seconds // size)
-    return f"1 {unit}" if count == 1 else f"{count:,} {unit}s"
+    return number_of(int(seconds // size), unit)
 
 
 _templates = templates("demur.service")

@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from demur.commands.label import give_file, read_labels
 from demur.core.decisions import Outcome
-from demur.errors import InputError, StorageError
+from demur.errors import InputError, StorageError, number_of
 from demur.monitoring.summaries import LabelResults
 from demur.monitoring.wording import OUTCOMES
 from demur.runtime.swap_check import SwappedLabels
@@ -110,7 +110,9 @@ async def learn(call: Call) -> Response:
         except SwappedLabels:
             raise Refusal(409, f"{_SWAPPED} Reload the preview to confirm them") from None
     total = sum(results.outcomes.values())
-    notice = f"{_recorded(results):,} of the {total:,} labels in {source} were recorded."
+    recorded = _recorded(results)
+    verb = "was" if recorded == 1 else "were"
+    notice = f"{recorded:,} of the {number_of(total, 'label')} in {source} {verb} recorded."
     if contents.sheet in contents.sheets[:-1]:
         sheet = contents.sheets[contents.sheets.index(contents.sheet) + 1]
         return go_to(

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
+from demur.errors import number_of
 from demur.simulate.abstention.sweep import TRADE_OFFS, Result, sampled_rounds
 
 _AXES = ("MisErr: wrong answers", "AbsErr: abstentions on clean rounds")
@@ -14,7 +15,7 @@ def over_time(results: Sequence[Result]) -> Figure:
     """A plot of each learner's mean cumulative errors, in a band from best seed to worst."""
     figure = Figure(figsize=(9, 4), layout="constrained")
     trial = results[0].trial
-    figure.suptitle(f"{trial.scenario}, {len(results[0].errors)} seed(s)")
+    figure.suptitle(f"{trial.scenario}, {number_of(len(results[0].errors), 'seed')}")
     for kind, axes in enumerate(figure.subplots(1, 2, sharey=True)):
         for result in results:
             rounds, errors = sampled_rounds(trial.rounds), result.errors[:, :, kind]
