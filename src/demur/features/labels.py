@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -31,8 +32,12 @@ def label_key(label: Any) -> str | None:
 
     1 and "1.0" share one too. "NA" gives None, since only `Labels` knows whether it names a class.
     """
-    text = fold(as_text(label) or "")
-    if text in MISSING:
+    return _key_of_text(as_text(label) or "")
+
+
+@lru_cache(maxsize=_MAX_REMEMBERED)
+def _key_of_text(text: str) -> str | None:
+    if (text := fold(text)) in MISSING:
         return None
     number = text.replace("−", "-")
     if _SCIENTIFIC.fullmatch(number) and (value := Decimal(number)) == int(value):

@@ -5,6 +5,7 @@ repeats from then on. Only hashes of their values are kept.
 """
 
 import re
+import struct
 from collections.abc import Container, Iterable
 from copy import deepcopy
 from typing import Any
@@ -175,14 +176,14 @@ class Profile:
 def _note_number(summary: dict[str, Any], cell: float | Code) -> None:
     number = cell.number if isinstance(cell, Code) else cell
     rounded = float(f"{number:.5g}")  # Enough to tell an order, and too little to name anyone.
-    if summary["numbers"]:
+    summary["whole"] &= number.is_integer()
+    if summary["numbers"] and summary["whole"]:  # Only whole numbers can be serials.
         neighbours = _hash_number(number - 1), _hash_number(number + 1)
         summary["steps"] += summary["numbers"][-1] in neighbours
         summary["ups"] += rounded > summary["last"]
         summary["downs"] += rounded < summary["last"]
     summary["numbers"].append(_hash_number(cell))
     summary["last"] = rounded
-    summary["whole"] &= number.is_integer()
     summary["digits"] = min(summary["digits"], len(str(max(int(number), 0))))
 
 
@@ -202,7 +203,7 @@ def _hash_number(cell: float | Code) -> int:
     number = cell.number if isinstance(cell, Code) else cell
     if isinstance(cell, Code) and abs(number) >= MAX_EXACT:
         return _hash_text(cell.text)
-    return _mixed(int(np.float64(number + 0.0).view(np.uint64)))
+    return _mixed(int.from_bytes(struct.pack(">d", number + 0.0)))
 
 
 def _hash_numbers(numbers: NDArray[np.float64]) -> NDArray[np.uint64]:

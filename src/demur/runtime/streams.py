@@ -106,7 +106,7 @@ class Stream:
         """Fetch the pending rows that rows with these times could settle, if `limit` may wait."""
         if (store := self.store) is None:
             return
-        latest = times[0] if len(times) == 1 else np.fmax.reduce(times, initial=-math.inf)
+        latest = np.fmax.reduce(times) if len(times) > 1 else max(times, default=-math.inf)
         if latest > store.safe_time and self.is_open:
             # A stray time does not move the clock, and must not fetch every pending row.
             clock = StreamClock()
