@@ -180,6 +180,7 @@ def changes(folder: Path, postgres: Postgres) -> None:
     file = folder / "labels.csv"
     lines = (f"w{at},{label}\n" for at, label in enumerate(stream(LABELS, 3)[1]))
     file.write_text("id,label\n" + "".join(lines))
+    (forgotten := folder / "forgotten.csv").write_text(f"id\nw{LABELS - 1}\n")
 
     def command(line: str) -> Callable[[], Any]:
         arguments = [sys.executable, "-m", "demur", *line.split()]
@@ -193,6 +194,8 @@ def changes(folder: Path, postgres: Postgres) -> None:
                     ("Nothing", lambda: time.sleep(5)),
                     (f"{LABELS:,} labels", command(f"label {file} --state {place}")),
                     ("Their undoing", command(f"undo {place}")),
+                    ("A new target", command(f"set {place} --max-error 0.04")),
+                    ("Forgetting a row", command(f"forget {place} --ids {forgotten}")),
                 ):
                     times = uvloop.run(paced_during(server.url, change, name))
                     found = np.percentile(times, [50, 99, 100], method="higher")

@@ -1,10 +1,11 @@
 """A served state decides rows during a long change, and is sound if it is killed at any commit."""
 
 from contextlib import ExitStack
+from itertools import count
 
 import pytest
 
-from demur import InputError, Keyed, Scored
+from demur import Classifier, InputError, Keyed, Scored
 from demur.commands.label import LabelFile, LabelOptions, give_file
 from demur.models.catalog import model_around
 from demur.runtime import opening, state
@@ -36,6 +37,7 @@ class Served:
     """A state to which a row comes at every chance, and which is opened after some commits."""
 
     def __init__(self, stack, place, new):
+        self.copy_every = 23 if isinstance(new, Keyed) else 9  # Each key makes a copy slower.
         self.state = opening.open_locked(stack, place, lambda: new, incremental=True)
         self.runtime, self.place, self.decided = Runtime(self.state, locate(place)), place, []
         self.model = model_around(self.runtime)
@@ -49,8 +51,8 @@ class Served:
 
     def decide_waiting(self):
         number = len(self.decided)
-        self.decided.append(self.runtime.decide(ROWS[number], f"meanwhile{number}"))
-        return self.open_a_copy if number % 9 == 4 else tuple
+        self.decided.append(self.runtime.decide(ROWS[number % len(ROWS)], f"meanwhile{number}"))
+        return self.open_a_copy if number % self.copy_every == 4 else tuple
 
     def open_a_copy(self):
         opened, relearned = opened_and_relearned(self.place)
@@ -70,13 +72,20 @@ class Served:
 @pytest.fixture
 def stack(monkeypatch):
     monkeypatch.setattr(state, "_INTERVAL_IN_FILE", 600)
+    monkeypatch.setattr(state, "_EVENTS_PER_TURN", 100)
     with ExitStack() as stack:
         yield stack
 
 
+@pytest.fixture(params=["one", "keyed"])
+def new(request):
+    model = Scored("a", max_error=0.1)
+    return Keyed(model, "kind") if request.param == "keyed" else model
+
+
 @pytest.mark.slow
-def test_a_file_and_its_undoing(stack, place):
-    served = Served(stack, place, Scored("a", max_error=0.1))
+def test_a_file_and_its_undoing(stack, place, new):
+    served = Served(stack, place, new)
     runtime, file = served.runtime, as_file(IDS[200:], LABELS[200:])
     assert served.rows_decided_during(lambda: give_file(runtime, file)) >= 14
     assert [x["count"] for x in served.model.log() if x["kind"] == "label"] == [700]
@@ -87,14 +96,65 @@ def test_a_file_and_its_undoing(stack, place):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("keyed", [False, True], ids=["one", "keyed"])
-def test_corrections_and_forgetting(stack, keyed):
-    new = Scored("a", max_error=0.1)
-    served = Served(stack, "s.demur", Keyed(new, "kind") if keyed else new)
+def test_corrections_and_forgetting(stack, new):
+    served = Served(stack, "s.demur", new)
     file = as_file(IDS[:200], [SWAP[x] for x in LABELS[:200]], correct=True, force=True)
     assert served.rows_decided_during(lambda: give_file(served.runtime, file)) >= 4
-    assert (served.rows_decided_during(lambda: served.model.forget(IDS[:3])) > 5) != keyed
+    assert served.rows_decided_during(lambda: served.model.forget(IDS[3:250])) > 12
+    assert served.rows_decided_during(lambda: served.model.forget(where=ROWS[800])) > 12
+    assert served.model.export().num_rows == 900 - 248 + len(served.decided)
     served.check()
+
+
+@pytest.mark.slow
+def test_settings_and_a_shorter_retention(stack, new):
+    served = Served(stack, "s.demur", new)
+    assert served.rows_decided_during(lambda: served.model.set(max_error=0.2)) >= 2
+    assert served.runtime.learner.options["max_error"] == 0.2
+    rows = served.runtime.header.rows
+    assert served.rows_decided_during(lambda: served.model.set(keep=300)) > 12
+    assert 600 <= rows - 300 <= served.runtime.header.rows - served.runtime.header.retained
+    served.check()
+
+
+@pytest.mark.slow
+def test_a_key_whose_later_rows_are_undone_survives_a_kill(stack):
+    served = Served(stack, "s.demur", Keyed(Scored("a", max_error=0.1), "kind"))
+    with served.state.uninterrupted():
+        for source in ("kept", "undone"):
+            with served.runtime.batch(source):
+                served.model.decide({"a": 1, "kind": "rare"}, source)
+            served.runtime.finish()
+
+    def check_a_copy():
+        assert opening.load_state("s.demur", all_keys=True).summaries()["rare"]["rows"] >= 1
+
+    served.open_a_copy, served.copy_every = check_a_copy, 9
+    assert served.rows_decided_during(lambda: served.model.undo(served.model.log()[-1]["batch"]))
+    assert served.runtime.summaries()["rare"]["rows"] == 1
+    served.check()
+
+
+@pytest.mark.slow
+def test_a_name_that_a_row_brings_meanwhile_is_not_forgotten(stack):
+    served = Served(stack, "s.demur", Classifier(trees=False))
+    served.model.decide(ROWS[0] | {"tags": {"private": 1, "shared": 2}}, "gone")
+    served.runtime.finish()
+    ids = map(str, count())
+
+    def decide_waiting():
+        if len(served.decided) > 15:  # The search for the names has begun.
+            served.runtime.decide(ROWS[1] | {"tags": {"shared": 3}}, next(ids))
+        else:
+            served.decided.append(served.runtime.decide(ROWS[1], f"m{len(served.decided)}"))
+        return tuple
+
+    served.decided.clear()
+    served.decide_waiting = decide_waiting
+    served.model.forget(["gone"])
+    names = {column.name for column in served.runtime.learner.columns()}
+    assert "tags.shared" in names and "tags.private" not in names
+    assert '"tags.shared":3' in served.runtime.reader().find("0", None).cells
 
 
 def test_a_file_that_is_refused_leaves_no_label(stack):

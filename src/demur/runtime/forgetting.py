@@ -35,15 +35,14 @@ def forget(state: State, ids: Sequence[Any] | None, where: Mapping[str, Any] | N
         ids, where = list(where.values()), None
     done, whole_keys = Forgotten(), list[str]()
     if not where:
-        texts = [text for text in map(id_text, ids or ()) if text]
-        rows = state.record.find_all(texts)
+        texts = [text for text in dict.fromkeys(map(id_text, ids or ())) if text]
+        rows = [x for turn in state.turns(len(texts)) for x in state.record.find_all(texts[turn])]
         held_labels.drop(state.record, state.record.repository.held_labels.with_ids(texts))
         if unknown := sorted({*texts} - {row.id for row in rows}):
             done.notes.append(f"No row has {len(unknown):,} of the ids: {first_few(unknown, 5)}.")
     elif [*map(name_key, where)] == [name_key(state.key_column)]:
         whole_keys = [key for key in state.streams.summaries() if _equal(key, *where.values())]
-        pages = state.record.repository.rows.pages()
-        rows = [row for page in pages for row in page if row.key in whole_keys]
+        rows = [row for page in state.pages_in_turns(0) for row in page if row.key in whole_keys]
     else:
         rows = _matching(state, where)
         done.notes += _unsearched(state)
@@ -58,9 +57,9 @@ def forget(state: State, ids: Sequence[Any] | None, where: Mapping[str, Any] | N
 
 def _matching(state: State, conditions: Mapping[str, Any]) -> list[StoredRow]:
     """The rows whose cells have all these values. The key column counts as a cell."""
-    record, found, met = state.record, [], set[str]()
+    found, met = [], set[str]()
     wanted = {name_key(name): value for name, value in conditions.items()}
-    for page in record.repository.rows.pages(record.header.cleared):
+    for page in state.pages_in_turns(state.record.header.cleared):
         for row in page:
             cells = {name_key(name): cell for name, cell in cells_from(row.cells or "{}").items()}
             if state.key_column:
@@ -109,7 +108,7 @@ def _delete(state: State, rows: Sequence[StoredRow], whole_keys: Sequence[str]) 
     replaced = repository.replaced_decisions.of_rows([row.event for row in old])
     for key, number in [(x.key, x.number) for x in old] + [(x.key, x.number) for x in replaced]:
         early[key].append(number)
-    undoing.delete_rows(record, rows)
+    names = _names_only_in(state, rows)
     with record.batches_from(None):
         record.next_events(FORGET)
         record.batch(FORGET).count = len(rows)
@@ -119,21 +118,43 @@ def _delete(state: State, rows: Sequence[StoredRow], whole_keys: Sequence[str]) 
             PendingStore(repository, key).erase(numbers)
         for key in whole_keys:
             repository.checkpoints.delete_key(key)
-        _erase_column_names(state, _names_only_in(state, rows))
+        _erase_column_names(state, names)
 
     state.relearn_from = min((row.event for row in rows), default=record.header.event)
-    state.relearn(prepare=prepare, gives_way=True)
+    if early or whole_keys or names:  # Only the rows say what else to erase, so it is one commit.
+        undoing.delete_rows(record, rows)
+        state.relearn(prepare=prepare)
+    else:
+        for turn in state.turns(len(rows)):
+            undoing.delete_rows(record, rows[turn])
+        state.relearn()
     return len(old)
 
 
 def _names_only_in(state: State, deleted: Sequence[StoredRow]) -> set[str]:
-    """The keys of nested maps that no remaining row has. They may be users' data too."""
-    names = {name for name in _filled_columns(deleted) if "." in name}
-    for page in state.record.repository.rows.pages(state.record.header.cleared):
-        if not names:
-            break
-        names -= _filled_columns(page)
-    return names
+    """The keys of nested maps that no other row has. They may be users' data too.
+
+    Rows that came in one table have each other's columns as nulls, and those cells are removed.
+    """
+    header, events = state.record.header, {row.event for row in deleted}
+    names, scanned = set[str](), header.event
+    for turn in state.turns(len(deleted)):
+        names |= {name for name in _filled_columns(deleted[turn]) if "." in name}
+    pages = state.pages_in_turns(header.cleared)
+    while names and (page := next(pages, None)):
+        names -= _filled_columns(row for row in page if row.event not in events)
+    for page in state.pages_in_turns(header.cleared) if names else ():
+        state.record.repository.put([row for row in page if _drop_nulls(row, names)])
+    came_meanwhile = state.record.repository.rows.pages(scanned)
+    return names - _filled_columns(row for page in came_meanwhile for row in page)
+
+
+def _drop_nulls(row: StoredRow, names: set[str]) -> bool:
+    """Remove a row's null cells in these columns. Gives whether it had any."""
+    cells = cells_from(row.cells or "{}")
+    kept = {n: cell for n, cell in cells.items() if cell is not None or name_key(n) not in names}
+    row.cells = cells_of_row(kept, ())
+    return len(kept) < len(cells)
 
 
 def _filled_columns(rows: Iterable[StoredRow]) -> set[str]:
@@ -145,19 +166,6 @@ def _erase_column_names(state: State, names: set[str]) -> None:
     repository = state.record.repository
     if not names:
         return
-    # Rows that came in one table have each other's columns, as nulls.
-    for page in repository.rows.pages(state.record.header.cleared):
-        old = [row.cells for row in page]
-        for row in page:
-            row.cells = cells_of_row(
-                {
-                    n: c
-                    for n, c in cells_from(row.cells or "{}").items()
-                    if name_key(n) not in names
-                },
-                (),
-            )
-        repository.put([row for row, cells in zip(page, old, strict=True) if row.cells != cells])
     manifests = repository.checkpoints.pieces_of(MANIFEST)
     for piece in manifests:
         manifest = json.loads(piece.data)

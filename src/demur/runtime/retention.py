@@ -40,13 +40,17 @@ def expire_checkpoints(record: Record, keep: Keep, step: int) -> Iterator[None]:
         checkpoints.drop_before(start := checkpoints.before(last + 1).event)
         yield
         yield from checkpoints.sweep(step)
-        while header.cleared < start:
-            clear(record, min(header.cleared + step // 2, start))
-            yield
+        yield from clearing(record, start, step)
 
 
-def clear(record: Record, last: int) -> None:
-    """Remove the cells of the rows up to an event."""
+def clearing(record: Record, last: int, step: int) -> Iterator[None]:
+    """Remove the cells of the rows up to an event, a step at a time."""
+    while record.header.cleared < last:
+        _clear(record, min(record.header.cleared + step // 2, last))
+        yield
+
+
+def _clear(record: Record, last: int) -> None:
     header, repository = record.header, record.repository
     for rows in repository.rows.pages(header.cleared, last):
         digests = fingerprints.of_rows([cells_from(row.cells or "{}") for row in rows])

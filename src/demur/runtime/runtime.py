@@ -442,4 +442,4 @@ class Runtime:
     def _scrub(self) -> str | None:
         if self._state.in_transaction:
             return "The old bytes may stay on disk, since this was part of a larger transaction."
-        return self._state.record.repository.connector.scrub()
+        return self._state.scrub()

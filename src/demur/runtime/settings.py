@@ -22,6 +22,9 @@ from demur.storage.records import SET, SettingsChange
 
 def apply(state: State, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Apply the keywords of `Model.set`. Gives the settings that differ, each as [old, new]."""
+    if state.waiting_rows and settings.get("rename_labels"):
+        with state.uninterrupted():  # A record with both names would have two labels for one.
+            return apply(state, settings)
     changes, done = dict(settings), dict[str, Any]()
     for old, new in dict(changes.pop("rename_labels", None) or {}).items():
         merged = renaming.rename(state, old, new)
@@ -84,12 +87,17 @@ def _change(state: State, changes: Mapping[str, Any]) -> dict[str, Any]:
     new = json.loads(to_json(old | dict(changes) | options))
     if not (differing := {name: value for name, value in new.items() if value != old.get(name)}):
         return {}
+    if state.waiting_rows and streams.is_keyed:  # Once it has given way below, it cannot refuse.
+        for key in streams.summaries():
+            streams.try_options(key, options)
+            state.give_way()
     state.learners_changed = True
     record.repository.put([SettingsChange(*record.next_events(SET), to_json(differing))])
     streams.configure(options)
     state.apply_settings()
     for key in streams.summaries():  # A key whose labels do not fit is refused now.
         streams.open(key).changed = True
+        state.give_way()
     return {name: [old.get(name), value] for name, value in differing.items()}
 
 

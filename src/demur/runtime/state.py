@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, Self
 
@@ -18,7 +18,7 @@ from demur.runtime.cursors import Cursors
 from demur.runtime.record import STATE_SETTINGS, Record, learner_options
 from demur.runtime.schema import FeatureSelector, InputSchema
 from demur.runtime.streams import Streams, reporting_damage
-from demur.storage.records import Checkpoint
+from demur.storage.records import Checkpoint, StoredRow
 
 # Events between two checkpoints. In a file they bound what opening it must replay, and elsewhere
 # only the memory that they take. Rows in tables are cheaper to replay.
@@ -29,7 +29,8 @@ _KEPT_CHECKPOINTS = 8  # Over the retained rows.
 # An incremental checkpoint gets these seconds of each transaction, and more for each event in it:
 # about three times what that event will cost the next checkpoint, so that it never falls behind.
 _SLICE_SECONDS, _SLICE_SECONDS_PER_EVENT = 0.0005, 0.00003
-_EVENTS_PER_TURN = 100  # Of a long change, between two chances for waiting rows to be decided.
+_EVENTS_PER_TURN = 50  # Of a long change, between two chances for waiting rows to be decided.
+_IDLE_SECONDS = 0.001  # Between two such chances, while another thread does the work.
 
 
 class WaitingRows(Protocol):
@@ -79,7 +80,7 @@ class State:
         self.in_transaction = False
         self.waiting_rows: WaitingRows | None = None
         """Set while a long change may be committed in parts. See `give_way`."""
-        self._stand_in: Streams | None = None  # It decides while the learner is relearned.
+        self._stand_in: Streams | None = None  # It decides while the learners are relearned.
         self._is_giving_way = False
         self._epoch_after: int | None = None  # The event after which an epoch has yet to begin.
         self.next_checkpoint = 0
@@ -227,6 +228,44 @@ class State:
             yield slice(start, start + step)
             self.give_way()
 
+    def pages_in_turns(self, after: int) -> Iterator[list[StoredRow]]:
+        """The rows that are now in the record after an event. It gives way between the pages."""
+        for turn in self.turns(self.record.header.event - after):
+            yield from self.record.repository.rows.pages(after + turn.start, after + turn.stop)
+
+    @contextmanager
+    def uninterrupted(self) -> Iterator[None]:
+        """Do not give way, so that what is done inside is committed whole."""
+        waiting, self.waiting_rows = self.waiting_rows, None
+        try:
+            yield
+        finally:
+            self.waiting_rows = waiting
+
+    def scrub(self) -> str | None:
+        """`Connector.scrub`. Where the database allows it, waiting rows are decided meanwhile."""
+
+        def meanwhile() -> None:
+            time.sleep(_IDLE_SECONDS)
+            if self.waiting_rows and self.waiting_rows.are_due():
+                with self.transaction():
+                    self.give_way()
+
+        return self.record.repository.connector.scrub(meanwhile)
+
+    @property
+    def _step(self) -> int:
+        """The lines that a long change may write or delete before it gives way."""
+        return SMALL_STEP if self.waiting_rows else LARGE_STEP
+
+    def _take_steps(self, steps: Iterable[bool | None]) -> None:
+        """Take all the steps of some work on checkpoints, and give way between them."""
+        for is_waiting in steps:
+            if is_waiting:
+                time.sleep(_IDLE_SECONDS)
+            self.give_way()
+            self.learners_changed = True
+
     def _prepare_commit(self) -> None:
         header = self.record.header
         header.commits += self.durable
@@ -277,7 +316,7 @@ class State:
         if self._is_giving_way:
             return
         if self.relearn_from < math.inf:
-            self.relearn(gives_way=True)
+            self.relearn()
         if self._maintenance is None and self.is_checkpoint_due():
             self._maintenance = self._maintenance_steps()
         if self._maintenance is None:
@@ -293,8 +332,8 @@ class State:
     def checkpoint(self) -> None:
         """Write a checkpoint now, if any learner has changed."""
         self._abandon_maintenance()
-        for _ in self._checkpoint_steps(incremental=False):
-            pass
+        self._take_steps(self.record.repository.checkpoints.discarding(self._step))
+        self._take_steps(self._checkpoint_steps(incremental=self.waiting_rows is not None))
 
     def checkpoint_as_oldest(self) -> None:
         """Write a checkpoint and drop the earlier ones, in a model that has kept no record."""
@@ -303,7 +342,7 @@ class State:
             repository.connector.begin(write=True)
         try:
             self.checkpoint()
-            repository.checkpoints.start_at(self._checkpointed)
+            self._start_at(self._checkpointed)
         finally:
             if commits:
                 repository.connector.commit()
@@ -356,51 +395,48 @@ class State:
         self.is_stale = False
 
     def relearn(
-        self,
-        new_oldest: int | None = None,
-        prepare: Callable[[], Any] | None = None,
-        gives_way: bool = False,
+        self, new_oldest: int | None = None, prepare: Callable[[], Any] | None = None
     ) -> None:
         """Learn everything from `relearn_from` on again. `prepare` runs at the checkpoint before.
 
-        The event `new_oldest` becomes the oldest checkpoint. With `gives_way`, a served state's
-        only learner goes on deciding meanwhile, and the new one catches up with those rows too.
+        The event `new_oldest` becomes the oldest checkpoint. A served state's old learners go on
+        deciding meanwhile, and the new ones catch up with those rows too.
         """
-        record, self.learners_changed = self.record, True
-        checkpoints = record.repository.checkpoints
+        if self.waiting_rows and not self._can_stand_in():
+            with self.uninterrupted():
+                self.relearn(new_oldest, prepare)
+            return
+        record, checkpoints = self.record, self.record.repository.checkpoints
         self._abandon_maintenance()
         self.flush()
-        start, self.relearn_from = checkpoints.before(self.relearn_from).event, math.inf
+        start = checkpoints.before(self.relearn_from).event
+        rewound, in_use = checkpoints.keys_after(start), list[str]()
+        if self.waiting_rows:
+            for key in rewound:  # Its latest snapshot is about to be deleted.
+                self.streams.stream(key)
+                if not prepare:  # No commit may come between the caller's change and that.
+                    self.give_way()
+            in_use = [key for key, stream in self.streams.loaded.items() if stream.changed]
+            self._stand_in = self.streams.detached()
+        self.learners_changed, self.relearn_from = True, math.inf
         stops = {each.event: each for each in checkpoints.all() if each.event > start}
         if new_oldest is not None:  # With later ones too, the next run need not relearn.
             stops |= {each.event: each for each in self._spaced_from(new_oldest)}
         stops.pop(record.header.event, None)
-        # Once the latest rows are undone, the old learner would number new ones wrongly.
-        can_stand_in = self.key_column is None and self.streams.shared.rows == record.header.rows
-        if gives_way and self.waiting_rows and can_stand_in:
-            self._stand_in = self.streams.detached()
-        pause: Callable[[], Any] = self.give_way if self._stand_in else tuple
-        keys = checkpoints.rewind(start)
-        if prepare:  # No commit may come between the rewinding and this.
+        checkpoints.rewind(start, rewound)
+        if prepare:
             checkpoints.discard_unfinished()
             prepare()
-        for _ in checkpoints.discarding(SMALL_STEP if self._stand_in else LARGE_STEP):
-            pause()
+        self._take_steps(checkpoints.discarding(self._step))
         self._start_from(start)
-        for key in keys:
+        for key in rewound:
             if self.key_column is None or self.streams.stream(key).store:
                 self.streams.open(key).changed = True
-        while start < (end := record.header.event):
-            turns = range(start + _EVENTS_PER_TURN, end, _EVENTS_PER_TURN) if self._stand_in else ()
-            for stop in recovery.catch_up(record, self.streams, start, {*stops, *turns}):
-                pause()
-                for _ in (
-                    self._write(stops.pop(stop), bool(self._stand_in)) if stop in stops else ()
-                ):
-                    pause()
-                if stop == new_oldest:
-                    checkpoints.start_at(stop)
-            start = end
+                self.give_way()
+        for key in in_use:  # Otherwise one turn might open a hundred.
+            self.streams.open(key)
+            self.give_way()
+        self._replay_from(start, stops, new_oldest)
         self._caught_up()
         if self.key_column is not None:
             self._gather_labels()
@@ -408,6 +444,30 @@ class State:
             self._stand_in, self.next_checkpoint = None, 0  # It is written a step at a time.
         else:
             self.checkpoint()
+
+    def _replay_from(
+        self, start: int, stops: dict[int, Checkpoint], new_oldest: int | None
+    ) -> None:
+        """Replay the record, with any rows that come meanwhile, and write these checkpoints."""
+        is_served = self._stand_in is not None
+        while start < (end := self.record.header.event):
+            turns = range(start + _EVENTS_PER_TURN, end, _EVENTS_PER_TURN) if is_served else ()
+            for stop in recovery.catch_up(self.record, self.streams, start, {*stops, *turns}):
+                self.give_way()
+                if stop in stops:
+                    self._take_steps(self._write(stops.pop(stop), is_served))
+                if stop == new_oldest:
+                    self._start_at(stop)
+            start = end
+
+    def _can_stand_in(self) -> bool:
+        """Once the latest rows are undone, a state's only learner would number new ones wrongly."""
+        return self.key_column is not None or self.streams.shared.rows == self.record.header.rows
+
+    def _start_at(self, event: int) -> None:
+        checkpoints = self.record.repository.checkpoints
+        checkpoints.drop_before(event)
+        self._take_steps(checkpoints.sweep(self._step))
 
     def _resume_relearning(self) -> None:
         due = self.record.header.relearn_from
@@ -458,9 +518,7 @@ class State:
         if self._writer:
             self._writer.abandon()
         self._maintenance = self._writer = None
-        checkpoints = self.record.repository.checkpoints
-        checkpoints.discard_unfinished()
-        self._checkpointed = checkpoints.all()[-1].event
+        self._checkpointed = self.record.repository.checkpoints.all()[-1].event
 
     def _start_from(self, event: int) -> None:
         self._maintenance = self._writer = None
@@ -509,8 +567,8 @@ class State:
             if is_far and repository.checkpoints.all()[0].event < last:
                 self.relearn_from = oldest = last
                 self.relearn(new_oldest=last)
-            repository.checkpoints.start_at(oldest)
-        retention.clear(record, last)
+            self._start_at(oldest)
+        self._take_steps(retention.clearing(record, last, self._step))
         if not self.has_file:
             retention.drop_cleared(record, self.streams.shared)
 

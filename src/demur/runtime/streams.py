@@ -203,12 +203,19 @@ class Streams:
         self.configure(options)
 
     def detached(self) -> "Streams":
-        """The only learner, cut off from the repository, so that it can outlive its checkpoint.
+        """The loaded learners, cut off from the repository so that they outlive their checkpoint.
 
-        It can decide, but learns none of the labels that it has yet to fetch. Call `reset` next.
+        They can decide, but learn no label that they have yet to fetch. Call `reset` next.
         """
-        self.loaded[self._record.header.key].store = None
+        for stream in self.loaded.values():
+            stream.store = None
         return copy(self)
+
+    def try_options(self, key: str, options: dict[str, Any]) -> None:
+        """Refuse options that one of many keys could not take. Its learner is left packed."""
+        self.pack(stream := self.stream(key))
+        with reporting_damage(self._record.repository.name):
+            stream.packed.unpack(self.shared.blank(options), self.shared.labels.na)
 
     def configure(self, options: dict[str, Any]) -> None:
         """Change the options. Each key's learner takes them when it is next opened."""

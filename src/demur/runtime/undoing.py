@@ -59,7 +59,7 @@ def undo(state: State, number: int | None) -> StoredBatch:
     repository.put([batch])
     record.header.event += 1
     record.header.rewrites += 1
-    state.relearn(gives_way=True)
+    state.relearn()
     return batch
 
 
@@ -76,7 +76,7 @@ def retract(state: State, label: StoredLabel) -> None:
         repository.put([batch])
     state.relearn_from = min(state.relearn_from, label.event)
     _delete_labels(state, [label])
-    state.relearn(gives_way=True)
+    state.relearn()
 
 
 def delete_rows(record: Record, rows: Sequence[StoredRow]) -> None:

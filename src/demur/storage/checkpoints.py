@@ -66,7 +66,7 @@ class CheckpointQueries:
         return {line.key: json.loads(line.summary) for line in self._db.select(StoredSummary)}
 
     def summary(self, key: str) -> dict[str, Any]:
-        """One key's summary at the latest checkpoint. It is empty if that has been rewound."""
+        """One key's summary at the latest checkpoint. It is empty if there is none."""
         found = self._db.select(StoredSummary, "WHERE key = ?", key)
         return json.loads(found[0].summary) if found else {}
 
@@ -93,20 +93,20 @@ class CheckpointQueries:
         """Make a checkpoint the oldest, and leave what only the older ones needed to `sweep`."""
         self.keep_only([each.event for each in self.all() if each.event >= event])
 
-    def start_at(self, event: int) -> None:
-        """Make a checkpoint the oldest, and delete what only the older ones needed."""
-        self.drop_before(event)
-        self._sweep_at_once()
+    def keys_after(self, event: int) -> list[str]:
+        """The keys that have a snapshot after an event."""
+        return self._db.column("SELECT DISTINCT key FROM snapshots WHERE event > ?", event)
 
-    def rewind(self, event: int) -> list[str]:
+    def rewind(self, event: int, keys: Sequence[str]) -> None:
         """Drop the checkpoints after one, and leave their lines to `discarding`.
 
-        Gives the keys that they concerned.
+        `keys` are the `keys_after` it. One that still has a snapshot keeps its later summary until
+        the next checkpoint, since a key without a summary would be taken for a new one.
         """
-        keys = self._db.column("SELECT DISTINCT key FROM snapshots WHERE event > ?", event)
-        self._db.execute_many("DELETE FROM summaries WHERE key = ?", zip(keys))
+        earlier = "SELECT 1 FROM snapshots WHERE key = ? AND event <= ?"
+        statement = f"DELETE FROM summaries WHERE key = ? AND NOT EXISTS ({earlier})"
+        self._db.execute_many(statement, [(key, key, event) for key in keys])
         self._db.execute("DELETE FROM checkpoints WHERE event > ?", event)
-        return keys
 
     def discard_unfinished(self) -> None:
         """Delete what was written for a checkpoint that does not exist, and finish any sweep."""
@@ -145,10 +145,6 @@ class CheckpointQueries:
             for key in keys:
                 yield from self._sweep_snapshots(key, start, stop)
         self._documents.put(_SWEEP, [])
-
-    def _sweep_at_once(self) -> None:
-        for _ in self.sweep(LAST_EVENT):
-            pass
 
     def _sweep_snapshots(self, key: str, start: int, stop: int) -> Iterator[None]:
         superseded = (

@@ -1,7 +1,7 @@
 """The interface to a database engine, and the reading and writing of checksummed records."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, TypeVar
 
@@ -76,8 +76,11 @@ class Connector(ABC):
         """Abandon the transaction, if there is one."""
 
     @abstractmethod
-    def scrub(self) -> str | None:
-        """Erase what deleted lines have left on disk. Gives a sentence if any of that remains."""
+    def scrub(self, meanwhile: Callable[[], Any]) -> str | None:
+        """Erase what deleted lines have left on disk. Gives a sentence if any of that remains.
+
+        If this connection can write while that goes on, `meanwhile` is called until it is done.
+        """
 
     @abstractmethod
     def close(self) -> None:

@@ -7,8 +7,9 @@ has lost that session too, and cannot commit after a successor, however long it 
 import os
 import re
 import socket
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import count
 from typing import Any
@@ -107,7 +108,7 @@ class PostgresConnector(Connector):
     _process: int
 
     def __init__(self, address: str, secrets: dict[str, str]) -> None:
-        self.name = address
+        self.name, self._secrets = address, secrets
         address, schema = split_parameter(address, "schema")
         self._schema = DEFAULT_SCHEMA if schema is None else schema
         if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", self._schema):
@@ -219,8 +220,15 @@ class PostgresConnector(Connector):
             with suppress(InputError):  # A transaction ends with its connection.
                 self._script("ROLLBACK")
 
-    def scrub(self) -> str | None:
-        self._script(f"VACUUM {', '.join(tables())}")
+    def scrub(self, meanwhile: Callable[[], Any]) -> str | None:
+        # Truncating a table would lock it against the writer.
+        statement = f"VACUUM (TRUNCATE false) {', '.join(tables())}"
+        other = PostgresConnector(self.name, self._secrets)
+        with closing(other), ThreadPoolExecutor(1) as thread:
+            vacuuming = thread.submit(other._script, statement)
+            while not vacuuming.done():
+                meanwhile()
+            vacuuming.result()
         return _KEPT_BYTES
 
     def close(self) -> None:

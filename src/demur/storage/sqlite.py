@@ -166,7 +166,7 @@ class SqliteConnector(Connector):
         if self._connection.in_transaction:
             self.execute("ROLLBACK")
 
-    def scrub(self) -> str | None:
+    def scrub(self, meanwhile: Callable[[], Any]) -> str | None:
         self.execute("VACUUM")
         is_held = self.path is not None and self.value("PRAGMA wal_checkpoint(TRUNCATE)")
         return _HELD_BY_READER if is_held else None
