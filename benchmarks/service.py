@@ -141,15 +141,16 @@ def throughput(folder: Path) -> None:
             for size in (1, 100):
                 for name, server in ("FastAPI and LightGBM", bare), ("demur", ours):
                     before, (rows, seconds) = server.seconds(), wrk(server, folder, size)
+                    time.sleep(1)  # What a server does in the background is its own cost.
                     cost = 1e6 * (server.seconds() - before) / rows
                     measured.setdefault((name, size), []).append((rows / seconds, cost))
     medians = {case: np.median(rounds, axis=0) for case, rounds in measured.items()}
-    unit = medians["FastAPI and LightGBM", 1][0]
+    units = {size: medians["FastAPI and LightGBM", size][0] for size in (1, 100)}
     print_table(
         f"32 connections, the median of {ROUNDS} rounds",
         ["Server", "Rows a request", "Rows a second", "Ratio", "Processor µs a row"],
         (
-            [name, str(size), f"{rate:,.0f}", f"{rate / unit:.2f}", f"{cost:.0f}"]
+            [name, str(size), f"{rate:,.0f}", f"{rate / units[size]:.2f}", f"{cost:.0f}"]
             for (name, size), (rate, cost) in medians.items()
         ),
     )

@@ -1,6 +1,7 @@
 """Deciding a list of rows so that one which is refused costs no other its decision."""
 
 from collections.abc import Sequence
+from itertools import chain
 from types import NoneType
 
 import pyarrow as pa
@@ -68,13 +69,17 @@ def _as_table(state: State, rows: Sequence[NewRow], probabilities: bool) -> list
 
 def _table(rows: Sequence[NewRow]) -> pa.Table | None:
     """Only of rows that a table holds exactly: the same plain columns, each of one type."""
-    names = tuple(rows[0].row)
-    if not names or SPARSE in names or any(tuple(new.row) != names for new in rows):
+    names = list(rows[0].row)
+    if not names or SPARSE in names:
         return None
-    columns = list(zip(*(new.row.values() for new in rows), strict=True))
-    if not all({*map(type, cells)} - {NoneType} in _COLUMN_TYPES for cells in columns):
+    dicts = [new.row for new in rows]
+    if {*map(len, dicts)} != {len(names)} or list(chain(*dicts)) != names * len(rows):
+        return None
+    cells = list(chain.from_iterable(row.values() for row in dicts))
+    columns = [cells[at :: len(names)] for at in range(len(names))]
+    if not all({*map(type, column)} - {NoneType} in _COLUMN_TYPES for column in columns):
         return None
     try:
-        return pa.table(list(map(pa.array, columns)), names=list(names))
+        return pa.table(list(map(pa.array, columns)), names=names)
     except (pa.ArrowException, OverflowError):  # Integers too long for their column.
         return None

@@ -34,6 +34,7 @@ from demur.storage.records import (
 )
 
 LEARNED = Outcome.LEARNED  # Looking up a member of an enum is slow.
+_COPIES_PER_READ = 150  # So many pending rows are copied in the time that reading one takes.
 
 
 class LabelBatch:
@@ -172,7 +173,9 @@ def prefetch(state: State, rows: Sequence[StoredRow]) -> None:
     for row in rows:
         numbers[row.key].append(row.number)
     for key, some in numbers.items():
-        state.streams.stream(key).fetch(some)
+        # Fetching copies all the pending rows in memory. Otherwise each is read by itself.
+        if (stream := state.streams.stream(key)).pending_in_memory() < _COPIES_PER_READ * len(some):
+            stream.fetch(some)
 
 
 def give(

@@ -34,6 +34,7 @@ class PendingStore:
         self.safe_row = self.safe_time = -math.inf
         """No row that is left here falls due or expires by this row number, or by this time."""
         self._fetched_row = self._safe_from_expiry = -math.inf
+        self._layouts: dict[int, Any] = {}  # Those known to be stored, by their digests.
 
     def take(self, numbers: Sequence[int]) -> list[Held]:
         """The rows with these numbers."""
@@ -75,7 +76,9 @@ class PendingStore:
         """Store rows for the checkpoint of an event."""
         found, width = entries.entries, entries.numbers.shape[1]
         code = xxh32_intdigest(json.dumps([width, layout, ENTRY.names]).encode())
-        self._repository.documents.put(f"layout {code}", [width, layout, _FIELDS])
+        if code not in self._layouts:
+            self._layouts[code] = [width, layout, _FIELDS]
+            self._repository.documents.put(f"layout {code}", self._layouts[code])
         fixed: Any = np.zeros(len(found), _line_type(width, entries.memos.shape[1], _FIELDS))
         fixed["entry"], fixed["numbers"], fixed["memo"] = found, entries.numbers, entries.memos
         data = fixed.view(f"V{fixed.itemsize}").tolist()
@@ -112,7 +115,9 @@ class PendingStore:
         for line in lines:
             by_layout[line.layout].append(line.data)
         for code, data in by_layout.items():
-            width, layout, fields = self._repository.documents.get(f"layout {code}")
+            if code not in self._layouts:
+                self._layouts[code] = self._repository.documents.get(f"layout {code}")
+            width, layout, fields = self._layouts[code]
             kind = _line_type(width, sum(layout.values()), fields)
             fixed: Any = np.frombuffer(b"".join(one[: kind.itemsize] for one in data), kind)
             pairs = np.frombuffer(b"".join(one[kind.itemsize :] for one in data), np.uint32)

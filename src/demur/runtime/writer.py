@@ -33,7 +33,9 @@ T = TypeVar("T")
 
 SOURCE = "the service"
 
-_GROUP_SIZE = 4000  # Items in a transaction, beyond which requests wait for the next.
+# Items in a transaction, beyond which requests wait for the next. The event loop then parses and
+# answers one group while the writer's thread is in the kernel or the database with another.
+_GROUP_SIZE = 1500
 _FEW = 100  # Items that hold up the event loop for no more than a few milliseconds.
 _BATCH_SECONDS = 600  # How long a batch of `demur log` stays open, and so what `undo` takes back.
 _RETRY_SECONDS = 1.0  # After a failed write. Each try may cost a reload of the model.

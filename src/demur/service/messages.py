@@ -239,8 +239,11 @@ def id_error(id: Any) -> ErrorResponse | None:
 
 
 def _blank_id_error(id: Any) -> ErrorResponse | None:
-    is_blank = type(id) is str and not id.strip()
-    return ErrorResponse("an id cannot be empty", 422, "id") if is_blank else None
+    return ErrorResponse("an id cannot be empty", 422, "id") if _is_blank(id) else None
+
+
+def _is_blank(id: Any) -> bool:
+    return type(id) is str and not id.strip()
 
 
 class BatchParser(Generic[T]):
@@ -248,11 +251,15 @@ class BatchParser(Generic[T]):
 
     def __init__(self, kind: type[T]) -> None:
         self._decode: Any = msgspec.json.Decoder(kind).decode
+        self._decode_all: Any = msgspec.json.Decoder(list[kind]).decode  # type: ignore[valid-type]
+        self._objects = 2 if kind is DecideRequest else 1
 
     def __call__(self, body: bytes) -> tuple[list[T | ErrorResponse], bool]:
         """The items, each parsed by itself, and whether they came as a list."""
         body = body.removeprefix(b"\xef\xbb\xbf")
         is_list = _LIST.match(body) is not None
+        if items := self._all_valid(body, is_list):
+            return items, is_list
         try:
             parts = _list(body) if is_list else [_value(body)]
         except RecursionError:
@@ -265,6 +272,18 @@ class BatchParser(Generic[T]):
         if len(parts) > MAX_BATCH:
             raise Refusal(413, f"a batch takes at most {MAX_BATCH:,} items, not {len(parts):,}")
         return list(map(self._item, parts)), is_list
+
+    def _all_valid(self, body: bytes, is_list: bool) -> list[Any] | None:
+        """The items of a usual body, at twice the speed. None if any may have to be refused."""
+        try:
+            items = self._decode_all(body) if is_list else [self._decode(body)]
+        except (ValueError, RecursionError):
+            return None
+        # The brackets beyond those that every item has are a bound on the nesting.
+        others = body.count(b"[") + body.count(b"{") - self._objects * len(items)
+        if len(items) > MAX_BATCH or others >= MAX_NESTING:
+            return None
+        return None if any(_is_blank(item.id) for item in items) else items
 
     def _item(self, part: msgspec.Raw) -> T | ErrorResponse:
         try:

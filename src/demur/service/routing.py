@@ -9,7 +9,7 @@ from urllib.parse import unquote
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route, Router
-from starlette.types import Lifespan, Receive, Scope, Send
+from starlette.types import ASGIApp, Lifespan, Receive, Scope, Send
 
 from demur.errors import InputError
 from demur.service.access import Caller
@@ -31,16 +31,24 @@ _ERROR_HEADERS = {
 _log = logging.getLogger("demur")
 
 
-def application(service: Service, endpoints: Iterable[Endpoint], lifespan: Lifespan) -> Router:
+def application(service: Service, endpoints: Iterable[Endpoint], lifespan: Lifespan) -> ASGIApp:
     """The ASGI application that serves these endpoints."""
     by_path = defaultdict[str, dict[str, Endpoint]](dict)
     for endpoint in endpoints:
         by_path[endpoint.path][endpoint.method] = endpoint
         if endpoint.method == "GET":
             by_path[endpoint.path]["HEAD"] = endpoint
-    routes = [Route(path, _Resource(service, path, methods)) for path, methods in by_path.items()]
+    resources = {path: _Resource(service, path, methods) for path, methods in by_path.items()}
+    routes = [Route(path, resources.pop(path)) for path in by_path if "{" in path]
     unknown = _Resource(service, _UNKNOWN_PATH, {})
-    return Router(routes, redirect_slashes=False, default=unknown, lifespan=lifespan)
+    router = Router(routes, redirect_slashes=False, default=unknown, lifespan=lifespan)
+
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        """A path without parameters is looked up, which is quicker than the router's matching."""
+        scope["path_params"] = {}
+        await resources.get(scope.get("path", ""), router)(scope, receive, send)
+
+    return dispatch
 
 
 class _Resource:

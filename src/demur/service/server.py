@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import uvicorn
-from starlette.routing import Router
+from starlette.types import ASGIApp
 
 from demur.commands.settings import Settings
 from demur.errors import InputError, whole_number
@@ -164,7 +164,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
         ) from None
 
 
-def _run(app: Router, listener: socket.socket, leave: Callable[[], Awaitable[None]]) -> None:
+def _run(app: ASGIApp, listener: socket.socket, leave: Callable[[], Awaitable[None]]) -> None:
     class Server(uvicorn.Server):
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             _log.info("stopping")

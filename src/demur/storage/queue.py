@@ -22,6 +22,7 @@ class QueueQueries:
         self._db = SqliteConnector.temporary("the review queue")
         self._db.execute("CREATE TABLE queue (event INTEGER PRIMARY KEY, rank REAL, since REAL)")
         self._db.execute("CREATE INDEX queue_by_rank ON queue (rank DESC, event)")
+        self._db.begin(write=True)  # Nobody else reads it, so it need not commit for each row.
 
     def add_abstentions(self, after: int, until: int, not_before: float) -> None:
         """Queue the rows in a range of events that await review, apart from the audits."""

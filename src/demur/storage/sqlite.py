@@ -24,6 +24,7 @@ _CHECKED_WHOLE = 8 << 20  # A larger file is checked as it is read, so that open
 _LOG_BYTES = 8 << 20  # The write-ahead log is cut back to this after a large transaction.
 _TEMPORARY_CACHE = 64 << 20  # A temporary database moves to disk when it outgrows this.
 _BUSY_MILLISECONDS = 5000
+_LINES_PER_STATEMENT = (128, 32, 8, 1)  # Few sizes, so that the statements stay prepared.
 _SCANNED = 2000  # Lines read at a time.
 _UNWRITABLE = ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM", "TOOBIG")
 _HELD_BY_READER = (
@@ -143,15 +144,16 @@ class SqliteConnector(Connector):
             elif (cell := cells[0] if type(cells) is list else cells) is not None:
                 shared[name] = cell
         values, width = list(chain.from_iterable(zip(*varying.values(), strict=True))), len(varying)
-        per_statement = MAX_PARAMETERS // width if count >= MAX_PARAMETERS and width else 1
-        in_full = count - count % per_statement
-        for lines, start, stop in (per_statement, 0, in_full), (1, in_full, count):
-            if start < stop:
+        start = 0
+        for lines in _LINES_PER_STATEMENT:
+            stop = count - (count - start) % lines
+            if start < stop and lines * width <= MAX_PARAMETERS:
                 parameters = (
                     [*shared.values(), *values[line * width : (line + lines) * width]]
                     for line in range(start, stop, lines)
                 )
                 self.execute_many(_insert(table, (*shared,), (*varying,), lines), parameters)
+                start = stop
 
     def begin(self, write: bool, wait: bool = True) -> None:
         if not wait:
@@ -252,7 +254,7 @@ with suppress(AttributeError):  # Windows does not fork.
     )
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=128)
 def _insert(table: str, shared: tuple[str, ...], varying: tuple[str, ...], lines: int) -> str:
     places = [f"?{number}" for number in range(1, len(shared) + 1)] + ["?"] * len(varying)
     values = ", ".join([f"({', '.join(places)})"] * lines)
