@@ -56,6 +56,8 @@ def test_an_expert_whose_part_is_missing_starts_with_no_weight(model, name):
         ("history", "columns.chosen", "slot", 99),
         ("history", "columns.chosen", "first", 10**4),
         ("history", "columns.amounts", None, -1),
+        ("history", "columns.text_feature", None, 10**4),
+        ("trees", "columns", "first", 10**4),
         ("history", "columns.chosen", "velocity", 10**4),
         ("history", "columns.chosen", "partner", 99),
         ("history", "index.counts", "used", 10**7),

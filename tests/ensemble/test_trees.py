@@ -1,4 +1,5 @@
 import builtins
+import copy
 import os
 import subprocess
 import sys
@@ -6,10 +7,12 @@ import time
 
 import lightgbm
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import demur
-from demur.ensemble.trees import fitting, forest, sample
+from demur.ensemble.trees import boosted, fitting, forest, sample
+from tests.ensemble.streams import payments
 
 
 def checkerboard(rows):
@@ -25,6 +28,52 @@ def test_trees_learn_what_the_other_experts_cannot():
         for on in (True, False)
     ]
     assert errors[0] < 0.05 < 0.1 < errors[1]
+
+
+@pytest.mark.slow
+def test_trees_learn_thresholds_past_ten_labels():
+    X = np.random.default_rng(0).normal(size=(5000, 12))
+    y = (X[:, [1, 4, 7, 10]] > [0.3, -0.2, 0.1, -0.4]) @ [1, 2, 4, 8]
+    y = np.where(X[:, 0] > 0.6, 15 - y, y)
+    errors = [
+        (demur.Classifier(trees=on).replay(X, y, 100).guess != y)[4000:].mean()
+        for on in (True, False)
+    ]
+    assert errors[0] < errors[1] / 2
+
+
+@pytest.mark.slow
+def test_trees_learn_when_a_word_matters_and_the_reasons_name_it():
+    rng = np.random.default_rng(0)
+    age, is_rude = rng.normal(size=5000), rng.integers(2, size=5000)
+    words = np.array(["thanks", "idiot"])[is_rude]
+    notes = [" ".join([*(f"w{n}" for n in rng.integers(60, size=6)), word]) for word in words]
+    is_reversed = age > 0.8  # A fifth of the rows, which a sum of scores must get wrong.
+    rows, y = pa.table({"note": notes, "age": age}), is_rude ^ is_reversed
+    last = demur.Classifier().replay(rows, y, 100, explain=True)[4000:]
+    assert (last.guess != y[4000:]).mean() < 0.05
+    is_named = [
+        any(reason.get("word") == word and reason["weight"] > 0 for reason in reasons)
+        for reasons, word in zip(last.explanations, words[4000:], strict=True)
+    ]
+    assert np.mean(is_named, where=~is_reversed[4000:]) > 0.9
+
+
+def test_a_fit_in_progress_is_unchanged_by_a_column_that_becomes_an_entity():
+    rows, y = payments(700, spikes=0.1)
+    model = demur.Classifier(time="when")
+    model.replay(rows, y)
+    trees = model.learner.engine.state.panel.trees
+    later = copy.deepcopy(model.learner.engine.state.panel.history.columns)
+    trees.columns["events"] = -1
+    trees.counts["fit_rows"], trees.counts["fit_classes"] = 300, 2
+    before = boosted._problem(trees).cells.tolist()
+    boosted.link_columns(trees, later)
+    assert boosted._problem(trees).cells.tolist() == before
+    trees.counts["fit_rows"] = 0
+    boosted.link_columns(trees, later)
+    trees.counts["fit_rows"] = 300
+    assert boosted._problem(trees).cells.tolist() != before
 
 
 @pytest.mark.parametrize("classes", [2, 3])

@@ -35,6 +35,7 @@ from demur.ensemble import (
     quotas,
     scaling,
     stacker,
+    text_feature,
 )
 from demur.ensemble.experts import embeddings
 from demur.ensemble.history import columns, values
@@ -148,6 +149,7 @@ def explain(state: State, row: Row, memo: Floats32, out: Floats32) -> None:
     stacker.write_effective_weights(state.stacker, model, has_trees, attributions.weights)
     if boosted.corrects_bias(state.panel.trees, inputs.known):
         stacker.drop_biased(attributions.weights)
+    text_feature.add_indirect_weight(state.panel, inputs, attributions.weights)
     scaling.write_centred(state.scaling, attributions.centred)
     explanation.clear(state.explainer, state.panel.history, len(inputs.row.tokens))
     panel.explain(state.panel, inputs, attributions)
@@ -170,7 +172,8 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
         quotas.record(state.quotas, state.panel.neighbours, noted)
     if context.asked and _has_soft_labels(state):
         trees = state.panel.trees
-        soft_labels.record(trees.soft_labels, _number(state, context), trees.cells, inputs.known)
+        groups = min(inputs.known, boosted.MOST_GROUPS)
+        soft_labels.record(trees.soft_labels, _number(state, context), trees.cells, groups)
     weight = stacker.weight(state.stacker, model, stacker.TREES)
     boosted.schedule(state.panel.trees, inputs.known, weight, model == stacker.STALE)
 
@@ -189,7 +192,8 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     missing_columns.update(state.missing_columns, row)
     if context.asked and _has_soft_labels(state):
         assumes = settings["assumed"] != NO_LABEL
-        soft_labels.observe(state.panel.trees.soft_labels, _number(state, context), truth, assumes)
+        group = truth % boosted.MOST_GROUPS
+        soft_labels.observe(state.panel.trees.soft_labels, _number(state, context), group, assumes)
 
     _stack(state, stacker.FRESH)
     best, margin = classes.leader(state.classes)
@@ -264,7 +268,7 @@ def maintenance(state: State, jobs: dict[str, Any]) -> State:
         scaling.maintenance(state.scaling)
     if guard.needs_maintenance(state.guard):
         state = state._replace(guard=guard.maintenance(state.guard))
-    boosted.link_features(state.panel.trees, state.panel.history.columns)
+    boosted.link_columns(state.panel.trees, state.panel.history.columns)
     experts = panel.maintenance(state.panel, jobs)
     return state if experts is state.panel else state._replace(panel=experts)
 
@@ -318,7 +322,10 @@ def _score(state: State, inputs: Inputs, is_new: bool) -> None:
         values.write_features(state.panel.history, inputs.row, inputs.known, inputs.features)
     for block in range(max(inputs.known, 1) * panel.BLOCKS):
         store(state.scores, 0.0, block)
-    panel.score(state.panel, inputs, state.scores)
+    panel.score_all_but_trees(state.panel, inputs, state.scores)
+    if is_new:
+        text_feature.write(state.panel, inputs, state.scores)
+    boosted.score(state.panel.trees, inputs, state.scores, stacker.TREES)
     if not boosted.has_scores(state.panel.trees, inputs.known):
         stacker.stand_in_for_trees(state.scores, inputs.known)
     elif boosted.corrects_bias(state.panel.trees, inputs.known):

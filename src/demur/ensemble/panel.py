@@ -77,18 +77,19 @@ def maintenance(panel: Panel, jobs: dict[str, Any]) -> Panel:
     return panel
 
 
-def _call_each(hook: str, with_column: bool = False) -> Any:
-    """Return a step that calls this hook of each expert that has it."""
+def _call_each(hook: str, with_column: bool = False, but: str = "") -> Any:
+    """Return a step that calls this hook of each expert that has it, `but` for one."""
     return fan_out(
         [
             FieldCall(function, name, (COLUMNS[name].start,) if with_column else ())
             for name, member in EXPERTS.items()
-            if (function := getattr(member.expert, hook))
+            if name != but and (function := getattr(member.expert, hook))
         ]
     )
 
 
-score = _call_each("score", with_column=True)
+# The trees are scored afterwards, since one of their features is another expert's score.
+score_all_but_trees = _call_each("score", with_column=True, but="trees")
 explain = _call_each("explain", with_column=True)
 record = _call_each("record")
 update = _call_each("update")

@@ -1,4 +1,4 @@
-"""An expert for more classes than the trees take: softmax regression on values and their crosses.
+"""An expert for many classes: softmax regression on values and their crosses.
 
 Its features are the row's categorical values, a bin of each number, and each pair of those. A pair
 is a conjunction of two tests, as in a tree of depth two. The weights are sparse, so that the cost
@@ -21,7 +21,7 @@ from demur.ensemble.expert import Expert
 from demur.ensemble.hashing import mix
 from demur.ensemble.history.columns import MOST_COLUMNS
 from demur.ensemble.inputs import Inputs, Shape, write_log_odds
-from demur.ensemble.trees.boosted import MOST_CLASSES
+from demur.ensemble.trees.boosted import MOST_GROUPS
 
 _MOST_NUMBERS = 32
 _CROSSED = 10  # The first so many values and numbers. The cost is quadratic.
@@ -77,8 +77,8 @@ def explain(crosses: Crosses, inputs: Inputs, attributions: Attributions, at: in
 
 @step
 def record(crosses: Crosses, inputs: Inputs) -> None:
-    """Start the model once there are too many classes for the trees."""
-    if inputs.known > MOST_CLASSES and len(inputs.values) + len(inputs.x) > 1:
+    """Start the model once there are more classes than the trees tell apart."""
+    if inputs.known > MOST_GROUPS and len(inputs.values) + len(inputs.x) > 1:
         crosses.model.counts[0]["started"] = True
 
 

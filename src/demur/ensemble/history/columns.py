@@ -59,6 +59,7 @@ class Columns(NamedTuple):
     chosen: Records
     windows: Records  # Of each chosen column.
     amounts: Integers  # Their slots.
+    text_feature: Integers  # The place of the one that `ensemble.text_feature` writes, or -1.
     sample: Floats  # Slot × row.
     kinds: Integers  # Of each slot: NUMBER, CATEGORY or 0.
 
@@ -66,24 +67,30 @@ class Columns(NamedTuple):
 def feature_count(shape: Shape) -> int:
     """Return the most history features that rows of this shape can come to have."""
     columns = len(shape.slots("number", "category"))
-    count = VALUE_FEATURES * min(columns, MOST_COLUMNS)
+    count = 1 + VALUE_FEATURES * min(columns, MOST_COLUMNS)  # The 1 is for text.
     if shape.timed:
         count += CLOCK_FEATURES + 2 * SHARED_FEATURES * (columns > 1)
         count += (events.FEATURES + velocity.FEATURES) * min(columns, _MOST_ENTITIES)
     return count
 
 
+def kinds_of(shape: Shape) -> Integers:
+    """Return the kind of each slot: NUMBER, CATEGORY or 0."""
+    codes = {"number": NUMBER, "category": CATEGORY}
+    return np.array([codes.get(kind, 0) for kind in shape.kinds], np.int64)
+
+
 def init(shape: Shape) -> Columns:
     """Return a state with no column chosen."""
-    kinds = [{"number": NUMBER, "category": CATEGORY}.get(kind, 0) for kind in shape.kinds]
-    width = len(np.trim_zeros(kinds, "b"))
+    kinds = np.trim_zeros(kinds_of(shape), "b")
     return Columns(
         scalars(rows=0, judge_at=_SAMPLE, columns=0, entities=0, amounts=0, features=0, clock=-1),
         np.full(MOST_COLUMNS, -1, COLUMN),
         np.zeros(MOST_COLUMNS, velocity.WINDOWS),
         np.zeros(events.AMOUNTS, np.int64),
-        np.zeros((width, _SAMPLE)),
-        np.array(kinds[:width], np.int64),
+        np.full(1, -1),
+        np.zeros((len(kinds), _SAMPLE)),
+        kinds,
     )
 
 
@@ -96,6 +103,7 @@ def check(columns: Columns, features: int) -> None:
         and within(counts["amounts"], 0, events.AMOUNTS + 1)
         and counts["clock"] + CLOCK_FEATURES * (counts["clock"] >= 0) <= counts["features"]
         and counts["features"] <= features
+        and within(columns.text_feature, -1, counts["features"])
         and counts["entities"] == is_entity.sum()
         and within(found["slot"], 0, width)
         and within(found["partner"], -1, width)
@@ -158,6 +166,9 @@ def select(columns: Columns, timed: bool) -> None:
         column["slot"], column["since"], column["is_id"] = slot, counts["rows"], is_category[slot]
         add_features(columns, column, "first")
         counts["columns"] += 1
+    if columns.text_feature[0] < 0:
+        columns.text_feature[0] = counts["features"]
+        counts["features"] += 1
     if timed:
         if counts["clock"] < 0:
             counts["clock"] = counts["features"]

@@ -2,17 +2,20 @@
 
 A fit starts at one decided row and is adopted a fixed number of rows later. So it can run in the
 background, and its result does not depend on how long it takes, or on a save in between.
+
+Each class costs a tree in every round. So past `MOST_GROUPS` classes the trees predict a *group* of
+classes, which is a hashed output code, and the other experts tell a group's classes apart. Classes
+are dealt to the groups in the order of their first labels, which keeps the commonest apart.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from demur.core.contract import NO_LABEL, Floats, Floats32, Integers, Records, scalars
 from demur.core.kalman import LOGIT_PER_PROBIT
-from demur.core.parts import Arrays, arrays_of, require
+from demur.core.parts import Arrays, arrays_of, require, within
 from demur.core.steps import step
 from demur.ensemble import attribution
 from demur.ensemble.arrays import fields
@@ -24,12 +27,14 @@ from demur.ensemble.trees import fitting, forest, sample, selection, soft_labels
 from demur.ensemble.trees.job import Job
 
 SCORES = 2  # The log-odds, and the later rounds' part, by which the stacker can stop early.
-MOST_CLASSES = 10  # Each costs a tree a round.
+MOST_GROUPS = 10
+_MOST_CLASSES = 100  # Of more, a group says too little to be worth its fits.
 MISSING = -1e30
 
 _MOST_NUMBERS = 256
 _FIRST_LABELS = 256  # With fewer, the other experts do as well.
 _REFIT_GROWTH = 0.2  # A fit is due when the summed error has grown by this share.
+_REFIT_GROWTH_IF_GROUPED = 1.0  # Fits of groups are the dearest, and only a part of the answer.
 _REFIT_GROWTH_IF_UNUSED = 3.0  # While the trees are unused: by this share, for a shorter fit.
 _LEAST_WEIGHT = 0.05  # In the stacker. Below it they are unused,
 _MINOR_WEIGHT = 0.35  # and below this too if labels are fresh
@@ -40,8 +45,10 @@ _LEAST_SURPRISE = 0.001  # So that trees without mistakes are still fitted again
 _WAIT = 1 / 128  # Rows until a fit is adopted, for each label so far,
 _LONGEST_WAIT = 4096  # up to about a second of a busy service.
 
+_COLUMN = np.dtype([("slot", "i4"), ("first", "i4"), ("events", "i4")])  # See `columns.COLUMN`.
 
-@fields(unsaved=("settings", "slots", "cells", "logs", "later", "shares", "sources", "is_ignored"))
+
+@fields(unsaved=("settings", "slots", "cells", "logs", "later", "shares", "kinds"))
 class Boosted(NamedTuple):
     """The fitted trees, their training sample, and the schedule's counters."""
 
@@ -49,15 +56,15 @@ class Boosted(NamedTuple):
     sample: sample.Sample
     soft_labels: soft_labels.SoftLabels
     forest: forest.Forest
-    labels: Floats  # Of each class.
+    labels: Floats  # Of each group.
+    columns: Records  # Those that had histories when the latest fit began.
     settings: Records
     slots: Integers
     cells: Floats32  # The current row: numbers at even places, and history features at odd ones.
     logs: Floats  # Its log-odds,
     later: Floats  # and the later rounds' part.
     shares: Floats  # What each cell adds to them.
-    sources: Integers  # For each label rate that must pass `selection`, its column's slot, or -1.
-    is_ignored: NDArray[np.bool_]  # For each of `slots`, whether fits leave it out.
+    kinds: Integers  # Of each of `slots`, as `columns.kinds_of` gives them.
 
 
 def init(shape: Shape) -> Boosted:
@@ -66,7 +73,7 @@ def init(shape: Shape) -> Boosted:
     features = columns.feature_count(shape) * shape.trees
     return Boosted(
         scalars(
-            classes=0,
+            classes=0,  # Here and in the sample, each group counts as one class.
             surprise=0.0,  # The chances given to wrong classes, summed over all labels,
             fitted=0.0,  # and over those before the last fit.
             due=False,
@@ -79,25 +86,26 @@ def init(shape: Shape) -> Boosted:
             fits=0,
         ),
         sample.init(len(slots), features),
-        soft_labels.init(len(slots), features, MOST_CLASSES),
+        soft_labels.init(len(slots), features, MOST_GROUPS),
         forest.init(),
-        np.zeros(MOST_CLASSES),
+        np.zeros(MOST_GROUPS),
+        np.full(columns.MOST_COLUMNS, -1, _COLUMN),
         scalars(seed=shape.seed, assumes=shape.assumed != NO_LABEL),
         slots,
         np.zeros(2 * max(len(slots), features), np.float32),
-        np.zeros(MOST_CLASSES),
-        np.zeros(MOST_CLASSES),
+        np.zeros(MOST_GROUPS),
+        np.zeros(MOST_GROUPS),
         np.zeros(2 * max(len(slots), features)),
-        np.full(features, -1),
-        np.zeros(len(slots), bool),
+        columns.kinds_of(shape)[slots],
     )
 
 
 def check(model: Boosted, known: int) -> None:
     """Refuse restored counts, rows or trees that do not fit their arrays."""
-    counts, most = model.counts[0], min(known, MOST_CLASSES)
+    counts, most = model.counts[0], min(known, MOST_GROUPS)
     require(0 <= counts["fit_classes"] <= counts["classes"] <= most, "the trees' classes")
     require(0 <= counts["fit_rows"] <= model.sample.counts[0]["rows"], "the fit in progress")
+    require(within(model.columns["first"], -1, model.sample.features.shape[1]), "the trees' rates")
     sample.check(model.sample, counts["classes"])
     soft_labels.check(model.soft_labels)
     forest.check(model.forest, len(model.cells), most)
@@ -106,19 +114,20 @@ def check(model: Boosted, known: int) -> None:
 @step
 def has_scores(model: Boosted, known: int) -> bool:
     """Return whether there are fitted trees for this many classes."""
-    return model.forest.counts[0]["classes"] > 0 and known <= MOST_CLASSES
+    return model.forest.counts[0]["classes"] > 0 and known <= _MOST_CLASSES
 
 
 @step
 def corrects_bias(model: Boosted, known: int) -> bool:
-    """Return whether delays bias the labels in hand, which only the trees correct."""
-    return has_scores(model, known) and model.soft_labels.counts[0]["is_biased"] > 0
+    """Return whether delays bias the labels in hand, and the trees alone can correct that."""
+    is_biased = model.soft_labels.counts[0]["is_biased"] > 0
+    return is_biased and has_scores(model, known) and known <= MOST_GROUPS
 
 
 @step
 def score(model: Boosted, inputs: Inputs, scores: Floats, at: int) -> None:
     """Write the trees' log-odds, and the part of them that the later rounds add."""
-    if not len(model.slots) or inputs.known > MOST_CLASSES:
+    if not len(model.slots) or inputs.known > _MOST_CLASSES:
         return
     for index in range(len(model.slots)):
         number = inputs.row.numbers[model.slots[index]]
@@ -126,16 +135,32 @@ def score(model: Boosted, inputs: Inputs, scores: Floats, at: int) -> None:
     for index in range(len(inputs.features)):
         feature = inputs.features[index]
         model.cells[2 * index + 1] = min(feature, -MISSING) if feature > MISSING else MISSING
-    fitted = model.forest.counts[0]["classes"]
+    fitted, groups = model.forest.counts[0]["classes"], min(inputs.known, MOST_GROUPS)
     if fitted:
         forest.predict(model.forest, model.cells, model.logs, model.later)
         mean = 0.0
         for index in range(fitted):
             mean += model.logs[index] / fitted
-        for index in range(fitted, inputs.known):
+        for index in range(fitted, groups):
             model.logs[index], model.later[index] = mean, 0.0
-        write_log_odds(model.logs, inputs.known, scores, at)
-        write_log_odds(model.later, inputs.known, scores, at + 1)
+        write_log_odds(model.logs, groups, scores, at)
+        write_log_odds(model.later, groups, scores, at + 1)
+        for index in range(groups, inputs.known):
+            for column in range(at, at + SCORES):
+                scores[index, column] = scores[index % MOST_GROUPS, column]
+
+
+@step
+def slope(model: Boosted, feature: int, reach: float) -> float:
+    """Return how the score of two classes changes with a feature, by a central difference."""
+    cell, logs, rise = 2 * feature + 1, model.shares, 0.0  # `logs` and `later` are still needed.
+    value = model.cells[cell]
+    for sign in (-1.0, 1.0):
+        model.cells[cell] = value + sign * reach
+        forest.predict(model.forest, model.cells, logs, logs)
+        rise -= sign * logs[1]  # The trees speak for the second class, and the score for the first.
+    model.cells[cell] = value
+    return rise / (2 * reach * LOGIT_PER_PROBIT)
 
 
 @step
@@ -147,6 +172,7 @@ def explain(model: Boosted, inputs: Inputs, attributions: Attributions, at: int)
         model.shares[index] = 0.0
     for side in range(attribution.sides(attributions)):
         index, factor = attribution.side(attributions, side)
+        index %= MOST_GROUPS
         if model.forest.counts[0]["classes"] == 2:  # Its trees speak for the second class.
             index, factor = (0, factor * (2 * index - 1)) if index < 2 else (index, 0.0)
         else:
@@ -162,15 +188,16 @@ def explain(model: Boosted, inputs: Inputs, attributions: Attributions, at: int)
 @step
 def update(model: Boosted, inputs: Inputs, truth: int, weight: float) -> None:
     """Offer the current row to the sample, with a priority that grows with the trees' error."""
-    if not len(model.slots) or inputs.known > MOST_CLASSES:
+    if not len(model.slots) or inputs.known > _MOST_CLASSES:
         return
-    model.counts[0]["classes"] = inputs.known
+    groups, truth = min(inputs.known, MOST_GROUPS), truth % MOST_GROUPS
+    model.counts[0]["classes"] = groups
     model.labels[truth] += 1
     counts, labels = model.counts[0], model.sample.counts[0]["offered"] + 1
     hardness, surprise = _FIRST_HARDNESS, 1 - model.labels[truth] / labels
     if model.forest.counts[0]["classes"]:
         odds = 0.0
-        for index in range(inputs.known):
+        for index in range(groups):
             if index != truth:
                 odds += math.exp(min(model.logs[index] - model.logs[truth], 30.0))
         hardness = surprise = odds / (1 + odds)
@@ -179,7 +206,7 @@ def update(model: Boosted, inputs: Inputs, truth: int, weight: float) -> None:
             foreseen = weight != 1
             counts["foreseen"] += (foreseen - counts["foreseen"]) / min(counts["mistakes"], 200)
     counts["surprise"] += surprise + _LEAST_SURPRISE
-    rarity = labels / (model.labels[truth] * inputs.known)
+    rarity = labels / (model.labels[truth] * groups)
     for _ in range(round(inputs.sample_weight)):  # The sample has no weights, so it gets copies.
         sample.offer(
             model.sample, model.cells, truth, min(hardness + _LEAST_HARDNESS * rarity, 1.0)
@@ -195,12 +222,12 @@ def schedule(model: Boosted, known: int, weight: float, is_stale: bool) -> None:
     counts, taken = model.counts[0], model.sample.counts[0]
     if counts["fit_rows"]:
         counts["wait"] -= 1
-    elif taken["offered"] >= _FIRST_LABELS and 2 <= known <= MOST_CLASSES:
+    elif taken["offered"] >= _FIRST_LABELS and 2 <= known <= _MOST_CLASSES:
         is_minor = not is_stale and weight < _MINOR_WEIGHT and counts["foreseen"] > _MOST_FORESEEN
         is_unused = is_minor or weight < _LEAST_WEIGHT
-        growth = (_REFIT_GROWTH_IF_UNUSED if is_unused else _REFIT_GROWTH) * min(
-            counts["fitted"], sample.HORIZON
-        )
+        share = _REFIT_GROWTH_IF_GROUPED if known > MOST_GROUPS else _REFIT_GROWTH
+        share = _REFIT_GROWTH_IF_UNUSED if is_unused else share
+        growth = share * min(counts["fitted"], sample.HORIZON)
         is_outgrown = counts["is_brief"] and is_stale and not is_unused
         if is_outgrown or counts["surprise"] > counts["fitted"] + growth:
             counts["due"], counts["is_brief"] = True, is_unused
@@ -215,17 +242,10 @@ def needs_maintenance(model: Boosted) -> bool:
     return counts["due"] > 0 or is_ready or is_full
 
 
-def link_features(model: Boosted, chosen: columns.Columns) -> None:
-    """Record which label rates must pass feature selection, and which columns fits leave out.
-
-    An entity's rate is always used, and its hash never, since splits on a hash only memorise.
-    """
-    if len(model.sources):
-        found = columns.chosen(chosen)
-        is_entity = found["events"] >= 0
-        model.sources[found["first"]] = np.where(is_entity, -1, found["slot"])
-        hashed = found["slot"][is_entity & (chosen.kinds[found["slot"]] == columns.CATEGORY)]
-        model.is_ignored[:] = np.isin(model.slots, hashed)
+def link_columns(model: Boosted, chosen: columns.Columns) -> None:
+    """Note which columns have histories. A fit in progress keeps those that it began with."""
+    if len(model.slots) and not model.counts[0]["fit_rows"]:
+        model.columns[:] = chosen.chosen[["slot", "first", "events"]]
 
 
 def maintenance(model: Boosted, jobs: dict[str, Any]) -> Boosted:
@@ -263,12 +283,21 @@ def _problem(model: Boosted) -> fitting.Problem:
     numbers, features, rows = kept.numbers[:count], kept.features[:count], kept.rows[:count]
     truths, weights = rows["truth"].astype(np.int64), sample.weights(kept, count)
     used = [np.flatnonzero((array != array[:1]).any(axis=0)) for array in (numbers, features)]
-    used[0] = used[0][~model.is_ignored[used[0]]]
+    is_entity = model.columns["events"] >= 0
+    # An entity's rate is always used, and its hash never, since splits on a hash only memorise.
+    is_id = np.isin(model.slots, model.columns["slot"][is_entity])
+    used[0] = used[0][~(is_id & (model.kinds == columns.CATEGORY))[used[0]]]
+    if is_entity.any():
+        # Each tree then sees half as many columns. The row's own are given twice, so that only the
+        # histories are thinned. The parts of a time are already there twice, as clock features.
+        used[0] = np.append(used[0], used[0][model.kinds[used[0]] > 0])
     places = {slot: place for place, slot in enumerate(model.slots.tolist())}
-    for rate in np.flatnonzero(model.sources >= 0):
-        place = places.get(model.sources[rate])
-        if place is None or not selection.is_informative(
-            numbers[:, place], features[:, rate], truths, weights
+    for slot, rate in model.columns[~is_entity][["slot", "first"]].tolist():
+        if rate >= 0 and not (
+            slot in places
+            and selection.is_informative(
+                numbers[:, places[slot]], features[:, rate], truths, weights
+            )
         ):
             used[1] = used[1][(used[1] < rate) | (used[1] >= rate + columns.VALUE_FEATURES)]
     fitted, shares = sample.for_fit(kept, count)
@@ -289,6 +318,7 @@ def _problem(model: Boosted) -> fitting.Problem:
         bool(counts["is_brief"]),
         int(counts["fit_classes"]),
         int(model.settings[0]["seed"]) + int(counts["fits"]),
+        bool(is_entity.any()),
     )
 
 

@@ -16,6 +16,9 @@ _MOST_TREES = 256  # With a tree a class in each round, fewer rounds take longer
 _LEAST_COLUMNS = 6  # Each tree sees so many,
 _COLUMN_SHARE = 0.4  # or this share if that is more.
 _SHRINKAGE = 30.0  # L2 for each unit of hardness: noisy labels need much, and clean ones little.
+# Entities' histories are many and redundant, and their rows come in bursts that share a label. Both
+# raise the variance of a fit, so with histories each tree sees fewer columns and is shrunk more.
+_ENTITY_COLUMN_SHARE, _ENTITY_SHRINKAGE = 0.2, 90.0
 _PARAMETERS = {
     "max_depth": forest.MOST_DEPTH,
     "min_data_in_leaf": 10,
@@ -47,6 +50,7 @@ class Problem(NamedTuple):
     is_brief: bool
     classes: int
     seed: int
+    has_entities: bool = False
 
 
 def fit(problem: Problem) -> forest.Forest:
@@ -58,12 +62,14 @@ def fit(problem: Problem) -> forest.Forest:
     rounds = int(min(max(root, _LEAST_ROUNDS), _LEAST_ROUNDS if problem.is_brief else _MOST_ROUNDS))
     total_step = 4 + rounds / 16  # More rows support a closer fit.
     rounds = rounds if classes == 2 else min(rounds, _MOST_TREES // classes)
+    share = _ENTITY_COLUMN_SHARE if problem.has_entities else _COLUMN_SHARE
+    shrinkage = _ENTITY_SHRINKAGE if problem.has_entities else _SHRINKAGE
     parameters = _PARAMETERS | {
         "objective": "binary" if classes == 2 else "multiclass",
         "num_class": 1 if classes == 2 else classes,
         "num_leaves": min(max(int(root / 6), 6), 31),
-        "feature_fraction": min(max(_LEAST_COLUMNS / len(problem.cells), _COLUMN_SHARE), 1.0),
-        "lambda_l2": _SHRINKAGE * problem.hardness,
+        "feature_fraction": min(max(_LEAST_COLUMNS / len(problem.cells), share), 1.0),
+        "lambda_l2": shrinkage * problem.hardness,
         "learning_rate": total_step / rounds,
         "seed": problem.seed % 2**31,
     }
