@@ -15,18 +15,20 @@ from pyarrow import parquet
 import demur
 from benchmarks.measure import average_precision, chance_of_one, print_table
 
-Run = Literal["rows", "days", "reports", "refit"]
+Run = Literal["rows", "days", "reports", "cards", "refit"]
 
-TIME, CARD = "TX_DATETIME", "CUSTOMER_ID"
+TIME, CARD, TERMINAL, PAYMENT = "TX_DATETIME", "CUSTOMER_ID", "TERMINAL_ID", "TRANSACTION_ID"
 WEEK_OF_ROWS = 67_000
 TEST_DAYS, FIRST_KNOWN_DAY, CARDS_A_DAY = range(129, 136), 115, 100
 MATURE_DAY = 60
+COPIES = 10
 _CHUNK = 50_000
 _DAY = np.timedelta64(1, "D")
 _TITLES = {
     "rows": f"`--delay {WEEK_OF_ROWS}`",
     "days": "`--time TX_DATETIME --delay 7d`",
     "reports": "Only frauds, 3 to 21 days late, `--assume 0 --after 30d`",
+    "cards": f"`--time TX_DATETIME --delay 7d`, with {COPIES} times the cards and terminals",
     "refit": f"LightGBM refitted on the same columns, {WEEK_OF_ROWS:,} rows late",
 }
 
@@ -51,7 +53,12 @@ def main(file: Path, *runs: Run) -> None:
 
     def measured(run: Run) -> list[str]:
         start = time.process_time()
-        chances = _refitted(rows, labels) if run == "refit" else _replayed(run, rows, labels)
+        if run == "refit":
+            chances = _refitted(rows, labels)
+        elif run == "cards":
+            chances = _replayed_among_copies(rows, labels, days)
+        else:
+            chances = _replayed(run, rows, labels)
         seconds, later = time.process_time() - start, days >= MATURE_DAY
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return [
@@ -108,10 +115,34 @@ def _replayed(run: Run, rows: pa.Table, labels: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate(chances)
 
 
+def _replayed_among_copies(
+    rows: pa.Table, labels: NDArray[Any], days: NDArray[Any]
+) -> NDArray[Any]:
+    """Replay the payments among copies of them, each with its own cards and terminals.
+
+    Copy k runs k days behind, so no copy gives a label away early. Only the originals are scored.
+    """
+    columns = {name: rows[name].to_numpy() for name in rows.column_names}
+    strides = {name: columns[name].max() + 1 for name in (CARD, TERMINAL)}
+    model, chances = demur.Classifier(time=TIME), []
+    for day in range(days[-1] + 1):
+        sources = np.arange(*np.searchsorted(days, [day - COPIES + 1, day + 1]))
+        copies = day - days[sources].astype(np.int64)
+        times = columns[TIME][sources] + copies * _DAY
+        order = np.argsort(times, kind="stable")
+        sources, copies = sources[order], copies[order]
+        today = {name: column[sources] for name, column in columns.items()}
+        today |= {name: today[name] + stride * copies for name, stride in strides.items()}
+        today |= {TIME: times[order], PAYMENT: model.rows + np.arange(len(sources))}
+        decisions = model.replay(pa.table(today), labels[sources], "7d")
+        chances.append(chance_of_one(decisions)[copies == 0])
+    return np.concatenate(chances)
+
+
 def _refitted(rows: pa.Table, labels: NDArray[Any]) -> NDArray[Any]:
     from benchmarks import refitting  # Its libraries would count in demur's memory.
 
-    table = refitting.table_of(rows, codes=[CARD, "TERMINAL_ID"], ids=["TRANSACTION_ID"])
+    table = refitting.table_of(rows, codes=[CARD, TERMINAL], ids=[PAYMENT])
     return refitting.chances(refitting.fit_trees, table, labels, WEEK_OF_ROWS, share=0.1)[:, 1]
 
 
