@@ -100,7 +100,7 @@ def test_a_line_with_only_an_id_and_a_label_teaches(demur, as_json):
         text = [",".join(rows[0]), *(",".join(str(x.get(c, "")) for c in rows[0]) for x in lines)]
     with piped() as process:
         out, errors = process.communicate("\n".join([*text, ""]))
-    assert len(out.splitlines()) == 6 and "'r1' was not taught" in errors
+    assert len(out.splitlines()) == 6 and "'r1' was not learned" in errors
     found = demur("inspect m.demur")
     assert found["outcomes"] == {"learned": 5, "held": 1, "conflicting": 1}
     assert found["state"]["pending"] == 0

@@ -54,11 +54,11 @@ def test_a_worker_killed_mid_run_loses_and_repeats_nothing(workers, tmp_path, mo
     def deadly(*where):
         turns = count()
 
-        def send(lane, task):
-            return lane(partial(die_once, tmp_path / "died", task) if next(turns) == 5 else task)
+        def send(worker, task):
+            return worker(partial(die_once, tmp_path / "died", task) if next(turns) == 5 else task)
 
-        with executors.open_lanes(*where) as lanes:
-            yield [partial(send, lane) for lane in lanes]
+        with executors.open_workers(*where) as workers:
+            yield [partial(send, worker) for worker in workers]
 
     monkeypatch.chdir(tmp_path)
     write("in.csv", orders(3000))
@@ -66,7 +66,7 @@ def test_a_worker_killed_mid_run_loses_and_repeats_nothing(workers, tmp_path, mo
     for module in (lines, reading):  # Several batches, so that the task killed holds a used model.
         monkeypatch.setattr(module, "BLOCK", 1 << 14)
     monkeypatch.setattr(runs._Run, "_batch_bytes", lambda *_: 1)
-    monkeypatch.setattr(runs, "open_lanes", deadly)
+    monkeypatch.setattr(runs, "open_workers", deadly)
     shared = run("shared", **workers)
     assert (tmp_path / "died").exists()
     assert read("shared.csv") == read("alone.csv") and shared.keys == alone.keys

@@ -50,8 +50,8 @@ class Backtest:
     @staticmethod
     def applies(model: Learner, settings: Settings, layout: Layout) -> bool:
         """Whether a new model's run is a backtest on labelled rows."""
-        gated = "max_miss" in model.options and not model.clock.assumes
-        return gated and bool(layout.label) and not (settings.piped or settings.inject)
+        is_selective = "max_miss" in model.options and not model.clock.assumes
+        return is_selective and bool(layout.label) and not (settings.piped or settings.inject)
 
     def add(self, batch: Batch, decided: Decided) -> None:
         """Take the run's next batch and its decisions."""
@@ -120,7 +120,7 @@ class Backtest:
         """A fresh model on these rows. Shuffled rows have no `instant` result to compare."""
         rows, model = sum(map(len, tables)), self._model
         fresh = model.blank()
-        fresh.hear_of(self._layout.features)
+        fresh.register_columns(self._layout.features)
         fresh.labels.settle_na(model.labels.na)
         fresh.clock.restore(model.clock.snapshot())
         delay = min(rows // _LATE, model.max_pending)

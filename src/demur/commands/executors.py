@@ -43,7 +43,7 @@ def open_executor(jobs: int | None = None, scheduler: str | None = None) -> Iter
 
 
 @contextmanager
-def open_lanes(jobs: int | None, scheduler: str | None) -> Iterator[list[Callable[..., Any]]]:
+def open_workers(jobs: int | None, scheduler: str | None) -> Iterator[list[Callable[..., Any]]]:
     """The same workers one by one: for each, a function that submits a task to it."""
     _check(jobs, scheduler)
     with ExitStack() as stack:
@@ -52,16 +52,16 @@ def open_lanes(jobs: int | None, scheduler: str | None) -> Iterator[list[Callabl
             return
         executor, client = stack.enter_context(_cluster(scheduler))
 
-        def submit(lane: int, task: Callable[[], Any]) -> Future[Any]:
+        def submit(worker: int, task: Callable[[], Any]) -> Future[Any]:
             threads = [at for at, count in sorted(client.nthreads().items()) for _ in range(count)]
             pinned = (
-                {"workers": threads[lane % len(threads)], "allow_other_workers": True}
+                {"workers": threads[worker % len(threads)], "allow_other_workers": True}
                 if threads
                 else {}
             )
             return executor.submit(task, **pinned)
 
-        yield [partial(submit, lane) for lane in range(sum(client.nthreads().values()) or 1)]
+        yield [partial(submit, worker) for worker in range(sum(client.nthreads().values()) or 1)]
 
 
 def _check(jobs: int | None, scheduler: str | None) -> None:

@@ -100,7 +100,7 @@ def _give_labels(decide: Decider, batch: Batch) -> list[InputError]:
         if isinstance(outcome, InputError):
             faults.append(_placed(outcome, number))
         elif cause := _NOT_TAKEN.get(outcome):
-            faults.append(InputError(f"row {number:,}: id {id!r} was not taught, since {cause}"))
+            faults.append(InputError(f"row {number:,}: id {id!r} was not learned, since {cause}"))
     return faults
 
 

@@ -17,7 +17,7 @@ from demur.commands import asking, deciders, flow, models, pipes, sinks
 from demur.commands.backtest import Backtest
 from demur.commands.columns import Batch, Layout, find
 from demur.commands.deciders import Decided, Decider
-from demur.commands.executors import open_lanes
+from demur.commands.executors import open_workers
 from demur.commands.settings import STANDARD_STREAM, Settings, contradiction
 from demur.errors import InputError
 from demur.features.cells import name_key
@@ -100,7 +100,9 @@ class _Run:
             option = "--jobs" if settings.scheduler is None else "--scheduler"
             raise InputError(f"{option} needs --key: one model takes its rows one by one")
         if settings.jobs not in (None, 1) or settings.scheduler is not None:
-            runtime.use_workers(stack.enter_context(open_lanes(settings.jobs, settings.scheduler)))
+            runtime.use_workers(
+                stack.enter_context(open_workers(settings.jobs, settings.scheduler))
+            )
         header = runtime.header
         rows_before, outcomes_before = header.rows, Counter(header.outcomes)
         labels_before = runtime.learner.labels.seen()
@@ -194,19 +196,19 @@ class _Run:
         return met
 
     def _adopt_label_column(self, source: io.Source) -> None:
-        """A model that only `demur label` has taught knows its label column from there."""
-        taught = self.schema.label_file.get("label")
-        if taught and not (self.settings.label or self.schema.label):
+        """A model that only `demur label` has given labels knows its label column from there."""
+        column = self.schema.label_file.get("label")
+        if column and not (self.settings.label or self.schema.label):
             ignored = map(name_key, [*self.settings.ignore, *self.schema.ignore])
-            if name_key(taught) not in ignored and not is_positional(taught):
-                self.schema.label = taught if source.open_ended else find(source, taught)
+            if name_key(column) not in ignored and not is_positional(column):
+                self.schema.label = column if source.open_ended else find(source, column)
 
     def _runtime(self, source: io.Source) -> Runtime:
         settings, schema, runtime = self.settings, self.schema, self.resumed
         if runtime is None:
             runtime = Runtime.new(models.new_learner(settings, source), self.layout.key)
             if not self.layout.key:
-                runtime.learner.hear_of(self.layout.features)
+                runtime.learner.register_columns(self.layout.features)
         else:
             models.check_agrees(runtime.learner, settings, source)
             if self.layout.key and not runtime.header.key_column:

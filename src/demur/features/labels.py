@@ -225,7 +225,9 @@ class Labels:
     def _check_room(self, new: list[Any]) -> None:
         if len(self.names) + len(new) > self.limit:
             *known, last = self.names + new
-            listed = ", ".join(_shown(name) for name in known[:5]) + " and more" * (len(known) > 5)
+            listed = ", ".join(_shown(name) for name in known[:5])
+            if len(known) > 5:
+                listed += " and more"
             hint = "Is this the right label column?"
             if self.unseen:
                 hint = "Check the label column, and the labels that options name"

@@ -176,7 +176,7 @@ class Learner(ABC):
         """Rows that stopped waiting for a label because too many were."""
         return int(self.engine.pending.cursor[0]["expired"])
 
-    def hear_of(self, columns: Iterable[str]) -> None:  # noqa: B027
+    def register_columns(self, columns: Iterable[str]) -> None:  # noqa: B027
         """Take note of the columns to come, before the rows' labels get their codes."""
 
     def before_deciding(self) -> None:  # noqa: B027

@@ -26,7 +26,7 @@ class ScoredLearner(SelectiveLearner):
             self._pattern = Pattern(config.scores)
             super().__init__(config, LabelScoresEncoder(self._pattern, self.max_labels))
 
-    def hear_of(self, columns: Iterable[str]) -> None:
+    def register_columns(self, columns: Iterable[str]) -> None:
         self._codes(columns)
 
     def make_room(self, width: int) -> None:

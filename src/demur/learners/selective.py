@@ -31,7 +31,7 @@ class SelectiveLearner(Learner):
 
     def __init__(self, config: SelectiveConfig, encoder: Encoder) -> None:
         super().__init__(config, encoder)
-        _, self._cap = targets.review_budget(config.review_budget)
+        self._cap = targets.review_cap(config.review_budget)
         self.clock.by_wall = bool(self._cap and self._cap.period)
         if self.feedback == Feedback.ANSWERED and len({*map(label_key, config.labels or ())}) < 2:
             raise InputError(

@@ -72,11 +72,11 @@ def by_label(value: Any) -> dict[Any, float]:
     return {label: float(number) for label, number in pairs}
 
 
-def review_budget(budget: str | None) -> tuple[str | None, Cap | None]:
-    """A checked `review_budget` option, and the cap that it stands for."""
+def review_cap(budget: str | None) -> Cap | None:
+    """The cap that a checked `review_budget` option stands for."""
     if budget is None:
-        return None, None
+        return None
     if budget.endswith("%"):
-        return budget, Cap(float(budget[:-1]) / 100)
+        return Cap(float(budget[:-1]) / 100)
     reviews, period = budget.split("/")
-    return budget, Cap(int(reviews), BUDGET_PERIODS[period])
+    return Cap(int(reviews), BUDGET_PERIODS[period])

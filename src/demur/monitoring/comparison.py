@@ -13,7 +13,7 @@ from demur.core.contract import AS_DECIDED, NO_LABEL, Floats, Reason, Records
 from demur.features.labels import Labels
 from demur.monitoring import outcomes
 from demur.monitoring.counts import Table, values_of
-from demur.monitoring.outcomes import Stakes, Unknown
+from demur.monitoring.outcomes import MissCosts, Unknown
 from demur.monitoring.rows import RIGHT, UNCHECKED, WRONG, outcomes_of
 from demur.monitoring.summaries import ComparedOutcome, Comparison
 
@@ -55,16 +55,16 @@ class ComparisonCounts:
         for table in self._incumbent, self._decided, self._guessed:
             table.grow(*table.sums.shape[1:-1], count)
         theirs, ours = self._incumbent.sums[..., :count], self._decided.sums[..., :count]
-        stakes = Stakes.of(options, labels, _labelled(theirs)[0])
+        miss_costs = MissCosts.of(options, labels, _labelled(theirs)[0])
         hindsight = _reviewing(self._guessed.sums[..., :count], theirs[0, _REVIEWED:].sum())
-        incumbent, demur, equal = (_outcome(each, stakes) for each in (theirs, ours, hindsight))
+        incumbent, demur, equal = (_outcome(each, miss_costs) for each in (theirs, ours, hindsight))
         demur.reviews += self._audits
-        demur.gain, equal.gain = (_gain(each, theirs, stakes) for each in (ours, hindsight))
+        demur.gain, equal.gain = (_gain(each, theirs, miss_costs) for each in (ours, hindsight))
         return Comparison(
             rows=round(theirs[0].sum()),
             unknown=round(theirs[0, [UNCHECKED, _REVIEWED_UNCHECKED]].sum()),
             weight=options.get("weight"),
-            usual=labels.names[stakes.usual],
+            usual=labels.names[miss_costs.usual],
             incumbent=incumbent,
             demur=demur,
             at_equal_reviews=equal,
@@ -96,12 +96,12 @@ def _labelled(sums: Floats) -> Floats:
     return sums[:, [RIGHT, WRONG, _REVIEWED]].sum(1)
 
 
-def _outcome(sums: Floats, stakes: Stakes) -> ComparedOutcome:
+def _outcome(sums: Floats, miss_costs: MissCosts) -> ComparedOutcome:
     totals, wrong, unchecked = _labelled(sums), sums[:, WRONG], sums[:, UNCHECKED]
-    found, declined = outcomes.outcome(totals, wrong, stakes), stakes.others(unchecked)
+    found, declined = outcomes.outcome(totals, wrong, miss_costs), miss_costs.others(unchecked)
     reviewed = sums[:, _REVIEWED_UNCHECKED].sum(1)
-    unknown = Unknown(unchecked[:, stakes.usual], reviewed, declined, 0 * declined, declined)
-    outcomes.add_bounds(found, totals, wrong, stakes, unknown)
+    unknown = Unknown(unchecked[:, miss_costs.usual], reviewed, declined, 0 * declined, declined)
+    outcomes.add_bounds(found, totals, wrong, miss_costs, unknown)
     return ComparedOutcome(
         found.stopped,
         found.missed,
@@ -111,8 +111,8 @@ def _outcome(sums: Floats, stakes: Stakes) -> ComparedOutcome:
     )
 
 
-def _gain(ours: Floats, theirs: Floats, stakes: Stakes) -> tuple[float, float]:
+def _gain(ours: Floats, theirs: Floats, miss_costs: MissCosts) -> tuple[float, float]:
     """Bounds on how much more value we stop. An unknown row that both stop changes nothing."""
-    known = (stakes.others(theirs[1, WRONG]) - stakes.others(ours[1, WRONG])).item()
-    we_pass, they_pass = (each[1, UNCHECKED, stakes.usual] for each in (ours, theirs))
+    known = (miss_costs.others(theirs[1, WRONG]) - miss_costs.others(ours[1, WRONG])).item()
+    we_pass, they_pass = (each[1, UNCHECKED, miss_costs.usual] for each in (ours, theirs))
     return outcomes.amount(known - we_pass), outcomes.amount(known + they_pass)

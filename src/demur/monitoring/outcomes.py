@@ -14,14 +14,14 @@ from demur.monitoring.counts import VALUE_UNIT
 from demur.monitoring.summaries import Bounds, Portion, TriageOutcome
 
 
-class Stakes(NamedTuple):
+class MissCosts(NamedTuple):
     """The code of the label whose rows should pass, and the cost of missing each label."""
 
     usual: int
-    costs: Floats
+    by_label: Floats
 
     @classmethod
-    def of(cls, options: Mapping[str, Any], labels: Labels, rows: Floats) -> "Stakes":
+    def of(cls, options: Mapping[str, Any], labels: Labels, rows: Floats) -> "MissCosts":
         """The usual label is the assumed one, or the cheapest to miss, or has the most `rows`."""
         costs = np.ones(len(rows))
         for label, cost in options.get("cost") or ():
@@ -46,23 +46,23 @@ class Unknown(NamedTuple):
     most_false: Floats
 
 
-def outcome(totals: Floats, wrong: Floats, stakes: Stakes) -> TriageOutcome:
+def outcome(totals: Floats, wrong: Floats, miss_costs: MissCosts) -> TriageOutcome:
     """The outcome, from all rows and those answered wrongly, by their true label."""
     portions = (
         Portion(round(part[0]), shares[0], amount(part[1]), shares[1])
-        for part, shares in _parts(*_by_side(totals, wrong, stakes))
+        for part, shares in _parts(*_by_side(totals, wrong, miss_costs))
     )
-    return TriageOutcome(*portions, loss=amount(wrong[1] @ stakes.costs))  # type: ignore[misc, arg-type]
+    return TriageOutcome(*portions, loss=amount(wrong[1] @ miss_costs.by_label))  # type: ignore[misc, arg-type]
 
 
 def add_bounds(
-    found: TriageOutcome, totals: Floats, wrong: Floats, stakes: Stakes, unknown: Unknown
+    found: TriageOutcome, totals: Floats, wrong: Floats, miss_costs: MissCosts, unknown: Unknown
 ) -> None:
     """Bound an outcome by its best and worst case. The tables hold the labelled rows alone."""
     passed, reviewed, declined, fewest_false, most_false = unknown
     if not (passed + reviewed + declined)[0]:
         return
-    stopped, missed, false, right = _by_side(totals, wrong, stakes)
+    stopped, missed, false, right = _by_side(totals, wrong, miss_costs)
     best = _parts(
         stopped + reviewed + declined - fewest_false, missed, false + fewest_false, right + passed
     )
@@ -85,10 +85,10 @@ def amount(units: Any) -> float:
     return round(float(units * VALUE_UNIT), 6)
 
 
-def _by_side(totals: Floats, wrong: Floats, stakes: Stakes) -> list[Floats]:
+def _by_side(totals: Floats, wrong: Floats, miss_costs: MissCosts) -> list[Floats]:
     """The rows stopped, missed, falsely declined, and rightly not declined."""
-    missed, false = stakes.others(wrong), wrong[:, stakes.usual]
-    return [stakes.others(totals) - missed, missed, false, totals[:, stakes.usual] - false]
+    missed, false = miss_costs.others(wrong), wrong[:, miss_costs.usual]
+    return [miss_costs.others(totals) - missed, missed, false, totals[:, miss_costs.usual] - false]
 
 
 def _parts(

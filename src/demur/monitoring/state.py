@@ -104,7 +104,7 @@ def merged_columns(models: ModelSummaries, key_column: str | None) -> list[Colum
     return [*found, ColumnSummary(key_column, "key")] if key_column else found
 
 
-class StoredRow(NamedTuple):
+class InputRow(NamedTuple):
     """A row as it came. Past the retention limit it has no cells."""
 
     event: int
@@ -150,7 +150,7 @@ class StateReader(Protocol):
 
     # The rest serves the alerts, and each reads a bounded part of the record.
 
-    def stored_rows(self, after: int, until: int, limit: int, newest: bool) -> list[StoredRow]:
+    def stored_rows(self, after: int, until: int, limit: int, newest: bool) -> list[InputRow]:
         """The first rows of a range in order, or with `newest` its last rows, newest first."""
 
     def count_rows(self, after: int, until: int, limit: int, which: Selection = "rows") -> int:

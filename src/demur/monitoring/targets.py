@@ -179,7 +179,7 @@ def _answers(account: dict[str, Any], options: Options) -> float:
     overall, audit = account["overall"], account["audit"]
     if overall["since_row"]:
         return overall["cases"] + overall["awaiting_labels"] / audit
-    unaudited = account["unasked"]["labels"] * (options["feedback"] == "reviewed")
+    unaudited = account["unasked"]["labels"] if options["feedback"] == "reviewed" else 0
     return overall["cases"] * audit + account["unchecked"]["answers"] + unaudited
 
 

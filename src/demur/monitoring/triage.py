@@ -17,7 +17,7 @@ from demur.monitoring import outcomes
 from demur.monitoring.blocked import HIGH, LOW, Unseen
 from demur.monitoring.counts import WEIGHT, Table, values_of
 from demur.monitoring.metrics import ANSWERS, VALUE, Confusion
-from demur.monitoring.outcomes import Stakes, Unknown
+from demur.monitoring.outcomes import MissCosts, Unknown
 from demur.monitoring.rows import (
     ABSTAINED,
     RIGHT,
@@ -122,31 +122,31 @@ def summarise(
     more, more_wrong = unseen.by_truth() if is_open else (0 * totals, 0 * wrong)
     if not (rows := (totals + more)[0]).any():
         return found
-    stakes = Stakes.of(options, labels, rows)
-    if not (stakes.others(rows) or stakes.others(unseen.answers[0])):
+    miss_costs = MissCosts.of(options, labels, rows)
+    if not (miss_costs.others(rows) or miss_costs.others(unseen.answers[0])):
         return found
-    found.usual = labels.names[stakes.usual]
-    found.outcome = outcomes.outcome(totals + more, wrong + more_wrong, stakes)
+    found.usual = labels.names[miss_costs.usual]
+    found.outcome = outcomes.outcome(totals + more, wrong + more_wrong, miss_costs)
     if is_open:
         found.estimated = bool(more.any())
-        outcomes.add_bounds(found.outcome, totals, wrong, stakes, _unknown(unseen, stakes))
-        if stakes.others(unseen.is_unknown):
+        outcomes.add_bounds(found.outcome, totals, wrong, miss_costs, _unknown(unseen, miss_costs))
+        if miss_costs.others(unseen.is_unknown):
             found.outcome.false_declines.share = found.outcome.false_declines.of_value = None
     elif hindsight and reviews.days and not on_audits:
         found.hindsight = [
-            HindsightOutcome(*astuple(outcomes.outcome(totals, left, stakes)), budget)  # type: ignore[call-arg]
+            HindsightOutcome(*astuple(outcomes.outcome(totals, left, miss_costs)), budget)  # type: ignore[call-arg]
             for budget, left in hindsight.mistakes(len(rows)).items()
         ]
     return found
 
 
-def _unknown(unseen: Unseen, stakes: Stakes) -> Unknown:
+def _unknown(unseen: Unseen, miss_costs: MissCosts) -> Unknown:
     return Unknown(
-        passed=unseen.answers[:, stakes.usual],
+        passed=unseen.answers[:, miss_costs.usual],
         reviewed=unseen.abstentions,
-        declined=stakes.others(unseen.answers),
-        fewest_false=stakes.others(unseen.wrong[LOW]) * unseen.true_shares[stakes.usual],
-        most_false=stakes.others(unseen.wrong[HIGH]),
+        declined=miss_costs.others(unseen.answers),
+        fewest_false=miss_costs.others(unseen.wrong[LOW]) * unseen.true_shares[miss_costs.usual],
+        most_false=miss_costs.others(unseen.wrong[HIGH]),
     )
 
 

@@ -7,7 +7,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from demur.core.contract import Reason
 from demur.errors import number_of
 from demur.features.times import DAY
-from demur.learners.targets import observed_rate, review_budget
+from demur.learners.targets import observed_rate, review_cap
 from demur.monitoring import wording
 from demur.monitoring.histograms import Histograms
 from demur.monitoring.summaries import RunSummary, Summary, TargetStatus
@@ -105,7 +105,7 @@ def _context(summary: RunSummary, histograms: Histograms) -> dict[str, Any]:
 def _reviews_chart(summary: Summary) -> charts.Chart | None:
     if not summary.triage or len(by_day := summary.triage.reviews.by_day) < 2:
         return None
-    cap = review_budget(summary.options["review_budget"])[1]
+    cap = review_cap(summary.options["review_budget"])
     daily = cap and cap.period == DAY and not summary.keys  # Each key has its own budget.
     return charts.reviews(by_day, cap.reviews if cap and daily else None)
 

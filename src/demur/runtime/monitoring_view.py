@@ -110,7 +110,7 @@ class MonitoringView:
 
     def stored_rows(
         self, after: int, until: int, limit: int, newest: bool
-    ) -> list[monitored.StoredRow]:
+    ) -> list[monitored.InputRow]:
         queries = self._repository.rows
         rows = (
             queries.latest(limit, after, until)[::-1]
@@ -118,7 +118,7 @@ class MonitoringView:
             else queries.first(limit, after, until)
         )
         return [
-            monitored.StoredRow(
+            monitored.InputRow(
                 x.event, x.batch, x.time, cells_from(x.cells or "{}"), x.id, x.reason
             )
             for x in rows

@@ -46,7 +46,7 @@ class TableReplay:
             if actions is None and (column := selector.action_column(table.column_names)):
                 actions = table[column]
             table = selector.of_table(table)
-        state.streams.shared.hear_of(table.column_names)
+        state.streams.shared.register_columns(table.column_names)
         if state.key_column is not None:
             self._keys = Keys.of(table[column := key_column_among(state, table.column_names)])
             table = table.drop_columns(column)

@@ -101,7 +101,7 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
                 ),
             ),
             ("Labels", listed(summary["labels"]) or "none yet"),
-            ("Taught later", counted(summary["outcomes"]) or "none"),
+            ("Later labels", counted(summary["outcomes"]) or "none"),
             ("Options", _value(options) or "none"),
         ]
     )
