@@ -3,6 +3,7 @@
 It forks, so that no run pays for imports. The test that runs it writes the files that it needs.
 """
 
+import gc
 import os
 import random
 import shutil
@@ -12,6 +13,10 @@ import time
 from pathlib import Path
 
 import demur
+import demur.cli.app
+import demur.cli.terminal
+import demur.commands.edit
+import demur.commands.run
 from demur.cli import main
 
 FORMAT_1 = Path(__file__).parents[1] / "checkpoints" / "v1" / "score.demur"
@@ -65,6 +70,7 @@ def given_out(path):
 
 
 if __name__ == "__main__":
+    gc.freeze()  # So that no child copies the imported modules in order to collect garbage.
     moments, kills = random.Random(0), 0
     for number, (start, line) in enumerate(COMMANDS):
         before = contents(start)
