@@ -114,7 +114,12 @@ CASES = [
 ]
 
 
-@pytest.fixture(params=CASES, ids=str)
+def marked(case):
+    """A wrapped model that learns has kernels of its own, which take a minute to compile."""
+    return pytest.param(case, marks=pytest.mark.slow if case.learner is demur.Wrapped else ())
+
+
+@pytest.fixture(params=list(map(marked, CASES)), ids=str)
 def case(request):
     return request.param
 

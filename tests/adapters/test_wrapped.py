@@ -116,11 +116,13 @@ def test_the_model_is_taught_only_what_is_due_and_asked_for():
     assert len(asked) < 900
 
 
+@pytest.mark.slow
 def test_a_model_told_not_to_learn_is_left_alone():
     demur.Wrapped(parrot := Parrot(), learn=False).replay({"n": range(20)}, [0, 1] * 10)
     assert parrot.taught == []
 
 
+@pytest.mark.slow
 def test_a_bag_of_words_reaches_the_model_as_it_was_given():
     rows = [{f"word{index}": 2, "length": 0.5} for index in range(100)]
     demur.Wrapped(parrot := Parrot()).replay(rows, [0, 1] * 50)
