@@ -18,7 +18,7 @@ from demur.features.serialization import id_text
 from demur.features.times import TimeParser
 from demur.learners.clock import Wait
 from demur.models.model import Model
-from demur.runtime.input_trail import InputTrail, row_id
+from demur.runtime.repeated_files import FileDigest, row_id
 from demur.runtime.runtime import Runtime
 
 if TYPE_CHECKING:
@@ -108,15 +108,15 @@ class ById(Decider):
 class ByContent(Decider):
     """The decider of a saved model for rows without ids, known again by how their file begins."""
 
-    trail: InputTrail
+    digest: FileDigest
 
     def look_ahead(self, batches: Iterator[Batch]) -> "ByContent":
         """Read as much of the file as it takes to recognise it."""
-        self.trail = self.runtime.input_trail(batches, self.live)
+        self.digest = self.runtime.file_digest(batches, self.live)
         return self
 
     def finish(self) -> None:
-        self.trail.finish()
+        self.digest.finish()
 
     def _decide(self, batch: Batch) -> Decided:
         labels = pa.nulls(1) if batch.labels is None else batch.labels
@@ -128,7 +128,7 @@ class ByContent(Decider):
                 f"row {row:,} has no label. With --state, name an --id column "
                 "so that the label can find its row later"
             )
-        numbers = self.trail.numbers(len(batch.features))
+        numbers = self.digest.numbers(len(batch.features))
         replayed = self._replay(batch, list(map(row_id, numbers.tolist())))
-        self.trail.extend(batch, numbers)
+        self.digest.extend(batch, numbers)
         return Decided(pa.array(numbers), *replayed)

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from demur.core.contract import AS_DECIDED, NO_LABEL, REVIEW, Codes
 from demur.core.decisions import ActionOutcome
-from demur.errors import InputError, StorageError, first_few
+from demur.errors import InputError, first_few
 from demur.features.frames import as_column
 from demur.features.labels import label_key
 from demur.runtime import recovery, verdicts
@@ -71,15 +71,10 @@ def record_action(state: State, row: StoredRow | None, code: int) -> ActionOutco
     return ActionOutcome.RECORDED
 
 
-def record_or_refuse(state: State, new: NewAction) -> ActionOutcome | InputError:
-    """`record_action` for the row that has an id, with an error in place of a refusal."""
-    try:
-        row = find_row(state.record, new.id, new.key)
-        return record_action(state, row, code_of(state, new.action) if row else AS_DECIDED)
-    except StorageError:
-        raise
-    except InputError as error:
-        return error
+def record_by_id(state: State, new: NewAction) -> ActionOutcome:
+    """`record_action` for the row that has an id."""
+    row = find_row(state.record, new.id, new.key)
+    return record_action(state, row, code_of(state, new.action) if row else AS_DECIDED)
 
 
 def record_if_new(state: State, row: StoredRow, code: int) -> None:

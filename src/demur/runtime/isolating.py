@@ -11,6 +11,7 @@ from demur.errors import InputError, StorageError
 from demur.features.frames import SPARSE, as_column
 from demur.features.serialization import id_text
 from demur.runtime import deciding
+from demur.runtime.lookup import result_or_refusal
 from demur.runtime.replaying import TableReplay
 from demur.runtime.requests import NewRow
 from demur.runtime.state import State
@@ -26,16 +27,10 @@ def decide_each(
     if len(rows) >= _TABLE_ROWS and (decisions := _as_table(state, rows, probabilities)):
         return decisions
     state.record.expect([id_text(new.id) for new in rows if new.id is not None])
-    return [_decide(state, new, probabilities) for new in rows]
-
-
-def _decide(state: State, new: NewRow, probabilities: bool) -> Decision | InputError:
-    try:
-        return deciding.decide(state, new.row, new.id, probabilities, new.action)
-    except StorageError:
-        raise
-    except InputError as error:
-        return error
+    return [
+        result_or_refusal(deciding.decide, state, new.row, new.id, probabilities, new.action)
+        for new in rows
+    ]
 
 
 def _as_table(state: State, rows: Sequence[NewRow], probabilities: bool) -> list[Decision] | None:

@@ -11,12 +11,12 @@ import numpy as np
 from demur.core.contract import NO_LABEL
 from demur.core.decisions import Outcome
 from demur.core.driver import is_labelled
-from demur.errors import InputError, StorageError
+from demur.errors import InputError
 from demur.features.serialization import label_text, valid
 from demur.features.times import TimeParser
 from demur.runtime import held_labels, recovery, verdicts
 from demur.runtime.actions import is_held_for_review
-from demur.runtime.lookup import FieldError, find_row, find_rows
+from demur.runtime.lookup import find_row, find_rows, result_or_refusal
 from demur.runtime.record import Record
 from demur.runtime.requests import SERVED_RELEARNING_LIMIT, NewLabel
 from demur.runtime.sources import outranks, source_of
@@ -83,7 +83,7 @@ class LabelBatch:
 
     def add_each(self, labels: Sequence[NewLabel]) -> list[Outcome | InputError]:
         """`add`, with an error in place of each label that is refused, which changes nothing."""
-        found = [self._resolved(new) for new in labels]
+        found = [result_or_refusal(self._resolved, new, field="time") for new in labels]
         usable = [(new, *x) for new, x in zip(labels, found, strict=True) if isinstance(x, tuple)]
         some, rows, times = zip(*usable, strict=True) if usable else ((), (), ())
         outcomes = iter(self._apply(some, rows, times, True, _give_or_refuse))
@@ -98,15 +98,10 @@ class LabelBatch:
         ids, keys = [new.id for new in labels], [new.key for new in labels]
         return find_rows(self._state.record, ids, keys)
 
-    def _resolved(self, new: NewLabel) -> tuple[StoredRow | None, float] | InputError:
-        try:
-            source_of(new)
-            row = find_row(self._state.record, new.id, new.key)
-            return row, self._times([new], [row])[0]
-        except StorageError:
-            raise
-        except InputError as error:
-            return error if isinstance(error, FieldError) else FieldError(error, "time")
+    def _resolved(self, new: NewLabel) -> tuple[StoredRow | None, float]:
+        source_of(new)
+        row = find_row(self._state.record, new.id, new.key)
+        return row, self._times([new], [row])[0]
 
     def _times(self, labels: Sequence[NewLabel], rows: Sequence[StoredRow | None]) -> list[float]:
         cells, first = [new.time for new in labels], self._next_number
@@ -227,12 +222,7 @@ def give_held(state: State, row: StoredRow, lines: Sequence[HeldLabel]) -> None:
 
 
 def _give_or_refuse(*arguments: Any) -> Outcome | InputError:
-    try:
-        return give(*arguments)
-    except StorageError:
-        raise
-    except InputError as error:
-        return error if isinstance(error, FieldError) else FieldError(error, "label")
+    return result_or_refusal(give, *arguments, field="label")
 
 
 def _learn(

@@ -1,13 +1,15 @@
 """Finding rows by their ids, and the errors that say which field of a request was at fault."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-from demur.errors import InputError
+from demur.errors import InputError, StorageError
 from demur.features.serialization import id_text
 from demur.runtime.record import Record
 from demur.storage.records import StoredRow
+
+T = TypeVar("T")
 
 
 class FieldError(InputError):
@@ -28,6 +30,21 @@ class UnknownId(FieldError):
     @classmethod
     def of(cls, id: Any) -> "UnknownId":
         return cls(f"no remembered row has the id {id_text(id)!r}", "id")
+
+
+def result_or_refusal(
+    function: Callable[..., T], *arguments: Any, field: str | None = None
+) -> T | InputError:
+    """A call's result, or the error if its input is refused. A failure of storage is raised.
+
+    An error that names no field of the request is put down to `field`, if that is given.
+    """
+    try:
+        return function(*arguments)
+    except StorageError:
+        raise
+    except InputError as error:
+        return FieldError(error, field) if field and not isinstance(error, FieldError) else error
 
 
 def find_row(record: Record, id: Any, key: Any = None) -> StoredRow | None:

@@ -29,15 +29,15 @@ from demur.runtime import (
     undoing,
     verdicts,
 )
-from demur.runtime.actions import record_or_refuse
+from demur.runtime.actions import record_by_id
 from demur.runtime.fast_path import FastPath
 from demur.runtime.forgetting import Forgotten
-from demur.runtime.input_trail import InputTrail, LabelledTable
 from demur.runtime.labelling import LabelBatch
-from demur.runtime.lookup import find_row, find_rows
+from demur.runtime.lookup import find_row, find_rows, result_or_refusal
 from demur.runtime.reader import RecordReader
 from demur.runtime.recall import decisions_of
 from demur.runtime.record import Record
+from demur.runtime.repeated_files import FileDigest, LabelledTable
 from demur.runtime.replaying import TableReplay
 from demur.runtime.requests import NewAction, NewLabel, NewRow
 from demur.runtime.reviews import Reviews
@@ -64,7 +64,7 @@ class Runtime:
         self._fast_path: FastPath | None = None
         self.known_versions: dict[Hashable, Version | None] = {}
         """The version of each file that this state was loaded from or saved to."""
-        self.on_close: Callable[[], Any] = tuple
+        self.on_close: Callable[[], Any] | None = None
 
     @classmethod
     def new(cls, learner: Learner, key_column: str | None = None) -> Self:
@@ -73,7 +73,7 @@ class Runtime:
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy has no file.
-        own = {"_bare_state": self._state, "_location": None, "on_close": tuple}
+        own = {"_bare_state": self._state, "_location": None, "on_close": None}
         return vars(self) | own
 
     @property
@@ -151,9 +151,9 @@ class Runtime:
                 schema.store_in(state.record.repository)
         state.use_schema(schema, unknown)
 
-    def input_trail(self, tables: Iterator[LabelledTable], piped: bool) -> InputTrail:
+    def file_digest(self, tables: Iterator[LabelledTable], piped: bool) -> FileDigest:
         """Recognise a file without ids, from its first tables, and number its rows."""
-        return InputTrail(self._state.record, tables, piped)
+        return FileDigest(self._state.record, tables, piped)
 
     def use_workers(self, workers: Sequence[Worker]) -> None:
         """Have other processes decide the keys' rows."""
@@ -297,7 +297,7 @@ class Runtime:
     def record_actions(self, done: Sequence[NewAction]) -> list[ActionOutcome | InputError]:
         """Record what was done with rows, with an error in place of each action that is refused."""
         with self._state.transaction():
-            return [record_or_refuse(self._state, new) for new in done]
+            return [result_or_refusal(record_by_id, self._state, new) for new in done]
 
     def announce_timeouts(self) -> None:
         """Add the verdicts of some rows that waited too long. See `verdicts.has_timeouts`."""
@@ -423,7 +423,8 @@ class Runtime:
                 self._state.record.repository.connector.close()
                 if delete:
                     location.delete()
-                self.on_close()
+                if self.on_close:
+                    self.on_close()
 
     def _current(self) -> State:
         if self._state.is_stale:

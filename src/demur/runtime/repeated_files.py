@@ -35,7 +35,7 @@ def row_id(number: int) -> str:
     return f"row {number}"
 
 
-class InputTrail:
+class FileDigest:
     """A running digest of a file's rows, and the numbers that the model gave them.
 
     A file that begins with the whole of an earlier run, labels and all, repeats those rows. That
