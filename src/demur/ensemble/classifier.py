@@ -239,11 +239,10 @@ def notice(state: State, row: Row, context: DecisionContext, label: int) -> None
     """Count a reported label in its entities' histories now. Experts wait until the row matures."""
     if label != state.settings[0]["assumed"]:
         state.settings[0]["is_scored"] = False
-        soft_labels.remove(state.panel.trees.soft_labels, _number(state, context))
+        truth = classes.learn(state.classes, label)
+        soft_labels.notice(state.panel.trees.soft_labels, _number(state, context), truth)
         values.locate(state.panel.history, row)
-        values.count_label(
-            state.panel.history, row, context.age, classes.learn(state.classes, label)
-        )
+        values.count_label(state.panel.history, row, context.age, truth)
 
 
 def forget(state: State, context: DecisionContext) -> None:

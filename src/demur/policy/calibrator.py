@@ -63,6 +63,8 @@ def init() -> Calibrator:
     """A calibrator that at first takes margins at face value."""
     counts = scalars(
         drift=0.0,  # The variance that the weights have gained since the last update.
+        intercept_effect=0.0,  # Moving averages of the squares of the random effect's weights.
+        slope_effect=0.0,
         surprise=0.0,  # Recent mistakes a row, beyond those expected.
         bias=0.0,  # The same over many more rows.
         novelty=0.0,  # That of the latest rows, and of many.
@@ -102,8 +104,12 @@ def risk(calibrator: Calibrator, memo: Floats32, first_label: bool) -> float:
     """The probability that the guess is wrong. `first_label`: it is the first ever learned."""
     if math.isnan(memo[MARGIN]):
         return 1.0
-    mean, variance, _ = _log_odds(calibrator, memo, first_label, _remaining(memo[STALENESS]))
-    return _error_probability(mean, variance)
+    counts, remaining = calibrator.counts[0], _remaining(memo[STALENESS])
+    mean, _, variance = _log_odds(calibrator, memo, first_label, remaining)
+    # The effect since the latest label is unknown, and taken to be as large as it has lately been.
+    intercept, slope = _effect_inputs(memo)
+    unknown = counts["intercept_effect"] * intercept**2 + counts["slope_effect"] * slope**2
+    return _error_probability(mean, variance + (1 - remaining * remaining) * unknown)
 
 
 @step
@@ -136,18 +142,15 @@ def update(
     weight: float,
     spacing: float,
 ) -> None:
-    """Take one Kalman step on whether a guess was wrong.
-
-    Such labels are `spacing` rows apart. The closer they are, the less each stale guess counts.
-    """
+    """Take one Kalman step on whether a guess was wrong. Such labels are `spacing` rows apart."""
     if math.isnan(memo[MARGIN]):
         return
     counts = calibrator.counts[0]
     counts["drift"] += _DRIFT * spacing
     _fade_effect(calibrator, kind_of(memo), _remaining(spacing))
-    mean, variance, stale = _log_odds(calibrator, memo, first_label, 1.0)
-    weight /= 1 + _STALE_DISCOUNT * stale / spacing
-    probability = _error_probability(mean, variance)
+    mean, variance, lasting_variance = _log_odds(calibrator, memo, first_label, 1.0)
+    weight /= discount(memo, spacing)
+    probability = _error_probability(mean, lasting_variance)
     information = weight * probability * (1 - probability)
     gain = 1 / (1 + information * variance)
     kind, spread = kind_of(memo), calibrator.work[1]
@@ -163,6 +166,28 @@ def update(
         if covariance[index, index] < _PRIOR:  # Clipping it could leave the matrix indefinite.
             covariance[index, index] += counts["drift"]
     counts["drift"] = 0.0
+    intercept, slope = weights[_EFFECT_INTERCEPT], weights[_EFFECT_SLOPE]
+    counts["intercept_effect"] += SLOW_RATE * (intercept * intercept - counts["intercept_effect"])
+    counts["slope_effect"] += SLOW_RATE * (slope * slope - counts["slope_effect"])
+
+
+@step
+def discount(memo: Floats32, spacing: float) -> float:
+    """How many such guesses, `spacing` rows apart, are worth one independent guess."""
+    return 1 + _STALE_DISCOUNT * _stale(memo) / spacing
+
+
+@step
+def _stale(memo: Floats32) -> float:
+    """A guess's staleness on a log scale, which is 1 at about a thousand rows."""
+    return math.log(1.0 + memo[STALENESS]) / 7
+
+
+@step
+def _effect_inputs(memo: Floats32) -> tuple[float, float]:
+    """The inputs of the random effect. Fresh guesses have none, since `surprise` follows them."""
+    stale = _stale(memo)
+    return 1.5 * stale, stale * memo[MARGIN]
 
 
 @step
@@ -193,9 +218,9 @@ def _error_probability(mean: float, variance: float) -> float:
 def _log_odds(
     calibrator: Calibrator, memo: Floats32, first_label: bool, effect: float
 ) -> tuple[float, float, float]:
-    """The mean and variance of the log-odds that the guess is right, and its staleness.
+    """The log-odds that the guess is right: mean, variance, and variance without the effect.
 
-    `effect` is the share of the known random effect that is left. The rest adds to the variance.
+    `effect` is the share of the random effect that applies.
     """
     x, spread = calibrator.work[0], calibrator.work[1]
     margin, novelty, surprise = memo[MARGIN], memo[NOVELTY], 3 * memo[SURPRISE]
@@ -203,12 +228,10 @@ def _log_odds(
     x[3], x[4] = surprise, surprise * margin
     x[5] = 0.2 if first_label else -0.2
     x[6], x[7] = novelty, 0.2 * novelty * margin
-    stale = math.log(1.0 + memo[STALENESS]) / 7  # 1 at about a thousand rows.
+    stale = _stale(memo)
     half = stale / 2  # An input's scale sets how far its weight is expected to go.
     x[8], x[9], x[10], x[11] = half, half * margin, half * x[2], half * x[5]
-    intercept, slope = 1.5 * stale, stale * margin
-    x[_EFFECT_INTERCEPT], x[_EFFECT_SLOPE] = effect * intercept, effect * slope
-    renewed = _PRIOR * (1 - effect * effect) * (intercept * intercept + slope * slope)
+    x[_EFFECT_INTERCEPT] = x[_EFFECT_SLOPE] = 0.0
     x[14], x[15] = memo[DOUBT_RISE], stale * memo[NOVELTY_RISE] * margin
 
     kind = kind_of(memo)
@@ -217,7 +240,14 @@ def _log_odds(
     for index in range(1, INPUTS):
         low += load(covariance, 2 * index) * x[index]
         high += load(covariance, 2 * index + 1) * x[index]
+    lasting_variance = max(total(low * load(x, 0) + high * load(x, 1)), 0.0)
+
+    intercept, slope = _effect_inputs(memo)
+    x[_EFFECT_INTERCEPT], x[_EFFECT_SLOPE] = effect * intercept, effect * slope
+    for index in range(_EFFECT_INTERCEPT, _EFFECT_SLOPE + 1):
+        low += load(covariance, 2 * index) * x[index]
+        high += load(covariance, 2 * index + 1) * x[index]
     store(spread, low, 0)
     store(spread, high, 1)
     mean = total(load(weights, 0) * load(x, 0) + load(weights, 1) * load(x, 1))
-    return mean, max(total(low * load(x, 0) + high * load(x, 1)), 0.0) + renewed, stale
+    return mean, max(total(low * load(x, 0) + high * load(x, 1)), 0.0), lasting_variance

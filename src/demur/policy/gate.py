@@ -61,14 +61,8 @@ def plain(guess: int, margin: float) -> Proposal:
 
 @step
 def maturity(gate: Gate, context: DecisionContext) -> float:
-    """The training weight of a labelled row's guess, which is lower if the model knew few labels.
-
-    Under an assumed label, a few quick reviews do not make up for the labels that wait to mature.
-    """
-    stale_by = noted_staleness(context.memo)
-    if gate.settings[0]["assumed"] != NO_LABEL:
-        stale_by = max(stale_by, context.age)
-    return _maturity(gate.counts[0]["rows"] - context.age, stale_by)
+    """The training weight of a labelled row's guess: lower if the model knew few labels."""
+    return _maturity(gate.counts[0]["rows"] - context.age, noted_staleness(context.memo))
 
 
 @step
@@ -355,6 +349,7 @@ def _train_calibrator(
 ) -> None:
     counts = gate.counts[0]
     counts["checked"] += 1
-    if sampling.uniform(0, counts["checked"]) < matured:
+    # Immature guesses are thinned out, so the discount of stale ones must not apply a second time.
+    if sampling.uniform(0, counts["checked"]) < matured * calibrator.discount(memo, spacing):
         first = guessed == counts["first_label"]
         calibrator.update(gate.calibrator, memo, first, guessed != label, weight, spacing)

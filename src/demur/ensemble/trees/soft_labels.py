@@ -45,6 +45,7 @@ class SoftLabels(NamedTuple):
 
     counts: Records
     waits: NDArray[np.uint32]  # Bin × class: the count of labels.
+    reports: Floats  # Of each class, under an assumed label.
     fit_shares: Floats32  # Bin × class: the soft label, for the latest fit.
     rows: Records
     numbers: Floats32
@@ -64,6 +65,7 @@ def init(numbers: int, features: int, classes: int) -> SoftLabels:
             is_biased=False,  # See `begin_fit`.
         ),
         np.zeros((_BINS, classes), np.uint32),
+        np.zeros(classes),
         np.zeros((_BINS, classes), np.float32),
         np.zeros(1, _ROW),
         np.zeros((1, numbers), np.float32),
@@ -118,6 +120,14 @@ def observe(soft: SoftLabels, number: int, truth: int, assumes: bool) -> None:
 
 
 @step
+def notice(soft: SoftLabels, number: int, truth: int) -> None:
+    """Count a label that contradicts the assumed one. Its row is no longer silent."""
+    if truth < len(soft.reports):
+        soft.reports[truth] += 1
+    remove(soft, number)
+
+
+@step
 def remove(soft: SoftLabels, number: int) -> None:
     """Take a row out of the sample, if it is there, by binary search."""
     counts = soft.counts[0]
@@ -167,8 +177,10 @@ def begin_fit(soft: SoftLabels, classes: int, assumes: bool, labels: float) -> N
     soft.fit_shares[:] = labels_to_come(observed, counts["decided"])
     overdue = for_fit(soft, classes)[2].sum()
     counts["is_biased"] = not assumes and overdue > _BIASED_SHARE * labels
-    if assumes:  # A label that never comes is the assumed one, which is class 0.
-        soft.fit_shares[:, 0] += np.maximum(1 - soft.fit_shares.sum(axis=1), 0)
+    if assumes:  # Every silent row gets a label. Until some have, go by the reports so far.
+        rates = soft.reports / max(counts["decided"], soft.reports.sum(), 1)
+        rates[0] = 1 - rates.sum()  # The assumed label is class 0.
+        soft.fit_shares[:] += np.outer(np.maximum(1 - soft.fit_shares.sum(axis=1), 0), rates)
         soft.fit_shares[:] *= _SILENCE_WEIGHT
 
 
