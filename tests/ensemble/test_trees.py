@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import demur
-from demur.ensemble.trees import boosted, fitting, forest, sample
+from demur.ensemble.trees import boosted, fitting, forest, sample, selection
 from tests.ensemble.streams import payments
 
 
@@ -74,6 +74,24 @@ def test_a_fit_in_progress_is_unchanged_by_a_column_that_becomes_an_entity():
     boosted.link_columns(trees, later)
     trees.counts["fit_rows"] = 300
     assert boosted._problem(trees).cells.tolist() != before
+
+
+@pytest.mark.parametrize(
+    ("distribution", "is_id", "is_entity"),
+    [("uniform", False, True), ("exponential", False, False), ("exponential", True, True)],
+)
+def test_a_skewed_number_has_its_history_fitted_only_if_it_is_known_for_an_id(
+    distribution, is_id, is_entity
+):
+    rng = np.random.default_rng(0)
+    numbers = np.floor(500 * getattr(rng, distribution)(size=(2000, 1))).astype(np.float32)
+    numbers[::7] = boosted.MISSING
+    features, truths = rng.random((2000, 24), np.float32), rng.integers(2, size=2000)
+    chosen = np.array([(0, 0, 2, 14, is_id)], selection.COLUMN)
+    _, used, has_entities = selection.select(
+        chosen, np.array([0]), np.array([1]), numbers, features, truths, np.ones(2000)
+    )
+    assert (has_entities, len(used)) == (is_entity, 24 if is_entity else 0)
 
 
 @pytest.mark.parametrize("classes", [2, 3])

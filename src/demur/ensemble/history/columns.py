@@ -31,7 +31,7 @@ _LONGEST_WAIT = 1 << 16
 _FEW_VALUES = 12  # Up to here, trees and bins tell a number's values apart by themselves.
 _MANY_VALUES = 1 / 3  # Of the sample's cells.
 _PATIENCE = 5000
-_SKEWED = 0.8  # Amounts have such a skewness, and ids seldom.
+SKEWED = 0.8  # Amounts have such a skewness, and ids seldom.
 
 # Where each block of a column's features starts, or -1 if it has none.
 _BLOCKS = {
@@ -155,8 +155,7 @@ def select(columns: Columns, timed: bool) -> None:
     is_number = is_seen & (columns.kinds == NUMBER) & (distinct > _FEW_VALUES)
     skews = np.zeros(len(cells))
     for slot in np.flatnonzero(is_number & (timed | is_whole)):
-        values = cells[slot, is_present[slot]].clip(-1e100, 1e100)
-        skews[slot] = np.mean(((values - values.mean()) / (values.std() + 1e-100)) ** 3)
+        skews[slot] = skewness(cells[slot, is_present[slot]])
 
     is_code = is_category | (is_number & is_whole)
     is_code[chosen(columns)["slot"]] = False
@@ -173,10 +172,16 @@ def select(columns: Columns, timed: bool) -> None:
         if counts["clock"] < 0:
             counts["clock"] = counts["features"]
             counts["features"] += CLOCK_FEATURES
-        _select_amounts(columns, is_number & ((skews > _SKEWED) | ~is_whole), skews)
+        _select_amounts(columns, is_number & ((skews > SKEWED) | ~is_whole), skews)
         is_many = is_number & (distinct > _MANY_VALUES * present)
         could_be_id = (is_category & (distinct > _FEW_VALUES)) | is_many
         _select_entities(columns, could_be_id, skews, distinct)
+
+
+def skewness(values: Floats) -> float:
+    """Return the third standardised moment of some numbers."""
+    values = values.clip(-1e100, 1e100)
+    return float(np.mean(((values - values.mean()) / (values.std() + 1e-100)) ** 3))
 
 
 def add_features(columns: Columns, column: Any, block: str) -> None:
@@ -205,7 +210,7 @@ def _select_entities(
     ranked = sorted(chosen(columns), key=lambda each: (not each["is_id"], -distinct[each["slot"]]))
     for column in ranked:
         slot = column["slot"]
-        is_likely = could_be_id[slot] and (column["is_id"] or abs(skews[slot]) < _SKEWED)
+        is_likely = could_be_id[slot] and (column["is_id"] or abs(skews[slot]) < SKEWED)
         if is_likely and column["events"] < 0 and counts["entities"] < _MOST_ENTITIES:
             add_features(columns, column, "events")
             add_features(columns, column, "velocity")

@@ -45,8 +45,6 @@ _LEAST_SURPRISE = 0.001  # So that trees without mistakes are still fitted again
 _WAIT = 1 / 128  # Rows until a fit is adopted, for each label so far,
 _LONGEST_WAIT = 4096  # up to about a second of a busy service.
 
-_COLUMN = np.dtype([("slot", "i4"), ("first", "i4"), ("events", "i4")])  # See `columns.COLUMN`.
-
 
 @fields(unsaved=("settings", "slots", "cells", "logs", "later", "shares", "kinds"))
 class Boosted(NamedTuple):
@@ -89,7 +87,7 @@ def init(shape: Shape) -> Boosted:
         soft_labels.init(len(slots), features, MOST_GROUPS),
         forest.init(),
         np.zeros(MOST_GROUPS),
-        np.full(columns.MOST_COLUMNS, -1, _COLUMN),
+        np.full(columns.MOST_COLUMNS, -1, selection.COLUMN),
         scalars(seed=shape.seed, assumes=shape.assumed != NO_LABEL),
         slots,
         np.zeros(2 * max(len(slots), features), np.float32),
@@ -245,7 +243,7 @@ def needs_maintenance(model: Boosted) -> bool:
 def link_columns(model: Boosted, chosen: columns.Columns) -> None:
     """Note which columns have histories. A fit in progress keeps those that it began with."""
     if len(model.slots) and not model.counts[0]["fit_rows"]:
-        model.columns[:] = chosen.chosen[["slot", "first", "events"]]
+        model.columns[:] = chosen.chosen[list(selection.FIELDS)]
 
 
 def maintenance(model: Boosted, jobs: dict[str, Any]) -> Boosted:
@@ -282,24 +280,9 @@ def _problem(model: Boosted) -> fitting.Problem:
     count = counts["fit_rows"]
     numbers, features, rows = kept.numbers[:count], kept.features[:count], kept.rows[:count]
     truths, weights = rows["truth"].astype(np.int64), sample.weights(kept, count)
-    used = [np.flatnonzero((array != array[:1]).any(axis=0)) for array in (numbers, features)]
-    is_entity = model.columns["events"] >= 0
-    # An entity's rate is always used, and its hash never, since splits on a hash only memorise.
-    is_id = np.isin(model.slots, model.columns["slot"][is_entity])
-    used[0] = used[0][~(is_id & (model.kinds == columns.CATEGORY))[used[0]]]
-    if is_entity.any():
-        # Each tree then sees half as many columns. The row's own are given twice, so that only the
-        # histories are thinned. The parts of a time are already there twice, as clock features.
-        used[0] = np.append(used[0], used[0][model.kinds[used[0]] > 0])
-    places = {slot: place for place, slot in enumerate(model.slots.tolist())}
-    for slot, rate in model.columns[~is_entity][["slot", "first"]].tolist():
-        if rate >= 0 and not (
-            slot in places
-            and selection.is_informative(
-                numbers[:, places[slot]], features[:, rate], truths, weights
-            )
-        ):
-            used[1] = used[1][(used[1] < rate) | (used[1] >= rate + columns.VALUE_FEATURES)]
+    *used, has_entities = selection.select(
+        model.columns, model.slots, model.kinds, numbers, features, truths, weights
+    )
     fitted, shares = sample.for_fit(kept, count)
     pending, soft_truths, soft_shares = soft_labels.for_fit(
         model.soft_labels, counts["fit_classes"]
@@ -318,7 +301,7 @@ def _problem(model: Boosted) -> fitting.Problem:
         bool(counts["is_brief"]),
         int(counts["fit_classes"]),
         int(model.settings[0]["seed"]) + int(counts["fits"]),
-        bool(is_entity.any()),
+        has_entities,
     )
 
 
