@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from demur.learners.base import Learner
 
 MAX_OPEN = 500  # Learners. Each also has Python objects, which are not measured.
-MAX_BYTES = 640 << 20  # Of their arrays.
+MAX_BYTES = 512 << 20  # Of their arrays.
 _SAMPLED_PAGES = 32
 
 
