@@ -190,6 +190,7 @@ def changes(folder: Path, postgres: Postgres) -> None:
         for engine, place in ("SQLite", folder / "busy.demur"), ("PostgreSQL", postgres.address()):
             copy_state(trained(folder, LABELS), place)
             with serving(place, folder) as server:
+                server.get("/metrics")  # It waits for the first count of the record.
                 for name, change in (
                     ("Nothing", lambda: time.sleep(5)),
                     (f"{LABELS:,} labels", command(f"label {file} --state {place}")),

@@ -13,6 +13,8 @@ from demur.core.contract import PREDICTION, Floats32, Reason, Records
 
 REASONS = (None, *(reason.name.lower().replace("_", "-") for reason in Reason if reason))
 
+_BLOCK = 4096  # Predictions converted together, which is three times as quick as one by one.
+
 
 class _Fields(NamedTuple):
     id: Any
@@ -237,7 +239,13 @@ class Decisions:
         return made
 
     def __iter__(self) -> Iterator[Decision]:
-        return (self[index] for index in range(len(self)))
+        if self.probabilities is not None:
+            yield from (self[index] for index in range(len(self)))
+            return
+        for start in range(0, len(self), _BLOCK):
+            block = self.predictions[start : start + _BLOCK].tolist()
+            for index, fields in enumerate(block, start):
+                yield decision(self.ids[index], self.labels, (index, *fields))
 
 
 class ActionOutcome(StrEnum):

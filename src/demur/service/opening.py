@@ -8,6 +8,7 @@ from itertools import combinations
 from demur.commands import models
 from demur.commands.compiling import rehearse
 from demur.commands.settings import Settings, contradiction
+from demur.ensemble.trees.job import Job
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.learners.base import Learner
@@ -39,6 +40,7 @@ def open_writer(stack: ExitStack, path: str, settings: Settings) -> GroupCommitW
         _schema(runtime, settings)  # It refuses options now, and not in the middle of a failover.
         writer.apply_options = apply_options
     rehearse(runtime.learner)
+    Job.starts_at_once = True
     return writer
 
 

@@ -14,6 +14,9 @@ _CHECKS, _PAUSE = 25, 0.02
 class Job(threading.Thread):
     """One fit. Its result is the same whether the thread computes it or the caller does."""
 
+    starts_at_once = False
+    """Whether to skip the first pause. A service must, or a decision would wait for the fit."""
+
     def __init__(self, problem: fitting.Problem) -> None:
         super().__init__(name="demur-trees", daemon=False)
         self._problem, self._stop_waiting = problem, threading.Event()
@@ -32,7 +35,7 @@ class Job(threading.Thread):
 
     def run(self) -> None:
         """Wait briefly, and then fit. This is the thread's body."""
-        for _ in range(_CHECKS):
+        for _ in range(0 if self.starts_at_once else _CHECKS):
             if self._stop_waiting.wait(_PAUSE) or not threading.main_thread().is_alive():
                 return
         if self._fitted.set_running_or_notify_cancel():
