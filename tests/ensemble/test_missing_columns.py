@@ -27,11 +27,11 @@ def renamed(rows, name):
 
 
 @pytest.mark.parametrize("name", ["a", "kind", "body"])
-def test_the_first_such_row_is_not_answered_however_it_comes(name):
-    trained().save("s.demur")
+def test_the_first_such_row_is_not_answered_however_it_comes(name, tmp_path):
+    trained().save(path := tmp_path / "s.demur")
     (whole,), _ = messages(1, 1)
     rows = [whole, *renamed([whole], name), whole | {name: None}, whole | {name: " N/A"}, whole]
-    singly, together = load("s.demur"), load("s.demur")
+    singly, together = load(path), load(path)
     previewed = singly.preview(rows)
     made = list(map(singly.decide, rows * 5))
     assert [each.reason for each in made[:5]] == [None, REASON, REASON, REASON, None]
