@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 # The upper edge of each bin: 1.5 and 2 times each power of two, up to ½.
 EDGES = [factor * 2.0**power for power in range(-17, -1) for factor in (1.5, 2.0)]
@@ -73,13 +74,17 @@ class Controller:
             self._total(lambda _: 1),
         )
         design_effect = min(self._dispersion(self._counted, False), 5)
-        if labelled < (1 if self.misses else 2 / self.rate * design_effect):
+        beats_risks = self._clipped_excess(math.inf) <= 0
+        clustering = min(design_effect, 1 + delay) if beats_risks else design_effect
+        if labelled < (1 if self.misses else 2 / self.rate * clustering):
             return None
         scale = horizon / max(sum(row.weight for row in self.traffic), 1)
         under = [row for row in self.traffic if row.is_under(edge)]
         answers = scale * sum(row.weight for row in under)
         mistakes = scale * sum(row.weight * row.risk for row in under)
-        mistakes += answers * max(self._clipped_excess(edge), 0) / labelled
+        noise = 0 if self.misses else 1.5 * math.sqrt(self._audit_variance())
+        noise /= 1 + delay * self.rate / 2
+        mistakes += answers * max(self._clipped_excess(edge) - noise, 0) / labelled
         all_cases = self._total(self._is_case)
         if self.misses:
             cases = horizon * all_cases / max(all_labelled, 1)
@@ -91,8 +96,11 @@ class Controller:
         allowed = self.rate * cases
         dispersion = self._dispersion(lambda rows: [r for r in rows if r.is_under(edge)], True)
         beyond = max(dispersion, design_effect) - 1
-        reserve = math.sqrt(allowed) + beyond**2 / (beyond**2 + 25) * 0.45 * cases * delay / horizon
-        budget = min(allowed + self.credit - hidden_mistakes - reserve, 1.5 * allowed)
+        for_bursts = beyond**2 / (beyond**2 + 25) * 0.45 * cases * delay / horizon
+        budget = allowed + self.credit - hidden_mistakes - math.sqrt(allowed) - for_bursts
+        if budget < (slow_repayment := 0.75 * allowed - for_bursts):
+            budget = min(budget + noise, slow_repayment)
+        budget = min(budget, 1.5 * allowed)
         if self.misses:
             return max(budget, 0.5 * allowed) - mistakes + (0 if self.named else 2), 0
         return budget - mistakes, allowed - mistakes
@@ -118,11 +126,18 @@ class Controller:
         blocks = [(1, self.open), *self._faded()]
         return sum(kept * row.weight * value(row) for kept, block in blocks for row in block)
 
+    def _audit_variance(self):
+        return sum(
+            kept**2 * row.weight * (row.weight - 1) * row.risk * (1 - row.risk)
+            for kept, block in [(1, self.open), *self._faded()]
+            for row in self._counted(block)
+        )
+
     def _clipped_excess(self, edge):
         total = excess([row for row in self.open if row.is_under(edge)])
         for kept, block in self._faded():
             is_burst = self._is_burst(block)
-            for low, high in zip([0, *EDGES], EDGES[: EDGES.index(edge) + 1], strict=False):
+            for low, high in pairwise([0, *(high for high in (*EDGES, math.inf) if high <= edge)]):
                 rows = [row for row in block if row.is_under(high) and row.risk >= low]
                 total += kept * min(excess(rows), self._cap(rows) if is_burst else math.inf)
         return total

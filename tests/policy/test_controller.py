@@ -109,3 +109,14 @@ def test_risky_rows_wait_for_safe_ones_once_the_answers_overspend():
     for _ in range(5):
         controller.record(own, account, 0.01, True, True, False)
     assert controller.permits(own, account, 0.4)
+
+
+@pytest.mark.parametrize(("weight", "keeps_answering"), [(20.0, True), (1.0, False)])
+def test_mistakes_that_the_audits_noise_explains_do_not_stop_answers(weight, keeps_answering):
+    own, account = blank()
+    for _ in range(600):
+        controller.record(own, account, 0.04, True, False, False)
+    for number in range(round(600 / weight)):  # 40 mistakes where 24 were stated.
+        controller.observe(own, account, 0.04, True, number * weight < 40, weight)
+    controller.plan(own, account, 600, 0.0, 0.0)
+    assert controller.permits(own, account, 0.04) == keeps_answering

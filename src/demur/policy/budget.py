@@ -22,7 +22,7 @@ _SLOTS = 24  # Parts of a period, for the shape of its traffic.
 _MONDAY = 3 * 86400.0  # Weeks begin on a Monday, and 1970 began on a Thursday.
 _TRAFFIC_RATE = 0.3  # The weight of the latest period in the traffic expected.
 _OVERRUN = 0.01  # Rows still expected once a period has had its usual number, as a share of them.
-_REMEMBERED = 200.0  # The histogram spans so many reviews, which fixes the share to within 7%.
+REMEMBERED = 200.0  # The histogram spans so many reviews, which fixes the share to within 7%.
 _SAVINGS = 20.0  # Under a share of rows, the reviews kept in hand for a burst.
 
 
@@ -127,9 +127,9 @@ def share(budget: Budget) -> float:
 def decay(budget: Budget) -> None:
     """Scale the histogram of priorities down, so that it follows the recent rows."""
     reviews = share(budget) * _count(budget)
-    if reviews > _REMEMBERED:
+    if reviews > REMEMBERED:
         for level in range(_LEVELS):
-            budget["priorities"][level] *= _REMEMBERED / reviews
+            budget["priorities"][level] *= REMEMBERED / reviews
 
 
 @step

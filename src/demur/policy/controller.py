@@ -6,7 +6,8 @@ answered or not, shows by how much their mistakes exceeded the stated risk. `pla
 threshold whose forecast mistakes over the horizon fit the target plus the credit earned so far,
 less a reserve. If none fits, it picks the one that repays the debt fastest. Rows decided during one
 label delay err together, so labels are grouped in blocks, and the variance between blocks (the
-method of batch means) raises both the reserve and the evidence that a threshold needs.
+method of batch means) raises both the reserve and the evidence that a threshold needs. Under
+audits the mistakes are a noisy estimate, and the plan allows for that noise.
 
 The interface is `init`, `permits`, `record`, `settle`, `observe`, `revise` and `plan`. A row's
 `risk` is the probability of the ledger's kind of mistake. Nothing here bears on the promise, which
@@ -34,7 +35,8 @@ _MAX_DESIGN_EFFECT = 5.0  # The most by which overdispersion multiplies the evid
 _SURGE = 1.5  # Coverage beyond this multiple of the coverage among labelled rows is doubted.
 _HORIZON = 0.3  # As a share of the rows so far. Less answers unevenly, and more hoards credit.
 LEEWAY = 0.5  # Credit and debt move the planned rate by at most this share of the target.
-_MAX_RISK = 0.45  # Nearly a coin flip. No credit buys such an answer, and a burst is taken for one.
+MAX_RISK = 0.45  # Nearly a coin flip. No credit buys such an answer, and a burst is taken for one.
+AUDIT_NOISE = 1.5  # Standard deviations of the audits' estimate that are taken for chance.
 _MAX_FLOOD_CREDIT = 26.0  # What near-copies can earn, so that an attacker cannot save it up.
 
 Controller = Any  # One element of the records that `init` gives.
@@ -54,6 +56,7 @@ _CONTROLLER = np.dtype(
         ("all_labelled", "f8"),
         ("cases", "f8"),  # Those that the ledger's rate is a share of.
         ("mistakes", "f8"),
+        ("audit_variance", "f8"),  # Of those mistakes, since only a sample of answers is labelled.
         ("labelled", "f8", BINS + 1),
         # Over the closed blocks. The last two are for all bins up to each one.
         ("excess", "f8", BINS + 1),  # Mistakes beyond the stated risks.
@@ -167,6 +170,7 @@ def observe(
     controller["mistakes"] += weight * mistaken
     controller["block_excess"][index] += weight * (mistaken - risk)
     controller["block_variance"][index] += weight * weight * risk * (1 - risk)
+    controller["audit_variance"] += weight * (weight - 1) * risk * (1 - risk)
     controller["block_cap"][index] += weight * (risk if misses else risk + ledger["rate"])
     controller["block_weight"] += is_case * weight
     controller["block_weight_squared"] += is_case * weight * weight
@@ -214,6 +218,7 @@ def close_block(
     controller["all_labelled"] *= DECAY
     controller["cases"] *= DECAY
     controller["mistakes"] *= DECAY
+    controller["audit_variance"] *= DECAY * DECAY
     controller["block_start"], controller["block_max_weight"] = newest, 0.0
     controller["block_weight"] = controller["block_weight_squared"] = 0.0
 
@@ -232,7 +237,9 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
     credit = controller["credit"] - hidden * ledger["pending"]
     case_share = controller["cases"] / max(controller["all_labelled"], 1.0)
     design_effect = _design_effect(controller)
-    needed = 1.0 if misses else MIN_EVIDENCE / rate * design_effect
+    noise = 0.0 if misses else AUDIT_NOISE * math.sqrt(controller["audit_variance"])
+    noise /= 1 + delay * rate / MIN_EVIDENCE  # The later labels come, the more a drift costs.
+    needed = 1.0 if misses else MIN_EVIDENCE / rate * _clustering(controller, design_effect, delay)
 
     answers = stated = labelled = closed_excess = open_excess = open_variance = 0.0
     threshold = bias = best_gain = last_room = 0.0
@@ -245,7 +252,7 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
         open_variance += controller["block_variance"][index]
         if labelled < needed:
             continue
-        excess_rate = _excess_rate(closed_excess + open_excess, labelled)
+        excess_rate = _excess_rate(closed_excess + open_excess - noise, labelled)
         mistakes = stated + answers * excess_rate
         if not misses:
             mistakes += _surge_mistakes(controller, answers, horizon, labelled)
@@ -254,8 +261,12 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
         dispersion = _dispersion(controller, index, max(open_excess, 0.0), open_variance)
         # Few mistakes fall under a low threshold, so a stream's bursts show first among all rows.
         dispersion = max(dispersion, design_effect)
-        reserve = _chance_reserve(allowed) + _burst_reserve(dispersion, cases * delay / horizon)
-        room = min(allowed + credit - reserve, (1 + LEEWAY) * allowed) - mistakes
+        for_bursts = _burst_reserve(dispersion, cases * delay / horizon)
+        spare = credit - _chance_reserve(allowed) - for_bursts
+        # The lower the threshold, the more reviews each mistake saved costs. So a debt that the
+        # audits' noise could explain is repaid slowly.
+        spare = max(spare, min(spare + noise, -LEEWAY / 2 * allowed - for_bursts))
+        room = allowed + min(spare, LEEWAY * allowed) - mistakes
         gain = allowed - mistakes
         if misses:
             # Only answering nothing avoids all misses, so debt merely lowers their rate. A label
@@ -267,7 +278,7 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
         elif threshold == index and last_room > 0:  # Interpolate within the bin.
             threshold += last_room / (last_room - room)
         best_gain, last_room = max(best_gain, gain), room
-    controller["threshold"], controller["bias"] = min(threshold, bin_position(_MAX_RISK)), bias
+    controller["threshold"], controller["bias"] = min(threshold, bin_position(MAX_RISK)), bias
 
 
 @step
@@ -336,6 +347,19 @@ def _design_effect(controller: Controller) -> float:
 
 
 @step
+def _clustering(controller: Controller, design_effect: float, delay: float) -> float:
+    """The part of the design effect that is taken to come from rows that err together.
+
+    A model that learns fast beats its stated risks, which is overdispersion too. So for such a
+    model the effect is at most the size of a cluster, which is the rows of one delay.
+    """
+    excess = 0.0
+    for index in range(BINS + 1):
+        excess += controller["excess"][index] + controller["block_excess"][index]
+    return design_effect if excess > 0 else min(design_effect, 1 + delay)
+
+
+@step
 def _surge_mistakes(
     controller: Controller, answers: float, horizon: float, labelled: float
 ) -> float:
@@ -361,4 +385,4 @@ def _burst_reserve(dispersion: float, exposed: float) -> float:
     It is next to nothing at a dispersion that chance could give, and half its most at about 6.
     """
     burstiness = (dispersion - 1) ** 2 / ((dispersion - 1) ** 2 + _MAX_DESIGN_EFFECT**2)
-    return burstiness * _MAX_RISK * exposed
+    return burstiness * MAX_RISK * exposed

@@ -13,7 +13,6 @@ _BLOCKING_AUDIT = 0.05  # The mean share of blocking answers that is audited wit
 _BLOCKING_BUDGET_SHARE = 0.2  # Under a budget, those audits take so much of it,
 _MOST_BLOCKING_AUDIT = 0.5  # up to this mean share of the blocking answers.
 _FLOOR = 0.5  # Of the mean share. So no label stands for more than twice the usual number of rows.
-_REMEMBERED_ANSWERS = 200  # Blocking answers in the moving averages.
 # Each change of the audit rate is a regime to remember, so it changes only outside this band.
 _AUDIT_BAND = 0.6, 1.25
 
@@ -61,11 +60,11 @@ def track_blocking(gate: Gate, row: Row, context: DecisionContext) -> None:
         and blocks(gate.blocking, prediction.guess)
         and not math.isnan(prediction.audit_probability)
     )
-    rate = max(1 / counts["rows"], counts["blocking_share"] / _REMEMBERED_ANSWERS)
+    rate = max(1 / counts["rows"], counts["blocking_share"] / budget.REMEMBERED)
     counts["blocking_share"] += rate * (is_blocking - counts["blocking_share"])
     if is_blocking:
         counts["blocking_answers"] += 1
-        rate = 1 / min(counts["blocking_answers"], _REMEMBERED_ANSWERS)
+        rate = 1 / min(counts["blocking_answers"], budget.REMEMBERED)
         counts["blocking_weight"] += rate * (row.sample_weight - counts["blocking_weight"])
         score = _audit_score(gate, row, prediction.risk)
         counts["audit_score"] += rate * (score - counts["audit_score"])
