@@ -86,7 +86,7 @@ def test_the_command_line(demur, tmp_path):
 
 @pytest.mark.slow
 def test_the_service_answers_by_itself_but_not_what_is_claimed(serve):
-    server = serve("--reconsider", model=model())
+    server = serve(model=model())
     server.decide(ROWS, range(400))
     assert server.get("/summary").json()["answered"] == 0
     first, second = (server.post("/claim?limit=3").json() for _ in range(2))
@@ -94,12 +94,9 @@ def test_the_service_answers_by_itself_but_not_what_is_claimed(serve):
     assert claimed == list("012345")
     server.label(range(100, 400), LABELS[100:])
 
-    def answers():
-        return [x for x in server.get("/verdicts?limit=1000").json() if x["kind"] == "answer"]
-
-    until(lambda: len(answers()) > 50, 300)
-    until(lambda: server.get("/summary").json()["answered"] == len(answers()), 300)
-    found = {x["id"]: x["action"] for x in answers()}
+    verdicts = server.get("/verdicts?limit=1000").json()
+    found = {x["id"]: x["action"] for x in verdicts if x["kind"] == "answer"}
+    assert server.get("/summary").json()["answered"] == len(found) > 50
     assert all(label == LABELS[int(id)] for id, label in found.items())
     waiting = {x["id"] for x in server.get("/queue").json() if not x["audit"]}
     assert {*claimed} <= waiting and not waiting & found.keys()
@@ -112,3 +109,58 @@ def test_a_claim_runs_out(serve):
     assert len(server.post("/claim?seconds=0.05").json()) == 1
     until(lambda: server.post("/claim").json(), 60)
     assert server.post("/claim").json() == []
+
+
+def test_the_service_decides_as_the_library_does_with_a_sweep_after_each_list_of_labels(serve):
+    server, own = serve(model=model()), model()
+    for start in range(0, 400, 100):
+        ids = range(start, start + 100)
+        made = own.replay(ROWS[start : ids.stop], ids=ids)
+        served = server.decide(ROWS[start : ids.stop], ids)
+        assert [(x["answer"], x["risk"], x["audit"]) for x in served] == [
+            (x.answer, x.risk, x.audit) for x in made
+        ]
+        server.label(ids[:80], LABELS[start : start + 80])
+        own.label_many(ids[:80], LABELS[start : start + 80])
+        own.reconsider()
+    assert server.stop() == 0
+    assert own.recall(range(80, 100)).answered.any()
+    assert future(library.load("s.demur")) == future(own)
+
+
+def test_the_service_can_be_told_to_leave_waiting_rows_alone(serve):
+    server = serve("--no-reconsider", model=model())
+    server.decide(ROWS, range(400))
+    server.label(range(300), LABELS[:300])
+    assert len(server.get("/queue?limit=1000").json()) == 100
+
+
+def test_a_sweep_that_answers_nothing_changes_nothing():
+    swept, left_alone = model(), model()
+    for own in (swept, left_alone):
+        own.replay(ROWS, ids=range(400))
+        own.label_many(range(15), LABELS[:15])
+    assert len(swept.reconsider()["waiting"]) == 385
+    assert future(swept) == future(left_alone)
+
+
+def test_a_backlog_needs_labels_for_only_a_small_part_of_it():
+    rows = tickets(1000)
+    (own := model()).replay(rows, ids=range(1000))
+    assert library.Cascade(own, truth).settle()["calls"] < 300
+    made = own.recall(range(1000))
+    assert (made.guess != list(map(truth, rows)))[made.answered].mean() <= 0.1
+
+
+def test_waiting_rows_are_not_answered_if_their_labels_cannot_be_guessed():
+    (own := model()).replay(ROWS, ids=range(400))
+    own.label_many(range(300), LABELS[100:], force=True)
+    assert not len(own.reconsider()["answered"])
+
+
+def test_the_service_sweeps_the_keys_that_had_labels(serve):
+    server = serve(model=Keyed(model(), "shop"))
+    server.decide(ROWS, range(400))
+    server.label(range(0, 340, 2), LABELS[:340:2])
+    answers = [x for x in server.get("/verdicts?limit=1000").json() if x["kind"] == "answer"]
+    assert answers and all(int(x["id"]) % 2 == 0 for x in answers)

@@ -6,6 +6,7 @@ from pathlib import Path
 import demur as library
 import demur.report
 from demur import InputError
+from demur.runtime import reconsidering
 
 FIELDS = ("id", "answer", "guess", "risk", "reason", "audit")
 
@@ -16,6 +17,11 @@ def write_lines(path, rows):
 
 def counted(outcomes):
     return {str(outcome): outcomes.count(outcome) for outcome in set(outcomes)}
+
+
+def is_sweep_due(path, outcomes):
+    """Whether the service would now decide waiting rows again, which other routes must ask for."""
+    return outcomes.get("learned", 0) >= 10 and reconsidering.applies(library.load(path).options)
 
 
 class Library:
@@ -29,9 +35,12 @@ class Library:
     def label(self, ids, labels, correct=False, force=False):
         with library.open(self.path) as model:
             try:
-                return counted(model.label_many(ids, labels, correct=correct, force=force))
+                outcomes = counted(model.label_many(ids, labels, correct=correct, force=force))
             except InputError as error:
                 return str(error)
+            if is_sweep_due(self.path, outcomes):
+                model.reconsider()
+            return outcomes
 
     def set_max_error(self, rate):
         with library.open(self.path) as model:
@@ -61,7 +70,10 @@ class CommandLine:
         )
         if message := self.command.exit_of(f"{line} --dry-run"):
             return message.removeprefix("demur: ")
-        return {outcome: n for outcome, n in self.command(line)["outcomes"].items() if n}
+        outcomes = {outcome: n for outcome, n in self.command(line)["outcomes"].items() if n}
+        if is_sweep_due(self.path, outcomes):
+            self.command(f"reconsider {self.path}")
+        return outcomes
 
     def set_max_error(self, rate):
         self.command(f"set {self.path} --max-error {rate}")

@@ -1,9 +1,9 @@
 """`demur serve` and `demur demo --serve`."""
 
 import sys
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 from demur.cli.options import AskFlags, LearnerFlags, Na
 from demur.commands.settings import STANDARD_STREAM, Settings
@@ -32,7 +32,7 @@ def serve(
     trusted_proxy: list[str] | None = None,
     admin_user: list[str] | None = None,
     webhook: str | None = None,
-    reconsider: bool = False,
+    reconsider: Annotated[bool, Parameter(negative="--no-reconsider")] = True,
     label: str | None = None,
     id: str | None = None,
     key: str | None = None,
@@ -77,8 +77,8 @@ def serve(
     webhook
         Post verdicts and alerts to this URL, signed with the secret in DEMUR_WEBHOOK_SECRET.
     reconsider
-        Decide waiting rows again as the model learns, and answer those that it now can. --ask
-        implies it.
+        Decide waiting rows again as the model learns, and answer those that it now can.
+        --no-reconsider leaves every waiting row to a reviewer.
     label
         The column of true labels. It is dropped from any row that has it.
     id

@@ -41,7 +41,7 @@ from demur.ensemble.experts import embeddings
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
 from demur.ensemble.trees import boosted, soft_labels
-from demur.policy import gate, memos, reviews, verbs
+from demur.policy import backlog, gate, memos, reviews, verbs
 
 MOST_HEADS = 48  # With more classes, the one-against-the-rest experts are switched off.
 
@@ -129,6 +129,8 @@ def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     is_held = _is_held(state, inputs.row, model, memo[state.settings[0]["quotas"] :])
     _stack(state, stacker.SURGE if guard.is_surge(state.guard) else model)
     stacker.write_example(state.stacker, memo[gate.MEMO_SIZE :])
+    if backlog.is_sweeping(state.gate.backlog):
+        _stack_waiting(state)
     proposal = _proposal(state, is_held)
     if not state.counts[0]["labels"] and classes.known(state.classes):  # No label is learned yet.
         proposal = gate.plain(NO_LABEL, 0.0)
@@ -213,6 +215,10 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
         novelty.update(state.novelty, embeddings.variance(state.panel.embeddings), context)
         _update_stacker(state, context, truth, weight, blocked or (was_held and not is_surge))
         _rehearse(state, context, label)
+    if reviews.was_queued(state.gate, context) and known_before > 1 and not blocked:
+        _stack_waiting(state)
+        now = _proposal(state, False)
+        reviews.retest(state.gate, now.guess, now.margin, now.novelty, label)
 
     # The guard goes by what the experts say now, since a stale guess can miss an honest row.
     was_calm, missed = not guard.repeats_surge(state.guard), margin < 0 if was_stale else not right
@@ -395,6 +401,13 @@ def _stack_slow(state: State) -> None:
     """Stack only the slow experts, with the stale weights. This erases the fast experts' scores."""
     stacker.keep_slow(state.scores, classes.known(state.classes))
     _stack(state, stacker.STALE)
+
+
+@step
+def _stack_waiting(state: State) -> None:
+    """Stack for a row from the queue, of which the latest labels say nothing in particular."""
+    stacker.keep_slow(state.scores, classes.known(state.classes))
+    _stack(state, stacker.FRESH)
 
 
 @step

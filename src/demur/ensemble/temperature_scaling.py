@@ -23,7 +23,7 @@ from demur.core.contract import (
     scalars,
 )
 from demur.core.steps import step
-from demur.policy import gate, verbs
+from demur.policy import gate, memos, reviews, verbs
 
 _ZERO = 1e-6  # What a score of 0 counts as beside the highest, unless another score is lower.
 _LEAST_ODDS = 1e-30
@@ -77,6 +77,8 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     gate.update(state.gate, row, context, label)
     if _read(state, row) < 0:
         return
+    if reviews.was_queued(state.gate, context):
+        reviews.retest(state.gate, memos.guess(context), context.memo[memos.MARGIN], 0.0, label)
     own, total, mean, square = -math.inf, 0.0, 0.0, 0.0
     for slot in range(len(state.codes)):
         logit = state.logits[slot]

@@ -7,7 +7,7 @@ import math
 
 from demur.core.contract import NO_LABEL, DecisionContext, Floats32, Prediction, Reason
 from demur.core.steps import step
-from demur.policy import censoring, controller, ledger, memos, sampling
+from demur.policy import backlog, censoring, controller, ledger, memos, sampling
 from demur.policy.ledger import MISS, Ledger
 from demur.policy.state import FAMILIAR, RECURRING, Gate, explores, has_come, in_force, staleness
 
@@ -27,6 +27,8 @@ def veto(
         if ledger.could_charge(account, answer):
             risk = _mistake_probability(account, guessed, answer, memo) - bonus
             permitted = controller.permits(gate.controllers[index], account, risk)
+            if index == 0 and backlog.is_sweeping(gate.backlog):
+                permitted = risk < gate.backlog.sweep[0]["threshold"]
             if not permitted and _needs_evidence(gate, account, risk):
                 return Reason.UNCERTAIN.value
             if not ledger.can_afford(account, _weight_if_labelled(gate, audit_probability)):

@@ -20,7 +20,7 @@ from demur.core.contract import (
     Row,
 )
 from demur.core.steps import step
-from demur.policy import accounting, calibrator, censoring, memos, reviews, sampling
+from demur.policy import accounting, backlog, calibrator, censoring, memos, reviews, sampling
 from demur.policy.accounting import amend
 from demur.policy.probabilities import least_loss, share_risk
 from demur.policy.state import (
@@ -248,7 +248,11 @@ def _calibrate(
             gate.probabilities[code] = math.nan
         return
 
-    risk = calibrator.risk(gate.calibrator, memo, guess == gate.counts[0]["first_label"])
+    is_first = guess == gate.counts[0]["first_label"]
+    if backlog.is_sweeping(gate.backlog):
+        risk = backlog.risk(gate.backlog, proposal.margin, proposal.novelty, is_first)
+    else:
+        risk = calibrator.risk(gate.calibrator, memo, is_first)
     risk = _with_odds_times(risk, _late_report_factor(gate, guess))
     risk += extra_risk * (1 - risk)
     leads = not _may_overrule(gate) or math.isnan(proposal.margin)

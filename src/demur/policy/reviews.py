@@ -5,7 +5,7 @@ import math
 from demur.core.blocking import blocks
 from demur.core.contract import NO_LABEL, REVIEW, DecisionContext, Feedback, Reason, Row
 from demur.core.steps import step
-from demur.policy import budget, sampling, zones
+from demur.policy import backlog, budget, sampling, zones
 from demur.policy.state import Gate, has_many_labels
 
 _HOUR = 3600.0
@@ -68,6 +68,19 @@ def track_blocking(gate: Gate, row: Row, context: DecisionContext) -> None:
         counts["blocking_weight"] += rate * (row.sample_weight - counts["blocking_weight"])
         score = _audit_score(gate, row, prediction.risk)
         counts["audit_score"] += rate * (score - counts["audit_score"])
+
+
+@step
+def was_queued(gate: Gate, context: DecisionContext) -> bool:
+    """Whether a label comes from a review queue whose rows may be decided again."""
+    return context.asked and context.age > 0 and audit_rate(gate) > 0 and not has_budget(gate)
+
+
+@step
+def retest(gate: Gate, guess: int, margin: float, novelty: float, label: int) -> None:
+    """Learn how the present model's guess fares on a row that `was_queued`."""
+    is_first, target = guess == gate.counts[0]["first_label"], gate.ledgers[0]["rate"]
+    backlog.observe(gate.backlog, margin, novelty, is_first, guess != label, target)
 
 
 @step

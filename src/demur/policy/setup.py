@@ -10,7 +10,17 @@ import numpy as np
 from demur.core.blocking import Blocking, of_labels
 from demur.core.contract import NO_LABEL, Feedback, Records, scalars
 from demur.core.parts import Arrays, Parts, arrays_of, fill, require, under, within
-from demur.policy import budget, calibrator, censoring, controller, ledger, memos, sampling, zones
+from demur.policy import (
+    backlog,
+    budget,
+    calibrator,
+    censoring,
+    controller,
+    ledger,
+    memos,
+    sampling,
+    zones,
+)
 from demur.policy.ledger import MISS, Target
 from demur.policy.state import RECURRING, Gate, blank_counts, in_force
 
@@ -79,6 +89,7 @@ def init(options: Options, labels: int) -> Gate:
         ledgers,
         controller.init(len(ledgers)),
         censoring.init(),
+        backlog.init(),
         sampling.init(options.feedback, audit, room),
         budget.init(cap),
         zones.utc_offsets(options.zone if cap and cap.period else None),
@@ -117,6 +128,7 @@ def _from_version1(old: Arrays) -> Arrays:
         "calibrator.counts": _converted(old["calibrator.counts"], calibrator.init().counts),
         "controllers": _controllers_from_version1(old["steering"], old["ledgers"]),
         **{f"censoring.{name}": array for name, array in waits.items()},
+        **{f"backlog.{name}": array for name, array in arrays_of(backlog.init()).items()},
     }
 
 
@@ -151,6 +163,7 @@ def restored(blank: Gate, saved: Arrays) -> Gate:
     blank.seen[: len(saved["seen"])] = saved["seen"]
     fill(blank.calibrator, under("calibrator", saved))
     fill(blank.censoring, under("censoring", saved))
+    fill(blank.backlog, under("backlog", saved))
     count, rows = in_force(blank), blank.counts[0]["rows"]
     gate = blank._replace(
         ledgers=blank.ledgers[:count],

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from demur.core.blocking import Blocking
 from demur.core.contract import NO_LABEL, Feedback, Floats, Floats32, Integers, Records, scalars
 from demur.core.steps import step
+from demur.policy.backlog import Backlog
 from demur.policy.calibrator import Calibrator
 from demur.policy.censoring import Censoring
 from demur.policy.controller import MIN_EVIDENCE
@@ -23,6 +24,7 @@ class Gate(NamedTuple):
     ledgers: Records  # The first is the overall error, and those for every label come last.
     controllers: Records  # The threshold controller's state for each ledger.
     censoring: Censoring
+    backlog: Backlog
     regimes: Records  # The feedback modes and audit rates so far.
     budget: Records
     utc_offsets: Floats  # Of the budget's time zone.

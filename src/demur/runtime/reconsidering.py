@@ -1,8 +1,8 @@
 """Ranking the rows that wait for review by the present model, and deciding them again.
 
-A *sweep* previews each waiting abstention. A row that would now be answered is decided again. The
-others are ranked by uncertainty sampling (Lewis and Gale, 1994), and the first of them are decided
-again too, so that their labels test the present model and not the one that first saw them.
+A *sweep* previews each waiting abstention, and answers those that the target can now afford. The
+others are ranked by uncertainty sampling (Lewis and Gale, 1994). A sweep that answers no row leaves
+the state as it was.
 """
 
 import math
@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import Any, NamedTuple
 
+import numpy as np
 from xxhash import xxh32_intdigest
 
 from demur.core.contract import Reason, Records
@@ -22,22 +23,23 @@ from demur.learners.base import Learner
 from demur.runtime import recording, verdicts
 from demur.runtime.record import Record
 from demur.runtime.state import State
-from demur.storage.records import ANSWER, LAST_EVENT, ReplacedDecision, StoredRow
+from demur.storage.records import ANSWER, ReplacedDecision, StoredRow
 
 HEAD = 50
 """The first rows of a ranking, which is meant to be renewed once they have their labels."""
 MOST_ROWS = 20_000
 """A sweep covers so many of the oldest waiting rows, since it holds them in memory."""
 
-_CHUNK = 64  # Rows in one step, for which a service's decisions may have to wait.
-_SAMPLED = 25  # Of the head's rows.
-_OUTDATED = 1.5  # The factor by which a risk must have changed to be recorded anew.
+_CHUNK = 16  # Rows in one step, for which a service's decisions may have to wait.
+_SAMPLED, _FEW_SAMPLED = 25, 12  # Of the head's rows, before and after the model is tested.
+_RISK_TOLERANCE = 1.1  # The factor by which a chosen row's risk may rise before its answer.
 
 
 class _Previewed(NamedTuple):
     event: int
+    key: str
     priority: float
-    is_outdated: bool  # Its recorded guess or risk is no longer the model's.
+    risk: float = math.inf  # Infinite if no credit would buy its answer.
 
 
 def applies(options: Mapping[str, Any]) -> bool:
@@ -63,12 +65,20 @@ def require_applies(learner: Learner) -> None:
 class Sweep:
     """One pass over the waiting abstentions. The state may change between two of its steps."""
 
-    def __init__(self, record: Record, until: int = LAST_EVENT) -> None:
-        """It covers the rows up to the event `until`."""
-        queries, cleared = record.repository.replaced_decisions, record.header.cleared
-        self._left = [x for x in queries.waiting(MOST_ROWS, cleared, audits=False) if x <= until]
+    def __init__(self, record: Record, new_labels: int | None = None) -> None:
+        """Given a count of `new_labels`, it covers only the keys that had those latest labels."""
+        repository, header, keys = record.repository, record.header, None
+        if new_labels and header.key_column is not None:
+            keys = {label.key for label in repository.labels.latest(new_labels, 0, header.event)}
+        self._keys = keys
+        self._unseen = repository.replaced_decisions.waiting(
+            MOST_ROWS, header.cleared, audits=False
+        )
         self._previewed: list[_Previewed] = []
-        self.is_done = not self._left
+        self._is_tested = True
+        self._chosen: list[int] | None = None
+        self._thresholds: dict[str, float] = {}  # By key, the highest risk to answer at.
+        self.is_done = not self._unseen
         self.answered: list[int] = []
         """The events of the rows that it has answered."""
         self.ranks: dict[int, float] = {}
@@ -78,56 +88,62 @@ class Sweep:
         """Do a short part, within a transaction. Rows that reviewers have `claimed` are kept."""
         if not applies(state.streams.shared.options):
             self.is_done = True
-        elif self._left:
-            events, self._left = self._left[:_CHUNK], self._left[_CHUNK:]
-            for rows in _still_waiting(state, [x for x in events if x not in claimed]):
-                self._decide(state, self._preview(state, rows))
+        elif self._unseen:
+            for rows in _still_waiting(state, _take_chunk(self._unseen), claimed, self._keys):
+                self._preview(state, rows)
+        elif self._chosen is None:
+            self._chosen = self._choose(state)
+        elif self._chosen:
+            for rows in _still_waiting(state, _take_chunk(self._chosen), claimed):
+                _decide_again(state, rows, self._thresholds[rows[0].key])
+                self.answered += [row.event for row in rows if row.reason is None]
         else:
-            self._rank(state, claimed)
-            self.is_done = True
+            self.ranks, self.is_done = self._rank(), True
 
-    def _preview(self, state: State, rows: list[StoredRow]) -> list[StoredRow]:
-        """Note what each row would get now. Gives those that would be answered."""
+    def _preview(self, state: State, rows: list[StoredRow]) -> None:
+        """Note what each of one key's rows would get now."""
         learner = state.streams.open(rows[0].key).learner
         predictions = waiting.preview(learner, [row.number for row in rows])
-        names = learner.labels.names
-        answerable = []
+        self._is_tested &= waiting.is_tested(learner)
         for row, (guess, risk, reason, _, priority, *_) in zip(
             rows, predictions.tolist(), strict=True
         ):
-            if reason == Reason.ANSWERED:
-                answerable.append(row)
-            if guess >= 0:
-                is_outdated = row.guess != label_text(names[guess]) or _differ(row.risk, risk)
-                self._previewed.append(_Previewed(row.event, priority, is_outdated))
+            # The guard judged a suspect row by the traffic around it, which a sweep cannot see.
+            if guess < 0 or row.reason == REASONS[Reason.SUSPECT]:
+                seen = _Previewed(row.event, row.key, row.priority or 1.0)
             else:
-                self._previewed.append(_Previewed(row.event, row.priority or 1.0, False))
-        return answerable
+                risk = risk if reason == Reason.ANSWERED else math.inf
+                seen = _Previewed(row.event, row.key, priority, risk)
+            self._previewed.append(seen)
 
-    def _rank(self, state: State, claimed: Collection[int]) -> None:
-        """Order the rows that were not answered, and bring the first ones' decisions up to date.
+    def _choose(self, state: State) -> list[int]:
+        """The events of the rows to answer. Each key's safest come first, and earn its credit."""
+        by_key, chosen = defaultdict(list), []
+        for row in sorted(self._previewed, key=lambda row: row.risk):
+            by_key[row.key].append(row)
+        for key, rows in by_key.items():
+            risks = np.array([row.risk for row in rows if row.risk < math.inf])
+            if not len(risks):
+                continue
+            if count := waiting.affordable(state.streams.open(key).learner, risks, len(rows)):
+                chosen += [row.event for row in rows[:count]]
+                self._thresholds[key] = risks[count - 1] * _RISK_TOLERANCE
+        return chosen
+
+    def _rank(self) -> dict[int, float]:
+        """Order the rows that were not answered.
 
         Labels of uncertain rows teach the most, but say nothing of how often surer guesses are
-        right, which the gate must know to answer them. So a random sample fills part of the head.
+        right, which must be known to answer them. So a random sample fills part of the head.
         """
         answered = set(self.answered)
         left = [row for row in self._previewed if row.event not in answered]
         uncertain = sorted(left, key=lambda row: -row.priority)
-        sample = sorted(left, key=_shuffled)[:_SAMPLED]
+        sample = sorted(left, key=_shuffled)[: _FEW_SAMPLED if self._is_tested else _SAMPLED]
         mixed = chain.from_iterable(zip_longest(sample, uncertain))
-        order = list(dict.fromkeys(row for row in mixed if row))
-        outdated = [x.event for x in order[:HEAD] if x.is_outdated and x.event not in claimed]
-        for rows in _still_waiting(state, outdated):
-            self._decide(state, rows)
+        order = dict.fromkeys(row for row in mixed if row)
         # A place in the order has the priority that belongs there, so a sampled row is not marked.
-        ranks = {row.event: place.priority for row, place in zip(order, uncertain, strict=True)}
-        answered = set(self.answered)
-        self.ranks = {event: rank for event, rank in ranks.items() if event not in answered}
-
-    def _decide(self, state: State, rows: list[StoredRow]) -> None:
-        if rows:
-            _decide_again(state, rows)
-            self.answered += [row.event for row in rows if row.reason is None]
+        return {row.event: place.priority for row, place in zip(order, uncertain, strict=True)}
 
 
 def sweep(state: State, claimed: Collection[int] = ()) -> Sweep:
@@ -139,22 +155,26 @@ def sweep(state: State, claimed: Collection[int] = ()) -> Sweep:
     return whole
 
 
-def _differ(recorded: float | None, risk: float) -> bool:
-    return recorded is None or not recorded / _OUTDATED <= risk <= recorded * _OUTDATED
-
-
 def _shuffled(row: _Previewed) -> int:
     """A random sort key that is the same in every sweep, so that the sample stays as it is."""
     return xxh32_intdigest(str(row.event).encode())
 
 
-def _still_waiting(state: State, events: Sequence[int]) -> Iterator[list[StoredRow]]:
-    """For each key, those of these rows that are unlabelled abstentions which its learner holds."""
+def _take_chunk(events: list[int]) -> list[int]:
+    chunk, events[:_CHUNK] = events[:_CHUNK], []
+    return chunk
+
+
+def _still_waiting(
+    state: State, events: Sequence[int], claimed: Collection[int], keys: set[str] | None = None
+) -> Iterator[list[StoredRow]]:
+    """For each key, the unlabelled, unclaimed abstentions among these that its learner holds."""
     record, by_key = state.record, defaultdict(list)
     state.flush()
-    rows = record.repository.rows.at(events)
+    rows = record.repository.rows.at([event for event in events if event not in claimed])
     for row, label in zip(rows, record.current_labels(rows), strict=True):
-        if label is None and row.reason and record.action_of(row) is None:
+        is_covered = keys is None or row.key in keys
+        if is_covered and label is None and row.reason and record.action_of(row) is None:
             by_key[row.key].append(row)
     for key, rows in by_key.items():
         stream = state.streams.open(key)
@@ -163,7 +183,7 @@ def _still_waiting(state: State, events: Sequence[int]) -> Iterator[list[StoredR
             yield held
 
 
-def _decide_again(state: State, rows: list[StoredRow]) -> None:
+def _decide_again(state: State, rows: list[StoredRow], threshold: float) -> None:
     """Give one key's rows new decisions, keep those that they replace, and announce any answers."""
     record, stream = state.record, state.streams.open(rows[0].key)
     learner, header = stream.learner, record.header
@@ -171,7 +191,9 @@ def _decide_again(state: State, rows: list[StoredRow]) -> None:
     names, replaced = learner.labels.names, []
     for row in rows:
         stream.fetch_due((math.nan,), learner.pending_limit)
-        _, predictions, probabilities, evidence = waiting.decide_again(learner, row.number)
+        _, predictions, probabilities, evidence = waiting.decide_again(
+            learner, row.number, threshold=threshold
+        )
         header.event += 1
         old = row.number, row.guess, row.risk, row.reason, row.priority
         replaced.append(ReplacedDecision(header.event, row.event, row.key, *old))
@@ -192,11 +214,3 @@ def _overwrite(row: StoredRow, prediction: Records, names: Sequence[Any]) -> Non
     for field in ("risk", "priority", "audit_probability"):
         value = float(prediction[field])
         setattr(row, field, None if math.isnan(value) else value)
-
-
-def last_change(record: Record) -> int:
-    """The event of the latest label or change of settings. It is 0 if no sweep applies."""
-    if not applies(record.settings()):
-        return 0
-    labelled = record.repository.labels.latest_events(1, record.header.event)
-    return max([record.repository.settings_changes()[-1].event, *labelled])

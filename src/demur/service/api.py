@@ -80,6 +80,9 @@ async def label(
 
     The labels are on disk before the response, and the same label again is `repeated`. A label
     whose row has yet to come is `held`. A list that looks swapped gets status 409.
+
+    Every tenth label has the waiting rows decided again. While at most 1,000 wait, the response
+    comes after that.
     """
     results = await call.service.writer.label(items, force=query.force)
     return [
@@ -113,6 +116,7 @@ async def decision(call: Call, query: DecisionQuery) -> DecisionDetails:
 async def queue(call: Call, query: QueueQuery) -> list[QueuedRow]:
     """List the rows that wait for a person, by priority."""
     entries = call.service.queue.entries
+    await call.service.live.settled()
     return await call.service.view(
         lambda reader: responses.queued(reader, entries(query.limit, query.offset))
     )
@@ -124,6 +128,7 @@ async def claim(call: Call, query: ClaimQuery) -> list[QueuedRow]:
     Use it so that two programs do not review the same row. Claims are kept in the server's memory.
     """
     take = call.service.queue.claim_first
+    await call.service.live.settled()
     return await call.service.live.claim(
         lambda reader: responses.queued(reader, take(reader, query.limit, query.seconds))
     )

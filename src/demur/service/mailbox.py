@@ -29,7 +29,7 @@ async def _answer(service: Service, number: int, request: bytes) -> None:
     if not await writer.run(lambda runtime: runtime.reader().mailbox.take(number)):
         return None
     try:
-        reply = await writer.change(changes.decoded(request))
+        reply = await service.live.following(writer.change(changes.decoded(request)))
         _log.info("made a command's change")
     except InputError as error:
         reply = changes.refusal(str(error))

@@ -138,8 +138,14 @@ async def _respond(endpoint: Endpoint, call: Call, headers: Headers, receive: Re
 
 def _handle(endpoint: Endpoint, call: Call) -> Awaitable[Response]:
     if (cluster := call.service.cluster) is None or endpoint.is_local:
+        return _handle_here(endpoint, call)
+    return cluster.handle(call.request, call.body, lambda: _handle_here(endpoint, call))
+
+
+def _handle_here(endpoint: Endpoint, call: Call) -> Awaitable[Response]:
+    if endpoint.role == "decide" or endpoint.method == "GET":  # They bring no labels.
         return endpoint.handler(call)
-    return cluster.handle(call.request, call.body, lambda: endpoint.handler(call))
+    return call.service.live.following(endpoint.handler(call))
 
 
 def _forbidden(endpoint: Endpoint, caller: Caller) -> Refusal:

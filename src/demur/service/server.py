@@ -57,8 +57,8 @@ class Serving:
     log_level: str = "info"
     sign_on: SingleSignOn | None = None
     webhook: Receiver | None = None
-    reconsider: bool = False
-    """Whether waiting rows are decided again. Decisions then depend on when the sweeps fall."""
+    reconsider: bool = True
+    """Whether waiting rows are decided again as labels come."""
 
 
 class Ready(NamedTuple):
@@ -82,7 +82,7 @@ def serve(
         writer = opening.open_writer(stack, serving.state, serving.settings)
         token, place = access.token_for(serving.state, not address.is_loopback)
         service = Service(serving.state, writer, token, serving.hold, stack)
-        service.sign_on = serving.sign_on
+        service.sign_on, service.live.is_enabled = serving.sign_on, serving.reconsider
         if asking := serving.settings.asking:
             service.reviewer = AutomaticReviewer(asking, writer.runtime.learner.options)
         url = _url("localhost" if address.is_unspecified else serving.host, port)
@@ -100,8 +100,6 @@ def serve(
                 tasks = [asyncio.create_task(serve_commands(service))]
                 if serving.webhook:
                     tasks.append(asyncio.create_task(Webhooks(service, serving.webhook).run()))
-                if serving.reconsider or service.reviewer:
-                    tasks.append(asyncio.create_task(service.live.keep_up()))
                 if service.reviewer:
                     tasks.append(asyncio.create_task(service.reviewer.work(service.live)))
                 if traffic:
@@ -110,6 +108,7 @@ def serve(
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
+                await service.live.stop()
 
         app = routing.application(service, [*api.ENDPOINTS, *pages.ENDPOINTS], lifespan)
         _run(app, listener, lambda: service.leave(drain))
