@@ -7,20 +7,24 @@ file's order, and other seeds shuffle it.
 import json
 from copy import deepcopy
 from functools import cache
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import cyclopts
+import httpx
 import numpy as np
 from numpy.typing import NDArray
+from pyarrow import parquet
 
 import demur
-from benchmarks import data
+from benchmarks import data, service
 from benchmarks.measure import MAX_ERROR, percent, print_table
 from demur.features import sentences
 
-FIRST_ROWS, BACKLOG = 3000, 5000
+FIRST_ROWS, BACKLOG, TIMED_ROWS = 3000, 5000, 10_000
+CLAIMED, NOISE = 50, 0.1
 UNSEEN, HISTORY, LATER = 7, 8000, 3000
 TRACER_FITS = 2000, 4000, 7000, 10_000  # The rows after which it is fitted to all replies so far.
 TRACER_SKIPPED = "sgd_log", "mlp_1h", "mlp_2h", "dt", "rf", "et", "gbt", "xgb"
@@ -34,16 +38,20 @@ class Tickets(NamedTuple):
 
     @classmethod
     def read(cls, folder: Path, name: str, seed: int) -> "Tickets":
-        (stream,) = data.read_folder(folder, [name])
-        count = len(stream.rows)
+        """The columns `text` and `label` of a stream, or of the first rows of NAME.parquet."""
+        if (path := folder / f"{name}.parquet").exists():
+            columns = parquet.read_table(path, columns=["text", "label"])[:TIMED_ROWS].columns
+        else:
+            (stream,) = data.read_folder(folder, [name])
+            columns = stream.rows["text"], stream.labels
+        count = len(columns[0])
         order = np.random.default_rng(seed).permutation(count) if seed else np.arange(count)
-        columns = stream.rows["text"], stream.labels
         return cls(*(np.array(column.to_pylist(), object)[order] for column in columns))
 
-    def model(self, seed: int, max_error: float = MAX_ERROR) -> demur.Classifier:
+    def model(self, seed: int, max_error: float = MAX_ERROR, **options: Any) -> demur.Classifier:
         names = sorted(set(self.labels))
         return demur.Classifier(
-            max_error, labels=names, feedback="reviewed", embed="text", seed=seed
+            max_error, labels=names, feedback="reviewed", embed="text", seed=seed, **options
         )
 
 
@@ -57,7 +65,8 @@ def sentence_model() -> sentences.SentenceModel:
 
 def figures(calls: NDArray[np.bool_], wrong: NDArray[np.bool_]) -> list[str]:
     """Calls in all and in the first rows, and the error among the answers."""
-    return [f"{calls.sum():,}", f"{calls[:FIRST_ROWS].sum():,}", percent(wrong.mean())]
+    error = percent(wrong.mean()) if len(wrong) else "no answers"
+    return [f"{calls.sum():,}", f"{calls[:FIRST_ROWS].sum():,}", error]
 
 
 @app.command
@@ -79,19 +88,48 @@ def stream(
 
 @app.command
 def backlog(folder: Path, name: str = "banking77", seeds: int = 5) -> None:
-    """All rows wait before any is labelled, and `Cascade.settle` clears them."""
+    """All rows wait before any is labelled. A program claims 50 at a time from the service."""
     sentence_model()
     lines = []
     for seed in range(seeds):
         tickets = Tickets.read(folder, name, seed)
         texts, labels = (column[:BACKLOG] for column in tickets)
-        model, truth = tickets.model(seed), dict(zip(texts, labels, strict=True))
-        model.replay({"text": texts}, ids=range(len(texts)))
-        calls = demur.Cascade(model, lambda row, of=truth: of[row["text"]]).settle()["calls"]
-        made = model.recall(range(len(texts)))
+        (model := tickets.model(seed)).replay({"text": texts}, ids=range(len(texts)))
+        with TemporaryDirectory() as place:
+            model.save(state := Path(place, "backlog.demur"))
+            with service.served(state) as server:
+                calls = settle(server.url, labels)
+            made = demur.load(state).recall(range(len(texts)))
         wrong = (made.guess != labels)[made.answered]
-        lines.append([str(seed), f"{calls:,}", percent(wrong.mean())])
-    print_table(name, ["Seed", "Calls", "Error"], lines)
+        lines.append([str(seed), f"{calls:,}", percent(wrong.mean()), str(made.audit.sum())])
+    print_table(name, ["Seed", "Labels", "Error", "Audits"], lines)
+
+
+def settle(url: str, labels: NDArray[Any]) -> int:
+    """Label the rows that a service gives out until none waits, and count them."""
+    calls, headers = 0, {"authorization": f"Bearer {service.TOKEN}"}
+    with httpx.Client(base_url=url, headers=headers, timeout=600, trust_env=False) as client:
+        while rows := client.post(f"/claim?limit={CLAIMED}").raise_for_status().json():
+            replies = [{"id": row["id"], "label": labels[int(row["id"])]} for row in rows]
+            client.post("/label", json=replies).raise_for_status()
+            calls += len(rows)
+    return calls
+
+
+@app.command
+def noisy(folder: Path, name: str = "banking77", seeds: int = 5) -> None:
+    """A tenth of the reviewer's labels are another at random. The error is against the truth."""
+    sentence_model()
+    lines = []
+    for seed, declared in product(range(seeds), (0.0, NOISE)):
+        tickets, random = Tickets.read(folder, name, seed), np.random.default_rng(seed)
+        names, codes = np.unique(tickets.labels, return_inverse=True)
+        shifts = random.integers(1, len(names), len(codes)) * (random.random(len(codes)) < NOISE)
+        model = tickets.model(seed, label_noise=declared)
+        made = model.replay({"text": tickets.texts}, names[(codes + shifts) % len(names)])
+        wrong = (made.guess != tickets.labels)[made.answered]
+        lines.append([str(seed), str(declared), *figures(~made.answered | made.audit, wrong)])
+    print_table(name, ["Seed", "label_noise", "Calls", "In the first 3,000", "Error"], lines)
 
 
 @app.command
