@@ -162,6 +162,13 @@ def test_the_names_flags_and_benchmarks_in_the_prose_exist():
     assert set(re.findall(r"--[a-z-]+", spans)) <= flags
 
 
+def test_the_source_files_that_the_prose_names_exist():
+    for page in PAGES:
+        for name in re.findall(r"`((?:\w+/)+\w+\.py)`", page.read_text("utf-8")):
+            is_placeholder = name.endswith("formatN.py")
+            assert is_placeholder or (ROOT / name).exists() or (ROOT / "src/demur" / name).exists()
+
+
 def test_every_export_is_in_the_reference():
     page = (ROOT / "docs/reference/python.md").read_text("utf-8")
     assert set(re.findall(r":: demur\.(\w+)", page)) >= {*demur.__all__, "open"}
