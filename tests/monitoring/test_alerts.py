@@ -135,7 +135,7 @@ def test_answers_go_unchecked_if_only_abstentions_get_labels(model):
 
 @pytest.mark.parametrize("audits", [False, True])
 def test_audits_check_the_answers_only_if_they_get_labels(audits):
-    model = started(0, demur.Scored("score", feedback="reviewed", audit=0.2, seed=0))
+    model = started(0, demur.Scored("score", 0.01, feedback="reviewed", audit=0.3, seed=0))
     found = [reviewed_day(model, audits) for _ in range(3)]
     # On a day without abstentions no label comes at all, which is the other alert.
     unchecked = [("answers-unchecked", [])], [("labels-stopped", [])]

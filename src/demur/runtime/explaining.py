@@ -13,6 +13,7 @@ from demur.features.codes import exact
 from demur.features.serialization import cells_from, label_text
 from demur.features.times import seconds_in
 from demur.runtime.record import Record
+from demur.runtime.silence import labels_by_silence
 from demur.storage.records import StoredRow
 
 _SIMILAR = 3
@@ -64,8 +65,9 @@ def _labelled_before(
     if assumed is not None and not except_label and row.time is not None:
         matured = row.time - seconds_in(options["after"])
         rows += repository.rows.latest_older_than(matured, row, start, most)
-    pairs = zip(rows, record.current_labels(rows), strict=True)
-    return [(other, label or assumed or "") for other, label in pairs if other.cells]
+    labels = zip(record.current_labels(rows), labels_by_silence(record, options, rows), strict=True)
+    pairs = zip(rows, (given or silent for given, silent in labels), strict=True)
+    return [(other, label) for other, label in pairs if label and other.cells]
 
 
 def _distances(cell: Any, others: Sequence[Any]) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from demur.features.cells import as_text, name_key, parse
 from demur.features.serialization import cells_from, label_text
 from demur.runtime.reader import RecordReader
+from demur.runtime.silence import labels_by_silence
 from demur.storage import search
 from demur.storage.records import StoredLabel, StoredRow
 from demur.storage.search import RowFilter
@@ -55,13 +56,16 @@ def find(
     """The last `count` rows up to an event that meet a filter, within `reach` events of it."""
     db, until = reader.record.repository.connector, min(until, reader.header.event)
     after, assumed = max(until - reach, 0), (reader.first_young, _assumed_label(reader))
-    rows: list[StoredRow] = []
+    rows: list[FoundRow] = []
     while page := search.candidates(db, wanted, after, until, count + 1, assumed):
-        rows += [row for row in page if wanted.cell is None or _has_cell(row, *wanted.cell)]
+        matching = [row for row in page if wanted.cell is None or _has_cell(row, *wanted.cell)]
+        # The query takes every old silent row for the assumed label, but a blocked one has none.
+        needs_label = wanted.is_wrong or wanted.label is not None
+        rows += [each for each in _with_labels(reader, matching) if each.label or not needs_label]
         if len(rows) > count:
-            return SearchResult(_with_labels(reader, rows[:count]), rows[count].event)
+            return SearchResult(rows[:count], rows[count].row.event)
         until = page[-1].event - 1 if len(page) > count else after
-    return SearchResult(_with_labels(reader, rows), after)
+    return SearchResult(rows, after)
 
 
 def entity_histories(
@@ -112,11 +116,12 @@ def _assumed_label(reader: RecordReader) -> str | None:
 
 
 def _with_labels(reader: RecordReader, rows: list[StoredRow]) -> list[FoundRow]:
-    def found(row: StoredRow, latest: StoredLabel | None) -> FoundRow:
+    def found(row: StoredRow, latest: StoredLabel | None, by_silence: str | None) -> FoundRow:
         label, cells = (latest or row).label, cells_from(row.cells or "{}")
-        if is_assumed := label is None and row.event < reader.first_young:
-            label = _assumed_label(reader)
+        if is_assumed := bool(by_silence) and label is None and row.event < reader.first_young:
+            label = by_silence
         reviewer = latest.reviewer if latest else None
         return FoundRow(row, cells, reader.time_of(row), label, is_assumed, reviewer)
 
-    return list(map(found, rows, reader.record.latest_labels(rows)))
+    by_silence = labels_by_silence(reader.record, reader.options, rows)
+    return list(map(found, rows, reader.record.latest_labels(rows), by_silence))
