@@ -115,11 +115,11 @@ def test_a_report_that_waits_to_mature_can_be_corrected():
     times = hourly(49)
     engine = run(engine_for(), times[:2])
     engine.deliver(1, FRAUD)
-    assert [pending.waiting_label(engine.pending, row) for row in (1, 2)] == [FRAUD, NO_LABEL]
+    assert engine.pending.entries["label"][:2].tolist() == [FRAUD, NO_LABEL]
     engine.deliver(1, OK)
     heard = [event[:3] for event in run(engine, times[2:]).state.events]
     assert heard == [("notice", 1, FRAUD), ("notice", 1, OK), ("update", 1, OK)]
-    assert pending.waiting_label(engine.pending, 1) == NO_LABEL
+    assert pending.find(engine.pending, 1) == -1
 
 
 def test_a_limit_on_pending_rows_expires_no_silent_row():

@@ -130,15 +130,6 @@ def restore_progress(pending: Pending, saved: Mapping[str, float]) -> None:
         pending.cursor[name] = fields[name]
 
 
-def waiting_label(pending: Pending, row_number: int) -> int:
-    """The label that a row has been given but that is not yet learned or counted, or NO_LABEL.
-
-    It waits for its time, or for its row to mature. To correct it, deliver the row another.
-    """
-    slot = find(pending, row_number)
-    return NO_LABEL if slot < 0 else int(pending.entries[slot]["label"])
-
-
 def blank_entries(count: int) -> Records:
     """Entries with no audit draw and no action, and zeros in every other field."""
     entries = np.zeros(count, ENTRY)

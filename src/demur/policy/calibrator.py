@@ -43,7 +43,7 @@ _FAST_RATE, SLOW_RATE = 0.05, 0.001  # Of the moving averages over the latest ro
 _EFFECT_ROWS = 300.0  # The random effect fades by a factor of e over so many rows.
 # After a concept drift the risk stays too high for long. So while it is overstated, the weights
 # drift faster, by this times the square of the bias beyond what chance gives.
-_RECOVERY_DRIFT = 20.0
+_RECOVERY_DRIFT = 30.0
 _BIAS_NOISE = 0.5 * math.sqrt(SLOW_RATE / 2)  # The most that its standard deviation can be.
 
 
