@@ -36,7 +36,7 @@ def init() -> Backlog:
         credit=0.0,  # The mistakes that the target allowed the sweeps' answers, less their risks.
     )
     memo = np.zeros(memos.SIZE, np.float32)
-    return Backlog(counts, calibrator.init(), scalars(threshold=0.0), memo)
+    return Backlog(counts, calibrator.init(kinds=1), scalars(threshold=0.0), memo)
 
 
 @step

@@ -59,7 +59,7 @@ class Calibrator(NamedTuple):
 Calibrator.UNSAVED = ("work",)  # type: ignore[attr-defined]
 
 
-def init() -> Calibrator:
+def init(kinds: int = KINDS) -> Calibrator:
     """A calibrator that at first takes margins at face value."""
     counts = scalars(
         drift=0.0,  # The variance that the weights have gained since the last update.
@@ -74,8 +74,8 @@ def init() -> Calibrator:
     )
     return Calibrator(
         counts,
-        aligned((KINDS, INPUTS), np.float64, LOGIT_PER_PROBIT * np.eye(INPUTS)[1]),
-        aligned((KINDS, INPUTS, INPUTS), np.float64, _PRIOR * np.eye(INPUTS)),
+        aligned((kinds, INPUTS), np.float64, LOGIT_PER_PROBIT * np.eye(INPUTS)[1]),
+        aligned((kinds, INPUTS, INPUTS), np.float64, _PRIOR * np.eye(INPUTS)),
         aligned((2, INPUTS), np.float64),
     )
 
