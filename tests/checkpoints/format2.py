@@ -47,7 +47,24 @@ def continued(model, name):
     return sorted(outcomes), int((guesses != labels[SAVED:]).sum())
 
 
-if __name__ == "__main__":
+def check_continues(folder, name, relearned):
+    """A saved state holds what it did, and goes on to guess as well as its release did."""
+    expected = json.loads((folder / f"{name}.json").read_text("utf-8"))
+    shutil.copy(folder / f"{name}.demur", "m.demur")
+    with demur.open("m.demur") as model:
+        if relearned:
+            assert model.forget([stream(name)[2][0]]) == {"rows": 1, "notes": []}
+        assert (model.rows, model.pending) == (expected["rows"], expected["pending"])
+        recalled = model.recall([id for id, *_ in expected["last"]])
+        assert [[d.id, d.guess, d.reason] for d in recalled] == expected["last"]
+        outcomes, wrong = continued(model, name)
+    assert outcomes == ["learned"]
+    then = expected["wrong_once_relearned" if relearned else "wrong_guesses"]
+    assert wrong <= then + 10  # Two points of error, which chance may give.
+
+
+def write_states():
+    """Write each case's state, and what is expected of it, in the current folder."""
     for name, new in CASES.items():
         (rows, labels, ids), first = stream(name), waiting(name)[0]
         with demur.open(f"{name}.demur", new()) as model:
@@ -63,3 +80,7 @@ if __name__ == "__main__":
                 expected[key] = continued(model, name)[1]
         with open(f"{name}.json", "w", encoding="utf-8") as file:
             print(json.dumps(expected), file=file)
+
+
+if __name__ == "__main__":
+    write_states()
