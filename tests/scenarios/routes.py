@@ -19,9 +19,10 @@ def counted(outcomes):
     return {str(outcome): outcomes.count(outcome) for outcome in set(outcomes)}
 
 
-def is_sweep_due(path, outcomes):
+def is_sweep_due(model, outcomes):
     """Whether the service would now decide waiting rows again, which other routes must ask for."""
-    return outcomes.get("learned", 0) >= 10 and reconsidering.applies(library.load(path).options)
+    with model.reading() as reader:
+        return outcomes.get("learned", 0) >= 10 and reconsidering.applies(reader.options)
 
 
 class Library:
@@ -38,7 +39,7 @@ class Library:
                 outcomes = counted(model.label_many(ids, labels, correct=correct, force=force))
             except InputError as error:
                 return str(error)
-            if is_sweep_due(self.path, outcomes):
+            if is_sweep_due(model, outcomes):
                 model.reconsider()
             return outcomes
 
@@ -71,7 +72,9 @@ class CommandLine:
         if message := self.command.exit_of(f"{line} --dry-run"):
             return message.removeprefix("demur: ")
         outcomes = {outcome: n for outcome, n in self.command(line)["outcomes"].items() if n}
-        if is_sweep_due(self.path, outcomes):
+        with library.open(self.path) as model:
+            is_due = is_sweep_due(model, outcomes)
+        if is_due:
             self.command(f"reconsider {self.path}")
         return outcomes
 
