@@ -34,4 +34,4 @@ def test_a_closed_loop_keeps_its_actions_sources_audits_and_held_label():
         decisions = model.replay(rows, ids=range(SAVED, SAVED + 200))
         assert sum(decisions.guess != [label_of(row) for row in rows]) <= 4
         assert not model.held_labels()
-        assert model.label(EARLY_ID, "ok", source="model") == "duplicate"
+        assert model.label(EARLY_ID, "ok", source="model") == "repeated"
