@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.core import blocking, clock, timers
+from demur.core.bisection import bisect_left
 from demur.core.contract import (
     AS_DECIDED,
     NO_LABEL,
@@ -282,16 +283,11 @@ def oldest_awaited(pending: Pending) -> int:
 @step
 def find(pending: Pending, row_number: int) -> int:
     """The slot of a row's open entry, or -1, by binary search."""
-    low, high = 0, pending.cursor[0]["used"]
-    while low < high:
-        middle = (low + high) // 2
-        if pending.entries[middle]["rank"] < row_number:
-            low = middle + 1
-        else:
-            high = middle
-    if low == pending.cursor[0]["used"] or pending.entries[low]["row"] != row_number:
+    used = pending.cursor[0]["used"]
+    slot = bisect_left(pending.entries["rank"], row_number, used)
+    if slot == used or pending.entries[slot]["row"] != row_number:
         return -1
-    return low if pending.entries[low]["open"] else -1
+    return slot if pending.entries[slot]["open"] else -1
 
 
 @step

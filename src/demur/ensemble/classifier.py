@@ -174,8 +174,11 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
         quotas.record(state.quotas, state.panel.neighbours, noted)
     if context.asked and _has_soft_labels(state):
         trees = state.panel.trees
-        groups = min(inputs.known, boosted.MOST_GROUPS)
-        soft_labels.record(trees.soft_labels, _number(state, context), trees.cells, groups)
+        number, groups = (
+            gate.row_number(state.gate, context),
+            min(inputs.known, boosted.MOST_GROUPS),
+        )
+        soft_labels.record(trees.soft_labels, number, trees.cells, groups)
     weight = stacker.weight(state.stacker, model, stacker.TREES)
     boosted.schedule(state.panel.trees, inputs.known, weight, model == stacker.STALE)
 
@@ -194,8 +197,8 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     missing_columns.update(state.missing_columns, row)
     if context.asked and _has_soft_labels(state):
         assumes = settings["assumed"] != NO_LABEL
-        group = truth % boosted.MOST_GROUPS
-        soft_labels.observe(state.panel.trees.soft_labels, _number(state, context), group, assumes)
+        number, group = gate.row_number(state.gate, context), truth % boosted.MOST_GROUPS
+        soft_labels.observe(state.panel.trees.soft_labels, number, group, assumes)
 
     _stack(state, stacker.FRESH)
     best, margin = classes.leader(state.classes)
@@ -246,7 +249,9 @@ def notice(state: State, row: Row, context: DecisionContext, label: int) -> None
     if label != state.settings[0]["assumed"]:
         state.settings[0]["is_scored"] = False
         truth = classes.learn(state.classes, label)
-        soft_labels.notice(state.panel.trees.soft_labels, _number(state, context), truth)
+        soft_labels.notice(
+            state.panel.trees.soft_labels, gate.row_number(state.gate, context), truth
+        )
         values.locate(state.panel.history, row)
         values.count_label(state.panel.history, row, context.age, truth)
 
@@ -254,7 +259,7 @@ def notice(state: State, row: Row, context: DecisionContext, label: int) -> None
 def forget(state: State, context: DecisionContext) -> None:
     """Note that a row's label will never come."""
     gate.forget(state.gate, context)
-    soft_labels.remove(state.panel.trees.soft_labels, _number(state, context))
+    soft_labels.remove(state.panel.trees.soft_labels, gate.row_number(state.gate, context))
 
 
 def needs_maintenance(state: State) -> bool:
@@ -336,12 +341,6 @@ def _score(state: State, inputs: Inputs, is_new: bool) -> None:
     elif boosted.corrects_bias(state.panel.trees, inputs.known):
         for index in range(inputs.known):
             stacker.drop_biased(state.scores[index])
-
-
-@step
-def _number(state: State, context: DecisionContext) -> int:
-    """Return a recorded row's position in the stream, counted from 1."""
-    return state.gate.counts[0]["rows"] - context.age
 
 
 @step

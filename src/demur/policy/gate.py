@@ -60,9 +60,15 @@ def plain(guess: int, margin: float) -> Proposal:
 
 
 @step
+def row_number(gate: Gate, context: DecisionContext) -> int:
+    """A recorded row's position in the stream, counted from 1."""
+    return gate.counts[0]["rows"] - context.age
+
+
+@step
 def maturity(gate: Gate, context: DecisionContext) -> float:
     """The training weight of a labelled row's guess: lower if the model knew few labels."""
-    return _maturity(gate.counts[0]["rows"] - context.age, noted_staleness(context.memo))
+    return _maturity(row_number(gate, context), noted_staleness(context.memo))
 
 
 @step
@@ -171,7 +177,7 @@ def record(gate: Gate, row: Row, context: DecisionContext) -> None:
 def update(gate: Gate, row: Row, context: DecisionContext, label: int) -> None:
     """Learn from a row's label. One not asked for is no fair sample, and is only counted."""
     counts, prediction, memo = gate.counts[0], context.prediction, context.memo
-    number = counts["rows"] - context.age
+    number = row_number(gate, context)
     gap = max(number - counts["newest_labelled"], 1)
     counts["newest_labelled"] = max(counts["newest_labelled"], number)
     weight = sampling.weight(gate.regimes, number, prediction) if context.asked else 0.0
@@ -217,13 +223,13 @@ def rehearse(gate: Gate, proposal: Proposal, stale_by: int, label: int, spacing:
 @step
 def forget(gate: Gate, context: DecisionContext) -> None:
     """Note that a row's label will never come."""
-    accounting.stop_expecting(gate, gate.counts[0]["rows"] - context.age, context.prediction)
+    accounting.stop_expecting(gate, row_number(gate, context), context.prediction)
 
 
 @step
 def revise(gate: Gate, row: Row, context: DecisionContext, assumed: int, label: int) -> None:
     """Replace the assumed label that `update` was given with the true one."""
-    number = gate.counts[0]["rows"] - context.age
+    number = row_number(gate, context)
     amend(gate, number, context.prediction, assumed, label)
     weight = sampling.weight(gate.regimes, number, context.prediction) if context.asked else 0.0
     if weight and memos.guess(context) != NO_LABEL:

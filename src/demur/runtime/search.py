@@ -56,11 +56,11 @@ def find(
     """The last `count` rows up to an event that meet a filter, within `reach` events of it."""
     db, until = reader.record.repository.connector, min(until, reader.header.event)
     after, assumed = max(until - reach, 0), (reader.first_young, _assumed_label(reader))
+    # The query takes every old silent row for the assumed label, but a blocked one has none.
+    needs_label = wanted.is_wrong or wanted.label is not None
     rows: list[FoundRow] = []
     while page := search.candidates(db, wanted, after, until, count + 1, assumed):
         matching = [row for row in page if wanted.cell is None or _has_cell(row, *wanted.cell)]
-        # The query takes every old silent row for the assumed label, but a blocked one has none.
-        needs_label = wanted.is_wrong or wanted.label is not None
         rows += [each for each in _with_labels(reader, matching) if each.label or not needs_label]
         if len(rows) > count:
             return SearchResult(rows[:count], rows[count].row.event)

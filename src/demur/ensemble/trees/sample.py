@@ -57,10 +57,7 @@ def check(sample: Sample, known: int) -> None:
 
 @step
 def offer(sample: Sample, cells: Floats32, truth: int, hardness: float) -> None:
-    """Add a row if its priority is high enough. `hardness` is at most 1.
-
-    `cells` holds the numbers at even places and the history features at odd ones.
-    """
+    """Add a row if its priority is high enough. `hardness` is at most 1."""
     counts = sample.counts[0]
     counts["offered"] += 1
     counts["hardness"] += hardness
@@ -71,11 +68,17 @@ def offer(sample: Sample, cells: Floats32, truth: int, hardness: float) -> None:
         row = sample.rows[place]
         row["priority"], row["recency"] = priority, counts["recency"]
         row["hardness"], row["truth"] = hardness, truth
-        for index in range(sample.numbers.shape[1]):
-            sample.numbers[place, index] = cells[2 * index]
-        for index in range(sample.features.shape[1]):
-            sample.features[place, index] = cells[2 * index + 1]
+        store_cells(cells, sample.numbers[place], sample.features[place])
         counts["rows"] += 1
+
+
+@step
+def store_cells(cells: Floats32, numbers: Floats32, features: Floats32) -> None:
+    """Copy a row's numbers from the even places of `cells`, and its features from the odd ones."""
+    for index in range(len(numbers)):
+        numbers[index] = cells[2 * index]
+    for index in range(len(features)):
+        features[index] = cells[2 * index + 1]
 
 
 @step

@@ -13,11 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from demur.core.bisection import bisect_left
 from demur.core.contract import Floats, Floats32, Integers, Records, scalars
 from demur.core.parts import require, within
 from demur.core.steps import step
 from demur.ensemble.arrays import fields, lengthened
 from demur.ensemble.hashing import uniform
+from demur.ensemble.trees.sample import store_cells
 
 _BINS = 48  # Two to each doubling of the wait.
 _MIDDLES = 2 ** ((np.arange(_BINS) + 0.5) / 2) - 1
@@ -82,7 +84,7 @@ def check(soft: SoftLabels) -> None:
 
 @step
 def record(soft: SoftLabels, number: int, cells: Floats32, classes: int) -> None:
-    """Offer a decided row. `cells` is as for `sample.offer`.
+    """Offer a decided row. `cells` is as for `sample.store_cells`.
 
     Nothing is stored while labels come in order, however late, since they are then a fair sample.
     """
@@ -95,10 +97,7 @@ def record(soft: SoftLabels, number: int, cells: Floats32, classes: int) -> None
     if uniform(number) < probability:
         row = soft.rows[place]
         row["number"], row["weight"], row["fit_weight"] = number, 1 / probability, 0.0
-        for index in range(soft.numbers.shape[1]):
-            soft.numbers[place, index] = cells[2 * index]
-        for index in range(soft.features.shape[1]):
-            soft.features[place, index] = cells[2 * index + 1]
+        store_cells(cells, soft.numbers[place], soft.features[place])
         counts["rows"] += 1
         counts["pending"] += row["weight"]
 
@@ -114,8 +113,7 @@ def observe(soft: SoftLabels, number: int, truth: int, assumes: bool) -> None:
     skips = number > counts["newest_labelled"] + 1
     counts["is_out_of_order"] |= wait > 0 or (assumes and skips)
     counts["newest_labelled"] = max(counts["newest_labelled"], number)
-    if truth < soft.waits.shape[1]:
-        soft.waits[_bin(wait), truth] += 1
+    soft.waits[_bin(wait), truth] += 1
     remove(soft, number)
 
 
@@ -129,18 +127,12 @@ def notice(soft: SoftLabels, number: int, truth: int) -> None:
 
 @step
 def remove(soft: SoftLabels, number: int) -> None:
-    """Take a row out of the sample, if it is there, by binary search."""
+    """Take a row out of the sample, if it is there."""
     counts = soft.counts[0]
-    low, high = 0, counts["rows"]
-    while low < high:
-        middle = (low + high) // 2
-        if soft.rows[middle]["number"] < number:
-            low = middle + 1
-        else:
-            high = middle
-    if low < counts["rows"] and soft.rows[low]["number"] == number:
-        counts["pending"] -= soft.rows[low]["weight"]
-        soft.rows[low]["weight"] = 0.0
+    place = bisect_left(soft.rows["number"], number, counts["rows"])
+    if place < counts["rows"] and soft.rows[place]["number"] == number:
+        counts["pending"] -= soft.rows[place]["weight"]
+        soft.rows[place]["weight"] = 0.0
 
 
 @step
