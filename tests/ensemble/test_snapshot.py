@@ -50,6 +50,7 @@ def test_an_expert_whose_part_is_missing_starts_with_no_weight(model, name):
         ("guard", "table.counts", "used", 10**6),
         ("neighbours", "classes", None, 3),
         ("neighbours", "counts", "stored", -5),
+        ("massart", "pool.counts", "leader", 16),
         ("exemplars", "counts", "stored", 10**6),
         ("exemplars", "classes", None, 3),
         ("history", "columns.counts", "columns", 33),

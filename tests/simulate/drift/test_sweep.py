@@ -44,10 +44,7 @@ def test_the_papers_learner_follows_its_theorems_rate():
     ],
 )
 @pytest.mark.parametrize("learner", ["drift", "default"])
-def test_the_clean_labels_are_found(learner, stream, most, request):
-    if learner == "default" and isinstance(stream, Band):
-        reason = "without the paper's halfspaces among its experts, it disagrees on 2.8% of rows"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=AssertionError))
+def test_the_clean_labels_are_found(learner, stream, most):
     assert measure(Run(learner, stream, 200_000)).disagreement <= most
 
 

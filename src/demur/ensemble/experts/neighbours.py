@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from demur.core.contract import Floats, Floats32, Records, Row, scalars
-from demur.core.parts import require, within
+from demur.core.parts import Arrays, arrays_of, require, within
 from demur.core.simd import (
     Lanes,
     aligned,
@@ -77,6 +77,12 @@ def init(shape: Shape) -> Memory:
 def check(memory: Memory, known: int) -> None:
     """Refuse a restored window with an unknown class."""
     require(within(memory.classes, 0, max(known, 1)), "the neighbours' classes")
+
+
+def _arrays(memory: Memory) -> Arrays:
+    """Return the arrays to save, without the groups of points that hold no row yet."""
+    groups = -(-memory.counts[0]["stored"] // 64)
+    return arrays_of(memory._replace(points=memory.points[:groups]))
 
 
 @step
@@ -222,4 +228,13 @@ def _square(lanes: Lanes) -> Lanes:
     return lanes * lanes
 
 
-EXPERT = Expert(version=1, scores=SCORES, slow=(), init=init, score=score, check=check, update=None)
+EXPERT = Expert(
+    version=1,
+    scores=SCORES,
+    slow=(),
+    init=init,
+    score=score,
+    check=check,
+    update=None,
+    arrays=_arrays,
+)

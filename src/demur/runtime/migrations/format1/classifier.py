@@ -11,13 +11,13 @@ from demur.ensemble import guard, hash_table, snapshot, stacker
 from demur.ensemble.classifier import ENOUGH_STALE, State
 from demur.ensemble.scaling import LAST_LOGARITHM
 
-# Where each expert's scores lay in its stacker, and in its memos for each head. Columns 19 and 20
-# were those of the Massart halfspaces, which the classifier no longer has.
+# Where each expert's scores lay in its stacker, and in its memos for each head.
 _COLUMNS = {
     "linear": [*range(8)],
     "additive": [*range(8, 16)],
     "fourier": [16],
     "neighbours": [17, 18, 21],
+    "massart": [19, 20],
 }
 _WIDTH = 24
 _KNOWN, _SCORES = 1, 10  # In a memo, after the gate's part.
@@ -62,6 +62,7 @@ def parts(blank: State, old: Arrays) -> Parts:
         "additive@1": terms,
         "fourier@1": own(blank.panel.fourier, "experts.waves"),
         "neighbours@1": own(blank.panel.neighbours, "experts.memory"),
+        "massart@1": own(blank.panel.massart, "experts"),
     }
 
 
