@@ -4,6 +4,7 @@ import stat
 import subprocess
 import sys
 
+import openpyxl
 import pyarrow as pa
 import pytest
 
@@ -24,6 +25,34 @@ def test_ids_come_back_as_typed(tmp_path, suffix):
         table = pa.concat_tables(source)
     assert table["id"].to_pylist() == IDS
     assert table["answer"][1].as_py() == "@spam"
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "jsonl", "parquet", "xlsx"])
+def test_the_names_of_columns_come_back_as_typed(tmp_path, suffix):
+    path, names = tmp_path / f"out.{suffix}", ["id", "@timestamp", "=1+1", "'=a", "'b"]
+    with io.write_decisions(path) as writer:
+        writer.write(pa.table({name: ["x"] for name in names}))
+    with io.read(path) as source:
+        assert source.columns == names
+
+
+def test_a_sheet_takes_no_name_for_a_formula(tmp_path):
+    with io.write_decisions(path := tmp_path / "out.xlsx") as writer:
+        writer.write(pa.table({"=1+1": [1], "a\x1bb": [2]}))
+    header = openpyxl.load_workbook(path).active[1]
+    assert [(cell.value, cell.data_type) for cell in header] == [("=1+1", "s"), ("a\ufffdb", "s")]
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [({"note": ["x" * 32_768]}, "32,767 characters"), (range(16_385), "16,384 columns")],
+    ids=["cell", "columns"],
+)
+def test_what_a_sheet_cannot_hold_is_refused_and_not_cut(tmp_path, columns, message):
+    table = pa.table(columns if isinstance(columns, dict) else {f"x{n}": [1] for n in columns})
+    with pytest.raises(InputError, match=message), io.write_decisions(tmp_path / "o.xlsx") as file:
+        file.write(table)
+    assert not list(tmp_path.iterdir())
 
 
 def test_csv_for_a_spreadsheet(capfd):
@@ -89,11 +118,11 @@ def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])
-def test_escape_codes_in_ids_do_not_reach_a_terminal(format):
+def test_escape_codes_in_ids_and_names_do_not_reach_a_terminal(format):
     ours, theirs = pty.openpty()
     with open(ours, "rb", 0) as screen, open(theirs):
         with io.write_decisions(os.ttyname(theirs), format=format) as writer:
-            writer.write(pa.table({"id": ["a\x1b[2J\x9b"]}))
+            writer.write(pa.table({"id\x1b\x9b": ["a\x1b[2J\x9b"]}))
         shown = b""
         while b"2J" not in shown:
             shown += screen.read(1000)

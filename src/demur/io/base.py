@@ -68,10 +68,12 @@ class Writer:
 
     def write(self, table: pa.Table) -> None:
         """Append a table, and flush it."""
+        if self.file.isatty():
+            table = _for_terminal(table)
         if not self.started:
             self._start(table.schema)
             self.started = True
-        self._append(_for_terminal(table) if self.file.isatty() else table)
+        self._append(table)
         self.file.flush()
 
     def finish(self) -> None:
@@ -125,8 +127,9 @@ def without_nan(column: pa.Array) -> pa.Array:
 
 
 def _for_terminal(table: pa.Table) -> pa.Table:
+    """The table with the control characters in its names and cells escaped."""
     for index, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
         if is_text(getattr(cells.type, "value_type", cells.type)):
             shown = [cell and without_controls(cell) for cell in cells.to_pylist()]
             table = table.set_column(index, name, pa.array(shown, pa.string()))
-    return table
+    return table.rename_columns([*map(without_controls, table.column_names)])

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from demur.errors import InputError
+from demur.errors import InputError, number_of
 from demur.features.cells import MAX_CELL
 from demur.features.frames import is_text
 from demur.io.base import ReadOptions, TableStream, Writer, table_of_rows, without_nan
@@ -50,13 +50,14 @@ def read_csv(lines: LineReader, options: ReadOptions) -> TableStream:
         ends.append(reader.line_num)
     names, first = find_header(rows, options)
     lines.check("".join(head[: ends[first]]), lines.number + 1)
+    if any(name.startswith("'") for name in names):
+        names = unescaped(pa.array(names)).to_pylist()
     if first and _has_row_names(rows[first:], len(rows[first - 1]), head[ends[first] :]):
         names.insert(0, "row.names")
     for _ in range(ends[first]):
         next(lines)
-    tables = _BodyReader(
-        lines, names, delimiter, RepeatedHeader(rows[first - 1] if first else names)
-    ).tables()
+    repeats = RepeatedHeader(rows[first - 1] if first else names)
+    tables = _BodyReader(lines, names, delimiter, repeats).tables()
     tables = tables if lines.live else refusing_units_and_totals(tables)
     return TableStream(names, with_decimal_marks(tables, delimiter, options))
 
@@ -96,12 +97,8 @@ class _BodyReader:
     def __init__(
         self, lines: LineReader, names: list[str], delimiter: str, repeats: RepeatedHeader
     ) -> None:
-        self._lines, self._names, self._delimiter, self._repeated_header = (
-            lines,
-            names,
-            delimiter,
-            repeats,
-        )
+        self._lines, self._names, self._delimiter = lines, names, delimiter
+        self._repeated_header = repeats
 
     def tables(self) -> Iterator[pa.Table]:
         """One table for each block of lines."""
@@ -181,7 +178,7 @@ class _BodyReader:
             return None
         if len(row) < width or not is_blank(row[width:]):
             raise InputError(
-                f"has {len(row)} cell{'s' * (len(row) != 1)} where {width} are expected: "
+                f"has {number_of(len(row), 'cell')} where {width} are expected: "
                 f"{self._delimiter.join(row)[:60]!r}"
             )
         self._lines.check_cells(row)

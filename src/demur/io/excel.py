@@ -4,7 +4,7 @@ import fnmatch
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial, reduce
 from io import BytesIO
 from itertools import chain, islice
@@ -24,6 +24,8 @@ from demur.io.totals import refusing_units_and_totals
 SIGNATURES = b"PK\3\4", b"\xd0\xcf\x11\xe0"
 MAX_SHEET_CELLS = 50_000_000
 MAX_SHEET_ROWS = 1_048_575  # Written, below the header.
+MAX_SHEET_COLUMNS = 16_384
+MAX_CELL_LENGTH = 32_767  # Written. openpyxl would cut a longer text without a word.
 
 # The column and row of a cell with contents. One that is only formatted is an empty element.
 _FILLED_CELL = re.compile(rb' r="([A-Z]{1,3})(\d{1,10})"[^<>]{0,200}(?<!/)>\s{0,200}<[^/]')
@@ -32,12 +34,8 @@ _LONGEST_MATCH = 512
 
 def read_excel(file: BinaryIO, options: ReadOptions) -> TableStream:
     """Read one sheet of a workbook, detecting its header. Cells become text."""
-    calamine = require_extra("python_calamine", "xlsx")
-    try:
-        _check_size(file)
-        sheet = _choose_sheet(calamine.CalamineWorkbook.from_filelike(file), options)
-    except (calamine.CalamineError, zipfile.BadZipFile) as error:
-        raise InputError(f"it is not a spreadsheet that can be read: {error}") from None
+    with _workbook(file) as workbook:
+        sheet = _choose_sheet(workbook, options)
     rows = _text_rows(sheet)
     head = list(islice(rows, HEAD))
     names, first = find_header(head, options)
@@ -63,15 +61,26 @@ def sheet_names(path: str) -> list[str]:
     with open(path, "rb") as file:
         if not file.peek(4).startswith(SIGNATURES):
             return []
-        calamine = require_extra("python_calamine", "xlsx")
         try:
-            _check_size(file)
-            workbook = calamine.CalamineWorkbook.from_filelike(file)
-            return [
-                name for name in _shown_first(workbook) if workbook.get_sheet_by_name(name).height
-            ]
-        except (calamine.CalamineError, zipfile.BadZipFile):
+            with _workbook(file) as workbook:
+                sheets = _shown_first(workbook)
+                return [name for name in sheets if workbook.get_sheet_by_name(name).height]
+        except _NotAWorkbook:  # It may be a zip file that holds a table.
             return []
+
+
+class _NotAWorkbook(InputError):
+    """A file that starts like a spreadsheet cannot be read as one."""
+
+
+@contextmanager
+def _workbook(file: BinaryIO) -> Iterator[Any]:
+    calamine = require_extra("python_calamine", "xlsx")
+    try:
+        _check_size(file)
+        yield calamine.CalamineWorkbook.from_filelike(file)
+    except (calamine.CalamineError, zipfile.BadZipFile) as error:
+        raise _NotAWorkbook(f"it is not a spreadsheet that can be read: {error}") from None
 
 
 def _shown_first(workbook: Any) -> list[str]:
@@ -148,7 +157,9 @@ class ExcelWriter(Writer):
         self._sheet, self._rows = self._book.create_sheet("decisions"), 0
 
     def _start(self, schema: pa.Schema) -> None:
-        self._sheet.append(schema.names)
+        if len(schema) > MAX_SHEET_COLUMNS:
+            raise InputError(f"a sheet holds {MAX_SHEET_COLUMNS:,} columns: write .csv or .parquet")
+        self._sheet.append([self._cell(name) for name in schema.names])
 
     def _append(self, table: pa.Table) -> None:
         self._rows += len(table)
@@ -166,6 +177,11 @@ class ExcelWriter(Writer):
             return value
         cells = self._library.cell.cell
         text = cells.ILLEGAL_CHARACTERS_RE.sub("\ufffd", as_text(value))
+        if len(text) > MAX_CELL_LENGTH:
+            raise InputError(
+                f"a sheet's cell holds {MAX_CELL_LENGTH:,} characters, and {text[:40]!r}... has "
+                f"{len(text):,}: write .csv or .parquet"
+            )
         cell = cells.WriteOnlyCell(self._sheet, text)
         cell.data_type = "s"  # Never a formula.
         return cell
