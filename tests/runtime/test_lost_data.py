@@ -193,6 +193,21 @@ def test_words_past_retention_and_forgotten_keys_of_maps_leave_no_byte(demur):
     assert b"quagga" not in Path("m.demur").read_bytes()
 
 
+def test_forgetting_an_id_leaves_the_rows_of_other_keys_with_that_id(demur):
+    write("in.csv", [{"id": n, "shop": s, "a": n, "label": n % 2} for s in "xy" for n in range(9)])
+    demur("run in.csv --label label --id id --key shop --score a --state m.demur")
+    Path("ids.txt").write_text("5\n6\n")
+    for rows in "--where id=5", "--ids ids.txt":
+        assert "both have a row with the id '5'" in demur.refusal(f"forget m.demur {rows}")
+        assert "no column but the key" in demur.refusal(f"forget m.demur {rows} --where a=5")
+    assert demur("forget m.demur --where id=4 --where shop=y")["rows"] == 1
+    assert demur("forget m.demur --ids ids.txt --where shop=x")["rows"] == 2
+    assert demur("forget m.demur --where id=5")["rows"] == 1  # Only y still has it.
+    demur("export m.demur --out left.csv")
+    left = {row["key"] + row["id"] for row in read("left.csv")}
+    assert {s + str(n) for s in "xy" for n in range(9)} - left == {"y4", "x5", "x6", "y5"}
+
+
 def test_forgetting_a_key_ignores_its_case():
     model, (rows, labels, ids) = Keyed(Scored("a"), "kind"), day(90)
     model.replay(rows, labels, ids=ids)

@@ -56,7 +56,7 @@ class SetByFlags(Set):
 
 
 class Forget(Struct, tag=True):
-    """Forget the rows that have these ids, or else those whose cells have all these values."""
+    """Forget rows, which are named as in `Model.forget`."""
 
     ids: list[Any] | None
     where: dict[str, Any] | None

@@ -25,11 +25,11 @@ def forget(
     path: str, where: dict[str, str], ids: str | None, id: str | None, reading: dict[str, Any]
 ) -> dict[str, Any]:
     """Forget rows. `ids` is a file of them, and `id` its column."""
-    if (ids is None) == (not where):
+    if ids is None and not where:
         raise InputError("say which rows to forget, with either --where COLUMN=VALUE or --ids FILE")
     if ids is None:
         return make(path, lambda _: Forget(None, where))
-    return make(path, lambda reader: Forget(_ids(ids, id, reader.schema, reading), None))
+    return make(path, lambda reader: Forget(_ids(ids, id, reader.schema, reading), where))
 
 
 def _ids(file: str, given: str | None, schema: InputSchema, reading: dict[str, Any]) -> list[Any]:

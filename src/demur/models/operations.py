@@ -385,7 +385,8 @@ class Operations:
             The rows' ids.
         where
             In their place, a value for each of some columns. The rows that match all of them are
-            removed. Values are compared as text, without regard to case.
+            removed. Values are compared as text, without regard to case. Beside `ids` it may give
+            their exact key, which an id needs if several keys use it.
 
         Returns
         -------

@@ -14,6 +14,7 @@ from demur.features.serialization import cells_from, cells_of_row, id_text, to_j
 from demur.features.table_encoder import snapshot_without_columns
 from demur.learners.snapshots import MANIFEST
 from demur.runtime import held_labels, schema, undoing
+from demur.runtime.lookup import IdConflict
 from demur.runtime.pending_store import PendingStore
 from demur.runtime.state import State
 from demur.storage.records import FORGET, StoredRow
@@ -27,17 +28,24 @@ class Forgotten(msgspec.Struct):
 
 
 def forget(state: State, ids: Sequence[Any] | None, where: Mapping[str, Any] | None) -> Forgotten:
-    """Forget the rows that have these ids, or else those whose cells have all these values."""
-    if (ids is None) == (not where):
+    """Forget the rows that have these ids, or else those whose cells have all these values.
+
+    Beside ids, `where` may give only their key.
+    """
+    where = dict(where or {})
+    if ids is None and not where:
         raise InputError("say which rows to forget, either by their ids or by a column's value")
     state.flush()
-    if where and [*map(name_key, where)] == [name_key(state.schema.id)]:
-        ids, where = list(where.values()), None
+    id_names = [name for name in where if name_key(name) == name_key(state.schema.id)]
+    if ids is None and id_names:
+        ids = [where.pop(id_names[0])]
     done, whole_keys = Forgotten(), list[str]()
-    if not where:
-        texts = [text for text in dict.fromkeys(map(id_text, ids or ())) if text]
-        rows = [x for turn in state.turns(len(texts)) for x in state.record.find_all(texts[turn])]
-        held_labels.drop(state.record, state.record.repository.held_labels.with_ids(texts))
+    if ids is not None:
+        texts = [text for text in dict.fromkeys(map(id_text, ids)) if text]
+        key = _key_in(state, where)
+        rows = _with_ids(state, texts, key)
+        held = state.record.repository.held_labels.with_ids(texts)
+        held_labels.drop(state.record, [x for x in held if key is None or x.key in (None, key)])
         if unknown := sorted({*texts} - {row.id for row in rows}):
             done.notes.append(f"No row has {len(unknown):,} of the ids: {first_few(unknown, 5)}.")
     elif [*map(name_key, where)] == [name_key(state.key_column)]:
@@ -53,6 +61,29 @@ def forget(state: State, ids: Sequence[Any] | None, where: Mapping[str, Any] | N
             "record, but the model cannot unlearn them: only a new state would."
         )
     return done
+
+
+def _key_in(state: State, where: Mapping[str, Any]) -> str | None:
+    """The key that goes with some ids, if one was given."""
+    if not where:
+        return None
+    if state.key_column is None or [*map(name_key, where)] != [name_key(state.key_column)]:
+        raise InputError("ids say which rows to forget, and can go with no column but the key")
+    return id_text(*where.values())
+
+
+def _with_ids(state: State, ids: Sequence[str], key: str | None) -> list[StoredRow]:
+    """The rows that have these ids. An id that two keys use names different rows, so needs one."""
+    found: dict[str | None, StoredRow] = {}
+    for turn in state.turns(len(ids)):
+        for row in state.record.find_all(ids[turn]):
+            if key in (None, row.key) and (first := found.setdefault(row.id, row)).key != row.key:
+                raise IdConflict(
+                    f"the keys {first.key!r} and {row.key!r} both have a row with the id "
+                    f"{row.id!r}. Give its key too, as in --where {state.key_column}={row.key}",
+                    "where",
+                )
+    return list(found.values())
 
 
 def _matching(state: State, conditions: Mapping[str, Any]) -> list[StoredRow]:

@@ -19,7 +19,10 @@ class UndoRequest(Struct, forbid_unknown_fields=True):
 
 
 class ForgetRequest(Struct, forbid_unknown_fields=True):
-    """The rows to forget: those with these `ids`, or else those whose cells match `where`."""
+    """The rows to forget: those with these `ids`, or else those whose cells match `where`.
+
+    Beside `ids`, `where` may give their key, which an id needs if several keys use it.
+    """
 
     ids: list[Id] | None = None
     where: dict[str, Label] | None = None
