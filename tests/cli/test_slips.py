@@ -101,3 +101,10 @@ def test_an_attack_that_never_began_is_not_taken_for_one_withstood(demur):
     assert not demur(f"{RUN} --inject junk")["notes"]
     write("in.csv", orders(400))
     assert "Nothing was injected" in demur.text(f"{RUN} --inject junk")
+
+
+def test_a_cost_for_a_mistyped_label_is_pointed_out(demur):
+    write("in.csv", orders(50))
+    assert not demur("run in.csv --label label --cost Spam=5")["notes"]
+    (note,) = demur("run in.csv --label label --cost spma=5")["notes"]
+    assert "no effect for spma" in note

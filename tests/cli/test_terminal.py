@@ -1,11 +1,14 @@
 import os
 import pty
+import shlex
 import subprocess
 import sys
 from contextlib import suppress
 
 import pytest
 
+from demur.cli import terminal
+from demur.commands import demo
 from tests.cli.harness import COMMAND, orders, write
 
 ESCAPE = "\x1b]0;title\x07"
@@ -16,6 +19,14 @@ from demur.cli import terminal
 with terminal.working(bar=sys.argv[1] == "True") as progress:
     numba.njit(lambda: 1)()
     progress(1234, 0.5)
+"""
+DEMO = """
+import sys, numba
+from demur.cli import main
+from demur.commands import run
+
+run.run = lambda settings: sys.exit(numba.njit(lambda: 0)())
+main()
 """
 
 
@@ -57,3 +68,15 @@ def test_compiling_shows_its_time_on_a_terminal_and_says_if_it_is_not_kept(bar):
     shown = on_a_terminal([sys.executable, "-c", COMPILE, str(bar)])
     assert ("1,234 rows" in shown) == bar and shown.count("Compiling") > 1
     assert "NUMBA_CACHE_DIR" in shown and "0:00:0" in shown
+
+
+@pytest.mark.slow
+def test_the_demo_says_that_it_compiles_during_its_first_run():
+    done = subprocess.run([sys.executable, "-c", DEMO, "demo"], capture_output=True, check=True)
+    assert b"Compiling this learner" in done.stderr
+
+
+def test_a_suggested_command_can_be_copied(capfd):
+    terminal.suggest("Try:", command := demo.command("my payments.csv", all_columns=True))
+    assert capfd.readouterr().err == f"Try: {command}\n"
+    assert len(command) > 100 and shlex.split(command)[2] == "my payments.csv"

@@ -1,5 +1,6 @@
 """The application that parses the command line, with the commands `demo` and `run`."""
 
+from contextlib import ExitStack
 from typing import Annotated
 
 from cyclopts import App, Parameter
@@ -42,7 +43,8 @@ def demo(
     save
         Only write the payments to this file, to try other commands on.
     all_columns
-        With --save, add each payment's time, card and merchant, and when it was charged back.
+        With --save, add each payment's time, card and merchant, when it was charged back, and the
+        older system's action.
     serves
         Serve a trained model while payments trickle in, and review them in a browser.
     port
@@ -64,15 +66,19 @@ def demo(
         return
     if port is not None:
         raise InputError("--port needs --serve")
+    if all_columns and not save:
+        raise InputError("--all-columns needs --save")
     if save:
         payments.save(save, all_columns)
-        terminal.say(f"Wrote {save}. Try: {payments.command(save, all_columns)}")
+        terminal.suggest(f"Wrote {save}. Try:", payments.command(save, all_columns))
         return
     terminal.say(payments.STORY + "\n")
-    with payments.settings(out, report) as settings:
+    with ExitStack() as stack:
+        with terminal.working():  # The first run, on the history, is the one that compiles.
+            settings = stack.enter_context(payments.settings(out, report))
         terminal.run(settings, json, shows_state=False)
-    terminal.say(
-        "\nNext: demur run YOUR_FILE --label COLUMN --out decisions.csv --report report.html"
+    terminal.suggest(
+        "\nNext:", "demur run YOUR_FILE --label COLUMN --out decisions.csv --report report.html"
     )
 
 

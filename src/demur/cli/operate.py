@@ -72,11 +72,22 @@ def label(
     from demur.commands.changes import label_state
     from demur.commands.label import LabelOptions
 
-    columns, flags = (id, label, key, label_time), (correct, force, dry_run)
+    options = LabelOptions(
+        file,
+        id=id,
+        label=label,
+        key=key,
+        label_time=label_time,
+        reading=given(reading),
+        na=na,
+        correct=correct,
+        force=force,
+        dry_run=dry_run,
+        time_format=time_format,
+        label_source=source,
+    )
     with terminal.working():
-        summary = label_state(
-            state, LabelOptions(file, *columns, given(reading), na, *flags, time_format, source)
-        )
+        summary = label_state(state, options)
     terminal.show(summary, labelling, json)
 
 
@@ -307,7 +318,8 @@ def forget(
         COLUMN=VALUE picks the rows with that value. Repeated, it picks those that meet all.
         Values are compared as text, without regard to case.
     ids
-        A table or a plain list of the rows' ids.
+        A table or a plain list of the rows' ids. If several keys use one of them, give the key with
+        --where.
     id
         That table's column of ids. Default: the one named before.
     json

@@ -30,6 +30,12 @@ def say(remark: str) -> None:
     _console(stderr=True).print(without_controls(remark), style="dim")
 
 
+def suggest(remark: str, command: str) -> None:
+    """Print a remark, and a command that stays on one line so that it can be copied."""
+    line = without_controls(f"{remark} {command}")
+    _console(stderr=True).print(line, style="dim", soft_wrap=True)
+
+
 def show(
     summary: T,
     layout: Callable[[T], RenderableType],

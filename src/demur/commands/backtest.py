@@ -28,8 +28,8 @@ from demur.runtime.runtime import Runtime
 _FEWEST_ROWS = 500  # Fewer cannot show that one error rate is worse than another.
 _TRIED = 10_000  # Rows, which take a third of a second however long the run is.
 _KEPT_ROWS, _KEPT_BYTES = 100_000, 32 << 20
-_LATE = 50  # Labels come this fraction of the rows late, as in the benchmarks.
-_SETTLING = 10  # This fraction of the rows is not compared, since late labels also start later.
+_LATE = 50  # Labels come a 50th of the rows late, as in the benchmarks.
+_SETTLING = 10  # The first 10th of the rows is not compared, since late labels also start later.
 _REPEATED = 0.1  # Of the rows. Fewer can move no figure much.
 
 
@@ -55,11 +55,8 @@ class Backtest:
 
     def add(self, batch: Batch, decided: Decided) -> None:
         """Take the run's next batch and its decisions."""
-        table, predictions, truth = (
-            batch.whole,
-            decided.decisions.predictions,
-            decided.decisions.truth,
-        )
+        table, decisions = batch.whole, decided.decisions
+        predictions, truth = decisions.predictions, decisions.truth
         if decided.keys is not None and len(table):
             keys, codes = Keys.of(decided.keys)
             self._key = keys[np.bincount(codes).argmax()] if self._key is None else self._key

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from demur import io
-from demur.commands.settings import Settings, contradiction
+from demur.commands.settings import Settings, contradiction, single_model
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.features.dicts import expanded, is_within, parents
@@ -170,7 +170,7 @@ def _column(source: io.Source, settings: Settings, saved: InputSchema, part: str
         # Labels may start further down, and must not then pass for a feature.
         return found or (before if may_come_later else None)
     if part == "key" and saved.columns is not None and not before:
-        raise InputError("--key contradicts the saved state, which holds a single model")
+        raise single_model()
     if may_come_later and settings.piped and not find(source, given):
         return before or given  # A pipe's labels may all come in later lines.
     if before and source.resolve(given) != found:

@@ -11,7 +11,7 @@ from demur.learners.catalog import learner_named
 from demur.models.classifier import Classifier
 from demur.runtime.reader import reading
 
-_REHEARSED = 1500  # Rows: enough for trees to be fitted.
+_WARM_UP_ROWS = 1500  # Enough for trees to be fitted.
 _TEXTS = ("a few words that make this column a text", "and a few others, for the second label")
 
 
@@ -34,7 +34,7 @@ def rehearse(learner: Learner) -> None:
     spare = learner.blank()
     with suppress(InputError):  # A learner that needs other rows compiles at its first.
         if spare.name == Classifier.name:
-            numbers = np.random.default_rng(0).normal(size=_REHEARSED)
+            numbers = np.random.default_rng(0).normal(size=_WARM_UP_ROWS)
             Classifier().replay({"x": numbers}, numbers > 0)
         spare.make_room(1)
         spare.engine.deliver(0, 0)

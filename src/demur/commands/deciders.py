@@ -43,7 +43,7 @@ class Decider:
 
     def __init__(self, runtime: Runtime, delay: Wait, settings: Settings) -> None:
         self.runtime, self.delay, self.live = runtime, delay, settings.piped
-        self._extras = settings.probabilities, settings.explain
+        self._probabilities, self._explain = settings.probabilities, settings.explain
         self.label_parser = TimeParser(runtime.learner.options.get("time_format"))
         self.rows = 0  # Of this run's input, before the batch at hand.
 
@@ -55,16 +55,21 @@ class Decider:
     def finish(self) -> None:
         """Save whatever it has to, within the run's last transaction."""
 
+    def ids_of(self, batch: Batch) -> pa.Array | pa.ChunkedArray:
+        """The ids of the next batch's rows. Without a column of ids, they are the rows' numbers."""
+        if batch.ids is None:
+            return pa.array(self.rows + 1 + np.arange(len(batch.features)))
+        return batch.ids
+
     def _decide(self, batch: Batch) -> Decided:
-        numbers = pa.array(self.rows + 1 + np.arange(len(batch.features)))
-        return Decided(numbers if batch.ids is None else batch.ids, *self._replay(batch, None))
+        return Decided(self.ids_of(batch), *self._replay(batch, None))
 
     def _replay(self, batch: Batch, ids: Sequence[str] | None) -> tuple[Decisions, Records]:
         labels = None if batch.labels is None else as_column(batch.labels)
         reading = {"live": self.live, "first": self.rows + 1, "label_parser": self.label_parser}
         plan = self.runtime.plan(batch.whole, labels, self.delay, batch.label_times, **reading)
         decisions = self.runtime.replay(
-            batch.features, labels, plan, ids, *self._extras, batch.actions
+            batch.features, labels, plan, ids, self._probabilities, self._explain, batch.actions
         )
         return decisions, plan
 
@@ -77,7 +82,6 @@ class Attacked(Decider):
         self.attack = attack
 
     def _decide(self, batch: Batch) -> Decided:
-        numbers = pa.array(self.rows + 1 + np.arange(len(batch.features)))
         model = Model.around(self.runtime)
         clock, rows = model.learner.clock, batch.features
         timing = {name_key(name) for name in (clock.column, clock.weight) if name is not None}
@@ -91,7 +95,7 @@ class Attacked(Decider):
         # An injected row has the time of the row that it follows, and no value.
         plan = clock.preview_plan(batch.whole)[np.maximum(np.cumsum(~injected) - 1, 0)]
         plan["sample_weight"][injected] = 0
-        return Decided(numbers if batch.ids is None else batch.ids, decisions, plan, injected)
+        return Decided(self.ids_of(batch), decisions, plan, injected)
 
 
 class ById(Decider):

@@ -1,6 +1,7 @@
 """`demur demo`: the generated payments as a file, and the run to make on it."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -10,7 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from demur import io
-from demur.commands.settings import Settings
+from demur.commands.settings import Settings, flag
 from demur.errors import InputError
 from demur.simulate.demo import (
     ATTACK_DAYS,
@@ -54,9 +55,9 @@ def save(path: str, all_columns: bool = False) -> None:
 
 
 def command(path: str, all_columns: bool) -> str:
-    """One to try on the saved file."""
-    flags = "".join(f" --{name.replace('_', '-')} {value}" for name, value in OPTIONS.items())
-    plain = f"demur run {path} --label label --id id"
+    """A command to try on the saved file."""
+    flags = "".join(f" {flag(name)} {value}" for name, value in OPTIONS.items())
+    plain = f"demur run {shlex.quote(path)} --label label --id id"
     return f"{plain} --label-time reported --action action{flags}" if all_columns else plain
 
 
@@ -95,5 +96,5 @@ def settings(out: str | None, report: str, seed: int = 0) -> Iterator[Settings]:
         )
         # Made before the first run, so that a bad path is refused at once.
         last = replace(first, source=later, out=out, report=report)
-        run(first, lambda rows, share: None)
+        run(first)
         yield last

@@ -21,9 +21,8 @@ def describe(path: str, key: str | None = None) -> dict[str, Any]:
         from demur.runtime import opening  # It is slow to import.
 
         runtime = opening.replayed(reader) if key is None else opening.load_state(path, key)
-        return _described(path, runtime.reader(), {} if is_keyed else runtime.facts()) | {
-            "key": key
-        }
+        facts = {} if is_keyed else runtime.facts()
+        return _described(path, runtime.reader(), facts) | {"key": key}
 
 
 def explain(path: str, id: str, key: str | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from msgspec.structs import asdict
 
 from demur import io
 from demur.commands.columns import cells, find
+from demur.commands.settings import single_model
 from demur.core.decisions import Outcome
 from demur.core.driver import is_labelled
 from demur.errors import InputError
@@ -60,7 +61,8 @@ class LabelOptions:
 Columns = dict[str, str | None]
 """A file's columns by part: id, label, key and label_time."""
 
-Turn = tuple[Sequence[NewLabel], list[Outcome]]
+Learned = tuple[Sequence[NewLabel], list[Outcome]]
+"""Some labels, and what became of each."""
 
 
 class LabelFile(Struct):
@@ -76,10 +78,10 @@ def label_stopped_state(path: str, asked: LabelOptions) -> LabellingSummary:
     with changing(path, asked.dry_run) as runtime:
         with runtime.transaction(), _opened(runtime.reader(), asked) as (columns, lists):
 
-            def turns(batch: LabelBatch) -> Iterator[Turn]:
+            def add_to(batch: LabelBatch) -> Iterator[Learned]:
                 return ((new, batch.add(new, is_last=False)) for new in lists)
 
-            found = _give(runtime, asked, columns, turns, None)
+            found = _give(runtime, asked, columns, add_to, None)
             runtime.finish()
         return label_summary(runtime, found, path)
 
@@ -108,7 +110,7 @@ def _opened(
 ) -> Iterator[tuple[Columns, Iterator[list[NewLabel]]]]:
     schema, key_column = reader.schema, reader.header.key_column
     if asked.key and key_column is None:
-        raise InputError("--key contradicts the saved state, which holds a single model")
+        raise single_model()
     heading = asked.label or schema.label_file.get("label") or schema.label
     with io.read(asked.source, label=heading, **asked.reading) as source:
         columns = label_columns(source, asked, schema, key_column)
@@ -122,15 +124,16 @@ def _give(
     runtime: Runtime,
     asked: LabelOptions,
     columns: Columns,
-    turns: Callable[[LabelBatch], Iterable[Turn]],
+    add_to: Callable[[LabelBatch], Iterable[Learned]],
     name: str | None,
 ) -> LabelResults:
+    """Learn one batch of labels, which `add_to` adds a part at a time, and count the results."""
     schema, learner, first_event = deepcopy(runtime.schema), runtime.learner, runtime.header.event
     labels, labels_before, tally = learner.labels, learner.labels.seen(), _LabelTally(runtime)
     parser = learner.clock.label_parser(asked.time_format)
     with runtime.label_batch(name or source_name(asked.source), asked.force, parser) as batch:
         labels.settle_na(asked.na)
-        for new, outcomes in turns(batch):
+        for new, outcomes in add_to(batch):
             tally.add(new, outcomes, batch.rows)
     schema.label_file = {part: columns[part] for part in ("id", "label", "label_time")}
     if not asked.label_for_all:
@@ -178,9 +181,7 @@ class _LabelTally:
             self.counts.add(decided_rows(predictions[asked], truth[asked]))
 
 
-def labels_in(
-    table: pa.Table, columns: dict[str, str | None], asked: LabelOptions
-) -> list[NewLabel]:
+def labels_in(table: pa.Table, columns: Columns, asked: LabelOptions) -> list[NewLabel]:
     """The labels in one of a file's tables."""
     blank = [None] * len(table)
     ids, labels, keys, times = (
@@ -196,7 +197,7 @@ def labels_in(
 
 def label_columns(
     source: io.Source, asked: LabelOptions, schema: InputSchema, key_column: str | None
-) -> dict[str, str | None]:
+) -> Columns:
     """The file's columns by part: the one named now, or else one that was named before, or None."""
     earlier = {
         part: [schema.label_file.get(part), getattr(schema, part), part] for part in ("id", "label")
@@ -213,7 +214,7 @@ def label_columns(
 
 
 def _check_columns(
-    source: io.Source, asked: LabelOptions, schema: InputSchema, columns: dict[str, str | None]
+    source: io.Source, asked: LabelOptions, schema: InputSchema, columns: Columns
 ) -> None:
     for part in ("id",) if asked.label_for_all else ("id", "label"):
         if columns[part] is None:

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from copy import copy, deepcopy
 from itertools import takewhile, tee
 from pathlib import Path
@@ -18,7 +18,7 @@ from demur.commands.backtest import Backtest
 from demur.commands.columns import Batch, Layout, find
 from demur.commands.deciders import Decided, Decider
 from demur.commands.executors import open_workers
-from demur.commands.settings import STANDARD_STREAM, Settings, contradiction
+from demur.commands.settings import STANDARD_STREAM, Settings, contradiction, single_model
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.io import is_positional
@@ -58,25 +58,14 @@ def run(
     if settings.label is None and settings.state is None and settings.asking is None:
         raise InputError("name the label column with --label, or a saved model with --state")
     with ExitStack() as stack:
-        return _Run(settings, stack, histograms, complain).finish(progress)
+        return _Run(settings, stack, complain).carry_out(progress, histograms)
 
 
 class _Run:
     """One run, from opening its file and its state to its summary."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        stack: ExitStack,
-        histograms: Histograms | None,
-        complain: Complaint,
-    ) -> None:
-        self.settings, self.stack, self.histograms, self._complain = (
-            settings,
-            stack,
-            histograms,
-            complain,
-        )
+    def __init__(self, settings: Settings, stack: ExitStack, complain: Complaint) -> None:
+        self.settings, self.stack, self._complain = settings, stack, complain
         self.started, self.bad_lines = time.perf_counter(), 0
         resumes = settings.state is not None and locate(settings.state).exists()
         self.resumed = self._opened() if resumes else None
@@ -85,53 +74,32 @@ class _Run:
         kind = "".join(Path(settings.source).suffixes[-1:]).lower()
         self.reading = self.schema.reading.setdefault(kind, {})
         self.reading.update(settings.reading)
-
-    def finish(self, progress: Progress) -> RunSummary:
-        settings, stack = self.settings, self.stack
         met = self._columns_met()
-        source = stack.enter_context(self._open())
+        source = self.source = stack.enter_context(self._open())
         self._adopt_label_column(source)
         added = self.resumed.added_columns if self.resumed else ()
-        layout = self.layout = Layout.of(source, settings, self.schema, met, added)
-        runtime = self.runtime = self._runtime(source)
-        if runtime.header.key_column is None and (
-            settings.jobs not in (None, 1) or settings.scheduler is not None
-        ):
-            option = "--jobs" if settings.scheduler is None else "--scheduler"
-            raise InputError(f"{option} needs --key: one model takes its rows one by one")
+        self.layout = Layout.of(source, settings, self.schema, met, added)
+        self.runtime = self._runtime(source)
         if settings.jobs not in (None, 1) or settings.scheduler is not None:
-            runtime.use_workers(
-                stack.enter_context(open_workers(settings.jobs, settings.scheduler))
-            )
-        header = runtime.header
-        rows_before, outcomes_before = header.rows, Counter(header.outcomes)
+            self._start_workers()
+        self.backtest = None
+        is_backtest = self.resumed is None and settings.asking is None
+        if is_backtest and Backtest.applies(learner := self.runtime.learner, settings, self.layout):
+            self.backtest = Backtest(learner, settings, self.layout, self.schema.delay or 0)
+
+    def carry_out(self, progress: Progress, histograms: Histograms | None) -> RunSummary:
+        """Decide the rows, and give the summary."""
+        settings, runtime, layout = self.settings, self.runtime, self.layout
+        rows_before, outcomes_before = runtime.header.rows, Counter(runtime.header.outcomes)
         labels_before = runtime.learner.labels.seen()
         aggregate = Aggregate(
             runtime.learner.options,
             runtime.learner.labels,
             lambda: runtime.learner.clock.zone,
-            histograms=self.histograms,
+            histograms=histograms,
         )
         self.counter = SinglePass(aggregate, attacked=bool(settings.inject))
-        self.backtest = None
-        is_backtest = self.resumed is None and settings.asking is None
-        if is_backtest and Backtest.applies(runtime.learner, settings, layout):
-            self.backtest = Backtest(runtime.learner, settings, layout, self.schema.delay or 0)
-        decide, batches = self._decider(self._batches(source))
-
-        def stop() -> None:
-            if not decide.rows:  # Nothing to keep, and compiling is slow to wait for.
-                raise KeyboardInterrupt
-            source.stop()
-
-        with flow.deferred_signals(stop) as signals:
-            try:
-                until_signal = takewhile(lambda _: not signals, batches)
-                self._pump(until_signal, decide, lambda rows: progress(rows, source.progress()))
-                stopped = next(iter(signals), None)
-            except BrokenPipeError:
-                stopped = "closed-pipe"
-                self._commit(decide, ExitStack())
+        stopped = self._decide_until_stopped(progress)
 
         reader = MonitoringView(runtime.reader())
         saved, summaries = reader.state(), reader.models()
@@ -154,6 +122,32 @@ class _Run:
             found.state.outcomes = {str(outcome): count for outcome, count in outcomes.items()}
         found.seconds = time.perf_counter() - self.started
         return found
+
+    def _start_workers(self) -> None:
+        jobs, scheduler = self.settings.jobs, self.settings.scheduler
+        if self.runtime.header.key_column is None:
+            option = "--jobs" if scheduler is None else "--scheduler"
+            raise InputError(f"{option} needs --key: one model takes its rows one by one")
+        self.runtime.use_workers(self.stack.enter_context(open_workers(jobs, scheduler)))
+
+    def _decide_until_stopped(self, progress: Progress) -> str | None:
+        """Decide the source's rows. Gives the name of whatever stopped that before their end."""
+        source = self.source
+        decide, batches = self._decider(self._batches(source))
+
+        def stop() -> None:
+            if not decide.rows:  # Nothing to keep, and compiling is slow to wait for.
+                raise KeyboardInterrupt
+            source.stop()
+
+        with flow.deferred_signals(stop) as signals:
+            try:
+                until_signal = takewhile(lambda _: not signals, batches)
+                self._decide_all(until_signal, decide, progress)
+            except BrokenPipeError:
+                self._commit(decide, ExitStack())
+                return "closed-pipe"
+            return next(iter(signals), None)
 
     def _columns_set_aside(self, met: list[ColumnSummary]) -> list[ColumnSummary]:
         """The input's columns that the model was not given."""
@@ -187,6 +181,7 @@ class _Run:
         return runtime
 
     def _columns_met(self) -> list[Any]:
+        """The columns that a saved model has been given so far."""
         if self.resumed is None:
             return []
         met = merged_columns(self.resumed.summaries(), self.resumed.header.key_column)
@@ -212,7 +207,7 @@ class _Run:
         else:
             models.check_agrees(runtime.learner, settings, source)
             if self.layout.key and not runtime.header.key_column:
-                raise InputError("--key contradicts the saved state, which holds a single model")
+                raise single_model()
         learner = runtime.learner
         learner.labels.settle_na(settings.na)
         delay = None if settings.delay is None else learner.check_delay(settings.delay)
@@ -267,7 +262,7 @@ class _Run:
         with self._open(again=True) as again:
             return deciders.ByContent(*how).look_ahead(self._batches(again)), batches
 
-    def _pump(self, batches: Iterator[Batch], decide: Decider, tick: Callable[[int], None]) -> None:
+    def _decide_all(self, batches: Iterator[Batch], decide: Decider, progress: Progress) -> None:
         """Send each batch through the decider to the sinks.
 
         A file's run is all or nothing, and is committed just before its output appears. What is
@@ -297,7 +292,7 @@ class _Run:
             for batch in batches:
                 for decided in self._decided(decide, batch):
                     send(decided)
-                tick(decide.rows)
+                progress(decide.rows, self.source.progress())
             if not (decide.rows or self.bad_lines):
                 raise InputError(f"{source_name(settings.source)} has a header but no rows")
             stack.close()
@@ -312,7 +307,7 @@ class _Run:
         if self.settings.piped:
             yield from pipes.decided(decide, batch, self.complain)
             return
-        with self.runtime.transaction() if self.settings.state else ExitStack():
+        with self.runtime.transaction() if self.settings.state else nullcontext():
             decided = decide(batch)
         decide.rows += len(batch.features)
         if self.backtest:
@@ -320,6 +315,7 @@ class _Run:
         yield decided
 
     def _commit(self, decide: Decider, whole: ExitStack) -> None:
+        """Save the state, and end any transaction that `whole` holds around the run."""
         if self.settings.state:
             with self.runtime.transaction():
                 decide.finish()

@@ -116,6 +116,11 @@ def contradiction(option: str, given: Any, saved: Any) -> InputError:
     )
 
 
+def single_model() -> InputError:
+    """The error for `--key` on a state that was started without it."""
+    return InputError("--key contradicts the saved state, which holds a single model")
+
+
 def check_page(option: str, path: str) -> None:
     """Refuse a report's path unless it names an HTML file."""
     if not path.lower().endswith((".html", ".htm")):

@@ -51,8 +51,7 @@ def _probabilities(decisions: Decisions, labels: Sequence[Any], rows: Any) -> di
     for code, name in enumerate(decisions.labels):
         codes[label_key(name)].append(code)
     for label in labels:
-        chances = table[:, codes[label_key(label)]].sum(axis=1)
-        columns[f"p_{as_text(label)}"] = _numbers(chances)
+        columns[f"p_{as_text(label)}"] = _numbers(table[:, codes[label_key(label)]].sum(axis=1))
     return columns
 
 

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from datetime import date, timedelta
 
-from demur.features.times import DAY
+from demur.features.zones import DAY
 from demur.monitoring.state import StateReader, StateSummary
 from demur.monitoring.summaries import TargetStatus
 

@@ -1,7 +1,7 @@
 """Remarks on a run or a state besides its figures."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import asdict
@@ -60,6 +60,8 @@ def on_summary(summary: Summary, labels: Labels) -> list[str]:
     seen = set(map(label_key, labels.seen()))
     if seen - named.keys() and (unseen := [name for key, name in named.items() if key not in seen]):
         found.append(f"Rows have labels that --labels lacks, and none has: {listed(unseen)}.")
+    if unused := _unused_costs(summary.options, labels):
+        found.append(f"--cost has had no effect for {listed(unused)}, which no row has as a label.")
     if 2 * summary.abstentions.get("awaiting-labels", 0) > summary.rows:
         note = (
             "Most rows were held back because earlier answers still await their labels. "
@@ -73,6 +75,13 @@ def on_summary(summary: Summary, labels: Labels) -> list[str]:
             "Nothing was injected: the stream is too short, or the attack found no row to copy."
         )
     return found
+
+
+def _unused_costs(options: Mapping[str, Any], labels: Labels) -> list[Any]:
+    """The labels that have a cost and may be mistyped: two others have come, but they have not."""
+    known = {label_key(label) for label in (*labels.seen(), options.get("assume"))} - {None}
+    unused = [label for label, _ in options.get("cost") or () if label_key(label) not in known]
+    return unused if len(known) > 1 else []
 
 
 def _on_labels_without_rows(state: StateSummary) -> list[str]:

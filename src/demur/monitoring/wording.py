@@ -1,7 +1,7 @@
 """Phrases that the terminal, the report and the service's pages share."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ from demur.monitoring.summaries import (
 
 LISTED = 12  # Names or labels shown before "and so many more".
 _SHORT = 60  # Characters of a label within a sentence.
+_BY_LABEL = ("max_error", "max_miss", "cost")  # Options that may be pairs of a label and a number.
 OUTCOMES = {
     "learned": "",
     "corrected": "replaced another label",
@@ -229,8 +230,9 @@ def target_detail(target: TargetStatus) -> str:
     if measured is None or target.reason == "no-answers":
         return f"{what} should be at most {limit * 100:g}%{_doubt(target)}"
     found = f"{what} is {percent(measured.rate)}, and should be at most {limit * 100:g}%"
-    chance = target.status == "missed" and measured.low <= limit
-    return found + (" (a gap within chance)" if chance else "") + _doubt(target)
+    if target.status == "missed" and measured.low <= limit:
+        found += " (a gap within chance)"
+    return found + _doubt(target)
 
 
 def _misses(group: list[TargetStatus]) -> str:
@@ -277,6 +279,32 @@ def unchecked(counts: Unchecked) -> str:
     """The clause that follows the number of unchecked answers."""
     expected = counts.expected_error
     return "" if expected is None else f"; about {percent(expected, 1)} are expected to be wrong"
+
+
+def settings(options: Mapping[str, Any]) -> list[str]:
+    """NAME=VALUE for each option that has a value."""
+    given = {name: value for name, value in options.items() if value not in (None, [], {})}
+    return [f"{name}={setting(name, value)}" for name, value in given.items()]
+
+
+def setting(name: str, value: Any) -> str:
+    """An option's value, much as it is typed."""
+    if name in _BY_LABEL and isinstance(value, list):
+        value = [number if label is None else {label: number} for label, number in value]
+    return json_value(value)
+
+
+def json_value(value: Any) -> str:
+    """A JSON value without quotes or braces, and with its numbers rounded."""
+    if isinstance(value, dict):
+        return ", ".join(f"{plain(key)}={json_value(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(json_value, value))}]"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    if type(value) is int:
+        return f"{value:,}"
+    return "-" if value is None else plain(value)
 
 
 def moments(times: Floats, span: float) -> list[str]:

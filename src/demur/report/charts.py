@@ -13,7 +13,7 @@ import numpy as np
 
 from demur.core.contract import Floats, Integers, Reason
 from demur.core.decisions import REASONS
-from demur.features.times import DAY
+from demur.features.zones import DAY
 from demur.monitoring.counts import proportion
 from demur.monitoring.histograms import Histogram
 from demur.monitoring.wording import moments, percent

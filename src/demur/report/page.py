@@ -6,7 +6,7 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from demur.core.contract import Reason
 from demur.errors import number_of
-from demur.features.times import DAY
+from demur.features.zones import DAY
 from demur.learners.targets import observed_rate, review_cap
 from demur.monitoring import wording
 from demur.monitoring.histograms import Histograms
@@ -44,6 +44,7 @@ def templates(*packages: str) -> Environment:
         "plain": wording.plain,
         "rate": lambda share: f"{100 * share:.4g}%",
         "rows": lambda count: number_of(count, "row"),
+        "settings": wording.settings,
         "short": wording.short,
         "unchecked": wording.unchecked,
     }
@@ -58,10 +59,8 @@ def shared_context(summary: Summary, histograms: Histograms) -> dict[str, Any]:
     answered_chart = error_chart = None
     if summary.rows:
         edges, counts = histograms.over_time(charts.MAX_BARS)
-        times, checked = (
-            histograms.times_at(edges),
-            counts.checked(Reason.ANSWERED, audited=on_audits),
-        )
+        times = histograms.times_at(edges)
+        checked = counts.checked(Reason.ANSWERED, audited=on_audits)
         answered_chart = charts.answered(edges, counts, times)
         error_chart = charts.error(edges, *checked, limit, times) if error else None
     return {

@@ -12,7 +12,7 @@ from demur.monitoring.summaries import Summary
 MIN_LABELS = 100  # Behind any rate that is drawn.
 
 # Rows that a looser target could have answered. The other reasons do not depend on it.
-_DECLINED = (Reason.UNCERTAIN, Reason.OVER_BUDGET)
+_TOO_RISKY = (Reason.UNCERTAIN, Reason.OVER_BUDGET)
 
 
 class Curve(NamedTuple):
@@ -45,10 +45,10 @@ def curve(histograms: Histograms, summary: Summary) -> Curve | None:
         sample = counts.checked(*reasons, audited=audited)[1]
         return counts.rows(*reasons), *counts.weighted(*reasons, audited=audited), sample
 
-    kinds, declined = [sums(Reason.ANSWERED, audited=on_audits)], sums(*_DECLINED)
-    fair = bool(on_audits or summary.guess_error) and declined[2].any()
+    kinds, abstained = [sums(Reason.ANSWERED, audited=on_audits)], sums(*_TOO_RISKY)
+    fair = bool(on_audits or summary.guess_error) and abstained[2].any()
     if fair:
-        kinds.append(declined)
+        kinds.append(abstained)
     rows, wrong, labelled, sample = np.cumsum(kinds, axis=2).transpose(1, 0, 2)
     if ((rows[:, -1] > 0) & (labelled[:, -1] == 0)).any():
         return None
@@ -60,5 +60,5 @@ def curve(histograms: Histograms, summary: Summary) -> Curve | None:
         answered=rows.sum(0)[shown] / summary.rows,
         error=(weights @ wrong)[shown] / (weights @ labelled)[shown],
         labels=sample.sum(0)[shown],
-        answers_only=bool(declined[0].any() and not fair),
+        answers_only=bool(abstained[0].any() and not fair),
     )

@@ -7,9 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from demur.cli.render.parts import Line, Summary, lines_of, remarked, state_line
-from demur.cli.render.states import setting
 from demur.errors import number_of
-from demur.monitoring.wording import listed, plain
+from demur.monitoring.wording import listed, plain, setting
 
 _UNITS = {"run": "row", "label": "label", "correct": "label", "forget": "row", "migrate": "row"}
 

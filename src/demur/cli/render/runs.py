@@ -67,8 +67,8 @@ def run_summary(summary: RunSummary) -> Iterator[RenderableType]:
         yield _by_key(summary.keys)
     if summary.clean and summary.injected:
         yield _by_origin(summary.attack, {"clean": summary.clean, "injected": summary.injected})
-    if kept := list(_kept(summary)):
-        yield lines_of(kept)
+    if outputs := list(_outputs(summary)):
+        yield lines_of(outputs)
     yield from paragraphs(summary.notes + summary.advice)
     yield Text("\n" + " ".join(headline(summary)), "bold")
     # Today's rows have no labels yet, so only the ledgers can judge.
@@ -89,10 +89,8 @@ def _figures(summary: RunSummary) -> Iterator[Line]:
     if summary.options.get("feedback") == "reviewed":
         yield "Error, estimated", rate(summary.audited_error, "audited answers")
         if summary.error:
-            yield (
-                "Error, matured" if summary.maturing else "Error, true",
-                rate(summary.error, "answers"),
-            )
+            title = "Error, matured" if summary.maturing else "Error, true"
+            yield title, rate(summary.error, "answers")
     else:
         yield "Error", rate(summary.error, "answers")
     if summary.worst_window is not None:
@@ -107,11 +105,9 @@ def _figures(summary: RunSummary) -> Iterator[Line]:
 
 def _triage(summary: RunSummary, triage: Triage) -> Iterator[Line]:
     reviews, outcome = triage.reviews, triage.outcome
-    besides = (
-        f", besides {number_of(summary.no_guess, 'row')} without a guess"
-        if summary.no_guess
-        else ""
-    )
+    besides = ""
+    if summary.no_guess:
+        besides += f", besides {number_of(summary.no_guess, 'row')} without a guess"
     if reviews.by_action:
         besides += f"; actions sent {reviews.by_action:,} of the {reviews.total:,}"
     if reviews.mean is not None:
@@ -206,7 +202,8 @@ def _by_origin(attack: str | None, parts: dict[str, Metrics]) -> RenderableType:
     return table_of([f"Attack: {attack}", "Rows", "Answered", "Error"], rows)
 
 
-def _kept(summary: RunSummary) -> Iterator[Line]:
+def _outputs(summary: RunSummary) -> Iterator[Line]:
+    """How the run ended, what it wrote, and the periods that its report found."""
     if summary.stopped:
         yield "Stopped", f"by {summary.stopped}; the rows above are kept"
     if summary.bad_lines:
@@ -222,7 +219,7 @@ def _kept(summary: RunSummary) -> Iterator[Line]:
     if state := summary.state:
         if state.decided_before:
             count, outcomes = number_of(state.decided_before, "row"), counted(state.outcomes)
-            remark = "keep their decisions" + (outcomes and f"; their labels: {outcomes}")
+            remark = "keep their decisions" + (f"; their labels: {outcomes}" if outcomes else "")
             yield "Seen before", remarked(count, remark)
         yield state_line(state)
 

@@ -23,9 +23,7 @@ from demur.cli.render.parts import (
 )
 from demur.errors import number_of
 from demur.monitoring.summaries import LabellingSummary
-from demur.monitoring.wording import OUTCOMES, key_name, listed, plain
-
-_BY_LABEL = ("max_error", "max_miss", "cost")
+from demur.monitoring.wording import OUTCOMES, json_value, key_name, listed, plain, settings
 
 
 @group()
@@ -78,31 +76,17 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
     cap = "no limit"
     if summary["max_pending"] is not None:
         cap = f"at most {summary['max_pending']:,}{' a key' if 'keys' in summary else ''}"
-    keep = (
-        summary["keep"] if isinstance(summary["keep"], str) else number_of(summary["keep"], "row")
-    )
+    keep = summary["keep"]
+    keep = keep if isinstance(keep, str) else number_of(keep, "row")
     kept = f"{summary['remembered']:,} remembered, {summary['retained']:,} with cells; keeps {keep}"
-    options = {
-        key: _by_label(value) if key in _BY_LABEL else value
-        for key, value in (summary["run"] | summary["options"]).items()
-        if value not in (None, [], {})
-    }
+    pending = f"{cap}; {state.expired:,} expired"
     yield lines_of(
         [
-            (
-                "Decided",
-                remarked(number_of(state.rows, "row"), kept),
-            ),
-            (
-                "Pending",
-                remarked(
-                    number_of(state.pending, "row"),
-                    f"{cap}; {state.expired:,} expired",
-                ),
-            ),
+            ("Decided", remarked(number_of(state.rows, "row"), kept)),
+            ("Pending", remarked(number_of(state.pending, "row"), pending)),
             ("Labels", listed(summary["labels"]) or "none yet"),
             ("Later labels", counted(summary["outcomes"]) or "none"),
-            ("Options", _value(options) or "none"),
+            ("Options", ", ".join(settings(summary["run"] | summary["options"])) or "none"),
         ]
     )
     if summary["columns"]:
@@ -116,36 +100,14 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
         yield _fact(fact)
 
 
-def setting(name: str, value: Any) -> str:
-    """An option's value, as it is typed."""
-    return _value(_by_label(value) if name in _BY_LABEL else value)
-
-
-def _by_label(rates: Any) -> Any:
-    """Pairs of a label and a rate, as they are typed."""
-    if not isinstance(rates, list):
-        return rates
-    return [rate if label is None else {label: rate} for label, rate in rates]
-
-
 def _fact(fact: Any) -> RenderableType:
-    """Whatever JSON value a learner tells about itself."""
+    """A JSON value that a learner gives about itself, as a table or as lines."""
     if isinstance(fact, list) and fact and all(isinstance(item, dict) for item in fact):
-        rows = [[_value(item.get(key)) for key in fact[0]] for item in fact]
+        rows = [[json_value(item.get(key)) for key in fact[0]] for item in fact]
         return table_of([_title(key) for key in fact[0]], rows, gap=0)
     if isinstance(fact, dict):
-        return lines_of([(plain(key), _value(value)) for key, value in fact.items()], gap=0)
-    return Padding(_value(fact), (0, 0, 0, 2), expand=False)
-
-
-def _value(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{plain(key)}={_value(item)}" for key, item in value.items())
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    return f"{value:,}" if type(value) is int else "-" if value is None else plain(value)
+        return lines_of([(plain(key), json_value(value)) for key, value in fact.items()], gap=0)
+    return Padding(json_value(fact), (0, 0, 0, 2), expand=False)
 
 
 def _title(key: str) -> str:

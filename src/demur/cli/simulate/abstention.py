@@ -103,9 +103,18 @@ def _scenario_command(scenario: str) -> Command:
 
         horizons = rounds or [2_000 if slow else 20_000]
         seeds = (1 if slow else 10) if seeds is None else seeds
-        censored = feedback == "answered"
-        settings = not unknown_horizon, seed, update, epsilon, dimension, margin
-        trial = sweep.Trial(scenario, learner, 0, window, censored, *settings)
+        trial = sweep.Trial(
+            scenario,
+            learner,
+            window=window,
+            censored=feedback == "answered",
+            horizon_known=not unknown_horizon,
+            seed=seed,
+            update=update,
+            epsilon=epsilon,
+            dimension=dimension,
+            margin=margin,
+        )
         with plot_file(plot) as path, workers(jobs, scheduler) as executor:
             results = sweep.compare(trial, horizons, seeds, executor)
             longest = [result for result in results if result.trial.rounds == max(horizons)]

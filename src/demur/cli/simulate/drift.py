@@ -1,5 +1,6 @@
 """`demur simulate`'s commands for the drift paper."""
 
+import shlex
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -169,16 +170,17 @@ def _stream_from_flags(kind: type[S], **flags: Any) -> S:
 
 
 def _save(stream: "Stream", rounds: int, path: Path, clean: bool = False) -> None:
+    from demur import io
     from demur.cli import terminal
-    from demur.io import atomic
-    from demur.simulate.drift.export import write_csv
 
     if path.suffix.lower() != ".csv":
         raise InputError(f"cannot save to {path}: its name must end in .csv")
-    with atomic(path) as temporary:
-        write_csv(stream, rounds, temporary, clean)
+    with io.write_decisions(path) as file:
+        for sample in stream.batches(rounds):
+            file.write(sample.as_table(clean))
     hidden = " --ignore clean" if clean else ""
-    terminal.say(f"Wrote {path}. Try: demur run {path} --label label{hidden} --learner drift")
+    command = f"demur run {shlex.quote(str(path))} --label label{hidden} --learner drift"
+    terminal.suggest(f"Wrote {path}. Try:", command)
 
 
 def _compare(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.random import Generator
 from numpy.typing import NDArray
 
@@ -30,6 +31,14 @@ class Sample(NamedTuple):
     label: NDArray[np.int8]  # ±1, after noise.
     clean: NDArray[np.int8]
     flip_rate: Floats  # The probability with which each row's label was flipped.
+
+    def as_table(self, with_clean: bool = False) -> pa.Table:
+        """The columns x0, x1 and so on, `label` as 0 or 1, and perhaps `clean` likewise."""
+        columns = {f"x{index}": values for index, values in enumerate(self.x.T)}
+        columns["label"] = (self.label > 0).astype(np.int8)
+        if with_clean:
+            columns["clean"] = (self.clean > 0).astype(np.int8)
+        return pa.table(columns)
 
 
 @dataclass(frozen=True, kw_only=True)
