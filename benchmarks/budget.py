@@ -1,24 +1,23 @@
-"""The review budget and late labels on the Fraud Detection Handbook's payments.
+"""The review budget and late labels on the Fraud Detection Handbook's payments."""
 
-python -m benchmarks.budget HANDBOOK.parquet
-"""
-
-import argparse
 from pathlib import Path
 from typing import Any
 
+import cyclopts
 import numpy as np
 from pyarrow import parquet
 
 import demur
 from benchmarks.data import LABEL
+from benchmarks.fraud import TIME, WEEK_OF_ROWS
 from benchmarks.measure import percent, print_table
 
-TIME, AMOUNT = "TX_DATETIME", "TX_AMOUNT"
-WEEK_OF_ROWS = 67_000
+AMOUNT = "TX_AMOUNT"
 
 
 class Handbook:
+    """The payments, with a method for the lines of each table."""
+
     def __init__(self, path: Path) -> None:
         table = parquet.read_table(path)
         self.rows, self.fraud = table.drop_columns(LABEL), table[LABEL].to_numpy() == 1
@@ -59,16 +58,21 @@ class Handbook:
         scored = self.days >= 60
         ratio = found.probabilities[scored, 1].mean() / self.fraud[scored].mean()
         return [
-            ["Mean stated chance of fraud, over the true rate", f"{ratio:.2f}"],
+            ["Mean stated probability of fraud, over the true rate", f"{ratio:.2f}"],
             ["Rows answered", percent(found.answered[scored].mean())],
             ["Fraud answered as honest", percent((found.answer == 0)[scored & self.fraud].mean())],
         ]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
-    handbook, header = Handbook(parser.parse_args().file), ["Measure", "Result"]
+def main(file: Path) -> None:
+    """Measure a review budget, the defaults, and chargebacks alone, on the handbook's payments.
+
+    Parameters
+    ----------
+    file
+        A Parquet file with the handbook's columns, and its TX_FRAUD renamed to `label`.
+    """
+    handbook, header = Handbook(file), ["Measure", "Result"]
     print_table("100 reviews a day, labels 7 days late, from day 30", header, handbook.budget())
     print_table("No options, labels 67,000 rows late, from day 21", header, handbook.defaults())
     print_table(
@@ -77,4 +81,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

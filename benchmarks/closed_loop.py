@@ -1,17 +1,15 @@
 """Fraud in a closed loop, where a declined payment is never charged back.
 
-python -m benchmarks.closed_loop [HANDBOOK.parquet]
-
 Payments are decided live, without labels. A reviewer answers each abstention and audit, and a fraud
 that goes through is charged back later. With `blocking=None` declined frauds are charged back too,
 which is impossible in life, and serves as the ceiling.
 """
 
-import argparse
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cyclopts
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -182,11 +180,15 @@ def handbook_lines(payments: Payments) -> Iterator[list[str]]:
         ]
 
 
-def main() -> None:
-    """Measure the handbook if its file is given, and otherwise the small loop."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path, nargs="?")
-    if file := parser.parse_args().file:
+def main(file: Path | None = None) -> None:
+    """Measure fraud in a closed loop, where a declined payment is never charged back.
+
+    Parameters
+    ----------
+    file
+        The fraud handbook's payments. Without it, ten seeds of a small generated loop are run.
+    """
+    if file:
         header = ["Run", "Value stopped", "False declines", "Stated over true rate, months 3 to 6"]
         print_table("The handbook, from day 30", header, handbook_lines(handbook(file)))
         return
@@ -197,4 +199,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

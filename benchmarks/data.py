@@ -12,6 +12,8 @@ LABEL = "label"
 
 
 class Stream(NamedTuple):
+    """A named table of rows in order, with their labels."""
+
     name: str
     rows: pa.Table
     labels: pa.Array

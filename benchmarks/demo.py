@@ -1,12 +1,11 @@
-"""The demo over five seeds: its declines, its gain on the incumbent, and the periods that it finds.
-
-python -m benchmarks.demo
-"""
+"""The demo over five seeds: its declines, its gain on the incumbent, and the periods found."""
 
 from collections.abc import Iterator
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import cyclopts
 
 from benchmarks.measure import percent, print_table
 from demur.commands import demo
@@ -44,11 +43,11 @@ def days(period: Period, first_time: str) -> str:
 
 
 def main() -> None:
-    """Print the table."""
+    """Measure the demo's declines, its gain on the incumbent and its periods, over five seeds."""
     header = ["Seed", "Declines", "Right", "Incumbent stopped", "demur stopped", "Periods, in days"]
     with TemporaryDirectory() as folder:
         print_table("The demo", header, lines(str(Path(folder, "report.html"))))
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

@@ -1,10 +1,8 @@
-"""Whether the report's interval for false declines holds the truth, in the small closed loop.
-
-python -m benchmarks.false_declines
-"""
+"""Whether the report's interval for false declines holds the truth, in the small closed loop."""
 
 from collections.abc import Iterator
 
+import cyclopts
 import numpy as np
 
 import demur
@@ -48,6 +46,11 @@ def lines() -> Iterator[list[str]]:
         yield [name, *map(spread, zip(*counts, strict=True)), f"{covered} of {len(SEEDS)}"]
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Count the seeds in which the report's interval for false declines holds the truth."""
     header = ["Run", "True", "Lower bound", "Estimate", "Upper bound", "Covered"]
     print_table(f"False declines from day {TURNING_DAY}", header, lines())
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

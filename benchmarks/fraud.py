@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import parquet
 
 import demur
-from benchmarks.measure import average_precision, chance_of_one, print_table
+from benchmarks.measure import average_precision, print_table, probability_of_one
 
 Run = Literal["rows", "days", "reports", "cards", "refit"]
 
@@ -34,7 +34,7 @@ _TITLES = {
 
 
 def main(file: Path, *runs: Run) -> None:
-    """Rank payments by their chance of fraud, from the raw columns and with no roles given.
+    """Rank payments by their probability of fraud, from the raw columns and with no roles given.
 
     Parameters
     ----------
@@ -54,18 +54,18 @@ def main(file: Path, *runs: Run) -> None:
     def measured(run: Run) -> list[str]:
         start = time.process_time()
         if run == "refit":
-            chances = _refitted(rows, labels)
+            probabilities = _refitted(rows, labels)
         elif run == "cards":
-            chances = _replayed_among_copies(rows, labels, days)
+            probabilities = _replayed_among_copies(rows, labels, days)
         else:
-            chances = _replayed(run, rows, labels)
+            probabilities = _replayed(run, rows, labels)
         seconds, later = time.process_time() - start, days >= MATURE_DAY
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return [
             _TITLES[run],
-            *(f"{figure:.3f}" for figure in handbook_test(chances, labels, days, cards)),
-            f"{average_precision(chances[later], labels[later]):.3f}",
-            f"{chances[later].mean() / labels[later].mean():.2f}",
+            *(f"{figure:.3f}" for figure in handbook_test(probabilities, labels, days, cards)),
+            f"{average_precision(probabilities[later], labels[later]):.3f}",
+            f"{probabilities[later].mean() / labels[later].mean():.2f}",
             f"{seconds:.0f}",
             f"{peak / (2**20 if sys.platform == 'darwin' else 2**10):.0f}",
         ]
@@ -79,7 +79,7 @@ def main(file: Path, *runs: Run) -> None:
 
 
 def handbook_test(
-    chances: NDArray[Any], labels: NDArray[Any], days: NDArray[Any], cards: NDArray[Any]
+    probabilities: NDArray[Any], labels: NDArray[Any], days: NDArray[Any], cards: NDArray[Any]
 ) -> tuple[float, float]:
     """Average precision and card precision, leaving out the cards already known to be stolen."""
     tested, precisions, found = np.zeros(len(days), bool), [], np.zeros(0, cards.dtype)
@@ -88,12 +88,12 @@ def handbook_test(
         today = np.flatnonzero(days == day)
         tested[today := today[~np.isin(cards[today], known)]] = True
         today = today[~np.isin(cards[today], found)]
-        ranked = cards[today[np.argsort(-chances[today], kind="stable")]]
+        ranked = cards[today[np.argsort(-probabilities[today], kind="stable")]]
         top = np.array(list(dict.fromkeys(ranked.tolist()))[:CARDS_A_DAY])
         caught = top[np.isin(top, cards[today[labels[today] == 1]])]
         precisions.append(len(caught) / CARDS_A_DAY)
         found = np.concatenate([found, caught])
-    return average_precision(chances[tested], labels[tested]), float(np.mean(precisions))
+    return average_precision(probabilities[tested], labels[tested]), float(np.mean(precisions))
 
 
 def _replayed(run: Run, rows: pa.Table, labels: NDArray[Any]) -> NDArray[Any]:
@@ -102,7 +102,7 @@ def _replayed(run: Run, rows: pa.Table, labels: NDArray[Any]) -> NDArray[Any]:
         "days": {"time": TIME},
         "reports": {"time": TIME, "assume": 0, "after": "30d"},
     }[run]
-    model, chances, random = demur.Classifier(**options), [], np.random.default_rng(0)
+    model, probabilities, random = demur.Classifier(**options), [], np.random.default_rng(0)
     for start in range(0, len(rows), _CHUNK):
         chunk, truth = rows[start : start + _CHUNK], labels[start : start + _CHUNK]
         if run == "reports":
@@ -111,8 +111,8 @@ def _replayed(run: Run, rows: pa.Table, labels: NDArray[Any]) -> NDArray[Any]:
             decisions = model.replay(chunk, pa.array(truth, mask=truth == 0), label_time=reported)
         else:
             decisions = model.replay(chunk, truth, "7d" if run == "days" else WEEK_OF_ROWS)
-        chances.append(chance_of_one(decisions))
-    return np.concatenate(chances)
+        probabilities.append(probability_of_one(decisions))
+    return np.concatenate(probabilities)
 
 
 def _replayed_among_copies(
@@ -124,7 +124,7 @@ def _replayed_among_copies(
     """
     columns = {name: rows[name].to_numpy() for name in rows.column_names}
     strides = {name: columns[name].max() + 1 for name in (CARD, TERMINAL)}
-    model, chances = demur.Classifier(time=TIME), []
+    model, probabilities = demur.Classifier(time=TIME), []
     for day in range(days[-1] + 1):
         sources = np.arange(*np.searchsorted(days, [day - COPIES + 1, day + 1]))
         copies = day - days[sources].astype(np.int64)
@@ -135,15 +135,16 @@ def _replayed_among_copies(
         today |= {name: today[name] + stride * copies for name, stride in strides.items()}
         today |= {TIME: times[order], PAYMENT: model.rows + np.arange(len(sources))}
         decisions = model.replay(pa.table(today), labels[sources], "7d")
-        chances.append(chance_of_one(decisions)[copies == 0])
-    return np.concatenate(chances)
+        probabilities.append(probability_of_one(decisions)[copies == 0])
+    return np.concatenate(probabilities)
 
 
 def _refitted(rows: pa.Table, labels: NDArray[Any]) -> NDArray[Any]:
     from benchmarks import refitting  # Its libraries would count in demur's memory.
 
     table = refitting.table_of(rows, codes=[CARD, TERMINAL], ids=[PAYMENT])
-    return refitting.chances(refitting.fit_trees, table, labels, WEEK_OF_ROWS, share=0.1)[:, 1]
+    by_label = refitting.probabilities(refitting.fit_trees, table, labels, WEEK_OF_ROWS, share=0.1)
+    return by_label[:, 1]
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ DELAY = 48
 
 
 def classifier(**options: Any) -> demur.Classifier:
-    """With a target for the error alone, as the peers have no other."""
+    """The default classifier with a target for the error alone, as the peers have no other."""
     return demur.Classifier(MAX_ERROR, **{"max_miss": None} | options)
 
 
@@ -36,16 +36,21 @@ def figures(
     return as_json(measure(decided, decisions.labels))
 
 
-def chance_of_one(decisions: demur.Decisions) -> NDArray[np.float64]:
-    """The stated chance of the label 1, of the two labels 0 and 1. It is 0 without a guess."""
+def probability_of_one(decisions: demur.Decisions) -> NDArray[np.float64]:
+    """The stated probability of the label 1, of the two labels 0 and 1. It is 0 without a guess."""
     risks = decisions.predictions["risk"]
     return np.nan_to_num(np.where(decisions.guess == 1, 1 - risks, risks))
 
 
-def average_precision(chances: NDArray[Any], labels: NDArray[Any]) -> float:
+def misses_target(mistakes: int, answers: int, target: float) -> bool:
+    """Whether a run made clearly more mistakes than its target allows."""
+    return mistakes > 1.1 * target * answers + 2
+
+
+def average_precision(probabilities: NDArray[Any], labels: NDArray[Any]) -> float:
     from sklearn.metrics import average_precision_score
 
-    return float(average_precision_score(labels, chances))
+    return float(average_precision_score(labels, probabilities))
 
 
 def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
@@ -59,7 +64,7 @@ def best_seconds(work: Callable[[], object], repeats: int = 3) -> float:
 
 
 def processor_seconds(work: Callable[[], object]) -> float:
-    """Of all threads."""
+    """The processor time that some work takes, in all threads."""
     start = time.process_time()
     work()
     return time.process_time() - start
@@ -72,7 +77,7 @@ def best_in_turns(timers: Mapping[str, Callable[[], float]], repeats: int) -> di
 
 
 def percent(share: float | dict[str, Any] | None, digits: int = 1) -> str:
-    """Takes a plain share, or a proportion from `figures`."""
+    """A plain share, or a rate from `figures`, as a percentage."""
     share = share["rate"] if isinstance(share, dict) else share
     return "–" if share is None else f"{share:.{digits}%}"
 

@@ -42,6 +42,8 @@ class Examples(NamedTuple):
 
 
 class Result(NamedTuple):
+    """Which rows a peer guessed wrong, and its processor time."""
+
     wrong: NDArray[np.bool_]
     seconds: float
 
@@ -104,7 +106,8 @@ def _vw_lines(examples: Examples) -> tuple[list[str], list[int]]:
     predicting = []
     for index, unlabelled in enumerate(features):
         predicting.append(len(lines))
-        lines += [unlabelled] * (examples.delay > 0)
+        if examples.delay:
+            lines.append(unlabelled)
         if (due := index - examples.delay) >= 0:
             lines.append(f"{1 if examples.labels[due] else -1}{features[due]}")
     return lines, predicting
@@ -126,7 +129,7 @@ def vw_each(
         text.write_text("\n".join(lines))
 
         def drive(options: Sequence[str], *more: Any) -> float:
-            files = ["--data", text, *["--cache_file", cache] * cached, *more]
+            files = ["--data", text, *(["--cache_file", cache] if cached else []), *more]
             start = time.process_time()
             vowpalwabbit.Workspace(arg_list=["--quiet", *options, *map(str, files)]).finish()
             return time.process_time() - start
@@ -145,8 +148,8 @@ def refit(stream: Stream, delay: int, window_share: float | None = None) -> Resu
     share = 0.1 if is_text and len(names) > 10 else 0.02  # Each fit then takes seconds.
     window = int(window_share * len(codes)) if window_share else None
     start = time.process_time()
-    chances = refitting.chances(fit, table, codes, delay, share, window)
-    return Result(chances.argmax(axis=1) != codes, time.process_time() - start)
+    probabilities = refitting.probabilities(fit, table, codes, delay, share, window)
+    return Result(probabilities.argmax(axis=1) != codes, time.process_time() - start)
 
 
 river_logistic = partial(_river_linear, linear_model.LogisticRegression)

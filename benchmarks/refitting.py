@@ -44,7 +44,7 @@ def fit_text(table: pd.DataFrame, labels: NDArray[Any]) -> Callable[[pd.DataFram
     return lambda rows: model.predict_proba(rows.iloc[:, 0].astype(str))
 
 
-def chances(
+def probabilities(
     fit: Fit,
     table: pd.DataFrame,
     labels: NDArray[Any],

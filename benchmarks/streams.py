@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks import data, peers
 from benchmarks.data import Stream
-from benchmarks.measure import average_precision, chance_of_one, percent, print_table, replay
+from benchmarks.measure import average_precision, percent, print_table, probability_of_one, replay
 
 
 class Line(NamedTuple):
@@ -44,7 +44,7 @@ def main(folder: Path, *names: str, against: Literal["all", "refit", "none"] = "
     streams = data.read_folder(folder, names)
     replay(streams[0].head(1000))  # Compiles, and imports LightGBM.
     for title, is_late in ("Labels at once", False), ("Labels late", True):
-        lines = [_measured(stream, stream.delay * is_late, against) for stream in streams]
+        lines = [_measured(stream, stream.delay if is_late else 0, against) for stream in streams]
         header = ["Stream", "Error", "Best peer", "Its error", "Average precision", "Answered"]
         print_table(title, [*header, "Seconds", "Refit's seconds"], map(_cells, lines))
         print_table(f"{title}, in all", ["Measure", "Result"], _totals(lines))
@@ -61,7 +61,7 @@ def _measured(stream: Stream, delay: int, against: str) -> Line:
     return Line(
         stream.name,
         (decisions.guess != labels)[later].mean(),
-        average_precision(chance_of_one(decisions)[later], labels[later] == 1)
+        average_precision(probability_of_one(decisions)[later], labels[later] == 1)
         if is_binary
         else None,
         decisions.answered.mean(),

@@ -1,20 +1,17 @@
-"""Whether the targets hold on real streams when labels are late.
+"""Whether the targets hold on real streams when labels are late."""
 
-python -m benchmarks.targets STREAMS
-"""
-
-import argparse
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cyclopts
 import numpy as np
 from numpy.typing import NDArray
 
 import demur
 from benchmarks.data import Stream, read_folder
-from benchmarks.measure import percent, print_table
+from benchmarks.measure import misses_target, percent, print_table
 
 TARGETS = (0.05, 0.01)
 KEYS = 200
@@ -47,7 +44,7 @@ class Run(NamedTuple):
         return self.mistakes / self.answered.sum() if self.answered.any() else None
 
     def misses(self, target: float) -> bool:
-        return self.mistakes > 1.1 * target * self.answered.sum() + 2
+        return misses_target(self.mistakes, self.answered.sum(), target)
 
     def misses_badly(self, target: float) -> bool:
         return self.mistakes > 2 * target * self.answered.sum() + 10
@@ -63,7 +60,7 @@ def at_once(model: demur.Model, stream: Stream, delay: int = 0) -> Run:
 
 def late(model: demur.Model, stream: Stream) -> Run:
     """Labels come 2% of the stream late, and at most 1,000 rows."""
-    return at_once(model, stream, min(round(0.02 * len(stream.rows)), 1000))
+    return at_once(model, stream, stream.delay)
 
 
 def daily(model: demur.Model, stream: Stream, history: int = 0, day: int = 0) -> Run:
@@ -154,12 +151,17 @@ def _cells(title: str, run: Run) -> list[str]:
     return [title, f"{run.answered.sum():,} ({run.answered.mean():.1%})", percent(run.error), "–"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("names", nargs="*", help="streams to run; by default all")
-    arguments = parser.parse_args()
-    streams = {stream.name: stream for stream in read_folder(arguments.folder, arguments.names)}
+def main(folder: Path, *names: str) -> None:
+    """Count the runs that miss their target, with labels late and with labels once a day.
+
+    Parameters
+    ----------
+    folder
+        Holds the streams, as NAME.csv or NAME.csv.gz.
+    names
+        The streams to run. By default, all.
+    """
+    streams = {stream.name: stream for stream in read_folder(folder, names)}
     main_table(list(streams.values()))
     cases: list[tuple[str, Callable[[Stream], list[str]]]] = [
         ("elec2", reviewed_loop),
@@ -175,4 +177,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    cyclopts.run(main)

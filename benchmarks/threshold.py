@@ -1,11 +1,9 @@
-"""The threshold on risk in four hard cases, whose outcome depends on its tuning and on the seed.
-
-python -m benchmarks.threshold
-"""
+"""The threshold on risk in four hard cases, whose outcome depends on its tuning and on the seed."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import cyclopts
 import numpy as np
 from numpy.typing import NDArray
 
@@ -71,6 +69,11 @@ def lines() -> Iterator[list[str]]:
         ]
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Measure the share answered and the error in four hard cases, over ten seeds."""
     header = ["Case", "Answered, median", "Least", "Error, median", "Most"]
     print_table(f"Over {len(SEEDS)} seeds", header, lines())
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

@@ -19,10 +19,11 @@ from benchmarks import data
 from benchmarks.measure import (
     MAX_ERROR,
     average_precision,
-    chance_of_one,
     classifier,
+    misses_target,
     percent,
     print_table,
+    probability_of_one,
 )
 
 TIME, LABEL_TIME = "time", "label_time"
@@ -114,10 +115,10 @@ def measure(stream: TimedStream, **options: Any) -> Result:
     is_wrong, answers = decisions.guess != stream.labels, decisions.answered.sum()
     mistakes = is_wrong[decisions.answered].sum()
     return Result(
-        stream.score(chance_of_one(decisions) if stream.is_binary else decisions.guess),
+        stream.score(probability_of_one(decisions) if stream.is_binary else decisions.guess),
         decisions.answered[stream.scored].mean(),
         mistakes / max(answers, 1),
-        mistakes > 1.1 * MAX_ERROR * answers + 2,
+        misses_target(mistakes, answers, MAX_ERROR),
         stream.coverage(decisions.risk, is_wrong),
         seconds,
     )

@@ -92,8 +92,8 @@ def _with_histories(
 
 def _lightgbm(train: pd.DataFrame, labels: NDArray[Any], test: pd.DataFrame) -> tuple[Any, Any]:
     model = lightgbm.LGBMClassifier(n_estimators=150, learning_rate=0.05, n_jobs=1, verbosity=-1)
-    chances = model.fit(train, labels).predict_proba(test)[:, 1]
-    return chances > 0.5, chances
+    probabilities = model.fit(train, labels).predict_proba(test)[:, 1]
+    return probabilities > 0.5, probabilities
 
 
 def _catboost(train: pd.DataFrame, labels: NDArray[Any], test: pd.DataFrame) -> tuple[Any, Any]:
@@ -106,8 +106,8 @@ def _catboost(train: pd.DataFrame, labels: NDArray[Any], test: pd.DataFrame) -> 
     model = catboost.CatBoostClassifier(
         150, 0.1, cat_features=categories, thread_count=1, verbose=0, allow_writing_files=False
     )
-    chances = model.fit(train, labels).predict_proba(test)[:, 1]
-    return chances > 0.5, chances
+    probabilities = model.fit(train, labels).predict_proba(test)[:, 1]
+    return probabilities > 0.5, probabilities
 
 
 def _svm(train: pd.DataFrame, labels: NDArray[Any], test: pd.DataFrame) -> tuple[Any, Any]:
