@@ -145,14 +145,17 @@ def record(votes: BoostingState, experts: int) -> None:
         if scratch.deleted_at[expert] != _NOWHERE:
             votes.fed[scratch.deleted_at[expert], expert] += 1
     votes.counts[0]["deciding"] = scratch.deciding[0] if experts else _NOWHERE
-    for s in range(len(votes.margins) if votes.counts[0]["deciding"] != _NOWHERE else 0):
-        votes.margins[s] = scratch.margins[s]
+    if votes.counts[0]["deciding"] != _NOWHERE:
+        for s in range(len(votes.margins)):
+            votes.margins[s] = scratch.margins[s]
 
 
 @step
 def update(votes: BoostingState, label: int) -> None:
     """Halve the weight of each Delete(s) that erred, in the layer that predicted."""
     layer = votes.counts[0]["deciding"]
-    for s in range(len(votes.margins) if layer != _NOWHERE else 0):
+    if layer == _NOWHERE:
+        return
+    for s in range(len(votes.margins)):
         if (votes.margins[s] > 0) != (label == 1):
             votes.halvings[layer, s] += 1

@@ -24,7 +24,7 @@ class _Example(NamedTuple):
 
     label: int
     experts: int  # How many experts existed when it came.
-    unforced: bool
+    unforced: bool  # Whether it could still have had either label.
     x: Point
 
 
@@ -66,8 +66,9 @@ class Panel:
         for index in range(count):
             expert = self._up_to_date(index)
             if expert.level:
-                args = expert.level, expert.space, expert.estimates[0], point, weak.THETA_TENTHS
-                advice[index] = weak.advise_at(*args)
+                advice[index] = weak.advise_at(
+                    expert.level, expert.space, expert.estimates[0], point, weak.THETA_TENTHS
+                )
             if self.whole.tuples and advice[index] != ABSTAIN:
                 return
 
@@ -79,8 +80,9 @@ class Panel:
 
     def learn(self, count: int, x: Floats, label: int, unforced: bool, advice: Advice) -> None:
         """Give a label to each of the first `count` experts whose advice is the other label."""
-        for expert in np.flatnonzero(advice[:count] == 1 - label) if self.restricted else ():
-            self._mistakes[int(expert)].append(len(self._examples))
+        if self.restricted:
+            for expert in np.flatnonzero(advice[:count] == 1 - label).tolist():
+                self._mistakes[expert].append(len(self._examples))
         self._add(_Example(int(label), int(count), bool(unforced), tuple(x.tolist())))
 
     def snapshot(self) -> Arrays:

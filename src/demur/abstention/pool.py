@@ -80,7 +80,8 @@ class WindowPool:
         whole_number("deletions", deletions, 0, _MAX_DELETIONS)
         self.space, self.window, self.deletions, self.seed = space, int(window), deletions, seed
         # Boosting's layers depend on L only up to a power of two, so a larger one leaves room.
-        self._size = (max(1, -(-horizon // window) - 1) if horizon else 1) << 30
+        experts = max(1, math.ceil(horizon / window) - 1) if horizon else 1
+        self._size = experts << 30
         self._kinds = kinds_of(space) if self._counts_fit() else None
         self.state, self._loaded_at = self._blank(0), 0
 
@@ -192,6 +193,7 @@ class WindowPool:
         self._loaded_at = self.played
 
     def _learned(self) -> Arrays:
+        """The arrays of the state that are saved, by name."""
         panel: Any = self.state.panel if self.compiled else ()
         arrays = arrays_of(self.state._replace(panel=panel, restricted=()))  # type: ignore[arg-type]
         return {name: array for name, array in arrays.items() if "scratch" not in name}
@@ -234,6 +236,7 @@ def check_options(window: int | None, horizon: int | None, seed: int, update: st
 
 
 def _room(played: int) -> int:
+    """The capacity in rounds: a power of two above the number played."""
     return max(256, 1 << played.bit_length())
 
 

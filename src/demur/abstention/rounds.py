@@ -30,7 +30,7 @@ class PredictScratch(NamedTuple):
     """Scratch space for the row last predicted."""
 
     x: Floats
-    facts: Records
+    outcome: Records  # Its forced label, if any, and how many experts were asked.
 
 
 class PoolState(NamedTuple):
@@ -84,15 +84,15 @@ _forced, _advise, _sample_point, _learn = map(
 @step
 def predict(pool: PoolState, row: Row, memo: Floats32) -> Prediction:
     """Give the label that the version space forces, or else Boosting's advice."""
-    counts, asked = pool.counts[0], pool.scratch.facts[0]
+    counts, outcome = pool.counts[0], pool.scratch.outcome[0]
     if counts["contradicted"]:
         return Prediction(NO_LABEL, np.nan, Reason.UNCERTAIN.value, False, np.nan, np.nan)
     for column in range(len(row.numbers)):
         pool.scratch.x[column] = row.numbers[column]
     answer = _forced(pool.panel, row.numbers)
-    asked["forced"], asked["voters"] = answer, 0
+    outcome["forced"], outcome["voters"] = answer, 0
     if answer == ABSTAIN:
-        asked["voters"] = counts["experts"]
+        outcome["voters"] = counts["experts"]
         _advise(pool.panel, counts["experts"], row.numbers, pool.votes.scratch.advice)
         answer = aggregation.boost(pool.votes, counts["experts"])
     reason = Reason.ANSWERED.value
@@ -108,12 +108,12 @@ def predict(pool: PoolState, row: Row, memo: Floats32) -> Prediction:
 @step
 def record(pool: PoolState, row: Row, context: DecisionContext) -> None:
     """Commit the round just decided, and turn its window into an expert if that is now full."""
-    counts, asked = pool.counts[0], pool.scratch.facts[0]
+    counts, outcome = pool.counts[0], pool.scratch.outcome[0]
     if counts["contradicted"]:
         return
     counts["rounds"] += 1
-    aggregation.record(pool.votes, asked["voters"])
-    counts["updating"], counts["forced"] = counts["experts"], asked["forced"]
+    aggregation.record(pool.votes, outcome["voters"])
+    counts["updating"], counts["forced"] = counts["experts"], outcome["forced"]
     if counts["window"] != NO_WINDOWS:
         _sample_point(pool.panel, counts["experts"], pool.scratch.x)
         counts["filled"] += 1

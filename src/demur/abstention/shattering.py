@@ -117,7 +117,8 @@ class RandomTuples(Shattering):
                 shattered.append(points)
         if space is self._widest:
             self._live[k] = untested + shattered
-            self._tested |= set() if untested else {k}
+            if not untested:
+                self._tested.add(k)
         return Fraction(len(shattered), drawn)
 
     def narrow(self, space: VersionSpace) -> None:

@@ -56,7 +56,7 @@ def parameters(
         model: Any = {"censored": censored, "reduction_dimension": reduction_dimension, "c0": c0}
         choices = (parameters(horizon, vc_dimension, step / 200, **model) for step in range(51))
         return min(choices, key=lambda found: max(found.mistake_bound, found.abstention_bound))
-    big_d = reduction_dimension
+    big_d = reduction_dimension  # The paper's D.
     sizes = [vc_dimension, 1 if big_d is None else big_d]
     if not (2 <= horizon <= 1e150 and 0 <= alpha <= 0.25 and all(1 <= n <= 1e5 for n in sizes)):
         raise InputError(
@@ -152,4 +152,6 @@ def log2_labelled_subsets(times: float, most: int) -> float:
     everything = times * math.log2(3)
     if most >= times:
         return everything
-    return most and min(everything, most * math.log2(2 * math.e * times / most))
+    if not most:
+        return 0.0
+    return min(everything, most * math.log2(2 * math.e * times / most))

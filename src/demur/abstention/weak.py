@@ -29,8 +29,8 @@ def level(space: VersionSpace, shattering: Shattering, epsilon: Fraction) -> int
     """
     shattering.narrow(space)
     for k in range(space.vc_dimension):
-        bar = epsilon and epsilon * shattering.rho(space, k)
-        if shattering.rho_between(space, k + 1, bar, bar) <= bar:
+        threshold = epsilon * shattering.rho(space, k) if epsilon else Fraction(0)
+        if shattering.rho_between(space, k + 1, threshold, threshold) <= threshold:
             return k
     return space.vc_dimension
 
@@ -40,8 +40,9 @@ def advise_at(k: int, space: VersionSpace, shattering: Shattering, x: Point, the
     if k == 0:
         return space.forced(x)
     now, if_zero = shattering.rho(space, k), shattering.rho(space.restrict(x, 0), k)
-    bar = min(now * theta / 10, if_zero)  # The choice depends only on which side of it we land.
-    return choose(now, if_zero, shattering.rho_between(space.restrict(x, 1), k, bar, bar), theta)
+    threshold = min(now * theta / 10, if_zero)  # Only which side of it `if_one` lies on matters.
+    if_one = shattering.rho_between(space.restrict(x, 1), k, threshold, threshold)
+    return choose(now, if_zero, if_one, theta)
 
 
 class KnownDistribution(Learner):

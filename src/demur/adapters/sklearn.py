@@ -163,9 +163,8 @@ class Classifier(Locking, ClassifierMixin, BaseEstimator):
         codes = np.array([self._code(label) for label in distinct.tolist()])[inverse]
 
         new = np.ones(len(table), bool)
-        for row, digest in enumerate(
-            fingerprints.of_table(table).tolist() if self._pending_ids else ()
-        ):
+        digests = fingerprints.of_table(table).tolist() if self._pending_ids else []
+        for row, digest in enumerate(digests):
             if (id := self._pending_ids.take(digest)) is not None:
                 self.learner_.label(id, codes[row])
                 new[row] = False

@@ -83,5 +83,5 @@ class WindowedERM:
             "rows": self.rows[: self.learned],
             "labels": self.labels[: self.learned],
             "hypothesis": self.hypothesis,
-            "sayable": self.guessable,
+            "sayable": self.guessable,  # Its name in saved states.
         }

@@ -10,7 +10,7 @@ from demur.abstention.classes.separation import separate
 from demur.abstention.classes.space import Point
 from demur.core.contract import Floats
 
-_REMEMBERED = 20_000  # Witnesses. In 100 dimensions they take 32 MB.
+_MAX_WITNESSES = 20_000  # In 100 dimensions they take 32 MB.
 
 
 class Halfspaces(Geometric):
@@ -22,7 +22,8 @@ class Halfspaces(Geometric):
     def __init__(self, width: int) -> None:
         super().__init__(width)
         self.vc_dimension = width + 1
-        # The last halfspace found for each question. All restrictions share it, and check it first.
+        # A witness is the last separating halfspace found for some extra points and their labels.
+        # All restrictions share the witnesses, and try one before they solve a linear program.
         self._witnesses: dict[object, Floats] = {}
 
     def is_empty(self) -> bool:
@@ -46,7 +47,7 @@ class Halfspaces(Geometric):
         witness = separate(points, np.where(positive, 1.0, -1.0), guess)
         if witness is None:
             return False
-        if len(self._witnesses) > _REMEMBERED:
+        if len(self._witnesses) > _MAX_WITNESSES:
             self._witnesses.clear()
         self._witnesses[question] = self._witnesses["latest"] = witness
         return True

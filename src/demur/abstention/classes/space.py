@@ -21,12 +21,13 @@ class VersionSpace(ABC):
     """
 
     vc_dimension: int
-    """Of the whole class."""
+    """The VC dimension of the whole class."""
     width: int = 1
     """How many numbers make a point."""
     tuples: int | None = None
     """If counting is too slow, how many random tuples of each size a pool should test instead."""
     restricted = False
+    """Whether any label has cut the class down."""
 
     @abstractmethod
     def restrict(self, x: Point, label: int) -> Self:

@@ -49,8 +49,9 @@ def search(
 @step
 def delete_run(values: Floats, low: int, high: int, stop: int) -> None:
     """Remove values[low:high] from a segment that ends at `stop`, by shifting the rest down."""
-    for index in range(high, stop if low < high else high):
-        values[index - (high - low)] = values[index]
+    if low < high:
+        for index in range(high, stop):
+            values[index - (high - low)] = values[index]
 
 
 @step

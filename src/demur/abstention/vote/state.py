@@ -34,7 +34,9 @@ HYPOTHESES = 256  # At least 128 are left, so a share of 0.1 has a standard erro
 MAX_WIDTH = 100  # The sampler needs two hypotheses for each dimension.
 _FIRST_ROOM = 256
 _EARLY = 64  # Examples. Until then each new scale is adopted, since starting again costs little.
-_STALE = 4  # A later scale must be this many times off. That adds only ln 4 a column to the bounds.
+_RESCALE = (
+    4  # A later scale must differ by this factor. That adds only ln 4 a column to the bounds.
+)
 
 
 class Scratch(NamedTuple):
@@ -207,7 +209,8 @@ def learn(state: VoteState, row: Row, context: DecisionContext, label: int) -> f
         state.refuted_by[k] += count * refuted
         consistent += state.refuted_by[k] == 0
     counts["unproved"] = consistent == 0
-    counts["stale"] = 2 * consistent < len(scores) or count & (count - 1) == 0
+    has_doubled = count & (count - 1) == 0
+    counts["stale"] = 2 * consistent < len(scores) or has_doubled
     return sign
 
 
@@ -229,7 +232,7 @@ def maintenance(state: VoteState, jobs: dict[str, Any]) -> VoteState:
         state.refuted_by[state.refuted_by == count] = 0
         counts["examples"] = count - 1
     elif resample:
-        scale = state.scale if count & (count - 1) else _rescaled(state)
+        scale = _rescaled(state) if count.bit_count() == 1 else state.scale
         state._resample(scale, np.random.default_rng([counts["seed"], count]))
         state.scale[:] = scale
     counts["unproved"] = counts["stale"] = False
@@ -252,15 +255,17 @@ def _rescaled(state: VoteState) -> Floats:
         scale[1, column] = min(unit, np.finfo(float).max) or 1.0
     (centres, units), (old_centres, old_units) = scale, state.scale
     changes = [units / old_units, old_units / units, np.abs(centres - old_centres) / old_units]
-    adopt = state.counts[0]["examples"] <= _EARLY or np.max(changes) > _STALE
+    adopt = state.counts[0]["examples"] <= _EARLY or np.max(changes) > _RESCALE
     return scale if adopt else state.scale
 
 
 def implement(kind: type[VoteState], predict: Any, update: Any) -> None:
     """Register a kind of vote as a compiled learner, with its own `predict` and `update`."""
-    shared: Any = {
-        "record": record,
-        "needs_maintenance": needs_maintenance,
-        "maintenance": maintenance,
-    }
-    contract.implement(kind, predict=predict, update=update, **shared)
+    contract.implement(
+        kind,
+        predict=predict,
+        record=record,
+        update=update,
+        needs_maintenance=needs_maintenance,
+        maintenance=maintenance,
+    )

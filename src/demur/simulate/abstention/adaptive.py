@@ -89,10 +89,8 @@ def _misleading_point(
     errors = normals - np.outer(normals @ normal, normal)
     error = errors.mean(0)
     aims = np.array([error, np.linalg.pinv(errors.T @ errors, 1e-10, hermitian=True) @ error])
-    signs, blend, reach = (
-        random.choice([-1, 1], (_CANDIDATES, 1)),
-        *random.random((2, _CANDIDATES, 1)),
-    )
+    signs = random.choice([-1, 1], (_CANDIDATES, 1))
+    blend, reach = random.random((2, _CANDIDATES, 1))
     noise = on_sphere(_CANDIDATES, width, random)
     noise -= np.outer(noise @ normal, normal)
     along = _unit(-signs * blend * random.choice(_unit(aims), _CANDIDATES) + (1 - blend) * noise)

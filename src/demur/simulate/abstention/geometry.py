@@ -25,18 +25,14 @@ def near_boundary(
     injected = (random.random(len(clean)) < 0.5) & (positive.any() and not positive.all())
     points = clean.copy()
     if count := injected.sum():
-        inside, outside = (
-            random.choice(clean[positive], count),
-            random.choice(clean[~positive], count),
-        )
+        inside = random.choice(clean[positive], count)
+        outside = random.choice(clean[~positive], count)
         length = outside - inside
         for _ in range(40):  # To 1e-12 of the line, far within the least offset.
             middle = (inside + outside) / 2
             is_inside = (depth(middle) >= 0)[:, None]
-            inside, outside = (
-                np.where(is_inside, middle, inside),
-                np.where(is_inside, outside, middle),
-            )
+            inside = np.where(is_inside, middle, inside)
+            outside = np.where(is_inside, outside, middle)
         offsets = np.geomspace(1e-1, 1e-6, count) * random.choice([-1, 1], count)
         points[injected] = inside + offsets[:, None] * length
     return Fixed(space, Rounds(points, depth(points) >= 0, injected))
@@ -44,10 +40,8 @@ def near_boundary(
 
 def hidden_box(clean: Floats, random: Generator, share: float = 0.3) -> Fixed:
     """A game on these rows, labelled by a random box that holds a `share` of them."""
-    centre, scale = (
-        random.choice(clean),
-        clean.std(0) * random.uniform(1, 2, clean.shape[1]) + 1e-12,
-    )
+    centre = random.choice(clean)
+    scale = clean.std(0) * random.uniform(1, 2, clean.shape[1]) + 1e-12
 
     def distance(points: Floats) -> Floats:
         return np.abs((points - centre) / scale).max(1)
