@@ -148,6 +148,10 @@ class Engine:
         if any(len(part.entries) for part in parts):
             self._make_room(parts, 1, 0)
 
+    def reserve(self, rows: int, tokens: int) -> None:
+        """Make room for so many more pending rows, so that the log need not grow by steps."""
+        self._make_room([], rows, tokens)
+
     def _finish(self, batch: Batch, mode: int, count: int, result: Any) -> Any:
         """Grow the log or run maintenance whenever the kernel pauses, until it is done."""
         while result[0] != DONE:

@@ -258,7 +258,7 @@ def maintenance(model: Boosted, jobs: dict[str, Any]) -> Boosted:
     if counts["fit_rows"]:  # Also early if the sample is full, since thinning would lose its rows.
         job = jobs.pop("trees", None)
         is_current = job and job[0] == counts["fits"]
-        fitted = job[1].result() if is_current else fitting.fit(_problem(model))
+        fitted = (job[1] if is_current else Job(_problem(model))).result()
         counts["fit_rows"] = counts["fit_classes"] = counts["wait"] = counts["due"] = 0
         return model._replace(forest=fitted)
     if sample.is_full(model.sample):

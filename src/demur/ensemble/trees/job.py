@@ -4,6 +4,7 @@ import os
 import threading
 from concurrent.futures import Future
 
+from demur.core import background
 from demur.ensemble.trees import fitting, forest
 
 # The thread waits half a second before it starts to fit. A short command ends sooner, and would
@@ -25,7 +26,8 @@ class Job(threading.Thread):
 
     def result(self) -> forest.Forest:
         """Wait for the fit if it has begun, and otherwise do it in the calling thread."""
-        self.finish()
+        self._stop_waiting.set()
+        background.wait_for(self)
         return fitting.fit(self._problem) if self._fitted.cancel() else self._fitted.result()
 
     def finish(self) -> None:
