@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from typing import Any
@@ -18,6 +19,7 @@ from demur.core._numba.linking import KernelCompiler, StepCompiler
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 # Without the runtime a step cannot allocate, and pays no reference counts on its state's arrays.
 _STEP_OPTIONS = _OPTIONS | {"_nrt": False, "pipeline_class": StepCompiler}
+_COMPILING = threading.Lock()  # Held while the garbage collector has other thresholds.
 
 
 def overload_step(function: Any, choose: steps.Choice) -> None:
@@ -44,13 +46,26 @@ def machine_code(compiled: Any, *arguments: Any) -> Callable[..., Any]:
     signature = tuple(
         each if isinstance(each, numba.types.Type) else numba.typeof(each) for each in arguments
     )
-    collects = gc.isenabled()
-    gc.disable()  # Compiling makes millions of long-lived objects, which are slow to scan.
-    try:
-        return compiled.compile(signature)
-    finally:
-        if collects:
-            gc.enable()
+    with _COMPILING:
+        # Compiling makes millions of objects. Search each for cycles only once, while it is young.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(50_000, 1 << 30)
+        try:
+            return _on_a_large_stack(compiled.compile, signature)
+        finally:
+            gc.set_threshold(*thresholds)
+
+
+def _on_a_large_stack(function: Callable[[Any], Any], argument: Any) -> Any:
+    """Call a function, with room for all its nested calls in one block of CPython's frame stack.
+
+    Blocks have 16 kB unless a frame needs more, and one is mapped and unmapped at every call across
+    its edge. A compilation would do that 200,000 times.
+    """
+    return function(argument)
+
+
+_on_a_large_stack.__code__ = _on_a_large_stack.__code__.replace(co_stacksize=1 << 17)
 
 
 @contextmanager

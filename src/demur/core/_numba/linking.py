@@ -4,15 +4,17 @@ Numba would optimise each step and make machine code for it again at each level 
 takes more than a third of a compilation.
 """
 
+from functools import cache
 from types import SimpleNamespace
 from typing import Any
 
-from llvmlite.binding import Linkage
+from llvmlite import binding as llvm
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
-# Bytes of bytecode, about a dozen lines. LLVM overrates the cost of passing arrays, and would not
-# inline such steps. Inlining all steps makes one huge function, which takes it a minute.
+# Bytes of bytecode, about a dozen lines. Such steps are always inlined, and others never. LLVM
+# would overrate the cost of passing arrays to the small ones. It would inline a large one that has
+# a single caller, and optimise its body again at each level of calls.
 _SMALL = 700
 
 
@@ -20,23 +22,25 @@ class _StepLibrary(JITCodeLibrary):
     """A step's code, which is only ever linked into a kernel."""
 
     is_small = False
+    code: llvm.ModuleRef
     _linking_libraries: list[Any]
 
-    def _optimize_functions(self, module: Any) -> None:
-        """Optimise just enough to make linking quick. Numba's method also visits declarations."""
-        module.data_layout = self._codegen._data_layout
+    def add_ir_module(self, module: Any) -> None:
+        """Keep the step's code, optimised just enough to make linking quick."""
+        # Numba's own inlining flag would compile a step again for each caller's setting of it.
         for function in module.functions:
             if not function.is_declaration:
-                passes, builder = self._codegen._function_pass_manager(opt=1)
-                passes.run(function, builder)
+                function.linkage = "linkonce_odr"
+                function.attributes.add("alwaysinline" if self.is_small else "noinline")
+        self.code = llvm.parse_assembly(str(module))
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(self.code, _pass_builder(super().codegen))
 
     def finalize(self) -> None:
-        """Mark a small step for inlining, and generate no machine code."""
-        # Numba's own inlining flag would compile a step again for each caller's setting of it.
-        for function in self._final_module.functions if self.is_small else ():
-            if not function.is_declaration:
-                function.add_function_attribute("alwaysinline")
-        self._finalized = True
+        """Generate no machine code."""
 
     def get_pointer_to_function(self, name: str) -> int:
         """Return a null pointer, since a step has no machine code of its own."""
@@ -66,16 +70,36 @@ class _KernelLibrary(JITCodeLibrary):
 
         for library in self._linking_libraries:
             add(library)
+        self._linking_libraries = []
         # Callers first: LLVM links only the functions that are already called.
-        self._linking_libraries = list(reversed(order))
+        for library in reversed(order):
+            if isinstance(library, _StepLibrary):
+                self._final_module.link_in(library.code, preserve=True)
+            else:
+                self.add_linking_library(library)
         super().finalize()
 
     def _optimize_final_module(self) -> None:
         """Give steps internal linkage, so that LLVM can drop their unused arguments."""
         for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr:
-                function.linkage = Linkage.internal
-        super()._optimize_final_module()
+            if function.linkage == llvm.Linkage.linkonce_odr:
+                function.linkage = llvm.Linkage.internal
+        builder = _pass_builder(self.codegen)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
+        passes.run(self._final_module, builder)
+
+
+def _pass_builder(codegen: Any) -> llvm.PassBuilder:
+    """Return LLVM's level 2 without loop unrolling. More takes longer, and gains about 1%."""
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_interleaving = False
+    return llvm.create_pass_builder(_machine(*codegen.magic_tuple()), options)
+
+
+@cache
+def _machine(triple: str, processor: str, features: str) -> llvm.TargetMachine:
+    return llvm.Target.from_triple(triple).create_target_machine(processor, features)
 
 
 class StepCompiler(Compiler):

@@ -24,7 +24,7 @@ from numba.extending import (
     register_model,
     unbox,
 )
-from numba.np.arrayobj import populate_array
+from numpy.typing import NDArray
 
 
 class HeaderTable:
@@ -52,9 +52,10 @@ class Reference(types.Type):
         for name, member in zip(target.fields, target, strict=True):
             kind = Reference(member) if isinstance(member, types.BaseNamedTuple) else member
             self.fields[name] = kind, self.words
-            self.words += (
-                kind.words if isinstance(kind, Reference) else 1 + 2 * getattr(kind, "ndim", 0)
-            )
+            if isinstance(kind, types.Array):
+                self.words += len(_array_words(np.empty((0,) * kind.ndim)))
+            else:
+                self.words += kind.words if isinstance(kind, Reference) else 1
         # Types are hashed and mangled by their names, so this one is kept short.
         digest = hashlib.sha256(repr(self.fields).encode()).hexdigest()[:12]
         super().__init__(
@@ -82,13 +83,18 @@ def _header(contents: Any, earlier: _Header | None) -> _Header:
     if isinstance(contents, bool):
         return _Header(contents, [contents], _key(bool))
     if isinstance(contents, np.ndarray):
-        words, flags = [contents.ctypes.data, *contents.shape, *contents.strides], contents.flags
+        words, flags = _array_words(contents), contents.flags
         key = _key(contents.dtype, contents.ndim, flags.c_contiguous, flags.writeable)
         return _Header(contents, words, key)
     members = [*map(_header, contents, chain(earlier.members if earlier else (), repeat(None)))]
     words = [*chain.from_iterable(member.words for member in members)]
     kind: Any = type(contents)
     return _Header(contents, words, _key(kind, *(m.key for m in members)), members)
+
+
+def _array_words(array: NDArray[Any]) -> list[int]:
+    """Return an array's header as Numba lays it out. The first two words would be its owners."""
+    return [0, 0, array.size, array.itemsize, array.ctypes.data, *array.shape, *array.strides]
 
 
 @cache
@@ -114,20 +120,10 @@ class _Fields(AttributeTemplate):
 @lower_getattr_generic(Reference)
 def _field(context: Any, builder: Any, reference: Reference, address: Any, name: str) -> Any:
     kind, start = reference.fields[name]
-    words = builder.bitcast(address, cgutils.intp_t.as_pointer())
-
-    def word(index: int, of_type: Any = cgutils.intp_t) -> Any:
-        place = cgutils.gep_inbounds(builder, words, start + index)
-        value = builder.load(builder.bitcast(place, of_type.as_pointer()))
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))  # Loops read it once.
-        return value
-
+    place = builder.gep(address, [cgutils.intp_t(start * np.intp().itemsize)], inbounds=True)
     if isinstance(kind, Reference):
-        return builder.bitcast(cgutils.gep_inbounds(builder, words, start), address.type)
-    if isinstance(kind, types.Boolean):
-        return cgutils.is_not_null(builder, word(0))
-    array = context.make_array(kind)(context, builder)
-    sizes = [word(1 + index) for index in range(2 * kind.ndim)]
-    itemsize = context.get_abi_sizeof(context.get_data_type(kind.dtype))
-    data, shape, strides = word(0, array.data.type), sizes[: kind.ndim], sizes[kind.ndim :]
-    return populate_array(array, data, shape, strides, itemsize, meminfo=None)._getvalue()
+        return place
+    stored = cgutils.intp_t if isinstance(kind, types.Boolean) else context.get_value_type(kind)
+    value = builder.load(builder.bitcast(place, stored.as_pointer()))
+    value.set_metadata("invariant.load", builder.module.add_metadata([]))  # Loops read it once.
+    return cgutils.is_not_null(builder, value) if isinstance(kind, types.Boolean) else value

@@ -1,4 +1,7 @@
-"""Lowers the operations of `core.simd` to LLVM vector instructions."""
+"""Lowers the operations of `core.simd` to LLVM vector instructions.
+
+Each is emitted where it is used. As an overload it would be compiled once for each signature.
+"""
 
 import operator
 from collections.abc import Callable
@@ -7,8 +10,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic, models, register_model
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from demur.core import simd
 from demur.core._numba.compiler import overload_step
@@ -16,7 +20,7 @@ from demur.core._numba.compiler import overload_step
 
 def implement() -> None:
     """Compile `core.simd` and the arithmetic operators as vector instructions."""
-    overload_step(simd.where, _compile_where)
+    _define_where()
     _define_access(simd.load, simd.store)
     _define_access(simd.load_wide, simd.store_wide, types.float64)
     _define_binary([operator.add, operator.iadd], ir.IRBuilder.fadd)
@@ -74,102 +78,101 @@ def _broadcast(context: Any, builder: Any, value: Any, given: Any, vector: _Vect
     return _shuffle(builder, first, [0] * vector.count)
 
 
-@intrinsic
-def _select(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
-    vector = _vector_of(types.float32 if condition.count == 16 else types.float64)
+def _define_where() -> None:
+    def of_scalars(condition: Any, if_true: Any, if_false: Any) -> Any:
+        return if_true if condition else if_false
 
+    def result(condition: Any, if_true: Any, if_false: Any) -> _Vector | None:
+        if not isinstance(condition, _Vector):
+            return None
+        return _vector_of(types.float32 if condition.count == 16 else types.float64)
+
+    @lower_builtin(simd.where, _Vector, types.Any, types.Any)
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        chosen = _broadcast(context, builder, values[1], if_true, vector)
-        other = _broadcast(context, builder, values[2], if_false, vector)
+        chosen, other = (
+            _broadcast(context, builder, values[at], signature.args[at], signature.return_type)
+            for at in (1, 2)
+        )
         return builder.select(values[0], chosen, other)
 
-    return vector(condition, if_true, if_false), emit
-
-
-def _is_contiguous(cells: Any) -> bool:
-    return isinstance(cells, types.Array) and cells.layout == "C"
+    type_callable(simd.where)(lambda _: result)
+    overload_step(simd.where, lambda *given: None if _vector_among(*given) else of_scalars)
 
 
 def _define_access(loader: Any, storer: Any, element: Any = None) -> None:
     """Compile a load and a store, whose lanes have the type `element` or else the cells' own."""
 
-    def address(context: Any, builder: Any, cells: Any, array: Any, at: Any) -> Any:
-        stored = _Vector(cells.dtype, _vector_of(element or cells.dtype).count)
-        data = context.make_array(cells)(context, builder, array).data
-        first = builder.bitcast(data, context.get_value_type(stored).as_pointer())
-        return builder.gep(first, [at], inbounds=True)
+    def loaded(cells: Any, at: Any = None) -> _Vector | None:
+        is_contiguous = isinstance(cells, types.Array) and cells.layout == "C"
+        return _vector_of(element or cells.dtype) if is_contiguous else None
 
-    @intrinsic
-    def read(_: Any, cells: Any, at: Any) -> Any:
-        vector = _vector_of(element or cells.dtype)
+    def stored(cells: Any, lanes: Any, at: Any = None) -> Any:
+        return types.none if loaded(cells) else None
 
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = builder.load(address(context, builder, cells, *values), align=4)
-            return builder.fpext(value, context.get_value_type(vector))
+    def address(context: Any, builder: Any, kinds: Any, values: Any, at: int) -> tuple[Any, Any]:
+        """Return the block's address and type. Argument `at`, if given, is its number."""
+        cells = kinds[0]
+        block = context.get_value_type(
+            _Vector(cells.dtype, _vector_of(element or cells.dtype).count)
+        )
+        data = context.data_model_manager[cells].get(builder, values[0], "data")
+        place = builder.bitcast(data, block.as_pointer())
+        if at < len(values):
+            number = context.cast(builder, values[at], kinds[at], types.intp)
+            place = builder.gep(place, [number], inbounds=True)
+        return place, block
 
-        return vector(cells, types.intp), emit
+    @lower_builtin(loader, types.Array, types.VarArg(types.Integer))
+    def read(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        place, _ = address(context, builder, signature.args, values, 1)
+        lanes = builder.load(place, align=4)
+        return builder.fpext(lanes, context.get_value_type(signature.return_type))
 
-    @intrinsic
-    def write(_: Any, cells: Any, lanes: Any, at: Any) -> Any:
-        vector = _vector_of(element or cells.dtype)
+    @lower_builtin(storer, types.Array, types.Any, types.VarArg(types.Integer))
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        cells, given = signature.args[:2]
+        lanes = _broadcast(context, builder, values[1], given, _vector_of(element or cells.dtype))
+        place, block = address(context, builder, signature.args, values, 2)
+        builder.store(builder.fptrunc(lanes, block), place, align=4)
+        return context.get_dummy_value()
 
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = _broadcast(context, builder, values[1], lanes, vector)
-            place = address(context, builder, cells, values[0], values[2])
-            stored = context.get_value_type(_Vector(cells.dtype, vector.count))
-            builder.store(builder.fptrunc(value, stored), place, align=4)
-            return context.get_dummy_value()
-
-        return types.none(cells, lanes, types.intp), emit
-
-    def choose_loader(cells: Any, at: Any = 0) -> Any:
-        return (lambda cells, at=0: read(cells, at)) if _is_contiguous(cells) else None
-
-    def choose_storer(cells: Any, lanes: Any, at: Any = 0) -> Any:
-        if _is_contiguous(cells):
-            return lambda cells, lanes, at=0: write(cells, lanes, at)
-        return None
-
-    overload_step(loader, choose_loader)
-    overload_step(storer, choose_storer)
-
-
-def _compile_where(condition: Any, if_true: Any, if_false: Any) -> Any:
-    if isinstance(condition, _Vector):
-        return lambda condition, if_true, if_false: _select(condition, if_true, if_false)
-    return lambda condition, if_true, if_false: if_true if condition else if_false
+    type_callable(loader)(lambda _: loaded)
+    type_callable(storer)(lambda _: stored)
 
 
 def _define_binary(functions: list[Any], build: Callable[..., Any], compares: bool = False) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
+    def result(a: Any, b: Any) -> _Vector | None:
         vector = _vector_among(a, b)
+        return _Vector(types.boolean, vector.count) if vector and compares else vector
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _vector_among(*signature.args)
         assert vector is not None
-
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            left = _broadcast(context, builder, values[0], a, vector)
-            return build(builder, left, _broadcast(context, builder, values[1], b, vector))
-
-        return (_Vector(types.boolean, vector.count) if compares else vector)(a, b), emit
+        left, right = (
+            _broadcast(context, builder, value, given, vector)
+            for value, given in zip(values, signature.args, strict=True)
+        )
+        return build(builder, left, right)
 
     for function in functions:
-        overload_step(
-            function, lambda a, b: (lambda a, b: apply(a, b)) if _vector_among(a, b) else None
-        )
+        type_callable(function)(lambda _: result)
+        for operands in (_Vector, _Vector), (_Vector, types.Any), (types.Any, _Vector):
+            lower_builtin(function, *operands)(emit)
 
 
 def _define_unary(function: Any, build: Callable[..., Any], reduces: bool = False) -> None:
-    @intrinsic
-    def apply(_: Any, lanes: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return build(builder, values[0], lanes)
+    def result(lanes: Any) -> Any:
+        if not isinstance(lanes, _Vector):
+            return None
+        return lanes.element if reduces else lanes
 
-        return (lanes.element if reduces else lanes)(lanes), emit
+    @lower_builtin(function, _Vector)
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return build(builder, values[0], signature.args[0])
 
-    on_scalars = None if isinstance(function, BuiltinFunctionType) else function
-    overload_step(
-        function, lambda lanes: (lambda lanes: apply(lanes)) if _vector_among(lanes) else on_scalars
-    )
+    type_callable(function)(lambda _: result)
+    if not isinstance(function, BuiltinFunctionType):  # A scalar runs the Python definition.
+        overload_step(function, lambda lanes: None if _vector_among(lanes) else function)
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
