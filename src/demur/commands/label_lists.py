@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ def _pairs(path: str) -> Iterable[tuple[Any, Any]]:
     try:
         text = webencodings.decode(Path(path).read_bytes(), "utf-8", "strict")[0]
         if suffix != ".json":
-            return [line.partition(": ")[::2] for line in text.splitlines()]
+            lines = re.sub(r":[^\S\r\n]", ": ", text).splitlines()  # A tab or no-break space too.
+            return [line.partition(": ")[::2] for line in lines]
         listed = json.loads(text)
     except OSError as error:
         raise InputError(f"cannot read the labels in {path}: {error.strerror}") from None
@@ -58,9 +60,17 @@ def _pairs(path: str) -> Iterable[tuple[Any, Any]]:
     return pairs
 
 
-def _table_pairs(path: str) -> Iterator[tuple[Any, Any]]:
+def _table_pairs(path: str) -> list[tuple[Any, Any]]:
+    """The columns that a header names, or else the first two."""
     with io.read(path, header=False) as source:
         lines = [[*row.values(), None] for table in source for row in dicts_of(table)]
-    for index, (label, description, *_) in enumerate(line for line in lines if line[0]):
-        if index or not (name_key(label) in _HEADINGS or name_key(description) == "description"):
-            yield label, description
+    for index, line in enumerate(lines):
+        keys = [name_key(cell) for cell in line]
+        label = next((at for at, key in enumerate(keys) if key in _HEADINGS), None)
+        if label is not None and "description" in keys:
+            return [(row[label], row[keys.index("description")]) for row in lines[index + 1 :]]
+    # One such word alone makes a header only in the first line. Further down it may be a label.
+    pairs = [(label, description) for label, description, *_ in lines if label]
+    if pairs and (name_key(pairs[0][0]) in _HEADINGS or name_key(pairs[0][1]) == "description"):
+        return pairs[1:]
+    return pairs
