@@ -1,7 +1,7 @@
 """Which of a file's columns is the label, which the id, and which the model sees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import NamedTuple
@@ -32,6 +32,7 @@ class Batch(NamedTuple):
     """With the ignored columns, which may hold the time or the weight."""
 
     def rows(self, start: int, stop: int) -> "Batch":
+        """The rows in a range."""
         return Batch(*(None if part is None else part[start:stop] for part in self))
 
 
@@ -61,7 +62,10 @@ class Layout:
         met: Sequence[Column] = (),
         added: Sequence[str] = (),
     ) -> "Layout":
-        """`saved` is from earlier runs, `met` has the columns so far, and `added` is `set`'s."""
+        """The layout of a file, for a new model or for one whose earlier runs left `saved`.
+
+        `met` has the columns that the model has had so far, and `added` those of `demur set`.
+        """
         parts = {part: _column(source, settings, saved, part) for part in _PARTS}
         for part in ("id", "key"):
             if parts[part] is None and getattr(saved, part):
@@ -71,69 +75,78 @@ class Layout:
                 raise InputError(
                     f"{name!r} cannot be both the {one} and the {other.replace('_', ' ')}"
                 )
-        label, id, key, label_time, action = parts.values()
         named = (source.resolve(name, objects=True) for name in settings.ignore)
-        ignored = [name for name in named if name != key]
-        rest = [name for name in source.columns if name not in (label, id, label_time, action)]
+        ignored = [name for name in named if name != parts["key"]]
+        layout = cls(**parts, ignored=ignored, features={}, unknown=[])
         if saved.columns is None:
-            if "score" in settings.options:
-                ignored = _besides_score(source, settings, rest, ignored, key)
-            elif "scores" in settings.options:
-                ignored = _besides_scores(source, settings, rest, ignored, key)
-            for name in map(source.resolve, settings.options.get("embed", ())):
-                if name not in rest or name in (key, *ignored):
-                    raise InputError(
-                        f"{name!r} is embedded: it cannot be the label, id, key or ignored"
-                    )
-            unused = {*map(name_key, ignored)}
-            features = {name: name for name in rest if name == key or not is_within(name, unused)}
-            # A wide sparse file lists none of its features.
-            if not features.keys() - {key} and not source.open_ended:
-                raise InputError("no column is left to learn from")
-            return cls(label, id, key, label_time, action, ignored, features, [])
+            return layout._for_new_model(source, settings)
+        return layout._for_saved_model(source, saved, met, added)
 
-        gapped = {column.name for column in met if column.missing}
+    def _candidates(self, source: io.Source) -> list[str]:
+        """The columns that could be features, with the key."""
+        taken = self.label, self.id, self.label_time, self.action
+        return [name for name in source.columns if name not in taken]
+
+    def _for_new_model(self, source: io.Source, settings: Settings) -> "Layout":
+        """This layout, with every column that is not ignored as a feature."""
+        key, ignored, rest = self.key, self.ignored, self._candidates(source)
+        if "score" in settings.options:
+            ignored = _besides_score(source, settings, rest, ignored, key)
+        elif "scores" in settings.options:
+            ignored = _besides_scores(source, settings, rest, ignored, key)
+        for name in map(source.resolve, settings.options.get("embed", ())):
+            if name not in rest or name in (key, *ignored):
+                raise InputError(
+                    f"{name!r} is embedded: it cannot be the label, id, key or ignored"
+                )
+        unused = {*map(name_key, ignored)}
+        features = {name: name for name in rest if name == key or not is_within(name, unused)}
+        # A wide sparse file lists none of its features.
+        if not features.keys() - {key} and not source.open_ended:
+            raise InputError("no column is left to learn from")
+        return replace(self, ignored=ignored, features=features)
+
+    def _for_saved_model(
+        self, source: io.Source, saved: InputSchema, met: Sequence[Column], added: Sequence[str]
+    ) -> "Layout":
+        """This layout, with the saved model's features and no others."""
+        may_be_absent = {*added, *(column.name for column in met if column.missing)}
         dropped = {name_key(column.name) for column in met if column.role == "ignored"}
         names = dict.fromkeys(column.name for column in met)
-        columns = expanded([*added, *saved.columns], names)
+        columns = expanded([*added, *(saved.columns or ())], names)
         expected = {name_key(name): name for name in columns}
-        gapped.update(added)
-        newly_ignored = {*map(name_key, ignored)} - {*map(name_key, saved.ignore)}
+        newly_ignored = {*map(name_key, self.ignored)} - {*map(name_key, saved.ignore)}
         features = {}
         for name in (name for key, name in expected.items() if key not in dropped):
-            if (found := find(source, name)) is None:
-                # An object that is null throughout a file shows its name, but no fields.
-                is_null = any(find(source, parent) for parent in parents(name))
-                if not (
-                    is_null or source.has_object(name) or (source.open_ended and name in gapped)
-                ):
-                    raise _missing(name)
-                found = name
-            if found in (label, id, action, *ignored) or (
-                found != key and is_within(found, newly_ignored)
+            found = _feature(source, name, name in may_be_absent)
+            if found in (self.label, self.id, self.action, *self.ignored) or (
+                found != self.key and is_within(found, newly_ignored)
             ):
-                option = {label: "--label", id: "--id", action: "--action"}.get(found, "--ignore")
+                options = {self.label: "--label", self.id: "--id", self.action: "--action"}
                 raise InputError(
-                    f"{option} contradicts the saved state, which was given {name!r} as a feature. "
-                    "Start a new state, with that option from its first run"
+                    f"{options.get(found, '--ignore')} contradicts the saved state, which was "
+                    f"given {name!r} as a feature. Start a new state, with that option from its "
+                    "first run"
                 )
             features[found] = name
         # Rows further down may have an ignored key that the first ones lack.
-        ignored += (
+        still_ignored = (
             find(source, name) or name
             for name in (*saved.ignore, *dropped)
             if (source.open_ended or find(source, name) or source.has_object(name))
             and find(source, name) not in features
         )
-        ignored = list(dict.fromkeys(ignored))
+        ignored = list(dict.fromkeys([*self.ignored, *still_ignored]))
         if source.open_ended and names.keys() - {*columns}:  # New keys have come all along.
-            return cls(label, id, key, label_time, action, ignored, features, [])
+            return replace(self, ignored=ignored, features=features)
         known, unused = {*features, *names}, {*map(name_key, ignored)}
         known.update(parent for name in features for parent in parents(name))
+        rest = self._candidates(source)
         unknown = [name for name in rest if name not in known and not is_within(name, unused)]
-        return cls(label, id, key, label_time, action, ignored, features, unknown)
+        return replace(self, ignored=ignored, features=features, unknown=unknown)
 
     def remember(self, saved: InputSchema) -> None:
+        """Add this layout to what a state remembers of its input."""
         for part in _PARTS:
             setattr(saved, part, getattr(saved, part) or getattr(self, part))
         saved.ignore = list(dict.fromkeys([*saved.ignore, *self.ignored]))
@@ -147,7 +160,7 @@ class Layout:
         return FeatureSelector(schema, [], [], self.unknown)
 
     def split(self, table: pa.Table) -> Batch:
-        """In formats without a header, a table may lack columns or bring new ones."""
+        """A table as a batch. In formats without a header, it may lack columns or add some."""
         features = self._selector.of_table(table)
         names = [self.features.get(name, name) for name in features.column_names]
         parts = self.label, self.id, self.label_time, self.action
@@ -162,7 +175,19 @@ def cells(table: pa.Table, name: str) -> pa.ChunkedArray:
     return pa.chunked_array([pa.nulls(len(table), pa.string())])
 
 
+def _feature(source: io.Source, name: str, may_be_absent: bool) -> str:
+    """A saved model's feature as a file spells it. The file must have it, or be able to."""
+    if (found := find(source, name)) is not None:
+        return found
+    # An object that is null throughout a file shows its name, but no fields.
+    is_null = any(find(source, parent) for parent in parents(name))
+    if is_null or source.has_object(name) or (source.open_ended and may_be_absent):
+        return name
+    raise _missing(name)
+
+
 def _column(source: io.Source, settings: Settings, saved: InputSchema, part: str) -> str | None:
+    """The column that plays a part, such as "label": the one named now, or in an earlier run."""
     given, before = getattr(settings, part), getattr(saved, part)
     found = find(source, before) if before else None
     may_come_later = part not in ("id", "key") and source.open_ended

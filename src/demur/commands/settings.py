@@ -62,12 +62,13 @@ class Settings:
                 raise InputError(f"{flag(option)} is empty, and must name a file")
         if self.asking and (self.inject or self.scheduler or self.jobs not in (None, 1)):
             raise InputError("--ask cannot go with --inject, --jobs or --scheduler")
-        if self.inject and self.state:
-            raise InputError("--inject cannot go with --state: the attack would poison the model")
-        if self.inject and self.key:
-            raise InputError("--inject cannot go with --key: attack one key's rows at a time")
-        if self.inject_rate is not None and not self.inject:
+        if self.inject:
+            self._check_attack()
+        elif self.inject_rate is not None:
             raise InputError("--inject-rate needs --inject")
+        self._check_outputs()
+
+    def _check_outputs(self) -> None:
         for option in ("out", "state", "report"):
             if (path := getattr(self, option)) and is_input(path, self.source):
                 where = "standard output" if path == STANDARD_STREAM else path
@@ -79,17 +80,19 @@ class Settings:
                 raise InputError(f"--report would overwrite the {what}, {path}")
         if self.report is not None:
             check_page("--report", self.report)
-        for option in ("probabilities", "explain", "action"):
-            if self.inject and getattr(self, option):
-                raise InputError(f"--inject cannot go with {flag(option)}")
-        if self.inject:
-            self._check_attacked_columns()
         if self.state == STANDARD_STREAM:
             raise InputError("--state must be a file")
 
-    def _check_attacked_columns(self) -> None:
+    def _check_attack(self) -> None:
         from demur.features.cells import name_key  # It imports NumPy, which `--help` must not.
 
+        if self.state:
+            raise InputError("--inject cannot go with --state: the attack would poison the model")
+        if self.key:
+            raise InputError("--inject cannot go with --key: attack one key's rows at a time")
+        for option in ("probabilities", "explain", "action"):
+            if getattr(self, option):
+                raise InputError(f"--inject cannot go with {flag(option)}")
         for option in ("time", "weight"):
             if name_key(self.options.get(option) or "") in map(name_key, self.ignore):
                 raise InputError(f"--inject cannot go with an ignored {flag(option)} column")
