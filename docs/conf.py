@@ -19,6 +19,8 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc", "generate_referen
 
 html_theme = "furo"
 html_title = f"demur {release}"
+html_static_path = ["static"]
+html_css_files = ["manual.css"]
 html_show_copyright = html_copy_source = False
 myst_heading_anchors = 3
 default_role = "literal"

@@ -215,7 +215,8 @@ def read(
     decimal
         "." or ",". Needed only where the numbers leave it in doubt.
     format
-        One of FORMATS. By default the file's name and first bytes tell.
+        csv, tsv, jsonl, parquet, arrow, xlsx, arff or libsvm.
+        By default the file's name and first bytes tell.
     sheet
         A spreadsheet's sheet, by name or counted from 1.
     on_bad_line

@@ -40,7 +40,7 @@ def payments(rows: int = ROWS, seed: int = 0, all_columns: bool = False) -> pa.T
     all_columns
         Whether to add each payment's time, card and merchant, and two more columns. `reported` is
         when it was charged back, if it was, so it must not become a feature. `action` is what the
-        incumbent's rules did with it, and is empty from `SWITCH_DAY` on.
+        incumbent's rules did with it, and is empty from day 40 on.
     """
     random = np.random.default_rng(seed)
     day = np.sort(random.integers(DAYS, size=rows) + random.beta(4, 3, rows))
