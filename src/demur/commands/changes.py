@@ -95,14 +95,19 @@ class RevokeToken(Struct, tag=True):
 
 
 Change = Undo | Set | SetByFlags | Forget | Label | AddToken | RevokeToken
+"""Each has a method `apply`, which makes the change and gives the command's summary."""
 
 
 class _Request(Struct):
+    """What a command hands to a server, with the path by which its summary names the state."""
+
     change: Change
     path: str
 
 
 class _Reply(Struct):
+    """What the server hands back: a summary, or else the message of an error."""
+
     summary: Any = None
     error: str | None = None
 
