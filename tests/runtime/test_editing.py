@@ -206,6 +206,29 @@ def test_a_new_target_starts_a_new_period():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("count", [2, 5, 60])
+@pytest.mark.parametrize(
+    "change", [{"cost": {"new": 5}}, {"max_miss": {"new": 0.1}}, {"blocking": ["new"]}], ids=str
+)
+def test_an_option_may_name_a_label_that_has_not_come(change, count):
+    """It gives the same model as if that label had been listed beforehand."""
+    rows, _, ids = day(500)
+    names = [f"c{code}" for code in range(count)]
+    labels = [names[int(abs(row["a"]) * count) % count] for row in rows]
+    decided = []
+    for listed in (False, True):
+        model = Classifier(seed=0)
+        model.replay(rows[:300], labels[:300])
+        model.replay(rows[300:350], ids=ids[300:350])
+        if listed:
+            model.set(labels=[*names, "new"])
+        model.set(**change)
+        model.label_many(ids[300:350], labels[300:350])
+        decided.append(list(model.replay(rows[350:], ["new"] * 20 + labels[370:])))
+    assert decided[0] == decided[1]
+
+
+@pytest.mark.slow
 def test_columns_are_added_and_dropped(demur, state):
     rows = [row | {"hint": row["label"] == "spam"} for row in orders(300, seed=2, first=2001)]
     write("hinted.csv", without(rows, "b"))

@@ -145,8 +145,15 @@ class ClassifierLearner(SelectiveLearner):
         return super().state_parts(state) | snapshot.parts(state)
 
     def restore_state(self, blank: State, parts: Parts) -> State:
-        if (heads := snapshot.heads(parts)) != blank.heads:  # 0.1.0 had one for each of 100 labels.
-            require(blank.heads < heads <= self.label_room, "the number of heads")
+        heads, labels = snapshot.heads(parts), len(parts["classes@1"]["codes"])
+        require(0 < heads <= labels <= self.label_room, "the number of heads")
+        if heads > blank.heads:  # 0.1.0 had one for each of 100 labels.
             self._shape = self._shape._replace(heads=heads)
             blank = self._blank(blank.gate)
-        return snapshot.restored(super().restore_state(blank, parts), parts)
+        blank = super().restore_state(blank, parts)
+        if labels == self.label_room:
+            return snapshot.restored(blank, parts)
+        # The options have changed, and name a label that the saved arrays have no room for.
+        shape = self._shape._replace(heads=heads, labels=labels)
+        smaller = classifier.init(shape, blank.gate, self.options["guard"])
+        return snapshot.grown(snapshot.restored(smaller, parts), blank)
