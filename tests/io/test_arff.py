@@ -41,7 +41,7 @@ def test_dates_and_strings(save):
         (HEAD + "1,maybe", "line 6 has 'maybe', which is not a value of 'y'"),
         (HEAD + "1,100%", "line 6 has '100', which is not"),
         (HEAD + "x,no", "line 6 has 'x' for the numeric 'a b'"),
-        (HEAD + "1", "line 6 has 1 values where 2"),
+        (HEAD + "1", "line 6 has 1 value where the table has 2"),
         (HEAD + "1,'no", "line 6 opens a quote"),
         (HEAD + "{2 1}", "line 6 has the index '2'"),
         (HEAD + "{0}", "line 6 is not made of pairs"),

@@ -245,7 +245,7 @@ def test_a_missing_extra_is_named(save, monkeypatch):
 
 REFUSALS = {
     "it is empty": " \n",
-    "line 5 has 3 cells where 2": 'a,b\n"1\n1",2\n\n1,2,3\n',
+    "line 5 has 3 cells where the table has 2": 'a,b\n"1\n1",2\n\n1,2,3\n',
     "line 600002 has 1 cell": "a,b\n" + "1,2\n" * 600_000 + "1\n",
     "line 2 has 3 cells": "a,b\n1,2,3\n",
     "line 2 opens a quote": 'a,b\n"x,1\n"y",0\n',
@@ -275,6 +275,11 @@ REFUSALS = {
     "row 201, column 'b': the cell is longer": "a,b\n" + "1,2\n" * 200 + "1," + "x" * 1_000_001,
     "line 2 is longer": "a,b\n" + "x" * 17_000_000,
 }
+
+
+def test_totals_are_refused_before_a_caller_can_stumble_on_their_blank_cells(save):
+    with pytest.raises(InputError, match="holds totals"):
+        next(iter(io.read(save("id,time,a\nx,2026-01-01,1\ny,2026-01-02,2\nTotal,,3\n"))))
 
 
 @pytest.mark.parametrize("message", REFUSALS)

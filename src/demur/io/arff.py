@@ -6,7 +6,7 @@ liac-arff and SciPy refuse ordinary files of both programs, so the grammar is he
 import re
 from typing import NamedTuple
 
-from demur.errors import InputError
+from demur.errors import InputError, number_of
 from demur.io.base import BATCH_CELLS, ReadOptions, TableStream, table_of_rows
 from demur.io.lines import LineReader
 
@@ -79,7 +79,9 @@ def _row(line: str, attributes: list[_Attribute]) -> Row | None:
     if len(row) == len(attributes) + 1 and row[-1] is None:  # MOA ends each row with a comma.
         row.pop()
     if len(row) != len(attributes):
-        raise InputError(f"has {len(row)} values where {len(attributes)} are expected")
+        raise InputError(
+            f"has {number_of(len(row), 'value')} where the table has {len(attributes)}"
+        )
     for attribute, cell in zip(attributes, row, strict=True):
         _check(attribute, cell)
     return row

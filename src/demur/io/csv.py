@@ -178,7 +178,7 @@ class _BodyReader:
             return None
         if len(row) < width or not is_blank(row[width:]):
             raise InputError(
-                f"has {number_of(len(row), 'cell')} where {width} are expected: "
+                f"has {number_of(len(row), 'cell')} where the table has {width}: "
                 f"{self._delimiter.join(row)[:60]!r}"
             )
         self._lines.check_cells(row)

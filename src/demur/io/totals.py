@@ -14,14 +14,18 @@ _COMPARED = 5  # Rows below the first.
 
 def refusing_units_and_totals(tables: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """The tables, or an error at such a row. Skipping it could silently drop real data."""
-    latest = None
-    for table in filter(len, tables):
-        if latest is None and _starts_with_units(table):
-            raise InputError(f"the row below the header holds units: {_shown(table, 0)}. Remove it")
-        latest = table
+    tables = filter(len, tables)
+    if (table := next(tables, None)) is None:
+        return
+    if _starts_with_units(table):
+        raise InputError(f"the row below the header holds units: {_shown(table, 0)}. Remove it")
+    # Read one table ahead, or the caller would first complain of a blank cell among the totals.
+    for following in tables:
         yield table
-    if latest is not None and _ends_with_totals(latest):
-        raise InputError(f"the last row holds totals: {_shown(latest, -1)}. Remove it")
+        table = following
+    if _ends_with_totals(table):
+        raise InputError(f"the last row holds totals: {_shown(table, -1)}. Remove it")
+    yield table
 
 
 def _starts_with_units(table: pa.Table) -> bool:
