@@ -52,6 +52,19 @@ def test_a_report_judges_each_target_since_it_was_set(demur):
     assert found["miss", "ok"]["measured"]["of"] > 2000
 
 
+@pytest.mark.slow
+def test_figures_that_include_the_rows_before_any_had_matured_say_so(demur):
+    rows = payments(3000)
+    reports = np.where(rows["label"].to_numpy() == "fraud", "fraud", "")
+    csv.write_csv(rows.drop_columns("label").append_column("label", [reports]), "in.csv")
+    run = "run in.csv --label label --id id --time time --assume ok --review-budget 5% --no-trees"
+    (advice,) = demur(f"{run} --after 1d --state m.demur")["advice"]
+    assert "include the model's first 1d" in advice
+    assert demur("report m.demur")["advice"] == [advice]
+    assert demur("report m.demur --since 4d")["advice"] == []
+    assert demur(f"{run} --after 6h")["advice"] == []
+
+
 def test_reports_of_one_class_need_assume_and_then_mature(demur):
     rows = payments(8000)
     reports = np.where(rows["label"].to_numpy() == "fraud", "fraud", "")

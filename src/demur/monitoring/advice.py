@@ -11,6 +11,7 @@ _NEARLY_NOTHING = 0.1  # Of the rows answered.
 _FEW_LABELS = 200
 _WORSE = 1.15  # One rate is clearly worse if its interval begins this far past the other's end.
 _NO_BETTER = 0.9  # Guesses with this share of the commonest label's error have learned little.
+_NOTABLE_SHARE = 0.1  # Of the judged rows, those that came before any row had matured.
 
 
 def on_summary(
@@ -26,6 +27,21 @@ def on_summary(
         why = _why_so_few(summary, options, labelled)
         found += [f"Few rows were answered, because {why}"] if why else []
     return found
+
+
+def on_first_rows(summary: Summary) -> list[str]:
+    """Advice on figures that begin with a model's first row, where silence stands for a label."""
+    # About as many rows came before the first had matured as are now too young.
+    young = summary.maturing.rows if summary.maturing else 0
+    judged = summary.rows - young
+    if not (judged and young >= _NOTABLE_SHARE * judged):
+        return []
+    after, assumed = summary.options["after"], plain(summary.options["assume"])
+    return [
+        f"These figures include the model's first {after}, when no silent row had yet come to "
+        f"count as {assumed} and its guesses were at their worst. For a saved model, "
+        "`demur report --since` leaves those rows out."
+    ]
 
 
 def on_labels(summary: Metrics, options: Mapping[str, Any], labels: Labels) -> list[str]:
@@ -64,10 +80,9 @@ def _why_so_few(summary: Summary, options: Mapping[str, Any], labels: int) -> st
     if reason == "missing-column":
         return "most lacked a column that nearly every labelled row has. Was one renamed?"
     if reason == "suspect":
-        return (
-            "most resembled rows that had misled the model. If nobody can inject rows, "
-            "--no-guard lets them be answered."
-        )
+        return "most looked injected. If nobody can inject rows, --no-guard lets them be answered."
+    if reason == "novel":
+        return "most resembled no label that the model knows. Their labels will teach it."
     if "max_miss" not in options or options["review_budget"]:
         return None
     limits = "--max-error or --max-miss" if options["max_miss"] else "--max-error"

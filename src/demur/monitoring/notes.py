@@ -25,6 +25,9 @@ def as_run(
 ) -> RunSummary:
     """A summary together with its state's columns, its notes and its advice."""
     remarks = _on_models(models, state.key_column) + on_summary(summary, state.labels)
+    advised = advice.on_summary(summary, state.labels, backtest)
+    if not advised and state.learner == "default" and summary.rows == state.rows:
+        advised = advice.on_first_rows(summary)
     return RunSummary(
         **asdict(summary),
         source=source,
@@ -33,7 +36,7 @@ def as_run(
         backtest=backtest,
         columns=merged_columns(models, state.key_column),
         notes=remarks + _on_labels_without_rows(state),
-        advice=advice.on_summary(summary, state.labels, backtest),
+        advice=advised,
     )
 
 

@@ -54,7 +54,7 @@ def unchecked_lines(summary: Metrics | LabellingSummary, why: str = "") -> Itera
         yield "Blocked", remarked(f"{hidden.rows:,}", f"rows show no outcome; {blocked(hidden)}")
     if awaited := counts.answers - (hidden.answers if hidden else 0):
         remark = f"answers {why or 'have no label'}{unchecked(counts)}"
-        yield "Unverified", remarked(f"{awaited:,}", remark)
+        yield "Unchecked", remarked(f"{awaited:,}", remark)
     if unasked := summary.unasked:
         remark = f"labels, kept out of the estimate; {unasked.mistakes:,} show a wrong answer"
         yield "Not asked for", remarked(f"{unasked.labels:,}", remark)

@@ -25,6 +25,14 @@ from demur.errors import number_of
 from demur.monitoring.summaries import LabellingSummary
 from demur.monitoring.wording import OUTCOMES, json_value, key_name, listed, plain, settings
 
+_MEANINGS = {
+    "ledgers": "  one for each target; the balance is the mistakes that it still allows",
+    "unchecked": "  answers that have no label",
+    "unasked": "  labels that the feedback mode did not ask for, and the wrong answers they show",
+    "staleness": "  rows decided since the latest one that has a label",
+}
+"""What follows the title of a learner's fact, where the title does not tell."""
+
 
 @group()
 def labelling(summary: LabellingSummary) -> Iterator[RenderableType]:
@@ -96,7 +104,7 @@ def inspection(summary: Summary) -> Iterator[RenderableType]:
         rows = [[key_name(key["key"]), *(f"{key[count]:,}" for count in counts)] for key in keys]
         yield table_of(["Key", *map(_title, counts)], rows)
     for name, fact in summary["facts"].items():
-        yield Text(f"\n{_title(name)}", "bold")
+        yield Text.assemble((f"\n{_title(name)}", "bold"), (_MEANINGS.get(name, ""), "dim"))
         yield _fact(fact)
 
 
