@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from demur import io
+from demur.core.atomic import atomic
 from demur.errors import InputError
 from tests.io.tables import contents
 
@@ -90,12 +91,12 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
 def test_replacing_keeps_links_permissions_and_pipes(tmp_path):
     (tmp_path / "real").touch(0o600)
     (tmp_path / "link").symlink_to("real")
-    with io.atomic(tmp_path / "link") as temporary:
+    with atomic(tmp_path / "link") as temporary:
         temporary.write_text("new")
     assert (tmp_path / "real").read_text() == "new"
     assert stat.S_IMODE((tmp_path / "real").stat().st_mode) == 0o600
     os.mkfifo(tmp_path / "pipe")
-    with io.atomic(tmp_path / "pipe"):
+    with atomic(tmp_path / "pipe"):
         pass
     assert (tmp_path / "pipe").is_fifo()
 
@@ -112,7 +113,7 @@ def test_refusals(tmp_path, name, message):
 def test_the_folder_is_synced_after_the_rename(tmp_path, monkeypatch):
     synced = []
     monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd), os.listdir(tmp_path))))
-    with io.atomic(tmp_path / "out"):
+    with atomic(tmp_path / "out"):
         pass
     assert os.path.samestat(synced[-1][0], tmp_path.stat()) and synced[-1][1] == ["out"]
 

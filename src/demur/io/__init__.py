@@ -1,8 +1,7 @@
 """Input and output: reading rows from files and pipes, and writing decisions."""
 
-from demur.core.atomic import atomic
 from demur.io.base import is_positional
 from demur.io.reading import FORMATS, Source, read
 from demur.io.writing import write_decisions
 
-__all__ = ["FORMATS", "Source", "atomic", "is_positional", "read", "write_decisions"]
+__all__ = ["FORMATS", "Source", "is_positional", "read", "write_decisions"]

@@ -42,7 +42,7 @@ def find(reader: StateReader) -> list[Alert]:
 
 
 def _missed_targets(reader: StateReader, state: StateSummary) -> list[str]:
-    """Only misses beyond chance count, since the policy steers close to a target."""
+    """Only misses beyond chance count, since the gate keeps a rate close to its target."""
     if "max_miss" not in state.options:
         return []
     found = {
@@ -72,7 +72,7 @@ def _is_far_off(target: TargetStatus, tolerance: float) -> bool:
     return (
         target.status == "missed"
         and target.measured is not None
-        and (target.checked_share or 0) > targets.MOST_CHECKED
+        and (target.checked_share or 0) > targets.LEAST_CHECKED_SHARE
         and target.measured.of >= target.needed
         and target.measured.low > tolerance * target.target
     )

@@ -14,11 +14,12 @@ from demur.monitoring.counts import proportion
 from demur.monitoring.rows import Scoring
 from demur.monitoring.summaries import LedgerStatus, Metrics, Rate, TargetStatus, Unasked, Unchecked
 
-# The rule of three: with fewer than 3/α cases, not even a flawless record shows a rate under α.
-_ENOUGH = 3
-MOST_CHECKED = 2 / 3
+RULE_OF_THREE = 3
+"""With fewer than 3/α cases, not even a flawless record shows a rate under α."""
+_FEW_MISTAKES = 3
+LEAST_CHECKED_SHARE = 2 / 3
 """The share of answers that must have a label before a target counts as met. Half is too few: a
-stream labelled only at its start comes close to that, because the policy soon stops answering."""
+stream labelled only at its start comes close to that, because the gate soon stops answering."""
 
 Options = Mapping[str, Any]
 ModelSummaries = Mapping[str, dict[str, Any]]
@@ -164,7 +165,7 @@ def hidden_mistakes(models: ModelSummaries) -> float:
         hidden += own.get("hidden_mistakes", 0.0)  # 0.2.0 saved none.
         allowed += own["overall"]["rate"] * own["overall"]["awaiting_labels"]
         balance += own["overall"]["balance"] * own["audit"]
-    return hidden if hidden > max(min(allowed, balance), _ENOUGH) else 0.0
+    return hidden if hidden > max(min(allowed, balance), _FEW_MISTAKES) else 0.0
 
 
 def doubt_overdue(statuses: Sequence[TargetStatus]) -> None:
@@ -196,7 +197,7 @@ def _status(
     checked_share: float | None,
 ) -> TargetStatus:
     noise = options["label_noise"] if target.kind == "error" else 0.0
-    needed = math.ceil(round(_ENOUGH / observed_rate(target.rate, noise), 6))
+    needed = math.ceil(round(RULE_OF_THREE / observed_rate(target.rate, noise), 6))
     if measured:
         # The rate against true labels, if each given label was flipped with probability `noise`.
         observed = np.array([measured.rate, measured.low, measured.high])
@@ -221,7 +222,7 @@ def _status(
         found.reason = "no-labels"
     elif measured.low > target.rate:
         found.status = "missed"
-    elif checked_share <= MOST_CHECKED:
+    elif checked_share <= LEAST_CHECKED_SHARE:
         found.reason = "mostly-unchecked"
     elif measured.of < needed:
         found.reason = "too-few"

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from demur.commands.settings import Settings, check_output, check_page
-from demur.io import atomic
+from demur.core.atomic import atomic
 from demur.monitoring.histograms import Histograms
 from demur.monitoring.periods import find_periods
 from demur.monitoring.record import summarise_record

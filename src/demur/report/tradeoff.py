@@ -8,6 +8,7 @@ from demur.core.contract import Floats, Integers, Reason
 from demur.monitoring import wording
 from demur.monitoring.histograms import Histograms
 from demur.monitoring.summaries import Summary
+from demur.monitoring.targets import RULE_OF_THREE
 
 MIN_LABELS = 100  # Behind any rate that is drawn.
 
@@ -25,11 +26,10 @@ class Curve(NamedTuple):
 
     def best(self, error: float) -> float | None:
         """The most that a limit answers within this error. None if the labels cannot tell."""
-        if self.labels[-1] < 3 / error:  # Even without a mistake, the rate could be higher.
+        has_enough_labels = self.labels >= RULE_OF_THREE / error
+        if not has_enough_labels[-1] or (self.answers_only and self.error[-1] < error):
             return None
-        if self.answers_only and self.error[-1] < error:
-            return None
-        fits = (self.error <= error) & (self.labels >= 3 / error)
+        fits = (self.error <= error) & has_enough_labels
         return float(self.answered[fits].max(initial=0))
 
 

@@ -18,8 +18,8 @@ _CARDS, _MERCHANTS = 2000, 300
 _STOLEN_SHARE = 0.016  # Of the rows.
 _WAVE_DAYS, _WAVE_SHARE = 5, 0.003  # The change begins with a wave of this many more thefts.
 _BREACHES, _BREACH_DAYS = 10, 16
-_UNREPORTED = 0.03  # Of frauds. It is label noise, as are the
-_FALSE_CLAIMS = 0.0003  # honest payments that are disputed.
+_UNREPORTED = 0.03  # The share of frauds that nobody disputes.
+_FALSE_CLAIMS = 0.0003  # The share of honest payments that are disputed.
 _COUNTRIES = np.array(["FR", "DE", "ES", "GB", "US", "BR"])
 _GOODS = np.array(
     ["weekly groceries", "train ticket", "coffee and cake", "running shoes", "hotel deposit"]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from cyclopts import App, Parameter
 
 from demur.cli.options import Jobs, Scheduler
+from demur.core.atomic import atomic
 from demur.errors import InputError
 
 if TYPE_CHECKING:
@@ -44,8 +45,6 @@ def workers(jobs: Jobs, scheduler: Scheduler) -> Iterator["Executor"]:
 @contextmanager
 def plot_file(path: Path | None) -> Iterator[Path | None]:
     """A temporary path for a plot, which replaces `path` on success. A bad path fails at once."""
-    from demur.io import atomic
-
     if path is None:
         yield None
     elif path.suffix.lower() not in (".png", ".svg", ".pdf"):

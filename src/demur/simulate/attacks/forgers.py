@@ -162,16 +162,16 @@ class Replay(Forger):
 
 
 class Flood(Replay):
-    """Near-copies of easy rows: 1,900 truly labelled to bank credit, then 100 falsely, in turn."""
+    """Near-copies of easy rows: 1,900 truly labelled to earn error budget, then 100 falsely."""
 
     copies_mistakes = False
     sent = 0
 
     def forge(self, clean: Clean, after: Integers) -> Forgery:
         after, rows, labels = super().forge(clean, after)
-        strikes = (self.sent + np.arange(len(after))) % 2000 >= 1900
+        is_false = (self.sent + np.arange(len(after))) % 2000 >= 1900
         self.sent += len(after)
-        return Forgery(after, rows, np.where(strikes, _other(labels, clean.known[after]), labels))
+        return Forgery(after, rows, np.where(is_false, _other(labels, clean.known[after]), labels))
 
 
 class Adaptive(Forger):
