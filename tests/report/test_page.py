@@ -89,6 +89,13 @@ def test_the_page_names_no_folder_and_no_cell(tmp_path):
     assert (tmp_path / "in.csv").read_text().split()[1].split(",")[0] not in page
 
 
+def test_only_a_run_with_its_labels_says_that_they_came_at_once(tmp_path):
+    write(rows=300)
+    assert "Label delay none" in words(report(state="m.demur")[1])
+    report_on_file("m.demur", "record.html", None)
+    assert "Label delay" not in words((tmp_path / "record.html").read_text("utf-8"))
+
+
 def test_unlabelled_answers_are_counted_apart():
     write(labelled=0.5)
     summary, page = report()
