@@ -91,13 +91,15 @@ def _field_docstrings(name: str) -> dict[str, Schema]:
 
 
 def _table(heading: str, fields: dict[str, Schema]) -> str:
-    lines = [f"| {heading} | Type | Notes |", "|---|---|---|"]
+    rows = []
     for name, schema in fields.items():
         notes = [each.get("description", "") for each in (schema, *schema.get("anyOf", ()))]
         if schema.get("default") not in (None, [], {}):
             notes.append(f"Default: `{json.dumps(schema['default'])}`.")
-        lines.append(f"| `{name}` | {_type(schema)} | {' '.join(dict.fromkeys(notes))} |")
-    return "\n".join(lines)
+        rows.append([f"`{name}`", _type(schema), " ".join(dict.fromkeys(notes)).strip()])
+    width = 3 if any(notes for *_, notes in rows) else 2
+    rows = [[heading, "Type", "Notes"], ["---"] * 3, *rows]
+    return "\n".join(f"| {' | '.join(row[:width])} |" for row in rows)
 
 
 def _content(message: Schema) -> str:
@@ -115,7 +117,7 @@ def _type(schema: Schema) -> str:
     if "enum" in schema:
         return ", ".join(f"`{value}`" for value in schema["enum"])
     if items := schema.get("items"):
-        return f"a list of {_type(items)}"
+        return f"a list of {_type(items)}" + ("s" if items.keys() == {"type"} else "")
     return schema.get("type", "any")
 
 
