@@ -40,7 +40,6 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "Blocks that span the delay": {"_BLOCK_SPAN": 0.0},
     "Clipping of bursts": {"_is_burst": lambda own: False},
     "No trust in a good record": {"_excess_rate": lambda excess, labelled: excess / labelled},
-    "Doubt of a surge": {"_SURGE": 1e9},
     "The brake on overspending": {
         "permits": lambda own, account, risk: controller.bin_position(risk) < own["threshold"]
     },

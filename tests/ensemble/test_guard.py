@@ -155,3 +155,14 @@ def test_an_attack_raises_an_alert_with_examples_before_its_labels_come():
     examples = [int(number) for number in re.findall(r"r(\d+)", message)]
     assert len(examples) == 3
     assert junk[examples].all()
+
+
+def test_rows_that_are_guessed_far_better_than_chance_among_many_labels_are_not_suspect():
+    """Half of the categories predict their label half of the time, and chance gives 1 in 40."""
+    rng = np.random.default_rng(0)
+    category = rng.integers(40, size=6000)
+    is_random = (category % 2 == 1) & (rng.random(6000) < 0.5)
+    y = np.where(is_random, rng.integers(40, size=6000), category)
+    callers = rng.integers(30, size=6000)
+    rows = {"category": [f"c{each}" for each in category], "caller": [f"u{i}" for i in callers]}
+    assert (demur.Classifier().replay(pa.table(rows), y).reason == "suspect").mean() < 0.01

@@ -53,22 +53,22 @@ class Controller:
 
     def threshold(self, rows, delay, hidden_mistakes):
         """The bins that may be answered, with a fraction of the next."""
-        horizon = max(0.3 * rows, delay, 2 / self.rate)
+        horizon = max(0.5 * rows, delay, 2 / self.rate)
         plans = [self._plan(edge, horizon, delay, hidden_mistakes) for edge in EDGES]
         possible = [index for index, plan in enumerate(plans) if plan]
         fitting = [index for index in possible if plans[index][0] >= 0]
         gaining = [index for index in possible if plans[index][1] > 0]
-        fastest = [max(gaining, key=lambda index: plans[index][1])] if gaining else []
-        if not fitting + fastest:
+        in_debt = [max(gaining, key=lambda index: plans[index][1])] if gaining else []
+        if not fitting + in_debt:
             return 0.0
-        best = max(fitting + fastest)
+        best = max(fitting + in_debt)
         room, fraction = plans[best][0], 0.0
         if room > 0 and best + 1 < len(EDGES):
             fraction = room / (room - plans[best + 1][0])
         return min(best + 1 + fraction, 31 + (0.45 - 0.375) / 0.125)
 
     def _plan(self, edge, horizon, delay, hidden_mistakes):
-        """The mistakes to spare under this threshold, and the credit that it would gain."""
+        """The mistakes to spare under this threshold, and what it is worth in debt."""
         labelled, all_labelled = (
             self._total(lambda row: row.is_under(edge)),
             self._total(lambda _: 1),
@@ -86,12 +86,7 @@ class Controller:
         noise /= 1 + delay * self.rate / 2
         mistakes += answers * max(self._clipped_excess(edge) - noise, 0) / labelled
         all_cases = self._total(self._is_case)
-        if self.misses:
-            cases = horizon * all_cases / max(all_labelled, 1)
-        else:
-            cases = answers
-            error = self._total(lambda row: row.applies and row.mistaken) / max(all_cases, 1)
-            mistakes += max(answers - 1.5 * horizon * labelled / all_labelled, 0) * error
+        cases = horizon * all_cases / max(all_labelled, 1) if self.misses else answers
 
         allowed = self.rate * cases
         dispersion = self._dispersion(lambda rows: [r for r in rows if r.is_under(edge)], True)
@@ -103,7 +98,7 @@ class Controller:
         budget = min(budget, 1.5 * allowed)
         if self.misses:
             return max(budget, 0.5 * allowed) - mistakes + (0 if self.named else 2), 0
-        return budget - mistakes, allowed - mistakes
+        return budget - mistakes, 1.5 * allowed - mistakes if mistakes < allowed else 0
 
     def _earn(self, amount, flood):
         if not flood:

@@ -31,7 +31,7 @@ def test_the_threshold_is_the_oracles(kind, named, rate, delay, audit):
     (own, account), slow = blank(kind, rate, named), oracle.Controller(rate, kind == MISS, named)
     waiting, thresholds = deque(), set()
     for number in range(1, 1501):
-        # The rows turn surer for a while, which is a surge, and part of it is a burst of mistakes.
+        # The rows turn surer for a while, and part of that is a burst of mistakes.
         risk = float(np.float32(random.beta(0.3 if 900 < number < 1100 else 1.0, 2.5)))
         mistaken = bool(random.random() < (0.9 if 1000 < number < 1060 else risk))
         applies, flood = kind == ERROR or bool(random.random() < 0.7), 400 < number < 700
@@ -81,12 +81,19 @@ def test_a_threshold_needs_enough_labels_to_expect_two_mistakes(rows, permitted)
     assert controller.permits(own, account, 0.001) == permitted
 
 
-def test_in_debt_only_the_rows_that_repay_it_are_answered():
+@pytest.mark.parametrize(
+    ("risks", "expected"),
+    [
+        ([0.001, 0.04, 0.07, 0.1], [True, True, True, False]),
+        ([0.04, 0.07, 0.07], [True, False, False]),
+        ([0.06], [False]),
+    ],
+)
+def test_in_debt_the_answers_repay_it_and_none_is_far_over_the_target(risks, expected):
     own, account = blank()
     own["credit"] = -1e6
-    taught(own, account, [0.001, 0.04, 0.07] * 100, [False] * 300)
-    permitted = [controller.permits(own, account, risk) for risk in (0.001, 0.04, 0.07)]
-    assert permitted == [True, True, False]
+    taught(own, account, risks * 100, [False] * len(risks) * 100)
+    assert [controller.permits(own, account, risk) for risk in risks] == expected
 
 
 def test_a_revised_label_counts_as_evidence():

@@ -225,7 +225,8 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
 
     # The guard goes by what the experts say now, since a stale guess can miss an honest row.
     was_calm, missed = not guard.repeats_surge(state.guard), margin < 0 if was_stale else not right
-    guard.update(state.guard, memory, inputs.row, truth, margin, missed)
+    guard.update_alarm(state.guard, missed, state.panel.shares.labels)
+    guard.update(state.guard, memory, inputs.row, truth, margin)
     if was_calm and guard.repeats_surge(state.guard):
         stacker.copy(state.stacker, _model_then(context), stacker.SURGE)
     scaling.update(state.scaling, not blocked)
@@ -249,11 +250,24 @@ def notice(state: State, row: Row, context: DecisionContext, label: int) -> None
     if label != state.settings[0]["assumed"]:
         state.settings[0]["is_scored"] = False
         truth = classes.learn(state.classes, label)
-        soft_labels.notice(
-            state.panel.trees.soft_labels, gate.row_number(state.gate, context), truth
-        )
+        number, group = gate.row_number(state.gate, context), truth % boosted.MOST_GROUPS
+        soft_labels.notice(state.panel.trees.soft_labels, number, group)
         values.locate(state.panel.history, row)
         values.count_label(state.panel.history, row, context.age, truth)
+
+
+def revise(state: State, row: Row, context: DecisionContext, assumed: int, label: int) -> None:
+    """Learn a label that was reported after its row had matured, in the gate and the trees.
+
+    The trees get the row a second time, now with its true label (Ktena and others, 2019). They
+    would otherwise never learn a kind of row that is always reported late.
+    """
+    gate.revise(state.gate, row, context, assumed, label)
+    if context.memo[memos.KIND] != guard.SUSPECT:
+        truth = classes.learn(state.classes, label)
+        inputs = _inputs(state, row, context.memo, gate.training_weight(state.gate, context))
+        boosted.score(state.panel.trees, inputs, state.scores, stacker.TREES)
+        boosted.update(state.panel.trees, inputs, truth, 1.0)
 
 
 def forget(state: State, context: DecisionContext) -> None:
@@ -498,5 +512,5 @@ def _proposal(state: State, is_held: bool) -> gate.Proposal:
     )
 
 
-_VERBS = predict, explain, record, update, notice, forget, needs_maintenance, maintenance
+_VERBS = predict, explain, record, update, notice, revise, forget, needs_maintenance, maintenance
 verbs.implement(State, **{verb.__name__: verb for verb in _VERBS})

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from demur.core.contract import Floats32, Records, Row, scalars
+from demur.core.contract import Floats, Floats32, Records, Row, scalars
 from demur.core.simd import clip
 from demur.core.steps import step
 from demur.ensemble import hash_table
@@ -42,7 +42,9 @@ _MOST_SCORE = 4.0
 _TOKEN_DOUBT = 0.15  # Added to a token's misfit, so that being no better than a coin flags it.
 _DISCORD_RELIEF = 0.6  # Taken off for agreeing with the neighbours, where disagreeing adds 1.
 
-_ALARM_RELIEF = 0.7  # So the alarm rises while flagged rows are wrong over 41% of the time.
+# The alarm rises while flagged rows are wrong at least this share as often as a coin is or, with
+# many classes, as a random guess is.
+_NEAR_CHANCE = 0.82
 _ALARM_FADE = 0.002
 _ALARM_ARMED = 14.0
 _ALARM_MOST = 30.0
@@ -192,17 +194,27 @@ def novelty(guard: Guard, memory: Memory) -> float:
 
 
 @step
-def update(guard: Guard, memory: Memory, row: Row, truth: int, margin: float, missed: bool) -> None:
+def update_alarm(guard: Guard, missed: bool, class_counts: Floats) -> None:
+    """Update the alarm by whether the guess on the current row was wrong.
+
+    If flagged rows can be guessed much better than by chance, they are no attack.
+    """
+    state, change = guard.counts[0], -_ALARM_FADE
+    if state["flag"]:
+        tolerated = _NEAR_CHANCE * max(_gini_impurity(class_counts), 0.5)
+        change += 1.0 if missed else -tolerated / (1 - tolerated)
+    state["alarm"] = min(max(state["alarm"] + change, 0.0), _ALARM_MOST)
+
+
+@step
+def update(guard: Guard, memory: Memory, row: Row, truth: int, margin: float) -> None:
     """Learn the class of the current row, and store the row in the memory.
 
-    `margin` is the experts' for that class, and `missed` says whether the guess was wrong. If
-    flagged rows can be guessed, they are no attack.
+    `margin` is the experts' for that class.
     """
     state, refuted = guard.counts[0], _refutes(guard, memory, truth)
     support = neighbours.votes(memory, truth)[1] / memory.counts[0]["broad"]
     flagged, repeat, wrong = state["flag"], state["kind"] == REPEAT, margin < 0
-    alarm = state["alarm"] + flagged * (1.0 if missed else -_ALARM_RELIEF) - _ALARM_FADE
-    state["alarm"] = min(max(alarm, 0.0), _ALARM_MOST)
     state["flagged"] += _RATE * (flagged - state["flagged"])
     state["repeats"] += _FLOOD_RATE * (repeat - state["repeats"])
     stored = memory.counts[0]["stored"]
@@ -227,6 +239,15 @@ def update(guard: Guard, memory: Memory, row: Row, truth: int, margin: float, mi
     if not refuted:
         guard_scores = _clipped_scores(state["misfit"] + misfit, state["discord"] + discord)
         neighbours.add_row(memory, row, truth, guard_scores)
+
+
+@step
+def _gini_impurity(class_counts: Floats) -> float:
+    """Return the error of guesses that are drawn at random from the labels so far."""
+    total = squares = 0.0
+    for count in class_counts:
+        total, squares = total + count, squares + count * count
+    return 1 - squares / (total * total) if total else 0.0
 
 
 @step

@@ -39,7 +39,7 @@ _OWN_PRIORS: dict[str, Any] = {
 # Process noise. On the weights of fast experts it lets label noise in, and gains nothing.
 _SLOW_DRIFT, _FAST_DRIFT = (2e-6, 1e-6, 2e-6), (3e-8, 0, 2e-6)
 _SHARES_DRIFT = (5e-6, 0, 2e-6)
-_LEARNED_SHARE = (0.96, 0.75, 1.0)  # How far the weights in use go from prior to learned.
+_LEARNED_SHARE = (0.96, 0.7, 1.0)  # How far the weights in use go from prior to learned.
 _NOISE = (0.012, 0.01, 0.04)  # The assumed share of labels that are random.
 # A true class outside the shortlist gives no gradient, so bad weights could persist for ever.
 # Each such example moves them this share of the way back to the prior.
@@ -230,11 +230,11 @@ def learn(stacker: Stacker, truth: int, share: float, labels: float) -> None:
             )
     else:
         variance = regression.predictive_variance(stacker.models, model, stacker.contrast)
-        chance = 1 / (1 + exp(-LOGIT_PER_PROBIT * lead))
-        belief = chance / (chance + _NOISE[model] * share)
-        curvature = labels * LOGIT_PER_PROBIT**2 * chance * (1 - chance)
+        probability = 1 / (1 + exp(-LOGIT_PER_PROBIT * lead))
+        belief = probability / (probability + _NOISE[model] * share)
+        curvature = labels * LOGIT_PER_PROBIT**2 * probability * (1 - probability)
         damping = 1 / (1 + curvature * variance)
-        mean_gain = labels * LOGIT_PER_PROBIT * (1 - chance) * belief * damping
+        mean_gain = labels * LOGIT_PER_PROBIT * (1 - probability) * belief * damping
         regression.apply_gains(stacker.models, model, mean_gain, curvature * damping)
         for column in range(WIDTH):
             regression.add_process_noise(

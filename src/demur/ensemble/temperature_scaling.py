@@ -59,9 +59,9 @@ def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     if best >= 0:
         guess = state.codes[best]
         for slot in range(len(state.codes)):
-            chance = math.exp(state.logits[slot])
-            odds[state.codes[slot]] += chance
-            rest += chance * (slot != best)
+            weight = math.exp(state.logits[slot])
+            odds[state.codes[slot]] += weight
+            rest += weight * (slot != best)
     margin = -math.log(rest) / kalman.LOGIT_PER_PROBIT if best >= 0 else 0.0
     return gate.judge(state.gate, row, gate.plain(guess, margin), memo)
 
@@ -85,8 +85,8 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
         if state.codes[slot] == label:
             own = logit
         if logit > -math.inf:
-            chance = math.exp(logit)
-            total, mean, square = total + chance, mean + chance * logit, square + chance * logit**2
+            weight = math.exp(logit)
+            total, mean, square = total + weight, mean + weight * logit, square + weight * logit**2
     if own > -math.inf:
         counts, mean = state.counts[0], mean / total
         counts["curvature"] = min(counts["curvature"] + square / total - mean**2, _MOST_CURVATURE)

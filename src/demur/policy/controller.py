@@ -4,10 +4,11 @@ It is a receding-horizon controller on a risk–coverage curve. Rows are binned 
 A histogram of recent rows gives the coverage of each threshold, and a histogram of labelled rows,
 answered or not, shows by how much their mistakes exceeded the stated risk. `plan` picks the highest
 threshold whose forecast mistakes over the horizon fit the target plus the credit earned so far,
-less a reserve. If none fits, it picks the one that repays the debt fastest. Rows decided during one
-label delay err together, so labels are grouped in blocks, and the variance between blocks (the
-method of batch means) raises both the reserve and the evidence that a threshold needs. Under
-audits the mistakes are a noisy estimate, and the plan allows for that noise.
+less a reserve. Debt does not lower the threshold below 1.5 times the target, as long as the answers
+under that still earn credit. Rows decided during one label delay err together, so labels are
+grouped in blocks, and the variance between blocks (the method of batch means) raises both the
+reserve and the evidence that a threshold needs. Under audits the mistakes are a noisy estimate, and
+the plan allows for that noise.
 
 The interface is `init`, `permits`, `record`, `settle`, `observe`, `revise` and `plan`. A row's
 `risk` is the probability of the ledger's kind of mistake. Nothing here bears on the promise, which
@@ -32,8 +33,7 @@ DECAY = 0.95  # The weight that old data keeps at each step.
 _TRAFFIC_WINDOW = 150.0  # Recent rows that estimate coverage: 3,000 at a 5% target.
 _BLOCK_SPAN = 0.5  # A block also spans this share of the label delay.
 _MAX_DESIGN_EFFECT = 5.0  # The most by which overdispersion multiplies the evidence needed.
-_SURGE = 1.5  # Coverage beyond this multiple of the coverage among labelled rows is doubted.
-_HORIZON = 0.3  # As a share of the rows so far. Less answers unevenly, and more hoards credit.
+_HORIZON = 0.5  # As a share of the rows so far. Less answers unevenly, and more hoards credit.
 LEEWAY = 0.5  # Credit and debt move the planned rate by at most this share of the target.
 MAX_RISK = 0.45  # Nearly a coin flip. No credit buys such an answer, and a burst is taken for one.
 AUDIT_NOISE = 1.5  # Standard deviations of the audits' estimate that are taken for chance.
@@ -242,7 +242,7 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
     needed = 1.0 if misses else MIN_EVIDENCE / rate * _clustering(controller, design_effect, delay)
 
     answers = stated = labelled = closed_excess = open_excess = open_variance = 0.0
-    threshold = bias = best_gain = last_room = 0.0
+    threshold = bias = best_worth = last_room = 0.0
     for index in range(BINS):
         answers += scale * controller["rows"][index]
         stated += scale * controller["risks"][index]
@@ -254,8 +254,6 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
             continue
         excess_rate = _excess_rate(closed_excess + open_excess - noise, labelled)
         mistakes = stated + answers * excess_rate
-        if not misses:
-            mistakes += _surge_mistakes(controller, answers, horizon, labelled)
         cases = horizon * case_share if misses else answers
         allowed = rate * cases
         dispersion = _dispersion(controller, index, max(open_excess, 0.0), open_variance)
@@ -267,17 +265,19 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
         # audits' noise could explain is repaid slowly.
         spare = max(spare, min(spare + noise, -LEEWAY / 2 * allowed - for_bursts))
         room = allowed + min(spare, LEEWAY * allowed) - mistakes
-        gain = allowed - mistakes
+        # Abstaining on rows that are barely riskier than the target repays next to nothing. So of
+        # the thresholds that earn credit, debt leaves the one that does best at the highest rate.
+        worth = _highest_rate(ledger) * cases - mistakes if mistakes < allowed else 0.0
         if misses:
             # Only answering nothing avoids all misses, so debt merely lowers their rate. A label
             # that nobody named may be too rare to learn, and gets a few misses for free.
-            room, gain = max(room, (1 - LEEWAY) * allowed - mistakes), 0.0
+            room, worth = max(room, (1 - LEEWAY) * allowed - mistakes), 0.0
             room += 0.0 if ledger["named"] else MIN_EVIDENCE
-        if room >= 0 or gain > best_gain:
+        if room >= 0 or worth > best_worth:
             threshold, bias = index + 1.0, excess_rate
         elif threshold == index and last_room > 0:  # Interpolate within the bin.
             threshold += last_room / (last_room - room)
-        best_gain, last_room = max(best_gain, gain), room
+        best_worth, last_room = max(best_worth, worth), room
     controller["threshold"], controller["bias"] = min(threshold, bin_position(MAX_RISK)), bias
 
 
@@ -357,19 +357,6 @@ def _clustering(controller: Controller, design_effect: float, delay: float) -> f
     for index in range(BINS + 1):
         excess += controller["excess"][index] + controller["block_excess"][index]
     return design_effect if excess > 0 else min(design_effect, 1 + delay)
-
-
-@step
-def _surge_mistakes(
-    controller: Controller, answers: float, horizon: float, labelled: float
-) -> float:
-    """Extra mistakes where far more rows are under a threshold now than among labelled ones.
-
-    That may be a shift and not skill, so the surplus is taken to err as the average guess does.
-    """
-    usual = horizon * labelled / controller["all_labelled"]
-    average_error = controller["mistakes"] / max(controller["cases"], 1.0)
-    return max(answers - _SURGE * usual, 0.0) * average_error
 
 
 @step

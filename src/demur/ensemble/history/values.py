@@ -231,7 +231,7 @@ def count_label(history: History, row: Row, age: int, truth: int) -> None:
         value = history.contents.values[entry]
         firsts, seconds = value["first_side"], value["second_side"]
         if column["events"] >= 0:
-            same, other = (seconds, firsts * (not assumes)) if second else (firsts, seconds)
+            same, other = (seconds, 0.0 if assumes else firsts) if second else (firsts, seconds)
             events.learn(history.contents.events[entry], time, second, same, other)
         if assumes:
             value["first_side"] = max(firsts - 1, 0.0)

@@ -120,8 +120,7 @@ def observe(soft: SoftLabels, number: int, truth: int, assumes: bool) -> None:
 @step
 def notice(soft: SoftLabels, number: int, truth: int) -> None:
     """Count a label that contradicts the assumed one. Its row is no longer silent."""
-    if truth < len(soft.reports):
-        soft.reports[truth] += 1
+    soft.reports[truth] += 1
     remove(soft, number)
 
 
