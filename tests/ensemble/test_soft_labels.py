@@ -39,12 +39,24 @@ def test_early_cancellations_do_not_make_every_new_booking_look_cancelled(seed, 
     assert error < 0.22 < 0.3 < error_without
 
 
+def test_the_pending_cancellations_go_to_the_rows_that_look_like_them():
+    rows, labels, label_times = bookings(6000, 0)
+    trees = replayed(rows, labels, label_times)[0].learner.engine.state.panel.trees
+    places, truths, weights = soft_labels.for_fit(trees.soft_labels, 2, trees.forest)
+    assert labels[label_times.argmin()] == 1  # So the cancellations are class 0.
+    to_come = labels[trees.soft_labels.rows["number"][places] - 1]
+    stay, cancellation = (
+        np.average(truths == 0, weights=weights * (to_come == label)) for label in (0, 1)
+    )
+    assert cancellation > 2 * stay
+
+
 def test_waits_that_do_not_depend_on_the_label_add_no_training_rows():
     rows, labels, _ = bookings(4000, 0)
     waits = np.random.default_rng(1).integers(30 * DAY, size=len(labels))
     soft = sample_of(replayed(rows, labels, rows["at"].to_numpy() + waits)[0])
     assert soft.counts[0]["rows"] > 0
-    assert not len(soft_labels.for_fit(soft, 2)[0]) and not soft.counts[0]["is_biased"]
+    assert not soft.rows["fit_weight"].any() and not soft.counts[0]["is_biased"]
 
 
 def test_labels_that_come_in_order_store_no_pending_rows():
@@ -52,6 +64,20 @@ def test_labels_that_come_in_order_store_no_pending_rows():
     model = demur.Classifier(time="at")
     model.replay(rows, labels, delay="10d")
     assert sample_of(model).counts[0]["rows"] == 0
+
+
+def test_the_trees_learn_a_kind_of_row_that_is_always_reported_after_it_matures():
+    early, late = np.random.default_rng(0).normal(size=(2, 6000))
+    is_early, times = early > 1.3, START + np.arange(6000) * DAY // 100
+    is_reported = is_early | (late > 1.3)
+    model = demur.Classifier(time="at", assume=0, after="2d", blocking=None, max_miss=None)
+    decisions = model.replay(
+        pa.table({"at": times, "early": early, "late": late}),
+        pa.array(np.ones(6000, int), mask=~is_reported),
+        label_time=pa.array(times + np.where(is_early, DAY, 5 * DAY), mask=~is_reported),
+    )[3000:]
+    is_late, is_honest = (is_reported & ~is_early)[3000:], ~is_reported[3000:]
+    assert decisions.risk[is_late].mean() > 10 * decisions.risk[is_honest].mean()
 
 
 def test_a_save_at_any_point_changes_no_decision(tmp_path):

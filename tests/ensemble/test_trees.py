@@ -108,6 +108,9 @@ def test_compiled_prediction_gives_lightgbms_own_scores(classes, monkeypatch):
         for logs, first in zip(found, (0, boosters[0].current_iteration() // 4), strict=True):
             [expected] = boosters[0].predict([row], first, raw_score=True)
             assert logs == pytest.approx([0, expected] if classes == 2 else expected, abs=1e-5)
+    expected = boosters[0].predict(X).reshape(600, -1)
+    probabilities = forest.probabilities(fitted, X[:, ::-1], classes)
+    assert probabilities[:, -expected.shape[1] :] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.slow

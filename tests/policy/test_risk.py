@@ -25,9 +25,9 @@ def test_probabilities_agree_with_the_risk_and_the_guess(labels, risk, seed):
     assert noted.sum() == pytest.approx(1, abs=1e-4)
 
 
-@pytest.mark.parametrize("feedback", ["all", "reviewed"])
-def test_a_history_of_runs_of_one_label_does_not_carry_the_first_day(feedback):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize(("feedback", "seed"), [("all", 0), ("all", 4), ("reviewed", 0)])
+def test_a_history_of_runs_of_one_label_does_not_carry_the_first_day(feedback, seed):
+    rng = np.random.default_rng(seed)
     y = np.repeat(rng.integers(0, 2, 200), 50)
     X = rng.normal(size=(len(y), 2)) + 0.5 * y[:, None]
     model = demur.Classifier(max_miss=None, feedback=feedback)

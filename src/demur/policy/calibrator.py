@@ -31,7 +31,8 @@ from demur.policy.memos import (
 
 KINDS = 3
 INPUTS = 16
-_EFFECT_INTERCEPT, _EFFECT_SLOPE = 12, 13  # The places of the random effect among them.
+_EFFECT_INTERCEPT, _EFFECT_SLOPE = 12, 13  # The places of the random effect among them,
+_DOUBT = 14  # and of the rise in the uncalibrated risk.
 
 # Chosen by the log loss on the runs of benchmarks/targets.py, unless a reason is given.
 _KNEE = 1.5  # Margins beyond it, risks under 7%, get a slope of their own.
@@ -232,10 +233,13 @@ def _log_odds(
     half = stale / 2  # An input's scale sets how far its weight is expected to go.
     x[8], x[9], x[10], x[11] = half, half * margin, half * x[2], half * x[5]
     x[_EFFECT_INTERCEPT] = x[_EFFECT_SLOPE] = 0.0
-    x[14], x[15] = memo[DOUBT_RISE], stale * memo[NOVELTY_RISE] * margin
+    x[_DOUBT], x[15] = memo[DOUBT_RISE], stale * memo[NOVELTY_RISE] * margin
 
     kind = kind_of(memo)
     weights, covariance = calibrator.weights[kind], calibrator.covariance[kind]
+    # A rise may never lower the risk: when labels stop, it goes far beyond those seen in training.
+    if x[_DOUBT] > 0 and weights[_DOUBT] > 0:
+        x[_DOUBT] = 0.0
     low, high = load(covariance, 0) * x[0], load(covariance, 1) * x[0]
     for index in range(1, INPUTS):
         low += load(covariance, 2 * index) * x[index]

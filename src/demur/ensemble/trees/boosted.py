@@ -285,7 +285,7 @@ def _problem(model: Boosted) -> fitting.Problem:
     )
     fitted, shares = sample.for_fit(kept, count)
     pending, soft_truths, soft_shares = soft_labels.for_fit(
-        model.soft_labels, counts["fit_classes"]
+        model.soft_labels, counts["fit_classes"], model.forest
     )
     values = [
         [own.numbers[chosen].take(used[0], axis=1), own.features[chosen].take(used[1], axis=1)]

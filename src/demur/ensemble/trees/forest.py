@@ -86,6 +86,27 @@ def _total(forest: Forest, start: int, stop: int, stride: int) -> float:
     return total
 
 
+def probabilities(forest: Forest, cells: Floats32, classes: int) -> Floats:
+    """Return row × class probabilities for a matrix of cells. This is `predict` in NumPy.
+
+    A class that was not fitted gets the mean log-odds of the others.
+    """
+    fitted, logs = forest.counts[0]["classes"], np.zeros((len(cells), classes))
+    if fitted:
+        reached = np.tile(forest.roots, (len(cells), 1))
+        for _ in range(MOST_DEPTH):
+            nodes = forest.nodes.take(reached)
+            goes_right = np.take_along_axis(cells, nodes["cell"], axis=1) > nodes["threshold"]
+            reached = nodes["left"] + goes_right
+        first = 1 if fitted == 2 else 0
+        values = forest.nodes["value"].take(reached)
+        for index in range(first, fitted):
+            logs[:, index] = values[:, index - first :: fitted - first].sum(axis=1)
+        logs[:, fitted:] = logs[:, :fitted].mean(axis=1, keepdims=True)
+    odds = np.exp(logs - logs.max(axis=1, keepdims=True))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
 @step
 def attribute(forest: Forest, cells: Floats32, index: int, factor: float, out: Floats) -> None:
     """Credit each cell with the steps in value at its splits, in the trees of one class.

@@ -81,6 +81,14 @@ def store_cells(cells: Floats32, numbers: Floats32, features: Floats32) -> None:
         features[index] = cells[2 * index + 1]
 
 
+def cells_of(numbers: Floats32, features: Floats32) -> Floats32:
+    """Return stored rows as a matrix of cells. This undoes `store_cells`."""
+    cells = np.zeros((len(numbers), 2 * max(numbers.shape[1], features.shape[1])), np.float32)
+    cells[:, 0::2][:, : numbers.shape[1]] = numbers
+    cells[:, 1::2][:, : features.shape[1]] = features
+    return cells
+
+
 @step
 def is_full(sample: Sample) -> bool:
     """Return whether the sample must grow or be thinned."""

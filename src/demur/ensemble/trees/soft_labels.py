@@ -5,6 +5,9 @@ that were cancelled early, or payments that were risky enough to review. Trees w
 recent rows have that label. So each pending row that a later row's label has overtaken is fitted
 too, with the labels of the rows that waited longer than it has. This is the Aalen–Johansen
 estimator of competing risks (1978). Waits are counted in rows, as in `policy.censoring`.
+
+That fixes how many pending rows will get each label. Which rows those are is left to the previous
+trees, as in the E-step of expectation–maximisation.
 """
 
 import math
@@ -19,13 +22,15 @@ from demur.core.parts import require, within
 from demur.core.steps import step
 from demur.ensemble.arrays import fields, lengthened
 from demur.ensemble.hashing import uniform
-from demur.ensemble.trees.sample import store_cells
+from demur.ensemble.trees import forest
+from demur.ensemble.trees.sample import cells_of, store_cells
 
 _BINS = 48  # Two to each doubling of the wait.
 _MIDDLES = 2 ** ((np.arange(_BINS) + 0.5) / 2) - 1
 _FITTED_ROWS = 4096  # A pending row is fitted once for each class, and a fit gets about so many.
 _LEAST_AT_RISK = 1 / 8  # The share of rows taken to be old enough for any wait. It caps weights.
 _EVIDENCE = 6.0  # Standard deviations of the G statistic, from which waits depend on the label.
+_RAKING_ROUNDS = 30
 _BIASED_SHARE = 0.05  # Of the recent labels. Fewer missing ones bias no expert by much.
 # Under an assumed label, a silent row may belong to a new kind of fraud that is yet to be reported.
 # In full, such rows would outweigh its first labels.
@@ -166,7 +171,7 @@ def begin_fit(soft: SoftLabels, classes: int, assumes: bool, labels: float) -> N
     rows["fit_weight"] = rows["weight"] * is_used
     rows["fit_bin"] = [_bin(wait) for wait in waits.clip(0).tolist()]
     soft.fit_shares[:] = labels_to_come(observed, counts["decided"])
-    overdue = for_fit(soft, classes)[2].sum()
+    overdue = _by_wait(soft, classes).sum()
     counts["is_biased"] = not assumes and overdue > _BIASED_SHARE * labels
     if assumes:  # Every silent row gets a label. Until some have, go by the reports so far.
         rates = soft.reports / max(counts["decided"], soft.reports.sum(), 1)
@@ -175,10 +180,15 @@ def begin_fit(soft: SoftLabels, classes: int, assumes: bool, labels: float) -> N
         soft.fit_shares[:] *= _SILENCE_WEIGHT
 
 
-def for_fit(soft: SoftLabels, classes: int) -> tuple[Integers, Integers, Floats]:
+def for_fit(
+    soft: SoftLabels, classes: int, trees: forest.Forest
+) -> tuple[Integers, Integers, Floats]:
     """Return the examples that `begin_fit` fixed: each one's place, class and weight."""
-    rows = soft.rows[: soft.counts[0]["rows"]]
-    weights = rows["fit_weight"][:, None] * soft.fit_shares[rows["fit_bin"], :classes]
+    weights = _by_wait(soft, classes)
+    used = np.flatnonzero(weights.any(axis=1))
+    if len(used):
+        cells = cells_of(soft.numbers[used], soft.features[used])
+        weights[used] = _raked(forest.probabilities(trees, cells, classes), weights[used])
     places, truths = np.nonzero(weights)
     return places, truths, weights[places, truths]
 
@@ -193,6 +203,24 @@ def labels_to_come(waits: Floats, decided: int) -> Floats:
     later = np.cumsum(incidence[::-1], axis=0)[::-1] - incidence / 2
     still_pending = later.sum(axis=1) + max(1 - incidence.sum(), 0)
     return later / np.maximum(still_pending, 1e-12)[:, None]
+
+
+def _by_wait(soft: SoftLabels, classes: int) -> Floats:
+    """Return the weight of each row as each class, going by its wait alone."""
+    rows = soft.rows[: soft.counts[0]["rows"]]
+    return rows["fit_weight"][:, None] * soft.fit_shares[rows["fit_bin"], :classes]
+
+
+def _raked(probabilities: Floats, weights: Floats) -> Floats:
+    """Return the probabilities, scaled to have the weights' total in each row and each class.
+
+    This is iterative proportional fitting. So the trees' own bias cannot change any class's share.
+    """
+    raked = probabilities + 1e-9
+    for _ in range(_RAKING_ROUNDS):
+        raked *= weights.sum(axis=0) / np.maximum(raked.sum(axis=0), 1e-300)
+        raked *= (weights.sum(axis=1) / raked.sum(axis=1))[:, None]
+    return raked
 
 
 def _depends_on_label(waits: Floats) -> bool:
