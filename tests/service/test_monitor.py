@@ -27,7 +27,7 @@ MODELS = {
 def test_the_queue_follows_labels_corrections_undoing_and_settings(name):
     random = np.random.default_rng(0)
     with library.open("m.demur", MODELS[name]()) as model:
-        reader = BackgroundReader("m.demur")
+        reader = BackgroundReader("m.demur", is_deciding=lambda: True)
         queue = ReviewQueue(reader, 1)
 
         def follow(seen):

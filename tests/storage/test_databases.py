@@ -11,6 +11,7 @@ import demur as library
 from demur import InputError, Scored, report
 from demur.runtime.copying import copy_state
 from demur.storage.addresses import concealed, revealed, split_secrets
+from demur.storage.connector import MAX_PARAMETERS
 from demur.storage.tables import tables
 from tests.cli.harness import orders, write
 from tests.postgres import PASSWORD, free_port
@@ -87,6 +88,17 @@ def test_any_text_comes_back(place):
     table = library.load(place).export()
     assert table["id"].to_pylist() == table["note"].to_pylist() == texts
     assert {*table["label"].to_pylist()} == {"x\0"}
+
+
+def test_a_long_list_finds_and_deletes_just_its_lines(place):
+    with taught(place) as model, model.transaction(), model.reading() as reader:
+        rows, labels = reader.record.repository.rows, reader.record.repository.labels
+        events = [*range(0, 3 * MAX_PARAMETERS, 3)]
+        own = [row.event for page in rows.pages(0) for row in page]
+        assert [row.event for row in rows.at(events)] == [x for x in own if x % 3 == 0] != []
+        rows.delete(events)
+        assert [row.event for row in rows.at(own)] == [x for x in own if x % 3]
+        assert sorted(x.row for x in labels.of_rows(own)) == [x for x in own[:150] if x % 3]
 
 
 def test_an_id_too_long_to_index_is_refused_and_nothing_is_lost(postgres):

@@ -1,6 +1,7 @@
 """A thread that reads a served state over a connection of its own, so that no decision waits."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -13,13 +14,23 @@ from demur.storage.sqlite import Place
 
 T = TypeVar("T")
 
+_PAGE_ROWS = 2048  # They take a few milliseconds to read and count.
+_SLICE_SECONDS = 0.002  # Of processor time, after which the thread rests,
+_REST_PER_SECOND = 2  # for so many times as long.
+
 
 class BackgroundReader:
-    """Runs functions of a `RecordReader`, one at a time."""
+    """Runs functions of a `RecordReader`, one at a time.
 
-    def __init__(self, place: Place | Location) -> None:
+    While `is_deciding`, long work rests between its queries. A decision gives the GIL up at each of
+    its own statements, and beside a busy thread it would wait each time to get it back.
+    """
+
+    def __init__(self, place: Place | Location, is_deciding: Callable[[], bool]) -> None:
         connector = locate(place).connect(write=False, check=False)
         connector.commit()
+        connector.page_rows, connector.before_query = _PAGE_ROWS, self._rest
+        self._is_deciding, self._slice_began = is_deciding, time.thread_time()
         self.repository = Repository(connector)
         self._thread = ThreadPoolExecutor(1, "demur-reader")
 
@@ -29,6 +40,7 @@ class BackgroundReader:
 
     def run_here(self, work: Callable[[RecordReader], T]) -> T:
         """`run` in the calling thread."""
+        self._slice_began = time.thread_time()
         self.repository.connector.begin(write=False)
         try:
             return work(RecordReader(Record.of(self.repository)))
@@ -39,3 +51,9 @@ class BackgroundReader:
         """End the thread and the connection."""
         self._thread.shutdown()
         self.repository.connector.close()
+
+    def _rest(self) -> None:
+        if (worked := time.thread_time() - self._slice_began) > _SLICE_SECONDS:
+            if self._is_deciding():
+                time.sleep(_REST_PER_SECOND * worked)
+            self._slice_began = time.thread_time()

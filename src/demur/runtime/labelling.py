@@ -34,7 +34,6 @@ from demur.storage.records import (
 )
 
 LEARNED = Outcome.LEARNED  # Looking up a member of an enum is slow.
-_COPIES_PER_READ = 150  # So many pending rows are copied in the time that reading one takes.
 
 
 class LabelBatch:
@@ -168,9 +167,7 @@ def prefetch(state: State, rows: Sequence[StoredRow]) -> None:
     for row in rows:
         numbers[row.key].append(row.number)
     for key, some in numbers.items():
-        # Fetching copies all the pending rows in memory. Otherwise each is read by itself.
-        if (stream := state.streams.stream(key)).pending_in_memory() < _COPIES_PER_READ * len(some):
-            stream.fetch(some)
+        state.streams.stream(key).expect_labels(some)
 
 
 def give(
@@ -236,7 +233,7 @@ def _learn(
         code = learner.labels.find(label)
     # A label becomes a class only if it is learned.
     if code is None or code == NO_LABEL or code in learner.labels.unseen:
-        if not stream.holds(row.number):
+        if not stream.can_learn(row.number):
             return _count_only(state, row, label, new, time)
         learner.labels.reserve(label)
         state.labels.code(label)

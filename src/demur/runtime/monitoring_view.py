@@ -66,8 +66,9 @@ class MonitoringView:
         return (self._page(labels, columns) for columns in found)
 
     def changed_rows(self, labels: Labels, after: int) -> Iterator[RowPage]:
-        if columns := self._repository.rows.changed_columns(after, self._header.has_later_actions):
-            yield self._page(labels, columns)
+        header, rows = self._header, self._repository.rows
+        found = rows.changed_columns(after, header.event, header.has_later_actions)
+        return (self._page(labels, columns) for columns in found)
 
     def _page(self, labels: Labels, page: Columns) -> RowPage:
         codes, numbers = LabelCodes(self._header, labels), ("audit", "risk", "priority")

@@ -35,11 +35,21 @@ class PendingStore:
         """No row that is left here falls due or expires by this row number, or by this time."""
         self._fetched_row = self._safe_from_expiry = -math.inf
         self._layouts: dict[int, Any] = {}  # Those known to be stored, by their digests.
+        self._read: dict[int, PendingRow | None] = {}  # By `read_ahead`.
+
+    def read_ahead(self, numbers: Sequence[int]) -> None:
+        """Read these rows together, so that taking them one by one needs no query."""
+        numbers = [number for number in numbers if number not in self.taken]
+        lines = self._repository.pending.numbered(self._key, numbers)
+        self._read = dict.fromkeys(numbers) | {line.number: line for line in lines}
+
+    def has(self, number: int) -> bool:
+        """Whether the row with this number is here, and has not been taken."""
+        return bool(self._lines([number]))
 
     def take(self, numbers: Sequence[int]) -> list[Held]:
         """The rows with these numbers."""
-        numbers = [number for number in dict.fromkeys(numbers) if number not in self.taken]
-        return self._take(self._repository.pending.numbered(self._key, numbers))
+        return self._take(self._lines(numbers))
 
     def take_unfinished(self) -> list[Held]:
         """The rows that an unfinished checkpoint has closed."""
@@ -95,6 +105,12 @@ class PendingStore:
             layout=code,
             data=data,
         )
+
+    def _lines(self, numbers: Sequence[int]) -> list[PendingRow]:
+        numbers = [number for number in dict.fromkeys(numbers) if number not in self.taken]
+        unread = [number for number in numbers if number not in self._read]
+        read = filter(None, map(self._read.get, numbers))
+        return [*read, *self._repository.pending.numbered(self._key, unread)]
 
     def _fetch(self, due: Due, fetched: float, needed: float, lines: list[PendingRow]) -> float:
         """Add the lines that fall due by `needed`, and a few more. Gives how far that reaches."""

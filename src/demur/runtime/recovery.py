@@ -92,7 +92,7 @@ class _Replay:
 
     def run(self, events: list[StoredRow | StoredLabel | StoredAction | LaterDecision]) -> None:
         self._stream.changed = True
-        self._stream.fetch([event.number for event in events if isinstance(event, StoredLabel)])
+        self._stream.expect_labels([x.number for x in events if isinstance(x, StoredLabel)])
         rows: list[StoredRow] = []
         for event in (*events, None):
             if rows and not (isinstance(event, StoredRow) and event.number == rows[-1].number + 1):
@@ -119,7 +119,7 @@ class _Replay:
         if label.replaced is None:
             if final := self._corrections.get(label.row):
                 label.label, label.time = final.label, final.time or label.time
-            if stream.holds(label.number):
+            if stream.can_learn(label.number):
                 code = self._codes.learn(label.label)
                 stream.deliver(label.number, code, _time_of(label), bool(label.reviewed))
                 return

@@ -13,10 +13,10 @@ from demur.runtime.background_reader import BackgroundReader
 from demur.runtime.reader import RecordReader
 from demur.runtime.reviews import Task
 from demur.runtime.verdicts import timed_out_until
-from demur.storage.queue import QueueQueries
+from demur.storage.queue import QueueQueries, Waiting
 from demur.storage.records import LAST_EVENT, StoredRow
 
-_CHUNK = 50_000  # Events.
+_RECENT_EVENTS = 50_000  # Among which novel rows are grouped.
 _NOVEL_GROUPS = 10
 _RANKS = 256  # Of the latest abstentions, from which an audit draws its own.
 
@@ -68,17 +68,18 @@ class ReviewQueue:
             self._queries.remove_before(LAST_EVENT)
             self._event, self._first, self._followed_at = 0, 0, 0.0
         if header.event > self._event:
-            for start in range(max(self._event, header.cleared), header.event, _CHUNK):
-                self._add(start, start + _CHUNK, self._followed_at)
+            step = repository.connector.page_rows
+            for start in range(self._event or header.cleared, header.event, step):
+                self._add(start, start + step, self._followed_at)
+                if self._event:
+                    self._queue(self._queries.waiting(start, start + step, retracted=True), 0)
+                    self._queries.remove_labelled(start, start + step)
             if self._event:
-                for retraction in repository.labels.retractions(self._event):
-                    self._add(retraction.row - 1, retraction.row, 0)
                 for action in repository.actions.between(self._event):
                     self._queries.remove(action.row)
                     self._add(action.row - 1, action.row, now)
                 for replaced in repository.replaced_decisions.between(self._event):
                     self._follow_new_decision(reader, replaced.row, now)
-                self._queries.remove_labelled(self._event)
             too_old = timed_out_until(reader.record, reader.options.get("after"), self._first - 1)
             self._first = too_old + 1
             self._queries.remove_before(self._first)
@@ -126,7 +127,7 @@ class ReviewQueue:
 
     def novel_groups(self, reader: RecordReader) -> list[tuple[int, StoredRow]]:
         """The recent novel rows that wait, grouped by their guess: each group's size and latest."""
-        found = self._queries.novel_groups(self._event - _CHUNK, _NOVEL_GROUPS)
+        found = self._queries.novel_groups(self._event - _RECENT_EVENTS, _NOVEL_GROUPS)
         rows = reader.rows_at([event for _, _, event in found])
         return [(count, row) for (_, count, _), row in zip(found, rows, strict=True)]
 
@@ -186,8 +187,11 @@ class ReviewQueue:
             self._add(event - 1, event, now)
 
     def _add(self, start: int, stop: int, not_before: float) -> None:
-        queries = self._queries
-        queries.add_abstentions(start, stop, not_before)
-        self._ranks.extend(queries.abstentions_ranks(start, stop, _RANKS))
-        ranks, audits = self._ranks or [0.0], queries.waiting_audits(start, stop)
-        queries.add((row, self._random.choice(ranks), max(at, not_before)) for row, at in audits)
+        self._ranks.extend(self._queries.abstentions_ranks(start, stop, _RANKS))
+        self._queue(self._queries.waiting(start, stop), not_before)
+
+    def _queue(self, rows: list[Waiting], not_before: float) -> None:
+        drawn = self._ranks or [0.0]
+        ranks = [self._random.choice(drawn) if rank is None else rank for _, rank, _ in rows]
+        since = [max(began, not_before) for _, _, began in rows]
+        self._queries.add([event for event, _, _ in rows], ranks, since)

@@ -371,7 +371,8 @@ class Runtime:
         """Remove rows from the record and from what was learned: by id, or by their cells."""
         with self._rewriting(None) as state:
             done = forgetting.forget(state, ids, where)
-        if done.rows and (remark := self._scrub()):
+        # Even if no row was found: the same call may have been killed after it deleted them.
+        if (remark := self._scrub()) and done.rows:
             done.notes.append(remark)
         return done
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, Self
 
+from demur.core import background
 from demur.errors import InputError
 from demur.features.cells import name_key
 from demur.features.labels import Labels, label_key
@@ -243,15 +244,14 @@ class State:
             self.waiting_rows = waiting
 
     def scrub(self) -> str | None:
-        """`Connector.scrub`. Where the database allows it, waiting rows are decided meanwhile."""
+        """`Connector.scrub`. Waiting rows are decided meanwhile."""
 
         def meanwhile() -> None:
-            time.sleep(_IDLE_SECONDS)
             if self.waiting_rows and self.waiting_rows.are_due():
                 with self.transaction():
                     self.give_way()
 
-        return self.record.repository.connector.scrub(meanwhile)
+        return self.record.repository.connector.scrub(meanwhile if self.waiting_rows else None)
 
     @property
     def _step(self) -> int:
@@ -436,7 +436,8 @@ class State:
         for key in in_use:  # Otherwise one turn might open a hundred.
             self.streams.open(key)
             self.give_way()
-        self._replay_from(start, stops, new_oldest)
+        with background.while_waiting(self.give_way):
+            self._replay_from(start, stops, new_oldest)
         self._caught_up()
         if self.key_column is not None:
             self._gather_labels()
@@ -454,11 +455,21 @@ class State:
             turns = range(start + _EVENTS_PER_TURN, end, _EVENTS_PER_TURN) if is_served else ()
             for stop in recovery.catch_up(self.record, self.streams, start, {*stops, *turns}):
                 self.give_way()
+                # Handing many pending rows to one checkpoint would hold up decisions.
+                if is_served and stop >= self._checkpointed + self._events_between_checkpoints():
+                    stops.setdefault(stop, self._checkpoint_at(stop))
                 if stop in stops:
                     self._take_steps(self._write(stops.pop(stop), is_served))
                 if stop == new_oldest:
                     self._start_at(stop)
             start = end
+
+    def _checkpoint_at(self, event: int) -> Checkpoint:
+        """A checkpoint at an event since the latest one."""
+        latest = self.record.repository.checkpoints.all()[-1]
+        return Checkpoint(
+            event, latest.rows + self.record.repository.rows.count(latest.event, event)
+        )
 
     def _can_stand_in(self) -> bool:
         """Once the latest rows are undone, a state's only learner would number new ones wrongly."""
@@ -475,6 +486,10 @@ class State:
 
     def _interval(self) -> int:
         return _INTERVAL_IN_FILE if self.durable else _INTERVAL
+
+    def _events_between_checkpoints(self) -> int:
+        changed = sum(stream.changed for stream in self.streams.loaded.values())
+        return max(self._interval(), _EVENTS_PER_SNAPSHOT * changed)
 
     def _spacing(self) -> float:
         """The rows between two of the checkpoints that are kept."""
@@ -501,8 +516,8 @@ class State:
 
     def _checkpoint_steps(self, incremental: bool) -> Steps:
         self.flush()
-        header, changed = self.record.header, sum(s.changed for s in self.streams.loaded.values())
-        self.next_checkpoint = header.event + max(self._interval(), _EVENTS_PER_SNAPSHOT * changed)
+        header, changed = self.record.header, any(s.changed for s in self.streams.loaded.values())
+        self.next_checkpoint = header.event + self._events_between_checkpoints()
         self._due_at = time.monotonic() + _SERVED_INTERVAL_SECONDS
         if changed and self.streams.shared.saves:
             header.event = max(header.event, self._checkpointed + 1)

@@ -23,6 +23,8 @@ from demur.storage.connector import damaged
 MAX_KEYS = 20_000
 MAX_LABELS = 1000  # Over all keys.
 
+_COPIES_PER_ROW = 100  # So many pending rows are copied in the time that taking one alone takes.
+
 Summary = dict[str, Any]
 """What commands need to know of a learner without loading it, as JSON values."""
 
@@ -122,6 +124,15 @@ class Stream:
             with reporting_damage(self._name):
                 self._admit(self.store.take(numbers))
 
+    def expect_labels(self, numbers: Sequence[int]) -> None:
+        """Read together the pending rows that are about to be labelled."""
+        # Fetching them copies all the pending rows in memory.
+        if self.pending_in_memory() < _COPIES_PER_ROW * len(numbers):
+            self.fetch(numbers)
+        elif self.store and numbers:
+            self.changed = True  # So the next checkpoint replaces the store and what it has read.
+            self.store.read_ahead(numbers)
+
     def fetch_unfinished(self) -> None:
         """Fetch the pending rows that another process has closed for its next checkpoint."""
         if self.store:
@@ -129,9 +140,14 @@ class Stream:
                 self._admit(self.store.take_unfinished())
 
     def holds(self, number: int) -> bool:
-        """Whether the open learner can still learn a row's label."""
+        """Whether the open learner has a pending row, which is fetched if need be."""
         self.fetch([number])
         return find(self.learner.engine.pending, number) >= 0
+
+    def can_learn(self, number: int) -> bool:
+        """Whether a row is still pending, in the open learner or in the repository."""
+        is_stored = self.store is not None and self.store.has(number)
+        return is_stored or find(self.learner.engine.pending, number) >= 0
 
     def deliver(
         self, number: int, code: int, time: float = math.nan, reviewed: bool = False

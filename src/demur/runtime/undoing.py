@@ -132,12 +132,16 @@ def _delete_labels(state: State, labels: Sequence[StoredLabel]) -> None:
     Reviews(state.record).forget_second([x.row for x in labels if x.reviewer and not x.replaced])
     _relink(state, labels)
     rows = {row.event: row for row in repository.rows.at([label.row for label in labels])}
-    for retraction in retractions:
-        row = rows.get(retraction.row)
-        if row and (retraction.reviewer or state.record.was_held_for_review(row)):
-            verdict = verdicts.announce(state.record, UNDO, retraction.event, row)
-            verdict.replaced, verdict.reviewer = retraction.label, retraction.reviewer
-            verdicts.look_again_at(state.record, row)
+    awaited = [
+        x
+        for x in retractions
+        if x.row in rows and (x.reviewer or state.record.was_held_for_review(rows[x.row]))
+    ]
+    events, own_rows = [x.event for x in awaited], [rows[x.row] for x in awaited]
+    announced = verdicts.announce_all(state.record, UNDO, events, own_rows)
+    for retraction, row, verdict in zip(awaited, own_rows, announced, strict=True):
+        verdict.replaced, verdict.reviewer = retraction.label, retraction.reviewer
+        verdicts.look_again_at(state.record, row)
 
 
 def _relink(state: State, deleted: Sequence[StoredLabel]) -> None:

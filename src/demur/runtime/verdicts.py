@@ -5,6 +5,7 @@ actions add their verdicts as they happen. Those of rows that waited too long ar
 """
 
 import time
+from collections.abc import Iterable, Sequence
 
 from demur.core.contract import NO_LABEL
 from demur.features.serialization import label_text
@@ -13,7 +14,7 @@ from demur.runtime import timeline
 from demur.runtime.label_codes import label_acted_on
 from demur.runtime.record import Record
 from demur.runtime.state import State
-from demur.storage.records import ASSUMED, OUTCOME, TIMEOUT, StoredRow, Verdict
+from demur.storage.records import ASSUMED, OUTCOME, TIMEOUT, StoredLabel, StoredRow, Verdict
 
 _TIMEOUTS_AT_ONCE = 1000  # So that one call does not hold up decisions.
 _SCANNED_ROWS = 10_000  # Events that `has_timeouts` may read again, before the place is saved.
@@ -21,7 +22,20 @@ _SCANNED_ROWS = 10_000  # Events that `has_timeouts` may read again, before the 
 
 def announce(record: Record, kind: str, event: int, row: StoredRow) -> Verdict:
     """Add a verdict with the label and the action that a row now has. The caller may add to it."""
-    latest = record.latest_label(row)
+    return _add(record, kind, event, row, record.latest_label(row))
+
+
+def announce_all(
+    record: Record, kind: str, events: Iterable[int], rows: Sequence[StoredRow]
+) -> list[Verdict]:
+    """`announce` for many rows, with one query for their labels."""
+    found = zip(events, rows, record.latest_labels(rows), strict=True)
+    return [_add(record, kind, *each) for each in found]
+
+
+def _add(
+    record: Record, kind: str, event: int, row: StoredRow, latest: StoredLabel | None
+) -> Verdict:
     label, source = (latest.label, latest.source) if latest else (row.label, row.label and OUTCOME)
     action = record.action_of(row)
     verdict = Verdict(event, row.event, row.key, kind, time.time(), label, source, action)
@@ -50,9 +64,10 @@ def announce_timeouts(state: State) -> None:
     state.flush()
     until, events = _unannounced(record, _TIMEOUTS_AT_ONCE)
     assumed = label_text(learner.options.get("assume"))
-    for row in record.repository.rows.at(events):
-        record.header.event += 1
-        verdict = announce(record, TIMEOUT, record.header.event, row)
+    rows, first = record.repository.rows.at(events), record.header.event + 1
+    record.header.event += len(rows)
+    announced = announce_all(record, TIMEOUT, range(first, first + len(rows)), rows)
+    for row, verdict in zip(rows, announced, strict=True):
         label = label_acted_on(row, verdict.action)
         code = NO_LABEL if label is None else learner.labels.reserve(label)
         if assumed and not learner.blocks(code):

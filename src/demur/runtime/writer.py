@@ -40,6 +40,7 @@ _FEW = 100  # Items that hold up the event loop for no more than a few milliseco
 _BATCH_SECONDS = 600  # How long a batch of `demur log` stays open, and so what `undo` takes back.
 _RETRY_SECONDS = 1.0  # After a failed write. Each try may cost a reload of the model.
 _TURN_SECONDS = 0.005  # For which a long change goes on before waiting rows are decided.
+_LULL_SECONDS = 0.1  # Without a row, after which background threads need not hold back.
 _CHECKPOINT_PAUSE = 0.005  # Between the steps of a checkpoint, while no request comes.
 
 _log = logging.getLogger("demur")
@@ -86,7 +87,7 @@ class GroupCommitWriter:
         self._connector: Any = self._state.record.repository.connector
         self.apply_options: Callable[[Runtime], Any] | None = None
         """A change to make, once, when it first leads."""
-        self._working, self._turn_ends = asyncio.Lock(), 0.0
+        self._working, self._turn_ends, self._last_row_at = asyncio.Lock(), 0.0, -math.inf
         self.runtime = Runtime(self._state, self.location)
         """Once the writer has started, change it only through the writer."""
         if isinstance(self.location, FileLocation):
@@ -161,6 +162,7 @@ class GroupCommitWriter:
     ) -> list[Decision | InputError]:
         """`Runtime.decide_each`, once it is committed."""
         kind = _Kind.DECIDE_WITH_PROBABILITIES if probabilities else _Kind.DECIDE
+        self._last_row_at = time.monotonic()
         return await self._submit(kind, rows, len(rows), SOURCE)
 
     async def label(
@@ -192,6 +194,10 @@ class GroupCommitWriter:
     async def change(self, work: Callable[[Runtime], T]) -> T:
         """A change that may take long. It begins its own transactions, and may give way to rows."""
         return await self._submit(_Kind.CHANGE, work, 1, SOURCE)
+
+    def is_deciding(self) -> bool:
+        """Whether rows are coming. Any thread may ask."""
+        return time.monotonic() < self._last_row_at + _LULL_SECONDS
 
     def are_due(self) -> bool:
         """For `State.give_way`, whether rows wait and a long change has had its turn."""

@@ -46,7 +46,8 @@ class Service:
         """The files of labels that wait to be learned, by ticket."""
         # Each has a thread of its own, so that a long search holds up no review or sign-in.
         self.reader, self.searcher, self._viewer, checker, lookup = (
-            stack.enter_context(closing(BackgroundReader(path))) for _ in range(5)
+            stack.enter_context(closing(BackgroundReader(path, writer.is_deciding)))
+            for _ in range(5)
         )
         self.documents = Documents(lookup, self.writer)
         self.access = Access(token, self.documents)
@@ -54,7 +55,8 @@ class Service:
         self.live = LiveQueue(writer, self.queue, self.view)
         self.reviewer: AutomaticReviewer | None = None
         """It is set before the service runs, under `--ask`."""
-        self.monitor = stack.enter_context(closing(Monitor(BackgroundReader(path))))
+        self.monitor = Monitor(BackgroundReader(path, writer.is_deciding))
+        stack.enter_context(closing(self.monitor))
         self._viewer.run_here(self._follow)
         self.alerts = Alerts(checker)
 

@@ -25,8 +25,8 @@ class BatchQueries:
 
     def latest(self, kinds: Sequence[str], count: int = 1) -> list[StoredBatch]:
         """The last batches of these kinds that have not been undone, newest first."""
-        clause = "WHERE kind IN ({}) AND undone = 0 ORDER BY batch DESC LIMIT ?"
-        return self._db.select_in(StoredBatch, clause, kinds, count)
+        clause = f"WHERE kind IN ({','.join('?' * len(kinds))}) AND undone = 0"
+        return self._db.select(StoredBatch, f"{clause} ORDER BY batch DESC LIMIT ?", *kinds, count)
 
     def up_to(self, number: int, count: int) -> list[StoredBatch]:
         """The last batches up to a number, newest first."""

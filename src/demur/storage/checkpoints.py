@@ -118,10 +118,9 @@ class CheckpointQueries:
         execute, value, event = self._db.execute, self._db.value, self.all()[-1].event
         yield from self._delete_pieces(execute(f"{_PIECES} WHERE event > ?", event))
         # Lines are in the order of their checkpoints, so this reads only those that it deletes.
-        last = "SELECT line FROM pending WHERE opened <= ? ORDER BY line DESC LIMIT 1"
-        kept = value(last, event) or 0
-        while (top := value("SELECT max(line) FROM pending") or 0) > kept:
-            execute("DELETE FROM pending WHERE line > ?", max(kept, top - step))
+        last = "SELECT line FROM pending WHERE line = (SELECT max(line) FROM pending)"
+        while top := value(f"{last} AND opened > ?", event):
+            execute("DELETE FROM pending WHERE line > ? AND opened > ?", top - step, event)
             yield
         closed = "SELECT line FROM pending WHERE closed > ? LIMIT ?"
         while value(closed, event, 1):

@@ -51,6 +51,10 @@ class Connector(ABC):
 
     name: str
     """What messages call the state."""
+    page_rows = 8192
+    """How many rows a reader of the whole record takes at a time."""
+    before_query: Callable[[], None] | None = None
+    """What `execute` calls first, so that a background thread can be slowed down."""
 
     @abstractmethod
     def execute(self, sql: str, *values: Any) -> list[Any]:
@@ -76,10 +80,10 @@ class Connector(ABC):
         """Abandon the transaction, if there is one."""
 
     @abstractmethod
-    def scrub(self, meanwhile: Callable[[], Any]) -> str | None:
+    def scrub(self, meanwhile: Callable[[], Any] | None = None) -> str | None:
         """Erase what deleted lines have left on disk. Gives a sentence if any of that remains.
 
-        If this connection can write while that goes on, `meanwhile` is called until it is done.
+        `meanwhile` is called every few milliseconds, and may write in transactions of its own.
         """
 
     @abstractmethod
@@ -101,20 +105,24 @@ class Connector(ABC):
 
     def select(self, kind: type[R], clause: str = "", *values: Any) -> list[R]:
         """The records that a clause selects, each verified against its checksum."""
-        fields = ", ".join(kind.__struct_fields__)
-        found = self.execute(f"SELECT checksum, {fields} FROM {kind.table} {clause}", *values)
-        records = [kind(*cells[1:]) for cells in found]
-        if _checksums(records) != [cells[0] for cells in found]:
-            raise damaged(self.name, f"a checksum in its {kind.table} is wrong")
-        return records
+        return self._verified(kind, self.execute(_selection(kind, clause), *values))
 
-    def select_in(self, kind: type[R], clause: str, among: Sequence[Any], *more: Any) -> list[R]:
-        """`select` for a clause that has `IN ({})` before its other parameters."""
-        records = []
+    def execute_in(self, sql: str, among: Sequence[Any], *more: Any) -> list[Any]:
+        """`execute` for a statement that has `IN ({})` before its other parameters.
+
+        An ORDER BY holds only among the lines that match one value.
+        """
+        lines = []
         for start in range(0, len(among), MAX_PARAMETERS):
             some = among[start : start + MAX_PARAMETERS]
-            records += self.select(kind, clause.format(",".join("?" * len(some))), *some, *more)
-        return records
+            lines += self.execute(sql.format(",".join("?" * len(some))), *some, *more)
+        return lines
+
+    def select_in(self, kind: type[R], clause: str, among: Sequence[Any], *more: Any) -> list[R]:
+        """`select` for a clause of `execute_in`."""
+        if not among:
+            return []
+        return self._verified(kind, self.execute_in(_selection(kind, clause), among, *more))
 
     def pages(
         self, kind: type[R], condition: str = "TRUE", *values: Any, after: int = -1
@@ -138,6 +146,12 @@ class Connector(ABC):
         lists = (cells if type(cells) is list else repeat(cells, count) for cells in fields)
         self._write(kind, columns, zip(*lists, strict=True))
 
+    def _verified(self, kind: type[R], lines: list[Any]) -> list[R]:
+        records = [kind(*cells[1:]) for cells in lines]
+        if _checksums(records) != [cells[0] for cells in lines]:
+            raise damaged(self.name, f"a checksum in its {kind.table} is wrong")
+        return records
+
     def _write(self, kind: type[StoredRecord], columns: dict[str, Any], lines: Any) -> None:
         checksums, table = _checksums(lines), kind.table
         if kind is StoredRow:
@@ -145,6 +159,11 @@ class Connector(ABC):
             decisions["event"], table = columns["event"], "inputs"
             self.upsert("decision_history", decisions, len(checksums))
         self.upsert(table, columns | {"checksum": checksums}, len(checksums))
+
+
+def _selection(kind: type[StoredRecord], clause: str) -> str:
+    """The query for the checksums and the fields of some records."""
+    return f"SELECT checksum, {', '.join(kind.__struct_fields__)} FROM {kind.table} {clause}"
 
 
 def _checksums(lines: Iterable[Any]) -> list[int]:

@@ -72,7 +72,7 @@ class LabelQueries:
 
     def delete(self, events: Sequence[int]) -> None:
         """Delete the labels with these events."""
-        self._db.execute_many("DELETE FROM labels WHERE event = ?", zip(events))
+        self._db.execute_in("DELETE FROM labels WHERE event IN ({})", events)
 
     def delete_orphans(self, until: int) -> None:
         """Delete the labels up to an event whose rows are gone."""

@@ -52,8 +52,9 @@ class PendingQueries:
 
     def close(self, key: str, numbers: Sequence[int], event: int) -> None:
         """End these rows' lines at the checkpoint of an event."""
-        statement = f"UPDATE pending SET closed = ? WHERE {_OPEN} AND number = ?"
-        self._db.execute_many(statement, ((event, key, number) for number in numbers))
+        query = f"SELECT line FROM pending WHERE number IN ({{}}) AND {_OPEN}"
+        lines = [line for (line,) in self._db.execute_in(query, numbers, key)]
+        self._db.execute_in(f"UPDATE pending SET closed = {event:d} WHERE line IN ({{}})", lines)
 
     def delete(self, key: str, number: int) -> None:
         """Delete a row's open line."""

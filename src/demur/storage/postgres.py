@@ -8,7 +8,7 @@ import os
 import re
 import socket
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import count
@@ -58,12 +58,14 @@ _SESSION = {
     "enable_hashjoin": "off",
     "enable_mergejoin": "off",
     "jit": "off",
+    "max_parallel_workers_per_gather": "0",
     "random_page_cost": "1",
     # The database frees the lock of a writer whose machine has vanished.
     "tcp_keepalives_idle": "10",
     "tcp_keepalives_interval": "5",
     "tcp_keepalives_count": "3",
 }
+_POLL_SECONDS = 0.001
 _TOO_LONG = ("54000", "25P02")  # An index's limit, and any later statement of that transaction.
 _ESCAPE = "\uffff"  # Not a character. PostgreSQL's text cannot hold NUL, so this stands in.
 _KEPT_BYTES = (
@@ -178,6 +180,8 @@ class PostgresConnector(Connector):
         self._script(f"DROP VIEW {views}; DROP TABLE demur_state, {', '.join(tables())}")
 
     def execute(self, sql: str, *values: Any) -> list[Any]:
+        if self.before_query:
+            self.before_query()
         # SQLite reads NaN as NULL, whereas PostgreSQL would hold it greater than any number.
         parameters = [None if value != value else value for value in values]
         with self._reported():
@@ -187,6 +191,15 @@ class PostgresConnector(Connector):
     def execute_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
         with self._reported():
             self._cursor.executemany(_translated(sql), parameters)
+
+    def execute_in(self, sql: str, among: Sequence[Any], *more: Any) -> list[Any]:
+        if sql.startswith("SELECT"):
+            # To match a long list, the planner may read the whole of a table that has no
+            # statistics. So each value is looked up by itself, and OFFSET makes the planner do so.
+            one = sql.replace("IN ({})", "= wanted.value")
+            sql = f"SELECT found.* FROM unnest(?) AS wanted (value), LATERAL ({one} OFFSET 0) found"
+        distinct = list(dict.fromkeys(among))
+        return self.execute(sql.replace("IN ({})", "= ANY (?)"), distinct, *more) if among else []
 
     def upsert(self, table: str, columns: dict[str, Any], count: int) -> None:
         # One statement takes all the lines, as an array for each column whose values differ.
@@ -220,13 +233,13 @@ class PostgresConnector(Connector):
             with suppress(InputError):  # A transaction ends with its connection.
                 self._script("ROLLBACK")
 
-    def scrub(self, meanwhile: Callable[[], Any]) -> str | None:
+    def scrub(self, meanwhile: Callable[[], Any] | None = None) -> str | None:
         # Truncating a table would lock it against the writer.
         statement = f"VACUUM (TRUNCATE false) {', '.join(tables())}"
         other = PostgresConnector(self.name, self._secrets)
         with closing(other), ThreadPoolExecutor(1) as thread:
             vacuuming = thread.submit(other._script, statement)
-            while not vacuuming.done():
+            while meanwhile and wait([vacuuming], _POLL_SECONDS).not_done:
                 meanwhile()
             vacuuming.result()
         return _KEPT_BYTES

@@ -1,6 +1,6 @@
 """Queries on the review queue, which each server keeps in a temporary database of its own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from demur.storage.connector import Connector
 from demur.storage.sqlite import SqliteConnector
@@ -8,9 +8,12 @@ from demur.storage.verdicts import awaits_review
 
 # A row without a priority has no guess, which is as bad as a wrong one.
 _RANK = "coalesce(priority, weight, 1)"
-_IS_AUDIT = "audit = 1 AND reason IS NULL"
-_IN_RANGE = "FROM rows WHERE event > ? AND event <= ?"
+_IN_RANGE = "event > ? AND event <= ?"
+_RETRACTED_IN_RANGE = f"event IN (SELECT row FROM retractions WHERE {_IN_RANGE})"
 _BATCH_BEGAN = "(SELECT at FROM batches WHERE batch = rows.batch)"
+
+Waiting = tuple[int, float | None, float]
+"""A row's event, its rank unless it is an audit, and when its batch began."""
 
 
 class QueueQueries:
@@ -24,26 +27,23 @@ class QueueQueries:
         self._db.execute("CREATE INDEX queue_by_rank ON queue (rank DESC, event)")
         self._db.begin(write=True)  # Nobody else reads it, so it need not commit for each row.
 
-    def add_abstentions(self, after: int, until: int, not_before: float) -> None:
-        """Queue the rows in a range of events that await review, apart from the audits."""
-        since = f"CASE WHEN {_BATCH_BEGAN} > ? THEN {_BATCH_BEGAN} ELSE ? END"
-        waiting = f"SELECT event, {_RANK}, {since} {_IN_RANGE} AND NOT ({_IS_AUDIT})"
-        values = not_before, not_before, after, until
-        self.add(self._state.execute(f"{waiting} AND {self._waits}", *values))
-
-    def waiting_audits(self, after: int, until: int) -> list[tuple[int, float]]:
-        """The audits in a range that have no label, each with when its batch began."""
-        query = f"SELECT event, {_BATCH_BEGAN} {_IN_RANGE} AND {_IS_AUDIT}"
-        return self._state.execute(f"{query} AND {self._waits} ORDER BY event", after, until)
+    def waiting(self, after: int, until: int, retracted: bool = False) -> list[Waiting]:
+        """The rows that await review, of those in a range of events or that lost a label in it."""
+        rank = f"CASE WHEN audit = 0 OR reason IS NOT NULL THEN {_RANK} END"
+        among = _RETRACTED_IN_RANGE if retracted else _IN_RANGE
+        query = f"SELECT event, {rank}, {_BATCH_BEGAN} FROM rows WHERE {among} AND {self._waits}"
+        return self._state.execute(f"{query} ORDER BY event", after, until)
 
     def abstentions_ranks(self, after: int, until: int, count: int) -> list[float]:
         """The ranks of the last abstentions in a range."""
-        query = f"SELECT {_RANK} {_IN_RANGE} AND reason IS NOT NULL ORDER BY event DESC LIMIT ?"
-        return self._state.column(query, after, until, count)
+        query = f"SELECT {_RANK} FROM rows WHERE {_IN_RANGE} AND reason IS NOT NULL"
+        return self._state.column(f"{query} ORDER BY event DESC LIMIT ?", after, until, count)
 
-    def add(self, entries: Iterable[tuple[int, float, float]]) -> None:
-        """Queue rows, each given by its event, its rank and since when it waits."""
-        self._db.execute_many("INSERT INTO queue VALUES (?, ?, ?) ON CONFLICT DO NOTHING", entries)
+    def add(self, events: list[int], ranks: list[float], since: list[float]) -> None:
+        """Queue rows, each with its rank and since when it waits, unless it is queued already."""
+        if events:
+            columns = {"event": events, "rank": ranks, "since": since}
+            self._db.insert("IGNORE", "queue", columns, len(events))
 
     def set_ranks(self, ranks: Mapping[int, float]) -> None:
         """Give the rows with these events new ranks."""
@@ -61,10 +61,10 @@ class QueueQueries:
         )
         return self._state.execute(query, after, count)
 
-    def remove_labelled(self, after: int) -> None:
-        """Remove the rows that were given a label after an event."""
-        labelled = self._state.execute("SELECT row FROM labels WHERE event > ?", after)
-        self._db.execute_many("DELETE FROM queue WHERE event = ?", labelled)
+    def remove_labelled(self, after: int, until: int) -> None:
+        """Remove the rows that were given a label in a range of events."""
+        labelled = self._state.column(f"SELECT row FROM labels WHERE {_IN_RANGE}", after, until)
+        self._db.execute_in("DELETE FROM queue WHERE event IN ({})", labelled)
 
     def remove(self, event: int) -> None:
         """Remove one row."""

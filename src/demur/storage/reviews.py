@@ -42,8 +42,8 @@ class ReviewQueries:
 
     def delete(self, rows: Sequence[int], kinds: Sequence[str]) -> None:
         """Delete these rows' lines of these kinds."""
-        pairs = ((row, kind) for row in rows for kind in kinds)
-        self._db.execute_many("DELETE FROM reviews WHERE row = ? AND kind = ?", pairs)
+        for kind in kinds:
+            self._db.execute_in("DELETE FROM reviews WHERE row IN ({}) AND kind = ?", rows, kind)
 
     def delete_by(self, kind: str, reviewer: str) -> None:
         """Delete a reviewer's lines of one kind."""

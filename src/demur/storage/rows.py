@@ -6,7 +6,6 @@ from typing import Any
 from demur.storage.connector import Connector
 from demur.storage.records import LAST_EVENT, REVIEW_ACTION, WITHHELD, StoredRow
 
-_COLUMN_PAGE = 8192
 _CURRENT_LABEL = (
     "coalesce((SELECT label FROM labels WHERE row = rows.event ORDER BY event DESC LIMIT 1), label)"
 )
@@ -79,16 +78,24 @@ class RowQueries:
         It reads no cells and so verifies no checksum, which makes it several times quicker.
         `later_actions` says whether any action was recorded after its row.
         """
-        clause = f"event > ? AND event <= ? ORDER BY event LIMIT {_COLUMN_PAGE}"
+        clause = f"event > ? AND event <= ? ORDER BY event LIMIT {self._db.page_rows}"
         while page := self._columns(later_actions, clause, after, until):
             yield page
             after = page["event"][-1]
 
-    def changed_columns(self, after: int, later_actions: bool) -> Columns:
-        """The same for the rows up to an event whose decisions, labels or actions changed since."""
+    def changed_columns(self, after: int, until: int, later_actions: bool) -> Iterator[Columns]:
+        """The same for the rows before a range whose decisions, labels or actions changed in it.
+
+        A row that changed more than once may be on several pages.
+        """
         tables = "labels", "retractions", "actions", "replaced_decisions"
-        changed = " UNION ALL ".join(f"SELECT row FROM {table} WHERE event > ?" for table in tables)
-        return self._columns(later_actions, f"event <= ? AND event IN ({changed})", *[after] * 5)
+        step = self._db.page_rows
+        changed = (f"SELECT row FROM {table} WHERE event > ? AND event <= ?" for table in tables)
+        clause = f"event <= ? AND event IN ({' UNION ALL '.join(changed)})"
+        for start in range(after, until, step):
+            ranges = [start, start + step] * len(tables)
+            if page := self._columns(later_actions, clause, after, *ranges):
+                yield page
 
     def _columns(self, later_actions: bool, clause: str, *values: int) -> Columns:
         columns = _DECISION_COLUMNS | (_LATER_ACTIONS if later_actions else {})
@@ -176,9 +183,10 @@ class RowQueries:
             ("decision_history", "event"),
             ("inputs", "event"),
         ):
-            self._db.execute_many(f"DELETE FROM {table} WHERE {column} = ?", zip(events))
-        labels = ((event, labels_until) for event in events)
-        self._db.execute_many("DELETE FROM labels WHERE row = ? AND event <= ?", labels)
+            self._db.execute_in(f"DELETE FROM {table} WHERE {column} IN ({{}})", events)
+        # With `+ 0`, no planner takes the index on events in place of that on rows.
+        statement = "DELETE FROM labels WHERE row IN ({}) AND event + 0 <= ?"
+        self._db.execute_in(statement, events, labels_until)
 
     def not_pending(self, until: int, number_below: int) -> list[int]:
         """The events of rows up to an event and below a number that have no pending entry."""

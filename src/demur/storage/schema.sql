@@ -1,5 +1,6 @@
 -- Format 3. `event` orders rows, decisions, actions, labels and settings in one sequence. An unkeyed
--- state has the key ''. Times are seconds since 1970, in UTC.
+-- state has the key ''. Times are seconds since 1970, in UTC. In a file, the names of indexes may
+-- have a suffix: see rebuilding.py.
 
 CREATE TABLE inputs (           -- Each row as it came.
     event INTEGER PRIMARY KEY,

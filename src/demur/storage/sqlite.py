@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
@@ -12,6 +13,7 @@ from weakref import WeakSet
 
 from demur.core.atomic import atomic
 from demur.errors import InputError, StorageError
+from demur.storage import rebuilding
 from demur.storage.connector import MAX_PARAMETERS, Connector, R, StateInUse, check_format, damaged
 from demur.storage.records import FORMAT, RECORD_TYPES
 from demur.storage.tables import copy_tables, schema_script
@@ -24,6 +26,8 @@ _CHECKED_WHOLE = 8 << 20  # A larger file is checked as it is read, so that open
 _LOG_BYTES = 8 << 20  # The write-ahead log is cut back to this after a large transaction.
 _TEMPORARY_CACHE = 64 << 20  # A temporary database moves to disk when it outgrows this.
 _BUSY_MILLISECONDS = 5000
+_POLL_SECONDS = 0.002
+_EMPTY_LOG = "PRAGMA wal_checkpoint(TRUNCATE)"  # Its value says whether a reader prevented that.
 _LINES_PER_STATEMENT = (128, 32, 8, 1)  # Few sizes, so that the statements stay prepared.
 _SCANNED = 2000  # Lines read at a time.
 _UNWRITABLE = ("FULL", "IOERR", "READONLY", "CANTOPEN", "PERM", "NOMEM", "TOOBIG")
@@ -52,7 +56,10 @@ class SqliteConnector(Connector):
 
     @classmethod
     def open(cls, path: Place, write: bool, check: bool = True) -> Self:
-        """Connect to a state's file. A reader starts in a transaction, and sees no later commit."""
+        """Connect to a state's file. A reader starts in a transaction, and sees no later commit.
+
+        With `check` it looks for damage, and a writer finishes any `scrub` that was cut short.
+        """
         target = Path(path).resolve()
         is_shareable = write or os.access(target.parent, os.W_OK) or _log_of(target).exists()
         with _reported(str(path)):
@@ -71,6 +78,8 @@ class SqliteConnector(Connector):
                 connector.execute("PRAGMA journal_mode = WAL")  # A backup may have lost it.
                 connector.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
                 connector.execute("PRAGMA cache_size = -32000")
+                if check and rebuilding.is_unfinished(connector):
+                    connector.scrub()
         except BaseException:
             connector.close()
             raise
@@ -106,7 +115,7 @@ class SqliteConnector(Connector):
             # A log left by a killed writer would be applied to the new file.
             if _log_of(target).exists() and target.exists():
                 with closing(_connect(target.as_uri())) as old:
-                    old.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                    old.execute(_EMPTY_LOG)
                 if _log_of(target).exists():
                     raise StateInUse.of(path)
             _log_of(target).unlink(missing_ok=True)
@@ -125,6 +134,8 @@ class SqliteConnector(Connector):
             yield self.select(kind, "WHERE rowid > ? AND rowid <= ?", start, start + _SCANNED)
 
     def execute(self, sql: str, *values: Any) -> list[Any]:
+        if self.before_query:
+            self.before_query()
         try:
             return self._connection.execute(sql, values).fetchall()
         except (sqlite3.Error, UnicodeDecodeError) as error:
@@ -135,6 +146,10 @@ class SqliteConnector(Connector):
             self._connection.executemany(sql, parameters)
 
     def upsert(self, table: str, columns: dict[str, Any], count: int) -> None:
+        self.insert("REPLACE", table, columns, count)
+
+    def insert(self, on_conflict: str, table: str, columns: dict[str, Any], count: int) -> None:
+        """`upsert`, or with `on_conflict` IGNORE an insert that leaves existing lines alone."""
         # Binding a value costs as much as storing it, and None far more. So a value that all lines
         # share is bound once, NULLs are left out, and each statement takes many lines.
         shared, varying = {}, {}
@@ -152,26 +167,36 @@ class SqliteConnector(Connector):
                     [*shared.values(), *values[line * width : (line + lines) * width]]
                     for line in range(start, stop, lines)
                 )
-                self.execute_many(_insert(table, (*shared,), (*varying,), lines), parameters)
+                statement = _insert(on_conflict, table, (*shared,), (*varying,), lines)
+                self.execute_many(statement, parameters)
                 start = stop
 
     def begin(self, write: bool, wait: bool = True) -> None:
-        if not wait:
-            self.execute("PRAGMA busy_timeout = 0")
-        try:
-            self.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-        finally:
-            if not wait:
-                self.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
+        statement = "BEGIN IMMEDIATE" if write else "BEGIN"
+        if wait:
+            self.execute(statement)
+        else:
+            self._without_waiting(statement)
 
     def rollback(self) -> None:
         if self._connection.in_transaction:
             self.execute("ROLLBACK")
 
-    def scrub(self, meanwhile: Callable[[], Any]) -> str | None:
-        self.execute("VACUUM")
-        is_held = self.path is not None and self.value("PRAGMA wal_checkpoint(TRUNCATE)")
-        return _HELD_BY_READER if is_held else None
+    def scrub(self, meanwhile: Callable[[], Any] | None = None) -> str | None:
+        if meanwhile:
+            rebuilding.rebuild(self, meanwhile)
+        else:
+            rebuilding.drop_leftovers(self)
+            self.execute("VACUUM")
+        # SQLite's own waiting for readers would keep the write lock all the while.
+        deadline = time.monotonic() + _BUSY_MILLISECONDS / 1000
+        while self.path and self._without_waiting(_EMPTY_LOG):
+            if time.monotonic() > deadline:
+                return _HELD_BY_READER
+            time.sleep(_POLL_SECONDS)
+            if meanwhile:
+                meanwhile()
+        return None
 
     def close(self) -> None:
         _temporaries.discard(self)
@@ -210,6 +235,14 @@ class SqliteConnector(Connector):
             return copy
         copy.close()
         return None
+
+    def _without_waiting(self, statement: str) -> Any:
+        """The value of a statement that gives up at once if another connection is in its way."""
+        self.execute("PRAGMA busy_timeout = 0")
+        try:
+            return self.value(statement)
+        finally:
+            self.execute(f"PRAGMA busy_timeout = {_BUSY_MILLISECONDS}")
 
     def _check(self, size: int, contents: bool) -> None:
         if self.value("PRAGMA application_id") != _APPLICATION:
@@ -255,10 +288,12 @@ with suppress(AttributeError):  # Windows does not fork.
 
 
 @lru_cache(maxsize=128)
-def _insert(table: str, shared: tuple[str, ...], varying: tuple[str, ...], lines: int) -> str:
+def _insert(
+    on_conflict: str, table: str, shared: tuple[str, ...], varying: tuple[str, ...], lines: int
+) -> str:
     places = [f"?{number}" for number in range(1, len(shared) + 1)] + ["?"] * len(varying)
     values = ", ".join([f"({', '.join(places)})"] * lines)
-    return f"INSERT OR REPLACE INTO {table} ({', '.join(shared + varying)}) VALUES {values}"
+    return f"INSERT OR {on_conflict} INTO {table} ({', '.join(shared + varying)}) VALUES {values}"
 
 
 def _connect(address: str) -> sqlite3.Connection:
