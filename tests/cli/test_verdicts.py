@@ -79,11 +79,10 @@ def test_reports_of_one_class_need_assume_and_then_mature(demur):
     for name in ("error", "maturing", "triage", "targets", "times"):
         assert again[name] == found[name]
 
-    # A backtest knows that a silent decline was honest. Its record knows only what the audits show.
+    # A backtest knows that a silent decline was honest, and so does its record.
     true = demur(f"{run} --seed 0 --state blocking.demur")["triage"]["outcome"]["false_declines"]
-    estimated = demur("report blocking.demur")["triage"]["outcome"]["false_declines"]
-    assert "bounds" not in true
-    assert estimated["bounds"]["rows"][0] <= true["rows"] <= estimated["bounds"]["rows"][1]
+    assert "bounds" not in true and true["rows"] > 0
+    assert demur("report blocking.demur")["triage"]["outcome"]["false_declines"] == true
 
 
 def test_a_result_that_rests_on_instant_labels_or_order_says_so(demur):

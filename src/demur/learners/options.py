@@ -7,7 +7,8 @@ import json
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from demur.features.labels import label_key
+from demur.core import blocking
+from demur.features.labels import Labels, label_key
 from demur.learners.config import OPTIONS
 from demur.learners.fields import Config, Names
 
@@ -24,6 +25,14 @@ def visible(options: Mapping[str, Any]) -> dict[str, Any]:
 def changeable(config_class: type[Config]) -> list[str]:
     """The names of a learner's options that `set` may change."""
     return [name for name, option in config_class.declared().items() if option.changeable]
+
+
+def blocking_codes(options: Mapping[str, Any], labels: Labels) -> blocking.Blocking:
+    """The labels that the option `blocking` stands for, by their codes."""
+    named, assumed = options.get("blocking"), options.get("assume")
+    if named == "auto" and assumed is not None:
+        return blocking.of_labels([labels.reserve(assumed)], all_others=True)
+    return blocking.of_labels([] if named == "auto" else [*map(labels.reserve, named or ())])
 
 
 def with_labels_renamed(options: Mapping[str, Any], rename: Callable[[Any], Any]) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import pyarrow as pa
 
-from demur.core import blocking
 from demur.core.contract import NO_LABEL, Feedback, Prediction
 from demur.core.parts import Parts
 from demur.errors import InputError
@@ -14,6 +13,7 @@ from demur.features.labels import label_key
 from demur.learners import targets
 from demur.learners.base import Learner
 from demur.learners.config import DEFAULT_ERROR, SelectiveConfig
+from demur.learners.options import blocking_codes
 from demur.learners.snapshots import MemoLayout
 from demur.learners.targets import Targets, observed_rate
 from demur.policy import accounting, budget, gate, ledger, setup
@@ -127,7 +127,11 @@ class SelectiveLearner(Learner):
         held += [Target(LABEL_ERROR, code, observed_rate(r, noise)) for code, r in by_label.items()]
         held += [Target(MISS, code, rate) for code, rate in miss.items()]
         assumed = NO_LABEL if options["assume"] is None else self.labels.reserve(options["assume"])
-        blocked = self.engine.pending.cursor["blocking"][0] = self._blocking(assumed)
+        blocked = self.engine.pending.cursor["blocking"][0] = blocking_codes(options, self.labels)
+        if assumed != NO_LABEL and blocked[assumed]:
+            raise InputError(
+                "the assumed label cannot be blocking: silence would then label no row"
+            )
         self._gate_options = setup.Options(
             held,
             every,
@@ -144,17 +148,6 @@ class SelectiveLearner(Learner):
             blocking_audit=options["audit"],
             removed=[self.labels.reserve(label) for label in self.removed_labels],
         )
-
-    def _blocking(self, assumed: int) -> blocking.Blocking:
-        labels = self.config.blocking
-        if labels == "auto":
-            return blocking.of_labels([assumed], all_others=assumed != NO_LABEL)
-        codes = [self.labels.reserve(label) for label in labels or ()]
-        if assumed in codes:
-            raise InputError(
-                "the assumed label cannot be blocking: silence would then label no row"
-            )
-        return blocking.of_labels(codes)
 
     def _by_code(self, numbers: Mapping[Any, float]) -> dict[int, float]:
         return {self.labels.reserve(label): number for label, number in numbers.items()}

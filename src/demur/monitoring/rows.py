@@ -19,6 +19,7 @@ from demur.core.contract import (
 )
 from demur.features.labels import Labels
 from demur.features.zones import Zone
+from demur.learners.options import blocking_codes
 
 _FIELDS = [
     # What the record, or the run, knows about the row.
@@ -93,16 +94,17 @@ class Scoring:
     def __init__(self, options: Mapping[str, Any], labels: Labels) -> None:
         self.assumed = None if options.get("assume") is None else labels.reserve(options["assume"])
         """The code of the label that silence stands for."""
-        blocking = options.get("blocking")
-        self._all_others = blocking == "auto" and self.assumed is not None
-        self._named = [] if blocking == "auto" else list(map(labels.reserve, blocking or ()))
+        self._blocking = blocking_codes(options, labels).astype(bool)
         self.any_blocks = any_blocks(options)
 
     def blocks(self, codes: Any) -> Any:
         """Whether acting on each of these codes stops the outcome from being seen."""
-        if self._all_others:
-            return (codes >= 0) & (codes != self.assumed)
-        return np.isin(codes, self._named)
+        return (codes >= 0) & self._blocking.take(codes, mode="clip")
+
+    def is_blocked(self, rows: Records) -> Any:
+        """`core.blocking.is_blocked` for many rows, but a backtest's answers blocked nothing."""
+        action = rows["action"]
+        return np.where(action >= 0, self.blocks(action), self._answer_blocks(rows))
 
     def is_silent(self, rows: Records) -> Any:
         """Whether each row lacks a label, although no recorded action blocked its outcome."""
@@ -114,20 +116,21 @@ class Scoring:
         A young row is not judged even if it has a label. Only reports and reviews come that early,
         so a rate over them would count the mistakes alone.
         """
-        truth, action = rows["label"], rows["action"]
+        truth = rows["label"]
         is_blocked = is_drawn = np.zeros(len(rows), bool)
         if self.any_blocks:
-            # The rule of `core.blocking.is_blocked`, except that a backtest's answers did nothing.
-            answered = (rows["reason"] == Reason.ANSWERED) & ~rows["backtest"]
-            answer_blocks = answered & self.blocks(rows["guess"])
-            is_blocked = np.where(action >= 0, self.blocks(action), answer_blocks)
-            is_drawn = answer_blocks & (rows["audit_probability"] > 0)
+            is_blocked = self.is_blocked(rows)
+            is_drawn = self._answer_blocks(rows) & (rows["audit_probability"] > 0)
         if self.assumed is not None:
             truth = np.where((truth < 0) & ~is_blocked, self.assumed, truth)
         is_mature = np.logical_not(young)
         rows["young"], rows["truth"] = young, np.where(young, NO_LABEL, truth)
         rows["drawn"] = is_drawn & is_mature
         rows["unseen"] = (is_blocked | is_drawn) & (truth < 0) & is_mature
+
+    def _answer_blocks(self, rows: Records) -> Any:
+        answered = (rows["reason"] == Reason.ANSWERED) & ~rows["backtest"]
+        return answered & self.blocks(rows["guess"])
 
 
 def kinds_of(rows: Records) -> Integers:

@@ -15,6 +15,15 @@ from demur.features.serialization import label_text
 from demur.storage.records import REVIEW_ACTION, Header, StoredRow
 
 REASON_CODES = {reason: code for code, reason in enumerate(REASONS)}
+_ANY_NUMBER_OF_LABELS = 2**15 - 1
+
+
+def stored_labels(header: Header) -> Labels:
+    """A copy of the labels of all keys, for which no learner is loaded."""
+    labels = Labels(_ANY_NUMBER_OF_LABELS)
+    if header.labels:
+        labels.restore(header.labels)
+    return labels
 
 
 class LabelCodes:
@@ -64,11 +73,6 @@ def action_text(names: Sequence[Any], code: int) -> str | None:
     if code >= 0:
         return label_text(names[code])
     return REVIEW_ACTION if code == REVIEW else None
-
-
-def label_acted_on(row: StoredRow, action: str | None) -> str | None:
-    """The label on which a row was handled: its action, or else its answer."""
-    return action or (None if row.reason else row.guess)
 
 
 def column_of(rows: Sequence[StoredRow], field: str, null: float = math.nan) -> Any:

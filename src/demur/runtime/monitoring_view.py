@@ -84,6 +84,7 @@ class MonitoringView:
             time=np.array(page["time"], float),
             value=np.array(page["weight"], float),
             action=codes.actions(page["action"]),
+            backtest=page["backtest"],
             sent_to_review=page.get("sent_to_review", False),
         )
         indices: dict[str, int] = {}

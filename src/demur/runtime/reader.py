@@ -23,6 +23,7 @@ from demur.features.zones import Zone, zone_named
 from demur.learners.options import visible
 from demur.runtime import explaining, exporting, migrations, timeline
 from demur.runtime.cursors import Cursors
+from demur.runtime.label_codes import stored_labels
 from demur.runtime.lookup import UnknownId, find_row, find_rows
 from demur.runtime.recall import recalled
 from demur.runtime.record import Record, learner_options
@@ -46,7 +47,6 @@ if TYPE_CHECKING:
     from demur.learners.base import Learner
 
 _LIKELIEST = 3
-_ANY_NUMBER_OF_LABELS = 2**15 - 1
 _RECENT_ROWS, _RECENT_FILES = 20, 10
 _UNDO_SECONDS = 3600  # For which a reviewer may take a label back.
 
@@ -83,10 +83,7 @@ class RecordReader:
     @cached_property
     def labels(self) -> Labels:
         """The labels of all keys."""
-        labels = Labels(_ANY_NUMBER_OF_LABELS)
-        if self.header.labels:
-            labels.restore(self.header.labels)
-        return labels
+        return stored_labels(self.header)
 
     @cached_property
     def schema(self) -> InputSchema:

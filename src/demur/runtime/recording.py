@@ -17,7 +17,7 @@ from demur.features.serialization import label_text
 from demur.runtime.label_codes import action_text
 from demur.runtime.pending_store import nullable
 from demur.runtime.record import Record
-from demur.storage.records import BY_REVIEW, RUN, SCHEDULED, WAITING, WITHHELD, StoredRow
+from demur.storage.records import BLANK, BY_REVIEW, RUN, SCHEDULED, WAITING, WITHHELD, StoredRow
 
 _KEPT_IF_ASKED, _KEPT = 20, 3  # The likeliest labels whose probabilities are recorded.
 
@@ -59,6 +59,7 @@ def add_rows(
     texts = np.array([*map(label_text, names), None], object)
     delivered = np.where(plan["reviewed"], BY_REVIEW, SCHEDULED)
     undelivered = np.where(plan["lasting"], WAITING, WITHHELD)
+    undelivered[plan["backtest"] & (truth == NO_LABEL)] = BLANK
     return record.add_rows(
         RUN,
         len(plan),

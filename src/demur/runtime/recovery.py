@@ -19,10 +19,10 @@ from demur.features.frames import table_of_dicts
 from demur.features.serialization import cells_from, label_text
 from demur.learners import waiting
 from demur.runtime.decision_history import LaterDecision, as_first_decided, later_decisions
-from demur.runtime.label_codes import LabelCodes, column_of, label_acted_on
+from demur.runtime.label_codes import LabelCodes, column_of
 from demur.runtime.record import Record, learner_options
 from demur.runtime.streams import Stream, Streams
-from demur.storage.records import BY_REVIEW, WAITING, WITHHELD, StoredAction, StoredLabel, StoredRow
+from demur.storage.records import BY_REVIEW, WITHHELD, StoredAction, StoredLabel, StoredRow
 
 _WINDOW = 20_000  # Events read at a time.
 _FEW_ROWS = 16  # Up to here, a row at a time is quicker than a table.
@@ -133,7 +133,7 @@ class _Replay:
         for row, final in zip(rows, finals, strict=True) if any(finals) else ():
             if row.label and final and final.time is not None and row.label_time is not None:
                 row.label_time = final.time
-        delivery = column_of(rows, "delivery")
+        delivery, waits = column_of(rows, "delivery"), column_of(rows, "is_label_to_come")
         plan = plan_of(
             len(rows),
             time=column_of(rows, "time"),
@@ -141,8 +141,8 @@ class _Replay:
             delay=column_of(rows, "delay", NEVER),
             due_time=column_of(rows, "label_time", NEVER),
             label=np.where(delivery == WITHHELD, NO_LABEL, [codes[text] for text in texts]),
-            lasting=delivery == WAITING,
-            volunteered=delivery != WAITING,
+            lasting=waits,
+            volunteered=~waits,
             reviewed=delivery == BY_REVIEW,
             action=self._codes.actions([row.action for row in rows]),
         )
@@ -158,10 +158,10 @@ class _Replay:
 
 
 def _acted_on(record: Record, row: StoredRow, label: StoredLabel) -> str | None:
-    """The label that had been acted on when this label came."""
+    """The label that had been acted on when this label came: the action, or else the answer."""
     later = record.repository.actions.of_rows([row.event])
     actions = [row.action, *(each.action for each in later if each.event < label.event)]
-    return label_acted_on(row, actions[-1])
+    return actions[-1] or (None if row.reason else row.guess)
 
 
 def _time_of(label: StoredLabel) -> float:

@@ -14,7 +14,6 @@ from demur.storage.records import (
     SECOND_SETTLED,
     SECOND_WANTED,
     SKIPPED,
-    WAITING,
     StoredLabel,
     StoredReview,
     StoredRow,
@@ -43,7 +42,7 @@ class Reviews:
         A row that has left the queue only because silence now stands for its label still takes one.
         """
         if self._record.current_labels([row]) == [None]:
-            was_queued = row.delivery == WAITING and self._record.was_held_for_review(row)
+            was_queued = row.is_label_to_come and self._record.was_held_for_review(row)
             return Task.LABEL if was_queued and row.id else None
         wanted = self.of_row(row, SECOND_WANTED)
         return Task.SECOND_OPINION if wanted and wanted[0].reviewer != reviewer else None

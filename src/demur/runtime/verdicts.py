@@ -7,12 +7,10 @@ actions add their verdicts as they happen. Those of rows that waited too long ar
 import time
 from collections.abc import Iterable, Sequence
 
-from demur.core.contract import NO_LABEL
-from demur.features.serialization import label_text
 from demur.features.times import seconds_in
 from demur.runtime import timeline
-from demur.runtime.label_codes import label_acted_on
 from demur.runtime.record import Record
+from demur.runtime.silence import labels_by_silence
 from demur.runtime.state import State
 from demur.storage.records import ASSUMED, OUTCOME, TIMEOUT, StoredLabel, StoredRow, Verdict
 
@@ -60,17 +58,14 @@ def has_timeouts(record: Record) -> bool:
 
 def announce_timeouts(state: State) -> None:
     """Add the verdicts of the first rows that have left the review queue unreviewed."""
-    record, learner = state.record, state.streams.shared
+    record, options = state.record, state.streams.shared.options
     state.flush()
     until, events = _unannounced(record, _TIMEOUTS_AT_ONCE)
-    assumed = label_text(learner.options.get("assume"))
     rows, first = record.repository.rows.at(events), record.header.event + 1
     record.header.event += len(rows)
     announced = announce_all(record, TIMEOUT, range(first, first + len(rows)), rows)
-    for row, verdict in zip(rows, announced, strict=True):
-        label = label_acted_on(row, verdict.action)
-        code = NO_LABEL if label is None else learner.labels.reserve(label)
-        if assumed and not learner.blocks(code):
+    for verdict, assumed in zip(announced, labels_by_silence(record, options, rows), strict=True):
+        if assumed:
             verdict.label, verdict.source = assumed, ASSUMED
     record.header.timeouts_announced = events[-1] if len(events) == _TIMEOUTS_AT_ONCE else until
 

@@ -8,8 +8,11 @@ FORMAT = 3
 LAST_EVENT = 2**62
 """A bound that no event reaches."""
 
-WAITING, SCHEDULED, BY_REVIEW, WITHHELD = range(4)
-"""How a label that came with its row reaches the model. WAITING means that none came."""
+WAITING, SCHEDULED, BY_REVIEW, WITHHELD, BLANK = range(5)
+"""How a label that came with its row reaches the model.
+
+WAITING means that none came. So does BLANK, but in a backtest, where other rows had labels.
+"""
 
 RUN, LABEL, CORRECT, ACTION = "run", "label", "correct", "action"
 SET, RENAME, FORGET, MIGRATE = "set", "rename", "forget", "migrate"
@@ -102,6 +105,16 @@ class StoredRow(StoredRecord):
     fingerprint: int | None = None
     audit_probability: float | None = None
     action: str | None = None
+
+    @property
+    def is_backtest(self) -> bool:
+        """Whether it came from history, so that its outcome did not depend on its answer."""
+        return self.label is not None or self.delivery == BLANK
+
+    @property
+    def is_label_to_come(self) -> bool:
+        """Whether it came without a label, and may be given one later."""
+        return self.delivery == WAITING or (self.delivery == BLANK and self.id is not None)
 
 
 class ReplacedDecision(StoredRecord):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from demur.storage.connector import Connector
-from demur.storage.records import LAST_EVENT, REVIEW_ACTION, WITHHELD, StoredRow
+from demur.storage.records import BLANK, LAST_EVENT, REVIEW_ACTION, WITHHELD, StoredRow
 
 _CURRENT_LABEL = (
     "coalesce((SELECT label FROM labels WHERE row = rows.event ORDER BY event DESC LIMIT 1), label)"
@@ -22,6 +22,7 @@ _DECIDED = ("event", "key", "guess", "reason", "audit", "risk", "priority", "tim
 _DECISION_COLUMNS = {name: name for name in (*_DECIDED, "audit_probability", "action")} | {
     "weight": "coalesce(weight, 1)",
     "label": _CURRENT_LABEL,
+    "backtest": f"label IS NOT NULL OR delivery = {BLANK}",  # As `StoredRow.is_backtest`.
 }
 _LATER_ACTIONS = {"action": CURRENT_ACTION, "sent_to_review": _SENT_TO_REVIEW}
 _SELECTIONS = {

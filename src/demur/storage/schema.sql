@@ -12,7 +12,8 @@ CREATE TABLE inputs (           -- Each row as it came.
     time REAL,
     weight REAL,                -- NULL stands for 1.
     label TEXT,                 -- A label that came as part of the row, as in a backtest.
-    delivery INTEGER NOT NULL,  -- Of that label. 0: none, 1: scheduled, 2: by review, 3: withheld.
+    delivery INTEGER NOT NULL,  -- Of that label. 0: none, 1: scheduled, 2: by review, 3: withheld,
+                                -- 4: left blank in a backtest.
     delay REAL,                 -- The model learns it this many rows later,
     label_time REAL,            -- or at this time if that is sooner.
     fingerprint INTEGER,        -- A digest of the cells, once they are gone.

@@ -1,7 +1,7 @@
 """Queries on the feed of verdicts, and on the rows that have yet to get one."""
 
 from demur.storage.connector import Connector
-from demur.storage.records import REVIEW_ACTION, TIMEOUT, WAITING, Verdict
+from demur.storage.records import BLANK, REVIEW_ACTION, TIMEOUT, WAITING, Verdict
 from demur.storage.rows import CURRENT_ACTION
 
 
@@ -12,7 +12,7 @@ def awaits_review(assumes: bool) -> str:
     """
     is_audited = f"audit = 1 AND {CURRENT_ACTION} = guess" if assumes else "audit = 1"
     return (
-        f"label IS NULL AND delivery = {WAITING} AND id IS NOT NULL "
+        f"label IS NULL AND delivery IN ({WAITING}, {BLANK}) AND id IS NOT NULL "
         f"AND CASE WHEN {CURRENT_ACTION} IS NULL THEN reason IS NOT NULL OR audit = 1 "
         f"ELSE {CURRENT_ACTION} = '{REVIEW_ACTION}' OR {is_audited} END "
         "AND NOT EXISTS (SELECT 1 FROM labels WHERE row = rows.event)"
