@@ -108,7 +108,7 @@ def test_one_bad_item_loses_no_other(serve, count):
     assert outcomes == [None] + ["learned"] * (count - 1)
 
 
-def test_too_many_waiting_requests_are_refused_at_once(serve):
+def test_too_many_waiting_requests_are_refused_at_once_but_only_on_their_route(serve):
     server, extra = serve("--score a", _BUSY_MILLISECONDS="600000"), 20
     body = b'{"row": {"a": 1}}'
     request = (
@@ -127,15 +127,16 @@ def test_too_many_waiting_requests_are_refused_at_once(serve):
         first = asyncio.create_task(asyncio.to_thread(server.invite, "anyone"))
         while server.metrics()["demur_waiting_requests"] < 1:
             await asyncio.sleep(0.01)
-        replies = asyncio.as_completed([status() for _ in range(limits.MAX_WAITING - 1 + extra)])
+        replies = asyncio.as_completed([status() for _ in range(limits.MAX_WAITING + extra)])
         refused = [await next(replies) for _ in range(extra)]
+        assert server.metrics()["demur_waiting_requests"] == limits.MAX_WAITING + 1
         blocker.execute("COMMIT")
         await first
         return refused, [await reply for reply in replies]
 
     with closing(sqlite3.connect("s.demur", isolation_level=None)) as blocker:
         blocker.execute("BEGIN IMMEDIATE")  # The writer waits for this.
-        assert asyncio.run(flood(blocker)) == ([429] * extra, [200] * (limits.MAX_WAITING - 1))
+        assert asyncio.run(flood(blocker)) == ([429] * extra, [200] * limits.MAX_WAITING)
 
 
 def test_another_programs_write_lock_does_not_freeze_the_service(serve):

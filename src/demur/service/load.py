@@ -14,32 +14,33 @@ class Load:
 
     Only whole requests can make the service refuse a new one. Bodies that are still arriving use
     the memory that is left, and the oldest gives way when it runs out, so that stalled uploads
-    cannot keep anyone else out.
+    cannot keep anyone else out. Each route has its own limit on requests, so that labels which wait
+    for a long change cannot keep decisions out.
     """
 
     def __init__(self) -> None:
-        self.waiting = 0
-        """Whole requests that have not been answered yet."""
+        self.waiting = Counter[str]()
+        """Whole requests that have not been answered yet, by path."""
         self.answered = Counter[tuple[str, int]]()
         """By path and status."""
         self._bytes = 0
         self._arriving: dict[asyncio.Timeout, bytearray] = {}  # Oldest first.
 
-    def check(self) -> None:
-        """Refuse a request if too many are waiting."""
-        if self.waiting >= MAX_WAITING:
-            raise Refusal(429, f"{MAX_WAITING} requests are waiting, the limit. Try again")
+    def check(self, path: str) -> None:
+        """Refuse a request if too many for its route are waiting."""
+        if self.waiting[path] >= MAX_WAITING:
+            raise Refusal(429, f"{MAX_WAITING} such requests are waiting, the limit. Try again")
 
-    def admit(self, body: bytes) -> None:
+    def admit(self, path: str, body: bytes) -> None:
         """Count a whole request until `release`, or refuse it."""
-        self.check()
+        self.check(path)
         if not self._reserve(len(body)):
             raise _out_of_memory()
-        self.waiting += 1
+        self.waiting[path] += 1
 
-    def release(self, body: bytes) -> None:
+    def release(self, path: str, body: bytes) -> None:
         """Stop counting a request that was admitted."""
-        self.waiting -= 1
+        self.waiting[path] -= 1
         self._bytes -= len(body)
 
     async def read(self, receive: Receive, limit: int, is_counted: bool) -> bytes:

@@ -25,7 +25,7 @@ _ERRORS = {
     410: "The cursor is not in this state's history, as after a restore. Go on from `resume`.",
     413: f"Over {MAX_BODY:,} bytes, {MAX_BATCH:,} items or {MAX_NESTING} levels of nesting.",
     422: "A field is missing, unknown or wrong.",
-    429: f"{MAX_WAITING} requests, or too many bytes of their bodies, are waiting.",
+    429: f"{MAX_WAITING} requests for this route, or too many bytes of bodies, are waiting.",
     503: "The state cannot be written, or no server leads. Send the request again later.",
 }
 

@@ -59,7 +59,7 @@ def _of_service(service: "Service") -> Iterator[Metric]:
     alerts = {kind: found[kind] for kind in get_args(AlertKind)}
     yield _gauge("alerts", "The alerts of demur check.", "kind", alerts)
     yield _counter("requests", "Requests answered.", "path status", load.answered)
-    yield _gauge("waiting_requests", "Requests in hand.", "", {(): load.waiting - 1})
+    yield _gauge("waiting_requests", "Requests in hand.", "", {(): load.waiting.total() - 1})
     writable = {(): int(service.writer.failure is None)}
     yield _gauge("writable", "0 while the state cannot be written.", "", writable)
     yield _gauge("leader", "0 for a standby.", "", {(): int(service.writer.is_leading)})

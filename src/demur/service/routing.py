@@ -122,18 +122,18 @@ async def _respond(endpoint: Endpoint, call: Call, headers: Headers, receive: Re
         call.caller = await _authenticate(call, headers)
         if not call.caller.is_admin and endpoint.role not in call.caller.scopes:
             raise _forbidden(endpoint, call.caller)
-        load.check()
+        load.check(endpoint.path)
     if endpoint.method != "GET":
         if int(headers.get(b"content-length", 0)) > endpoint.max_body:
             raise too_large(endpoint.max_body)
         call.body = await load.read(receive, endpoint.max_body, is_counted=not is_public)
     if is_public:
         return await _handle(endpoint, call)
-    load.admit(call.body)
+    load.admit(endpoint.path, call.body)
     try:
         return await _handle(endpoint, call)
     finally:
-        load.release(call.body)
+        load.release(endpoint.path, call.body)
 
 
 def _handle(endpoint: Endpoint, call: Call) -> Awaitable[Response]:
