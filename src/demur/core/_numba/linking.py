@@ -30,7 +30,7 @@ class _StepLibrary(JITCodeLibrary):
         # Numba's own inlining flag would compile a step again for each caller's setting of it.
         for function in module.functions:
             if not function.is_declaration:
-                function.linkage = "linkonce_odr"
+                function.linkage = "weak_odr"
                 function.attributes.add("alwaysinline" if self.is_small else "noinline")
         self.code = llvm.parse_assembly(str(module))
         passes = llvm.create_new_module_pass_manager()
@@ -59,35 +59,43 @@ class _KernelLibrary(JITCodeLibrary):
 
     def finalize(self) -> None:
         """Link every step that the kernel reaches, and then optimise the whole."""
-        order: dict[Any, None] = {}
+        reached: dict[Any, None] = {}
 
         def add(library: Any) -> None:
-            if library not in order:
+            if library not in reached:
+                reached[library] = None
                 if isinstance(library, _StepLibrary):
                     for callee in library._linking_libraries:
                         add(callee)
-                order[library] = None
 
         for library in self._linking_libraries:
             add(library)
-        self._linking_libraries = []
-        # Callers first: LLVM links only the functions that are already called.
-        for library in reversed(order):
-            if isinstance(library, _StepLibrary):
-                self._final_module.link_in(library.code, preserve=True)
-            else:
-                self.add_linking_library(library)
+        self._linking_libraries = [x for x in reached if not isinstance(x, _StepLibrary)]
+        if steps := [x.code for x in reached if isinstance(x, _StepLibrary)]:
+            self._final_module.link_in(_linked(steps))
         super().finalize()
 
     def _optimize_final_module(self) -> None:
         """Give steps internal linkage, so that LLVM can drop their unused arguments."""
         for function in self._final_module.functions:
-            if function.linkage == llvm.Linkage.linkonce_odr:
+            if function.linkage in (llvm.Linkage.weak_odr, llvm.Linkage.linkonce_odr):
                 function.linkage = llvm.Linkage.internal
         builder = _pass_builder(self.codegen)
         passes = builder.getModulePassManager()
         passes.add_refprune_pass()
         passes.run(self._final_module, builder)
+
+
+def _linked(modules: list[llvm.ModuleRef]) -> llvm.ModuleRef:
+    """Return one module with a copy of all these.
+
+    Each link scans the whole of its destination, so linking them in turn would take quadratic time.
+    """
+    if len(modules) == 1:
+        return modules[0].clone()
+    whole = _linked(modules[: len(modules) // 2])
+    whole.link_in(_linked(modules[len(modules) // 2 :]))
+    return whole
 
 
 def _pass_builder(codegen: Any) -> llvm.PassBuilder:
