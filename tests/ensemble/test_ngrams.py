@@ -16,44 +16,45 @@ from demur.features.table_encoder import TableEncoder
 WORDS = [["card", "pin", "stolen"], ["rate", "euro", "fee"], ["app", "login", "crash"]]
 
 
-def texts(count):
+def texts(count, classes=3):
     random = np.random.default_rng(0)
     for index in range(count):
-        truth = index % 3
+        truth = index % classes
         words = [*random.choice(WORDS[truth], 2), "my", f"x{random.integers(40)}"]
         yield " ".join(random.permutation(words)), truth
 
 
-def inputs(encoder, text):
+def inputs(encoder, text, classes=3):
     numbers, tokens, weights = encoder.encode_row({"note": text})
     row = Row(np.array(numbers), np.uint32(tokens), np.float32(weights))
-    return SimpleNamespace(whole=row, row=tags.without_ngrams(row), known=3, heads=3)
+    return SimpleNamespace(whole=row, row=tags.without_ngrams(row), known=classes, heads=classes)
 
 
-def taught(rows, model=None):
+def taught(rows, model=None, classes=3):
     """The model, and the logits that it gave each row before its label."""
     model, encoder, logits = (
-        model or sparse_softmax.init(SimpleNamespace(labels=3)),
+        model or sparse_softmax.init(SimpleNamespace(labels=classes)),
         TableEncoder(),
         [],
     )
     for text, truth in rows:
-        given = inputs(encoder, text)
+        given = inputs(encoder, text, classes)
         ngrams.record(model, given)
         model = (
             sparse_softmax.maintenance(model, {})
             if sparse_softmax.needs_maintenance(model)
             else model
         )
-        ngrams.score(model, given, np.zeros((3, 1)), 0)
+        ngrams.score(model, given, np.zeros((classes, 1)), 0)
         logits.append(model.logits.copy())
         ngrams.update(model, given, truth, False)
     return model, np.array(logits)
 
 
-def literal(rows):
-    weights, frequency, learned = defaultdict(lambda: np.zeros(3)), Counter(), 0
-    squares, encoder = defaultdict(lambda: np.full(3, ngrams._STEPS.first_squares)), TableEncoder()
+def literal(rows, classes):
+    weights, frequency, learned = defaultdict(lambda: np.zeros(classes)), Counter(), 0
+    squares = defaultdict(lambda: np.full(classes, ngrams._STEPS.first_squares))
+    encoder = TableEncoder()
     for text, truth in rows:
         row, x = inputs(encoder, text).whole, []
         blocks = row.weights > 0, row.weights == tags.WORD_PAIR, row.weights == tags.CHARACTERS
@@ -63,8 +64,8 @@ def literal(rows):
             x += zip(tokens, norm * idf / np.linalg.norm(idf), strict=True)
         logits = sum(value * weights[token] for token, value in x)
         yield logits
-        odds = np.exp(logits - ngrams._STEPS.margin * np.eye(3)[truth])
-        pull = np.eye(3)[truth] - odds / odds.sum()
+        odds = np.exp(logits - ngrams._STEPS.margin * np.eye(classes)[truth])
+        pull = np.eye(classes)[truth] - odds / odds.sum()
         pull *= abs(pull) >= ngrams._STEPS.least_gradient
         learned += pull.any()
         for token, value in x if pull.any() else ():
@@ -73,8 +74,11 @@ def literal(rows):
             weights[token] += ngrams._STEPS.rate * pull * value / np.sqrt(squares[token])
 
 
-def test_it_is_softmax_regression_by_adagrad():
-    np.testing.assert_allclose(taught(texts(60))[1], list(literal(texts(60))), atol=1e-4)
+@pytest.mark.parametrize("classes", [2, 3])
+def test_it_is_softmax_regression_by_adagrad(classes):
+    rows = list(texts(60, classes))
+    _, logits = taught(rows, classes=classes)
+    np.testing.assert_allclose(logits, list(literal(rows, classes)), atol=1e-4)
 
 
 def test_pruning_bounds_it_and_a_save_changes_nothing(monkeypatch):

@@ -113,8 +113,12 @@ def _joined(parts: Sequence[Records]) -> Records:
 
 
 def _stacked(tables: Sequence[Floats32]) -> Floats32:
+    """Tables one below the other, with zeros to the right of the narrower ones."""
     width = max(table.shape[1] for table in tables)
-    return np.concatenate([np.pad(t, [(0, 0), (0, width - t.shape[1])]) for t in tables])
+    stacked, start = np.zeros((sum(map(len, tables)), width), np.float32), 0
+    for table in tables:
+        stacked[start : (start := start + len(table)), : table.shape[1]] = table
+    return stacked
 
 
 def completed(probabilities: Floats32, predictions: Records, labels: int) -> Floats32:

@@ -231,9 +231,9 @@ def push(pending: Pending, row: Row) -> int:
     entry["open"], entry["reported"], entry["assumed"] = True, False, False
     for column in range(len(row.numbers)):
         pending.numbers[slot, column] = row.numbers[column]
+    tokens, weights = pending.tokens[first_token:], pending.weights[first_token:]
     for index in range(len(row.tokens)):
-        pending.tokens[first_token + index] = row.tokens[index]
-        pending.weights[first_token + index] = row.weights[index]
+        tokens[index], weights[index] = row.tokens[index], row.weights[index]
     cursor["used"] += 1
     cursor["tokens_used"] += len(row.tokens)
     cursor["open"] += 1

@@ -29,7 +29,9 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike, fill: Any = 0) -> NDArray[
         memory = np.frombuffer(mmap.mmap(-1, size, access=mmap.ACCESS_COPY), np.uint8)
     start = -memory.ctypes.data % BYTES
     array = memory[start : start + size].view(dtype).reshape(shape)
-    if np.any(fill):  # Zeros stay untouched, so that unused pages of a table cost no memory.
+    if np.count_nonzero(
+        fill
+    ):  # Zeros stay untouched, so that unused pages of a table cost no memory.
         array[...] = fill
     return array
 

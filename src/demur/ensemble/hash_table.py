@@ -44,12 +44,10 @@ def init(slots: int = WAYS, most: int = MOST_SLOTS) -> Table:
 @step
 def find(table: Table, key: int) -> int:
     """Return the key's slot, or -1."""
-    first, start = (key * WAYS) & (len(table.keys) - 1), _first_way(key)
-    for way in range(WAYS):
-        slot = first + ((start + way) & (WAYS - 1))
-        if table.keys[slot] == key | _USED:
-            return slot
-    return -1
+    first, found = _bucket(table, key), 0
+    for way in range(WAYS):  # With no early exit, this compiles to one SIMD comparison.
+        found |= (table.keys[first + way] == np.uint32(key | _USED)) * (way + 1)
+    return first + found - 1 if found else -1
 
 
 @step
@@ -58,7 +56,7 @@ def find_or_insert(table: Table, key: int) -> tuple[int, bool]:
     counts, slot = table.counts[0], find(table, key)
     is_new = slot < 0
     if is_new:
-        first, start = (key * WAYS) & (len(table.keys) - 1), _first_way(key)
+        first, start = _bucket(table, key), _first_way(key)
         slot = first + (start & (WAYS - 1))
         for way in range(1, WAYS):
             other = first + ((start + way) & (WAYS - 1))
@@ -72,8 +70,14 @@ def find_or_insert(table: Table, key: int) -> tuple[int, bool]:
 
 
 @step
+def _bucket(table: Table, key: int) -> int:
+    """Return the first slot of a key's bucket."""
+    return (key * WAYS) & (len(table.keys) - 1) & (_USED - 1)  # The compiler then knows its sign.
+
+
+@step
 def _first_way(key: int) -> int:
-    """Return where in its bucket a key's search starts. It suits keys of 17 and of 32 bits."""
+    """Return where in its bucket a key looks for room first. It suits keys of 17 and of 32 bits."""
     return (key >> 13) ^ (key >> 27)
 
 
@@ -98,7 +102,7 @@ def grown(table: Table, *contents: NDArray[Any]) -> tuple[Any, ...]:
 
     def moved(array: NDArray[Any]) -> NDArray[Any]:
         larger = aligned((size, *array.shape[1:]), array.dtype)
-        larger[new] = array[old]
+        larger[new] = array.take(old, axis=0)
         return larger
 
     return Table(table.counts, moved(table.keys), moved(table.stamps)), *map(moved, contents)

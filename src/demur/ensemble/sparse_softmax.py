@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Floats32, Integers, Records, scalars
+from demur.core.contract import Floats, Floats32, Records, scalars
 from demur.core.parts import Arrays, require, within
 from demur.core.simd import aligned
 from demur.core.steps import step
@@ -46,16 +46,22 @@ class Model(NamedTuple):
     features: Records  # A hash table with linear probing, in which the token 0 marks a free place.
     weights: Records  # Each feature's list. One that outgrows its room moves to the end.
     # The current row: the place and the value of each token, and the score of each class.
-    places: Integers
+    places: NDArray[np.uint32]
     x: Floats32
+    weighted: NDArray[np.uint16]  # Scratch space: the indices of the tokens that have weights.
     logits: Floats
 
 
 def init(shape: Shape) -> Model:
     """Return a blank model, which has no tables until its count `started` is set."""
-    empty = (np.zeros(0, kind) for kind in (_FEATURE, _WEIGHT, np.int64, np.float32))
+    features, weights = np.zeros(0, _FEATURE), np.zeros(0, _WEIGHT)
     counts = scalars(started=False, rows=0, features=0, weights=0, end=0, shift=0, located=0)
-    return Model(counts, *empty, np.zeros(shape.labels))  # type: ignore[call-arg]
+    return Model(counts, features, weights, *_scratch(0), np.zeros(shape.labels))
+
+
+def _scratch(tokens: int) -> tuple[Any, Any, Any]:
+    """Return a model's `places`, `x` and `weighted`, for rows of so many tokens."""
+    return np.zeros(tokens, np.uint32), np.zeros(tokens, np.float32), np.zeros(tokens, np.uint16)
 
 
 def grown(model: Model, blank: Model) -> Model:
@@ -65,15 +71,40 @@ def grown(model: Model, blank: Model) -> Model:
 
 
 @step
+def locate(model: Model, tokens: NDArray[np.uint32]) -> None:
+    """Write each token's place, or the free one that it would take, to `places`."""
+    features, places = model.features, model.places
+    # The first probes have no branch, so the processor overlaps their cache misses.
+    for index in range(len(tokens)):
+        home = _home(model, tokens[index])
+        places[index] = home + _is_anothers(features[home], tokens[index])
+    for index in range(len(tokens)):
+        places[index] = _probe(model, tokens[index], places[index])
+
+
+@step
 def write_logits(model: Model, count: int, known: int) -> None:
     """Write each class's logit, for the first `count` features in `places` and `x`."""
     logits = model.logits
     for target in range(known):
         logits[target] = 0
+    # Leave out the tokens without weights first, since a branch on that is often mispredicted.
+    weighted = 0
     for index in range(count):
-        feature, value = model.features[model.places[index]], model.x[index]
+        model.weighted[weighted] = index
+        weighted += model.features[model.places[index]]["size"] > 0
+    first = second = 0.0  # Two classes' sums can stay in registers.
+    for at in range(weighted):
+        token = model.weighted[at]
+        feature, value = model.features[model.places[token]], model.x[token]
         for entry in range(feature["start"], feature["start"] + feature["size"]):
-            logits[model.weights[entry]["class"]] += value * model.weights[entry]["weight"]
+            target, term = model.weights[entry]["class"], value * model.weights[entry]["weight"]
+            if known > 2:
+                logits[target] += term
+            else:
+                first, second = first + term * (target == 0), second + term * (target == 1)
+    if known <= 2:
+        logits[0], logits[1] = first, second
 
 
 @step
@@ -174,10 +205,26 @@ def check(model: Model, known: int) -> None:
 @step
 def find(model: Model, token: Any) -> int:
     """Return the place of a token, or the free one that it would take."""
-    features, place = model.features, np.int64(token) >> model.counts[0]["shift"]
-    while features[place]["token"] != token and features[place]["token"] != 0:
+    return _probe(model, token, _home(model, token))
+
+
+@step
+def _home(model: Model, token: Any) -> Any:
+    return np.uint32(np.int64(token) >> model.counts[0]["shift"])
+
+
+@step
+def _probe(model: Model, token: Any, start: Any) -> int:
+    place: Any = np.int64(start)
+    while _is_anothers(model.features[place], token):
         place += 1
     return place
+
+
+@step
+def _is_anothers(feature: Any, token: Any) -> bool:
+    """Whether a place is neither this token's nor free, in one comparison."""
+    return min(feature["token"] ^ token, feature["token"]) != 0
 
 
 @step
@@ -292,7 +339,7 @@ def _built(labels: int, rows: int, features: Records, weights: Records) -> Model
     features["start"], features["room"] = np.cumsum(sizes) - sizes, sizes
     table = aligned((3 << bits - 1,), _FEATURE)  # At most half is taken, so no probe runs off it.
     homes = features["token"].astype(np.int64) >> 32 - bits
-    table[np.maximum.accumulate(homes - order) + order] = features
+    table.put(np.maximum.accumulate(homes - order) + order, features)
     lists = aligned((3 * len(weights) + _SPARE_WEIGHTS * 3 // 2,), _WEIGHT)
     lists[: len(weights)] = weights
     counts = scalars(
@@ -304,5 +351,4 @@ def _built(labels: int, rows: int, features: Records, weights: Records) -> Model
         shift=32 - bits,
         located=0,
     )
-    places, x = np.zeros(MAX_TOKENS, np.int64), np.zeros(MAX_TOKENS, np.float32)
-    return Model(counts, table, lists, places, x, np.zeros(labels))
+    return Model(counts, table, lists, *_scratch(MAX_TOKENS), np.zeros(labels))

@@ -18,9 +18,9 @@ from demur.features.cell_features import (
     KINDS,
     CellFeatures,
     cell_features,
+    is_free_text,
     number_weight,
     short_text_features,
-    text_kind,
 )
 from demur.features.cells import SHORT, name_key
 from demur.features.columns import (
@@ -40,7 +40,8 @@ from demur.features.texts import TextBatch
 from demur.features.tokens import token
 
 _KIND_INDEX = {kind: index for index, kind in enumerate(KINDS)}
-_UNHASHED = {kind: CellFeatures(kind, {}, [], 1.0) for kind in ("text", "category")}
+# The features of the strings in a text column, by `is_free_text`. `TextBatch` makes their tokens.
+_UNHASHED = [CellFeatures(kind, {}, [], 1.0) for kind in ("category", "text")]
 
 
 class _ColumnFeatures(NamedTuple):
@@ -49,6 +50,16 @@ class _ColumnFeatures(NamedTuple):
     values: dict[str, Floats]  # By part, with NaN for the rows that have none.
     tokens: list[Tokens]
     texts: TextBatch | None  # The cells that give n-grams.
+
+
+class _Distinct(NamedTuple):
+    """The features of a column's cells that are not numbers, dictionary-encoded."""
+
+    features: list[CellFeatures]
+    codes: Integers  # For each of the column's `rows`, an index into `features`.
+
+    def kinds(self) -> Integers:
+        return np.array([_KIND_INDEX[cell.kind] for cell in self.features])[self.codes]
 
 
 def encode_columns(schema: Schema, table: pa.Table) -> Iterator[Rows]:
@@ -112,13 +123,13 @@ def _encode_column(
 
     kinds = np.where(is_number, _KIND_INDEX["number"], len(KINDS))  # Ids are of no kind.
     if len(column.rows):
-        features = _distinct_features(schema, key, role, column, counts, kinds)
-        for part in {part for cell in features for part in cell.values}:
-            values[part] = _values_by_row(column, features, part)
+        others = _distinct_features(schema, key, role, column, counts, kinds)
+        for part in {part for cell in others.features for part in cell.values}:
+            values[part] = _values_by_row(column, others, part)
         if key in schema.embedded.keys:
             raw, codes = distinct(cells)
             values["embedding"] = np.array([*map(schema.embedded.vector, raw)])[codes]
-        texts = _add_tokens(schema, key, column, features, kinds[column.rows], tokens, values)
+        texts = _add_tokens(schema, key, column, others, kinds[column.rows], tokens, values)
     values = {
         part: _once_earned(schema, key, part, given, counts, kinds)
         for part, given in values.items()
@@ -135,33 +146,29 @@ def _distinct_features(
     column: ParsedColumn,
     counts: KindCounts,
     kinds: Integers,
-) -> list[CellFeatures]:
+) -> _Distinct:
     """The features of the distinct cells that are not numbers. It fills in their rows' `kinds`."""
     zone, shared = schema.zone, schema.shares_hashes
     if key in schema.text_columns:
         role = "text"
-        features = [
-            _UNHASHED[text_kind(cell)]
-            if type(cell) is str
-            else cell_features(key, role, cell, zone, shared)
-            for cell in column.others
-        ]
-        _write_kinds(kinds, column, features)
+        indices = np.array([is_free_text(x) if type(x) is str else -1 for x in column.others], int)
+        rest = np.flatnonzero(indices < 0)
+        indices[rest] = len(_UNHASHED) + np.arange(len(rest))
+        features = [cell_features(key, role, column.others[at], zone, shared) for at in rest]
+        others = _Distinct(_UNHASHED + features, indices[column.codes])
+        kinds[column.rows] = others.kinds()
         # Free text seldom earns a category slot, which alone needs a hash of each whole cell.
         if not np.any(schema.fills_slot(key, "category", _running(counts, kinds))):
-            return features
+            return others
     features = [
         short_text_features(key, role, cell, shared)
         if type(cell) is str and len(cell) <= SHORT
         else cell_features(key, role, cell, zone, shared)
         for cell in column.others
     ]
-    _write_kinds(kinds, column, features)
-    return features
-
-
-def _write_kinds(kinds: Integers, column: ParsedColumn, features: list[CellFeatures]) -> None:
-    kinds[column.rows] = np.array([_KIND_INDEX[cell.kind] for cell in features])[column.codes]
+    others = _Distinct(features, column.codes)
+    kinds[column.rows] = others.kinds()
+    return others
 
 
 def _running(counts: KindCounts, kinds: Integers) -> dict[str, Integers]:
@@ -191,16 +198,15 @@ def _parse(schema: Schema, key: str, role: str | None, cells: pa.ChunkedArray) -
     return column
 
 
-def _values_by_row(column: ParsedColumn, features: list[CellFeatures], part: str) -> Floats:
+def _values_by_row(column: ParsedColumn, others: _Distinct, part: str) -> Floats:
     """Each row's value of one part, from those of the distinct cells."""
+    features, codes = others
     shape = next(np.shape(cell.values[part]) for cell in features if part in cell.values)
     absent: Any = np.full(shape, nan) if shape else nan
     values = (
         column.numbers.copy() if part == "number" else np.full((len(column.numbers), *shape), nan)
     )
-    values[column.rows] = np.array([cell.values.get(part, absent) for cell in features])[
-        column.codes
-    ]
+    values[column.rows] = np.array([cell.values.get(part, absent) for cell in features])[codes]
     return values
 
 
@@ -221,7 +227,7 @@ def _add_tokens(
     schema: Schema,
     key: str,
     column: ParsedColumn,
-    features: list[CellFeatures],
+    others: _Distinct,
     kinds: Integers,
     tokens: list[Tokens],
     values: dict[str, Floats],
@@ -240,8 +246,8 @@ def _add_tokens(
     if has_ngrams.any():
         has_ngrams &= np.array([type(cell) is str for cell in column.others])[column.codes]
     if not has_ngrams.all():
-        given = [(cell.tokens, cell.weight) for cell in features]
-        tokens.append(spread(column.rows[~has_ngrams], column.codes[~has_ngrams], given))
+        given = [(cell.tokens, cell.weight) for cell in others.features]
+        tokens.append(spread(column.rows[~has_ngrams], others.codes[~has_ngrams], given))
     if not has_ngrams.any():
         return None
     values["text"] = np.full(len(column.numbers), nan)

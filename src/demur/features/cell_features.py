@@ -59,16 +59,17 @@ def cell_features(
     return CellFeatures("number", {"vector": cell}, [], 1.0)
 
 
-def text_kind(cell: str) -> str:
-    """Whether a folded cell reads as free "text" or as a "category"."""
-    is_long = len(cell) > 40 or cell.count(" ") >= 3
-    is_text = is_long or (not cell.isascii() and _UNSPACED_RUN.search(cell))
-    return "text" if is_text else "category"
+def is_free_text(cell: str) -> bool:
+    """Whether a folded cell reads as free text, and not as a category."""
+    if len(cell) > 40 or cell.count(" ") >= 3:
+        return True
+    return not cell.isascii() and _UNSPACED_RUN.search(cell) is not None
 
 
 def _text_features(key: str, role: str | None, cell: str, shared: bool) -> CellFeatures:
     """A cell that is sure to give n-grams has no tokens here, since `texts` makes them faster."""
-    kind, values = text_kind(cell), {"category": float(token("" if shared else key, cell))}
+    kind = "text" if is_free_text(cell) else "category"
+    values = {"category": float(token("" if shared else key, cell))}
     if (role or kind) == "text":
         return CellFeatures(kind, values, [], 1.0)
     return CellFeatures(kind, values, *tokenize(key, role, cell))

@@ -44,7 +44,7 @@ Cell = float | Time | Vector | str | None
 
 def fold(text: str) -> str:
     """Text normalised for comparison: NFKC, case-folded, without outer spaces."""
-    if not (text.isascii() and text.isprintable()):
+    if not text.isascii() or "\0" in text:
         text = _INVISIBLE.sub("", text).encode(errors="replace").decode()
         text = unicodedata.normalize("NFKC", text)
     return text.strip().casefold()

@@ -113,11 +113,13 @@ def parse_distinct(column: pa.ChunkedArray, rule: Parser) -> ParsedColumn:
 
 def parsed_cells(cells: list[Any], codes: Integers) -> ParsedColumn:
     """A column from parsed cells, and each row's index among them."""
-    numbers = np.array([cell if type(cell) is float else np.nan for cell in cells])[codes]
+    values, others = np.full(len(cells), np.nan), cells.copy()
+    for index, cell in enumerate(cells):
+        if type(cell) is float:
+            values[index], others[index] = cell, None
+    numbers = values[codes]
     rows = np.flatnonzero(np.isnan(numbers))
-    return ParsedColumn(
-        numbers, rows, codes[rows], [None if type(c) is float else c for c in cells]
-    )
+    return ParsedColumn(numbers, rows, codes[rows], others)
 
 
 def distinct(column: pa.ChunkedArray) -> tuple[list[Any], Integers]:

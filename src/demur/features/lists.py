@@ -61,5 +61,5 @@ def may_be_refused(column: pa.ChunkedArray) -> bool:
         return is_number_list(column.type)
     if (pc.max(pc.binary_length(column)).as_py() or 0) > MAX_CELL:
         return True
-    bracketed = column.filter(pc.match_substring(column, "["))
+    bracketed = column.filter(pc.match_substring_regex(column, r"\["))
     return any(type(parse(cell)) is np.ndarray for cell in bracketed.to_pylist())

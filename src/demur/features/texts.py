@@ -22,8 +22,8 @@ Packed = tuple[Integers, Hashes, Floats32]  # The starts, tokens and weights of 
 
 # N-grams come from the start of a cell. A long text has words enough, and its row stays small.
 _NGRAM_CHARACTERS = 400
-_SHORTEST, _LONGEST = 3, 4  # Five as well was no more accurate, with a fifth more n-grams.
-_MOST_PER_CHARACTER = _LONGEST - _SHORTEST + 3  # With a word's tag and its pair.
+_MOST_PER_CHARACTER = 4  # A trigram and a 4-gram, and a word's tag and its pair.
+_BLANK = ord(" ")
 _RECENT_WORDS = 1 << 13
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. Filled in as characters are met.
@@ -43,7 +43,8 @@ class TextBatch:
         self._spans, places = np.empty((2, len(joined)), np.int64)
         spelled = np.empty(2 * len(joined), np.uint32)
         text = self._points, self._classes, self._bounds, self._firsts, self._spans
-        size = _split(*text, places, spelled)
+        recent = np.zeros((min(len(joined), _RECENT_WORDS), 3), np.int32)
+        size = _split(*text, recent, places, spelled)
         # Each term follows a NUL. No UTF-8 holds the byte FF.
         terms = (joined[:-1] + str(spelled[:size].data, "utf-32-le")).encode()
         named = terms.replace(b"\0", b"\xff" + key.encode(errors="replace") + b"\0").split(b"\xff")
@@ -66,7 +67,8 @@ class TextBatch:
         characters = min(len(self._points), (_NGRAM_CHARACTERS + 1) * len(self._wholes))
         size = len(rows[1]) + _MOST_PER_CHARACTER * characters
         starts = np.empty_like(self._firsts)
-        tokens, weights = np.empty(size, np.uint32), np.empty(size, np.float32)
+        both = np.empty((2, size), np.uint32)  # As one block, malloc reuses it from batch to batch.
+        tokens, weights = both[0], both[1].view(np.float32)
         text = self._points, self._classes, self._bounds, self._firsts, self._spans, self._words
         _append_ngrams(*text, self._seed, *rows, starts, tokens, weights)
         return starts, tokens[: starts[-1]], weights[: starts[-1]]
@@ -89,16 +91,16 @@ def _split(
     bounds: Integers,
     firsts: Integers,
     spans: Integers,
+    recent: NDArray[np.int32],
     places: Integers,
     out: Hashes,
 ) -> int:
     """Find the cells' bounds and the words' starts. Write the words to `out`, each after a NUL.
 
-    Python is slow to hash them, so a recent word is not written again. `places` gets each word's
-    position among those written.
+    Python is slow to hash them, so a word is not written again while it is in `recent`, a
+    direct-mapped cache of starts, stops and places. `places` gets each word's position among those
+    written.
     """
-    # A direct-mapped cache, with a word's start, stop and place.
-    recent = np.zeros((min(len(points), _RECENT_WORDS), 3), np.int32)
     words = written = size = 0
     start, stop = next_word(classes, 0)
     while start < stop:
@@ -185,29 +187,41 @@ def _append_ngrams(
     tokens: Hashes,
     weights: Floats32,
 ) -> None:
-    """Copy each row's tokens, and append its words, bigrams and padded character n-grams."""
+    """Copy each row's tokens, and append its words, bigrams and padded character n-grams.
+
+    Those have three and four characters. Five as well was no more accurate.
+    """
     size = starts[0] = 0
     for cell in range(len(starts) - 1):
         for index in range(old_starts[cell], old_starts[cell + 1]):
             tokens[size], weights[size] = old_tokens[index], old_weights[index]
             size += 1
         word, previous, end = firsts[cell], np.uint64(seed), bounds[cell + 1]
+        second, third = _BLANK, _character(points, classes, bounds[cell] + 1)
+        fourth = _character(points, classes, min(bounds[cell] + 2, end))
         for at in range(bounds[cell], min(end, bounds[cell] + _NGRAM_CHARACTERS)):
             if word < firsts[cell + 1] and spans[word] <= at + 1:
                 tokens[size], weights[size] = words[word], tags.WORD
                 pair = _mixed(_mixed(previous, 1), words[word])
                 tokens[size + 1], weights[size + 1] = pair >> np.uint64(32), tags.WORD_PAIR
                 word, previous, size = word + 1, np.uint64(words[word]), size + 2
-            hashed = np.uint64(seed)
-            for last in range(at, min(at + _LONGEST, end + 1)):
-                space = classes[last] == SPACE
-                hashed = _mixed(hashed, 32 if space else points[last])
-                if last - at >= _SHORTEST - 1:
-                    tokens[size], weights[size] = hashed >> np.uint64(32), tags.CHARACTERS
-                    size += 1
-                if space and last > at:
-                    break
+            first, second, third = second, third, fourth
+            fourth = _character(points, classes, min(at + 3, end))
+            # Both n-grams are written, and kept unless they have a blank inside. Branches on that
+            # would be mispredicted at every word.
+            trigram = _mixed(_mixed(_mixed(np.uint64(seed), first), second), third)
+            tokens[size], weights[size] = trigram >> np.uint64(32), tags.CHARACTERS
+            size += second != _BLANK
+            tokens[size], weights[size] = _mixed(trigram, fourth) >> np.uint64(32), tags.CHARACTERS
+            size += (second != _BLANK) & (third != _BLANK)
         starts[cell + 1] = size
+
+
+@step
+def _character(points: Hashes, classes: Any, at: int) -> int:
+    """A character's code point, which is that of a blank for any kind of space."""
+    point = points[at]
+    return _BLANK if classes[at] == SPACE else point
 
 
 @step

@@ -76,17 +76,14 @@ def _locate(model: Model, row: Row) -> int:
     count, x = min(len(row.tokens), MAX_TOKENS), model.x
     tokens, weights = row.tokens[len(row.tokens) - count :], row.weights[len(row.tokens) - count :]
     rarest = _LOGS[model.counts[0]["rows"] + 1] + np.float32(1)
+    sparse_softmax.locate(model, tokens)
     words = pairs = characters = 1e-12
-    for index in range(count):
-        model.places[index] = place = sparse_softmax.find(model, tokens[index])
-        value, weight = rarest - _LOGS[model.features[place]["rows"]], weights[index]
-        if weight == tags.CHARACTERS:
-            characters += value * value
-        elif weight == tags.WORD_PAIR:
-            pairs += value * value
-        else:
-            value *= weight if weight > tags.WORD else np.float32(0)
-            words += value * value
+    for index in range(count):  # Branches on the tags would be mispredicted at every word.
+        value, weight = rarest - _LOGS[model.features[model.places[index]]["rows"]], weights[index]
+        value *= weight * (weight > tags.WORD) + (weight < tags.WORD)
+        words += value * value * (weight > tags.WORD)
+        pairs += value * value * (weight == tags.WORD_PAIR)
+        characters += value * value * (weight == tags.CHARACTERS)
         x[index] = value if tokens[index] else 0
     words, pairs = _BLOCK_NORMS[0] / math.sqrt(words), _BLOCK_NORMS[1] / math.sqrt(pairs)
     characters = _BLOCK_NORMS[2] / math.sqrt(characters)
