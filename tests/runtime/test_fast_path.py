@@ -1,10 +1,13 @@
 """The fast path for single rows gives the same results and the same record as the general one."""
 
 import copy
+import math
 import random
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 
+import numpy as np
 import pytest
 
 from demur import Classifier, InputError
@@ -80,3 +83,24 @@ def test_both_paths_agree(seed, has_ids, options, monkeypatch, tmp_path):
     assert live(general, seed, has_ids) == results
     assert saved(fast, tmp_path / "fast") == saved(general, tmp_path / "general")
     assert future(fast) == future(general)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_both_paths_agree_on_rows_of_numbers(width, monkeypatch, tmp_path):
+    draw = random.Random(width)
+    odd_cells = [7, True, np.float32(0.1), Decimal("0.5"), math.nan, 1e40, 2**60, None]
+    rows = [{f"x{at}": draw.random() for at in range(width)} for _ in range(200)]
+    for row, cell in zip(rows[50::10], [*odd_cells, "0.5", [0.5], {"inner": 0.5}], strict=False):
+        row["x0"] = cell
+
+    def run(name):
+        model = Classifier(0.2, trees=False, seed=0)
+        made = []
+        for number, row in enumerate(rows):
+            made.append(model.decide(row))
+            model.label(made[-1].id, number % 2)
+        return made, model.columns(), saved(model, tmp_path / name)
+
+    fast = run("fast")
+    monkeypatch.setattr(FastPath, "of", lambda state: None)
+    assert run("general") == fast

@@ -20,6 +20,9 @@ from demur.core.pending import Entries, Pending
 _SPARE_CELLS = 1 << 18  # The log's room for a long batch, in numbers.
 _FIND = -2  # In place of a slot: look the row up by its number.
 _SAVED = ("state", "pending", "width", "memo_size")
+_NO_LABEL = (0, -1, 0, 0.0, False)  # The last arguments of `_drive`, when it delivers none.
+
+_Call = Callable[..., tuple[Any, ...]]
 
 
 class _Work(NamedTuple):
@@ -51,7 +54,7 @@ class Engine:
         self.single = self._single(0, 0, 0)
         """The batch that `decide` fills."""
         self.wanted, self.planned = (0, 0), False
-        self._call: Callable[..., Any] | None = None  # The kernel, bound to `single`.
+        self._call: _Call | None = None  # The kernel, bound to `single`.
 
     @property
     def rows(self) -> int:
@@ -76,7 +79,8 @@ class Engine:
         shapes = batch.rows.numbers.shape, batch.rows.starts.shape, batch.predictions.shape
         if shapes != ((count, self.width), (count + 1,), (count,)):
             raise ValueError(f"rows of shape {shapes[0]} do not fit {(count, self.width)}")
-        self._finish(batch, mode, count, self._bound(batch)(mode, 0, count, *_NO_LABEL))
+        call = self._bound(batch)
+        self._finish(call, batch, mode, count, call(mode, 0, count, *_NO_LABEL))
 
     def decide(
         self,
@@ -92,9 +96,10 @@ class Engine:
             self._write_numbers(*numbers)
         except struct.error:
             raise ValueError("the row's numbers do not fit the learner") from None
-        result = (self._call or self._bind())(mode, 0, 1, 0, -1, 0, 0.0, False)
+        call = self._call or self._bound(self.single)
+        result = call(mode, 0, 1, 0, -1, 0, 0.0, False)
         if result[0] != DONE:
-            result = self._finish(self.single, mode, 1, result)
+            result = self._finish(call, self.single, mode, 1, result)
         return result[2:]
 
     def want(self, labels: int, evidence: int, tokens: int = 0) -> Rows:
@@ -122,19 +127,19 @@ class Engine:
         self, row_number: int, label: int, time: float = math.nan, reviewed: bool = False
     ) -> bool:
         """Give a row its label code, now or at a later `time`. False if the log lacks the row."""
-        result = (self._call or self._bind())(
-            DECIDE, 0, 0, row_number, _FIND, label, time, reviewed
-        )
+        call = self._call or self._bound(self.single)
+        result = call(DECIDE, 0, 0, row_number, _FIND, label, time, reviewed)
         if result[0] == PAUSED:
-            self._finish(self.single, DECIDE, 0, result)
+            self._finish(call, self.single, DECIDE, 0, result)
         return result[0] != NOT_PENDING
 
     def deliver_to(self, one: Entries, label: int, reviewed: bool) -> None:
         """Give a label now to a row that `release` returned. It costs less than `admit`."""
         if not log.has_room(self.pending, len(one.tokens)):
             self._make_room([], 1, len(one.tokens))
-        slot, call = log.append(self.pending, one), self._call or self._bind()
-        self._finish(self.single, DECIDE, 0, call(DECIDE, 0, 0, 0, slot, label, math.nan, reviewed))
+        slot, call = log.append(self.pending, one), self._call or self._bound(self.single)
+        result = call(DECIDE, 0, 0, 0, slot, label, math.nan, reviewed)
+        self._finish(call, self.single, DECIDE, 0, result)
 
     def release(self) -> Entries:
         """Remove and return the pending entries. They still count as awaiting labels."""
@@ -152,7 +157,7 @@ class Engine:
         """Make room for so many more pending rows, so that the log need not grow by steps."""
         self._make_room([], rows, tokens)
 
-    def _finish(self, batch: Batch, mode: int, count: int, result: Any) -> Any:
+    def _finish(self, call: _Call, batch: Batch, mode: int, count: int, result: Any) -> Any:
         """Grow the log or run maintenance whenever the kernel pauses, until it is done."""
         while result[0] != DONE:
             status, index = result[:2]
@@ -161,9 +166,11 @@ class Engine:
                 self._make_room(
                     [], rows, batch.rows.starts[index + rows] - batch.rows.starts[index]
                 )
-            else:
-                self.state, self._call = contract.maintenance(self.state, self.jobs), None
-            result = self._bound(batch)(mode, index, count, *_NO_LABEL)
+                call = self._bound(batch)
+            elif (state := contract.maintenance(self.state, self.jobs)) is not self.state:
+                self.state, self._call = state, None
+                call = self._bound(batch)
+            result = call(mode, index, count, *_NO_LABEL)
         return result
 
     def _make_room(self, more: Sequence[Entries], rows: int, tokens: int) -> None:
@@ -192,11 +199,14 @@ class Engine:
             rows = self.want(*self.wanted, 2 * count)
         rows.tokens[:count], rows.weights[:count], self._starts[1] = tokens, weights, count
 
-    def _bind(self) -> Callable[..., Any]:
-        self._call = self._bound(self.single)
-        return self._call
+    def _bound(self, batch: Batch) -> _Call:
+        """The kernel, bound to the present state and log and to a batch."""
+        call = self._bind(batch)
+        if batch is self.single:
+            self._call = call
+        return call
 
-    def _bound(self, batch: Batch) -> Callable[..., Any]:
+    def _bind(self, batch: Batch) -> _Call:
         state, pending = self.state, self.pending
         if not is_compiled(state):
             return lambda *arguments: _plain(_drive(state, _Work(pending, batch), *arguments))
@@ -209,9 +219,6 @@ class Engine:
         return lambda mode, index, stop, row, slot, label, time, reviewed: code(
             learner.address, work.address, mode, index, stop, row, slot, label, time, reviewed
         )
-
-
-_NO_LABEL = (0, -1, 0, 0.0, False)
 
 
 def _plain(values: tuple[Any, ...]) -> tuple[Any, ...]:

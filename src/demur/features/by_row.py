@@ -3,7 +3,7 @@
 The rules are in `cell_features` and `Schema`. This module applies them with few Python calls.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import nan
 from typing import Any
 
@@ -13,7 +13,7 @@ from demur.errors import InputError
 from demur.features.cell_features import cell_features, number_weight, short_text_features
 from demur.features.cells import SHORT, name_key
 from demur.features.codes import MAX_EXACT
-from demur.features.dicts import flattened, plain_numbers, spelled_once
+from demur.features.dicts import PlainRows, flattened, spelled_once
 from demur.features.encoder import Encoded
 from demur.features.lists import ListStats, read_list
 from demur.features.roles import UNUSED, parse_as, parse_short_as
@@ -33,22 +33,27 @@ class RowEncoder:
         self._schema = schema
         self._plan: Plan = {}
         self._counts: dict[Any, KindCounts] = {}
-        # In slot order, the keys of rows that have a number for every slot and nothing else.
-        self._plain_keys: list[Any] | None = None
+        self._plain: PlainRows | None = None
 
     def encode(self, row: Mapping[Any, Any]) -> Encoded:
         """The row's numbers, tokens and token weights. A refused row changes nothing."""
+        if numbers := self.encode_plain(row):
+            return numbers, (), ()
         schema = self._schema
-        if self._plain_keys and (numbers := plain_numbers(row, self._plain_keys)):
-            schema.plain_rows += 1
-            schema.rows += 1
-            return numbers, [], []
         if schema.embedded.keys:
             schema.embedded.check()
         lists = dict(schema.lists)
         row, cells = self.parse(row, lists, schema.rows)
         schema.lists = lists
         return self._encode_cells(row, cells)
+
+    def encode_plain(self, row: Mapping[Any, Any]) -> Sequence[float] | None:
+        """Encode a row that has a number for every slot and nothing else, or else do nothing."""
+        numbers = self._plain.numbers(row) if self._plain else None
+        if numbers:
+            self._schema.plain_rows += 1
+            self._schema.rows += 1
+        return numbers
 
     def parse(
         self, row: Mapping[Any, Any], lists: dict[str, ListStats], index: int
@@ -57,7 +62,7 @@ class RowEncoder:
         row = flattened(row)
         if row.keys() != self._plan.keys():
             row = spelled_once(row)
-            self._plan, self._counts, self._plain_keys = self._schema.plan(row), {}, None
+            self._plan, self._counts, self._plain = self._schema.plan(row), {}, None
         cells: list[Any] = []
         for name, (key, role) in self._plan.items():
             value = row[name]
@@ -142,8 +147,8 @@ class RowEncoder:
         schema.rows += 1
         if profile.rows_left:
             profile.end_row()
-        elif dense_numbers == len(row) == len(numbers) and not self._plain_keys:
-            self._plain_keys = sorted(row, key=lambda name: places[name_key(name), "number"])
+        elif dense_numbers == len(row) == len(numbers) > 0 and not self._plain:
+            self._plain = PlainRows(sorted(row, key=lambda name: places[name_key(name), "number"]))
         if not texts:
             return numbers, tokens, weights
         packed = np.array([0, len(tokens)]), np.array(tokens, "u4"), np.array(weights, "f4")
@@ -157,5 +162,5 @@ class RowEncoder:
         if not self._schema.add_slot(name, part, size):
             return None
         numbers += [nan] * size
-        self._plain_keys = None
+        self._plain = None
         return self._schema.slots.places[name_key(name), part]

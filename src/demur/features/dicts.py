@@ -1,7 +1,8 @@
 """Single rows, given as dicts from column name to value."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from math import hypot
+from operator import itemgetter
 from types import NoneType
 from typing import Any
 
@@ -12,15 +13,21 @@ from demur.features.codes import MAX_EXACT
 SCALARS = frozenset({float, int, str, bool, NoneType})
 
 
-def plain_numbers(row: Mapping[Any, Any], keys: list[Any]) -> list[float] | None:
-    """The row's values if it has just these keys, each with an ordinary number. A fast path."""
-    if type(row) is not dict or len(row) != len(keys):
-        return None
-    try:
-        numbers = [*map(row.__getitem__, keys)]
-        return numbers if hypot(*numbers) < MAX_EXACT else None  # Checks types and sizes.
-    except (LookupError, TypeError, ValueError, OverflowError):
-        return None
+class PlainRows:
+    """A fast path for the rows that have just the given keys, each with an ordinary number."""
+
+    def __init__(self, keys: Sequence[Any]) -> None:
+        self._width, self._values = len(keys), itemgetter(*keys)
+
+    def numbers(self, row: Mapping[Any, Any]) -> Sequence[float] | None:
+        """The row's values in the order of the keys, or None if it is not such a row."""
+        if type(row) is not dict or len(row) != self._width:
+            return None
+        try:
+            numbers = self._values(row) if self._width > 1 else (self._values(row),)
+            return numbers if hypot(*numbers) < MAX_EXACT else None  # Checks types and sizes.
+        except (LookupError, TypeError, ValueError, OverflowError):
+            return None
 
 
 def twice(name: Any, other: Any) -> InputError:

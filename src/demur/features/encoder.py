@@ -1,13 +1,13 @@
 """The interface of encoders, which turn a user's rows into a learner's features."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
 from demur.core.contract import Rows
 
-Encoded = tuple[list[float], list[int], list[float]]
+Encoded = tuple[Sequence[float], Sequence[int], Sequence[float]]
 """One row's numbers, tokens and token weights."""
 
 

@@ -12,7 +12,7 @@ from demur.core.contract import Rows, numeric_rows
 from demur.errors import InputError
 from demur.features.cells import name_key, parse
 from demur.features.columns import parse_column, simplified
-from demur.features.dicts import flattened, plain_numbers, twice
+from demur.features.dicts import PlainRows, flattened, twice
 from demur.features.encoder import Column, Encoded
 from demur.features.frames import SPARSE, dicts_of
 from demur.features.packing import packed
@@ -26,10 +26,10 @@ class NumericEncoder:
         self._allow_missing = allow_missing
         self._rows = 0
         self._missing: list[int] = []
-        self._plain_keys: list[Any] = []  # As the last row spelled them.
+        self._plain: PlainRows | None = None  # With the keys as the last row spelled them.
 
     def encode_row(self, row: Mapping[Any, Any]) -> Encoded:
-        numbers = plain_numbers(row, self._plain_keys)
+        numbers = self._plain.numbers(row) if self._plain else None
         if not numbers:
             row = flattened(row)
             names = self._in_order(row)
@@ -70,7 +70,7 @@ class NumericEncoder:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.names, self._missing = list(snapshot["names"]), list(snapshot["missing"])
-        self._rows, self._plain_keys = snapshot["rows"], []
+        self._rows, self._plain = snapshot["rows"], None
 
     def _in_order(self, names: Collection[Any]) -> list[Any]:
         """A row's own spellings of the columns."""
@@ -105,4 +105,4 @@ class NumericEncoder:
         self.names = self.names or [str(name).strip() for name in names]
         before = self._missing or [0] * len(names)
         self._missing = [old + new for old, new in zip(before, missing, strict=True)]
-        self._plain_keys = names
+        self._plain = PlainRows(names)

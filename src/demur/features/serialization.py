@@ -46,15 +46,19 @@ def to_json(value: Any) -> str:
     return json.dumps(value, default=_listed)
 
 
-def cells_of_row(row: Mapping[Any, Any], unstored: Container[str]) -> str:
+def cells_of_row(row: Mapping[Any, Any], unstored: Container[str], is_plain: bool = False) -> str:
     """A row as a flat JSON object, which gives the same features as the row.
 
     `unstored` has the `name_key` of each column to leave out, or of an object to leave out whole.
+    A row that `is_plain` is known to hold only numbers, which saves checking their types.
     """
-    if not unstored and SCALARS.issuperset(map(type, row.values())):
+    if not unstored and (is_plain or SCALARS.issuperset(map(type, row.values()))):
         try:
             return _encode(row).decode()
-        except (TypeError, UnicodeError):  # A name that is no text, or a lone surrogate.
+        except (
+            TypeError,
+            UnicodeError,
+        ):  # NumPy's numbers, a name that is no text, or a surrogate.
             pass
     kept = (item for item in flattened(row).items() if not is_within(item[0], unstored))
     return _encode({valid(str(name)): _plain(cell) for name, cell in kept}).decode()

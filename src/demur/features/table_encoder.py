@@ -28,7 +28,8 @@ from demur.features.schema import Schema
 from demur.features.tokens import terms, token
 from demur.features.zones import Zone
 
-_PIECE_CELLS = _PIECE_BYTES = 1 << 17  # Few enough to stay in the processor's cache.
+_PIECE_CELLS = 1 << 17  # Few enough to stay in the processor's cache.
+_PIECE_BYTES = 1 << 19  # Of a text column. Its n-grams take about 16 times as much.
 _FEW_ROWS = 16  # Up to here, a row at a time is quicker.
 
 
@@ -50,7 +51,7 @@ class TableEncoder:
     ) -> None:
         given = checked_roles(roles)
         self._schema = Schema(given, Embedded(embed, embed_model, given))
-        self._by_row = RowEncoder(self._schema)
+        self.row_encoder = RowEncoder(self._schema)
 
     @property
     def names(self) -> list[str]:
@@ -78,7 +79,7 @@ class TableEncoder:
         return self._schema.embedded.notes()
 
     def encode_row(self, row: Mapping[Any, Any]) -> Encoded:
-        return self._by_row.encode(row)
+        return self.row_encoder.encode(row)
 
     def encode(self, table: pa.Table) -> Iterator[Rows]:
         """Encode a table. If any row is refused, nothing changes."""
@@ -93,7 +94,7 @@ class TableEncoder:
         if text := max((c.nbytes for c in table.columns if c.type == pa.string()), default=0):
             length = min(length, max(_FEW_ROWS, _PIECE_BYTES * len(table) // text))
         for offset in range(start, len(table), length):
-            self._by_row = RowEncoder(self._schema)
+            self.row_encoder = RowEncoder(self._schema)
             yield from encode_columns(self._schema, table[offset : offset + length])
 
     def encode_text(self, text: str, width: int) -> Rows:
@@ -138,12 +139,12 @@ class TableEncoder:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self._schema.restore(snapshot)
-        self._by_row = RowEncoder(self._schema)
+        self.row_encoder = RowEncoder(self._schema)
 
     def forget_columns(self, names: Iterable[str]) -> None:
         """Remove these columns' names from the encoder and its snapshots. No slot moves."""
         self._schema.forget(names)
-        self._by_row = RowEncoder(self._schema)
+        self.row_encoder = RowEncoder(self._schema)
 
     def _check(self, table: pa.Table, by_row: bool) -> None:
         """Raise the error of the first row that would be refused, before any row is encoded."""

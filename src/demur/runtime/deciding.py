@@ -70,7 +70,7 @@ def decide(
     made = decision(id, names, decided)
     event, batch = record.next_events(RUN)
     stored = record.new_rows[key, text] = recording.stored_row(
-        event, batch, key, text, decided[0], cells, made, single.evidence
+        event, batch, key, text, cells, decided, made.guess, single.evidence
     )
     record.count_rows(1)
     if time == time:

@@ -8,13 +8,14 @@ record as the general path.
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 from demur.core.contract import NO_LABEL, is_compiled
 from demur.core.decisions import Decision, Outcome, decision
 from demur.features.frames import SPARSE
 from demur.features.serialization import cells_of_row, id_text, label_text
+from demur.features.table_encoder import TableEncoder
 from demur.runtime import labelling
 from demur.runtime.recording import stored_row
 from demur.runtime.requests import NewLabel
@@ -38,6 +39,9 @@ class FastPath:
         self._row_batch, self._label_batch = record.batch(RUN).batch, record.open_batch(LABEL)
         self._counted_labels = self._label_batch.count if self._label_batch else 0
         self._known: dict[Any, tuple[int, str, int]] = {}  # By spelling: code, text and batch.
+        self._encode_plain: Callable[[Any], Sequence[float] | None] = lambda row: None
+        if isinstance(encoder := self._stream.learner.encoder, TableEncoder):
+            self._encode_plain = encoder.row_encoder.encode_plain
         self._follow_learner()
 
     @classmethod
@@ -61,17 +65,21 @@ class FastPath:
             text = str(id := self._rows + 1)
         elif not (header.ids_given and (text := id_text(id))) or self._record.find(key, text):
             return None
-        cells = cells_of_row(row, self._unstored)
+        numbers = self._encode_plain(row)
+        cells = cells_of_row(row, self._unstored, numbers is not None)
         if self._stream.store:
             self._stream.fetch_due((math.nan,), self._stream.learner.pending_limit)
-        numbers, tokens, weights = self._encode(row)
+        if numbers is None:
+            numbers, tokens, weights = self._stream.learner.encoder.encode_row(row)
+        else:
+            tokens = weights = ()
         if len(numbers) != self._width or len(names) != self._labels:
             self._stream.learner.prepare_for_row(len(numbers), probabilities=False)
             self._follow_learner()
         decided = self._engine.decide(numbers, tokens, weights)
         made, evidence = decision(id, names, decided), self._engine.single.evidence
         self._record.new_rows[key, text] = stored_row(
-            event, self._row_batch, key, text, decided[0], cells, made, evidence
+            event, self._row_batch, key, text, cells, decided, made.guess, evidence
         )
         header.event = event
         self._rows += 1
@@ -120,7 +128,7 @@ class FastPath:
     def _follow_learner(self) -> None:
         """Take the learner's present engine. A new column or label gives it another."""
         stream, learner = self._stream, self._stream.learner
-        self._encode, self._engine = learner.encoder.encode_row, learner.engine
+        self._engine = learner.engine
         self._deliver = stream.deliver if stream.store else learner.engine.deliver
         self._width, self._labels = learner.engine.width, len(self._names)
         if self._labels > 2:

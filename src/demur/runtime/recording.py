@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from demur.core.contract import AS_DECIDED, NO_LABEL, Codes, Floats32, Integers
-from demur.core.decisions import REASONS, Decision, Output
+from demur.core.decisions import REASONS, Output
 from demur.features.serialization import label_text
 from demur.runtime.label_codes import action_text
 from demur.runtime.pending_store import nullable
@@ -27,19 +27,29 @@ def stored_row(
     batch: int,
     key: str,
     id: str,
-    number: int,
     cells: str,
-    made: Decision,
+    decided: tuple[Any, ...],
+    guess: Any,
     evidence: Floats32,
 ) -> StoredRow:
-    """The record of a row that was just decided, and waits for its label."""
-    _, _, guess, risk, reason, audit = made
+    """The record of a row that waits for its label, from what the engine has just `decided`."""
+    number, _, risk, reason, audit, priority, audit_probability = decided
     row = StoredRow(
-        event, key, number, id, batch, cells, label_text(guess), risk, reason, +audit, made.priority
+        event,
+        key,
+        number,
+        id,
+        batch,
+        cells,
+        label_text(guess),
+        risk if risk == risk else None,
+        REASONS[reason],
+        +audit,
+        priority if priority == priority else None,
     )
     row.evidence = evidence.tobytes() or None
-    if made.audit_probability is not None:
-        row.audit_probability = made.audit_probability
+    if audit_probability == audit_probability:
+        row.audit_probability = audit_probability
     return row
 
 
