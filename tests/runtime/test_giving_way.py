@@ -118,6 +118,20 @@ def test_settings_and_a_shorter_retention(stack, new):
 
 
 @pytest.mark.slow
+def test_forgetting_rows_from_before_the_oldest_checkpoint(stack, new):
+    served = Served(stack, "s.demur", new)
+    served.copy_every *= 3
+    served.model.set(keep=300)
+    served.runtime.finish()
+    gone, before = IDS[250:260] + IDS[-200:], len(served.decided)
+    notes = served.runtime.forget(gone, None).notes
+    assert "older than the oldest snapshot" in notes[0] and len(served.decided) > before + 12
+    assert not {*gone} & {*served.model.export()["id"].to_pylist()}
+    assert served.model.pending == 700 - len(gone) + len(served.decided)
+    served.check()
+
+
+@pytest.mark.slow
 def test_a_key_whose_later_rows_are_undone_survives_a_kill(stack):
     served = Served(stack, "s.demur", Keyed(Scored("a", max_error=0.1), "kind"))
     with served.state.uninterrupted():

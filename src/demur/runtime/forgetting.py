@@ -139,26 +139,27 @@ def _delete(state: State, rows: Sequence[StoredRow], whole_keys: Sequence[str]) 
     replaced = repository.replaced_decisions.of_rows([row.event for row in old])
     for key, number in [(x.key, x.number) for x in old] + [(x.key, x.number) for x in replaced]:
         early[key].append(number)
-    names = _names_only_in(state, rows)
+    searched, names = record.header.event, _names_only_in(state, rows)
+    # Only these rows say what to erase from the oldest checkpoint, so they go in the same commit.
+    last = [row for row in rows if names or row.event <= oldest]
+    first = [row for row in rows if not names and row.event > oldest]
     with record.batches_from(None):
         record.next_events(FORGET)
         record.batch(FORGET).count = len(rows)
 
-    def prepare() -> None:
+    def erase_from_checkpoint() -> None:
+        undoing.delete_rows(record, last)
         for key, numbers in early.items():
             PendingStore(repository, key).erase(numbers)
         for key in whole_keys:
             repository.checkpoints.delete_key(key)
-        _erase_column_names(state, names)
+        came_meanwhile = (row for page in repository.rows.pages(searched) for row in page)
+        _erase_column_names(state, names and names - _filled_columns(came_meanwhile))
 
     state.relearn_from = min((row.event for row in rows), default=record.header.event)
-    if early or whole_keys or names:  # Only the rows say what else to erase, so it is one commit.
-        undoing.delete_rows(record, rows)
-        state.relearn(prepare=prepare)
-    else:
-        for turn in state.turns(len(rows)):
-            undoing.delete_rows(record, rows[turn])
-        state.relearn()
+    for turn in state.turns(len(first)):
+        undoing.delete_rows(record, first[turn])
+    state.relearn(prepare=erase_from_checkpoint if last or whole_keys else None)
     return len(old)
 
 
@@ -168,7 +169,7 @@ def _names_only_in(state: State, deleted: Sequence[StoredRow]) -> set[str]:
     Rows that came in one table have each other's columns as nulls, and those cells are removed.
     """
     header, events = state.record.header, {row.event for row in deleted}
-    names, scanned = set[str](), header.event
+    names = set[str]()
     for turn in state.turns(len(deleted)):
         names |= {name for name in _filled_columns(deleted[turn]) if "." in name}
     pages = state.pages_in_turns(header.cleared)
@@ -176,8 +177,7 @@ def _names_only_in(state: State, deleted: Sequence[StoredRow]) -> set[str]:
         names -= _filled_columns(row for row in page if row.event not in events)
     for page in state.pages_in_turns(header.cleared) if names else ():
         state.record.repository.put([row for row in page if _drop_nulls(row, names)])
-    came_meanwhile = state.record.repository.rows.pages(scanned)
-    return names - _filled_columns(row for page in came_meanwhile for row in page)
+    return names
 
 
 def _drop_nulls(row: StoredRow, names: set[str]) -> bool:

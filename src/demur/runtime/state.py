@@ -414,8 +414,7 @@ class State:
         if self.waiting_rows:
             for key in rewound:  # Its latest snapshot is about to be deleted.
                 self.streams.stream(key)
-                if not prepare:  # No commit may come between the caller's change and that.
-                    self.give_way()
+                self.give_way()
             in_use = [key for key, stream in self.streams.loaded.items() if stream.changed]
             self._stand_in = self.streams.detached()
         self.learners_changed, self.relearn_from = True, math.inf
@@ -424,10 +423,9 @@ class State:
             stops |= {each.event: each for each in self._spaced_from(new_oldest)}
         stops.pop(record.header.event, None)
         checkpoints.rewind(start, rewound)
-        if prepare:
-            checkpoints.discard_unfinished()
-            prepare()
         self._take_steps(checkpoints.discarding(self._step))
+        if prepare:
+            prepare()
         self._start_from(start)
         for key in rewound:
             if self.key_column is None or self.streams.stream(key).store:
