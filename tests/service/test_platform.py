@@ -52,10 +52,14 @@ def test_a_token_may_do_only_what_its_scopes_say(serve, demur):
     assert demur("token list s.demur")["tokens"] == server.get("/tokens").json()
     demur("token revoke s.demur scraper")
     time.sleep(REVOCATION_SECONDS)
-    assert server.client_for(secret).get("/metrics").status_code == 401
+    refusal = server.client_for(secret).get("/metrics")
+    assert refusal.status_code == 401 and "revoked" in refusal.json()["error"]
     assert "no token is called" in demur.refusal("token revoke s.demur scraper")
     server.stop()
     assert secret not in server.log
+    lines = [json.loads(line) for line in server.log.splitlines() if line.startswith("{")]
+    changes = [(x["method"], x["caller"]) for x in lines if x.get("status") == 200]
+    assert changes == [("POST", "admin")] * len(NEEDS) + [("DELETE", "admin")]
     with open("s.demur", "rb") as state:
         assert secret.encode() not in state.read()
 

@@ -86,7 +86,8 @@ class _Resource:
     ) -> None:
         """It logs the route's pattern, since a real path or an error's text may hold a cell."""
         is_notable = status >= 400 and status != 421 and not (endpoint and endpoint.is_local)
-        if _log.isEnabledFor(level := logging.INFO if is_notable else logging.DEBUG):
+        is_change = endpoint is not None and endpoint.role == "admin" and endpoint.method != "GET"
+        if _log.isEnabledFor(level := logging.INFO if is_notable or is_change else logging.DEBUG):
             fields = {
                 "method": call.request.method,
                 "path": self._path,
@@ -175,6 +176,8 @@ async def _authenticate(call: Call, headers: Headers) -> Caller:
             raise Refusal(401, "Your sign-in has ended.")
         if unquote(user) != caller.name:
             raise Refusal(409, f"This browser is now signed in as {caller.name}. Reload the page.")
+    if caller is None and is_bearer:
+        raise Refusal(401, "this token is unknown, or has been revoked")
     if caller is None:
         raise Refusal(401, "send the token as the header Authorization: Bearer TOKEN")
     return caller
