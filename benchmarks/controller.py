@@ -39,7 +39,10 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "The reserve for chance": {"_chance_reserve": lambda allowed: 0.0},
     "Blocks that span the delay": {"_BLOCK_SPAN": 0.0},
     "Clipping of bursts": {"_is_burst": lambda own: False},
-    "No trust in a good record": {"_excess_rate": lambda excess, labelled: excess / labelled},
+    "No trust in a good record": {
+        "_excess_rate": lambda recent, lifetime: min(recent, (recent + lifetime) / 2)
+    },
+    "Reversion to the mean": {"_PERSISTENCE": 1.0},
     "The brake on overspending": {
         "permits": lambda own, account, risk: controller.bin_position(risk) < own["threshold"]
     },

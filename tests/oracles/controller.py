@@ -84,7 +84,9 @@ class Controller:
         mistakes = scale * sum(row.weight * row.risk for row in under)
         noise = 0 if self.misses else 1.5 * math.sqrt(self._audit_variance())
         noise /= 1 + delay * self.rate / 2
-        mistakes += answers * max(self._clipped_excess(edge) - noise, 0) / labelled
+        recent = (self._clipped_excess(edge) - noise) / labelled
+        lifetime = self._clipped_excess(edge, 1) / self._total(lambda row: row.is_under(edge), 1)
+        mistakes += answers * max((recent + lifetime) / 2 if recent > lifetime else recent, 0)
         all_cases = self._total(self._is_case)
         cases = horizon * all_cases / max(all_labelled, 1) if self.misses else answers
 
@@ -114,11 +116,11 @@ class Controller:
     def _is_case(self, row):
         return row.mistaken if self.misses else row.applies
 
-    def _faded(self):
-        return [(0.95**age, block) for age, block in enumerate(reversed(self.closed), 1)]
+    def _faded(self, decay=0.95):
+        return [(decay**age, block) for age, block in enumerate(reversed(self.closed), 1)]
 
-    def _total(self, value):
-        blocks = [(1, self.open), *self._faded()]
+    def _total(self, value, decay=0.95):
+        blocks = [(1, self.open), *self._faded(decay)]
         return sum(kept * row.weight * value(row) for kept, block in blocks for row in block)
 
     def _audit_variance(self):
@@ -128,9 +130,9 @@ class Controller:
             for row in self._counted(block)
         )
 
-    def _clipped_excess(self, edge):
+    def _clipped_excess(self, edge, decay=0.95):
         total = excess([row for row in self.open if row.is_under(edge)])
-        for kept, block in self._faded():
+        for kept, block in self._faded(decay):
             is_burst = self._is_burst(block)
             for low, high in pairwise([0, *(high for high in (*EDGES, math.inf) if high <= edge)]):
                 rows = [row for row in block if row.is_under(high) and row.risk >= low]

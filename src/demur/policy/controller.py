@@ -34,6 +34,7 @@ _TRAFFIC_WINDOW = 150.0  # Recent rows that estimate coverage: 3,000 at a 5% tar
 _BLOCK_SPAN = 0.5  # A block also spans this share of the label delay.
 _MAX_DESIGN_EFFECT = 5.0  # The most by which overdispersion multiplies the evidence needed.
 _HORIZON = 0.5  # As a share of the rows so far. Less answers unevenly, and more hoards credit.
+_PERSISTENCE = 0.5  # The share of a recent rise in excess mistakes that is expected to last.
 LEEWAY = 0.5  # Credit and debt move the planned rate by at most this share of the target.
 MAX_RISK = 0.45  # Nearly a coin flip. No credit buys such an answer, and a burst is taken for one.
 AUDIT_NOISE = 1.5  # Standard deviations of the audits' estimate that are taken for chance.
@@ -55,13 +56,15 @@ _CONTROLLER = np.dtype(
         # The evidence: labelled rows, with inverse propensity weights.
         ("all_labelled", "f8"),
         ("cases", "f8"),  # Those that the ledger's rate is a share of.
-        ("mistakes", "f8"),
-        ("audit_variance", "f8"),  # Of those mistakes, since only a sample of answers is labelled.
+        ("audit_variance", "f8"),  # Of their mistakes, since only a sample of answers is labelled.
         ("labelled", "f8", BINS + 1),
         # Over the closed blocks. The last two are for all bins up to each one.
         ("excess", "f8", BINS + 1),  # Mistakes beyond the stated risks.
         ("squares", "f8", BINS + 1),  # The square of each block's excess,
         ("variance", "f8", BINS + 1),  # and what independent rows would make it.
+        # The same as `labelled` and `excess`, but without decay.
+        ("lifetime_labelled", "f8", BINS + 1),
+        ("lifetime_excess", "f8", BINS + 1),
         # The open block.
         ("block_start", "i8"),
         ("block_weight", "f8"),  # Sums of weights and of their squares, for its effective size.
@@ -91,7 +94,7 @@ def presume(controller: Controller, ledger: Ledger, labelled: int, share: float)
     """
     remembered = MIN_EVIDENCE / (1 - DECAY) / (ledger["rate"] * max(share, 1e-9))
     controller["labelled"][0] = controller["all_labelled"] = rows = min(labelled, remembered)
-    controller["cases"] = rows * share
+    controller["cases"], controller["lifetime_labelled"][0] = rows * share, rows
 
 
 @step
@@ -163,11 +166,11 @@ def observe(
     index, misses = _bin(risk, chargeable), ledger["kind"] == MISS
     controller["all_labelled"] += weight
     controller["labelled"][index] += weight
+    controller["lifetime_labelled"][index] += weight
     if not (chargeable or misses):
         return
     is_case = mistaken or not misses
     controller["cases"] += is_case * weight
-    controller["mistakes"] += weight * mistaken
     controller["block_excess"][index] += weight * (mistaken - risk)
     controller["block_variance"][index] += weight * weight * risk * (1 - risk)
     controller["audit_variance"] += weight * (weight - 1) * risk * (1 - risk)
@@ -185,9 +188,9 @@ def revise(
     misses = ledger["kind"] == MISS
     if chargeable or misses:
         controller["excess"][_bin(risk, chargeable)] += change
-        controller["mistakes"] = max(controller["mistakes"] + change, 0.0)
+        controller["lifetime_excess"][_bin(risk, chargeable)] += change
     if misses:
-        controller["cases"] = controller["mistakes"]
+        controller["cases"] = max(controller["cases"] + change, 0.0)
 
 
 @step
@@ -212,12 +215,12 @@ def close_block(
         kept = controller["block_excess"][index]
         kept = min(kept, controller["block_cap"][index]) if is_burst else kept
         controller["excess"][index] = DECAY * (controller["excess"][index] + kept)
+        controller["lifetime_excess"][index] += kept
         controller["labelled"][index] *= DECAY
         controller["block_excess"][index] = controller["block_variance"][index] = 0.0
         controller["block_cap"][index] = 0.0
     controller["all_labelled"] *= DECAY
     controller["cases"] *= DECAY
-    controller["mistakes"] *= DECAY
     controller["audit_variance"] *= DECAY * DECAY
     controller["block_start"], controller["block_max_weight"] = newest, 0.0
     controller["block_weight"] = controller["block_weight_squared"] = 0.0
@@ -242,7 +245,7 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
     needed = 1.0 if misses else MIN_EVIDENCE / rate * _clustering(controller, design_effect, delay)
 
     answers = stated = labelled = closed_excess = open_excess = open_variance = 0.0
-    threshold = bias = best_worth = last_room = 0.0
+    lifetime_labelled = lifetime_excess = threshold = bias = best_worth = last_room = 0.0
     for index in range(BINS):
         answers += scale * controller["rows"][index]
         stated += scale * controller["risks"][index]
@@ -250,9 +253,12 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
         closed_excess += controller["excess"][index]
         open_excess += controller["block_excess"][index]
         open_variance += controller["block_variance"][index]
+        lifetime_labelled += controller["lifetime_labelled"][index]
+        lifetime_excess += controller["lifetime_excess"][index]
         if labelled < needed:
             continue
-        excess_rate = _excess_rate(closed_excess + open_excess - noise, labelled)
+        recent = (closed_excess + open_excess - noise) / labelled
+        excess_rate = _excess_rate(recent, (lifetime_excess + open_excess) / lifetime_labelled)
         mistakes = stated + answers * excess_rate
         cases = horizon * case_share if misses else answers
         allowed = rate * cases
@@ -324,9 +330,12 @@ def _is_burst(controller: Controller) -> bool:
 
 
 @step
-def _excess_rate(excess: float, labelled: float) -> float:
-    """The mistakes per row beyond the stated risk. A record that beats it is taken for luck."""
-    return max(excess, 0.0) / labelled
+def _excess_rate(recent: float, lifetime: float) -> float:
+    """The forecast of mistakes per row beyond the stated risk, from two records of it.
+
+    A rise partly reverts to the mean. A record that beats the stated risk is taken for luck.
+    """
+    return max(min(recent, lifetime + _PERSISTENCE * (recent - lifetime)), 0.0)
 
 
 @step

@@ -24,7 +24,7 @@ from demur.policy import (
 from demur.policy.ledger import MISS, Target
 from demur.policy.state import RECURRING, Gate, blank_counts, in_force
 
-PART = "gate@2"
+PART = "gate@3"
 
 _REGIMES = 64  # Room for the audits to follow the traffic, under a budget by the clock.
 _PLAN_NOW = np.iinfo(np.int32).max  # A count of events that brings a plan before the next row.
@@ -112,8 +112,17 @@ def arrays(gate: Gate) -> Arrays:
 
 
 def saved_in(parts: Parts) -> Arrays:
-    """The gate's arrays among a learner's parts, converted if 0.2.0 saved them."""
-    return parts[PART] if PART in parts else _from_version1(parts["gate@1"])
+    """The gate's arrays among a learner's parts, converted if they are of an earlier version."""
+    if PART in parts:
+        return parts[PART]
+    return _from_version2(parts["gate@2"] if "gate@2" in parts else _from_version1(parts["gate@1"]))
+
+
+def _from_version2(old: Arrays) -> Arrays:
+    """Start each controller's lifetime evidence from its recent evidence."""
+    new = _converted(old["controllers"], controller.init(1))
+    new["lifetime_labelled"], new["lifetime_excess"] = new["labelled"], new["excess"]
+    return old | {"controllers": new}
 
 
 def _from_version1(old: Arrays) -> Arrays:
@@ -138,7 +147,7 @@ def _controllers_from_version1(old: Records, ledgers: Records) -> Records:
     new["labelled"] = old["labelled"].sum(axis=1)
     new["excess"] = (old["excess"] + old["block_excess"]).sum(axis=1)
     new["all_labelled"] = new["labelled"].sum(axis=1)
-    new["cases"], new["mistakes"] = old["cases"].sum(axis=1), old["mistaken"].sum(axis=1)
+    new["cases"] = old["cases"].sum(axis=1)
     new["squares"] = old["squares"].sum(axis=1, keepdims=True)
     new["variance"] = old["binomial"].sum(axis=1, keepdims=True)
     # A limit on misses now earns its allowance when a row is decided, not when it is labelled.
