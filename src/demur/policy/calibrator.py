@@ -107,6 +107,8 @@ def risk(calibrator: Calibrator, memo: Floats32, first_label: bool) -> float:
         return 1.0
     counts, remaining = calibrator.counts[0], _remaining(memo[STALENESS])
     mean, _, variance = _log_odds(calibrator, memo, first_label, remaining)
+    # A rise in doubt may not lower the risk. When labels stop, it goes far beyond any in training.
+    mean -= max(calibrator.weights[kind_of(memo), _DOUBT], 0.0) * max(memo[DOUBT_RISE], 0.0)
     # The effect since the latest label is unknown, and taken to be as large as it has lately been.
     intercept, slope = _effect_inputs(memo)
     unknown = counts["intercept_effect"] * intercept**2 + counts["slope_effect"] * slope**2
@@ -237,9 +239,6 @@ def _log_odds(
 
     kind = kind_of(memo)
     weights, covariance = calibrator.weights[kind], calibrator.covariance[kind]
-    # A rise may never lower the risk: when labels stop, it goes far beyond those seen in training.
-    if x[_DOUBT] > 0 and weights[_DOUBT] > 0:
-        x[_DOUBT] = 0.0
     low, high = load(covariance, 0) * x[0], load(covariance, 1) * x[0]
     for index in range(1, INPUTS):
         low += load(covariance, 2 * index) * x[index]
