@@ -13,6 +13,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -156,35 +157,48 @@ def throughput(folder: Path) -> None:
     )
 
 
-async def paced(url: str) -> dict[str, list[float]]:
-    """Each request leaves at its time whatever the others do, and is timed from then."""
-    count = RATE * PACED_SECONDS
-    (rows, labels), times = stream(count, 2), {"/decide": [], "/label": []}
-    idle: list[Any] = []
+class OpenLoop:
+    """Sends each request at its time whatever the others do, and times it from then."""
 
-    async def post(path: str, item: dict[str, Any], due: float) -> None:
-        connection = idle.pop() if idle else await asyncio.open_connection(*url[7:].split(":"))
-        (reader, writer), body = connection, json.dumps(item)
+    def __init__(self, url: str, tasks: asyncio.TaskGroup) -> None:
+        self._address, self._tasks = url.removeprefix("http://").split(":"), tasks
+        self._idle: list[Any] = []
+        self._next = self._due = time.perf_counter()
+        self.times: dict[str, list[float]] = defaultdict(list)
+        """The seconds that each request took, by path. A refusal counts as infinity."""
+
+    async def tick(self) -> None:
+        """Wait until the next row is due."""
+        await asyncio.sleep(self._next - time.perf_counter())
+        self._due = min(self._next, time.perf_counter())  # A timer may fire a little early.
+        self._next += 1 / RATE
+
+    def post(self, path: str, item: dict[str, Any]) -> None:
+        self._tasks.create_task(self._post(path, json.dumps(item), self._due))
+
+    async def _post(self, path: str, body: str, due: float) -> None:
+        idle = self._idle
+        reader, writer = idle.pop() if idle else await asyncio.open_connection(*self._address)
         head = f"POST {path} HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {TOKEN}\r\n"
         writer.write(f"{head}content-length: {len(body)}\r\n\r\n{body}".encode())
-        reply = await reader.readuntil(b"}")
-        times[path].append(time.perf_counter() - due)
-        assert reply.startswith(b"HTTP/1.1 200"), reply
-        if len(idle) < 8:
-            idle.insert(0, connection)
+        is_done = (await reader.readuntil(b"}")).startswith(b"HTTP/1.1 200")
+        self.times[path].append(time.perf_counter() - due if is_done else np.inf)
+        if len(idle) < 32:
+            idle.insert(0, (reader, writer))
         else:
             writer.close()
 
+
+async def paced(url: str) -> dict[str, list[float]]:
+    rows, labels = stream(RATE * PACED_SECONDS, 2)
     async with asyncio.TaskGroup() as tasks:
-        start = time.perf_counter()
+        client = OpenLoop(url, tasks)
         for at, row in enumerate(rows):
-            await asyncio.sleep((due := start + at / RATE) - time.perf_counter())
-            due = min(due, time.perf_counter())  # A timer may fire a little early.
-            tasks.create_task(post("/decide", {"id": at, "row": row}, due))
-            if at >= LABEL_DELAY and at % 5 == 0:
-                late = at - LABEL_DELAY
-                tasks.create_task(post("/label", {"id": late, "label": labels[late]}, due))
-    return times
+            await client.tick()
+            client.post("/decide", {"id": at, "row": row})
+            if (late := at - LABEL_DELAY) >= 0 and at % 5 == 0:
+                client.post("/label", {"id": late, "label": labels[late]})
+    return client.times
 
 
 def latency(folder: Path) -> None:

@@ -6,7 +6,6 @@ It starts a PostgreSQL server of its own, as the tests do, and needs the extra `
 """
 
 import asyncio
-import json
 import os
 import signal
 import subprocess
@@ -25,7 +24,7 @@ import uvloop
 
 import demur
 from benchmarks.measure import print_table
-from benchmarks.service import HISTORY, RATE, TOKEN, Running, stream, wrk
+from benchmarks.service import HISTORY, RATE, TOKEN, OpenLoop, Running, stream, wrk
 from demur.runtime.copying import copy_state
 from tests.postgres import Postgres, running
 from tests.service.harness import Server, role, until
@@ -149,31 +148,16 @@ def throughput(folder: Path, postgres: Postgres) -> None:
 
 async def paced_during(url: str, change: Callable[[], Any], prefix: str) -> list[float]:
     """The latency of rows that leave at their times while `change` runs in a thread."""
-    rows, times, idle = stream(1000, 2)[0], [], []
-
-    async def post(at: int, due: float) -> None:
-        connection = idle.pop() if idle else await asyncio.open_connection(*url[7:].split(":"))
-        reader, writer = connection
-        body = json.dumps({"id": f"{prefix}{at}", "row": rows[at % len(rows)]})
-        head = f"POST /decide HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {TOKEN}\r\n"
-        writer.write(f"{head}content-length: {len(body)}\r\n\r\n{body}".encode())
-        reply = await reader.readuntil(b"}")
-        times.append(time.perf_counter() - due if reply.startswith(b"HTTP/1.1 200") else np.inf)
-        if len(idle) < 32:
-            idle.insert(0, connection)
-        else:
-            writer.close()
-
-    changing = asyncio.create_task(asyncio.to_thread(change))
+    rows, changing = stream(1000, 2)[0], asyncio.create_task(asyncio.to_thread(change))
     async with asyncio.TaskGroup() as tasks:
-        start = time.perf_counter()
+        client = OpenLoop(url, tasks)
         for at in count():
             if changing.done():
                 break
-            await asyncio.sleep((due := start + at / RATE) - time.perf_counter())
-            tasks.create_task(post(at, min(due, time.perf_counter())))
+            await client.tick()
+            client.post("/decide", {"id": f"{prefix}{at}", "row": rows[at % len(rows)]})
     changing.result()
-    return times
+    return client.times["/decide"]
 
 
 def changes(folder: Path, postgres: Postgres) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from demur.storage.connector import Connector
+from demur.storage.rows import BATCH_BEGAN
 from demur.storage.sqlite import SqliteConnector
 from demur.storage.verdicts import awaits_review
 
@@ -10,7 +11,6 @@ from demur.storage.verdicts import awaits_review
 _RANK = "coalesce(priority, weight, 1)"
 _IN_RANGE = "event > ? AND event <= ?"
 _RETRACTED_IN_RANGE = f"event IN (SELECT row FROM retractions WHERE {_IN_RANGE})"
-_BATCH_BEGAN = "(SELECT at FROM batches WHERE batch = rows.batch)"
 
 Waiting = tuple[int, float | None, float]
 """A row's event, its rank unless it is an audit, and when its batch began."""
@@ -31,7 +31,7 @@ class QueueQueries:
         """The rows that await review, of those in a range of events or that lost a label in it."""
         rank = f"CASE WHEN audit = 0 OR reason IS NOT NULL THEN {_RANK} END"
         among = _RETRACTED_IN_RANGE if retracted else _IN_RANGE
-        query = f"SELECT event, {rank}, {_BATCH_BEGAN} FROM rows WHERE {among} AND {self._waits}"
+        query = f"SELECT event, {rank}, {BATCH_BEGAN} FROM rows WHERE {among} AND {self._waits}"
         return self._state.execute(f"{query} ORDER BY event", after, until)
 
     def abstentions_ranks(self, after: int, until: int, count: int) -> list[float]:

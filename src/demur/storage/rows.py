@@ -6,9 +6,12 @@ from typing import Any
 from demur.storage.connector import Connector
 from demur.storage.records import BLANK, LAST_EVENT, REVIEW_ACTION, WITHHELD, StoredRow
 
-_CURRENT_LABEL = (
+BATCH_BEGAN = "(SELECT at FROM batches WHERE batch = rows.batch)"
+"""An expression for when the batch of a line of `rows` began."""
+CURRENT_LABEL = (
     "coalesce((SELECT label FROM labels WHERE row = rows.event ORDER BY event DESC LIMIT 1), label)"
 )
+"""An expression for the latest label of a line of `rows`."""
 CURRENT_ACTION = (
     "coalesce((SELECT action FROM actions WHERE row = rows.event ORDER BY event DESC LIMIT 1), "
     "action)"
@@ -21,7 +24,7 @@ _SENT_TO_REVIEW = (
 _DECIDED = ("event", "key", "guess", "reason", "audit", "risk", "priority", "time")
 _DECISION_COLUMNS = {name: name for name in (*_DECIDED, "audit_probability", "action")} | {
     "weight": "coalesce(weight, 1)",
-    "label": _CURRENT_LABEL,
+    "label": CURRENT_LABEL,
     "backtest": f"label IS NOT NULL OR delivery = {BLANK}",  # As `StoredRow.is_backtest`.
 }
 _LATER_ACTIONS = {"action": CURRENT_ACTION, "sent_to_review": _SENT_TO_REVIEW}

@@ -7,13 +7,11 @@ import msgspec
 
 from demur.storage.connector import Connector
 from demur.storage.records import StoredRow
+from demur.storage.rows import BATCH_BEGAN, CURRENT_LABEL
 
 _NOT_ONLY_TEXT = re.compile(r"[-+.\de]+|true|false")
-_TIME = "coalesce(time, (SELECT at FROM batches WHERE batch = rows.batch))"
-_LABEL = (
-    "coalesce((SELECT label FROM labels WHERE row = rows.event ORDER BY event DESC LIMIT 1), "
-    "label, CASE WHEN event < ? THEN ? END)"
-)
+_TIME = f"coalesce(time, {BATCH_BEGAN})"
+_LABEL = f"coalesce({CURRENT_LABEL}, CASE WHEN event < ? THEN ? END)"
 
 
 class RowFilter(msgspec.Struct, kw_only=True):
