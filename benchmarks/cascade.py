@@ -5,8 +5,12 @@ file's order, and other seeds shuffle it.
 """
 
 import json
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,6 +29,7 @@ from demur.features import sentences
 
 FIRST_ROWS, BACKLOG, TIMED_ROWS = 3000, 5000, 10_000
 CLAIMED, NOISE = 50, 0.1
+TIMED_LABELS, PAUSE = 1000, 0.02
 UNSEEN, HISTORY, LATER = 7, 8000, 3000
 TRACER_FITS = 2000, 4000, 7000, 10_000  # The rows after which it is fitted to all replies so far.
 TRACER_SKIPPED = "sgd_log", "mlp_1h", "mlp_2h", "dt", "rf", "et", "gbt", "xgb"
@@ -93,27 +98,77 @@ def backlog(folder: Path, name: str = "banking77", seeds: int = 5) -> None:
     lines = []
     for seed in range(seeds):
         tickets = Tickets.read(folder, name, seed)
-        texts, labels = (column[:BACKLOG] for column in tickets)
-        (model := tickets.model(seed)).replay({"text": texts}, ids=range(len(texts)))
-        with TemporaryDirectory() as place:
-            model.save(state := Path(place, "backlog.demur"))
-            with service.served(state) as server:
-                calls = settle(server.url, labels)
-            made = demur.load(state).recall(range(len(texts)))
+        labels = tickets.labels[:BACKLOG]
+        with saved_backlog(tickets, seed) as state:
+            with client_of(state) as client:
+                calls = sum(iter(partial(label_claimed, client, labels), 0))
+            made = demur.load(state).recall(range(len(labels)))
         wrong = (made.guess != labels)[made.answered]
         lines.append([str(seed), f"{calls:,}", percent(wrong.mean()), str(made.audit.sum())])
     print_table(name, ["Seed", "Labels", "Error", "Audits"], lines)
 
 
-def settle(url: str, labels: NDArray[Any]) -> int:
-    """Label the rows that a service gives out until none waits, and count them."""
-    calls, headers = 0, {"authorization": f"Bearer {service.TOKEN}"}
-    with httpx.Client(base_url=url, headers=headers, timeout=600, trust_env=False) as client:
-        while rows := client.post(f"/claim?limit={CLAIMED}").raise_for_status().json():
-            replies = [{"id": row["id"], "label": labels[int(row["id"])]} for row in rows]
-            client.post("/label", json=replies).raise_for_status()
-            calls += len(rows)
-    return calls
+@app.command
+def latency(folder: Path, name: str = "banking77") -> None:
+    """New tickets come one by one while a program labels the backlog, with sweeps and without."""
+
+    def review() -> float:
+        """The mean seconds of a round. A claim waits for the sweep after the last labels."""
+        start, rounds = time.perf_counter(), TIMED_LABELS // CLAIMED
+        for _ in range(rounds):
+            label_claimed(client, tickets.labels)
+            time.sleep(CLAIMED * PAUSE / 2)
+        return (time.perf_counter() - start) / rounds - CLAIMED * PAUSE / 2
+
+    sentence_model()
+    tickets, lines = Tickets.read(folder, name, 0), []
+    for flag in "--reconsider", "--no-reconsider":
+        seconds: list[float] = []
+        with (
+            saved_backlog(tickets, 0) as state,
+            client_of(state, flag) as client,
+            ThreadPoolExecutor(1) as thread,
+        ):
+            reviewing = thread.submit(review)
+            while not reviewing.done():
+                at = BACKLOG + len(seconds)
+                reply = client.post("/decide", json={"id": at, "row": {"text": tickets.texts[at]}})
+                seconds.append(reply.raise_for_status().elapsed.total_seconds())
+                time.sleep(PAUSE)
+        times = *np.percentile(seconds, [50, 99, 100]), reviewing.result()
+        lines.append([flag, *(f"{1000 * each:,.1f}" for each in times)])
+    header = ["Flag", "Median decision", "99th percentile", "Longest", "Claim and label 50"]
+    print_table(f"{name}, in ms", header, lines)
+
+
+@contextmanager
+def saved_backlog(tickets: Tickets, seed: int) -> Iterator[Path]:
+    """A state in which the first tickets wait, with their positions as ids."""
+    texts, model = tickets.texts[:BACKLOG], tickets.model(seed)
+    model.replay({"text": texts}, ids=range(len(texts)))
+    with TemporaryDirectory() as place:
+        model.save(state := Path(place, "backlog.demur"))
+        yield state
+
+
+@contextmanager
+def client_of(state: Path, *flags: str) -> Iterator[httpx.Client]:
+    """A client of a new server of this state."""
+    headers = {"authorization": f"Bearer {service.TOKEN}"}
+    with (
+        service.started("demur", "serve", str(state), *flags, "--port") as server,
+        httpx.Client(base_url=server.url, headers=headers, timeout=600, trust_env=False) as client,
+    ):
+        yield client
+
+
+def label_claimed(client: httpx.Client, labels: NDArray[Any]) -> int:
+    """Claim the first rows of the queue, label them, and count them."""
+    rows = client.post(f"/claim?limit={CLAIMED}").raise_for_status().json()
+    if rows:
+        replies = [{"id": row["id"], "label": labels[int(row["id"])]} for row in rows]
+        client.post("/label", json=replies).raise_for_status()
+    return len(rows)
 
 
 @app.command

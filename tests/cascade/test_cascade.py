@@ -90,6 +90,21 @@ def test_a_backlog_is_settled_with_few_calls():
     assert own.reconsider()["waiting"] == []
 
 
+def test_an_async_reviewer_settles_a_backlog():
+    async def ask(row):
+        calls.append(row)
+        await asyncio.sleep(0)
+        return truth(row)
+
+    calls = []
+    (own := model()).replay(ROWS, ids=range(400))
+    cascade = Cascade(own, ask)
+    summary = asyncio.run(cascade.asettle())
+    assert len(calls) == summary["calls"] == 400 - summary["saved"] < 250
+    assert own.reconsider()["waiting"] == []
+    assert cascade.classify_many(ROWS, range(400)) == list(map(truth, ROWS))
+
+
 def test_people_check_a_share_of_its_labels():
     cascade = Cascade(model(), lambda row: "login", check=1.0)
     cascade.classify_many(ROWS[:12])
