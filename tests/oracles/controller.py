@@ -82,7 +82,7 @@ class Controller:
         under = [row for row in self.traffic if row.is_under(edge)]
         answers = scale * sum(row.weight for row in under)
         mistakes = scale * sum(row.weight * row.risk for row in under)
-        noise = 0 if self.misses else 1.5 * math.sqrt(self._audit_variance())
+        noise = 0 if self.misses and self.named else 1.5 * math.sqrt(self._audit_variance())
         noise /= 1 + delay * self.rate / 2
         recent = (self._clipped_excess(edge) - noise) / labelled
         lifetime = self._clipped_excess(edge, 1) / self._total(lambda row: row.is_under(edge), 1)
@@ -95,6 +95,8 @@ class Controller:
         beyond = max(dispersion, design_effect) - 1
         for_bursts = beyond**2 / (beyond**2 + 25) * 0.45 * cases * delay / horizon
         budget = allowed + self.credit - hidden_mistakes - math.sqrt(allowed) - for_bursts
+        if budget > allowed:
+            budget = max(budget - noise, allowed)
         if budget < (slow_repayment := 0.75 * allowed - for_bursts):
             budget = min(budget + noise, slow_repayment)
         budget = min(budget, 1.5 * allowed)
@@ -125,9 +127,11 @@ class Controller:
 
     def _audit_variance(self):
         return sum(
-            kept**2 * row.weight * (row.weight - 1) * row.risk * (1 - row.risk)
+            kept**2 * row.weight * (row.weight - 1) * variance / 2
             for kept, block in [(1, self.open), *self._faded()]
-            for row in self._counted(block)
+            for row in block
+            for variance in (row.risk * (1 - row.risk), (row.mistaken - row.risk) ** 2)
+            if row.applies
         )
 
     def _clipped_excess(self, edge, decay=0.95):

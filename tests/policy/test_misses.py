@@ -5,7 +5,7 @@ import pytest
 
 import demur
 from tests.ensemble.streams import halfspace
-from tests.policy.streams import scores
+from tests.policy.streams import part, reviewed, scores
 
 
 def missed(decisions, y):
@@ -91,3 +91,20 @@ def test_a_mistyped_label_does_not_stop_the_answers(count):
     labels[2000 : 2000 + 500 * count : 500] = "oops"
     usual, lifted = (demur.Classifier(max_miss=m).replay(X, labels)[5000:] for m in ("auto", None))
     assert usual.answered.mean() > 0.9 * lifted.answered.mean() > 0.7
+
+
+@pytest.mark.slow
+def test_one_audited_miss_of_a_rare_label_costs_few_answers_and_three_cost_many():
+    def answered(misses, seed):
+        model = demur.Scored("p", feedback="reviewed", seed=seed)
+        X, y = scores(3000, seed, centre=-7.0)
+        model.replay(part(X, 0, 1500), y[:1500])
+        made = model.replay(part(X, 1500, 2000), ids=range(-500, 0))
+        late, asked = y[1500:2000], np.flatnonzero(reviewed(made))
+        late[np.flatnonzero(made.audit & (made.risk < 0.005))[:misses]] = 1
+        model.label_many((asked - 500).tolist(), late[asked].tolist())
+        return model.replay(part(X, 2000), y[2000:]).answered.mean()
+
+    none, one, three = (np.mean([answered(m, seed) for seed in range(6)]) for m in (0, 1, 3))
+    assert one > 0.85 * none > 0.65
+    assert three < 0.85 * none

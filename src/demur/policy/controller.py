@@ -173,7 +173,10 @@ def observe(
     controller["cases"] += is_case * weight
     controller["block_excess"][index] += weight * (mistaken - risk)
     controller["block_variance"][index] += weight * weight * risk * (1 - risk)
-    controller["audit_variance"] += weight * (weight - 1) * risk * (1 - risk)
+    # The stated variance alone would take one audited mistake on a sure answer for a sure change,
+    # and the observed one alone would take a few audits without a mistake for exact.
+    variance = (risk * (1 - risk) + (mistaken - risk) ** 2) / 2
+    controller["audit_variance"] += chargeable * weight * (weight - 1) * variance
     controller["block_cap"][index] += weight * (risk if misses else risk + ledger["rate"])
     controller["block_weight"] += is_case * weight
     controller["block_weight_squared"] += is_case * weight * weight
@@ -240,7 +243,8 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
     credit = controller["credit"] - hidden * ledger["pending"]
     case_share = controller["cases"] / max(controller["all_labelled"], 1.0)
     design_effect = _design_effect(controller)
-    noise = 0.0 if misses else AUDIT_NOISE * math.sqrt(controller["audit_variance"])
+    is_strict = misses and ledger["named"]  # A user's own limit on misses acts on the first sign.
+    noise = 0.0 if is_strict else AUDIT_NOISE * math.sqrt(controller["audit_variance"])
     noise /= 1 + delay * rate / MIN_EVIDENCE  # The later labels come, the more a drift costs.
     needed = 1.0 if misses else MIN_EVIDENCE / rate * _clustering(controller, design_effect, delay)
 
@@ -267,8 +271,9 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
         dispersion = max(dispersion, design_effect)
         for_bursts = _burst_reserve(dispersion, cases * delay / horizon)
         spare = credit - _chance_reserve(allowed) - for_bursts
-        # The lower the threshold, the more reviews each mistake saved costs. So a debt that the
-        # audits' noise could explain is repaid slowly.
+        # Credit that the audits' noise could explain is not spent. Such a debt is repaid slowly,
+        # since the lower the threshold, the more reviews each mistake saved costs.
+        spare = min(spare, max(spare - noise, 0.0))
         spare = max(spare, min(spare + noise, -LEEWAY / 2 * allowed - for_bursts))
         room = allowed + min(spare, LEEWAY * allowed) - mistakes
         # Abstaining on rows that are barely riskier than the target repays next to nothing. So of
