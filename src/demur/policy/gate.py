@@ -14,6 +14,7 @@ from demur.core.blocking import blocks, is_blocked
 from demur.core.contract import (
     NO_LABEL,
     DecisionContext,
+    Feedback,
     Floats32,
     Prediction,
     Reason,
@@ -197,7 +198,8 @@ def update(gate: Gate, row: Row, context: DecisionContext, label: int) -> None:
             stated = _with_odds_times(memo[memos.RISK], 1 / _late_report_factor(gate, guessed))
             calibrator.track(gate.calibrator, stated, guessed != label)
         stands_for = training_weight(gate, context)
-        spacing = gap if explores(gate) else weight / stands_for
+        is_sparse = gate.regimes[0]["feedback"] != Feedback.ALL.value  # Few rows get a label.
+        spacing = gap if is_sparse else weight / stands_for
         _train_calibrator(
             gate, memo, matured, guessed, label, stands_for * censoring_weight, spacing
         )
