@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from demur import Classifier
+from demur import Classifier, load
 from demur.ensemble import local_ridge
 
 
@@ -31,11 +31,44 @@ def test_the_fit_is_a_gaussian_process_on_the_nearest_points():
     assert local.fit[0]["variance"] == pytest.approx(1 - weights @ to_row)
 
 
-@pytest.mark.slow
-def test_a_new_topic_is_not_answered_and_the_overview_groups_it(serve):
+def taught_three_topics():
     known, model = np.arange(900) % 3, Classifier(seed=0, trees=False)
     model.replay(topics(known, 1), [f"topic {at}" for at in known])
-    assert model.replay(topics(known[:200], 2)).answered.mean() > 0.9
+    return model
+
+
+@pytest.mark.slow
+def test_a_new_topic_among_known_ones_costs_answers_only_until_it_is_labelled():
+    model, which = taught_three_topics(), np.tile([0, 1, 2, 0, 1, 2, 0, 1, 2, 3], 40)
+    made = model.replay(topics(which, 2), ids=range(400))
+    assert made.answered[which == 3].mean() <= 0.1
+    assert 0.5 < made.answered[which != 3].mean() < 0.9
+
+    model.label_many(range(400), [f"topic {at}" for at in which])
+    assert model.replay(topics(which, 3)).answered[200:].mean() > 0.9
+
+
+@pytest.mark.slow
+def test_copies_of_one_strange_row_are_no_new_topic():
+    model = taught_three_topics()
+    assert not model.replay(topics([3], 2) * 50).answered.any()
+    assert model.replay(topics(np.arange(100) % 3, 3)).answered.mean() > 0.85
+
+
+@pytest.mark.slow
+def test_a_saved_model_remembers_the_recent_rows(tmp_path):
+    model, which = taught_three_topics(), np.arange(200) % 4
+    model.replay(topics(which, 2))
+    model.save(path := tmp_path / "s.demur")
+    kept, loaded = (each.replay(topics(which, 3)).reason for each in (model, load(path)))
+    assert kept.tolist() == loaded.tolist()
+    assert "novel" in kept[which != 3]
+
+
+@pytest.mark.slow
+def test_a_new_topic_is_not_answered_and_the_overview_groups_it(serve):
+    model = taught_three_topics()
+    assert model.replay(topics(np.arange(200) % 3, 2)).answered.mean() > 0.9
     server = serve(model=model)
     made = server.decide(topics([3] * 40, 3), range(40))
     assert {each["reason"] for each in made} == {"novel"}

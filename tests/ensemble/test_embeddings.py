@@ -35,12 +35,14 @@ def test_it_is_a_linear_discriminant_and_a_vote_of_neighbours():
     rows, labels, x = X[:99], Y[:99], X[99]
     means = np.array([rows[labels == label].mean(axis=0) for label in range(3)])
     gaps = rows - means[labels]
-    precision = 99 * np.linalg.inv(gaps.T @ gaps + embeddings._RIDGE * np.eye(6))
-    fit = -0.5 * np.einsum("ki,ij,kj->k", x - means, precision, x - means)
-    distances = np.square(rows - x).sum(axis=1) + embeddings._CLOSEST
+    precision = np.linalg.inv(gaps.T @ gaps + embeddings._RIDGE * np.eye(6))
+    whitened = (np.vstack([means, x]) - means.mean(axis=0)) @ np.linalg.cholesky(precision)
+    whitened /= np.linalg.norm(whitened, axis=1, keepdims=True)
+    fit = embeddings._COSINE_WEIGHT * whitened[:3] @ whitened[3]
+    distances = np.square(rows - x).sum(axis=1) + embeddings.CLOSEST
     votes = np.bincount(labels, (distances.min() / distances) ** 10) + embeddings._LEAST_VOTE
     found = scores(taught(rows, labels), 7 * x)
-    np.testing.assert_allclose(found[:, 0], 1 - np.sqrt(1 + fit.max() - fit), atol=1e-9)
+    np.testing.assert_allclose(found[:, 0], np.maximum(fit - fit.max(), -14), atol=1e-9)
     near = distances.argsort()[:64]
     kernel = np.exp(2 * rows[near] @ rows[near].T - 2) + 0.03 * np.eye(64)
     ridge = np.bincount(labels[near], np.linalg.solve(kernel, np.exp(2 * rows[near] @ x - 2)))

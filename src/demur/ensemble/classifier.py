@@ -37,7 +37,6 @@ from demur.ensemble import (
     stacker,
     text_feature,
 )
-from demur.ensemble.experts import embeddings
 from demur.ensemble.history import columns, values
 from demur.ensemble.inputs import Inputs, Shape
 from demur.ensemble.trees import boosted, soft_labels
@@ -104,7 +103,7 @@ def init(shape: Shape, exit_gate: gate.Gate, guarded: bool) -> State:
         experts,
         guard.init(guarded),
         quotas.init(experts.neighbours),
-        novelty.init(),
+        novelty.init(len(experts.embeddings.x)),
         missing_columns.init(len(shape.kinds), shape.columns),
         stacker.init(shape.labels),
         exit_gate,
@@ -126,6 +125,7 @@ def predict(state: State, row: Row, memo: Floats32) -> Prediction:
     state.settings[0]["is_scored"] = False
     inputs, model = _inputs(state, row, memo, 1.0), stacker.model_for(gate.staleness(state.gate))
     _score(state, inputs, True)
+    novelty.inspect(state.novelty, state.panel.embeddings)
     is_held = _is_held(state, inputs.row, model, memo[state.settings[0]["quotas"] :])
     _stack(state, stacker.SURGE if guard.is_surge(state.guard) else model)
     stacker.write_example(state.stacker, memo[gate.MEMO_SIZE :])
@@ -164,7 +164,7 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
     state.settings[0]["is_scored"] = True
     gate.record(state.gate, row, context)
     missing_columns.record(state.missing_columns, row)
-    novelty.record(state.novelty, embeddings.variance(state.panel.embeddings))
+    novelty.record(state.novelty, state.panel.embeddings)
     sample_weight = 0.0 if gate.is_unseen(state.gate, context) else 1.0
     inputs, model = _inputs(state, row, context.memo, sample_weight), _model_then(context)
     panel.record(state.panel, inputs)
@@ -215,7 +215,7 @@ def update(state: State, row: Row, context: DecisionContext, label: int) -> None
     weight = 1.0 * (_EASY_STRIDE * is_sampled if margin > _CONFIDENT_MARGIN else 1)
     # Unsolicited labels are a biased sample, and no expert could have scored a new class.
     if context.asked and truth < known_before:
-        novelty.update(state.novelty, embeddings.variance(state.panel.embeddings), context)
+        novelty.update(state.novelty, state.panel.embeddings, context)
         _update_stacker(state, context, truth, weight, blocked or (was_held and not is_surge))
         _rehearse(state, context, label)
     if reviews.was_queued(state.gate, context) and known_before > 1 and not blocked:
@@ -311,7 +311,7 @@ def _unless_novel(state: State, judged: Prediction) -> Prediction:
     """Return the gate's prediction, or an abstention if the row resembles no known label."""
     is_open = judged.reason == Reason.ANSWERED.value or judged.reason == Reason.UNCERTAIN.value
     may_abstain = is_open and _may_abstain(state)
-    if may_abstain and novelty.is_novel(state.novelty, embeddings.variance(state.panel.embeddings)):
+    if may_abstain and novelty.is_novel(state.novelty):
         reason = Reason.NOVEL.value
         return Prediction(judged.guess, judged.risk, reason, False, judged.priority, math.nan)
     return judged
@@ -494,17 +494,20 @@ def _model_then(context: DecisionContext) -> int:
 
 @step
 def _proposal(state: State, is_held: bool) -> gate.Proposal:
-    """Return the guess for the gate. Its margin is its log-odds over all others, as a probit."""
+    """Return the guess for the gate. Its margin is its log-odds over its rivals, as a probit.
+
+    Their odds are combined by the 2-norm. In a plain sum, many remote rivals outweigh a close one.
+    """
     taught, memory = state.classes, state.panel.neighbours
     best = classes.leader(taught)[0]
     guess = classes.propose(taught, best, state.gate)
     rivals = 0.0 if classes.known(taught) > 1 else 1.0
     for index in range(classes.known(taught)):
-        rivals += state.gate.odds[taught.codes[index]] * (index != best)
+        rivals += state.gate.odds[taught.codes[index]] ** 2 * (index != best)
     is_suspect = is_held or guard.blocks(state.guard, memory)
     return gate.Proposal(
         guess,
-        -math.log(max(rivals, 1e-30)) / kalman.LOGIT_PER_PROBIT,
+        -math.log(max(rivals, 1e-30)) / (2 * kalman.LOGIT_PER_PROBIT),
         guard.SUSPECT if is_held else state.guard.counts[0]["kind"],
         guard.novelty(state.guard, memory),
         is_suspect,

@@ -16,12 +16,13 @@ from demur.core.steps import step
 
 _NEIGHBOURS = 64  # The cost is quadratic. On banking77, a fit to all rows gained about a point.
 _RIDGE = 0.03
+_NEAREST_FEW = 3
 
 
 class LocalRidge(NamedTuple):
     """The fit for the current row."""
 
-    fit: Records  # How many neighbours it has, and its predictive variance.
+    fit: Records
     places: Integers  # The neighbours, nearest first.
     weights: Floats  # Of each neighbour's label in the prediction.
     factor: Floats  # The Cholesky factor of their kernel matrix.
@@ -30,7 +31,12 @@ class LocalRidge(NamedTuple):
 def init() -> LocalRidge:
     """Return scratch space, in which no row has been fitted."""
     return LocalRidge(
-        scalars(count=0, variance=math.nan),
+        scalars(
+            count=0,  # Of the neighbours.
+            reach=0.0,  # The mean distance of the nearest few.
+            support=0.0,  # The highest prediction for any class.
+            variance=math.nan,
+        ),
         np.zeros(_NEIGHBOURS, np.int64),
         np.zeros(_NEIGHBOURS),
         np.zeros((_NEIGHBOURS, _NEIGHBOURS)),
@@ -40,7 +46,7 @@ def init() -> LocalRidge:
 @step
 def fit(local: LocalRidge, points: NDArray[np.int8], stored: Records, distances: Floats) -> None:
     """Fit the nearest points. `distances` are squared, and `stored` has each point's `scale`."""
-    count = local.fit[0]["count"] = _find_nearest(local.places, distances)
+    count = local.fit[0]["count"] = find_nearest(local.places, distances)
     places, weights, factor, variance = local.places, local.weights, local.factor, 1.0
     for row in range(count):
         point, scale = points[places[row]], 1.0 * stored[places[row]]["scale"]
@@ -58,6 +64,23 @@ def fit(local: LocalRidge, points: NDArray[np.int8], stored: Records, distances:
         for column in range(row):
             weights[column] -= factor[row, column] * weights[row]
     local.fit[0]["variance"] = max(variance, 0.0)
+    few, reach = min(count, _NEAREST_FEW), 0.0
+    for rank in range(few):
+        reach += distances[places[rank]] / few
+    local.fit[0]["reach"] = reach
+
+
+@step
+def predict(local: LocalRidge, stored: Records, out: Floats) -> None:
+    """Write the fit's prediction for each class."""
+    fit = local.fit[0]
+    for index in range(len(out)):
+        out[index] = 0.0
+    for rank in range(fit["count"]):
+        out[stored[local.places[rank]]["class"]] += local.weights[rank]
+    fit["support"] = 0.0
+    for prediction in out:
+        fit["support"] = max(fit["support"], prediction)
 
 
 @step
@@ -70,7 +93,7 @@ def dot(one: NDArray[np.int8], other: NDArray[np.int8]) -> int:
 
 
 @step
-def _find_nearest(places: Integers, distances: Floats) -> int:
+def find_nearest(places: Integers, distances: Floats) -> int:
     """Write the places of the least distances, by insertion sort. Returns how many there are."""
     for place in range(len(distances)):
         rank = min(place, len(places))

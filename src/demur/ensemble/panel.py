@@ -46,7 +46,7 @@ EXPERTS = {
     "shares": Member(shares.EXPERT, 0, 0),
     "exemplars": Member(exemplars.EXPERT, 0.1, 0.3, 0.75),
     "ngrams": Member(ngrams.EXPERT, 0.35, 0.35),
-    "embeddings": Member(embeddings.EXPERT, [0.2, 0.4], [0.2, 0.4]),
+    "embeddings": Member(embeddings.EXPERT, [0.3, 0.35], [0.3, 0.35]),
     "history": Member(values.EXPERT, 0, 0),
     "effects": Member(effects.EXPERT, 0.1, 0.25, 0.5),
     "crosses": Member(crosses.EXPERT, 0.5, 0.5),

@@ -6,7 +6,7 @@ import numpy as np
 
 from demur.core import regression
 from demur.core.parts import SEALED, Arrays, Parts, arrays_of, fill, require
-from demur.ensemble import classes, hash_table, scaling, stacker
+from demur.ensemble import classes, hash_table, novelty, scaling, stacker
 from demur.ensemble.arrays import copy_to_shape, restore_state
 from demur.ensemble.classifier import State
 from demur.ensemble.panel import COLUMNS, EXPERTS, WIDTH
@@ -30,7 +30,7 @@ def parts(state: State) -> Parts:
     )
     found = {
         "ensemble@1": {"counts": state.counts, "heads": state.settings["heads"].copy()},
-        "novelty@1": arrays_of(state.novelty),
+        "novelty@2": arrays_of(state.novelty),
         "missing_columns@1": arrays_of(state.missing_columns),
         "stacker@1": stacker_part(_SCORE_NAMES, weights, first, covariance[:, :count, :count]),
         **{f"{name}@1": arrays_of(getattr(state, name)) for name in own_parts},
@@ -64,9 +64,11 @@ def restored(blank: State, saved: Parts) -> State:
     hash_table.check(own["guard"].table, own["guard"].tokens)
     own["guard"].counts["enabled"] = blank.settings["guarded"]
 
-    for name in ("novelty", "missing_columns"):
-        if f"{name}@1" in saved:  # Earlier releases have none.
-            fill(getattr(blank, name), saved[f"{name}@1"])
+    # Earlier releases have neither. The histograms of novelty@1 were of another score.
+    if "novelty@2" in saved:
+        novelty.check(fill(blank.novelty, saved["novelty@2"]))
+    if "missing_columns@1" in saved:
+        fill(blank.missing_columns, saved["missing_columns@1"])
 
     experts = {}
     for name, (expert, *_) in EXPERTS.items():
@@ -91,7 +93,7 @@ def restored(blank: State, saved: Parts) -> State:
 def grown(old: State, blank: State) -> State:
     """Return what `old` has learned, in the shape of `blank`."""
     fields = {name: copy_to_shape(getattr(old, name), getattr(blank, name)) for name in _OWN}
-    fields["novelty"] = old.novelty
+    fields["novelty"] = copy_to_shape(old.novelty, blank.novelty)
     fields["missing_columns"] = copy_to_shape(old.missing_columns, blank.missing_columns)
     fields["panel"] = blank.panel._make(
         member.expert.grow(*states)

@@ -1,9 +1,12 @@
 """An expert on a row's embedding: streaming linear discriminant analysis, and nearest neighbours.
 
 The discriminant shares one covariance among the classes, as in Hayes and Kanan (2020). They invert
-it afresh; here the inverse follows each label by the Sherman–Morrison formula. The neighbours vote
-with a weight that falls as a power of the distance, so no model's own scale matters. Their score
-also has a kernel ridge regression on the nearest of them, which needs fewer labels than the vote.
+it afresh; here the inverse follows each label by the Sherman–Morrison formula. It scores a class by
+a cosine and not a distance, since the mean of a few rows is noisy, and so far from every row.
+
+The neighbours vote with a weight that falls as a power of the distance, so no model's own scale
+matters. Their score also has a kernel ridge regression on the nearest of them, which needs fewer
+labels than the vote.
 """
 
 import math
@@ -24,17 +27,18 @@ from demur.ensemble.inputs import Inputs, Shape, write_log_odds
 SCORES = 2
 
 _MAX_DIMENSION = 512  # The cost is quadratic. Further slots are added on, with random signs.
-_RIDGE = 0.15  # Added to the scatter of unit vectors. Ten times as much did worse on banking77.
+_RIDGE = 1.5  # Added to the scatter of unit vectors.
 _MEAN_ROWS = 2000  # A class's mean follows about so many of its latest rows.
 _MOST_ROWS = 8192  # On banking77, half as many answered 0.4 points fewer, and more gained nothing.
-_CLOSEST = 0.01  # Added to squared distances, so that an exact copy does not silence the others.
+CLOSEST = 0.01  # Added to squared distances, so that an exact copy does not silence the others.
 _LEAST_VOTE = 1e-6  # Of a class with no row nearby. The nearest row has 1.
-_VOTE_WEIGHT, _RIDGE_WEIGHT = 0.25, 12.5  # In the neighbours' log-odds. Chosen on banking77.
+# Of the three parts in the log-odds. They and the ridge were chosen on banking77.
+_COSINE_WEIGHT, _VOTE_WEIGHT, _RIDGE_WEIGHT = 25.0, 0.25, 12.5
 
 
 @fields(
     growing=("points", "stored"),
-    unsaved=("slots", "x", "rounded", "vectors", "by_class", "distances", "local"),
+    unsaved=("slots", "x", "rounded", "vectors", "by_class", "fitted", "distances", "local"),
 )
 class Embeddings(NamedTuple):
     """The discriminant's statistics, and the stored embeddings, quantised to bytes."""
@@ -53,6 +57,7 @@ class Embeddings(NamedTuple):
     rounded: NDArray[np.int8]
     vectors: Floats
     by_class: Floats
+    fitted: Floats
     distances: Floats
     local: local_ridge.LocalRidge
 
@@ -73,7 +78,8 @@ def init(shape: Shape) -> Embeddings:
         slots,
         np.zeros(size),
         np.zeros(size, np.int8),
-        np.zeros((2, size)),
+        np.zeros((3, size)),
+        np.zeros(shape.labels),
         np.zeros(shape.labels),
         np.zeros(_MOST_ROWS if size else 0),
         local_ridge.init(),
@@ -97,25 +103,10 @@ def score(model: Embeddings, inputs: Inputs, scores: Floats, at: int) -> None:
     model.local.fit[0]["variance"] = math.nan
     if not (model.counts[0]["stored"] and _read(model, inputs.row.numbers)):
         return
-    logs, known, most = model.by_class, inputs.known, -math.inf
-    _product(model.precision, model.x, model.vectors[0])
-    _product(model.means, model.vectors[0], logs[:known])
-    for index in range(known):
-        fit = model.counts[0]["rows"] * (logs[index] - model.norms[index] / 2)
-        logs[index] = fit + math.log(model.seen[index]) if model.seen[index] else -math.inf
-        most = max(most, logs[index])
-    # Embeddings are far from Gaussian, and so the discriminant's large log-odds are compressed.
-    for index in range(known):
-        logs[index] = -math.sqrt(1 + most - logs[index])
-    write_log_odds(logs, known, scores, at)
-    _vote(model, known)
-    write_log_odds(logs, known, scores, at + 1)
-
-
-@step
-def variance(model: Embeddings) -> float:
-    """Return how little the stored rows say of the row last scored. NaN if it has no embedding."""
-    return model.local.fit[0]["variance"]
+    _discriminate(model, inputs.known)
+    write_log_odds(model.by_class, inputs.known, scores, at)
+    _vote(model, inputs.known)
+    write_log_odds(model.by_class, inputs.known, scores, at + 1)
 
 
 @step
@@ -192,6 +183,31 @@ def _round(model: Embeddings) -> float:
 
 
 @step
+def _discriminate(model: Embeddings, known: int) -> None:
+    """Write each class's log-odds by the cosine of the row and its mean, centred and whitened."""
+    centred, whitened, centre = model.vectors[0], model.vectors[1], model.vectors[2]
+    logs, along_centre, classes = model.by_class[:known], model.fitted[:known], 0
+    for index in range(known):
+        classes += model.seen[index] > 0
+    for index in range(len(centre)):  # The centre is the mean of the classes' means.
+        total = 0.0
+        for other in range(known):
+            total += model.means[index, other]
+        centre[index] = total / max(classes, 1)
+        centred[index] = model.x[index] - centre[index]
+    _product(model.precision, centre, whitened)
+    _product(model.means, whitened, along_centre)
+    centre_norm = _dot(centre, whitened)
+    _product(model.precision, centred, whitened)
+    _product(model.means, whitened, logs)
+    row_norm, offset = _dot(centred, whitened), _dot(centre, whitened)
+    for index in range(known):
+        mean_norm = model.norms[index] - 2 * along_centre[index] + centre_norm
+        cosine = (logs[index] - offset) / math.sqrt(max(row_norm * mean_norm, 1e-12))
+        logs[index] = _COSINE_WEIGHT * cosine if model.seen[index] else -math.inf
+
+
+@step
 def _vote(model: Embeddings, known: int) -> None:
     """Write each class's log-odds by its neighbours, give or take a constant."""
     stored, votes, rounded = model.counts[0]["stored"], model.by_class, model.rounded
@@ -203,14 +219,12 @@ def _vote(model: Embeddings, known: int) -> None:
     for index in range(known):
         votes[index] = _LEAST_VOTE
     for place in range(stored):
-        closeness = (nearest + _CLOSEST) / (model.distances[place] + _CLOSEST)
+        closeness = (nearest + CLOSEST) / (model.distances[place] + CLOSEST)
         votes[model.stored[place]["class"]] += closeness**10
+    local_ridge.fit(model.local, model.points, model.stored, model.distances[:stored])
+    local_ridge.predict(model.local, model.stored, model.fitted[:known])
     for index in range(known):
-        votes[index] = _VOTE_WEIGHT * math.log(votes[index])
-    local = model.local
-    local_ridge.fit(local, model.points, model.stored, model.distances[:stored])
-    for rank in range(local.fit[0]["count"]):
-        votes[model.stored[local.places[rank]]["class"]] += _RIDGE_WEIGHT * local.weights[rank]
+        votes[index] = _VOTE_WEIGHT * math.log(votes[index]) + _RIDGE_WEIGHT * model.fitted[index]
 
 
 @step
