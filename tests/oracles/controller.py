@@ -51,10 +51,11 @@ class Controller:
             self.closed.append(self.open)
             self.open, self.block_start = [], newest
 
-    def threshold(self, rows, delay, hidden_mistakes):
+    def threshold(self, rows, staleness, wait, hidden_mistakes):
         """The bins that may be answered, with a fraction of the next."""
+        delay = staleness + wait
         horizon = max(0.5 * rows, delay, 2 / self.rate)
-        plans = [self._plan(edge, horizon, delay, hidden_mistakes) for edge in EDGES]
+        plans = [self._plan(edge, horizon, delay, staleness, hidden_mistakes) for edge in EDGES]
         possible = [index for index, plan in enumerate(plans) if plan]
         fitting = [index for index in possible if plans[index][0] >= 0]
         gaining = [index for index in possible if plans[index][1] > 0]
@@ -67,7 +68,7 @@ class Controller:
             fraction = room / (room - plans[best + 1][0])
         return min(best + 1 + fraction, 31 + (0.45 - 0.375) / 0.125)
 
-    def _plan(self, edge, horizon, delay, hidden_mistakes):
+    def _plan(self, edge, horizon, delay, staleness, hidden_mistakes):
         """The mistakes to spare under this threshold, and what it is worth in debt."""
         labelled, all_labelled = (
             self._total(lambda row: row.is_under(edge)),
@@ -87,13 +88,16 @@ class Controller:
         recent = (self._clipped_excess(edge) - noise) / labelled
         lifetime = self._clipped_excess(edge, 1) / self._total(lambda row: row.is_under(edge), 1)
         mistakes += answers * max((recent + lifetime) / 2 if recent > lifetime else recent, 0)
+        if not self.misses:
+            surge = max(answers - horizon * labelled / all_labelled, 0)
+            unconfirmed = min(staleness * scale / horizon, 1)
+            mistakes += surge * unconfirmed * burst_risk(design_effect)
         all_cases = self._total(self._is_case)
         cases = horizon * all_cases / max(all_labelled, 1) if self.misses else answers
 
         allowed = self.rate * cases
         dispersion = self._dispersion(lambda rows: [r for r in rows if r.is_under(edge)], True)
-        beyond = max(dispersion, design_effect) - 1
-        for_bursts = beyond**2 / (beyond**2 + 25) * 0.45 * cases * delay / horizon
+        for_bursts = burst_risk(max(dispersion, design_effect)) * cases * delay / horizon
         budget = allowed + self.credit - hidden_mistakes - math.sqrt(allowed) - for_bursts
         if budget > allowed:
             budget = max(budget - noise, allowed)
@@ -164,6 +168,10 @@ class Controller:
             for row in select(block)
         )
         return max(squares / (variance + 1), 1)
+
+
+def burst_risk(dispersion):
+    return 0.45 * (dispersion - 1) ** 2 / ((dispersion - 1) ** 2 + 25)
 
 
 def excess(rows):

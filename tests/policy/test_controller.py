@@ -52,8 +52,10 @@ def test_the_threshold_is_the_oracles(kind, named, rate, delay, audit):
                 slow.observe(row, number - delay, delay)
         if number % 100 == 0:
             account["pending"], hidden = delay, 0.1
-            controller.plan(own, account, number, delay, hidden)
-            assert own["threshold"] == pytest.approx(slow.threshold(number, delay, hidden * delay))
+            staleness, wait = 2 * delay // 3, delay / 3
+            controller.plan(own, account, number, staleness, wait, hidden)
+            expected = slow.threshold(number, staleness, wait, hidden * delay)
+            assert own["threshold"] == pytest.approx(expected)
             assert (own["credit"], own["overspent"]) == pytest.approx((slow.credit, slow.overspent))
             thresholds.add(own["threshold"])
     assert len(thresholds) > 3 and len(slow.closed) > 5
@@ -71,7 +73,7 @@ def taught(own, account, risks, mistakes):
         controller.record(own, account, risk, True, False, False)
         controller.observe(own, account, risk, True, mistaken, 1.0)
         controller.close_block(own, account, number, 0, 1.0)
-    controller.plan(own, account, len(risks), 0, 0.0)
+    controller.plan(own, account, len(risks), 0, 0.0, 0.0)
 
 
 @pytest.mark.parametrize(("rows", "permitted"), [(39, False), (40, True)])
@@ -96,12 +98,32 @@ def test_in_debt_the_answers_repay_it_and_none_is_far_over_the_target(risks, exp
     assert [controller.permits(own, account, risk) for risk in risks] == expected
 
 
+@pytest.mark.parametrize(
+    ("clustered", "labels_stop", "permitted"),
+    [(True, True, False), (True, False, True), (False, True, True)],
+)
+def test_a_surge_of_sure_rows_waits_for_labels_where_mistakes_cluster(
+    clustered, labels_stop, permitted
+):
+    own, account = blank()
+    rows = np.arange(4000)
+    is_sure = rows % 5 < 2
+    coin = rows // 40 % 2 if clustered else rows // 5 % 2
+    taught(own, account, np.where(is_sure, 0.01, 0.5), ~is_sure & (coin == 1))
+    for _ in range(6000):
+        controller.record(own, account, 0.01, True, False, False)
+    staleness, wait = (6000, 0.0) if labels_stop else (0, 6000.0)
+    own["credit"] = 2000.0  # It covers the reserve for bursts.
+    controller.plan(own, account, 10000, staleness, wait, 0.0)
+    assert controller.permits(own, account, 0.01) == permitted
+
+
 def test_a_revised_label_counts_as_evidence():
     own, account = blank()
     taught(own, account, [0.01] * 200, [False] * 200)
     assert controller.permits(own, account, 0.01)
     controller.revise(own, account, 0.01, True, 20.0)
-    controller.plan(own, account, 200, 0, 0.0)
+    controller.plan(own, account, 200, 0, 0.0, 0.0)
     assert not controller.permits(own, account, 0.01)
 
 
@@ -125,5 +147,5 @@ def test_mistakes_that_the_audits_noise_explains_do_not_stop_answers(weight, kee
         controller.record(own, account, 0.04, True, False, False)
     for number in range(round(600 / weight)):  # 40 mistakes where 24 were stated.
         controller.observe(own, account, 0.04, True, number * weight < 40, weight)
-    controller.plan(own, account, 600, 0.0, 0.0)
+    controller.plan(own, account, 600, 0, 0.0, 0.0)
     assert controller.permits(own, account, 0.04) == keeps_answering

@@ -230,14 +230,17 @@ def close_block(
 
 
 @step
-def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden: float) -> None:
+def plan(
+    controller: Controller, ledger: Ledger, rows: int, staleness: int, wait: float, hidden: float
+) -> None:
     """Set the threshold for the coming rows.
 
-    `rows` counts those of the ledger's period, and `delay` those that pass before a label comes.
-    `hidden` is the share of its pending answers that are taken to be wrong beyond their stated
+    `rows` counts those of the ledger's period. The label delay, in rows, has two parts: the
+    `staleness` of the newest labelled row, and the mean `wait` of labels that come out of order.
+    `hidden` is the share of the pending answers that are taken to be wrong beyond their stated
     risk, because their labels are overdue.
     """
-    rate, misses = ledger["rate"], ledger["kind"] == MISS
+    rate, misses, delay = ledger["rate"], ledger["kind"] == MISS, staleness + wait
     horizon = max(_HORIZON * rows, delay, MIN_EVIDENCE / rate)
     scale = horizon / max(controller["all_rows"], 1.0)
     credit = controller["credit"] - hidden * ledger["pending"]
@@ -247,6 +250,7 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
     noise = 0.0 if is_strict else AUDIT_NOISE * math.sqrt(controller["audit_variance"])
     noise /= 1 + delay * rate / MIN_EVIDENCE  # The later labels come, the more a drift costs.
     needed = 1.0 if misses else MIN_EVIDENCE / rate * _clustering(controller, design_effect, delay)
+    surge_risk = 0.0 if misses else _surge_risk(design_effect, staleness, controller["all_rows"])
 
     answers = stated = labelled = closed_excess = open_excess = open_variance = 0.0
     lifetime_labelled = lifetime_excess = threshold = bias = best_worth = last_room = 0.0
@@ -263,7 +267,8 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
             continue
         recent = (closed_excess + open_excess - noise) / labelled
         excess_rate = _excess_rate(recent, (lifetime_excess + open_excess) / lifetime_labelled)
-        mistakes = stated + answers * excess_rate
+        surge = max(answers - horizon * labelled / controller["all_labelled"], 0.0)
+        mistakes = stated + answers * excess_rate + surge * surge_risk
         cases = horizon * case_share if misses else answers
         allowed = rate * cases
         dispersion = _dispersion(controller, index, max(open_excess, 0.0), open_variance)
@@ -381,9 +386,24 @@ def _chance_reserve(allowed: float) -> float:
 
 @step
 def _burst_reserve(dispersion: float, exposed: float) -> float:
-    """Credit kept for a burst among the `exposed` cases, which await labels at one time.
+    """Credit kept for a burst among the `exposed` cases, which await labels at one time."""
+    return _burst_risk(dispersion) * exposed
+
+
+@step
+def _surge_risk(dispersion: float, staleness: int, recent_rows: float) -> float:
+    """The extra risk of answers beyond the coverage that a threshold had among labelled rows.
+
+    More coverage may mean that the model has learned. But among rows newer than any label it may
+    as well mean that they have shifted to where the model extrapolates, which starts a burst.
+    """
+    return _burst_risk(dispersion) * min(staleness / max(recent_rows, 1.0), 1.0)
+
+
+@step
+def _burst_risk(dispersion: float) -> float:
+    """The share of rows that a burst is expected to make wrong.
 
     It is next to nothing at a dispersion that chance could give, and half its most at about 6.
     """
-    burstiness = (dispersion - 1) ** 2 / ((dispersion - 1) ** 2 + _MAX_DESIGN_EFFECT**2)
-    return burstiness * MAX_RISK * exposed
+    return MAX_RISK * (dispersion - 1) ** 2 / ((dispersion - 1) ** 2 + _MAX_DESIGN_EFFECT**2)
