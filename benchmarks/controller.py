@@ -42,7 +42,7 @@ REMOVALS: dict[str, dict[str, Any]] = {
     "No trust in a good record": {
         "_excess_rate": lambda recent, lifetime: min(recent, (recent + lifetime) / 2)
     },
-    "Doubt of a surge": {"_surge_risk": lambda dispersion, staleness, recent_rows: 0.0},
+    "Doubt of a surge": {"_surge_risk": lambda own, dispersion: 0.0},
     "Reversion to the mean": {"_PERSISTENCE": 1.0},
     "The brake on overspending": {
         "permits": lambda own, account, risk: controller.bin_position(risk) < own["threshold"]
@@ -138,7 +138,8 @@ def replayer(variant: Any) -> Callable[[Trace, float, bool], targets.Run]:
             if events >= min(math.sqrt(row), 128):
                 hidden, extra_risk = censoring.assess(waits, row) if censors else (0.0, 0.0)
                 hidden /= max(account["pending"], 1)
-                variant.plan(own, account, row, row - newest, censoring.mean_wait(waits), hidden)
+                delay = row - newest + censoring.mean_wait(waits)
+                variant.plan(own, account, row, delay, hidden)
                 events = 0
             events += 1
             if not math.isnan(stated[row]):

@@ -22,7 +22,7 @@ class Row:
 class Controller:
     def __init__(self, rate, misses=False, named=True):
         self.rate, self.misses, self.named = rate, misses, named
-        self.credit = self.flood_credit = self.overspent = 0.0
+        self.credit = self.flood_credit = self.overspent = self.rows_since_label = 0.0
         self.traffic, self.closed, self.open, self.block_start = [], [], [], 0
 
     def record(self, risk, applies, answered, flood):
@@ -32,6 +32,7 @@ class Controller:
             self.overspent = max(self.overspent + risk - 1.5 * self.rate, 0)
         if not flood:
             self.traffic.append(Row(risk, applies))
+            self.rows_since_label += 1
             share = (self._total(self._is_case) + 1) / (self._total(lambda row: 1) + 1)
             if self.rate * share * sum(row.weight for row in self.traffic) > 150:
                 for row in self.traffic:
@@ -43,6 +44,7 @@ class Controller:
 
     def observe(self, row, newest, delay):
         self.open.append(row)
+        self.rows_since_label = 0
         cases = [each for each in self._counted(self.open) if self._is_case(each)]
         squares = sum(each.weight**2 for each in cases)
         total = sum(each.weight for each in cases)
@@ -51,11 +53,10 @@ class Controller:
             self.closed.append(self.open)
             self.open, self.block_start = [], newest
 
-    def threshold(self, rows, staleness, wait, hidden_mistakes):
+    def threshold(self, rows, delay, hidden_mistakes):
         """The bins that may be answered, with a fraction of the next."""
-        delay = staleness + wait
         horizon = max(0.5 * rows, delay, 2 / self.rate)
-        plans = [self._plan(edge, horizon, delay, staleness, hidden_mistakes) for edge in EDGES]
+        plans = [self._plan(edge, horizon, delay, hidden_mistakes) for edge in EDGES]
         possible = [index for index, plan in enumerate(plans) if plan]
         fitting = [index for index in possible if plans[index][0] >= 0]
         gaining = [index for index in possible if plans[index][1] > 0]
@@ -68,7 +69,7 @@ class Controller:
             fraction = room / (room - plans[best + 1][0])
         return min(best + 1 + fraction, 31 + (0.45 - 0.375) / 0.125)
 
-    def _plan(self, edge, horizon, delay, staleness, hidden_mistakes):
+    def _plan(self, edge, horizon, delay, hidden_mistakes):
         """The mistakes to spare under this threshold, and what it is worth in debt."""
         labelled, all_labelled = (
             self._total(lambda row: row.is_under(edge)),
@@ -90,7 +91,7 @@ class Controller:
         mistakes += answers * max((recent + lifetime) / 2 if recent > lifetime else recent, 0)
         if not self.misses:
             surge = max(answers - horizon * labelled / all_labelled, 0)
-            unconfirmed = min(staleness * scale / horizon, 1)
+            unconfirmed = min(self.rows_since_label * scale / horizon, 1)
             mistakes += surge * unconfirmed * burst_risk(design_effect)
         all_cases = self._total(self._is_case)
         cases = horizon * all_cases / max(all_labelled, 1) if self.misses else answers

@@ -41,7 +41,7 @@ def test_the_threshold_is_the_oracles(kind, named, rate, delay, audit):
         weight = (random.random() < audit) / audit if answered else 1.0
         waiting.append((oracle.Row(risk, applies, mistaken, weight), answered, flood))
 
-        if len(waiting) > delay:
+        while len(waiting) > delay and not 1120 < number < 1310:  # There the labels stop.
             row, was_answered, was_flood = waiting.popleft()
             residual = row.weight * (row.mistaken - row.risk)
             controller.settle(own, account, residual, was_answered, was_flood)
@@ -52,10 +52,8 @@ def test_the_threshold_is_the_oracles(kind, named, rate, delay, audit):
                 slow.observe(row, number - delay, delay)
         if number % 100 == 0:
             account["pending"], hidden = delay, 0.1
-            staleness, wait = 2 * delay // 3, delay / 3
-            controller.plan(own, account, number, staleness, wait, hidden)
-            expected = slow.threshold(number, staleness, wait, hidden * delay)
-            assert own["threshold"] == pytest.approx(expected)
+            controller.plan(own, account, number, delay, hidden)
+            assert own["threshold"] == pytest.approx(slow.threshold(number, delay, hidden * delay))
             assert (own["credit"], own["overspent"]) == pytest.approx((slow.credit, slow.overspent))
             thresholds.add(own["threshold"])
     assert len(thresholds) > 3 and len(slow.closed) > 5
@@ -73,7 +71,7 @@ def taught(own, account, risks, mistakes):
         controller.record(own, account, risk, True, False, False)
         controller.observe(own, account, risk, True, mistaken, 1.0)
         controller.close_block(own, account, number, 0, 1.0)
-    controller.plan(own, account, len(risks), 0, 0.0, 0.0)
+    controller.plan(own, account, len(risks), 0, 0.0)
 
 
 @pytest.mark.parametrize(("rows", "permitted"), [(39, False), (40, True)])
@@ -112,9 +110,10 @@ def test_a_surge_of_sure_rows_waits_for_labels_where_mistakes_cluster(
     taught(own, account, np.where(is_sure, 0.01, 0.5), ~is_sure & (coin == 1))
     for _ in range(6000):
         controller.record(own, account, 0.01, True, False, False)
-    staleness, wait = (6000, 0.0) if labels_stop else (0, 6000.0)
+    if not labels_stop:
+        controller.observe(own, account, 0.01, True, False, 1.0)
     own["credit"] = 2000.0  # It covers the reserve for bursts.
-    controller.plan(own, account, 10000, staleness, wait, 0.0)
+    controller.plan(own, account, 10000, 6000.0, 0.0)
     assert controller.permits(own, account, 0.01) == permitted
 
 
@@ -123,7 +122,7 @@ def test_a_revised_label_counts_as_evidence():
     taught(own, account, [0.01] * 200, [False] * 200)
     assert controller.permits(own, account, 0.01)
     controller.revise(own, account, 0.01, True, 20.0)
-    controller.plan(own, account, 200, 0, 0.0, 0.0)
+    controller.plan(own, account, 200, 0, 0.0)
     assert not controller.permits(own, account, 0.01)
 
 
@@ -147,5 +146,5 @@ def test_mistakes_that_the_audits_noise_explains_do_not_stop_answers(weight, kee
         controller.record(own, account, 0.04, True, False, False)
     for number in range(round(600 / weight)):  # 40 mistakes where 24 were stated.
         controller.observe(own, account, 0.04, True, number * weight < 40, weight)
-    controller.plan(own, account, 600, 0, 0.0, 0.0)
+    controller.plan(own, account, 600, 0.0, 0.0)
     assert controller.permits(own, account, 0.04) == keeps_answering

@@ -178,11 +178,11 @@ def plan(gate: Gate) -> None:
     counts = gate.counts[0]
     hidden, counts["extra_risk"] = hidden_mistakes(gate)
     hidden_share = hidden / max(counts["awaited"], 1)
-    wait = censoring.mean_wait(gate.censoring)
+    delay = staleness(gate) + censoring.mean_wait(gate.censoring)
     for index in range(in_force(gate)):
         account = gate.ledgers[index]
         rows = counts["rows"] - account["since"]
-        controller.plan(gate.controllers[index], account, rows, staleness(gate), wait, hidden_share)
+        controller.plan(gate.controllers[index], account, rows, delay, hidden_share)
 
 
 @step

@@ -51,6 +51,7 @@ _CONTROLLER = np.dtype(
         ("overspent", "f8"),  # A CUSUM of the answers' risks beyond the highest planned rate.
         # The traffic: recent rows and the sum of their risks.
         ("all_rows", "f8"),
+        ("rows_since_label", "f8"),  # Since any label came. It does not decay.
         ("rows", "f8", BINS + 1),
         ("risks", "f8", BINS + 1),
         # The evidence: labelled rows, with inverse propensity weights.
@@ -131,6 +132,7 @@ def record(
         return
     index = _bin(risk, answerable)
     controller["all_rows"] += 1
+    controller["rows_since_label"] += 1
     controller["rows"][index] += 1
     controller["risks"][index] += risk
     allowed = ledger["rate"] * controller["all_rows"] * (controller["cases"] + 1)
@@ -164,6 +166,7 @@ def observe(
 ) -> None:
     """Add a labelled row to the evidence, whether or not it was answered."""
     index, misses = _bin(risk, chargeable), ledger["kind"] == MISS
+    controller["rows_since_label"] = 0.0
     controller["all_labelled"] += weight
     controller["labelled"][index] += weight
     controller["lifetime_labelled"][index] += weight
@@ -230,17 +233,14 @@ def close_block(
 
 
 @step
-def plan(
-    controller: Controller, ledger: Ledger, rows: int, staleness: int, wait: float, hidden: float
-) -> None:
+def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden: float) -> None:
     """Set the threshold for the coming rows.
 
-    `rows` counts those of the ledger's period. The label delay, in rows, has two parts: the
-    `staleness` of the newest labelled row, and the mean `wait` of labels that come out of order.
-    `hidden` is the share of the pending answers that are taken to be wrong beyond their stated
+    `rows` counts those of the ledger's period, and `delay` those that pass before a label comes.
+    `hidden` is the share of its pending answers that are taken to be wrong beyond their stated
     risk, because their labels are overdue.
     """
-    rate, misses, delay = ledger["rate"], ledger["kind"] == MISS, staleness + wait
+    rate, misses = ledger["rate"], ledger["kind"] == MISS
     horizon = max(_HORIZON * rows, delay, MIN_EVIDENCE / rate)
     scale = horizon / max(controller["all_rows"], 1.0)
     credit = controller["credit"] - hidden * ledger["pending"]
@@ -250,7 +250,7 @@ def plan(
     noise = 0.0 if is_strict else AUDIT_NOISE * math.sqrt(controller["audit_variance"])
     noise /= 1 + delay * rate / MIN_EVIDENCE  # The later labels come, the more a drift costs.
     needed = 1.0 if misses else MIN_EVIDENCE / rate * _clustering(controller, design_effect, delay)
-    surge_risk = 0.0 if misses else _surge_risk(design_effect, staleness, controller["all_rows"])
+    surge_risk = 0.0 if misses else _surge_risk(controller, design_effect)
 
     answers = stated = labelled = closed_excess = open_excess = open_variance = 0.0
     lifetime_labelled = lifetime_excess = threshold = bias = best_worth = last_room = 0.0
@@ -391,13 +391,14 @@ def _burst_reserve(dispersion: float, exposed: float) -> float:
 
 
 @step
-def _surge_risk(dispersion: float, staleness: int, recent_rows: float) -> float:
+def _surge_risk(controller: Controller, dispersion: float) -> float:
     """The extra risk of answers beyond the coverage that a threshold had among labelled rows.
 
-    More coverage may mean that the model has learned. But among rows newer than any label it may
-    as well mean that they have shifted to where the model extrapolates, which starts a burst.
+    While labels come, more coverage may mean that the model has learned. Since the last one it
+    cannot have, so the rows have shifted, perhaps to where it extrapolates, which starts a burst.
     """
-    return _burst_risk(dispersion) * min(staleness / max(recent_rows, 1.0), 1.0)
+    share = controller["rows_since_label"] / max(controller["all_rows"], 1.0)
+    return _burst_risk(dispersion) * min(share, 1.0)
 
 
 @step
