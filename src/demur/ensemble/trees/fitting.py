@@ -19,6 +19,7 @@ _SHRINKAGE = 30.0  # L2 for each unit of hardness: noisy labels need much, and c
 # Entities' histories are many and redundant, and their rows come in bursts that share a label. Both
 # raise the variance of a fit, so with histories each tree sees fewer columns and is shrunk more.
 _ENTITY_COLUMN_SHARE, _ENTITY_SHRINKAGE = 0.2, 90.0
+_ENTITY_SMOOTHING = 10.0  # A leaf of so many rows is pulled halfway to its parent's value.
 _PARAMETERS = {
     "max_depth": forest.MOST_DEPTH,
     "min_data_in_leaf": 10,
@@ -70,6 +71,7 @@ def fit(problem: Problem) -> forest.Forest:
         "num_leaves": min(max(int(root / 6), 6), 31),
         "feature_fraction": min(max(_LEAST_COLUMNS / len(problem.cells), share), 1.0),
         "lambda_l2": shrinkage * problem.hardness,
+        "path_smooth": _ENTITY_SMOOTHING if problem.has_entities else 0.0,
         "learning_rate": total_step / rounds,
         "seed": problem.seed % 2**31,
     }
