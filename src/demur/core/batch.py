@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
 def plan_of(count: int, **fields: object) -> Records:
     """A plan with these fields set. By default each row waits for a label that is given later."""
-    plan = np.repeat(BLANK_PLAN, count)
+    plan = np.repeat(BLANK_PLAN.view(f"V{PLAN.itemsize}"), count).view(PLAN)  # Quicker as bytes.
     for name, values in fields.items():
         plan[name] = values
     return plan

@@ -28,6 +28,7 @@ driver.
 import math
 from collections.abc import Callable
 from enum import IntEnum
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,7 +122,13 @@ class DecisionContext(NamedTuple):
 def scalars(**fields: float) -> Records:
     """One record with the given fields: int64 for ints and bools, float64 for floats."""
     kinds = [(name, "f8" if isinstance(value, float) else "i8") for name, value in fields.items()]
-    return np.array([tuple(fields.values())], np.dtype(kinds, align=True))
+    return np.array([tuple(fields.values())], _record_type(*kinds))
+
+
+@cache
+def _record_type(*fields: tuple[str, str]) -> np.dtype[Any]:
+    """Shared between states, since a new dtype is slow to build, to hash and to compare."""
+    return np.dtype(list(fields), align=True)
 
 
 def carry_over(old: Any, new: Any) -> Any:

@@ -14,6 +14,7 @@ from demur.core.contract import PREDICTION, Floats32, Reason, Records
 REASONS = (None, *(reason.name.lower().replace("_", "-") for reason in Reason if reason))
 
 _BLOCK = 4096  # Predictions converted together, which is three times as quick as one by one.
+_new_tuple = tuple.__new__  # It builds a `Decision` at half the cost of that class's constructor.
 
 
 class _Fields(NamedTuple):
@@ -79,7 +80,7 @@ def decision(id: Any, names: Sequence[Any], decided: Sequence[Any]) -> Decision:
     name = names[guess] if guess >= 0 else None
     known_risk = risk if risk == risk else None
     fields = (id, None if reason else name, name, known_risk, REASONS[reason], audit)
-    made = tuple.__new__(Decision, fields)  # Half the cost of Decision(*fields).
+    made = _new_tuple(Decision, fields)
     if priority == priority:
         made.priority = priority
     if audit_probability == audit_probability:
@@ -96,14 +97,15 @@ class Output(NamedTuple):
     evidence: Floats32
 
     @classmethod
-    def joined(cls, parts: Sequence["Output"]) -> "Output":
-        """The outputs of consecutive batches as one."""
+    def joined(cls, parts: Sequence["Output"], plan: Records | None = None) -> "Output":
+        """The outputs of consecutive batches as one. Give the `plan` if theirs are slices of it."""
         if len(parts) == 1:
             return parts[0]
         nothing = np.empty((0, 0), np.float32)
         blank = cls(np.empty(0, PLAN), np.empty(0, PREDICTION), nothing, nothing)
         plans, predictions, *tables = zip(blank, *parts, strict=True)
-        return cls(_joined(plans), _joined(predictions), *map(_stacked, tables))
+        plan = _joined(plans) if plan is None else plan
+        return cls(plan, _joined(predictions), *map(_stacked, tables))
 
 
 def _joined(parts: Sequence[Records]) -> Records:

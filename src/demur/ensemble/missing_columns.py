@@ -14,8 +14,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Integers, Prediction, Reason, Records, Row
+from demur.core.contract import Floats, Prediction, Reason, Records, Row
 from demur.core.steps import step
 from demur.ensemble.arrays import fields
 
@@ -39,14 +40,14 @@ class MissingColumns(NamedTuple):
     """The averages of each column, and where its values are in a row's numbers."""
 
     columns: Records  # Each is at the index of its column's first slot.
-    slots: Integers  # Column i has those from `starts[i]` to `starts[i + 1]`.
-    starts: Integers
+    slots: NDArray[np.uint32]  # Column i has those from `starts[i]` to `starts[i + 1]`.
+    starts: NDArray[np.uint32]
 
 
 def init(width: int, columns: Sequence[Sequence[int]]) -> MissingColumns:
     """Return blank averages for the columns that have these slots."""
-    slots = np.array([slot for column in columns for slot in column], np.int64)
-    starts = np.cumsum([0, *map(len, columns)], dtype=np.int64)
+    slots = np.array([slot for column in columns for slot in column], np.uint32)
+    starts = np.cumsum([0, *map(len, columns)], dtype=np.uint32)
     return MissingColumns(np.zeros(width, _COLUMN), slots, starts)
 
 
@@ -73,7 +74,7 @@ def record(state: MissingColumns, row: Row) -> None:
         if _is_blank(state, row.numbers, index):
             column["missed"] += _is_usual(state, index)
             column["latest_share"] += (1 - column["latest_share"]) / _LATEST_ROWS
-        else:
+        elif column["latest_share"]:
             column["latest_share"] = _decayed(column["latest_share"], _LATEST_ROWS)
 
 
@@ -85,10 +86,10 @@ def update(state: MissingColumns, row: Row) -> None:
         is_blank = _is_blank(state, row.numbers, index)
         column["labels"] += column["labels"] > 0 or not is_blank
         rows = min(column["labels"], _LABELLED_ROWS)
-        if not is_blank:
-            column["labelled_share"] = _decayed(column["labelled_share"], rows)
-        elif rows:
+        if is_blank and rows:
             column["labelled_share"] += (1 - column["labelled_share"]) / rows
+        elif not is_blank and column["labelled_share"]:
+            column["labelled_share"] = _decayed(column["labelled_share"], rows)
 
 
 @step
@@ -99,10 +100,10 @@ def _decayed(share: float, rows: int) -> float:
 
 @step
 def _is_blank(state: MissingColumns, numbers: Floats, index: int) -> bool:
-    is_blank = True
-    for place in range(state.starts[index], state.starts[index + 1]):
-        is_blank = is_blank and math.isnan(numbers[state.slots[place]])
-    return is_blank
+    place, stop = np.int64(state.starts[index]), state.starts[index + 1]
+    while place < stop and math.isnan(numbers[state.slots[place]]):
+        place += 1
+    return place == stop
 
 
 @step

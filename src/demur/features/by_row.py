@@ -49,8 +49,8 @@ class RowEncoder:
 
     def encode_plain(self, row: Mapping[Any, Any]) -> Sequence[float] | None:
         """Encode a row that has a number for every slot and nothing else, or else do nothing."""
-        numbers = self._plain.numbers(row) if self._plain else None
-        if numbers:
+        numbers = None if self._plain is None else self._plain.numbers(row)
+        if numbers is not None:
             self._schema.plain_rows += 1
             self._schema.rows += 1
         return numbers

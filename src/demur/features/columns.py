@@ -129,7 +129,10 @@ def distinct(column: pa.ChunkedArray) -> tuple[list[Any], Integers]:
         lists = column.to_pylist() if is_whole else column.to_numpy().tolist()
         return lists, np.arange(len(column))
     encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy().astype(np.int64)
+    values, codes = encoded.dictionary, encoded.indices.to_numpy().astype(np.int64)
+    if is_text(values.type):  # Several times quicker. With numbers, a gap would become NaN.
+        return values.to_numpy(zero_copy_only=False).tolist(), codes
+    return values.to_pylist(), codes
 
 
 def _plain_numbers(column: pa.ChunkedArray) -> Floats:

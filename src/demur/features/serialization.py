@@ -29,7 +29,7 @@ def id_text(id: Any) -> str:
     7, 7.0 and "7" are one id, and "007" is another.
     """
     if type(id) is int:
-        return str(id)
+        return f"{id}"
     if type(id) is not str:
         id = "" if id is None or (isinstance(id, float) and id != id) else as_text(id)
     return valid(id.strip())

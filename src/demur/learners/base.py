@@ -247,7 +247,7 @@ class Learner(ABC):
             outputs.append(Output(plan[part], *batch[2:]))
         if not evidence and len(table) >= max(min(len(self.latest_rows), SAMPLE), 1):
             self.latest_rows = table.take(np.arange(max(len(table) - SAMPLE, 0), len(table)))
-        return Output.joined(outputs)
+        return Output.joined(outputs, plan)
 
     def run_one(
         self,
@@ -310,7 +310,7 @@ class Learner(ABC):
             batch = batch_of(rows._replace(numbers=known), part, probabilities * self.label_room)
             self.engine.run(batch, PREVIEW)
             outputs.append(Output(part, *batch[2:]))
-        return Output.joined(outputs)
+        return Output.joined(outputs, plan)
 
     def admit(self, held: Sequence[Held]) -> None:
         """Take back pending rows that were held outside the learner."""

@@ -17,7 +17,7 @@ import numpy as np
 
 from demur.core.contract import Floats, Floats32, Records, scalars
 from demur.core.kalman import LOGIT_PER_PROBIT
-from demur.core.simd import aligned, exp, load, store, total
+from demur.core.simd import aligned, exp, load, store, total, where
 from demur.core.steps import step
 from demur.policy.memos import (
     DOUBT_RISE,
@@ -33,6 +33,7 @@ KINDS = 3
 INPUTS = 16
 _EFFECT_INTERCEPT, _EFFECT_SLOPE = 12, 13  # The places of the random effect among them,
 _DOUBT = 14  # and of the rise in the uncalibrated risk.
+_IS_EFFECT = np.isin(range(INPUTS), (_EFFECT_INTERCEPT, _EFFECT_SLOPE)).astype(float)
 
 # Chosen by the log loss on the runs of benchmarks/targets.py, unless a reason is given.
 _KNEE = 1.5  # Margins beyond it, risks under 7%, get a slope of their own.
@@ -183,7 +184,7 @@ def discount(memo: Floats32, spacing: float) -> float:
 @step
 def _stale(memo: Floats32) -> float:
     """A guess's staleness on a log scale, which is 1 at about a thousand rows."""
-    return math.log(1.0 + memo[STALENESS]) / 7
+    return math.log(1.0 + memo[STALENESS]) / 7 if memo[STALENESS] else 0.0
 
 
 @step
@@ -203,11 +204,13 @@ def _remaining(rows: float) -> float:
 def _fade_effect(calibrator: Calibrator, kind: int, remaining: float) -> None:
     """Take the Kalman filter's prediction step for the random effect."""
     weights, covariance = calibrator.weights[kind], calibrator.covariance[kind]
+    factors = where(load(_IS_EFFECT, 1) > 0.0, remaining, 1.0)  # It lies in a row's second half.
+    store(weights, load(weights, 1) * factors, 1)
+    for index in range(INPUTS):
+        store(covariance, load(covariance, 2 * index + 1) * factors, 2 * index + 1)
     for effect in range(_EFFECT_INTERCEPT, _EFFECT_SLOPE + 1):
-        weights[effect] *= remaining
-        for index in range(INPUTS):
-            covariance[effect, index] *= remaining
-            covariance[index, effect] *= remaining
+        for at in range(2 * effect, 2 * effect + 2):
+            store(covariance, load(covariance, at) * remaining, at)
         covariance[effect, effect] += _PRIOR * (1 - remaining * remaining)
 
 

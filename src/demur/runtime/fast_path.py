@@ -33,6 +33,8 @@ class FastPath:
     def __init__(self, state: State) -> None:
         self._record, self._header = record, header = state.record, state.record.header
         self._key, self._unstored = header.key, state.unstored
+        self._new_rows, self._new_labels = record.new_rows, record.new_labels
+        self._labelled = record.labelled
         self._stream, self._names = state.streams.loaded[header.key], state.labels.names
         self._rows, self._first_event = header.rows, header.event
         self._last_event = state.next_checkpoint - 1  # The general path writes checkpoints.
@@ -62,12 +64,12 @@ class FastPath:
         if (event := header.event + 1) > self._last_event or type(row) is not dict or SPARSE in row:
             return None
         if id is None and not header.ids_given:
-            text = str(id := self._rows + 1)
+            text = f"{(id := self._rows + 1)}"
         elif not (header.ids_given and (text := id_text(id))) or self._record.find(key, text):
             return None
         numbers = self._encode_plain(row)
         cells = cells_of_row(row, self._unstored, numbers is not None)
-        if self._stream.store:
+        if self._stream.store is not None:
             self._stream.fetch_due((math.nan,), self._stream.learner.pending_limit)
         if numbers is None:
             numbers, tokens, weights = self._stream.learner.encoder.encode_row(row)
@@ -78,7 +80,7 @@ class FastPath:
             self._follow_learner()
         decided = self._engine.decide(numbers, tokens, weights)
         made, evidence = decision(id, names, decided), self._engine.single.evidence
-        self._record.new_rows[key, text] = stored_row(
+        self._new_rows[key, text] = stored_row(
             event, self._row_batch, key, text, cells, decided, made.guess, evidence
         )
         header.event = event
@@ -94,8 +96,8 @@ class FastPath:
         except (KeyError, TypeError):
             return self._adds_to_known(new.label) and self.label(new)
         record, id = self._record, id_text(new.id)
-        if row := record.new_rows.get((self._key, id)):
-            if row.event in record.labelled:
+        if (row := self._new_rows.get((self._key, id))) is not None:
+            if row.event in self._labelled:
                 return False
         elif not (row := record.find(self._key, id)) or (record.latest_label(row) or row).label:
             return False
@@ -106,10 +108,10 @@ class FastPath:
         is_bare = new.source is new.reviewer is new.note is row.reason is row.action is None
         if is_bare and not row.audit:
             event = self._header.event = self._header.event + 1
-            stored = record.labelled[row.event] = StoredLabel(
+            stored = self._labelled[row.event] = StoredLabel(
                 event, row.event, row.key, row.number, batch, text, OUTCOME, time.time()
             )
-            record.new_labels.append(stored)
+            self._new_labels.append(stored)
         else:
             labelling.add_to_record(record, LABEL, row, self._names[code], new)
         return True

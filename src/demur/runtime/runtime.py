@@ -175,7 +175,8 @@ class Runtime:
     ) -> Decision:
         """Decide a row, which then waits for its label. One that comes again keeps its decision."""
         is_plain = action is None and not probabilities
-        if is_plain and self._fast_path and (made := self._fast_path.decide(row, id)):
+        fast_path = self._fast_path
+        if is_plain and fast_path is not None and (made := fast_path.decide(row, id)) is not None:
             return made
         state = self._state
         if state.durable or state.is_stale:
@@ -253,7 +254,7 @@ class Runtime:
 
     def label(self, new: NewLabel) -> Outcome:
         """Learn a row's label, scored against the decision that it got."""
-        if self._fast_path and self._fast_path.label(new):
+        if self._fast_path is not None and self._fast_path.label(new):
             return labelling.LEARNED
         state = self._state
         is_plain = not (state.durable or state.is_stale or new.correct) and new.time is None

@@ -125,5 +125,15 @@ def _field(context: Any, builder: Any, reference: Reference, address: Any, name:
         return place
     stored = cgutils.intp_t if isinstance(kind, types.Boolean) else context.get_value_type(kind)
     value = builder.load(builder.bitcast(place, stored.as_pointer()))
-    value.set_metadata("invariant.load", builder.module.add_metadata([]))  # Loops read it once.
+    value.set_metadata("tbaa", _constant_memory(builder.module))
     return cgutils.is_not_null(builder, value) if isinstance(kind, types.Boolean) else value
+
+
+def _constant_memory(module: Any) -> Any:
+    """Return LLVM's tag for a load of memory that never changes, which a loop need not repeat.
+
+    The simpler `invariant.load` is lost when LLVM splits a header's load into one for each word.
+    """
+    offset, is_constant = cgutils.intp_t(0), cgutils.intp_t(1)
+    header = module.add_metadata(["header", module.add_metadata(["demur"]), offset])
+    return module.add_metadata([header, header, offset, is_constant])

@@ -34,7 +34,7 @@ def implement() -> None:
     _define_unary(abs, _llvm_function("fabs"))
     _define_unary(simd.sqrt, _llvm_function("sqrt"))
     _define_unary(simd.floor, _llvm_function("floor"))
-    _define_unary(simd.power_of_two, _build_power_of_two)
+    _define_unary(simd.power_of_two, _build_power_of_two, of_scalar=_scalar_power_of_two)
     _define_unary(simd.least, _reduction(_build_smaller), reduces=True)
     _define_unary(simd.total, _reduction(ir.IRBuilder.fadd), reduces=True)
 
@@ -160,7 +160,11 @@ def _define_binary(functions: list[Any], build: Callable[..., Any], compares: bo
             lower_builtin(function, *operands)(emit)
 
 
-def _define_unary(function: Any, build: Callable[..., Any], reduces: bool = False) -> None:
+def _define_unary(
+    function: Any, build: Callable[..., Any], reduces: bool = False, of_scalar: Any = None
+) -> None:
+    """Compile a function of lanes. A scalar runs `of_scalar`, or else the Python definition."""
+
     def result(lanes: Any) -> Any:
         if not isinstance(lanes, _Vector):
             return None
@@ -171,8 +175,9 @@ def _define_unary(function: Any, build: Callable[..., Any], reduces: bool = Fals
         return build(builder, values[0], signature.args[0])
 
     type_callable(function)(lambda _: result)
-    if not isinstance(function, BuiltinFunctionType):  # A scalar runs the Python definition.
-        overload_step(function, lambda lanes: None if _vector_among(lanes) else function)
+    if not isinstance(function, BuiltinFunctionType):
+        scalar = of_scalar or function
+        overload_step(function, lambda lanes: None if _vector_among(lanes) else scalar)
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
@@ -196,6 +201,11 @@ def _build_power_of_two(builder: Any, value: Any, vector: _Vector) -> Any:
     shift = ir.Constant(integers, [layout.nmant] * vector.count)
     exponent = builder.add(builder.fptosi(value, integers), bias)
     return builder.bitcast(builder.shl(exponent, shift), value.type)
+
+
+def _scalar_power_of_two(whole: float) -> Any:
+    """Write a float64's exponent bits, which is much quicker than a call of the C library."""
+    return np.int64(int(whole) + 1023 << 52).view(np.float64)
 
 
 def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,8 +5,9 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from demur.core.contract import Floats, Floats32, Integers, Records
+from demur.core.contract import Floats, Floats32, Integers
 from demur.ensemble.trees import forest
 from demur.errors import InputError
 
@@ -34,9 +35,6 @@ _PARAMETERS = {
     "metric": "none",
     "verbosity": -1,
 }
-_FIELDS = re.compile(
-    r"^(split_feature|threshold|left_child|right_child|leaf_value|internal_value)=(.*)", re.M
-)
 
 
 class Problem(NamedTuple):
@@ -97,26 +95,31 @@ def _library() -> Any:
 
 
 def _exported(text: str, problem: Problem) -> forest.Forest:
-    """Parse LightGBM's text format, which is several times quicker to get than its JSON."""
-    trees: list[Records] = []
-    roots = [0]
-    for block in text.split("\nTree=")[1:]:
-        fields = {name: np.array(line.split(), float) for name, line in _FIELDS.findall(block)}
-        trees.append(_nodes(fields, roots[-1], problem.cells))
-        roots.append(roots[-1] + len(trees[-1]))
-    return forest.of(np.concatenate(trees), np.array(roots[:-1], np.uint16), problem.classes)
+    """Parse LightGBM's text format, which is several times quicker to get than its JSON.
 
+    Each tree counts its splits from 0 and its leaves from -1. Here the children of its split i go
+    to its places 2i + 1 and 2i + 2.
+    """
+    leaves = _field(text, "num_leaves", int)
+    splits, sizes = leaves - 1, 2 * leaves - 1
+    roots, tree = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(sizes)), sizes)
+    children = [_field(text, side, int) for side in ("left_child", "right_child")]
+    numbers = np.insert(np.column_stack(children).ravel(), roots - np.arange(len(roots)), 0)
+    numbers[roots[splits == 0]] = -1
+    is_split = numbers >= 0
+    split = ((np.cumsum(splits) - splits)[tree] + numbers)[is_split]
+    leaf = ((np.cumsum(leaves) - leaves)[tree] - 1 - numbers)[~is_split]
 
-def _nodes(tree: dict[str, Floats], first: int, cells: Integers) -> Records:
-    """LightGBM counts splits from 0 and leaves from -1. Split i's children go to 2i + 1 and on."""
-    splits = len(tree["threshold"])
-    order = np.full(2 * splits + 1, 0 if splits else -1)
-    order[1::2], order[2::2] = tree["left_child"], tree["right_child"]
-    nodes, is_split = np.zeros(len(order), forest.NODE), order >= 0
-    split = order[is_split]
-    nodes["left"] = first + np.where(is_split, 2 * order + 1, np.arange(len(order)))
-    nodes["value"] = np.concatenate([tree["internal_value"], tree["leaf_value"][::-1]])[order]
+    nodes = np.zeros(len(tree), forest.NODE)
+    nodes["left"] = np.where(is_split, roots[tree] + 2 * numbers + 1, np.arange(len(nodes)))
+    nodes["value"][is_split] = _field(text, "internal_value", float)[split]
+    nodes["value"][~is_split] = _field(text, "leaf_value", float)[leaf]
     nodes["threshold"] = np.inf
-    nodes["threshold"][is_split] = tree["threshold"][split]
-    nodes["cell"][is_split] = cells[tree["split_feature"][split].astype(int)]
-    return nodes
+    nodes["threshold"][is_split] = _field(text, "threshold", float)[split]
+    nodes["cell"][is_split] = problem.cells[_field(text, "split_feature", int)[split]]
+    return forest.of(nodes, roots.astype(np.uint16), problem.classes)
+
+
+def _field(text: str, name: str, kind: type) -> NDArray[Any]:
+    """Return one field's numbers, for all the trees end to end."""
+    return np.array(" ".join(re.findall(f"\n{name}=(.*)", text)).split(), kind)

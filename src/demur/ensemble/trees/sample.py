@@ -113,7 +113,7 @@ def thin(sample: Sample, most: int) -> None:
     counts["threshold"] = np.sort(priorities)[-int(_KEPT * most) - 1]
     kept = np.flatnonzero(priorities > counts["threshold"])
     for array in sample[1:]:
-        array[: len(kept)] = array[kept]
+        array[: len(kept)] = array.take(kept, axis=0)
     counts["rows"] = len(kept)
 
 
