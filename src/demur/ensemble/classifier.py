@@ -164,7 +164,8 @@ def record(state: State, row: Row, context: DecisionContext) -> None:
     state.settings[0]["is_scored"] = True
     gate.record(state.gate, row, context)
     missing_columns.record(state.missing_columns, row)
-    novelty.record(state.novelty, state.panel.embeddings)
+    if not backlog.is_sweeping(state.gate.backlog):  # A waiting row was counted when it came.
+        novelty.record(state.novelty, state.panel.embeddings)
     sample_weight = 0.0 if gate.is_unseen(state.gate, context) else 1.0
     inputs, model = _inputs(state, row, context.memo, sample_weight), _model_then(context)
     panel.record(state.panel, inputs)

@@ -33,7 +33,8 @@ def init() -> Backlog:
     counts = scalars(
         safe=0.0,  # Decaying sums over the safe guesses: their number,
         excess=0.0,  # and their mistakes beyond the stated risks.
-        credit=0.0,  # The mistakes that the target allowed the sweeps' answers, less their risks.
+        answers=0,  # Given by sweeps,
+        credit=0.0,  # and the mistakes that the target allowed them, less their risks.
     )
     memo = np.zeros(memos.SIZE, np.float32)
     return Backlog(counts, calibrator.init(kinds=1), scalars(threshold=0.0), memo)

@@ -119,10 +119,11 @@ def saved_in(parts: Parts) -> Arrays:
 
 
 def _from_version2(old: Arrays) -> Arrays:
-    """Start each controller's lifetime evidence from its recent evidence."""
+    """Start the lifetime evidence from the recent evidence, and the sweeps' answers from 0."""
     new = _converted(old["controllers"], controller.init(1))
     new["lifetime_labelled"], new["lifetime_excess"] = new["labelled"], new["excess"]
-    return old | {"controllers": new}
+    counts = _converted(old["backlog.counts"], backlog.init().counts)
+    return old | {"controllers": new, "backlog.counts": counts}
 
 
 def _from_version1(old: Arrays) -> Arrays:

@@ -20,6 +20,7 @@ from demur.errors import InputError
 from demur.features.serialization import label_text
 from demur.learners import waiting
 from demur.learners.base import Learner
+from demur.policy import sweeps
 from demur.runtime import recording, verdicts
 from demur.runtime.record import Record
 from demur.runtime.state import State
@@ -104,7 +105,7 @@ class Sweep:
         """Note what each of one key's rows would get now."""
         learner = state.streams.open(rows[0].key).learner
         predictions = waiting.preview(learner, [row.number for row in rows])
-        self._is_tested &= waiting.is_tested(learner)
+        self._is_tested &= sweeps.is_tested(learner.engine.state.gate)
         for row, (guess, risk, reason, _, priority, *_) in zip(
             rows, predictions.tolist(), strict=True
         ):
@@ -125,7 +126,8 @@ class Sweep:
             risks = np.array([row.risk for row in rows if row.risk < math.inf])
             if not len(risks):
                 continue
-            if count := waiting.affordable(state.streams.open(key).learner, risks, len(rows)):
+            gate = state.streams.open(key).learner.engine.state.gate
+            if count := sweeps.affordable(gate, risks, len(rows)):
                 chosen += [row.event for row in rows[:count]]
                 self._thresholds[key] = risks[count - 1] * _RISK_TOLERANCE
         return chosen
