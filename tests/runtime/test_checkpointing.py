@@ -43,7 +43,7 @@ def small_steps(monkeypatch):
             "_INTERVAL_IN_FILE": 40,
             "_EVENTS_PER_SNAPSHOT": 1,
             "_SLICE_SECONDS": 0,
-            "_SLICE_SECONDS_PER_EVENT": 0,
+            "_MOST_SECONDS_PER_EVENT": 0,
             "SMALL_STEP": 16,
         },
         checkpointing: {"SMALL_STEP": 16, "_BYTES_PER_LINE": 1 << 15},

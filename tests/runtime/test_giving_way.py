@@ -188,7 +188,7 @@ def test_a_standby_follows_through_checkpoints_and_changes(stack, place, monkeyp
     monkeypatch.setattr(state, "_INTERVAL_IN_FILE", 150)
     monkeypatch.setattr(state, "_EVENTS_PER_SNAPSHOT", 1)
     monkeypatch.setattr(state, "_SLICE_SECONDS", 0)
-    monkeypatch.setattr(state, "_SLICE_SECONDS_PER_EVENT", 0)
+    monkeypatch.setattr(state, "_MOST_SECONDS_PER_EVENT", 0)
     leader = Served(stack, place, Keyed(Scored("a", max_error=0.1), "kind"))
     leader.state.waiting_rows = None
     standby = opening.open_unlocked(stack, locate(place), None)

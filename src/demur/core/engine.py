@@ -148,14 +148,10 @@ class Engine:
         self._call = None
         return entries
 
-    def admit(self, parts: Sequence[Entries]) -> None:
-        """Put back entries that `release` returned."""
-        if any(len(part.entries) for part in parts):
-            self._make_room(parts, 1, 0)
-
-    def reserve(self, rows: int, tokens: int) -> None:
-        """Make room for so many more pending rows, so that the log need not grow by steps."""
-        self._make_room([], rows, tokens)
+    def admit(self, parts: Sequence[Entries], rows: int = 0, tokens: int = 0) -> None:
+        """Put back entries that `release` returned, and leave room for more rows and tokens."""
+        if rows or any(len(part.entries) for part in parts):
+            self._make_room(parts, rows + 1, tokens)
 
     def _finish(self, call: _Call, batch: Batch, mode: int, count: int, result: Any) -> Any:
         """Grow the log or run maintenance whenever the kernel pauses, until it is done."""

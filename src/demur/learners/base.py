@@ -312,9 +312,9 @@ class Learner(ABC):
             outputs.append(Output(part, *batch[2:]))
         return Output.joined(outputs, plan)
 
-    def admit(self, held: Sequence[Held]) -> None:
-        """Take back pending rows that were held outside the learner."""
-        self.engine.admit([self.fitted(*one) for one in held])
+    def admit(self, held: Sequence[Held], rows: int = 0, tokens: int = 0) -> None:
+        """Take back pending rows that were held outside the learner. See `Engine.admit`."""
+        self.engine.admit([self.fitted(*one) for one in held], rows, tokens)
 
     def fitted(self, entries: Entries, layout: MemoLayout) -> Entries:
         """Pending rows converted from an earlier memo layout to the present one.

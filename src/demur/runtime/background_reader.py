@@ -8,14 +8,14 @@ from typing import TypeVar
 
 from demur.runtime.reader import RecordReader
 from demur.runtime.record import Record
-from demur.storage.locations import Location, locate
+from demur.storage.locations import FileLocation, Location, locate
 from demur.storage.repository import Repository
 from demur.storage.sqlite import Place
 
 T = TypeVar("T")
 
 _PAGE_ROWS = 2048  # They take a few milliseconds to read and count.
-_SLICE_SECONDS = 0.002  # Of processor time, after which the thread rests,
+_SLICE_SECONDS = 0.002  # Of work, after which the thread rests,
 _REST_PER_SECOND = 2  # for so many times as long.
 
 
@@ -27,10 +27,13 @@ class BackgroundReader:
     """
 
     def __init__(self, place: Place | Location, is_deciding: Callable[[], bool]) -> None:
-        connector = locate(place).connect(write=False, check=False)
+        location = locate(place)
+        connector = location.connect(write=False, check=False)
         connector.commit()
         connector.page_rows, connector.before_query = _PAGE_ROWS, self._rest
-        self._is_deciding, self._slice_began = is_deciding, time.thread_time()
+        # PostgreSQL works in another process, and competes there with the writer's commits.
+        self._clock = time.thread_time if isinstance(location, FileLocation) else time.perf_counter
+        self._is_deciding, self._slice_began = is_deciding, self._clock()
         self.repository = Repository(connector)
         self._thread = ThreadPoolExecutor(1, "demur-reader")
 
@@ -40,7 +43,7 @@ class BackgroundReader:
 
     def run_here(self, work: Callable[[RecordReader], T]) -> T:
         """`run` in the calling thread."""
-        self._slice_began = time.thread_time()
+        self._slice_began = self._clock()
         self.repository.connector.begin(write=False)
         try:
             return work(RecordReader(Record.of(self.repository)))
@@ -53,7 +56,7 @@ class BackgroundReader:
         self.repository.connector.close()
 
     def _rest(self) -> None:
-        if (worked := time.thread_time() - self._slice_began) > _SLICE_SECONDS:
+        if (worked := self._clock() - self._slice_began) > _SLICE_SECONDS:
             if self._is_deciding():
                 time.sleep(_REST_PER_SECOND * worked)
-            self._slice_began = time.thread_time()
+            self._slice_began = self._clock()

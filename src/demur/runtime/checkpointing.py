@@ -161,7 +161,10 @@ class CheckpointWriter:
             same[same] = _are_equal(written.take(places[same]), entries.entries.compress(same))
             is_taken[places[same]] = False
             kept.append((selected(entries, np.flatnonzero(~same)), layout))
-        if stream.is_open:
+        if stream.is_open and self._thread and not self._streams.is_keyed:
+            # As many rows will come again, and each growth of the log would hold up decisions.
+            stream.learner.admit(kept, len(written), int(written["token_count"].sum()))
+        elif stream.is_open:
             stream.learner.admit(kept)
         else:
             stream.packed = stream.packed._replace(held=kept)

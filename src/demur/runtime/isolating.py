@@ -1,12 +1,12 @@
 """Deciding a list of rows so that one which is refused costs no other its decision."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from types import NoneType
 
 import pyarrow as pa
 
-from demur.core.decisions import Decision
+from demur.core.decisions import Decision, Decisions
 from demur.errors import InputError, StorageError
 from demur.features.frames import SPARSE, as_column
 from demur.features.serialization import id_text
@@ -19,21 +19,27 @@ from demur.runtime.state import State
 _TABLE_ROWS = 48  # From so many rows on, a table is quicker than a row at a time.
 _COLUMN_TYPES: tuple[set[type], ...] = (set(), {float}, {int}, {int, float}, {str}, {bool})
 
+Decided = Decisions | list[Decision | InputError]
+"""For each row, its decision or why it was refused."""
 
-def decide_each(
-    state: State, rows: Sequence[NewRow], probabilities: bool
-) -> Sequence[Decision | InputError]:
+
+def decide_each(state: State, rows: Sequence[NewRow], probabilities: bool) -> Decided:
     """Each row's decision, or why it was refused, within a transaction."""
     if len(rows) >= _TABLE_ROWS and (decisions := _as_table(state, rows, probabilities)):
         return decisions
-    state.record.expect([id_text(new.id) for new in rows if new.id is not None])
+    state.record.expect(given_ids(rows))
     return [
         result_or_refusal(deciding.decide, state, new.row, new.id, probabilities, new.action)
         for new in rows
     ]
 
 
-def _as_table(state: State, rows: Sequence[NewRow], probabilities: bool) -> list[Decision] | None:
+def given_ids(rows: Iterable[NewRow]) -> list[str]:
+    """The ids of those rows that have one, as the record holds them."""
+    return [id_text(new.id) for new in rows if new.id is not None]
+
+
+def _as_table(state: State, rows: Sequence[NewRow], probabilities: bool) -> Decisions | None:
     """None, with nothing changed, if the rows must be taken one by one."""
     # With keys, one key's rows could be refused after another's were decided.
     if state.key_column is not None or (whole := _table(rows)) is None:
@@ -55,7 +61,7 @@ def _as_table(state: State, rows: Sequence[NewRow], probabilities: bool) -> list
         ids_given = state.record.header.ids_given or rows[0].id is not None
         decisions = TableReplay(state, whole, None, plan, probabilities, actions).by_id(ids)
         state.record.header.ids_given = ids_given
-        return list(decisions)
+        return decisions
     except InputError as error:
         if isinstance(error, StorageError) or state.record.header.rows != before:
             raise

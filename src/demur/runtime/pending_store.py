@@ -7,6 +7,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -156,6 +157,7 @@ def nullable(numbers: Any) -> list[float | None] | None:
     return numbers.tolist() if known.all() else np.where(known, numbers, np.array(None)).tolist()
 
 
+@lru_cache(maxsize=16)
 def _line_type(width: int, memo_size: int, fields: int) -> np.dtype[Any]:
     """The start of a line's data. Pairs of a token and its weight follow.
 

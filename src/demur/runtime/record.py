@@ -59,6 +59,11 @@ class Record:
         """Drop all that the repository does not hold."""
         self._start(self.repository.header())
 
+    @property
+    def has_buffered(self) -> bool:
+        """Whether any row, label or verdict has yet to be written."""
+        return bool(self.new_rows or self.new_labels or self.new_verdicts)
+
     def flush(self) -> None:
         """Write the buffer and the header to the repository."""
         repository = self.repository
@@ -157,8 +162,9 @@ class Record:
         counts[outcome] = counts.get(outcome, 0) + labels
 
     def expect(self, ids: Sequence[str]) -> None:
-        """Look these ids up together, so that `find` needs no query for any that is new."""
-        self._unstored_ids = {*ids} - {row.id for row in self.repository.rows.with_ids(ids)}
+        """Look these ids up together, so that finding any that is new needs no query."""
+        if not self._unstored_ids.issuperset(ids):
+            self._unstored_ids = {*ids} - {row.id for row in self.repository.rows.with_ids(ids)}
 
     def find(self, key: str, id: str) -> StoredRow | None:
         """The row of this key that has this id."""
@@ -171,7 +177,8 @@ class Record:
         """The rows of any key that have these ids."""
         distinct = dict.fromkeys(ids) if self._has_stored_rows or self.new_rows else {}
         buffered = [row for row in self.new_rows.values() if row.id in distinct]
-        return buffered + self.repository.rows.with_ids(list(distinct))
+        unknown = [id for id in distinct if id not in self._unstored_ids]
+        return buffered + self.repository.rows.with_ids(unknown)
 
     def labels_of(self, row: StoredRow) -> list[StoredLabel]:
         """All the labels that were given after a row, in order."""

@@ -236,7 +236,8 @@ class TableReplay:
                     asked,
                 )
                 state.count_rows_in_bulk(len(some))
-                state.maintain()
+                if not state.incremental:  # That takes one slice, at the end of the transaction.
+                    state.maintain()
             elif state.streams.pending_in_memory() > _MOST_PENDING_IN_MEMORY:
                 state.checkpoint_as_oldest()
             nothing = np.empty((len(some), 0), np.float32)

@@ -197,9 +197,7 @@ class Runtime:
         assert found
         return found
 
-    def decide_each(
-        self, rows: Sequence[NewRow], probabilities: bool = False
-    ) -> Sequence[Decision | InputError]:
+    def decide_each(self, rows: Sequence[NewRow], probabilities: bool = False) -> isolating.Decided:
         """`decide` for a list, with an error in place of each row that is refused."""
         with self._state.transaction():
             return isolating.decide_each(self._state, rows, probabilities)

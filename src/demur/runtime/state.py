@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from typing import Any, Protocol, Self
 
@@ -28,8 +29,8 @@ _EVENTS_PER_SNAPSHOT = 200  # So many events take as long as writing one key's s
 _SERVED_INTERVAL_SECONDS = 300  # However few the events, since an undo relearns from the last one.
 _KEPT_CHECKPOINTS = 8  # Over the retained rows.
 # An incremental checkpoint gets these seconds of each transaction, and more for each event in it:
-# about three times what that event will cost the next checkpoint, so that it never falls behind.
-_SLICE_SECONDS, _SLICE_SECONDS_PER_EVENT = 0.0005, 0.00003
+# a multiple of what an event cost the last checkpoint, so that it keeps up without a huge commit.
+_SLICE_SECONDS, _SLICE_MARGIN, _MOST_SECONDS_PER_EVENT = 0.0005, 1.3, 0.00003
 _EVENTS_PER_TURN = 50  # Of a long change, between two chances for waiting rows to be decided.
 _IDLE_SECONDS = 0.001  # Between two such chances, while another thread does the work.
 
@@ -90,6 +91,7 @@ class State:
         self._event_at_begin, self._due_at = 0, time.monotonic() + _SERVED_INTERVAL_SECONDS
         self._writer: CheckpointWriter | None = None
         self._maintenance: Steps | None = None
+        self._maintenance_seconds, self._seconds_per_event = 0.0, _MOST_SECONDS_PER_EVENT
         self._unknown_columns: Sequence[str] | None = None
 
     @classmethod
@@ -195,7 +197,25 @@ class State:
             self.rollback()
             raise
         self.in_transaction = False
-        self._note_commit()
+        self._note_commit(self.record.header.event)
+
+    @contextmanager
+    def committing(self, thread: Executor, ids: Sequence[str]) -> Iterator[Future[None]]:
+        """Commit all done so far in another thread, while the block decides rows with these ids.
+
+        The transaction goes on. A later rollback takes back only the block and what follows it.
+        """
+        self.maintain()
+        self._prepare_commit()
+        self.record.expect(ids)  # Now, since any query would have to wait for the commit.
+        event, self.learners_changed = self.record.header.event, True
+        with self.record.repository.connector.committing(thread) as commit:
+            try:
+                yield commit
+            finally:
+                if commit.exception() is None:
+                    self._note_commit(event)
+        self._event_at_begin = event
 
     def give_way(self) -> None:
         """Within a long change, decide any rows that wait, and commit them with all done so far.
@@ -205,7 +225,8 @@ class State:
         if self.waiting_rows is None or self._is_giving_way:
             return
         if not self.waiting_rows.are_due():
-            self.flush()  # So that no commit has much left to write.
+            if self.record.has_buffered:
+                self.flush()  # So that no commit has much left to write.
             return
         streams, connector = self.streams, self.record.repository.connector
         self.streams, self._is_giving_way = self._stand_in or streams, True
@@ -216,7 +237,7 @@ class State:
         finally:
             self.streams, self._is_giving_way = streams, False
         connector.commit()
-        self._note_commit()
+        self._note_commit(self.record.header.event)
         reply()
         self.learners_changed = self._stand_in is not None
         self._event_at_begin = self.record.header.event
@@ -274,8 +295,8 @@ class State:
             Cursors(self.record).begin_epoch(self._epoch_after)
         self.flush()
 
-    def _note_commit(self) -> None:
-        if self._epoch_after is not None and self.record.header.event > self._epoch_after:
+    def _note_commit(self, event: int) -> None:
+        if self._epoch_after is not None and event > self._epoch_after:
             self._epoch_after = None
 
     def rollback(self) -> None:
@@ -318,15 +339,18 @@ class State:
         if self.relearn_from < math.inf:
             self.relearn()
         if self._maintenance is None and self.is_checkpoint_due():
-            self._maintenance = self._maintenance_steps()
+            self._maintenance, self._maintenance_seconds = self._maintenance_steps(), 0.0
         if self._maintenance is None:
             return
         events = self.record.header.event - self._event_at_begin
-        seconds = _SLICE_SECONDS + _SLICE_SECONDS_PER_EVENT * events
-        self.learners_changed, end = True, time.perf_counter() + seconds
+        self.learners_changed, start = True, time.perf_counter()
+        end = start + _SLICE_SECONDS + self._seconds_per_event * events
         for is_waiting in self._maintenance:
             if self.incremental and (is_waiting or time.perf_counter() > end):
+                self._maintenance_seconds += time.perf_counter() - start
                 return
+        cost = (self._maintenance_seconds + time.perf_counter() - start) / self._interval()
+        self._seconds_per_event = min(_SLICE_MARGIN * cost, _MOST_SECONDS_PER_EVENT)
         self._maintenance = None
 
     def checkpoint(self) -> None:
@@ -374,6 +398,7 @@ class State:
             was_stale
             or record.header.event < before.event
             or record.header.rewrites != before.rewrites
+            or before.relearn_from is not None  # A checkpoint may since have been written again.
             or repository.checkpoints.all()[-1].event != self._checkpointed
             or repository.labels.retractions(before.event)
             or any(label.relearned for label in repository.labels.corrections(before.event))

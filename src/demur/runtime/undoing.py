@@ -30,6 +30,8 @@ def undo(state: State, number: int | None) -> StoredBatch:
     state.flush()
     batch = _batch_to_undo(record, number)
     before, state.relearn_from = batch.first_event - 1, batch.first_event
+    if batch.kind not in (LABEL, CORRECT):  # Readers follow those by their retractions.
+        record.header.rewrites += 1
     if batch.kind == RUN:
         pages = repository.rows.pages(before)
         rows = [row for page in pages for row in page if row.batch == batch.batch]
@@ -58,7 +60,6 @@ def undo(state: State, number: int | None) -> StoredBatch:
     batch.undone = 1
     repository.put([batch])
     record.header.event += 1
-    record.header.rewrites += 1
     state.relearn()
     return batch
 

@@ -3,6 +3,7 @@
 It takes all waiting requests at once, commits them together, and only then lets them reply. A few
 rows are decided in the event loop itself: in a thread, passing the interpreter's lock back and
 forth would double their cost. Whatever may take long, the commit included, goes to a thread.
+While large groups of rows follow each other, each is decided while the one before is committed.
 """
 
 import asyncio
@@ -11,17 +12,18 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import partial
-from itertools import groupby, islice
+from itertools import groupby
 from typing import Any, TypeVar
 
-from demur.core.decisions import ActionOutcome, Decision, Outcome
+from demur.core.decisions import ActionOutcome, Outcome
 from demur.errors import InputError, StorageError
 from demur.runtime import settings
+from demur.runtime.isolating import Decided, given_ids
 from demur.runtime.opening import NewState, open_locked, open_unlocked
 from demur.runtime.requests import NewAction, NewLabel, NewRow
 from demur.runtime.runtime import Runtime
@@ -98,6 +100,7 @@ class GroupCommitWriter:
         """Why the latest write failed, if it did."""
         self._jobs, self._has_jobs, self._is_stopping = deque[_Job](), asyncio.Event(), False
         self._thread, self._retry_at = ThreadPoolExecutor(1, "demur-writer"), 0.0
+        self._committer = ThreadPoolExecutor(1, "demur-committer")
 
     def start(self) -> None:
         """Begin to take jobs, in the running event loop."""
@@ -113,6 +116,7 @@ class GroupCommitWriter:
     def finish(self) -> None:
         """Leave nothing to replay. Call it when the event loop has ended."""
         self._thread.shutdown()
+        self._committer.shutdown()
         if self._state.in_transaction:
             self._state.rollback()
         if self.is_leading:
@@ -157,9 +161,7 @@ class GroupCommitWriter:
             self._state.is_stale, self.failure = True, None
             await self._loop.run_in_executor(self._thread, self._connector.unlock)
 
-    async def decide(
-        self, rows: Sequence[NewRow], probabilities: bool = False
-    ) -> list[Decision | InputError]:
+    async def decide(self, rows: Sequence[NewRow], probabilities: bool = False) -> Decided:
         """`Runtime.decide_each`, once it is committed."""
         kind = _Kind.DECIDE_WITH_PROBABILITIES if probabilities else _Kind.DECIDE
         self._last_row_at = time.monotonic()
@@ -237,7 +239,7 @@ class GroupCommitWriter:
             group = sorted((job for job in jobs if job.kind < _Kind.CORRECT), key=lambda j: j.kind)
             async with self._working:
                 if group or (not jobs and self._needs_maintenance()):
-                    await self._settle(group)
+                    await self._settle(group, go_on=len(group) == len(jobs) and not self.failure)
                 # Corrections share one relearning, for which the rows above must not wait.
                 if corrections := [job for job in jobs if job.kind == _Kind.CORRECT]:
                     await self._settle(corrections)
@@ -273,20 +275,17 @@ class GroupCommitWriter:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CHECKPOINT_PAUSE if is_busy else 1):
                     await self._has_jobs.wait()
-        jobs, size = [], 0
-        while self._jobs and size < _GROUP_SIZE:
-            jobs.append(self._jobs.popleft())
-            size += jobs[-1].size
-        return jobs
+        return [self._jobs.popleft() for _ in _next_group(self._jobs)]
 
     def _needs_maintenance(self) -> bool:
         state = self._state
         is_unfinished = state.is_checkpointing or state.relearn_from < math.inf
         return bool(self.failure) or is_unfinished or state.is_checkpoint_due()
 
-    async def _settle(self, jobs: list[_Job]) -> None:
+    async def _settle(self, jobs: list[_Job], go_on: bool = False) -> None:
+        """Do the jobs and reply. With `go_on`, large groups of rows that follow are done too."""
         is_resting = self.failure and time.monotonic() < self._retry_at
-        error = self.failure if is_resting else await self._attempt(jobs)
+        error = self.failure if is_resting else await self._attempt(jobs, go_on)
         if error is None or isinstance(error, StorageError) or len(jobs) == 1:
             _reply(jobs, error)
         elif not jobs:
@@ -295,10 +294,10 @@ class GroupCommitWriter:
             for job in jobs:  # So that only the one at fault fails.
                 await self._settle([job])
 
-    async def _attempt(self, jobs: list[_Job]) -> Exception | None:
+    async def _attempt(self, jobs: list[_Job], go_on: bool) -> Exception | None:
         try:
             is_prepared = self._prepare_in_loop(jobs)
-            rest = self._state.commit if is_prepared else partial(self._do_in_thread, jobs)
+            rest = self._state.commit if is_prepared else partial(self._do_in_thread, jobs, go_on)
             await self._loop.run_in_executor(self._thread, rest)
         except StorageError as error:
             if self.failure is None:
@@ -319,17 +318,41 @@ class GroupCommitWriter:
             return self._state.in_transaction
         return False
 
-    def _do_in_thread(self, jobs: list[_Job]) -> None:
+    def _do_in_thread(self, jobs: list[_Job], go_on: bool) -> None:
         if all(job.kind >= _Kind.LABEL for job in jobs):
-            self._state.waiting_rows = self
+            self._state.waiting_rows, go_on = self, False
         try:
             if jobs and jobs[0].kind == _Kind.CHANGE:
                 jobs[0].result = jobs[0].work(self.runtime)
             else:
                 with self._state.transaction():
                     self._do(jobs)
+                    while go_on and (following := self._take_large_group()):
+                        self._decide_while_committing(jobs, following)
         finally:
             self._state.waiting_rows = None
+
+    def _take_large_group(self) -> list[_Job]:
+        """The next group of jobs, if it has many rows and nothing else."""
+        group = _next_group(self._jobs.copy())  # The event loop adds to it meanwhile.
+        is_large = sum(job.size for job in group) >= _FEW
+        if self.is_leading and is_large and all(job.kind == _Kind.DECIDE for job in group):
+            return [self._jobs.popleft() for _ in group]
+        return []
+
+    def _decide_while_committing(self, jobs: list[_Job], following: list[_Job]) -> None:
+        """Commit `jobs` and reply to them. `following` takes their place in that list."""
+        done = jobs.copy()
+
+        def reply(commit: Future[None]) -> None:
+            self._loop.call_soon_threadsafe(_reply, done, commit.exception())
+
+        jobs += following  # If the commit cannot begin, all have failed.
+        ids = given_ids(row for job in following for row in job.work)
+        with self._state.committing(self._committer, ids) as commit:
+            jobs[:] = following
+            commit.add_done_callback(reply)
+            self._do(jobs)
 
     def _do(self, jobs: list[_Job]) -> None:
         for (kind, source), alike in groupby(jobs, lambda job: (job.kind, job.source)):
@@ -343,12 +366,23 @@ class GroupCommitWriter:
 
     def _decide(self, jobs: list[_Job], probabilities: bool) -> None:
         rows = [row for job in jobs for row in job.work]
-        results = iter(self.runtime.decide_each(rows, probabilities))
+        results, start = self.runtime.decide_each(rows, probabilities), 0
         for job in jobs:
-            job.result = list(islice(results, job.size))
+            job.result = results[start : (start := start + job.size)]
 
 
-def _reply(jobs: list[_Job], error: Exception | None) -> None:
+def _next_group(waiting: deque[_Job]) -> list[_Job]:
+    """The first of these jobs, as many as share a transaction."""
+    group, size = [], 0
+    for job in waiting:
+        if size >= _GROUP_SIZE:
+            break
+        group.append(job)
+        size += job.size
+    return group
+
+
+def _reply(jobs: list[_Job], error: BaseException | None) -> None:
     for job in jobs:
         if job.future.done():  # It was cancelled.
             continue

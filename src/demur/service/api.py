@@ -62,10 +62,7 @@ async def decide(
 
     async def decide_valid(valid: list[DecideRequest]) -> list[DecisionResponse | ErrorResponse]:
         results = await service.writer.decide(valid, query.probabilities)
-        replies = [
-            responses.refused(x, item.id) if isinstance(x, InputError) else responses.decided(x)
-            for item, x in zip(valid, results, strict=True)
-        ]
+        replies = responses.decided_or_refused(results, valid)
         if query.explain:
             await service.reader.run(lambda reader: _explain(reader, valid, replies))
         return replies

@@ -2,17 +2,20 @@
 
 from typing import Any
 
+from msgspec import UNSET
 from msgspec.structs import asdict
 
-from demur.core.decisions import Decision
+from demur.core.decisions import REASONS, Decision, Decisions
 from demur.errors import InputError, StorageError
 from demur.features.serialization import cells_from, label_text
 from demur.runtime.cursors import LostCursor
+from demur.runtime.isolating import Decided
 from demur.runtime.lookup import IdConflict, UnknownId
 from demur.runtime.reader import RecordReader, iso
 from demur.runtime.review_queue import QueueEntry, RowUnavailable
 from demur.runtime.swap_check import SwappedLabels
 from demur.service.messages import (
+    DecideRequest,
     DecisionDetails,
     DecisionResponse,
     ErrorResponse,
@@ -51,6 +54,34 @@ def decided(decision: Decision) -> DecisionResponse:
         by_label = decision.probabilities.items()
         response.probabilities = {label_text(name) or "": p for name, p in by_label}
     return response
+
+
+def decided_or_refused(
+    results: Decided, items: list[DecideRequest]
+) -> list[DecisionResponse | ErrorResponse]:
+    """The response for each row of a request."""
+    if not isinstance(results, Decisions) or results.probabilities is not None:
+        return [
+            refused(x, item.id) if isinstance(x, InputError) else decided(x)
+            for item, x in zip(items, results, strict=True)
+        ]
+    # This takes a third of the time of making each `Decision`. NaN is written as null.
+    names: list[Any] = [*results.labels, None]
+    return [
+        DecisionResponse(
+            id,
+            None if reason else names[guess],
+            names[guess],
+            risk,
+            REASONS[reason],
+            audit,
+            priority,
+            audit_probability if audit_probability == audit_probability else UNSET,
+        )
+        for id, (guess, risk, reason, audit, priority, audit_probability) in zip(
+            results.ids, results.predictions.tolist(), strict=True
+        )
+    ]
 
 
 def details(reader: RecordReader, row: StoredRow) -> DecisionDetails:

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
 from itertools import repeat
 from typing import Any, TypeVar
 
@@ -54,7 +56,7 @@ class Connector(ABC):
     page_rows = 8192
     """How many rows a reader of the whole record takes at a time."""
     before_query: Callable[[], None] | None = None
-    """What `execute` calls first, so that a background thread can be slowed down."""
+    """What `execute` and `execute_many` call first. It may delay them, or refuse them."""
 
     @abstractmethod
     def execute(self, sql: str, *values: Any) -> list[Any]:
@@ -76,6 +78,10 @@ class Connector(ABC):
         """Start a transaction. Without `wait`, raise `StateInUse` at once if it would block."""
 
     @abstractmethod
+    def commit(self) -> None:
+        """Make the transaction durable. It does not call `before_query`."""
+
+    @abstractmethod
     def rollback(self) -> None:
         """Abandon the transaction, if there is one."""
 
@@ -90,9 +96,32 @@ class Connector(ABC):
     def close(self) -> None:
         """End the connection."""
 
-    def commit(self) -> None:
-        """Make the transaction durable."""
-        self.execute("COMMIT")
+    @contextmanager
+    def committing(self, thread: Executor) -> Iterator[Future[None]]:
+        """Commit in another thread, while the block goes on in a new writing transaction.
+
+        The block's first statement waits for the commit. If that fails, so does every statement,
+        and so does the block.
+        """
+        commit = thread.submit(self.commit)
+
+        def begin_next() -> None:
+            commit.result()
+            self.before_query = None
+            try:
+                self.begin(write=True)
+            except BaseException:
+                self.before_query = begin_next
+                raise
+
+        self.before_query = begin_next
+        try:
+            yield commit
+            if self.before_query is begin_next:
+                begin_next()
+        finally:
+            self.before_query = None
+            commit.exception()  # A rollback must not overtake it.
 
     def value(self, sql: str, *values: Any) -> Any:
         """The first cell of a query's result, or None."""

@@ -65,6 +65,10 @@ _SESSION = {
     "tcp_keepalives_interval": "5",
     "tcp_keepalives_count": "3",
 }
+# A plan that was kept from when a table was empty may read a whole index for each page.
+_BEGIN_READING = (
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL plan_cache_mode = force_custom_plan"
+)
 _POLL_SECONDS = 0.001
 _TOO_LONG = ("54000", "25P02")  # An index's limit, and any later statement of that transaction.
 _ESCAPE = "\uffff"  # Not a character. PostgreSQL's text cannot hold NUL, so this stands in.
@@ -189,6 +193,8 @@ class PostgresConnector(Connector):
             return cursor.fetchall() if cursor.rownumber is not None else []
 
     def execute_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        if self.before_query:
+            self.before_query()
         with self._reported():
             self._cursor.executemany(_translated(sql), parameters)
 
@@ -217,13 +223,12 @@ class PostgresConnector(Connector):
                 raise StorageError(f"cannot write {self.name}: the connection to it was lost")
             self._script("BEGIN")
             return
-        reading = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         try:
-            self._script(reading)
+            self._script(_BEGIN_READING)
         except StorageError:
             self._connection.close()
             self._connect()
-            self._script(reading)
+            self._script(_BEGIN_READING)
 
     def commit(self) -> None:
         self._script("COMMIT")

@@ -1,5 +1,6 @@
 """The connector for SQLite: a state's file, or the temporary database of a model that has none."""
 
+import math
 import os
 import sqlite3
 import time
@@ -8,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
+from types import NoneType
 from typing import Any, Self
 from weakref import WeakSet
 
@@ -142,6 +144,8 @@ class SqliteConnector(Connector):
             raise _failure(self.name, error) from None
 
     def execute_many(self, sql: str, parameters: Iterable[Sequence[Any]]) -> None:
+        if self.before_query:
+            self.before_query()
         with _reported(self.name):
             self._connection.executemany(sql, parameters)
 
@@ -150,12 +154,12 @@ class SqliteConnector(Connector):
 
     def insert(self, on_conflict: str, table: str, columns: dict[str, Any], count: int) -> None:
         """`upsert`, or with `on_conflict` IGNORE an insert that leaves existing lines alone."""
-        # Binding a value costs as much as storing it, and None far more. So a value that all lines
-        # share is bound once, NULLs are left out, and each statement takes many lines.
+        # Binding a value costs as much as storing it. So a value that all lines share is bound
+        # once, columns of NULLs are left out, and each statement takes many lines.
         shared, varying = {}, {}
         for name, cells in columns.items():
             if type(cells) is list and (cells[0] != cells[-1] or cells.count(cells[0]) < count):
-                varying[name] = cells
+                varying[name] = _quick_to_bind(cells)
             elif (cell := cells[0] if type(cells) is list else cells) is not None:
                 shared[name] = cell
         values, width = list(chain.from_iterable(zip(*varying.values(), strict=True))), len(varying)
@@ -177,6 +181,10 @@ class SqliteConnector(Connector):
             self.execute(statement)
         else:
             self._without_waiting(statement)
+
+    def commit(self) -> None:
+        with _reported(self.name):
+            self._connection.execute("COMMIT")
 
     def rollback(self) -> None:
         if self._connection.in_transaction:
@@ -285,6 +293,14 @@ with suppress(AttributeError):  # Windows does not fork.
         after_in_parent=_copies_for_child.clear,
         after_in_child=_adopt_copies,
     )
+
+
+def _quick_to_bind(cells: list[Any]) -> list[Any]:
+    """Values that SQLite stores the same. For None and bytes, `sqlite3` would seek an adapter."""
+    kinds = {*map(type, cells)}
+    if kinds == {bytes}:
+        return list(map(bytearray, cells))
+    return [math.nan if cell is None else cell for cell in cells] if NoneType in kinds else cells
 
 
 @lru_cache(maxsize=128)
