@@ -31,7 +31,7 @@ _KEPT_CHECKPOINTS = 8  # Over the retained rows.
 # An incremental checkpoint gets these seconds of each transaction, and more for each event in it:
 # a multiple of what an event cost the last checkpoint, so that it keeps up without a huge commit.
 _SLICE_SECONDS, _SLICE_MARGIN, _MOST_SECONDS_PER_EVENT = 0.0005, 1.3, 0.00003
-_EVENTS_PER_TURN = 50  # Of a long change, between two chances for waiting rows to be decided.
+_EVENTS_PER_TURN = 25  # Of a long change, between two chances for waiting rows to be decided.
 _IDLE_SECONDS = 0.001  # Between two such chances, while another thread does the work.
 
 
