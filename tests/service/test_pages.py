@@ -87,6 +87,10 @@ def test_two_reviewers_never_get_one_row_and_an_abandoned_one_returns(serve, vis
     press(waiter, "1")
     holder.keyboard.press("2")
     until(lambda: "your label was not recorded" in problem(holder))
+    for _ in range(2):  # The page has dealt with the first refusal by the time of the second.
+        with holder.expect_response("**/hold"):
+            holder.keyboard.press("Shift")
+    assert "your label was not recorded" in problem(holder)
     assert verdicts(server) == [("only", "ham", "day shift", None)]
 
 

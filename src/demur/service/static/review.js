@@ -60,7 +60,9 @@ async function keepHolding() {
   if (!isBusy() && (row ? isActive : !document.hidden)) {
     isActive = false;
     const reply = await request("hold", new URLSearchParams(row ? { row } : {}));
-    if (!isBusy()) {
+    // That the row is gone must not replace the news that a label was not recorded.
+    const isKnown = reply.status === 409 && !one("#problem").hidden && !one("#next-row").hidden;
+    if (!isBusy() && !isKnown) {
       if (!row && (reply.has_row || reply.status === 401)) location.reload();
       else if ([401, 409].includes(reply.status)) showProblem(reply, one("#retry").onclick);
     }
