@@ -37,7 +37,7 @@ _HORIZON = 0.5  # As a share of the rows so far. Less answers unevenly, and more
 _PERSISTENCE = 0.5  # The share of a recent rise in excess mistakes that is expected to last.
 LEEWAY = 0.5  # Credit and debt move the planned rate by at most this share of the target.
 MAX_RISK = 0.45  # Nearly a coin flip. No credit buys such an answer, and a burst is taken for one.
-AUDIT_NOISE = 1.5  # Standard deviations of the audits' estimate that are taken for chance.
+_AUDIT_NOISE = 1.5  # Standard deviations of the audits' estimate that are taken for chance.
 _MAX_FLOOD_CREDIT = 26.0  # What near-copies can earn, so that an attacker cannot save it up.
 
 Controller = Any  # One element of the records that `init` gives.
@@ -233,6 +233,12 @@ def close_block(
 
 
 @step
+def audit_noise(controller: Controller) -> float:
+    """The mistakes that chance may add to the audits' estimate. No single audit exceeds it."""
+    return _AUDIT_NOISE * math.sqrt(controller["audit_variance"])
+
+
+@step
 def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden: float) -> None:
     """Set the threshold for the coming rows.
 
@@ -247,7 +253,7 @@ def plan(controller: Controller, ledger: Ledger, rows: int, delay: float, hidden
     case_share = controller["cases"] / max(controller["all_labelled"], 1.0)
     design_effect = _design_effect(controller)
     is_strict = misses and ledger["named"]  # A user's own limit on misses acts on the first sign.
-    noise = 0.0 if is_strict else AUDIT_NOISE * math.sqrt(controller["audit_variance"])
+    noise = 0.0 if is_strict else audit_noise(controller)
     noise /= 1 + delay * rate / MIN_EVIDENCE  # The later labels come, the more a drift costs.
     needed = 1.0 if misses else MIN_EVIDENCE / rate * _clustering(controller, design_effect, delay)
     surge_risk = 0.0 if misses else _surge_risk(controller, design_effect)

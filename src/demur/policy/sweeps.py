@@ -42,7 +42,8 @@ def affordable(gate: Gate, risks: Floats, waiting: int) -> int:
     answers = counts["answers"] + np.arange(1, len(risks) + 1)
     deviation = np.sqrt(target * answers * (1 + answers / counts["safe"]))
     # Sweeps spend only what they earned, and less if audits show more errors than chance explains.
-    credit = min(counts["credit"], gate.controllers[0]["credit"] + _audit_noise(gate))
+    overall = gate.controllers[0]
+    credit = min(counts["credit"], overall["credit"] + controller.audit_noise(overall))
     covered = np.flatnonzero(np.cumsum(risks - target) + deviation <= credit).max(initial=-1) + 1
     count = max(covered, np.count_nonzero(risks <= target))
     if waiting - count > _LITTLE_TO_LEARN * gate.counts[0]["labels"]:
@@ -100,9 +101,4 @@ def _audited_bias(gate: Gate, waiting: int) -> float:
     audits = gate.controllers[0]
     safe = slice(math.ceil(controller.bin_position(gate.ledgers[0]["rate"])))
     excess = audits["excess"][safe].sum() + audits["block_excess"][safe].sum()
-    return (excess - _audit_noise(gate)) / (audits["labelled"][safe].sum() + waiting)
-
-
-def _audit_noise(gate: Gate) -> float:
-    """The mistakes that chance may add to the audits' estimate. No single audit exceeds it."""
-    return controller.AUDIT_NOISE * math.sqrt(gate.controllers[0]["audit_variance"])
+    return (excess - controller.audit_noise(audits)) / (audits["labelled"][safe].sum() + waiting)
