@@ -15,12 +15,13 @@ from demur.commands.columns import Batch, Layout
 from demur.commands.deciders import Decided, Decider
 from demur.commands.settings import Settings
 from demur.core.contract import Records
+from demur.core.records import joined
 from demur.features import fingerprints
 from demur.features.frames import SPARSE
 from demur.learners.base import Learner
 from demur.learners.clock import Wait
 from demur.monitoring.metrics import measure
-from demur.monitoring.rows import decided_rows, joined
+from demur.monitoring.rows import decided_rows
 from demur.monitoring.summaries import BacktestFindings, LateLabelTrial, RepeatedRows, TrialMetrics
 from demur.runtime.keyed_rows import Keys
 from demur.runtime.runtime import Runtime

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from demur.core.batch import PLAN
 from demur.core.contract import PREDICTION, Floats32, Reason, Records
+from demur.core.records import joined
 
 REASONS = (None, *(reason.name.lower().replace("_", "-") for reason in Reason if reason))
 
@@ -104,14 +105,8 @@ class Output(NamedTuple):
         nothing = np.empty((0, 0), np.float32)
         blank = cls(np.empty(0, PLAN), np.empty(0, PREDICTION), nothing, nothing)
         plans, predictions, *tables = zip(blank, *parts, strict=True)
-        plan = _joined(plans) if plan is None else plan
-        return cls(plan, _joined(predictions), *map(_stacked, tables))
-
-
-def _joined(parts: Sequence[Records]) -> Records:
-    """Concatenate record arrays as bytes, since NumPy would copy a field at a time."""
-    kind = parts[0].dtype
-    return np.concatenate([part.view(f"V{kind.itemsize}") for part in parts]).view(kind)
+        plan = joined(plans) if plan is None else plan
+        return cls(plan, joined(predictions), *map(_stacked, tables))
 
 
 def _stacked(tables: Sequence[Floats32]) -> Floats32:

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import asdict
 
 from demur.core.contract import Feedback, Records
+from demur.core.records import joined
 from demur.features.labels import Labels
 from demur.features.times import seconds_in
 from demur.features.zones import UTC, Zone
@@ -27,7 +28,6 @@ from demur.monitoring.rows import (
     RowSequence,
     Scoring,
     audit_weights,
-    joined,
     kinds_of,
     outcomes_of,
     weights_of,

@@ -77,11 +77,6 @@ def decided_rows(predictions: Any, labels: Any, **fields: Any) -> Records:
     return rows
 
 
-def joined(parts: Sequence[Records]) -> Records:
-    """The rows of all parts. They are copied as bytes, since NumPy would copy field by field."""
-    return np.concatenate([part.view(f"V{ROW.itemsize}") for part in parts]).view(ROW)
-
-
 def any_blocks(options: Mapping[str, Any]) -> bool:
     """Whether acting on some label stops the outcome from being seen."""
     blocking = options.get("blocking")

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import astuple
 
 from demur.core.contract import Feedback, Floats, Integers, Reason, Records
+from demur.core.records import joined
 from demur.features.labels import Labels
 from demur.features.zones import DAY, UTC
 from demur.monitoring import outcomes
@@ -24,7 +25,6 @@ from demur.monitoring.rows import (
     ROW,
     SAMPLE,
     WRONG,
-    joined,
     outcomes_of,
 )
 from demur.monitoring.summaries import HindsightOutcome, Reviews, Triage

@@ -16,6 +16,7 @@ from xxhash import xxh32_intdigest
 from demur.core.contract import NO_LABEL
 from demur.core.parts import require
 from demur.core.pending import ENTRY, Entries, blank_entries
+from demur.core.records import as_bytes
 from demur.learners.snapshots import Held, MemoLayout
 from demur.storage.pending import Due
 from demur.storage.records import PendingRow
@@ -92,7 +93,7 @@ class PendingStore:
             self._repository.documents.put(f"layout {code}", self._layouts[code])
         fixed: Any = np.zeros(len(found), _line_type(width, entries.memos.shape[1], _FIELDS))
         fixed["entry"], fixed["numbers"], fixed["memo"] = found, entries.numbers, entries.memos
-        data = fixed.view(f"V{fixed.itemsize}").tolist()
+        data = as_bytes(fixed).tolist()
         if tokens := np.column_stack([entries.tokens, entries.weights.view(np.uint32)]).tobytes():
             starts, sizes = 8 * found["first_token"], 8 * found["token_count"]
             data = [d + tokens[at : at + n] for d, at, n in zip(data, starts, sizes, strict=True)]
