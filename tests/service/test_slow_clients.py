@@ -26,8 +26,8 @@ def send():
 
 
 def head(path, length, token=""):
-    lines = f"POST {path} HTTP/1.1", f"authorization: Bearer {token}", f"content-length: {length}"
-    return "\r\n".join([*lines, "", ""]).encode()
+    headers = "host: x", f"authorization: Bearer {token}", f"content-length: {length}"
+    return "\r\n".join([f"POST {path} HTTP/1.1", *headers, "", ""]).encode()
 
 
 def status(connection):

@@ -33,7 +33,7 @@ class Protocol(HttpToolsProtocol):
         self._timer.cancel()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._seconds_left = min(self._seconds_left + len(data) / MIN_RATE, MAX_SILENCE)
         if self._header_bytes is not None:
             self._header_bytes += len(data)
