@@ -4,7 +4,7 @@ BIN := .venv/bin
 # -ra also lists what was skipped, such as the pages' tests where there is no Chromium.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -ra -n 2 --dist worksteal
 
-.PHONY: demo serve test test-slow test-lowest lint docs benchmark
+.PHONY: demo serve test test-slow test-lowest lint docs benchmark upgrade
 
 demo: .venv/has-core
 	$(BIN)/demur demo
@@ -40,13 +40,19 @@ docs: .venv/has-dev
 benchmark: .venv/has-benchmark
 	$(BIN)/python -m benchmarks.streams $(STREAMS)
 
+# The checks run on pinned versions, so that a commit's result does not depend on the day.
+upgrade: .venv/has-dev
+	$(BIN)/uv pip compile --quiet --upgrade --universal --no-annotate --custom-compile-command "make upgrade" \
+		--extra docs --extra lint --extra test pyproject.toml --output-file constraints.txt
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 # uv installs the many packages that the checks need in a fraction of pip's time.
-.venv/has-dev: pyproject.toml | $(BIN)/pip
+.venv/has-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet "uv>=0.8"
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[docs,lint,test]"
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt \
+		--editable ".[docs,lint,test]"
 	touch $@
 
 .venv/has-core: pyproject.toml | $(BIN)/pip
