@@ -50,18 +50,18 @@ def cells_of_row(row: Mapping[Any, Any], unstored: Container[str], is_plain: boo
     """A row as a flat JSON object, which gives the same features as the row.
 
     `unstored` has the `name_key` of each column to leave out, or of an object to leave out whole.
-    A row that `is_plain` is known to hold only numbers, which saves checking their types.
+    A row that `is_plain` is known to hold only scalars, which saves checking their types.
     """
-    if not unstored and (is_plain or SCALARS.issuperset(map(type, row.values()))):
-        try:
-            return _encode(row).decode()
-        except (
-            TypeError,
-            UnicodeError,
-        ):  # NumPy's numbers, a name that is no text, or a surrogate.
-            pass
-    kept = (item for item in flattened(row).items() if not is_within(item[0], unstored))
-    return _encode({valid(str(name)): _plain(cell) for name, cell in kept}).decode()
+    if unstored or not (is_plain or SCALARS.issuperset(map(type, row.values()))):
+        row = {
+            str(name): cell if type(cell) in SCALARS else _plain(cell)
+            for name, cell in flattened(row).items()
+            if not (unstored and is_within(name, unstored))
+        }
+    try:
+        return _encode(row).decode()
+    except (TypeError, UnicodeError):  # NumPy's numbers, a name that is no text, or a surrogate.
+        return _encode({valid(str(name)): _plain(cell) for name, cell in row.items()}).decode()
 
 
 def cells_of_table(table: pa.Table, unstored: Container[str]) -> list[str]:

@@ -156,7 +156,7 @@ class TableEncoder:
         if table.num_columns and len(table) > 1:
             reader, list_stats = RowEncoder(schema), dict(schema.lists)
             for index, row in enumerate(dicts_of(table)):
-                reader.parse(row, list_stats, schema.rows + index)
+                reader.check(row, list_stats, schema.rows + index)
 
 
 def snapshot_without_columns(snapshot: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ record as the general path.
 
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Self
 
 from demur.core.contract import NO_LABEL, is_compiled
@@ -41,9 +41,8 @@ class FastPath:
         self._row_batch, self._label_batch = record.batch(RUN).batch, record.open_batch(LABEL)
         self._counted_labels = self._label_batch.count if self._label_batch else 0
         self._known: dict[Any, tuple[int, str, int]] = {}  # By spelling: code, text and batch.
-        self._encode_plain: Callable[[Any], Sequence[float] | None] = lambda row: None
-        if isinstance(encoder := self._stream.learner.encoder, TableEncoder):
-            self._encode_plain = encoder.row_encoder.encode_plain
+        encoder = self._stream.learner.encoder
+        self._row_encoder = encoder.row_encoder if isinstance(encoder, TableEncoder) else None
         self._follow_learner()
 
     @classmethod
@@ -67,14 +66,12 @@ class FastPath:
             text = f"{(id := self._rows + 1)}"
         elif not (header.ids_given and (text := id_text(id))) or self._record.find(key, text):
             return None
-        numbers = self._encode_plain(row)
-        cells = cells_of_row(row, self._unstored, numbers is not None)
+        regular = self._row_encoder and self._row_encoder.regular
+        encoded = regular.encode(row) if regular and not regular.others else None
+        cells = cells_of_row(row, self._unstored, encoded is not None)
         if self._stream.store is not None:
             self._stream.fetch_due((math.nan,), self._stream.learner.pending_limit)
-        if numbers is None:
-            numbers, tokens, weights = self._stream.learner.encoder.encode_row(row)
-        else:
-            tokens = weights = ()
+        numbers, tokens, weights = encoded or self._stream.learner.encoder.encode_row(row)
         if len(numbers) != self._width or len(names) != self._labels:
             self._stream.learner.prepare_for_row(len(numbers), probabilities=False)
             self._follow_learner()
