@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -182,9 +182,8 @@ class Engine:
     def _single(self, labels: int, evidence: int, tokens: int) -> Batch:
         room = np.zeros(tokens, np.uint32), np.zeros(tokens, np.float32)
         rows = Rows(np.zeros((1, self.width)), np.zeros(2, np.int64), *room)
-        pack = struct.Struct(f"{self.width}d").pack_into  # Thrice as quick as NumPy's assignment.
-        self._write_numbers = partial(pack, rows.numbers.data, 0)
-        self._starts = rows.starts.data
+        self._write_numbers = partial(_packer(self.width, "d"), rows.numbers.data, 0)
+        self._starts, self._tokens, self._weights = (array.data for array in rows[1:])
         return batch_of(rows, plan_of(1), labels, evidence)
 
     def _write_tokens(self, tokens: Sequence[int], weights: Sequence[float]) -> None:
@@ -193,7 +192,12 @@ class Engine:
             raise ValueError("the row's weights do not fit its tokens")
         if count > len(rows.tokens):
             rows = self.want(*self.wanted, 2 * count)
-        rows.tokens[:count], rows.weights[:count], self._starts[1] = tokens, weights, count
+        if type(tokens) is memoryview:
+            rows.tokens[:count], rows.weights[:count] = tokens, weights
+        else:
+            _packer(count, "I")(self._tokens, 0, *tokens)
+            _packer(count, "f")(self._weights, 0, *weights)
+        self._starts[1] = count
 
     def _bound(self, batch: Batch) -> _Call:
         """The kernel, bound to the present state and log and to a batch."""
@@ -215,6 +219,12 @@ class Engine:
         return lambda mode, index, stop, row, slot, label, time, reviewed: code(
             learner.address, work.address, mode, index, stop, row, slot, label, time, reviewed
         )
+
+
+@lru_cache(maxsize=1024)
+def _packer(count: int, code: str) -> Callable[..., None]:
+    """A function that writes so many values to a buffer, thrice as quickly as NumPy would."""
+    return struct.Struct(f"{count}{code}").pack_into
 
 
 def _plain(values: tuple[Any, ...]) -> tuple[Any, ...]:

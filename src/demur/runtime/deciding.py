@@ -69,7 +69,7 @@ def decide(
     names, single = learner.labels.names, learner.engine.single
     made = decision(id, names, decided)
     event, batch = record.next_events(RUN)
-    stored = record.new_rows[key, text] = recording.stored_row(
+    stored = record.new_rows[key][text] = recording.stored_row(
         event, batch, key, text, cells, decided, made.guess, single.evidence
     )
     record.count_rows(1)

@@ -21,7 +21,7 @@ from demur.runtime.recording import stored_row
 from demur.runtime.requests import NewLabel
 from demur.runtime.sources import source_of
 from demur.runtime.state import State
-from demur.storage.records import LABEL, OUTCOME, RUN, StoredLabel
+from demur.storage.records import LABEL, OUTCOME, RUN, StoredLabel, Verdict
 
 
 class FastPath:
@@ -33,7 +33,7 @@ class FastPath:
     def __init__(self, state: State) -> None:
         self._record, self._header = record, header = state.record, state.record.header
         self._key, self._unstored = header.key, state.unstored
-        self._new_rows, self._new_labels = record.new_rows, record.new_labels
+        self._new_rows, self._new_labels = record.new_rows[header.key], record.new_labels
         self._labelled = record.labelled
         self._stream, self._names = state.streams.loaded[header.key], state.labels.names
         self._rows, self._first_event = header.rows, header.event
@@ -77,7 +77,7 @@ class FastPath:
             self._follow_learner()
         decided = self._engine.decide(numbers, tokens, weights)
         made, evidence = decision(id, names, decided), self._engine.single.evidence
-        self._new_rows[key, text] = stored_row(
+        self._new_rows[text] = stored_row(
             event, self._row_batch, key, text, cells, decided, made.guess, evidence
         )
         header.event = event
@@ -93,7 +93,7 @@ class FastPath:
         except (KeyError, TypeError):
             return self._adds_to_known(new.label) and self.label(new)
         record, id = self._record, id_text(new.id)
-        if (row := self._new_rows.get((self._key, id))) is not None:
+        if (row := self._new_rows.get(id)) is not None:
             if row.event in self._labelled:
                 return False
         elif not (row := record.find(self._key, id)) or (record.latest_label(row) or row).label:
@@ -102,15 +102,16 @@ class FastPath:
             source_of(new)  # It refuses an unknown one before anything has changed.
         if not self._deliver(row.number, code):
             return False
-        is_bare = new.source is new.reviewer is new.note is row.reason is row.action is None
-        if is_bare and not row.audit:
-            event = self._header.event = self._header.event + 1
-            stored = self._labelled[row.event] = StoredLabel(
-                event, row.event, row.key, row.number, batch, text, OUTCOME, time.time()
-            )
-            self._new_labels.append(stored)
-        else:
+        if not (new.source is new.reviewer is new.note is row.action is None):
             labelling.add_to_record(record, LABEL, row, self._names[code], new)
+            return True
+        event, now = self._header.event + 1, time.time()
+        stored = StoredLabel(event, row.event, row.key, row.number, batch, text, OUTCOME, now)
+        self._header.event, self._labelled[row.event] = event, stored
+        self._new_labels.append(stored)
+        if row.reason or row.audit:
+            verdict = Verdict(event, row.event, row.key, LABEL, now, text, OUTCOME)
+            record.new_verdicts.append(verdict)
         return True
 
     def close(self) -> None:

@@ -1,10 +1,11 @@
 """The record: a state's rows, decisions, labels and settings, in the order of their events."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Self
 
 from demur.features.serialization import valid
@@ -62,13 +63,14 @@ class Record:
     @property
     def has_buffered(self) -> bool:
         """Whether any row, label or verdict has yet to be written."""
-        return bool(self.new_rows or self.new_labels or self.new_verdicts)
+        return bool(self.new_labels or self.new_verdicts) or any(self.new_rows.values())
 
     def flush(self) -> None:
         """Write the buffer and the header to the repository."""
         repository = self.repository
-        self.count_decisions(row.reason for row in self.new_rows.values())
-        repository.put(list(self.new_rows.values()))
+        rows = self._buffered_rows()
+        self.count_decisions(row.reason for row in rows)
+        repository.put(rows)
         repository.put(self.new_labels)
         repository.put(self.new_verdicts)
         repository.put(list(self._batches.values()))
@@ -168,7 +170,7 @@ class Record:
 
     def find(self, key: str, id: str) -> StoredRow | None:
         """The row of this key that has this id."""
-        row = self.new_rows.get((key, id))
+        row = self._buffered_row(key, id)
         if row is None and self._has_stored_rows and id not in self._unstored_ids:
             return self.repository.rows.with_id(key, id)
         return row
@@ -176,7 +178,7 @@ class Record:
     def find_all(self, ids: Sequence[str]) -> list[StoredRow]:
         """The rows of any key that have these ids."""
         distinct = dict.fromkeys(ids) if self._has_stored_rows or self.new_rows else {}
-        buffered = [row for row in self.new_rows.values() if row.id in distinct]
+        buffered = [row for row in self._buffered_rows() if row.id in distinct]
         unknown = [id for id in distinct if id not in self._unstored_ids]
         return buffered + self.repository.rows.with_ids(unknown)
 
@@ -188,7 +190,7 @@ class Record:
 
     def latest_label(self, row: StoredRow) -> StoredLabel | None:
         """The latest of the labels that were given after a row."""
-        if row.event in self.labelled or (row.key, row.id) in self.new_rows:
+        if row.event in self.labelled or self._buffered_row(row.key, row.id):
             return self.labelled.get(row.event)
         return self.latest_labels([row])[0]
 
@@ -217,14 +219,21 @@ class Record:
             return True
         return self.header.has_later_actions and REVIEW_ACTION in self.later_actions(row)
 
+    def _buffered_row(self, key: str, id: str | None) -> StoredRow | None:
+        return self.new_rows[key].get(id) if key in self.new_rows else None
+
+    def _buffered_rows(self) -> list[StoredRow]:
+        rows = [row for by_id in self.new_rows.values() for row in by_id.values()]
+        return sorted(rows, key=attrgetter("event")) if len(self.new_rows) > 1 else rows
+
     def _start(self, header: Header) -> None:
         self.header = header
         self._batches = {}
         self._empty_buffer()
 
     def _empty_buffer(self) -> None:
-        self.new_rows: dict[tuple[str, str | None], StoredRow] = {}
-        """The buffered rows, by key and id."""
+        self.new_rows: defaultdict[str, dict[str | None, StoredRow]] = defaultdict(dict)
+        """The buffered rows, by key and then by id."""
         self.new_labels: list[StoredLabel] = []
         self.new_verdicts: list[Verdict] = []
         self.labelled: dict[int, StoredLabel] = {}

@@ -34,7 +34,7 @@ def stored_row(
 ) -> StoredRow:
     """The record of a row that waits for its label, from what the engine has just `decided`."""
     number, _, risk, reason, audit, priority, audit_probability = decided
-    row = StoredRow(
+    return StoredRow(
         event,
         key,
         number,
@@ -46,11 +46,9 @@ def stored_row(
         REASONS[reason],
         +audit,
         priority if priority == priority else None,
+        evidence=evidence.tobytes() or None,
+        audit_probability=audit_probability if audit_probability == audit_probability else None,
     )
-    row.evidence = evidence.tobytes() or None
-    if audit_probability == audit_probability:
-        row.audit_probability = audit_probability
-    return row
 
 
 def add_rows(
