@@ -97,7 +97,13 @@ def write_logits(model: Model, count: int, known: int) -> None:
     for at in range(weighted):
         token = model.weighted[at]
         feature, value = model.features[model.places[token]], model.x[token]
-        for entry in range(feature["start"], feature["start"] + feature["size"]):
+        start, size = feature["start"], feature["size"]
+        if known <= 2 and size == 2:  # A label moves both classes, so this is nearly always so.
+            is_swapped = np.uint32(model.weights[start]["class"])
+            first += value * model.weights[start + is_swapped]["weight"]
+            second += value * model.weights[start + (is_swapped ^ np.uint32(1))]["weight"]
+            continue
+        for entry in range(start, start + size):
             target, term = model.weights[entry]["class"], value * model.weights[entry]["weight"]
             if known > 2:
                 logits[target] += term

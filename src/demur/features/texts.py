@@ -24,7 +24,7 @@ Packed = tuple[Integers, Hashes, Floats32]  # The starts, tokens and weights of 
 _NGRAM_CHARACTERS = 400
 _MOST_PER_CHARACTER = 4  # A trigram and a 4-gram, and a word's tag and its pair.
 _BLANK = ord(" ")
-_RECENT_WORDS = 1 << 13
+_RECENT_WORDS = 1 << 14
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _CLASSES = np.zeros(0x110000, np.uint8)  # By code point. Filled in as characters are met.
 
@@ -33,7 +33,7 @@ class TextBatch:
     """A batch of one column's folded cells, split into words. A row without text has ""."""
 
     def __init__(self, key: str, cells: list[str]) -> None:
-        joined = "\0" + "\0".join(cells) + "\0"
+        self._key, self._cells, joined = key, cells, "\0".join(["", *cells, ""])
         self._points = np.frombuffer(joined.encode("utf-32-le"), np.uint32)
         self._classes, self._seed = np.empty(len(joined), np.uint8), token(key, "")
         while not _classify(self._points, _CLASSES, self._classes):
@@ -45,26 +45,28 @@ class TextBatch:
         text = self._points, self._classes, self._bounds, self._firsts, self._spans
         recent = np.zeros((min(len(joined), _RECENT_WORDS), 3), np.int32)
         size = _split(*text, recent, places, spelled)
-        # Each term follows a NUL. No UTF-8 holds the byte FF.
-        terms = (joined[:-1] + str(spelled[:size].data, "utf-32-le")).encode()
+        # Each word follows a NUL. No UTF-8 holds the byte FF.
+        terms = str(spelled[:size].data, "utf-32-le").encode()
         named = terms.replace(b"\0", b"\xff" + key.encode(errors="replace") + b"\0").split(b"\xff")
         hashes = np.fromiter(map(xxh3_64_intdigest, named), np.uint64, len(named)).astype(np.uint32)
-        self._wholes = hashes[1 : 1 + len(cells)]
-        self._words = hashes[1 + len(cells) :].take(places[: self._firsts[-1]])
+        self._words = hashes[1:].take(places[: self._firsts[-1]])
 
     def words(self) -> Packed:
         """The tokens of each cell's distinct words, with their weights."""
-        starts, size = np.empty_like(self._firsts), len(self._words) + len(self._wholes)
+        starts, wholes = np.empty((2, len(self._firsts)), np.int64)
+        size = len(self._words) + len(self._cells)
         tokens, weights = np.empty(size, np.uint32), np.empty(size, np.float32)
         most_words = int((self._firsts[1:] - self._firsts[:-1]).max())
         seen = np.zeros(4 << most_words.bit_length(), np.int64)
-        arrays = self._bounds, self._firsts, self._words, self._wholes
-        _distinct_words(*arrays, seen, starts, tokens, weights)
+        text = self._classes, self._bounds, self._firsts, self._words
+        if count := _distinct_words(*text, seen, starts, tokens, weights, wholes):
+            hashes = [token(self._key, self._cells[cell]) for cell in wholes[:count].tolist()]
+            tokens[starts[wholes[:count] + 1] - 1] = hashes
         return starts, tokens[: starts[-1]], weights[: starts[-1]]
 
     def with_ngrams(self, rows: Packed) -> Packed:
         """The rows' tokens, each followed by the n-grams of its cell."""
-        characters = min(len(self._points), (_NGRAM_CHARACTERS + 1) * len(self._wholes))
+        characters = min(len(self._points), (_NGRAM_CHARACTERS + 1) * len(self._cells))
         size = len(rows[1]) + _MOST_PER_CHARACTER * characters
         starts = np.empty_like(self._firsts)
         both = np.empty((2, size), np.uint32)  # As one block, malloc reuses it from batch to batch.
@@ -104,9 +106,10 @@ def _split(
     words = written = size = 0
     start, stop = next_word(classes, 0)
     while start < stop:
-        hashed = np.uint64(0)
-        for at in range(start, stop):
-            hashed = _mixed(hashed, points[at])
+        # A loop over the whole word would end in a mispredicted branch.
+        hashed = _mixed(np.uint64(stop - start), points[start])
+        for at in start + 1, (start + stop) // 2, stop - 2, stop - 1:
+            hashed = _mixed(hashed, points[min(max(at, start), stop - 1)])
         entry = recent[(hashed >> np.uint64(32)) * np.uint64(len(recent)) >> np.uint64(32)]
         if not _are_equal(points, start, stop, entry[0], entry[1]):
             entry[0], entry[1], entry[2] = start, stop, written
@@ -137,26 +140,35 @@ def _are_equal(points: Hashes, start: int, stop: int, other_start: int, other_st
 
 @kernel
 def _distinct_words(
+    classes: Any,
     bounds: Integers,
     firsts: Integers,
     words: Hashes,
-    wholes: Hashes,
     seen: Integers,
     starts: Integers,
     tokens: Hashes,
     weights: Floats32,
-) -> None:
-    size = starts[0] = 0
-    for cell in range(len(wholes)):
+    wholes: Integers,
+) -> int:
+    """Write each cell's distinct words, and leave room after them for any token of the whole cell.
+
+    The cells that need one go in `wholes`. Returns their count.
+    """
+    size = count = starts[0] = 0
+    for cell in range(len(starts) - 1):
         for index in range(firsts[cell], firsts[cell + 1]):
             tokens[size] = words[index]
             size += _is_new(seen, cell, words[index])
-        if keeps_whole(size - starts[cell]) and bounds[cell + 1] - bounds[cell] > 1:
-            tokens[size] = wholes[cell]
-            size += _is_new(seen, cell, wholes[cell])
+        start, stop = bounds[cell] + 1, bounds[cell + 1]
+        if keeps_whole(size - starts[cell]) and start < stop:
+            first, last = next_word(classes[:stop], start)
+            if first != start or last != stop:  # Otherwise the cell is its only word.
+                wholes[count] = cell
+                size, count = size + 1, count + 1
         for index in range(starts[cell], size):
             weights[index] = word_weight(size - starts[cell])
         starts[cell + 1] = size
+    return count
 
 
 @step

@@ -6,6 +6,7 @@ tuple's fields by name, and nothing else: it cannot be unpacked or indexed.
 """
 
 import hashlib
+import struct
 from collections.abc import Sequence
 from functools import cache
 from itertools import chain, count, repeat
@@ -36,8 +37,7 @@ class HeaderTable:
     def __init__(self, contents: Any, earlier: "HeaderTable | None" = None) -> None:
         """Build the table, reusing the entries of an `earlier` one for unchanged tuples."""
         self._header: _Header = _header(contents, earlier._header if earlier else None)
-        words, key = self._header.words, self._header.key
-        self._words = np.array(words, np.intp)
+        self._words, key = np.frombuffer(self._header.words, np.intp), self._header.key
         self.address: int = self._words.ctypes.data
         if key not in _TYPES:
             _TYPES[key] = Reference(numba.typeof(contents))
@@ -72,7 +72,7 @@ class _Header(NamedTuple):
     """The table's words for one array or tuple."""
 
     contents: Any
-    words: list[int]
+    words: bytes
     key: int  # The same for all contents of one Numba type.
     members: Sequence["_Header"] = ()
 
@@ -81,15 +81,19 @@ def _header(contents: Any, earlier: _Header | None) -> _Header:
     if earlier and earlier.contents is contents:
         return earlier
     if isinstance(contents, bool):
-        return _Header(contents, [contents], _key(bool))
+        return _Header(contents, _packed([contents]), _key(bool))
     if isinstance(contents, np.ndarray):
-        words, flags = _array_words(contents), contents.flags
+        words, flags = _packed(_array_words(contents)), contents.flags
         key = _key(contents.dtype, contents.ndim, flags.c_contiguous, flags.writeable)
         return _Header(contents, words, key)
     members = [*map(_header, contents, chain(earlier.members if earlier else (), repeat(None)))]
-    words = [*chain.from_iterable(member.words for member in members)]
+    _, all_words, keys, _ = zip(*members, strict=True)
     kind: Any = type(contents)
-    return _Header(contents, words, _key(kind, *(m.key for m in members)), members)
+    return _Header(contents, b"".join(all_words), _key(kind, *keys), members)
+
+
+def _packed(words: list[int]) -> bytes:
+    return struct.pack(f"{len(words)}n", *words)
 
 
 def _array_words(array: NDArray[Any]) -> list[int]:
