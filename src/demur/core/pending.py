@@ -21,6 +21,7 @@ from demur.core.contract import (
     read_prediction,
     scalars,
 )
+from demur.core.records import as_bytes
 from demur.core.steps import step
 
 NEVER = math.inf
@@ -162,6 +163,16 @@ def selected(source: Pending | Entries, indices: NDArray[np.intp]) -> Entries:
     tokens = np.arange(counts.sum()) + np.repeat(entries["first_token"] - starts, counts)
     entries["first_token"] = starts
     rows = source.numbers.take(indices, 0), source.memos.take(indices, 0)
+    return Entries(entries, *rows, source.tokens[tokens], source.weights[tokens])
+
+
+def sliced(source: Entries, start: int, stop: int) -> Entries:
+    """`selected` for a range that is not empty. It copies only the `entries`."""
+    entries = as_bytes(source.entries[start:stop]).copy().view(ENTRY)
+    first = entries["first_token"][0]
+    entries["first_token"] -= first
+    tokens = slice(first, first + entries["token_count"].sum())
+    rows = source.numbers[start:stop], source.memos[start:stop]
     return Entries(entries, *rows, source.tokens[tokens], source.weights[tokens])
 
 

@@ -1,7 +1,7 @@
 """Serialising ids, labels, options and cells as the text that a state stores."""
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -33,6 +33,14 @@ def id_text(id: Any) -> str:
     if type(id) is not str:
         id = "" if id is None or (isinstance(id, float) and id != id) else as_text(id)
     return valid(id.strip())
+
+
+def id_texts(ids: Sequence[Any]) -> list[str]:
+    """`id_text` for each id. A list of plain strings or of integers takes no Python call."""
+    kinds = {*map(type, ids)}
+    if kinds == {int}:
+        return list(map(str, ids))
+    return list(map(str.strip if kinds == {str} and "".join(ids).isascii() else id_text, ids))
 
 
 @lru_cache(maxsize=4096, typed=True)

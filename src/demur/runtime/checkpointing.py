@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from demur.core.contract import Records
-from demur.core.pending import ENTRY, open_entries, selected
+from demur.core.pending import ENTRY, open_entries, selected, sliced
 from demur.errors import StorageError
 from demur.learners.snapshots import MANIFEST, Held, Snapshot
 from demur.runtime.pending_store import PendingStore
@@ -130,9 +130,8 @@ class CheckpointWriter:
             repository.pending.close(key, taken[start : start + step], event)
             yield None
         for entries, layout in capture.held:
-            for start in range(0, count := len(entries.entries), step):
-                some = selected(entries, np.arange(start, min(start + step, count)))
-                store.put(some, layout, event)
+            for start in range(0, len(entries.entries), step):
+                store.put(sliced(entries, start, start + step), layout, event)
                 yield None
         task = capture.snapshot
         while isinstance(task, Future) and not task.done():

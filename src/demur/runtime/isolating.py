@@ -9,7 +9,7 @@ import pyarrow as pa
 from demur.core.decisions import Decision, Decisions
 from demur.errors import InputError, StorageError
 from demur.features.frames import SPARSE, as_column
-from demur.features.serialization import id_text
+from demur.features.serialization import id_texts
 from demur.runtime import deciding
 from demur.runtime.lookup import result_or_refusal
 from demur.runtime.replaying import TableReplay
@@ -36,7 +36,7 @@ def decide_each(state: State, rows: Sequence[NewRow], probabilities: bool) -> De
 
 def given_ids(rows: Iterable[NewRow]) -> list[str]:
     """The ids of those rows that have one, as the record holds them."""
-    return [id_text(new.id) for new in rows if new.id is not None]
+    return id_texts([new.id for new in rows if new.id is not None])
 
 
 def _as_table(state: State, rows: Sequence[NewRow], probabilities: bool) -> Decisions | None:
@@ -53,10 +53,11 @@ def _as_table(state: State, rows: Sequence[NewRow], probabilities: bool) -> Deci
         if state.record.find_all(list(map(str, ids))):
             return None
     given = [new.action for new in rows]
-    if state.schema.action and None in given and any(action is not None for action in given):
+    has_actions = given.count(None) < len(given)
+    if state.schema.action and has_actions and None in given:
         return None
     try:
-        actions = as_column(given) if any(action is not None for action in given) else None
+        actions = as_column(given) if has_actions else None
         plan = state.streams.shared.clock.plan(whole, live=True, now=state.now())
         ids_given = state.record.header.ids_given or rows[0].id is not None
         decisions = TableReplay(state, whole, None, plan, probabilities, actions).by_id(ids)

@@ -87,7 +87,7 @@ class PendingStore:
     def put(self, entries: Entries, layout: MemoLayout, event: int) -> None:
         """Store rows for the checkpoint of an event."""
         found, width = entries.entries, entries.numbers.shape[1]
-        code = xxh32_intdigest(json.dumps([width, layout, ENTRY.names]).encode())
+        code = _layout_code(width, *layout.items())
         if code not in self._layouts:
             self._layouts[code] = [width, layout, _FIELDS]
             self._repository.documents.put(f"layout {code}", self._layouts[code])
@@ -156,6 +156,11 @@ def nullable(numbers: Any) -> list[float | None] | None:
         return None
     numbers = numbers + 0.0  # SQLite keeps no negative zero.
     return numbers.tolist() if known.all() else np.where(known, numbers, np.array(None)).tolist()
+
+
+@lru_cache(maxsize=16)
+def _layout_code(width: int, *sections: tuple[str, int]) -> int:
+    return xxh32_intdigest(json.dumps([width, dict(sections), ENTRY.names]).encode())
 
 
 @lru_cache(maxsize=16)

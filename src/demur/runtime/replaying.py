@@ -12,7 +12,7 @@ from demur.core.contract import AS_DECIDED, NO_LABEL, PREDICTION, Integers, Reco
 from demur.core.decisions import Decisions, Output, completed
 from demur.errors import InputError
 from demur.features.frames import as_column
-from demur.features.serialization import cells_from, cells_of_table, id_text
+from demur.features.serialization import cells_from, cells_of_table, id_texts
 from demur.learners.clock import mark_live
 from demur.runtime import actions, held_labels, labelling, recording, repeats
 from demur.runtime.deciding import key_column_among
@@ -90,7 +90,7 @@ class TableReplay:
     def by_id(self, ids: Sequence[Any]) -> Decisions:
         """Decide and record rows, within a transaction. One seen before keeps its decision."""
         state, record, plan, count = self._state, self._state.record, self._plan, len(self._table)
-        texts = list(map(id_text, ids))
+        texts = id_texts(ids)
         if "" in texts:
             raise InputError(f"row {texts.index('') + 1:,} of these has an empty id")
         cells = cells_of_table(self._table, state.unstored)

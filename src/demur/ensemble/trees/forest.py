@@ -122,6 +122,5 @@ def attribute(forest: Forest, cells: Floats32, index: int, factor: float, out: F
         for tree in range(count):
             node = nodes[reached[tree]]
             reached[tree] = node["left"] + (cells[node["cell"]] > node["threshold"])
-            change = nodes[reached[tree]]["value"] - node["value"]
-            if change:
-                out[node["cell"]] += factor * change
+            # A leaf adds 0. A branch on that would often be mispredicted.
+            out[node["cell"]] += factor * (nodes[reached[tree]]["value"] - node["value"])
