@@ -45,7 +45,7 @@ class _Categories(dict[Any, _Category]):
             raise KeyError(value)
         tokens = found.tokens, [found.weight] * len(found.tokens)
         category = found.kind, found.values.get("category", nan), tokens
-        if is_text or value is None:  # True would find the entry of 1, and is another category.
+        if is_text or value is None:  # Equal numbers may be different categories, as 0 and -0.0.
             if len(self) >= _CACHED_CELLS:
                 self.clear()
             self[value] = category
