@@ -7,7 +7,6 @@ import numpy as np
 
 from demur.core.contract import AS_DECIDED, NO_LABEL, PREDICTION, Floats32, Records, Rows
 from demur.core.pending import NEVER
-from demur.core.records import as_bytes
 
 _FIELDS = [
     ("time", "f8", math.nan),
@@ -40,7 +39,7 @@ class Batch(NamedTuple):
 
 def plan_of(count: int, **fields: object) -> Records:
     """A plan with these fields set. By default each row waits for a label that is given later."""
-    plan = np.repeat(as_bytes(BLANK_PLAN), count).view(PLAN)
+    plan = np.tile(BLANK_PLAN.view(np.uint8), count).view(PLAN)
     for name, values in fields.items():
         plan[name] = values
     return plan

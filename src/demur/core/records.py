@@ -16,4 +16,5 @@ def as_bytes(records: Records) -> NDArray[Any]:
 
 def joined(parts: Sequence[Records]) -> Records:
     """Record arrays of one type, end to end."""
-    return np.concatenate([as_bytes(part) for part in parts]).view(parts[0].dtype)
+    blocks = [np.ascontiguousarray(as_bytes(part)).view(np.uint8) for part in parts]
+    return np.concatenate(blocks).view(parts[0].dtype)

@@ -291,6 +291,7 @@ def maintenance(state: State, jobs: dict[str, Any]) -> State:
     state.settings[0]["is_scored"] = False
     if scaling.needs_maintenance(state.scaling):
         scaling.maintenance(state.scaling)
+        return state  # Asking each expert is slow in Python, and the driver asks them anyway.
     if guard.needs_maintenance(state.guard):
         state = state._replace(guard=guard.maintenance(state.guard))
     boosted.link_columns(state.panel.trees, state.panel.history.columns)

@@ -29,6 +29,7 @@ _FIRST_CHECK = 64
 _LONGEST_WAIT = 16384
 LAST_LOGARITHM = 1024  # Later, a change of form would cost more learning than it saves.
 _ENOUGH_VALUES = 16
+_PERCENTILES = np.array([[0.1], [0.5], [0.9]])
 _HEAVY = 6.0  # The upper tail against the lower, as in a log-normal column with σ = 1.4.
 _INFLATED = 8.0  # A running deviation so many times the sample's comes from a few wild cells.
 _FENCE = 4.0  # Times the span from the 10th to the 90th percentile: 10 deviations, if normal.
@@ -174,11 +175,10 @@ def _quantiles(sample: Floats32) -> Floats:
 
     So a sentinel or a zero counts once, however often it comes.
     """
-    values = np.sort(sample, axis=0)
-    values[1:][values[1:] == values[:-1]] = np.nan
-    values.sort(axis=0)
-    counts = np.count_nonzero(~np.isnan(values), axis=0)
-    ranks = np.multiply.outer([0.1, 0.5, 0.9], counts).astype(int)
-    return np.where(
-        counts >= _ENOUGH_VALUES, np.take_along_axis(values, ranks, 0).astype(float), np.nan
-    )
+    values = np.sort(sample.T)
+    values[:, 1:][values[:, 1:] == values[:, :-1]] = np.nan
+    values.sort()
+    counts = (values == values).sum(axis=1)
+    found = values[np.arange(len(values)), (_PERCENTILES * counts).astype(int)].astype(float)
+    found[:, counts < _ENOUGH_VALUES] = np.nan
+    return found

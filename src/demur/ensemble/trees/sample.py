@@ -110,7 +110,8 @@ def grown(sample: Sample, most: int) -> Sample:
 def thin(sample: Sample, most: int) -> None:
     """Raise the threshold, and drop the rows of the lowest priority."""
     counts, priorities = sample.counts[0], sample.rows["priority"]
-    counts["threshold"] = np.sort(priorities)[-int(_KEPT * most) - 1]
+    rank = -int(_KEPT * most) - 1
+    counts["threshold"] = np.partition(priorities, rank)[rank]
     kept = np.flatnonzero(priorities > counts["threshold"])
     for array in sample[1:]:
         array[: len(kept)] = array.take(kept, axis=0)

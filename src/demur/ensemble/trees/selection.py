@@ -5,6 +5,7 @@ ages or a dozen categories, trees fitted with it measured worse.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from demur.core.contract import Floats, Floats32, Integers, Records
 from demur.ensemble.history import columns, events, velocity
@@ -13,6 +14,7 @@ from demur.ensemble.trees.fitting import MOST_BINS
 FIELDS = "slot", "first", "events", "velocity", "is_id"
 COLUMN = np.dtype([(name, "i4") for name in FIELDS])  # What is needed of `columns.COLUMN`.
 
+_GLANCE = 256  # Rows.
 _BINS = 48  # Of a column's distinct values.
 _EVIDENCE = 4.0  # Standard errors,
 _EVIDENCE_IF_NEW = 14.0  # or so many if values seldom recur, as with measurements:
@@ -33,7 +35,7 @@ def select(
 
     `chosen` holds the columns with histories. `slots` and `kinds` describe the sample's `numbers`.
     """
-    uses_number, uses_feature = ((array != array[:1]).any(axis=0) for array in (numbers, features))
+    uses_number, uses_feature = _varies(numbers), _varies(features)
     places, has_entities = {slot: place for place, slot in enumerate(slots.tolist())}, False
     for slot, rate, first_event, first_velocity, is_id in chosen[chosen["first"] >= 0].tolist():
         place = places.get(slot)
@@ -55,6 +57,14 @@ def select(
         # the histories are thinned. A time's parts are there twice already, as clock features.
         used = np.append(used, used[kinds[used] > 0])
     return used, np.flatnonzero(uses_feature), has_entities
+
+
+def _varies(cells: Floats32) -> NDArray[np.bool_]:
+    """Return which columns are not constant. The last rows settle that for most of them."""
+    varies = np.count_nonzero(cells[-_GLANCE:] != cells[:1], axis=0) > 0
+    for column in np.flatnonzero(~varies):
+        varies[column] = (cells[:, column] != cells[:1, column]).any()
+    return varies
 
 
 def _is_skewed(cells: Floats32) -> bool:
