@@ -1,4 +1,4 @@
-"""The writer decides a large group of rows while it commits the one before."""
+"""How the writer groups requests, and decides a large group while it commits the one before."""
 
 import asyncio
 from contextlib import ExitStack
@@ -106,3 +106,18 @@ def test_other_jobs_keep_their_turn_among_large_groups(place, unbroken):
 
     # Each shares a turn with one group of rows, which goes first.
     assert served(place, work) == (300 + SIZE, ["learned"], 300 + 5 * SIZE)
+
+
+def test_requests_that_are_being_read_join_a_small_group(place, unbroken):
+    async def work(own):
+        async def decide(turns, new):
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            return await own.decide([new])
+
+        await own.decide(REQUESTS[0][:1])
+        before = own.runtime.header.commits
+        await asyncio.gather(*(decide(at // 2, new) for at, new in enumerate(REQUESTS[1][:20])))
+        return own.runtime.header.commits - before
+
+    assert served(place, work) == 1

@@ -275,7 +275,19 @@ class GroupCommitWriter:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_CHECKPOINT_PAUSE if is_busy else 1):
                     await self._has_jobs.wait()
+        await self._let_requests_in()
         return [self._jobs.popleft() for _ in _next_group(self._jobs)]
+
+    async def _let_requests_in(self) -> None:
+        """While the group is small, let the requests that have already arrived join it.
+
+        A transaction costs as much as a dozen rows. The last group's replies go out meanwhile.
+        """
+        before = 0
+        while before < (size := sum(job.size for job in self._jobs)) < _FEW:
+            before = size
+            for _ in range(2):  # One turn of the loop reads a request, and the next handles it.
+                await asyncio.sleep(0)
 
     def _needs_maintenance(self) -> bool:
         state = self._state

@@ -46,6 +46,7 @@ class Caller(NamedTuple):
 
 
 ANONYMOUS = Caller("", "")
+_HOLDER_OF_ADMIN_TOKEN = Caller.of_link(ADMIN, ADMIN)
 
 
 def token_file(state: str) -> Path:
@@ -121,7 +122,7 @@ class Access:
         """Who holds a bearer token, if anyone."""
         hashed, now = digest(token), time.monotonic()
         if hashed == self._admin:
-            return Caller.of_link(ADMIN, ADMIN)
+            return _HOLDER_OF_ADMIN_TOKEN
         if hashed not in self._api_callers or now > self._read_at + _TOKEN_SECONDS:
             self._api_callers = {
                 own["digest"]: Caller(name, f"token {name}", frozenset(own["scopes"]))

@@ -40,7 +40,7 @@ from demur.service.messages import (
     VerdictResponse,
     id_error,
 )
-from demur.service.operations import Operation, merged
+from demur.service.operations import Operation, merged, valid_among
 from demur.service.prometheus import MEDIA_TYPE, exposition
 
 
@@ -59,15 +59,13 @@ async def decide(
     service = call.service
     runtime = service.writer.runtime
     checked = [x if x.id is not None else id_error(_id_cell(runtime, x.row)) or x for x in items]
-
-    async def decide_valid(valid: list[DecideRequest]) -> list[DecisionResponse | ErrorResponse]:
-        results = await service.writer.decide(valid, query.probabilities)
-        replies = responses.decided_or_refused(results, valid)
-        if query.explain:
-            await service.reader.run(lambda reader: _explain(reader, valid, replies))
-        return replies
-
-    return await merged(checked, decide_valid)
+    if not (valid := valid_among(checked)):
+        return merged(checked, [])
+    results = await service.writer.decide(valid, query.probabilities)
+    replies = responses.decided_or_refused(results, valid)
+    if query.explain:
+        await service.reader.run(lambda reader: _explain(reader, valid, replies))
+    return merged(checked, replies)
 
 
 async def label(

@@ -48,15 +48,13 @@ class Operation:
         arguments = {"query": self._query(call)} if self.query_type else {}
         if self.body_type:
             arguments["body"] = self._body(call)
-        if self._parse:
-            return await self._handle_batch(call, *self._parse(call.body), arguments)
-        result = await self._function(call, **arguments)
-        return result if isinstance(result, Response) else json(result)
-
-    async def _handle_batch(
-        self, call: Call, items: list[Any], is_list: bool, arguments: dict[str, Any]
-    ) -> Response:
-        replies = await merged(items, lambda valid: self._function(call, items=valid, **arguments))
+        if not self._parse:
+            result = await self._function(call, **arguments)
+            return result if isinstance(result, Response) else json(result)
+        items, is_list = self._parse(call.body)
+        valid = valid_among(items)
+        replies = await self._function(call, items=valid, **arguments) if valid else []
+        replies = merged(items, replies)
         if is_list:
             return json(replies)
         (reply,) = replies
@@ -83,11 +81,16 @@ class Operation:
         return self.query_type(**values)  # type: ignore[misc]
 
 
-async def merged(items: list[Any], work: Callable[[list[Any]], Awaitable[list[Any]]]) -> list[Any]:
-    """The replies of `work` to the valid items, with each `ErrorResponse` left in its place."""
-    valid = [item for item in items if type(item) is not ErrorResponse]
-    replies = await work(valid) if valid else []
-    if len(valid) == len(items):
+def valid_among(items: list[Any]) -> list[Any]:
+    """The items that are no `ErrorResponse`."""
+    if ErrorResponse not in map(type, items):
+        return items
+    return [item for item in items if type(item) is not ErrorResponse]
+
+
+def merged(items: list[Any], replies: list[Any]) -> list[Any]:
+    """The replies to the valid items, with each `ErrorResponse` among the items in its place."""
+    if len(replies) == len(items):
         return replies
     done = iter(replies)
     return [item if type(item) is ErrorResponse else next(done) for item in items]
