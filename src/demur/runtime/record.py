@@ -70,11 +70,12 @@ class Record:
         repository = self.repository
         rows = self._buffered_rows()
         self.count_decisions(row.reason for row in rows)
-        repository.put(rows)
-        repository.put(self.new_labels)
-        repository.put(self.new_verdicts)
-        repository.put(list(self._batches.values()))
-        repository.put_header(self.header)
+        with repository.connector.together():
+            repository.put(rows)
+            repository.put(self.new_labels)
+            repository.put(self.new_verdicts)
+            repository.put(list(self._batches.values()))
+            repository.put_header(self.header)
         self._empty_buffer()
 
     def settings(self, event: int = LAST_EVENT) -> dict[str, Any]:

@@ -97,6 +97,11 @@ class Connector(ABC):
         """End the connection."""
 
     @contextmanager
+    def together(self) -> Iterator[None]:
+        """A block that only writes records, once to each table. They may be sent at its end."""
+        yield
+
+    @contextmanager
     def committing(self, thread: Executor) -> Iterator[Future[None]]:
         """Commit in another thread, while the block goes on in a new writing transaction.
 

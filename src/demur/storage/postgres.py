@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 import psycopg
@@ -112,6 +112,7 @@ class PostgresConnector(Connector):
 
     _connection: WatchedConnection
     _process: int
+    _gathered: list[tuple[str, Iterable[Any]]] | None = None  # Within `together`.
 
     def __init__(self, address: str, secrets: dict[str, str]) -> None:
         self.name, self._secrets = address, secrets
@@ -215,7 +216,24 @@ class PostgresConnector(Connector):
             if (value := cells[0] if is_shared else cells) is not None:
                 values[name] = value
         arrays = tuple(name for name, value in values.items() if type(value) is list)
-        self.execute(_upsert(table, tuple(values), arrays), *values.values())
+        statement = _upsert(table, tuple(values), arrays)
+        if self._gathered is None:
+            self.execute(statement, *values.values())
+        else:
+            self._gathered.append((statement, values.values()))
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        # One statement in place of several saves their round trips, which are most of their cost.
+        gathered = self._gathered = []
+        try:
+            yield
+        finally:
+            self._gathered = None
+        if gathered:
+            statements, values = zip(*gathered, strict=True)
+            parts = (f"part{index} AS ({sql})" for index, sql in enumerate(statements))
+            self.execute(f"WITH {', '.join(parts)} SELECT", *chain(*values))
 
     def begin(self, write: bool, wait: bool = True) -> None:
         if write:
