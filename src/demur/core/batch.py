@@ -39,7 +39,7 @@ class Batch(NamedTuple):
 
 def plan_of(count: int, **fields: object) -> Records:
     """A plan with these fields set. By default each row waits for a label that is given later."""
-    plan = np.tile(BLANK_PLAN.view(np.uint8), count).view(PLAN)
+    plan = np.tile(BLANK_PLAN.view(np.uint8), count).view(PLAN)  # Quicker as bytes.
     for name, values in fields.items():
         plan[name] = values
     return plan

@@ -32,6 +32,8 @@ class RowEncoder:
     def encode(self, row: Mapping[Any, Any]) -> Encoded:
         """The row's numbers, tokens and token weights. A refused row changes nothing."""
         if self.regular and (encoded := self.regular.encode(row)):
+            if self.regular.others and self.regular.is_outdated():  # Only those change the schema.
+                self.regular = None
             return encoded
         schema, earlier_plan = self._schema, self._plan
         row = self._planned(row)

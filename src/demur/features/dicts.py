@@ -1,6 +1,7 @@
 """Single rows, given as dicts from column name to value."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from math import hypot
 from operator import itemgetter
 from types import NoneType
@@ -17,17 +18,28 @@ class PlainRows:
     """A fast path for the rows that have just the given keys, each with an ordinary number."""
 
     def __init__(self, keys: Sequence[Any]) -> None:
-        self._width, self._values = len(keys), itemgetter(*keys)
+        self._width, self._values = len(keys), tuple_getter(keys)
 
     def numbers(self, row: Mapping[Any, Any]) -> Sequence[float] | None:
         """The row's values in the order of the keys, or None if it is not such a row."""
         if type(row) is not dict or len(row) != self._width:
             return None
         try:
-            numbers = self._values(row) if self._width > 1 else (self._values(row),)
+            numbers = self._values(row)
             return numbers if hypot(*numbers) < MAX_EXACT else None  # Checks types and sizes.
         except (LookupError, TypeError, ValueError, OverflowError):
             return None
+
+
+def tuple_getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
+    """`itemgetter`, but it gives a tuple for any number of keys."""
+    if len(keys) > 1:
+        return itemgetter(*keys)
+    return partial(_items, keys)  # Unlike a lambda, it can be pickled.
+
+
+def _items(keys: Sequence[Any], items: Any) -> tuple[Any, ...]:
+    return (items[keys[0]],) if keys else ()
 
 
 def twice(name: Any, other: Any) -> InputError:

@@ -1,27 +1,25 @@
 """A fast path for regular rows, which have the same columns with the same kinds of cell.
 
 It checks and places all the numbers with loops that run in C, and looks categories up. Any other
-column goes through `row_cells`, whose results it gives in a third of the time or less.
+column goes through `row_cells`. The result is the same as if all columns had.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime
+from collections.abc import Mapping
 from functools import lru_cache
 from math import hypot, nan
-from operator import getitem, itemgetter
+from operator import getitem
 from typing import Any
 
 from demur.features.cell_features import cell_features
 from demur.features.cells import SHORT
 from demur.features.codes import MAX_EXACT
-from demur.features.dicts import SCALARS, flattened
+from demur.features.dicts import flattened, tuple_getter
 from demur.features.encoder import Encoded
 from demur.features.roles import parse_as
 from demur.features.row_cells import CellTokens, encode_cells, joined, parse_next
 from demur.features.schema import Plan, Schema
 
 _CACHED_COLUMNS, _CACHED_CELLS = 256, 1024
-_FLAT = SCALARS | {date, datetime, list}
 
 _Category = tuple[str, float, CellTokens]
 """The kind, the slot's value and the tokens of a category, or of a missing cell."""
@@ -68,13 +66,14 @@ class RegularRows:
         self.others = {name: column for name, column in plan.items() if not parts[name]}
         """The columns that hold neither dense numbers nor categories."""
 
-        self._numbers, self._category_cells = _getter(numbers), _getter(categories)
-        self._other_cells = _getter([*self.others])
+        self._numbers, self._category_cells = tuple_getter(numbers), tuple_getter(categories)
         self._categories = [_categories_of(*plan[x], schema.shares_hashes) for x in categories]
         sources = {slots[name]: index for index, name in enumerate(numbers + categories)}
-        self._by_slot = _getter([sources.get(slot, -1) for slot in range(width)])
+        self._by_slot = tuple_getter([sources.get(slot, -1) for slot in range(width)])
         with_tokens = {name: index for index, name in enumerate([*categories, *self.others])}
-        self._in_plans_order = _getter([with_tokens[name] for name in plan if name in with_tokens])
+        self._in_plans_order = tuple_getter(
+            [with_tokens[name] for name in plan if name in with_tokens]
+        )
 
         self._counts = {name: schema.counts(name) for name in plan}
         self._category_counts = [self._counts[name] for name in categories]
@@ -101,10 +100,9 @@ class RegularRows:
                 schema.rows += 1
                 return numbers, (), ()
             categories = [*map(getitem, self._categories, self._category_cells(row))]
-            is_flat = not others or _FLAT.issuperset(map(type, self._other_cells(row)))
         except (LookupError, TypeError, ValueError, OverflowError):
             return None
-        if not (is_flat or flattened(row) is row):
+        if others and not (others.keys() <= row.keys() and flattened(row) is row):
             return None
         other_cells = parse_next(schema, others, row) if others else []
 
@@ -122,8 +120,6 @@ class RegularRows:
             return joined(self._by_slot(values), by_cell)
         values = [*self._by_slot(values)]
         more, texts = encode_cells(schema, others, self._counts, row, other_cells, values)
-        if self.is_outdated():
-            self._width = -1  # The next row takes the general path, which replaces this encoder.
         return joined(values, self._in_plans_order(by_cell + more), texts)
 
 
@@ -141,10 +137,3 @@ def _usual_part(schema: Schema, key: str, role: str | None) -> str | None:
 
 def _extent(schema: Schema) -> tuple[int, int]:
     return len(schema.slots.names), len(schema.text_columns)
-
-
-def _getter(keys: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
-    """`itemgetter`, but it gives a tuple for any number of keys."""
-    if len(keys) > 1:
-        return itemgetter(*keys)
-    return lambda items: (items[keys[0]],) if keys else ()

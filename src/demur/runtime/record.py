@@ -178,8 +178,6 @@ class Record:
 
     def find_all(self, ids: Sequence[str]) -> list[StoredRow]:
         """The rows of any key that have these ids."""
-        if not self.new_rows and self._unstored_ids.issuperset(ids):
-            return []
         distinct = dict.fromkeys(ids) if self._has_stored_rows or self.new_rows else {}
         buffered = [row for row in self._buffered_rows() if row.id in distinct]
         unknown = [id for id in distinct if id not in self._unstored_ids]

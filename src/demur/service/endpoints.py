@@ -73,18 +73,9 @@ def converted(name: str, text: str | None, kind: Any) -> Any:
         raise Refusal(422, f"{name}: {error}", name) from None
 
 
-class _JsonResponse(Response):
-    """Starlette's response, with its two headers set directly, which takes a third of the time."""
-
-    def __init__(self, body: bytes, status: int) -> None:
-        self.body, self.status_code, self.background = body, status, None
-        length = b"%d" % len(body)
-        self.raw_headers = [(b"content-length", length), (b"content-type", b"application/json")]
-
-
 def json(content: Any, status: int = 200) -> Response:
     """A JSON response."""
-    return _JsonResponse(_encode(content), status)
+    return Response(_encode(content), status, media_type="application/json")
 
 
 def json_error(call: Call, refusal: Refusal) -> Response:

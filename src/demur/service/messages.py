@@ -1,7 +1,6 @@
 """The JSON of requests and responses. These types parse them and make the OpenAPI schema."""
 
 import re
-from operator import attrgetter
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -226,9 +225,6 @@ _list = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _value = msgspec.json.Decoder(msgspec.Raw).decode
 
 
-_id_of = attrgetter("id")
-
-
 class _Identified(Struct):
     id: Id | None = None
 
@@ -287,7 +283,7 @@ class BatchParser(Generic[T]):
         others = body.count(b"[") + body.count(b"{") - self._objects * len(items)
         if len(items) > MAX_BATCH or others >= MAX_NESTING:
             return None
-        return None if any(map(_is_blank, map(_id_of, items))) else items
+        return None if any(_is_blank(item.id) for item in items) else items
 
     def _item(self, part: msgspec.Raw) -> T | ErrorResponse:
         try:
